@@ -1,0 +1,140 @@
+"""Extract the events that one program really emitted from a transaction."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from fairwatch.chain.keys import PHANTOM_SIGNATURE, event_authority, from_base58
+from fairwatch.chain.logs import LogScan, scan_logs
+from fairwatch.chain.transaction import (
+    Call,
+    MalformedTransactionError,
+    Notification,
+    Transaction,
+)
+
+EMIT_CPI_TAG = bytes.fromhex("e445a52e51cb9a1d")
+
+CUT_SHORT = "The transaction's log was cut short, so later events may be missing."
+NO_LOGS = "The node kept no log of the transaction."
+SELF_CALLS_UNSEEN = "The program called itself, and the payloads of those calls are not on record."
+
+
+class Event(Struct, array_like=True, frozen=True, gc=False):
+    """One emitted payload. Its identity is its signature and position."""
+
+    signature: str
+    slot: int
+    index: int | None
+    """The transaction's position in its block, if the node said."""
+    position: int
+    """Logged events are numbered first, so that a log alone gives the same numbers."""
+    time: int | None
+    payload: bytes
+
+
+class BlindSpot(Struct, frozen=True, gc=False):
+    """A successful transaction that may hold events which we cannot see."""
+
+    signature: str
+    slot: int
+    reason: str
+
+
+class Reading(Struct, gc=False):
+    events: list[Event]
+    blind_spot: BlindSpot | None = None
+    beyond_logs: bool = False
+    """The instructions told us more than a log can, so this outranks a notification."""
+
+
+def read_transaction(transaction: Transaction, program: str) -> Reading:
+    """Raise MalformedTransactionError if the parts that had to be read contradict each other."""
+    if transaction.failed:
+        return Reading([])
+    meta = transaction.meta
+    signature, slot = transaction.signature, transaction.slot
+    if meta is None:
+        return Reading([], BlindSpot(signature, slot, NO_LOGS))
+    logs = meta.log_messages
+    scan = LogScan((), False, 0) if logs is None else scan_logs(logs, program)
+    payloads: Sequence[bytes] = scan.payloads
+    reason = _hidden_from_logs(scan)
+    if beyond_logs := bool(
+        meta.inner_instructions or (reason and meta.inner_instructions is not None)
+    ):
+        calls = [call for call in transaction.calls() if call.program == program]
+        authentic, doubtful = _self_call_payloads(calls, program)
+        payloads = [*payloads, *_not_among(authentic, payloads)]
+        if scan.complete:
+            unlisted = reason and sum(call.inner for call in calls) < scan.self_calls
+            reason = SELF_CALLS_UNSEEN if unlisted or _not_among(doubtful, payloads) else None
+        elif not calls and not payloads:
+            # Anyone can mention the program in a noisy transaction. Nothing of ours ran in it.
+            reason = None
+    if reason and logs is None:
+        reason = NO_LOGS
+    return Reading(
+        place(payloads, signature, slot, transaction.transaction_index, transaction.block_time),
+        BlindSpot(signature, slot, reason) if reason else None,
+        beyond_logs,
+    )
+
+
+def read_notification(notification: Notification, program: str) -> Reading:
+    value, slot = notification.value, notification.context.slot
+    if value.err is not None or value.signature == PHANTOM_SIGNATURE:
+        return Reading([])
+    if value.logs is None:
+        return Reading([], BlindSpot(value.signature, slot, NO_LOGS))
+    scan = scan_logs(value.logs, program)
+    reason = _hidden_from_logs(scan)
+    return Reading(
+        place(scan.payloads, value.signature, slot, None, None),
+        BlindSpot(value.signature, slot, reason) if reason else None,
+    )
+
+
+def place(
+    payloads: Iterable[bytes], signature: str, slot: int, index: int | None, time: int | None
+) -> list[Event]:
+    return [
+        Event(signature, slot, index, position, time, payload)
+        for position, payload in enumerate(payloads)
+    ]
+
+
+def _hidden_from_logs(scan: LogScan) -> str | None:
+    if not scan.complete:
+        return CUT_SHORT
+    # A program that emits both ways logs one payload for each self-call.
+    return SELF_CALLS_UNSEEN if scan.self_calls > len(scan.payloads) else None
+
+
+def _self_call_payloads(calls: list[Call], program: str) -> tuple[list[bytes], list[bytes]]:
+    """Return the `emit_cpi!` payloads that the program sent, and those of an unknown caller."""
+    authentic: list[bytes] = []
+    doubtful: list[bytes] = []
+    for call in calls:
+        if not call.inner or call.accounts[:1] != [event_authority(program)]:
+            continue
+        try:
+            data = from_base58(call.data)
+        except ValueError:
+            raise MalformedTransactionError("an instruction's data is not base58") from None
+        if data.startswith(EMIT_CPI_TAG) and call.caller in (program, None):
+            (authentic if call.caller else doubtful).append(data[len(EMIT_CPI_TAG) :])
+    return authentic, doubtful
+
+
+def _not_among(candidates: list[bytes], known: Sequence[bytes]) -> list[bytes]:
+    """Subtract as multisets: two identical trades stay two, however each was emitted."""
+    unmatched = Counter(known)
+    new = []
+    for payload in candidates:
+        if unmatched[payload]:
+            unmatched[payload] -= 1
+        else:
+            new.append(payload)
+    return new

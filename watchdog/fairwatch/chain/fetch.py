@@ -1,0 +1,54 @@
+"""Fetch one transaction and read the program's events from it."""
+
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from fairwatch.chain.events import NO_LOGS, Reading, read_transaction
+from fairwatch.chain.listing import Listed
+from fairwatch.chain.rpc import Rpc, RpcError
+from fairwatch.chain.transaction import MalformedTransactionError, Transaction
+
+
+def transaction_params(signature: str) -> list[Any]:
+    # Under a lower ceiling, one version 1 transaction fails the call for ever.
+    options = {"commitment": "finalized", "encoding": "json", "maxSupportedTransactionVersion": 1}
+    return [signature, options]
+
+
+async def fetch_reading(rpc: Rpc, program: str, listed: Listed) -> Reading:
+    """Raise RpcError unless a node gives the very transaction, with its logs."""
+    reading = await fetch_once(rpc, program, listed)
+    if reading.blind_spot and rpc.has_second_endpoint:
+        # Another node may keep logs, or longer ones.
+        with suppress(RpcError):
+            other = await fetch_once(rpc, program, listed, second_opinion=True)
+            if other.blind_spot is None or not has_logs(reading):
+                reading = other
+    if not has_logs(reading):
+        raise RpcError("getTransaction failed: the node kept no log of it")
+    return reading
+
+
+def has_logs(reading: Reading) -> bool:
+    return reading.blind_spot is None or reading.blind_spot.reason != NO_LOGS
+
+
+async def fetch_once(
+    rpc: Rpc, program: str, listed: Listed, *, second_opinion: bool = False
+) -> Reading:
+    params = transaction_params(listed.signature)
+    transaction = await rpc.call(
+        "getTransaction", params, Transaction, second_opinion=second_opinion
+    )
+    if transaction.block_time is None:
+        transaction = replace(transaction, block_time=listed.block_time)
+    if transaction.transaction_index is None:
+        transaction = replace(transaction, transaction_index=listed.transaction_index)
+    try:
+        if transaction.signature != listed.signature:
+            raise RpcError("getTransaction failed: the node gave another transaction")
+        return read_transaction(transaction, program)
+    except MalformedTransactionError as error:
+        raise RpcError(f"getTransaction failed: {error}") from None

@@ -1,0 +1,181 @@
+"""Read saved transactions: JSON or JSON Lines, in any wrapping that a node or a script gives."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterable, Iterator
+from io import BufferedReader, TextIOWrapper
+from itertools import chain
+from pathlib import Path
+
+import msgspec
+from msgspec import UNSET, Raw, Struct, UnsetType
+
+from fairwatch.chain.events import Reading, read_notification, read_transaction
+from fairwatch.chain.transaction import (
+    BlockPosition,
+    JsonBody,
+    Notification,
+    NotificationParams,
+    Slot,
+    Transaction,
+    TransactionMeta,
+    UnixTime,
+)
+from fairwatch.errors import FairwatchError
+
+MAX_LINE_BYTES = 16 * 2**20
+MAX_DOCUMENT_BYTES = 512 * 2**20
+_MAX_WRAPPING = 4
+
+# An array, or an object that continues on an indented line.
+_SPANS_LINES = re.compile(rb"\s*(?:\[|\{[^\n]*(?<![}\r])\r?\n(?:[ \t]+\S|\"))")
+_BETWEEN_VALUES = re.compile(r"[\s,\[\]\ufeff]*")
+
+
+class Unreadable(Struct, frozen=True):
+    path: str
+    line: int
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}: {self.reason}"
+
+
+class _Record(Struct, rename="camel", gc=False):
+    """Any of the wrappings, so that the common case is parsed in one pass."""
+
+    slot: Slot | None = None
+    transaction: JsonBody | tuple[str, str] | None = None
+    meta: TransactionMeta | None = None
+    block_time: UnixTime | None = None
+    transaction_index: BlockPosition | None = None
+    params: NotificationParams | None = None
+    result: "_Record | list[Raw] | int | bool | UnsetType | None" = UNSET
+    error: Raw = Raw()
+
+
+_decode_record = msgspec.json.Decoder(_Record | list[Raw] | None).decode
+
+
+def read_file(path: Path, program: str) -> Iterator[Reading | Unreadable]:
+    """Yield what each record holds. A bad record is yielded as such, and reading goes on."""
+    try:
+        with path.open("rb") as file:
+            yield from read_records(split_records(file, path), str(path), program)
+    except OSError as error:
+        raise FairwatchError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_records(
+    records: Iterable[tuple[int, bytes]], source: str, program: str
+) -> Iterator[Reading | Unreadable]:
+    for line, text in records:
+        for found in parse_record(text):
+            if isinstance(found, str):
+                yield Unreadable(source, line, found)
+            elif isinstance(found, Notification):
+                yield read_notification(found, program)
+            else:
+                try:
+                    yield read_transaction(found, program)
+                except ValueError as error:
+                    yield Unreadable(source, line, f"not a usable transaction: {error}")
+
+
+def parse_record(text: bytes | Raw, depth: int = 0) -> Iterator[Transaction | Notification | str]:
+    """Yield the transactions in one JSON value, and for each part that is none, the reason."""
+    if len(text) > MAX_LINE_BYTES:
+        yield f"the record is over the limit of {MAX_LINE_BYTES >> 20} MiB"
+        return
+    try:
+        record = _decode_record(text)
+    except msgspec.ValidationError as error:
+        yield f"not a getTransaction result or logsNotification frame: {str(error)[:200]}"
+    except ValueError as error:
+        yield f"not valid JSON: {error}"
+    except RecursionError:
+        yield "the record is nested too deeply"
+    else:
+        yield from _unwrap(record, depth)
+
+
+def split_records(file: BufferedReader, path: Path) -> Iterator[tuple[int, bytes]]:
+    """Yield each top-level JSON value's text, with the line on which it begins."""
+    head = file.peek()
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return _split_document(file, "utf-16", path)
+    if head.startswith((b"\x1f\x8b", b"PK\x03\x04")):
+        raise FairwatchError(f"{path} is compressed. Unpack it first.")
+    if _SPANS_LINES.match(head.removeprefix(codecs.BOM_UTF8)):
+        return _split_document(file, "utf-8", path)
+    return _split_lines(file)
+
+
+def _unwrap(
+    record: _Record | list[Raw] | None, depth: int
+) -> Iterator[Transaction | Notification | str]:
+    if depth > _MAX_WRAPPING:
+        yield "the record is nested too deeply"
+    elif record is None:
+        yield "the node returned null for this transaction; fetch it again"
+    elif isinstance(record, list):
+        yield from chain.from_iterable(parse_record(each, depth + 1) for each in record)
+    elif record.transaction is not None and record.slot is not None:
+        yield Transaction(
+            record.slot,
+            record.transaction,
+            record.meta,
+            record.block_time,
+            record.transaction_index,
+        )
+    elif record.params is not None:
+        yield record.params.result
+    elif record.error and bytes(record.error) != b"null":
+        yield "this is an RPC error, not a transaction; fetch it again"
+    elif record.result is UNSET:
+        yield "not a getTransaction result or logsNotification frame: no slot and transaction"
+    elif not isinstance(record.result, int):  # A number only acknowledges a subscription.
+        yield from _unwrap(record.result, depth + 1)
+
+
+def _split_lines(file: BufferedReader) -> Iterator[tuple[int, bytes]]:
+    number = 0
+    while line := file.readline(MAX_LINE_BYTES + 1):
+        number += 1
+        rest = line
+        while len(rest) > MAX_LINE_BYTES and not rest.endswith(b"\n"):
+            rest = file.readline(MAX_LINE_BYTES + 1)
+        # Joining files with `cat` leaves byte order marks in the middle.
+        if line.startswith(codecs.BOM_UTF8):
+            line = line[len(codecs.BOM_UTF8) :]
+        if line and not line.isspace():
+            yield number, line
+
+
+def _split_document(file: BufferedReader, encoding: str, path: Path) -> Iterator[tuple[int, bytes]]:
+    """Take arrays element by element, so that damage to one loses no other."""
+    with TextIOWrapper(file, encoding, errors="replace") as reader:
+        text = reader.read(MAX_DOCUMENT_BYTES + 1)
+    if len(text) > MAX_DOCUMENT_BYTES:
+        raise FairwatchError(
+            f"{path} is one JSON document of over {MAX_DOCUMENT_BYTES >> 20} MiB. "
+            "Save it as JSON Lines in UTF-8, which has no limit: jq -c '.[]'"
+        )
+    skip_value = json.JSONDecoder().raw_decode
+    line, counted, end = 1, 0, 0
+    while (start := _BETWEEN_VALUES.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+        line += text.count("\n", counted, start)
+        counted = start
+        try:
+            end = skip_value(text, start)[1]
+        except (ValueError, RecursionError):
+            end = _next_sibling(text, start)
+        yield line, text[start:end].encode()
+
+
+def _next_sibling(text: str, start: int) -> int:
+    """Find where the record after a damaged one begins: a brace at the same indentation."""
+    before = text[text.rfind("\n", 0, start) + 1 : start]
+    found = text.find("\n" + (before if before.isspace() else "") + "{", start)
+    return len(text) if found < 0 else found

@@ -1,0 +1,46 @@
+"""Addresses and signatures in base58."""
+
+import re
+from functools import lru_cache
+
+from based58 import b58decode, b58encode
+from solders.pubkey import Pubkey
+
+_BASE58 = re.compile("[1-9A-HJ-NP-Za-km-z]*")
+
+# Simulated transactions leak into log streams under 64 zero bytes.
+PHANTOM_SIGNATURE = "1" * 64
+
+
+def to_base58(raw: bytes) -> str:
+    return b58encode(raw).decode()
+
+
+def from_base58(text: str) -> bytes:
+    """Raise ValueError on a character outside the alphabet."""
+    return b58decode(text.encode())
+
+
+def is_address(text: str) -> bool:
+    return _holds_bytes(text, 32)
+
+
+def is_signature(text: str) -> bool:
+    return _holds_bytes(text, 64)
+
+
+@lru_cache(maxsize=16)
+def event_authority(program: str) -> str:
+    """The account that signs a program's `emit_cpi!` calls."""
+    address, _bump = Pubkey.find_program_address(
+        [b"__event_authority"], Pubkey.from_string(program)
+    )
+    return str(address)
+
+
+def _holds_bytes(text: str, size: int) -> bool:
+    return (
+        size <= len(text) <= 2 * size
+        and _BASE58.fullmatch(text) is not None
+        and len(from_base58(text)) == size
+    )

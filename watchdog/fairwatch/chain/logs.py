@@ -1,0 +1,62 @@
+"""Attribute a transaction's log lines to programs by replaying the call stack."""
+
+import re
+from binascii import a2b_base64
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+_DATA = "Program data: "
+_TEXT = "Program log: "
+_TRUNCATED = "Log truncated"
+# Programs cannot print a whole line of this shape: their text always comes behind a prefix.
+_FRAME = re.compile(
+    r"Program ([0-9A-Za-z]+) (?:invoke \[([0-9]{1,2})\]|success|failed: .*)", re.DOTALL
+)
+
+
+class LogScan(Struct, frozen=True, gc=False):
+    payloads: tuple[bytes, ...]
+    """What the program itself emitted, in order."""
+    complete: bool
+    """False if the log was cut short, so that later events may be missing."""
+    self_calls: int
+    """How often the program called itself. `emit_cpi!` does, and keeps its payload out of logs."""
+
+
+def scan_logs(lines: Iterable[str], program: str) -> LogScan:
+    """Read up to the first sign of a hole: past it, the stack cannot be trusted."""
+    payloads: list[bytes] = []
+    stack: list[str] = []
+    self_calls = 0
+    for line in lines:
+        if line.startswith(_DATA):
+            field = line[len(_DATA) :]
+            # An Anchor event is exactly one field.
+            if stack and stack[-1] == program and field and " " not in field:
+                payloads.append(_payload(field))
+        elif line.startswith(_TEXT):
+            continue
+        elif frame := _FRAME.fullmatch(line):
+            callee, depth = frame.groups()
+            if depth is None:
+                if not stack or stack.pop() != callee:
+                    break
+            elif int(depth) == len(stack) + 1:
+                self_calls += callee == program and stack[-1:] == [program]
+                stack.append(callee)
+            else:
+                break
+        elif line == _TRUNCATED:
+            break
+    else:
+        return LogScan(tuple(payloads), not stack, self_calls)
+    return LogScan(tuple(payloads), False, self_calls)
+
+
+def _payload(field: str) -> bytes:
+    try:
+        return a2b_base64(field, strict_mode=True)
+    except ValueError:
+        # Kept as it came, so that it is reported as undecodable and does not vanish.
+        return field.encode(errors="replace")

@@ -1,0 +1,186 @@
+"""A transaction as `getTransaction` or `logsNotification` gives it, in any encoding."""
+
+from base64 import b64decode
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+from solders.transaction import VersionedTransaction
+
+from fairwatch.chain.keys import from_base58, to_base58
+
+# These bounds keep every number inside a signed 64-bit column, with room to add to it.
+MAX_SLOT = 2**62
+Slot = Annotated[int, Meta(ge=0, le=MAX_SLOT)]
+UnixTime = Annotated[int, Meta(ge=0, le=2**37)]
+BlockPosition = Annotated[int, Meta(ge=0, lt=2**31)]
+Signature = Annotated[str, Meta(pattern=r"\A[0-9A-Za-z]{1,88}\Z")]
+
+# The runtime's limit on an inner instruction is 10 KiB; base58 decoding is quadratic in it.
+_MAX_DATA_CHARACTERS = 14_000
+_AccountIndex = Annotated[int, Meta(ge=0)]
+
+
+class MalformedTransactionError(ValueError):
+    pass
+
+
+class _Instruction(Struct, rename="camel", gc=False):
+    program_id_index: _AccountIndex | None = None
+    program_id: str | None = None
+    accounts: list[_AccountIndex | str] = []
+    data: Annotated[str, Meta(max_length=_MAX_DATA_CHARACTERS)] = ""
+    stack_height: int | None = None
+
+
+class _InnerInstructions(Struct, gc=False):
+    index: _AccountIndex
+    instructions: list[_Instruction]
+
+
+class _LoadedAddresses(Struct, gc=False):
+    writable: list[str] = []
+    readonly: list[str] = []
+
+
+class TransactionMeta(Struct, rename="camel", gc=False):
+    err: Any
+    log_messages: list[str] | None = None
+    inner_instructions: list[_InnerInstructions] | None = None
+    loaded_addresses: _LoadedAddresses | None = None
+
+
+class JsonBody(Struct, gc=False):
+    signatures: Annotated[list[Signature], Meta(min_length=1)]
+    # Most transactions are settled by their logs, so the message is parsed only on demand.
+    message: Raw = Raw(b"{}")
+
+
+class _ParsedKey(Struct, gc=False):
+    pubkey: str
+
+
+class Message(Struct, rename="camel", gc=False):
+    account_keys: list[str | _ParsedKey] = []
+    instructions: list[_Instruction] = []
+    recent_blockhash: str | None = None
+
+
+class Call(Struct, gc=False):
+    """One executed instruction."""
+
+    program: str
+    accounts: list[str]
+    data: str
+    """In base58; empty where the node parsed the instruction for us."""
+    inner: bool
+    caller: str | None
+    """None at the top level, and where the node left out the stack height."""
+
+
+class Transaction(Struct, rename="camel", gc=False):
+    slot: Slot
+    transaction: JsonBody | tuple[str, str]
+    meta: TransactionMeta | None
+    block_time: UnixTime | None = None
+    transaction_index: BlockPosition | None = None
+
+    @property
+    def signature(self) -> str:
+        if isinstance(self.transaction, JsonBody):
+            return self.transaction.signatures[0]
+        return str(_unpack(*self.transaction).signatures[0])
+
+    @property
+    def failed(self) -> bool:
+        return self.meta is not None and self.meta.err is not None
+
+    def message(self) -> Message:
+        if isinstance(self.transaction, JsonBody):
+            try:
+                return _decode_message(self.transaction.message)
+            except (ValueError, RecursionError) as error:
+                raise MalformedTransactionError(f"its message is malformed: {error}") from None
+        binary = _unpack(*self.transaction).message
+        return Message(
+            [str(key) for key in binary.account_keys],
+            [
+                _Instruction(each.program_id_index, None, [*each.accounts], to_base58(each.data))
+                for each in binary.instructions
+            ],
+            str(binary.recent_blockhash),
+        )
+
+    def calls(self) -> Iterator[Call]:
+        """Yield every instruction that the node reported, in the order of execution."""
+        message = self.message()
+        keys = [key if isinstance(key, str) else key.pubkey for key in message.account_keys]
+        inner: dict[int, list[_Instruction]] = {}
+        if self.meta:
+            if loaded := self.meta.loaded_addresses:
+                keys += loaded.writable + loaded.readonly
+            inner = {each.index: each.instructions for each in self.meta.inner_instructions or ()}
+        if any(index >= len(message.instructions) for index in inner):
+            raise MalformedTransactionError("it has inner instructions without an outer one")
+        for index, outer in enumerate(message.instructions):
+            call = _call(outer, keys, inner=False, caller=None)
+            yield call
+            stack = [call.program]
+            for instruction in inner.get(index, ()):
+                height = instruction.stack_height
+                known = height is not None and 2 <= height <= len(stack) + 1
+                stack = stack[: height - 1] if height and known else []
+                call = _call(instruction, keys, inner=True, caller=stack[-1] if stack else None)
+                if stack:
+                    stack.append(call.program)
+                yield call
+
+
+class _Context(Struct, gc=False):
+    slot: Slot
+
+
+class _Logs(Struct, gc=False):
+    signature: Signature
+    err: Any
+    logs: list[str] | None = None
+
+
+class Notification(Struct, gc=False):
+    """The `result` of a `logsNotification` frame."""
+
+    context: _Context
+    value: _Logs
+
+
+class NotificationParams(Struct, gc=False):
+    result: Notification
+
+
+_decode_message = msgspec.json.Decoder(Message).decode
+
+
+def _call(instruction: _Instruction, keys: list[str], *, inner: bool, caller: str | None) -> Call:
+    try:
+        index = instruction.program_id_index
+        program = instruction.program_id if index is None else keys[index]
+        accounts = [each if isinstance(each, str) else keys[each] for each in instruction.accounts]
+    except IndexError:
+        raise MalformedTransactionError("an instruction names an account that it lacks") from None
+    if program is None:
+        raise MalformedTransactionError("an instruction names no program")
+    return Call(program, accounts, instruction.data, inner, caller)
+
+
+def _unpack(data: str, encoding: str) -> VersionedTransaction:
+    if encoding not in ("base64", "base58") or len(data) > _MAX_DATA_CHARACTERS:
+        raise MalformedTransactionError("its body is not a transaction in base64 or base58")
+    try:
+        raw = b64decode(data, validate=True) if encoding == "base64" else from_base58(data)
+        transaction = VersionedTransaction.from_bytes(raw)
+    except ValueError:
+        raise MalformedTransactionError(f"its {encoding} body is not a transaction") from None
+    if not transaction.signatures:
+        raise MalformedTransactionError("it has no signature")
+    return transaction
