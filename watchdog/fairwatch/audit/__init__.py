@@ -1,0 +1,1 @@
+"""Private. Events to rounds to verdicts, findings and signals. Pure: no I/O and no clock."""

@@ -1,0 +1,206 @@
+"""One audited program: its layouts and rules, compiled, and the judging of a round."""
+
+import json
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping
+from hashlib import sha256
+from typing import Any
+
+from msgspec import Struct
+
+from fairwatch.audit.binding import Binding, bind
+from fairwatch.audit.catalog import Rules
+from fairwatch.audit.findings import SEVERITY_OF, Finding
+from fairwatch.audit.game import Bound
+from fairwatch.audit.model import NO_CONTEXT, Context, Round, RoundKey, Verdict
+from fairwatch.audit.sheet import Sheet
+from fairwatch.chain.borsh import UndecodableError
+from fairwatch.chain.events import BlindSpot, Event
+from fairwatch.chain.idl import EventLayout, Idl
+from fairwatch.errors import FairwatchError
+
+_NO_CONTEXTS: Mapping[str, Context] = {}
+
+
+class Judgement(Struct, gc=False):
+    round: Round
+    events: list[Bound]
+    context: Context
+    sheet: Sheet
+
+    def findings(self) -> list[Finding]:
+        return [check.to_finding(self.round) for check in self.sheet.failures]
+
+
+class Layouts:
+    """A program's IDLs, each in force from a slot on. The first also covers all earlier slots."""
+
+    def __init__(self, idls: Mapping[int, Idl]) -> None:
+        self.idls = dict(sorted(idls.items()))
+        self._changes = [*self.idls][1:]
+        self._in_order = [*self.idls.values()]
+
+    def at(self, slot: int) -> Idl:
+        return self._in_order[bisect_right(self._changes, slot)]
+
+    def match(self, event: Event) -> EventLayout:
+        if layout := self.at(event.slot).match(event.payload):
+            return layout
+        raise UndecodableError(f"the IDL has no event that begins {event.payload[:8].hex()}")
+
+
+class Casino:
+    def __init__(self, program: str, layouts: Layouts, rules: Rules) -> None:
+        self.program = program
+        self.layouts = layouts
+        self.rules = rules
+        self._ignored = tuple(bytes.fromhex(each) for each in rules.ignored_events)
+        self._bindings: dict[int, Binding] = {}
+        catalog = rules.games()
+        # Unless we can read every way to close a round, we cannot say that one stayed open.
+        self._partly_bound: set[str] = set()
+        for idl in layouts.idls.values():
+            for game in catalog:
+                bindings = bind(game, idl)
+                if 0 < len(bindings) < len(game.events):
+                    self._partly_bound.add(game.name)
+                for name, binding in bindings.items():
+                    self._bindings[id(idl.events[name])] = binding
+        self.games = {binding.game.name: binding.game for binding in self._bindings.values()}
+        if not self.games:
+            expected = ", ".join(next(iter(game.events.values())).name for game in catalog)
+            raise FairwatchError(
+                f"{layouts.at(0).source} has no event of a game that fairwatch audits "
+                f"({expected}). Name its events in the configuration, or use `fairwatch decode`."
+            )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Casino, (self.program, self.layouts, self.rules)
+
+    def fingerprint(self) -> str:
+        """Changes whenever a stored verdict might."""
+        idls = {slot: idl.document for slot, idl in self.layouts.idls.items()}
+        return sha256(json.dumps([idls, self.rules.model_dump()]).encode()).hexdigest()
+
+    def bind(self, event: Event) -> Bound | None:
+        """Return None for an event that belongs to no round. Raise UndecodableError."""
+        if event.payload.startswith(self._ignored):
+            return None
+        layout = self.layouts.match(event)
+        binding = self._bindings.get(id(layout))
+        if binding is None:
+            return None
+        try:
+            data = binding.read(event.payload)
+        except UndecodableError as error:
+            raise UndecodableError(f"it begins as {layout.name}, but {error}") from None
+        return Bound(binding.game.identify(data), binding.kind, data, event)
+
+    def judge(
+        self, key: RoundKey, events: Iterable[Bound], contexts: Mapping[str, Context] = _NO_CONTEXTS
+    ) -> list[Judgement]:
+        """Judge every round under one key. The events' order and repetition do not matter."""
+        game = self.games[key.game]
+        judgements = []
+        for generation, own in enumerate(game.split(_distinct(events)), 1):
+            first, round_id = own[0].event, key.round_id(generation)
+            round_ = Round(
+                key.game,
+                round_id,
+                key.player,
+                key.counter,
+                first.signature,
+                first.slot,
+                first.index,
+                first.time,
+            )
+            context, sheet = contexts.get(round_id, NO_CONTEXT), Sheet()
+            game.judge(round_, own, context, sheet)
+            if key.game in self._partly_bound:
+                round_.deadline = None
+            _check_against_history(round_, own, context, sheet)
+            round_.verdict = _verdict(round_, sheet)
+            judgements.append(Judgement(round_, own, context, sheet))
+        return judgements
+
+
+def undecodable_finding(event: Event, error: UndecodableError) -> Finding:
+    return Finding(
+        check="event_undecodable",
+        subject=f"{event.signature}:{event.position}",
+        signature=event.signature,
+        slot=event.slot,
+        observed=f"{len(event.payload)} bytes beginning {event.payload[:8].hex()}",
+        detail=f"The cause: {error}. Correct the IDL, or list the event under ignored_events.",
+    )
+
+
+def blind_spot_finding(spot: BlindSpot) -> Finding:
+    return Finding(
+        check="logs_truncated",
+        subject=spot.signature,
+        signature=spot.signature,
+        slot=spot.slot,
+        detail=spot.reason,
+    )
+
+
+def _distinct(events: Iterable[Bound]) -> list[Bound]:
+    """One of each event, in chain order. Of two versions, the better informed one counts."""
+    chosen: dict[tuple[str, int], Bound] = {}
+    for bound in events:
+        identity = bound.event.signature, bound.event.position
+        rival = chosen.get(identity)
+        if rival is None or _preference(bound.event) < _preference(rival.event):
+            chosen[identity] = bound
+    return sorted(chosen.values(), key=_event_order)
+
+
+def _preference(event: Event) -> tuple[bool, bool, int, bytes]:
+    # A notification has no time, and may be of a simulation.
+    return event.time is None, event.index is None, event.slot, event.payload
+
+
+def _event_order(bound: Bound) -> tuple[int, int, str, int]:
+    event = bound.event
+    return event.slot, -1 if event.index is None else event.index, event.signature, event.position
+
+
+def _check_against_history(
+    round_: Round, events: list[Bound], context: Context, sheet: Sheet
+) -> None:
+    """A context names what it is about, so a stale one is ignored."""
+    reuse, recorded = context.reuse, context.recorded
+    if reuse and reuse.commitment == round_.commitment:
+        check = "seed_reuse_consecutive" if reuse.consecutive else "seed_reuse"
+        observed = f"{reuse.commitment.hex()}, as in {reuse.game} round {reuse.round}"
+        sheet.require(check, None, False, "a fresh commitment", observed)
+    elif round_.commitment:
+        sheet.compare("seed_reuse", None, "a fresh commitment", "a fresh commitment")
+    if recorded and recorded.slot == round_.start_slot:
+        start = next(
+            each
+            for each in events
+            if getattr(each.data, "slot_hash", None) == round_.slot_hash
+            and each.event.slot == recorded.slot
+        )
+        sheet.require(
+            "slot_hash_mismatch",
+            start.event,
+            recorded.parent_hash == round_.slot_hash,
+            recorded.parent_hash,
+            round_.slot_hash,
+            f"The hash of slot {recorded.parent_slot} rests on our own record of the chain.",
+        )
+    elif round_.slot_hash:
+        sheet.skip("slot_hash_mismatch", "We have no record of that slot's hash.")
+
+
+def _verdict(round_: Round, sheet: Sheet) -> Verdict:
+    if sheet.failures and any(SEVERITY_OF[each.name] == "critical" for each in sheet.failures):
+        return "mismatch"
+    if round_.close_slot is None:
+        return "open"
+    if sheet.missing or sheet.failures:
+        return "unverifiable"
+    return "void" if round_.play and round_.play.voided_by else "verified"

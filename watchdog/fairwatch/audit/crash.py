@@ -1,0 +1,221 @@
+"""Judge a round of Crash.
+
+No event carries the house edge, and it has changed before. So a crash point that fits another
+edge may show our configuration to be wrong, not the casino.
+"""
+
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Any
+
+from msgspec import Struct
+from pydantic import Field, field_validator
+
+from fairwatch.audit.game import (
+    Bound,
+    EdgeSetting,
+    EventSpec,
+    FieldSpec,
+    GameRules,
+    Section,
+    SlotSetting,
+)
+from fairwatch.audit.lifecycle import NO_START, check_commitment, check_single_close, split_rounds
+from fairwatch.audit.model import Context, Play, Round, RoundKey
+from fairwatch.audit.sheet import Sheet
+from fairwatch.games import crash
+
+DEFAULT_EDGE_BPS = 150
+# This many consecutive rounds under one unknown edge are a changed rule, not a fault.
+EDGE_RUN_LENGTH = 5
+
+
+class Edge(Section):
+    from_slot: SlotSetting = 0
+    bps: EdgeSetting
+
+
+class CrashRules(GameRules):
+    edges: list[Edge] = Field([Edge(bps=DEFAULT_EDGE_BPS)], min_length=1)
+    known_edges: list[EdgeSetting] = [100, 150]
+    timeout_slots: SlotSetting = 9000
+
+    @field_validator("edges")
+    @classmethod
+    def _in_slot_order(cls, edges: list[Edge]) -> list[Edge]:
+        if len({edge.from_slot for edge in edges}) < len(edges):
+            raise ValueError("give each edge a from_slot of its own")
+        return sorted(edges, key=lambda edge: edge.from_slot)
+
+    def edge_at(self, slot: int) -> int:
+        for edge in reversed(self.edges):
+            if edge.from_slot <= slot:
+                return edge.bps
+        return DEFAULT_EDGE_BPS
+
+
+class Prepare(Struct, gc=False):
+    round_id: int
+    commitment: bytes
+
+
+class Start(Struct, gc=False):
+    round_id: int
+    slot_hash: bytes
+
+
+class Finalize(Struct, gc=False):
+    round_id: int
+    seed: bytes
+    point_bps: int
+    slot_hash: bytes
+
+
+_ROUND_ID = FieldSpec("round_id", "integer")
+_SLOT_HASH = FieldSpec("blockhash", "bytes32")
+
+EVENTS = {
+    "prepare": EventSpec(
+        "CrashRoundPrepared", Prepare, (_ROUND_ID, FieldSpec("commit_hash", "bytes32"))
+    ),
+    "start": EventSpec("CrashGameStarted", Start, (_ROUND_ID, _SLOT_HASH)),
+    "finalize": EventSpec(
+        "CrashRoundFinalized",
+        Finalize,
+        (
+            _ROUND_ID,
+            FieldSpec("local_e", "bytes32"),
+            FieldSpec("crash_point_bps", "integer"),
+            _SLOT_HASH,
+        ),
+    ),
+}
+
+
+class Crash:
+    """A round's link is `[lowest fitting edge, highest, whether the configured one fails]`.
+
+    Its note is `[the other edge, whether it is the first of its run]`.
+    """
+
+    name = "crash"
+    events = EVENTS
+    reach = EDGE_RUN_LENGTH - 1
+
+    def __init__(self, rules: CrashRules) -> None:
+        self.rules = rules
+
+    def identify(self, data: Prepare | Start | Finalize) -> RoundKey:
+        return RoundKey(self.name, "", data.round_id)
+
+    def split(self, events: list[Bound]) -> list[list[Bound]]:
+        return split_rounds(events, ("prepare", "start"))
+
+    def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
+        prepare = events[0] if events[0].kind == "prepare" else None
+        starts = [each for each in events if each.kind == "start"]
+        closes = [each for each in events if each.kind == "finalize"]
+        round_.deadline = round_.slot + min(self.rules.timeout_slots, 2**61)
+        if prepare:
+            round_.commitment = prepare.data.commitment
+        if starts:
+            round_.start_slot, round_.slot_hash = starts[0].event.slot, starts[0].data.slot_hash
+            if prepare:
+                round_.start_delay = starts[0].event.slot - prepare.event.slot
+        if closes:
+            close = closes[0]
+            round_.close_slot, round_.close_time = close.event.slot, close.event.time
+            check_commitment(sheet, prepare, close)
+            _check_entropy(starts, close, sheet)
+            self._check_point(round_, close, context, sheet)
+            check_single_close(sheet, closes)
+        _check_order(prepare, starts[0] if starts else None, closes[0] if closes else None, sheet)
+
+    def note(
+        self, round_: Round, before: Sequence[Round], after: Sequence[Round], anchored: bool
+    ) -> list[Any] | None:
+        if not round_.link or not round_.link[2]:
+            return None
+        lowest, highest, _ = round_.link
+        known = [edge for edge in self.rules.known_edges if lowest <= edge <= highest]
+        # Only a point above 1.00x pins an edge. Forced instant crashes never excuse each other.
+        links = filter(None, (each.link for each in (round_, *before, *after)))
+        pinned = sorted({low for low, high, _ in links if lowest <= low == high <= highest})
+        for edge in dict.fromkeys([*pinned, *known]):
+            earlier = _fitting_run(round_, before, -1, edge)
+            later = _fitting_run(round_, after, 1, edge)
+            if edge in known or len(earlier) + 1 + len(later) >= EDGE_RUN_LENGTH:
+                return [edge, not any(each.link and each.link[2] for each in earlier)]
+        return None
+
+    def _check_point(self, round_: Round, close: Bound, context: Context, sheet: Sheet) -> None:
+        declared = close.data.point_bps
+        draw = crash.draw(close.data.slot_hash, close.data.seed)
+        fitting = crash.fitting_edges(draw, declared)
+        edge = self.rules.edge_at(close.event.slot)
+        # A round that straddles a configured change may follow either edge.
+        if edge not in fitting and self.rules.edge_at(round_.slot) in fitting:
+            edge = self.rules.edge_at(round_.slot)
+        round_.play = Play(
+            fair_return=1 - edge / 10_000,
+            multiplier_bps=float(declared),
+            draw=draw / crash.DRAW_RANGE,
+        )
+        if fitting and (edge not in fitting or len(fitting) > 1):
+            round_.link = [fitting[0], fitting[-1], edge not in fitting]
+        known = next((each for each in self.rules.known_edges if each in fitting), None)
+        other, first = (
+            context.note if context.note and context.note[0] in fitting else (known, False)
+        )
+        if edge in fitting or other is None:
+            expected = crash.point_bps(draw, edge)
+            sheet.compare("crash_point_mismatch", close.event, expected, declared)
+            return
+        reason = f"The crash point fits an edge of {other} bps, not the configured {edge}."
+        sheet.lack("crash_point_mismatch", reason)
+        if first:
+            sheet.require(
+                "rule_unconfirmed",
+                close.event,
+                False,
+                f"an edge of {edge} bps",
+                f"an edge of {other} bps",
+                f"From this round on, crash points fit an edge of {other} bps. If the casino did "
+                "change its edge, add it to crash.edges and run `fairwatch reaudit`.",
+            )
+
+
+def _fitting_run(round_: Round, neighbours: Sequence[Round], step: int, edge: int) -> list[Round]:
+    """The nearest neighbours that follow on without a break and fit the edge."""
+
+    def continues(numbered: tuple[int, Round]) -> bool:
+        distance, other = numbered
+        adjacent = other.counter == round_.counter + step * distance
+        return adjacent and other.link is not None and other.link[0] <= edge <= other.link[1]
+
+    return [other for _, other in takewhile(continues, enumerate(neighbours, 1))]
+
+
+def _check_entropy(starts: list[Bound], close: Bound, sheet: Sheet) -> None:
+    if not starts:
+        sheet.lack("entropy_mismatch", NO_START)
+        return
+    # A second start with another hash is a second roll of the dice, whichever was then used.
+    used = close.data.slot_hash
+    captured = next((each.data.slot_hash for each in starts if each.data.slot_hash != used), used)
+    sheet.compare("entropy_mismatch", close.event, captured, used)
+
+
+def _check_order(
+    prepare: Bound | None, start: Bound | None, close: Bound | None, sheet: Sheet
+) -> None:
+    opening = start or prepare
+    if close and opening and close.event.slot < opening.event.slot:
+        expected = f"a close in slot {opening.event.slot} or later"
+        sheet.require("order_violation", close.event, False, expected, f"slot {close.event.slot}")
+    elif prepare and start:
+        committed, started = prepare.event.slot, start.event.slot
+        expected = f"a commitment before slot {started}"
+        sheet.require(
+            "order_violation", start.event, committed < started, expected, f"slot {committed}"
+        )

@@ -1,0 +1,210 @@
+"""The whole audit in memory, for files and single rounds: no database and no network."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from heapq import nsmallest
+from itertools import pairwise
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from fairwatch.audit.casino import Casino, Judgement, blind_spot_finding, undecodable_finding
+from fairwatch.audit.findings import SEVERITIES, Finding
+from fairwatch.audit.model import (
+    NO_CONTEXT,
+    VERDICTS,
+    Context,
+    RecordedHash,
+    Round,
+    RoundKey,
+    chain_order,
+    series_order,
+)
+from fairwatch.audit.review import overdue_finding, review, sequence_gap
+from fairwatch.audit.timeline import Timeline
+from fairwatch.chain.borsh import UndecodableError
+from fairwatch.chain.events import Event, Reading
+
+_pack = msgspec.msgpack.Encoder().encode
+_unpack = msgspec.msgpack.Decoder(Event).decode
+
+
+class Report(Struct):
+    rounds: dict[str, dict[str, int]]
+    findings: list[Finding]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"rounds": self.rounds, "findings": [each.to_json() for each in self.findings]}
+
+
+class Ledger:
+    """Takes readings in any order, then judges them all. Also serves as their `History`."""
+
+    def __init__(self, casino: Casino, recorded: Iterable[RecordedHash] = ()) -> None:
+        self._casino = casino
+        self._recorded = {each.slot: each for each in recorded}
+        # Packed, because every event must be held until the input ends.
+        self._events: defaultdict[RoundKey, list[bytes]] = defaultdict(list)
+        self._notices: dict[str, Finding] = {}
+        self._seen_whole: set[str] = set()
+        self._newest_slot = 0
+        self._series: dict[tuple[str, str], list[Round]] = {}
+        self._by_commitment: dict[bytes, list[Round]] = {}
+        self._rounds: dict[tuple[str, str], Round] = {}
+        self._contexts: dict[tuple[str, str], Context] = {}
+        self._findings: dict[RoundKey, list[Finding]] = {}
+        self._verified_games: set[str] = set()
+
+    def add(self, reading: Reading) -> None:
+        if reading.blind_spot:
+            self.notice(blind_spot_finding(reading.blind_spot))
+        elif reading.beyond_logs and reading.events:
+            self._seen_whole.add(reading.events[0].signature)
+        for event in reading.events:
+            self._newest_slot = max(self._newest_slot, event.slot)
+            try:
+                if bound := self._casino.bind(event):
+                    self._events[bound.key].append(_pack(event))
+            except UndecodableError as error:
+                self.notice(undecodable_finding(event, error))
+
+    def notice(self, finding: Finding) -> None:
+        """Record something that could not be seen."""
+        self._notices[finding.id] = finding
+
+    def close(self, *, complete: bool = False, last_slot: int | None = None) -> Report:
+        """Judge everything. `complete` says that the input is all there is up to `last_slot`."""
+        for key in self._events:
+            self._record(key, self._judge(key, {}))
+        self._index()
+        self._review()
+        findings = [each for group in self._findings.values() for each in group]
+        findings += (
+            each
+            for each in self._notices.values()
+            if not (each.check == "logs_truncated" and each.signature in self._seen_whole)
+        )
+        findings += self._sequence_gaps()
+        last_slot = self._newest_slot if last_slot is None else last_slot
+        ended = [each for each in self._rounds.values() if _ended_by(each, last_slot)]
+        Timeline().advance(ended)
+        if complete:
+            findings += _overdue(ended, findings)
+        return Report(self._count(), sorted(findings, key=_report_order))
+
+    def explain(self, game: str, round_id: str) -> Judgement | None:
+        """After `close`: the round with every check, including a slot hash that matched."""
+        round_ = self.get(game, round_id)
+        if round_ is None:
+            return None
+        context = self._contexts.get((game, round_id), NO_CONTEXT)
+        recorded = None if round_.start_slot is None else self.recorded_hash(round_.start_slot)
+        contexts = {round_id: msgspec.structs.replace(context, recorded=recorded)}
+        return next(each for each in self._judge(round_.key, contexts) if each.round.id == round_id)
+
+    def rounds(self) -> Iterable[Round]:
+        return self._rounds.values()
+
+    def get(self, game: str, round_id: str) -> Round | None:
+        return self._rounds.get((game, round_id))
+
+    def before(self, round_: Round, count: int) -> list[Round]:
+        series, position = self._locate(round_)
+        return series[max(0, position - count) : position][::-1]
+
+    def after(self, round_: Round, count: int) -> list[Round]:
+        series, position = self._locate(round_)
+        return series[position + 1 : position + 1 + count]
+
+    def earliest_with(self, commitment: bytes) -> list[Round]:
+        return self._by_commitment.get(commitment, [])
+
+    def recorded_hash(self, slot: int) -> RecordedHash | None:
+        return self._recorded.get(slot)
+
+    def has_verified(self, game: str) -> bool:
+        return game in self._verified_games
+
+    def _locate(self, round_: Round) -> tuple[list[Round], int]:
+        series = self._series[round_.game, round_.player]
+        return series, bisect_left(series, series_order(round_), key=series_order)
+
+    def _judge(self, key: RoundKey, contexts: Mapping[str, Context]) -> list[Judgement]:
+        bound = filter(None, map(self._casino.bind, map(_unpack, self._events[key])))
+        return self._casino.judge(key, bound, contexts)
+
+    def _record(self, key: RoundKey, judgements: list[Judgement]) -> None:
+        self._findings.pop(key, None)
+        for judgement in judgements:
+            self._rounds[key.game, judgement.round.id] = judgement.round
+            if judgement.round.verdict == "verified":
+                self._verified_games.add(key.game)
+            if judgement.sheet.failures:
+                self._findings.setdefault(key, []).extend(judgement.findings())
+
+    def _index(self) -> None:
+        """Index each series, and the commitments that more than one round shares."""
+        first_with: dict[bytes, Round] = {}
+        for round_ in self._rounds.values():
+            self._series.setdefault((round_.game, round_.player), []).append(round_)
+            if commitment := round_.commitment:
+                first = first_with.setdefault(commitment, round_)
+                if first is not round_:
+                    sharers = [*self._by_commitment.get(commitment, [first]), round_]
+                    self._by_commitment[commitment] = nsmallest(2, sharers, key=chain_order)
+        for series in self._series.values():
+            series.sort(key=series_order)
+
+    def _review(self) -> None:
+        suspects = [
+            each
+            for each in self._rounds.values()
+            if each.link or each.commitment in self._by_commitment or self._recorded
+        ]
+        anchored = None
+        # A first verified round confirms a game's rules, which bears on the other rounds.
+        while anchored != self._verified_games:
+            anchored = set(self._verified_games)
+            amended: defaultdict[RoundKey, dict[str, Context]] = defaultdict(dict)
+            for round_ in suspects:
+                context = review(round_, self._casino.games[round_.game], self)
+                if context != NO_CONTEXT:
+                    self._contexts[round_.game, round_.id] = context
+                    amended[round_.key][round_.id] = context
+            for key, contexts in amended.items():
+                self._record(key, self._judge(key, contexts))
+
+    def _sequence_gaps(self) -> Iterator[Finding]:
+        for series in self._series.values():
+            for previous, round_ in pairwise(series):
+                if round_.counter > previous.counter + 1 and (gap := sequence_gap(round_, self)):
+                    yield gap
+
+    def _count(self) -> dict[str, dict[str, int]]:
+        counts = Counter((each.game, each.verdict) for each in self._rounds.values())
+        table: dict[str, dict[str, int]] = {
+            game: {verdict: counts[game, verdict] for verdict in VERDICTS if counts[game, verdict]}
+            for game in self._casino.games
+        }
+        return {game: verdicts for game, verdicts in table.items() if verdicts}
+
+
+def _ended_by(round_: Round, slot: int) -> bool:
+    end_slot = round_.end_slot
+    return end_slot is not None and end_slot <= slot
+
+
+def _overdue(ended: list[Round], findings: list[Finding]) -> list[Finding]:
+    blind = (each.until_slot or each.slot or 0 for each in findings if each.severity == "info")
+    blind_until = max(blind, default=-1)
+    return [
+        overdue_finding(each)
+        for each in ended
+        if each.close_slot is None and each.slot > blind_until
+    ]
+
+
+def _report_order(finding: Finding) -> tuple[int, int, str]:
+    return SEVERITIES.index(finding.severity), finding.slot or 0, finding.id

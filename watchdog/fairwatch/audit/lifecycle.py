@@ -1,0 +1,130 @@
+"""Commit, start, close: how one key's events divide into rounds, and the checks on their order.
+
+A counter restarts when an account is closed and reopened, so a key can stand for several rounds,
+any of whose events we may have missed. Seeds and slot hashes say which events belong together;
+slots decide only where those cannot.
+"""
+
+from hashlib import sha256
+
+from fairwatch.audit.game import Bound
+from fairwatch.audit.sheet import Sheet
+
+NO_START = "We did not see the round start."
+
+
+class _Life:
+    """One round being assembled. Events' data have `commitment`, `slot_hash` or `seed`."""
+
+    __slots__ = ("closes", "first", "starts")
+
+    def __init__(self, first: Bound) -> None:
+        self.first = first
+        self.starts: list[Bound] = []
+        self.closes: list[Bound] = []
+
+    @property
+    def commitment(self) -> bytes | None:
+        if commitment := getattr(self.first.data, "commitment", None):
+            return bytes(commitment)
+        return next(filter(None, map(_implied_commitment, self.closes)), None)
+
+    def saw(self, event: Bound) -> bool:
+        """Whether any of the round's events carries the same slot hash as this one."""
+        slot_hash = getattr(event.data, "slot_hash", None)
+        return slot_hash is not None and any(
+            getattr(each.data, "slot_hash", None) == slot_hash for each in self.events()
+        )
+
+    def closed_before(self, event: Bound) -> bool:
+        return any(close.event.slot < event.event.slot for close in self.closes)
+
+    def events(self) -> list[Bound]:
+        rest = (each for each in (*self.starts, *self.closes) if each is not self.first)
+        return [self.first, *rest]
+
+
+def split_rounds(events: list[Bound], stages: tuple[str, ...]) -> list[list[Bound]]:
+    """`stages` names the kinds before the close: the commitment's, then any separate start's."""
+    opening = tuple(each.kind for each in events[: len(stages)])
+    rest = events[len(stages) :]
+    if opening == stages[: len(opening)] and (
+        not rest or (len(rest) == 1 and rest[0].kind not in stages)
+    ):
+        return [events]
+    lives = [_Life(each) for each in events if each.kind == stages[0]]
+    closes = [each for each in events if each.kind not in stages]
+    # Reveals go first: a seed names its round, and a cancel then takes what is left.
+    for close in sorted(closes, key=lambda each: not hasattr(each.data, "seed")):
+        life = _life_of_close(lives, close) or _begin(lives, close)
+        life.closes.append(close)
+    for start in (each for each in events if each.kind in stages[1:]):
+        life = _life_of_start(lives, start) or _begin(lives, start)
+        life.starts.append(start)
+    for life in lives:
+        life.closes.sort(key=events.index)
+    return [life.events() for life in lives]
+
+
+def check_commitment(sheet: Sheet, commit: Bound | None, reveal: Bound) -> None:
+    if commit is None:
+        sheet.lack("commitment_mismatch", "We did not see the round's commitment.")
+    else:
+        revealed = sha256(reveal.data.seed).digest()
+        sheet.compare("commitment_mismatch", reveal.event, commit.data.commitment, revealed)
+
+
+def check_single_close(sheet: Sheet, closes: list[Bound]) -> None:
+    if len(closes) == 1:
+        sheet.compare("double_close", None, "one close", "one close")
+    else:
+        first, second = closes[:2]
+        observed = f"a {first.kind} in {first.event.signature} and a {second.kind}"
+        sheet.require("double_close", second.event, False, "one close", observed)
+
+
+def _life_of_close(lives: list[_Life], close: Bound) -> _Life | None:
+    begun = [life for life in lives if life.first.event.slot <= close.event.slot]
+    if commitment := _implied_commitment(close):
+        if named := [life for life in begun if life.commitment == commitment]:
+            # Only a reused seed names several rounds.
+            return _current([life for life in named if life.saw(close)] or named, close)
+        for life in lives[len(begun) :]:
+            if life.commitment == commitment and not life.closes:
+                return life
+    if not begun:
+        return None
+    life = _current(begun, close)
+    revealed = any(hasattr(each.data, "seed") for each in life.closes)
+    if commitment and revealed and not life.saw(close):
+        return None  # Another seed and another slot hash: a later game, whose start we missed.
+    return life
+
+
+def _life_of_start(lives: list[_Life], start: Bound) -> _Life | None:
+    if matching := [life for life in lives if life.saw(start)]:
+        return next((life for life in matching if not life.starts), matching[-1])
+    begun = [life for life in lives if life.first.event.slot <= start.event.slot]
+    if begun and not (begun[-1].starts and begun[-1].closed_before(start)):
+        return begun[-1]
+    # A start before its commitment, unless that round turns out to have a start of its own.
+    return next((life for life in lives[len(begun) :][:1] if not life.starts), None)
+
+
+def _current(begun: list[_Life], close: Bound) -> _Life:
+    """The round that was live. One that began in the close's own slot may have begun after it."""
+    same_slot = sum(life.first.event.slot == close.event.slot for life in begun)
+    candidates = begun[-same_slot - 1 :]
+    return next((life for life in candidates if not life.closes), begun[-1])
+
+
+def _begin(lives: list[_Life], first: Bound) -> _Life:
+    life = _Life(first)
+    lives.append(life)
+    lives.sort(key=lambda each: each.first.event.slot)
+    return life
+
+
+def _implied_commitment(close: Bound) -> bytes | None:
+    seed = getattr(close.data, "seed", None)
+    return None if seed is None else sha256(seed).digest()

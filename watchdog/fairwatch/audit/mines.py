@@ -1,0 +1,309 @@
+"""Judge a round of Mines."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from msgspec import Struct
+from pydantic import Field
+
+from fairwatch.audit.game import Bound, EdgeSetting, EventSpec, FieldSpec, GameRules, SlotSetting
+from fairwatch.audit.lifecycle import NO_START, check_commitment, check_single_close, split_rounds
+from fairwatch.audit.model import Context, Picks, Play, Round, RoundKey
+from fairwatch.audit.sheet import Sheet
+from fairwatch.chain.events import Event
+from fairwatch.chain.keys import to_base58
+from fairwatch.chain.transaction import MAX_SLOT
+from fairwatch.games import mines
+
+
+class MinesRules(GameRules):
+    """Each of these stands in only where the start event does not carry the term."""
+
+    edge_bps: EdgeSetting = 150
+    max_payout: Annotated[int, Field(ge=0, lt=2**64)] | None = None
+    timeout_slots: SlotSetting | None = None
+
+
+class Start(Struct, gc=False):
+    user: bytes
+    nonce: int
+    commitment: bytes
+    slot_hash: bytes
+    mines: int | None
+    stake: int | None
+    edge_bps: int | None
+    max_payout: int | None
+    timeout_slots: int | None
+
+
+class Settle(Struct, gc=False):
+    user: bytes
+    nonce: int
+    seed: bytes
+    slot_hash: bytes
+    mines: int | None
+    board: int
+    revealed: int | None
+    bust_tile: int | None
+    multiplier_bps: int | None
+    is_win: int | None
+    payout: int | None
+    stake: int | None
+
+    @property
+    def bust(self) -> int | None:
+        tile = self.bust_tile
+        return tile if tile is not None and tile < mines.TILES else None
+
+    @property
+    def won(self) -> bool | None:
+        if self.is_win is not None:
+            return bool(self.is_win)
+        return None if self.bust_tile is None else self.bust is None
+
+
+class Cancel(Struct, gc=False):
+    user: bytes
+    nonce: int
+    refund: int | None
+
+
+_IDENTITY = (FieldSpec("user", "bytes32"), FieldSpec("nonce", "integer"))
+_SLOT_HASH = FieldSpec("slothash", "bytes32", aliases=("slot_hash",))
+
+EVENTS = {
+    "start": EventSpec(
+        "MinesGameStarted",
+        Start,
+        (
+            *_IDENTITY,
+            FieldSpec("commit_hash", "bytes32"),
+            _SLOT_HASH,
+            FieldSpec("mines_count", "integer", "optional"),
+            FieldSpec("amount", "integer", "optional"),
+            FieldSpec("edge_bps", "integer", "optional"),
+            FieldSpec("max_payout", "integer", "optional"),
+            FieldSpec("timeout_slots", "integer", "optional"),
+        ),
+    ),
+    "settle": EventSpec(
+        "MinesGameSettled",
+        Settle,
+        (
+            *_IDENTITY,
+            FieldSpec("server_seed", "bytes32"),
+            _SLOT_HASH,
+            FieldSpec("mines_count", "integer", "documented"),
+            FieldSpec("mines_mask", "integer"),
+            FieldSpec("revealed_mask", "integer", "documented"),
+            FieldSpec("bust_tile", "tile", "documented"),
+            FieldSpec("multiplier_bps", "integer", "documented"),
+            FieldSpec("is_win", "flag", "documented"),
+            FieldSpec("payout", "integer", "optional"),
+            FieldSpec("amount", "integer", "optional"),
+        ),
+    ),
+    "cancel": EventSpec(
+        "MinesGameCancelled",
+        Cancel,
+        (*_IDENTITY, FieldSpec("refund", "integer", "optional")),
+        required=False,
+    ),
+}
+
+
+class Mines:
+    name = "mines"
+    events = EVENTS
+    reach = 0
+
+    def __init__(self, rules: MinesRules) -> None:
+        self.rules = rules
+
+    def identify(self, data: Start | Settle | Cancel) -> RoundKey:
+        return RoundKey(self.name, to_base58(data.user), data.nonce)
+
+    def split(self, events: list[Bound]) -> list[list[Bound]]:
+        return split_rounds(events, ("start",))
+
+    def note(
+        self, round_: Round, before: Sequence[Round], after: Sequence[Round], anchored: bool
+    ) -> list[Any] | None:
+        return None
+
+    def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
+        opening = events[0] if events[0].kind == "start" else None
+        closes = events[1:] if opening else events
+        start: Start | None = opening.data if opening else None
+        play = round_.play = Play()
+        if start:
+            self._describe_start(round_, play, start)
+        if not closes:
+            return
+        close = closes[0]
+        round_.close_slot, round_.close_time = close.event.slot, close.event.time
+        if close.kind == "cancel":
+            _judge_cancel(round_, play, start, close, sheet)
+        else:
+            check_commitment(sheet, opening, close)
+            self._judge_settle(play, start, close.data, close.event, sheet)
+        if opening:
+            began, ended = opening.event.slot, close.event.slot
+            expected = f"a close in slot {began} or later"
+            sheet.require("order_violation", close.event, ended >= began, expected, f"slot {ended}")
+        else:
+            sheet.missing = NO_START
+        check_single_close(sheet, closes)
+
+    def _describe_start(self, round_: Round, play: Play, start: Start) -> None:
+        round_.commitment, round_.slot_hash = start.commitment, start.slot_hash
+        round_.start_slot = round_.slot
+        timeout = self.rules.timeout_slots if start.timeout_slots is None else start.timeout_slots
+        if timeout is not None:
+            round_.deadline = min(round_.slot + timeout, MAX_SLOT)
+        play.stake = None if start.stake is None else float(start.stake)
+        play.fair_return = 1 - self._edge(start) / 10_000
+
+    def _edge(self, start: Start) -> int:
+        return self.rules.edge_bps if start.edge_bps is None else start.edge_bps
+
+    def _judge_settle(
+        self, play: Play, start: Start | None, settle: Settle, event: Event, sheet: Sheet
+    ) -> None:
+        if start:
+            sheet.compare("entropy_mismatch", event, start.slot_hash, settle.slot_hash)
+            _check_terms(start, settle, event, sheet)
+        mine_count = settle.mines
+        if mine_count is None:
+            mine_count = start.mines if start and start.mines else settle.board.bit_count()
+        _check_board(settle, mine_count, event, sheet)
+        coherent = _check_outcome(settle, event, sheet)
+        play.payout = None if settle.payout is None else float(settle.payout)
+        play.multiplier_bps = (
+            None if settle.multiplier_bps is None else float(settle.multiplier_bps)
+        )
+        if settle.revealed is not None and settle.bust_tile is not None:
+            play.picks = Picks(settle.board, settle.revealed, settle.bust)
+        if start is None or not coherent:
+            reason = "The outcome on which it rests is contradictory." if start else NO_START
+            sheet.lack("multiplier_mismatch", reason)
+            sheet.skip("payout_mismatch", reason)
+        else:
+            reached = _check_multiplier(settle, mine_count, self._edge(start), event, sheet)
+            cap = self.rules.max_payout if start.max_payout is None else start.max_payout
+            _check_payout(start, settle, reached, cap, event, sheet)
+
+
+def _judge_cancel(
+    round_: Round, play: Play, start: Start | None, cancel: Bound, sheet: Sheet
+) -> None:
+    if round_.deadline is None:
+        play.voided_by = "unknown"
+    else:
+        play.voided_by = "operator" if cancel.event.slot < round_.deadline else "timeout"
+    if start is None:
+        sheet.lack("refund_mismatch", NO_START)
+    elif start.stake is None or cancel.data.refund is None:
+        sheet.skip("refund_mismatch", "The layout lacks the stake or the refund.")
+    else:
+        sheet.compare("refund_mismatch", cancel.event, start.stake, cancel.data.refund)
+
+
+def _check_terms(start: Start, settle: Settle, event: Event, sheet: Sheet) -> None:
+    agreed, declared = [], []
+    if start.mines is not None and settle.mines is not None:
+        agreed.append(f"{start.mines} mines")
+        declared.append(f"{settle.mines} mines")
+    if start.stake is not None and settle.stake is not None:
+        agreed.append(f"stake {start.stake}")
+        declared.append(f"stake {settle.stake}")
+    if agreed:
+        sheet.compare("terms_mismatch", event, ", ".join(agreed), ", ".join(declared))
+    else:
+        sheet.skip("terms_mismatch", "The start and the close have no term in common.")
+
+
+class _Tiles(Struct, frozen=True, gc=False):
+    """A mask that is shown as its tiles."""
+
+    mask: int
+
+    def __str__(self) -> str:
+        return f"tiles {', '.join(map(str, mines.tiles(self.mask)))}" if self.mask else "no tiles"
+
+
+def _check_board(settle: Settle, mine_count: int, event: Event, sheet: Sheet) -> None:
+    if 1 <= mine_count < mines.TILES:
+        derived = mines.board(settle.seed, settle.slot_hash, settle.user, settle.nonce, mine_count)
+        sheet.compare("board_mismatch", event, _Tiles(derived), _Tiles(settle.board))
+    else:
+        sheet.require("board_mismatch", event, False, "1 to 24 mines", f"{mine_count} mines")
+
+
+def _check_outcome(settle: Settle, event: Event, sheet: Sheet) -> bool:
+    revealed, bust = settle.revealed or 0, settle.bust
+    if revealed >> mines.TILES:
+        fault = "revealed tiles from 0 to 24", f"revealed {_Tiles(revealed)}"
+    elif revealed & settle.board:
+        fault = "no mine among the revealed tiles", f"mines on {_Tiles(revealed & settle.board)}"
+    elif bust is not None and not settle.board >> bust & 1:
+        fault = "a mine on the bust tile", f"no mine on tile {bust}"
+    elif settle.is_win is not None and settle.is_win > 1:
+        fault = "a win flag of 0 or 1", f"a win flag of {settle.is_win}"
+    elif settle.won and bust is not None:
+        fault = "no bust tile in a win", f"a win with a bust on tile {bust}"
+    elif settle.won is False and bust is None and settle.bust_tile is not None:
+        fault = "a bust tile in a loss", "a loss with no bust tile"
+    elif settle.revealed is None or settle.bust_tile is None:
+        sheet.skip("outcome_mismatch", "The layout lacks the revealed tiles or the bust tile.")
+        return True
+    else:
+        outcome = "safe picks, then a cash-out" if bust is None else "safe picks, then a mine"
+        return sheet.compare("outcome_mismatch", event, outcome, outcome)
+    return sheet.require("outcome_mismatch", event, False, *fault)
+
+
+def _check_multiplier(
+    settle: Settle, mine_count: int, edge_bps: int, event: Event, sheet: Sheet
+) -> int | None:
+    """Return the multiplier that the picks reached, if that can be told."""
+    if settle.revealed is None:
+        sheet.lack("multiplier_mismatch", "The layout lacks the revealed tiles.")
+        return None
+    try:
+        reached = mines.multiplier_bps(mine_count, settle.revealed.bit_count(), edge_bps)
+    except ValueError:
+        sheet.lack("multiplier_mismatch", "The board on which it rests is impossible.")
+        return None
+    if settle.multiplier_bps is None:
+        sheet.lack("multiplier_mismatch", "The layout lacks the multiplier.")
+    else:
+        expected = 0 if settle.multiplier_bps == 0 and not settle.won else reached
+        sheet.compare("multiplier_mismatch", event, expected, settle.multiplier_bps)
+    return reached
+
+
+def _check_payout(
+    start: Start, settle: Settle, reached: int | None, cap: int | None, event: Event, sheet: Sheet
+) -> None:
+    paid = settle.payout
+    if paid is None or settle.won is None:
+        sheet.skip("payout_mismatch", "The layout lacks the payout or the win flag.")
+        return
+    if not settle.won:
+        sheet.compare("payout_mismatch", event, 0, paid)
+        return
+    # Where the stake or the multiplier is already in dispute, a payout that follows from either
+    # version is no second fault.
+    due = [
+        mines.payout(stake, multiplier, cap)
+        for stake in (settle.stake, start.stake)
+        for multiplier in (settle.multiplier_bps, reached)
+        if stake is not None and multiplier is not None
+    ]
+    if not due:
+        sheet.skip("payout_mismatch", "The layout lacks the stake or the multiplier.")
+    elif paid not in due and cap is None and paid < due[0]:
+        sheet.skip("payout_mismatch", "The payout is short, but a cap unknown to us may apply.")
+    else:
+        sheet.compare("payout_mismatch", event, paid if paid in due else due[0], paid)

@@ -1,0 +1,127 @@
+"""Rounds, and what is known about them.
+
+These structs are stored by position. Add a field only at the end, with a default.
+"""
+
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct
+
+Verdict = Literal["verified", "mismatch", "void", "open", "unverifiable"]
+VERDICTS: tuple[Verdict, ...] = ("verified", "mismatch", "void", "open", "unverifiable")
+
+_GENERATION_MARK = "~"
+
+
+class RoundKey(NamedTuple):
+    """What the events themselves say. After a counter restarts, several rounds share one key."""
+
+    game: str
+    player: str
+    """Empty for a game whose rounds are shared by everyone."""
+    counter: int
+
+    def round_id(self, generation: int = 1) -> str:
+        base = f"{self.player}:{self.counter}" if self.player else str(self.counter)
+        return base if generation == 1 else f"{base}{_GENERATION_MARK}{generation}"
+
+
+class Picks(Struct, array_like=True, gc=False):
+    """A board of 25 tiles and what the player is said to have opened, as masks."""
+
+    board: int
+    revealed: int
+    bust_tile: int | None
+
+
+class Play(Struct, array_like=True, gc=False):
+    """What happened, in terms that statistics and pages can use without knowing the game.
+
+    Amounts are floats because they are only ever summed. Checks use the events' exact integers.
+    """
+
+    stake: float | None = None
+    payout: float | None = None
+    fair_return: float | None = None
+    """The share of the stake that fair play returns on average."""
+    multiplier_bps: float | None = None
+    draw: float | None = None
+    """Uniform on [0, 1) under fair play. Low values favour the house."""
+    picks: Picks | None = None
+    voided_by: Literal["operator", "timeout", "unknown"] | None = None
+
+
+class Round(Struct, array_like=True, gc=False):
+    game: str
+    id: str
+    player: str
+    counter: int
+    signature: str
+    """With `slot`, `index` and `time`: the commitment's transaction, or else the first seen."""
+    slot: int
+    index: int | None
+    time: int | None
+    verdict: Verdict = "open"
+    commitment: bytes | None = None
+    start_slot: int | None = None
+    """The slot in which `slot_hash` was captured."""
+    slot_hash: bytes | None = None
+    start_delay: int | None = None
+    deadline: int | None = None
+    """The last slot in which a close is on time."""
+    close_slot: int | None = None
+    close_time: int | None = None
+    play: Play | None = None
+    link: list[Any] | None = None
+    """Set by a game when this round and its neighbours bear on each other's verdicts."""
+
+    @property
+    def key(self) -> RoundKey:
+        return RoundKey(self.game, self.player, self.counter)
+
+    @property
+    def end_slot(self) -> int | None:
+        """When the round's fate was known: at its close, or once its time-out had passed."""
+        if self.deadline is None:
+            return self.close_slot
+        if self.close_slot is None:
+            return self.deadline + 1
+        return min(self.close_slot, self.deadline + 1)
+
+
+class Reuse(Struct, array_like=True, frozen=True, gc=False):
+    commitment: bytes
+    game: str
+    round: str
+    """The earlier round with the same commitment."""
+    consecutive: bool
+
+
+class RecordedHash(Struct, array_like=True, frozen=True, gc=False):
+    """From our own reading of the SlotHashes sysvar: what a transaction in `slot` saw."""
+
+    slot: int
+    parent_slot: int
+    parent_hash: bytes
+
+
+class Context(Struct, array_like=True, frozen=True, gc=False):
+    """What a round's verdict needs from outside its own events."""
+
+    reuse: Reuse | None = None
+    recorded: RecordedHash | None = None
+    note: list[Any] | None = None
+    """The game's own conclusion from the neighbouring rounds."""
+
+
+NO_CONTEXT = Context()
+
+
+def series_order(round_: Round) -> tuple[int, int, str]:
+    """Orders one player's rounds. Within a slot the counter decides."""
+    return round_.slot, round_.counter, round_.id
+
+
+def chain_order(round_: Round) -> tuple[int, int, int, str]:
+    """Orders any rounds. Where block positions are unknown, it is merely repeatable."""
+    return round_.slot, -1 if round_.index is None else round_.index, round_.counter, round_.id

@@ -1,0 +1,38 @@
+"""What each round adds to the public totals.
+
+A stored total moves by the difference between a round's old and new contribution, so replays
+and repeats cannot inflate it.
+"""
+
+from bisect import bisect_left
+
+from fairwatch.audit.model import Round
+
+DELAY_BUCKETS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 32, 48, 64, 96, 150)
+"""Upper bounds, in slots, of the start delay histogram."""
+
+
+def contribution(round_: Round) -> list[tuple[str, float]]:
+    """Return amounts by tally name. They count at the time of the round's close, or its start."""
+    amounts = [(f"verdict:{round_.verdict}", 1.0)]
+    if round_.start_delay is not None:
+        amounts += delay_contribution(round_.start_delay)
+    if round_.close_slot is None:
+        return amounts
+    amounts.append(("closed", 1))
+    play = round_.play
+    if play is None:
+        return amounts
+    if play.voided_by:
+        amounts.append((f"void:{play.voided_by}", 1))
+    elif play.stake is not None and play.payout is not None and play.fair_return is not None:
+        amounts += (
+            ("staked", play.stake),
+            ("paid", play.payout),
+            ("fair_payout", play.stake * play.fair_return),
+        )
+    return amounts
+
+
+def delay_contribution(delay: int) -> list[tuple[str, float]]:
+    return [(f"delay:{bisect_left(DELAY_BUCKETS, delay)}", 1), ("delay_sum", max(delay, 0))]
