@@ -1,0 +1,153 @@
+"""A Solana node on loopback: JSON-RPC and `logsSubscribe` on one port, as reliable as asked."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from random import Random
+from typing import Any, Self
+
+import msgspec
+from aiohttp import WSMsgType, web
+
+from fairwatch.chain.keys import PHANTOM_SIGNATURE, to_base58
+from fairwatch.sim.archive import Archive, Entry, notification
+from fairwatch.sim.chain import program_logs
+from fairwatch.sim.methods import NodeError, answer
+from fairwatch.sim.wire import CrashPrepared
+
+Interceptor = Callable[[str, list[Any], Callable[[], Any]], Any]
+"""Takes the method, its parameters and a way to get the true result. Returns a result or an HTTP
+response, or raises NodeError."""
+
+
+@dataclass
+class Trouble:
+    """Each is a probability, for each notification or each request."""
+
+    dropped: float = 0
+    repeated: float = 0
+    phantom: float = 0
+    socket_hang_up: float = 0
+    throttled: float = 0
+    null: float = 0
+    http_hang_up: float = 0
+    lagging: float = 0
+    lag_slots: int = 20
+
+
+class Node:
+    def __init__(self, archive: Archive, trouble: Trouble | None = None, *, port: int = 0) -> None:
+        self.archive = archive
+        self.trouble = trouble or Trouble()
+        self.intercept: Interceptor | None = None
+        self.requests: Counter[str] = Counter()
+        self.url = ""
+        self.port = port
+        self._random = Random(archive.chain.seed)
+        self._outboxes: dict[web.WebSocketResponse, tuple[str, asyncio.Queue[bytes | None]]] = {}
+        app = web.Application()
+        app.router.add_post("/{key:.*}", self._serve_request)
+        app.router.add_get("/{key:.*}", self._serve_socket)
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+
+    async def __aenter__(self) -> Self:
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", self.port).start()
+        self.port = self._runner.addresses[0][1]
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.archive.listeners.append(self._announce)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.archive.listeners.remove(self._announce)
+        self.hang_up()
+        await self._runner.cleanup()
+
+    @property
+    def subscribers(self) -> int:
+        return len(self._outboxes)
+
+    def push(self, frame: bytes) -> None:
+        """Send any frame to every subscriber."""
+        for _address, outbox in self._outboxes.values():
+            outbox.put_nowait(frame)
+
+    def hang_up(self) -> None:
+        for _address, outbox in self._outboxes.values():
+            outbox.put_nowait(None)
+
+    def _happens(self, probability: float) -> bool:
+        return probability > 0 and self._random.random() < probability
+
+    def _announce(self, entries: list[Entry]) -> None:
+        trouble = self.trouble
+        for address, outbox in self._outboxes.values():
+            for entry in (each for each in entries if address in each.addresses):
+                if self._happens(trouble.phantom):
+                    outbox.put_nowait(self._phantom(entry))
+                if not self._happens(trouble.dropped):
+                    for _ in range(1 + self._happens(trouble.repeated)):
+                        outbox.put_nowait(entry.frame)
+                if self._happens(trouble.socket_hang_up):
+                    outbox.put_nowait(None)
+
+    def _phantom(self, beside: Entry) -> bytes:
+        """A simulation's logs, under no signature or one that will never land."""
+        signature = self._random.choice([PHANTOM_SIGNATURE, to_base58(self._random.randbytes(64))])
+        event = CrashPrepared(self._random.randrange(2**32), self._random.randbytes(32))
+        logs = program_logs(self.archive.chain.program, [event])
+        return notification(signature, beside.slot, None, logs)
+
+    async def _serve_request(self, request: web.Request) -> web.StreamResponse:
+        try:
+            call = msgspec.json.decode(await request.read())
+        except ConnectionError:
+            return web.Response(status=400)
+        method, params, trouble = call["method"], call.get("params", []), self.trouble
+        self.requests[method] += 1
+        if self._happens(trouble.throttled):
+            return web.Response(status=429, headers={"Retry-After": "0"})
+        if self._happens(trouble.http_hang_up) and request.transport:
+            request.transport.abort()
+            return web.Response()
+        tip = self.archive.slot - trouble.lag_slots * self._happens(trouble.lagging)
+
+        def truth() -> Any:
+            if method == "getTransaction" and self._happens(trouble.null):
+                return None
+            return answer(self.archive, tip, method, params)
+
+        reply = {"jsonrpc": "2.0", "id": call.get("id")}
+        try:
+            reply["result"] = self.intercept(method, params, truth) if self.intercept else truth()
+        except NodeError as error:
+            reply["error"] = {"code": error.code, "message": str(error)}
+        if isinstance(response := reply.get("result"), web.StreamResponse):
+            return response
+        return web.Response(body=msgspec.json.encode(reply), content_type="application/json")
+
+    async def _serve_socket(self, request: web.Request) -> web.StreamResponse:
+        socket = web.WebSocketResponse(compress=False)
+        await socket.prepare(request)
+        outbox: asyncio.Queue[bytes | None] = asyncio.Queue()
+        sender = asyncio.create_task(_send_frames(socket, outbox))
+        try:
+            async for message in socket:
+                call = message.json() if message.type == WSMsgType.TEXT else {}
+                if call.get("method") == "logsSubscribe":
+                    self.requests["logsSubscribe"] += 1
+                    await socket.send_json({"jsonrpc": "2.0", "id": call["id"], "result": 1})
+                    self._outboxes[socket] = call["params"][0]["mentions"][0], outbox
+        finally:
+            self._outboxes.pop(socket, None)
+            sender.cancel()
+        return socket
+
+
+async def _send_frames(socket: web.WebSocketResponse, outbox: asyncio.Queue[bytes | None]) -> None:
+    with suppress(ConnectionError):
+        while (frame := await outbox.get()) is not None:
+            await socket.send_frame(frame, WSMsgType.TEXT)
+        await socket.close()
