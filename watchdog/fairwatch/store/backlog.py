@@ -1,0 +1,136 @@
+"""Work that is known and not yet done. It lives on disk, so it is bounded and survives a kill."""
+
+import time
+from collections.abc import Iterable
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import (
+    ClauseElement,
+    ColumnElement,
+    Connection,
+    Dialect,
+    bindparam,
+    delete,
+    func,
+    select,
+    update,
+)
+
+from fairwatch.chain.listing import Cursor, Listed
+from fairwatch.store.schema import pending, spans
+from fairwatch.store.sql import execute_many, insert
+
+
+class Retry(Struct, frozen=True):
+    failures: int = 0
+    retry_at: float = 0
+    gap_since: float | None = None
+    """Set once the work has failed often enough to be shown as a gap."""
+
+
+class Span(Struct, frozen=True):
+    """Slots yet to be listed, newest first. `cursor` says how far down the listing has come."""
+
+    first_slot: int
+    last_slot: int
+    anchored: bool = False
+    """A transaction is known to lie in `first_slot`, so a whole listing must show it."""
+    cursor: Cursor | None = None
+    retry: Retry = Retry()
+
+
+class Pending(Struct, frozen=True):
+    listed: Listed
+    retry: Retry
+
+
+class Backlog:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def add_span(self, span: Span) -> None:
+        row = {"first_slot": span.first_slot, "last_slot": span.last_slot, **_progress(span)}
+        statement = insert(self._connection.dialect, spans).on_conflict_do_nothing()
+        self._connection.execute(statement, row)
+
+    def update_span(self, span: Span, rest: Span) -> bool:
+        """Return False if another subscriber has finished the span meanwhile."""
+        if rest.last_slot == span.last_slot:
+            statement = update(spans).where(_is(span))
+            return bool(self._connection.execute(statement, _progress(rest)).rowcount)
+        if existed := self.remove_span(span):
+            self.add_span(rest)
+        return existed
+
+    def remove_span(self, span: Span) -> bool:
+        return bool(self._connection.execute(delete(spans).where(_is(span))).rowcount)
+
+    def due_span(self) -> Span | None:
+        query = select(spans).where(spans.c.retry_at <= time.time()).order_by(spans.c.first_slot)
+        row = self._connection.execute(query.limit(1)).first()
+        if row is None:
+            return None
+        cursor = row.cursor and msgspec.json.decode(row.cursor, type=Cursor)
+        retry = Retry(row.failures, row.retry_at, row.gap_since)
+        return Span(row.first_slot, row.last_slot, row.anchored, cursor, retry)
+
+    def add_pending(self, entries: Iterable[Listed], due_at: float = 0) -> None:
+        rows = [
+            (each.signature, each.slot, each.transaction_index, each.block_time, 0, due_at, None)
+            for each in entries
+        ]
+        execute_many(self._connection, _insert_pending, sorted(rows, key=lambda row: row[0]))
+
+    def update_pending(self, signature: str, retry: Retry) -> bool:
+        """Return False if another subscriber has fetched the transaction meanwhile."""
+        statement = update(pending).where(pending.c.signature == signature)
+        return bool(self._connection.execute(statement, msgspec.structs.asdict(retry)).rowcount)
+
+    def remove_pending(self, signatures: Iterable[str]) -> None:
+        execute_many(self._connection, _delete_pending, [(each,) for each in sorted(signatures)])
+
+    def due_pending(self, limit: int, first_slot: int = 0) -> list[Pending]:
+        """Oldest first, so that starts come before their closes and the audited slot moves."""
+        due = (pending.c.retry_at <= time.time()) & (pending.c.slot >= first_slot)
+        query = select(pending).where(due).order_by(pending.c.slot)
+        return [
+            Pending(
+                Listed(row.signature, row.slot, None, row.block_time, row.block_index),
+                Retry(row.failures, row.retry_at, row.gap_since),
+            )
+            for row in self._connection.execute(query.limit(limit))
+        ]
+
+    def first_unfinished_slot(self, gaps_since: float | None = None) -> int | None:
+        """The earliest slot with work left. Gaps count only if they are as recent as is given."""
+        slots: list[int] = []
+        for table, slot in ((spans, spans.c.first_slot), (pending, pending.c.slot)):
+            counts: ColumnElement[bool] = table.c.gap_since.is_(None)
+            if gaps_since is not None:
+                counts |= table.c.gap_since >= gaps_since
+            slots += self._connection.scalars(select(slot).where(counts).order_by(slot).limit(1))
+        return min(slots, default=None)
+
+    def size(self) -> tuple[int, int]:
+        """How many spans are yet to be listed, and how many transactions to be fetched."""
+        counts = (select(func.count()).select_from(table) for table in (spans, pending))
+        unlisted, unfetched = (self._connection.scalar(query) or 0 for query in counts)
+        return unlisted, unfetched
+
+
+def _is(span: Span) -> ColumnElement[bool]:
+    return (spans.c.first_slot == span.first_slot) & (spans.c.last_slot == span.last_slot)
+
+
+def _progress(span: Span) -> dict[str, object]:
+    cursor = span.cursor and msgspec.json.encode(span.cursor).decode()
+    return {"anchored": span.anchored, "cursor": cursor, **msgspec.structs.asdict(span.retry)}
+
+
+def _insert_pending(dialect: Dialect) -> ClauseElement:
+    return insert(dialect, pending).on_conflict_do_nothing()
+
+
+def _delete_pending(_dialect: Dialect) -> ClauseElement:
+    return delete(pending).where(pending.c.signature == bindparam("its_signature"))

@@ -1,0 +1,139 @@
+"""Open the database, keep its schema current, and hand out transactions."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
+
+from fairwatch.errors import FairwatchError
+from fairwatch.store.session import Session
+
+_USAGE = "Use sqlite:///fairwatch.db or postgresql://user:password@host/database."
+_BUSY_SECONDS = 5
+_SQLITE_CACHE_KIB = 48 * 1024
+
+
+class StoreUnavailableError(FairwatchError):
+    """Locked, full, unreachable or in a conflict. The transaction left no trace: try it again."""
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        parsed = _parse(url)
+        self.is_sqlite = parsed.get_backend_name() == "sqlite"
+        if self.is_sqlite:
+            # One writing connection keeps one warm page cache; readers need little.
+            self._writer = _sqlite_engine(parsed, _SQLITE_CACHE_KIB)
+            self._reader = _sqlite_engine(parsed, 2048)
+        else:
+            self._writer, self._reader = _postgresql_engine(parsed), _postgresql_engine(parsed)
+        self._turn: AbstractContextManager[Any] = (
+            threading.Lock() if self.is_sqlite else nullcontext()
+        )
+
+    def exists(self) -> bool:
+        """Asked before connecting, which would create a SQLite file."""
+        return not self.is_sqlite or Path(self._writer.url.database or "").is_file()
+
+    def migrate(self, revision: str = "head") -> None:
+        """Safe to call from several processes at once: one migrates and the rest find it done."""
+        config = Config()
+        scripts = str(Path(__file__).parent / "migrations")
+        config.set_main_option("script_location", scripts.replace("%", "%%"))
+        with self.write() as session:
+            session.lock("schema")
+            config.attributes["connection"] = session.connection
+            try:
+                command.upgrade(config, revision)
+            except CommandError:
+                raise FairwatchError(
+                    "The database was written by a newer fairwatch, or by another program. "
+                    "Upgrade fairwatch, or choose another with --db."
+                ) from None
+
+    @contextmanager
+    def read(self) -> Iterator[Session]:
+        with _translated_errors(), self._reader.connect() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN")
+            yield Session(connection)
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        """All that is written in the block becomes durable together, or none of it does."""
+        with _translated_errors(), self._turn, self._writer.begin() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            session = Session(connection)
+            yield session
+            session.tallies.flush()
+
+    def close(self) -> None:
+        self._reader.dispose()
+        self._writer.dispose()
+
+
+def _parse(url: str) -> URL:
+    try:
+        parsed = make_url(url)
+    except (ArgumentError, ValueError):
+        raise FairwatchError(f"The database URL is malformed. {_USAGE}") from None
+    backend = parsed.get_backend_name()
+    if backend in ("postgresql", "postgres"):
+        return parsed.set(drivername="postgresql+psycopg")
+    if backend != "sqlite" or parsed.database in (None, "", ":memory:"):
+        raise FairwatchError(f"The database must be a SQLite file or PostgreSQL. {_USAGE}")
+    folder = Path(parsed.database or "").parent
+    if not folder.is_dir():
+        raise FairwatchError(f"The database's folder {folder} does not exist. Create it first.")
+    return parsed.set(drivername="sqlite")
+
+
+def _sqlite_engine(url: URL, cache_kib: int) -> Engine:
+    engine = create_engine(
+        url, connect_args={"timeout": _BUSY_SECONDS, "isolation_level": None}, hide_parameters=True
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _record: object) -> None:
+        connection.execute("PRAGMA journal_mode = WAL")
+        # A checkpoint or a Kafka offset is saved on the word of a commit, so it must be on disk.
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute(f"PRAGMA cache_size = -{cache_kib}")
+        # Index pages are rewritten batch after batch; a longer log copies each back less often.
+        connection.execute("PRAGMA wal_autocheckpoint = 16384")
+        connection.execute("PRAGMA journal_size_limit = 134217728")
+
+    return engine
+
+
+def _postgresql_engine(url: URL) -> Engine:
+    # Keep-alives turn a vanished server into an error, where a query would wait for hours.
+    defaults = {"connect_timeout": "10", "keepalives_idle": "30", "application_name": "fairwatch"}
+    return create_engine(
+        url.set(query={**defaults, **url.query}),
+        paramstyle="format",
+        pool_pre_ping=True,
+        hide_parameters=True,
+    )
+
+
+@contextmanager
+def _translated_errors() -> Iterator[None]:
+    try:
+        yield
+    except DBAPIError as error:
+        # The driver's own first line names the cause and, unlike the URL, holds no password.
+        cause = str(error.orig).partition("\n")[0]
+        raise StoreUnavailableError(f"The database failed: {cause}") from None
+    except PoolTimeoutError:
+        raise StoreUnavailableError("The database failed: every connection is busy") from None

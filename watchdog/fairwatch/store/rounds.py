@@ -1,0 +1,193 @@
+"""Rounds with their raw events: all that is needed to judge them again."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any
+from zlib import crc32
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import (
+    ClauseElement,
+    ColumnElement,
+    Connection,
+    Dialect,
+    bindparam,
+    delete,
+    select,
+    tuple_,
+    update,
+)
+
+from fairwatch.audit.model import NO_CONTEXT, Context, Round, RoundKey
+from fairwatch.audit.tallies import contribution
+from fairwatch.chain.events import Event
+from fairwatch.store.schema import rounds, signatures
+from fairwatch.store.sql import chunks, execute_many, insert
+from fairwatch.store.tallies import Tallies
+
+_pack = msgspec.msgpack.Encoder().encode
+unpack_round = msgspec.msgpack.Decoder(Round).decode
+_unpack_events = msgspec.msgpack.Decoder(list[Event]).decode
+_unpack_context = msgspec.msgpack.Decoder(Context).decode
+
+_STORED = select(rounds.c.summary, rounds.c.events, rounds.c.context, rounds.c.generations)
+_BY_IDS = _STORED.where(
+    rounds.c.game == bindparam("game"), rounds.c.id.in_(bindparam("ids", expanding=True))
+)
+# What a close changes. Leaving the other columns alone spares their indexes.
+_PROGRESS = ("end_slot", "closed", "verdict", "generations", "context", "summary", "events")
+
+
+class StoredRound(Struct, gc=False):
+    round: Round
+    events: list[Event]
+    context: Context
+    generations: int
+    """How many rounds share this one's key."""
+
+
+class Rounds:
+    def __init__(self, connection: Connection, tallies: Tallies) -> None:
+        self._connection = connection
+        self._tallies = tallies
+
+    def get(self, game: str, round_id: str) -> StoredRound | None:
+        return next(self._by_ids([(game, round_id)]), None)
+
+    def under(self, keys: Iterable[RoundKey]) -> dict[RoundKey, list[StoredRound]]:
+        found = {
+            first.round.key: [first]
+            for first in self._by_ids((key.game, key.round_id()) for key in keys)
+        }
+        later_ids = [
+            (key.game, key.round_id(generation))
+            for key, (first,) in found.items()
+            for generation in range(2, first.generations + 1)
+        ]
+        for later in self._by_ids(later_ids):
+            found[later.round.key].append(later)
+        return found
+
+    def with_signature(self, signature: str) -> list[StoredRound]:
+        slots = select(signatures.c.round_slot).where(signatures.c.checksum == _checksum(signature))
+        return [
+            stored
+            for stored in self._where(rounds.c.slot.in_(slots))
+            if any(event.signature == signature for event in stored.events)
+        ]
+
+    def page(self, after: tuple[str, str], limit: int) -> list[Round]:
+        """Walk all rounds by game and id."""
+        query = (
+            select(rounds.c.summary)
+            .where(tuple_(rounds.c.game, rounds.c.id) > after)
+            .order_by(rounds.c.game, rounds.c.id)
+            .limit(limit)
+        )
+        return [unpack_round(summary) for summary in self._connection.scalars(query)]
+
+    def save(self, changes: Collection[tuple[StoredRound | None, StoredRound | None]]) -> None:
+        """Take each round as it was and as it is now; None where it did not or does not exist."""
+        whole, progressed, removed = [], [], []
+        indexed: set[tuple[int, int]] = set()
+        for old, new in changes:
+            if old:
+                self._tally(old.round, -1)
+            if new is None:
+                removed += [(old.round.game, old.round.id)] if old else []
+                continue
+            round_ = new.round
+            self._tally(round_, 1)
+            placed = _placement(round_)
+            if old and _placement(old.round) == placed:
+                progressed.append((*_progress(new), round_.game, round_.id))
+                fresh: Sequence[Event] = [each for each in new.events if each not in old.events]
+            else:
+                whole.append((round_.game, round_.id, *placed, *_progress(new)))
+                fresh = new.events
+            indexed.update((_checksum(event.signature), round_.slot) for event in fresh)
+        execute_many(self._connection, _delete, removed)
+        execute_many(self._connection, _upsert, whole)
+        execute_many(self._connection, _update_progress, progressed)
+        execute_many(self._connection, _index_signature, sorted(indexed))
+
+    def _tally(self, round_: Round, sign: int) -> None:
+        time = round_.time if round_.close_time is None else round_.close_time
+        self._tallies.add(round_.game, time, contribution(round_), sign)
+
+    def _by_ids(self, ids: Iterable[tuple[str, str]]) -> Iterator[StoredRound]:
+        by_game = defaultdict(list)
+        for game, round_id in ids:
+            by_game[game].append(round_id)
+        for game, round_ids in by_game.items():
+            for chunk in chunks(round_ids):
+                rows = self._connection.execute(_BY_IDS, {"game": game, "ids": chunk}).all()
+                yield from (_stored(*row) for row in rows)
+
+    def _where(self, condition: ColumnElement[bool]) -> list[StoredRound]:
+        return [_stored(*row) for row in self._connection.execute(_STORED.where(condition))]
+
+
+def counter_column(counter: int) -> int:
+    """The column only orders rounds within a slot. The summary holds the exact counter."""
+    return min(counter, 2**63 - 1)
+
+
+def _stored(summary: bytes, events: bytes, context: bytes | None, generations: int) -> StoredRound:
+    return StoredRound(
+        unpack_round(summary),
+        _unpack_events(events),
+        NO_CONTEXT if context is None else _unpack_context(context),
+        generations,
+    )
+
+
+def _placement(round_: Round) -> tuple[Any, ...]:
+    return (
+        round_.player,
+        counter_column(round_.counter),
+        round_.slot,
+        -1 if round_.index is None else round_.index,
+        round_.commitment,
+        round_.start_slot,
+    )
+
+
+def _progress(stored: StoredRound) -> tuple[Any, ...]:
+    round_ = stored.round
+    return (
+        round_.end_slot,
+        round_.close_slot is not None,
+        round_.verdict,
+        stored.generations,
+        None if stored.context == NO_CONTEXT else _pack(stored.context),
+        _pack(round_),
+        _pack(stored.events),
+    )
+
+
+def _checksum(signature: str) -> int:
+    return crc32(signature.encode())
+
+
+def _this_round() -> ColumnElement[bool]:
+    return (rounds.c.game == bindparam("its_game")) & (rounds.c.id == bindparam("its_id"))
+
+
+def _upsert(dialect: Dialect) -> ClauseElement:
+    statement = insert(dialect, rounds)
+    rest = {each.name: statement.excluded[each.name] for each in rounds.c if not each.primary_key}
+    return statement.on_conflict_do_update(index_elements=rounds.primary_key, set_=rest)
+
+
+def _update_progress(_dialect: Dialect) -> ClauseElement:
+    return update(rounds).values({name: bindparam(name) for name in _PROGRESS}).where(_this_round())
+
+
+def _delete(_dialect: Dialect) -> ClauseElement:
+    return delete(rounds).where(_this_round())
+
+
+def _index_signature(dialect: Dialect) -> ClauseElement:
+    return insert(dialect, signatures).on_conflict_do_nothing()

@@ -1,0 +1,177 @@
+"""The tables as they are today. Each change here needs a migration."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+
+# Compared byte by byte, as Python and SQLite do, whatever PostgreSQL's locale.
+Name = Text().with_variant(Text(collation="C"), "postgresql")
+# Only a key declared INTEGER is SQLite's own row number.
+RowNumber = BigInteger().with_variant(Integer(), "sqlite")
+
+metadata = MetaData()
+
+state = Table(
+    "state",
+    metadata,
+    Column("name", Name, primary_key=True),
+    Column("value", Text, nullable=False),
+)
+
+rounds = Table(
+    "rounds",
+    metadata,
+    Column("game", Name, primary_key=True),
+    Column("id", Name, primary_key=True),
+    Column("player", Name, nullable=False),
+    Column("counter", BigInteger, nullable=False),
+    Column("slot", BigInteger, nullable=False),
+    Column("block_index", Integer, nullable=False),
+    Column("commitment", LargeBinary),
+    Column("start_slot", BigInteger),
+    Column("end_slot", BigInteger),
+    Column("closed", Boolean, nullable=False),
+    Column("verdict", Name, nullable=False),
+    Column("generations", Integer, nullable=False),
+    Column("context", LargeBinary),
+    Column("summary", LargeBinary, nullable=False),
+    Column("events", LargeBinary, nullable=False),
+    Index("rounds_by_player", "player", "game", "slot", "counter"),
+    Index("rounds_by_commitment", "commitment", "slot"),
+    Index("rounds_by_slot", "slot"),
+    Index("rounds_by_start", "start_slot"),
+    Index("rounds_by_end", "end_slot"),
+    Index(
+        "rounds_unclosed",
+        "slot",
+        sqlite_where=text("closed = 0"),
+        postgresql_where=text("NOT closed"),
+    ),
+)
+
+# Leads from a signature to the `slot` of its rounds, in a tenth of the space of a plain index.
+signatures = Table(
+    "signatures",
+    metadata,
+    Column("checksum", BigInteger, primary_key=True),
+    Column("round_slot", BigInteger, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+# Events that belong to no round under today's IDL, kept for a later one.
+loose_events = Table(
+    "loose_events",
+    metadata,
+    Column("signature", Name, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("event", LargeBinary, nullable=False),
+)
+
+# Changes that the monitor has yet to review, written with the changes themselves.
+inbox = Table(
+    "inbox",
+    metadata,
+    Column("seq", RowNumber, primary_key=True),
+    Column("body", LargeBinary, nullable=False),
+)
+
+findings = Table(
+    "findings",
+    metadata,
+    Column("seq", RowNumber, primary_key=True),
+    Column("id", Name, nullable=False),
+    Column("check_name", Name, nullable=False),
+    Column("severity", Name, nullable=False),
+    Column("game", Name),
+    Column("round", Name),
+    Column("player", Name),
+    Column("last_slot", BigInteger),
+    Column("status", Name, nullable=False),
+    Column("reread", Name),
+    Column("reread_failures", Integer, nullable=False),
+    Column("reread_at", Double, nullable=False),
+    Column("raised_at", Double, nullable=False),
+    Column("ended_at", Double),
+    Column("body", Text, nullable=False),
+    Index("findings_by_id", "id", unique=True),
+    Index("findings_by_round", "round", "game"),
+    Index("findings_by_check", "check_name", "status", "seq"),
+    Index("findings_by_severity", "severity", "status", "last_slot"),
+    Index("findings_to_reread", "reread", "reread_at"),
+    sqlite_autoincrement=True,
+)
+
+# Each beginning and end of a finding, written with it.
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("seq", RowNumber, primary_key=True),
+    Column("finding_id", Name, nullable=False),
+    Column("status", Name, nullable=False),
+    Column("created_at", Double, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("period", Integer, primary_key=True),
+    Column("start_time", BigInteger, primary_key=True),
+    Column("game", Name, primary_key=True),
+    Column("name", Name, primary_key=True),
+    Column("value", Double, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+slot_hashes = Table(
+    "slot_hashes",
+    metadata,
+    Column("slot", RowNumber, primary_key=True, autoincrement=False),
+    Column("parent_slot", BigInteger, nullable=False),
+    Column("parent_hash", LargeBinary, nullable=False),
+)
+
+# Ranges of slots whose signatures are yet to be listed.
+spans = Table(
+    "spans",
+    metadata,
+    Column("first_slot", BigInteger, primary_key=True),
+    Column("last_slot", BigInteger, primary_key=True),
+    Column("anchored", Boolean, nullable=False),
+    Column("cursor", Text),
+    Column("failures", Integer, nullable=False),
+    Column("retry_at", Double, nullable=False),
+    Column("gap_since", Double),
+)
+
+# Transactions that are listed and yet to be fetched.
+pending = Table(
+    "pending",
+    metadata,
+    Column("signature", Name, primary_key=True),
+    Column("slot", BigInteger, nullable=False),
+    Column("block_index", Integer),
+    Column("block_time", BigInteger),
+    Column("failures", Integer, nullable=False),
+    Column("retry_at", Double, nullable=False),
+    Column("gap_since", Double),
+    Index("pending_by_slot", "slot"),
+)
+
+# For each partition of the bus, the slot up to which its messages are verified.
+watermarks = Table(
+    "watermarks",
+    metadata,
+    Column("partition", Integer, primary_key=True, autoincrement=False),
+    Column("slot", BigInteger, nullable=False),
+)

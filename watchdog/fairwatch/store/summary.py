@@ -1,0 +1,82 @@
+"""The public totals, read in time that does not grow with the number of rounds."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from fairwatch.audit.findings import SEVERITIES, SEVERITY_OF
+from fairwatch.audit.model import VERDICTS
+from fairwatch.store.session import Session
+from fairwatch.store.tallies import DAY, FIVE_MINUTES, HOUR, Totals
+
+# By name: how long the window is, and the period of the tallies that it is summed from.
+WINDOWS = {"1h": (HOUR, FIVE_MINUTES), "1d": (DAY, HOUR), "7d": (7 * DAY, HOUR)}
+
+
+class CoverageSummary(Struct):
+    first_slot: int
+    audited_slot: int
+    chain_slot: int
+    chain_seen_at: int
+    """When the chain was last seen to move."""
+    gaps: int
+    blind_spots: int
+    """Truncated logs and undecodable events."""
+    unlisted_ranges: int
+    unfetched_transactions: int
+
+
+class Summary(Struct):
+    coverage: CoverageSummary
+    totals: dict[str, Totals]
+    """By window, and under `all`. Windows end at the latest play, by the chain's own clock."""
+
+    def tally(self, game: str, name: str, window: str = "all") -> float:
+        return self.totals[window].get(game, {}).get(name, 0)
+
+    def rounds(self, games: Iterable[str]) -> dict[str, dict[str, int]]:
+        """Leaves out verdicts and games that have no rounds."""
+        table: dict[str, dict[str, int]] = {
+            game: {
+                verdict: count
+                for verdict in VERDICTS
+                if (count := int(self.tally(game, f"verdict:{verdict}")))
+            }
+            for game in games
+        }
+        return {game: verdicts for game, verdicts in table.items() if verdicts}
+
+    def voids(self, game: str, window: str = "all") -> float:
+        amounts = self.totals[window].get(game, {}).items()
+        return sum(amount for name, amount in amounts if name.startswith("void:"))
+
+    def open_findings(self) -> dict[str, int]:
+        counts = dict.fromkeys(SEVERITIES, 0)
+        for check, severity in SEVERITY_OF.items():
+            counts[severity] += _across_games(self.totals["all"], f"open:{check}")
+        return {str(severity): count for severity, count in counts.items()}
+
+
+def read_summary(session: Session) -> Summary:
+    # Read first, so that the totals hold at least what it claims.
+    audited_slot = session.coverage.audited_slot()
+    checkpoint = session.coverage.checkpoint()
+    totals = {"all": session.tallies.totals()}
+    end = (session.tallies.latest_time() or 0) + FIVE_MINUTES
+    for window, (length, period) in WINDOWS.items():
+        totals[window] = session.tallies.totals(period, end - length)
+    blind = ("open:logs_truncated", "open:event_undecodable")
+    coverage = CoverageSummary(
+        checkpoint.first_slot if checkpoint else 0,
+        audited_slot,
+        checkpoint.chain_slot if checkpoint else 0,
+        int(checkpoint.chain_seen_at) if checkpoint else 0,
+        _across_games(totals["all"], "open:coverage_gap"),
+        sum(_across_games(totals["all"], name) for name in blind),
+        *session.backlog.size(),
+    )
+    return Summary(coverage, totals)
+
+
+def _across_games(totals: Totals, name: str) -> int:
+    return int(sum(amounts.get(name, 0) for amounts in totals.values()))

@@ -1,0 +1,70 @@
+"""Running totals, for all time and by period, so that no page has to count rounds."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from sqlalchemy import ClauseElement, Connection, Dialect, func, select
+
+from fairwatch.store.schema import tallies
+from fairwatch.store.sql import execute_many, insert
+
+ALL_TIME, FIVE_MINUTES, HOUR, DAY = 0, 300, 3600, 86_400
+
+Totals = dict[str, dict[str, float]]
+"""By game, then by tally name. What belongs to no game is under the empty name."""
+
+
+class Tallies:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._changes: defaultdict[tuple[str, int | None], defaultdict[str, float]] = defaultdict(
+            lambda: defaultdict(float)
+        )
+
+    def add(
+        self, game: str, time: int | None, amounts: Iterable[tuple[str, float]], sign: int = 1
+    ) -> None:
+        """With no time, the amounts count towards all time only."""
+        changes = self._changes[game, None if time is None else time - time % FIVE_MINUTES]
+        for name, amount in amounts:
+            changes[name] += sign * amount
+
+    def flush(self) -> None:
+        """Written last and in order: every writer needs these rows, and holds them until commit."""
+        rows: defaultdict[tuple[int, int, str, str], float] = defaultdict(float)
+        for (game, time), changes in self._changes.items():
+            periods = [(ALL_TIME, 0)]
+            if time is not None:
+                periods += [(period, time - time % period) for period in (FIVE_MINUTES, HOUR, DAY)]
+            for name, change in changes.items():
+                for period, start_time in periods:
+                    rows[period, start_time, game, name] += change
+        self._changes.clear()
+        changed = [(*key, change) for key, change in sorted(rows.items()) if change]
+        execute_many(self._connection, _increment, changed)
+
+    def totals(self, period: int = ALL_TIME, since: int = 0) -> Totals:
+        """Sum the periods of this length that begin at or after `since`."""
+        query = (
+            select(tallies.c.game, tallies.c.name, func.sum(tallies.c.value))
+            .where(tallies.c.period == period, tallies.c.start_time >= since)
+            .group_by(tallies.c.game, tallies.c.name)
+        )
+        totals: Totals = {}
+        for game, name, value in self._connection.execute(query):
+            totals.setdefault(game, {})[name] = value
+        return totals
+
+    def latest_time(self) -> int | None:
+        """When the newest five minutes with any play began."""
+        query = select(func.max(tallies.c.start_time)).where(tallies.c.period == FIVE_MINUTES)
+        latest: int | None = self._connection.scalar(query)
+        return latest
+
+
+def _increment(dialect: Dialect) -> ClauseElement:
+    statement = insert(dialect, tallies)
+    return statement.on_conflict_do_update(
+        index_elements=tallies.primary_key,
+        set_={"value": tallies.c.value + statement.excluded.value},
+    )
