@@ -1,0 +1,36 @@
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from fairwatch.errors import FairwatchError
+from fairwatch.store.database import Database
+from fairwatch.store.schema import metadata
+
+
+def test_the_migrations_build_the_schema(database):
+    with database.read() as session:
+        assert compare_metadata(MigrationContext.configure(session.connection), metadata) == []
+
+
+def test_a_database_from_a_later_release_is_refused(database):
+    with database.write() as session:
+        session.connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(FairwatchError, match="newer fairwatch"):
+        database.migrate()
+
+
+def test_a_failed_transaction_leaves_nothing(database):
+    with pytest.raises(ZeroDivisionError), database.write() as session:
+        session.state.put("half done", 1)
+        session.tallies.add("mines", None, [("closed", 1 / 0)])
+    with database.read() as session:
+        assert (session.state.get("half done", int), session.tallies.totals()) == (None, {})
+
+
+@pytest.mark.parametrize(
+    "url", ["", "fairwatch.db", "mysql://u:hunter2@h/d", "sqlite://", "sqlite:///no/such/x.db"]
+)
+def test_a_bad_url_is_explained_without_its_password(url):
+    with pytest.raises(FairwatchError, match="database") as refusal:
+        Database(url)
+    assert "hunter2" not in str(refusal.value)

@@ -1,0 +1,81 @@
+"""List the ranges of slots that the follower left behind, a page at a time, into the backlog."""
+
+from functools import partial
+
+from msgspec.structs import replace
+
+from fairwatch.audit.review import range_gap
+from fairwatch.chain.listing import Listed, first_available_slot, list_page
+from fairwatch.chain.rpc import RpcError
+from fairwatch.pipeline.feed import FAILURES_BEFORE_GAP, STAGE, Feed
+from fairwatch.store.backlog import Retry, Span
+from fairwatch.store.session import Session
+
+_LONGEST_RETRY_SECONDS = 3600
+_LOOK_SECONDS = 1
+
+
+class _PrunedError(RpcError):
+    def __init__(self, kept_from: int) -> None:
+        super().__init__(f"the node's history begins at slot {kept_from}")
+
+
+async def run_backfill(feed: Feed) -> None:
+    while True:
+        span = await feed.runtime.read(STAGE, lambda session: session.backlog.due_span())
+        if span is None:
+            await feed.to_list.wait(_LOOK_SECONDS)
+            continue
+        entries, rest, error = await _list_next_page(feed, span)
+        if rest and error:
+            rest = _after_failure(feed, rest, error)
+        await feed.runtime.write(STAGE, partial(_save, span, entries, rest, str(error or "")))
+        feed.to_fetch.ring()
+        await feed.mark_progress()
+
+
+async def _list_next_page(
+    feed: Feed, span: Span
+) -> tuple[list[Listed], Span | None, RpcError | None]:
+    """Return what was listed, what is left of the span, and why that could not be listed."""
+    rpc, first_slot = feed.rpc, span.first_slot
+    entries: list[Listed] = []
+    try:
+        # Asked first, so that a range that is gone does not cost a walk from the tip each time.
+        if span.retry.failures and (kept_from := await first_available_slot(rpc)) > span.last_slot:
+            raise _PrunedError(kept_from)
+        page = await list_page(rpc, feed.runtime.casino.program, first_slot, span.cursor)
+        entries = [each for each in page.entries if each.slot <= span.last_slot]
+        if entries and entries[-1].slot == first_slot:
+            span = replace(span, anchored=False)
+        if page.cursor:
+            retry = Retry(gap_since=span.retry.gap_since)
+            return entries, replace(span, cursor=page.cursor, retry=retry), None
+        if not page.passed_range and (kept_from := await first_available_slot(rpc)) > first_slot:
+            span = replace(span, last_slot=min(span.last_slot, kept_from - 1))
+            raise _PrunedError(kept_from)
+        if span.anchored:
+            raise RpcError("the node's list lacks a transaction that we have already seen")
+    except RpcError as error:
+        return entries, span, error
+    return entries, None, None
+
+
+def _after_failure(feed: Feed, span: Span, error: RpcError) -> Span:
+    retry = feed.after_failure(span.retry, error, _LONGEST_RETRY_SECONDS)
+    if error.outage:
+        return replace(span, retry=retry)
+    feed.rpc.rotate()
+    # The cursor's own transaction may have been pruned. Walking down from the tip needs none.
+    lost = retry.failures % FAILURES_BEFORE_GAP == FAILURES_BEFORE_GAP - 2
+    keep = isinstance(error, _PrunedError) or not lost
+    return replace(span, retry=retry, cursor=span.cursor if keep else None)
+
+
+def _save(span: Span, entries: list[Listed], rest: Span | None, why: str, session: Session) -> None:
+    session.backlog.add_pending(each for each in entries if each.err is None)
+    if rest is None:
+        session.backlog.remove_span(span)
+        session.findings.withdraw([range_gap(span.first_slot, span.last_slot).id])
+    elif session.backlog.update_span(span, rest) and rest.retry.gap_since and why:
+        session.findings.report([range_gap(rest.first_slot, rest.last_slot, why)])

@@ -1,0 +1,80 @@
+"""What the subscriber's tasks share: the node, the notifications heard, and the bus."""
+
+import time
+from typing import Literal, get_args
+
+from prometheus_client import Counter
+
+from fairwatch.chain.pacing import backoff
+from fairwatch.chain.rpc import Rpc, RpcError
+from fairwatch.chain.stream import Heard
+from fairwatch.pipeline.bus import Publisher
+from fairwatch.pipeline.runtime import Doorbell, Runtime
+from fairwatch.store.backlog import Retry
+from fairwatch.store.session import Session
+
+STAGE = "subscriber"
+Source = Literal["stream", "fetch", "failed"]
+
+FAILURES_BEFORE_GAP = 5
+_RECENTLY_SECONDS = 10
+_REMARK_SECONDS = 5
+
+
+class Feed:
+    def __init__(self, runtime: Runtime, rpc: Rpc, publisher: Publisher) -> None:
+        self.runtime = runtime
+        self.rpc = rpc
+        self.publisher = publisher
+        self.heard = Heard(runtime.casino.program)
+        self.notified = Doorbell()
+        self.to_list = Doorbell()
+        self.to_fetch = Doorbell()
+        self.live_from_slot: int | None = None
+        """Fetches from this slot on go ahead of the backfill's."""
+        self._marked: tuple[int | None, float] = None, 0
+        self._transactions = Counter(
+            "fairwatch_subscriber_transactions",
+            "Listed transactions that this process has handled: from the stream, fetched, or "
+            "passed over as failed.",
+            ["source"],
+            registry=runtime.registry,
+        )
+        for source in get_args(Source):
+            self._transactions.labels(source)
+
+    def count(self, source: Source, transactions: int) -> None:
+        self._transactions.labels(source).inc(transactions)
+
+    def backlog_changed(self) -> None:
+        self.to_list.ring()
+        self.to_fetch.ring()
+
+    async def mark_progress(self) -> None:
+        slot = await self.runtime.read(STAGE, _published_slot)
+        # Repeated now and then, for a partition or a database that is new.
+        last_slot, last_at = self._marked
+        if slot is not None and (slot != last_slot or time.monotonic() - last_at > _REMARK_SECONDS):
+            self._marked = slot, time.monotonic()
+            await self.publisher.mark(slot)
+
+    def after_failure(self, retry: Retry, error: RpcError, longest_wait: float) -> Retry:
+        """While no node answers at all, the audit falls behind; that makes no gap."""
+        all_down = error.outage and time.monotonic() - self.rpc.answered_at > _RECENTLY_SECONDS
+        failures = retry.failures + (not all_down)
+        gap_since = retry.gap_since or (time.time() if failures >= FAILURES_BEFORE_GAP else None)
+        wait = backoff(max(failures, 1), longest=longest_wait)
+        if gap_since:
+            # A fresh gap is tried often, since most heal at once; an old one seldom.
+            wait = min(wait, max(2, (time.time() - gap_since) / 4))
+        return Retry(failures, time.time() + wait, gap_since)
+
+
+def _published_slot(session: Session) -> int | None:
+    # In this order: work only moves from the checkpoint to spans, to pending, to the bus.
+    checkpoint = session.coverage.checkpoint()
+    unfinished = session.backlog.first_unfinished_slot()
+    if checkpoint is None:
+        return None
+    listed = checkpoint.listed_slot
+    return max(0, listed if unfinished is None else min(listed, unfinished - 1))

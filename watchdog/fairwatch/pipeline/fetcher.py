@@ -1,0 +1,136 @@
+"""Fetch what is listed and was not heard. One that cannot be had is retried, and shown as a gap."""
+
+import asyncio
+import time
+
+import structlog
+
+from fairwatch.audit.review import transaction_gap
+from fairwatch.chain.events import Reading
+from fairwatch.chain.fetch import fetch_reading
+from fairwatch.chain.rpc import RpcError
+from fairwatch.pipeline.feed import STAGE, Feed
+from fairwatch.store.backlog import Pending
+from fairwatch.store.session import Session
+
+log = structlog.get_logger()
+
+_MAX_CONNECTIONS = 16
+_MAX_IN_FLIGHT = 500
+_LONGEST_RETRY_SECONDS = 600
+_LOOK_SECONDS = 0.35
+_PROGRESS_SECONDS = 5
+
+_Outcome = Reading | RpcError
+
+
+class Fetcher:
+    def __init__(self, feed: Feed) -> None:
+        self._feed = feed
+        self._connections = asyncio.Semaphore(_MAX_CONNECTIONS)
+        # Half a second of the budget, which is as long as a listing may have to queue behind them.
+        self._window = int(min(max(2, feed.rpc.rate / 2), _MAX_IN_FLIGHT))
+        self._in_flight: dict[str, tuple[Pending, asyncio.Task[_Outcome]]] = {}
+        self._fetched = 0
+        self._reported_at = time.monotonic()
+
+    async def run(self) -> None:
+        try:
+            while True:
+                await self._step()
+        finally:
+            for _, task in self._in_flight.values():
+                task.cancel()
+
+    async def _step(self) -> None:
+        done: list[tuple[Pending, _Outcome]] = []
+        for pending in await self._feed.runtime.read(STAGE, self._due):
+            listed = pending.listed
+            if listed.signature in self._in_flight:
+                continue
+            if (payloads := self._feed.heard.take(listed)) is not None:
+                done.append((pending, Reading(listed.events(payloads))))
+                self._feed.count("stream", 1)
+            elif len(self._in_flight) < self._window:
+                self._in_flight[listed.signature] = (
+                    pending,
+                    asyncio.create_task(self._fetch(pending)),
+                )
+        if self._in_flight and not done:
+            await asyncio.wait(
+                [task for _, task in self._in_flight.values()], timeout=_LOOK_SECONDS
+            )
+        elif not done:
+            await self._feed.to_fetch.wait(_LOOK_SECONDS)
+        for signature, (pending, task) in [*self._in_flight.items()]:
+            if task.done():
+                del self._in_flight[signature]
+                done.append((pending, task.result()))
+        if done:
+            await self._deliver(done)
+            await self._report_progress()
+
+    def _due(self, session: Session) -> list[Pending]:
+        """Live and old work in turns, so that neither starves the other."""
+        oldest = session.backlog.due_pending(_MAX_IN_FLIGHT)
+        if not oldest or self._feed.live_from_slot is None:
+            return oldest
+        live = session.backlog.due_pending(max(1, self._window // 2), self._feed.live_from_slot)
+        return [*{each.listed.signature: each for each in (*live, *oldest)}.values()]
+
+    async def _fetch(self, pending: Pending) -> _Outcome:
+        program = self._feed.runtime.casino.program
+        try:
+            async with self._connections:
+                reading = await fetch_reading(self._feed.rpc, program, pending.listed)
+        except RpcError as error:
+            return error
+        self._feed.count("fetch", 1)
+        return reading
+
+    async def _deliver(self, done: list[tuple[Pending, _Outcome]]) -> None:
+        readings = [outcome for _, outcome in done if isinstance(outcome, Reading)]
+        await self._feed.publisher.publish(
+            [event for reading in readings for event in reading.events],
+            [reading.blind_spot for reading in readings if reading.blind_spot],
+        )
+        had = [pending.listed for pending, outcome in done if isinstance(outcome, Reading)]
+        failed = [
+            (
+                each.listed,
+                self._feed.after_failure(each.retry, error, _LONGEST_RETRY_SECONDS),
+                error,
+            )
+            for each, error in done
+            if isinstance(error, RpcError)
+        ]
+
+        def save(session: Session) -> None:
+            session.lock("pending")
+            session.backlog.remove_pending(each.signature for each in had)
+            session.findings.withdraw(transaction_gap(each.signature, each.slot).id for each in had)
+            session.findings.report(
+                transaction_gap(listed.signature, listed.slot, str(error))
+                for listed, retry, error in failed
+                if session.backlog.update_pending(listed.signature, retry) and retry.gap_since
+            )
+
+        await self._feed.runtime.write(STAGE, save)
+        self._fetched += len(had)
+        await self._feed.mark_progress()
+
+    async def _report_progress(self) -> None:
+        elapsed = time.monotonic() - self._reported_at
+        if elapsed < _PROGRESS_SECONDS:
+            return
+        unlisted, left = await self._feed.runtime.read(STAGE, lambda each: each.backlog.size())
+        per_second = self._fetched / elapsed
+        if per_second and (unlisted or left > self._window):
+            log.info(
+                "backfill",
+                transactions_left=left,
+                still_listing=bool(unlisted),
+                per_second=round(per_second, 1),
+                minutes_left=round(left / per_second / 60, 1),
+            )
+        self._fetched, self._reported_at = 0, time.monotonic()

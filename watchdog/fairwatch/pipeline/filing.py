@@ -1,0 +1,159 @@
+"""Put events with their rounds and judge those rounds again. Every verdict is written here."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from itertools import zip_longest
+
+from fairwatch.audit.casino import Casino, Judgement, undecodable_finding
+from fairwatch.audit.findings import Finding
+from fairwatch.audit.game import Bound
+from fairwatch.audit.model import NO_CONTEXT, Context, Round, RoundKey
+from fairwatch.chain.borsh import UndecodableError
+from fairwatch.chain.events import Event
+from fairwatch.store.inbox import Arrival, Changes
+from fairwatch.store.rounds import StoredRound
+from fairwatch.store.session import Session
+
+Contexts = Mapping[RoundKey, Mapping[str, Context]]
+_Change = tuple[StoredRound | None, StoredRound | None]
+
+
+def file_events(
+    session: Session,
+    casino: Casino,
+    events: Iterable[Event] = (),
+    *,
+    rejudge: Contexts | None = None,
+    replacing: Collection[str] = (),
+) -> None:
+    """Add events to their rounds. One that is already stored stays as it is.
+
+    `rejudge` names keys to judge even if nothing is new, with any new contexts by round id.
+    Those keys lose their stored events of the signatures in `replacing`.
+    """
+    rejudge = rejudge or {}
+    incoming = _sort_by_key(session, casino, events)
+    keys = incoming.keys() | rejudge.keys()
+    session.lock_lanes(keys)
+    stored = session.rounds.under(keys)
+    changes: list[_Change] = []
+    findings: list[Finding] = []
+    strays: list[Event] = []
+    for key in keys:
+        before = stored.get(key, [])
+        kept = _rebind(casino, key, before, replacing, strays)
+        known = {(each.event.signature, each.event.position) for each in kept}
+        fresh = [
+            each
+            for each in incoming.get(key, ())
+            if (each.event.signature, each.event.position) not in known
+        ]
+        if not fresh and key not in rejudge:
+            continue
+        contexts = {each.round.id: each.context for each in before} | {**rejudge.get(key, {})}
+        judgements = casino.judge(key, kept + fresh, contexts) if kept or fresh else []
+        changes += zip_longest(before, (_to_store(each, len(judgements)) for each in judgements))
+        findings += (
+            found for each in judgements if each.sheet.failures for found in each.findings()
+        )
+    _settle_findings(session, changes, findings)
+    changes = [(old, new) for old, new in changes if old != new]
+    session.rounds.save(changes)
+    session.inbox.put(_for_review(changes))
+    if strays:
+        file_events(session, casino, strays)
+
+
+def _sort_by_key(
+    session: Session, casino: Casino, events: Iterable[Event]
+) -> dict[RoundKey, list[Bound]]:
+    by_key = defaultdict(list)
+    loose, findings = [], []
+    for event in events:
+        try:
+            bound = casino.bind(event)
+        except UndecodableError as error:
+            bound = None
+            findings.append(undecodable_finding(event, error))
+        if bound is None:
+            loose.append(event)
+        else:
+            by_key[bound.key].append(bound)
+    session.loose_events.keep(loose)
+    session.findings.report(findings)
+    return by_key
+
+
+def _rebind(
+    casino: Casino,
+    key: RoundKey,
+    rounds: list[StoredRound],
+    replacing: Collection[str],
+    strays: list[Event],
+) -> list[Bound]:
+    """Read stored events with today's IDL. Those that no longer belong here join `strays`."""
+    kept = []
+    for event in (event for each in rounds for event in each.events):
+        if event.signature in replacing:
+            continue
+        try:
+            bound = casino.bind(event)
+        except UndecodableError:
+            bound = None
+        if bound and bound.key == key:
+            kept.append(bound)
+        else:
+            strays.append(event)
+    return kept
+
+
+def _to_store(judgement: Judgement, generations: int) -> StoredRound:
+    events = [each.event for each in judgement.events]
+    return StoredRound(judgement.round, events, judgement.context, generations)
+
+
+def _settle_findings(session: Session, changes: list[_Change], findings: list[Finding]) -> None:
+    """Report what holds, and withdraw what was said of these rounds and holds no longer."""
+    existed = defaultdict(list)
+    still_open = set()
+    for old, new in changes:
+        if old:
+            existed[old.round.game].append(old.round.id)
+            if new and new.round.close_slot is None and new.round.deadline == old.round.deadline:
+                still_open.add((old.round.game, old.round.id))
+    holding = {finding.id for finding in findings}
+    session.findings.withdraw(
+        finding.id
+        for game, round_ids in existed.items()
+        for finding in (each.finding for each in session.findings.of_rounds(game, round_ids))
+        if finding.id not in holding
+        and not (finding.check == "round_overdue" and (game, finding.round) in still_open)
+    )
+    session.findings.report(findings)
+
+
+def _for_review(changes: list[_Change]) -> Changes:
+    review = Changes()
+    for old, new in changes:
+        if old and old.round.commitment and old.round.commitment != (new and new.round.commitment):
+            review.withdrawn_commitments.append(old.round.commitment)
+        if new is None or (old and _reviewed_facts(old.round) == _reviewed_facts(new.round)):
+            continue
+        round_ = new.round
+        entangled = bool(round_.link or (old and old.round.link) or new.context != NO_CONTEXT)
+        review.arrivals.append(
+            Arrival(
+                round_.game,
+                round_.id,
+                round_.slot,
+                round_.commitment,
+                round_.start_slot,
+                round_.slot_hash,
+                entangled,
+            )
+        )
+    return review
+
+
+def _reviewed_facts(round_: Round) -> tuple[object, ...]:
+    return round_.slot, round_.commitment, round_.start_slot, round_.slot_hash, round_.link

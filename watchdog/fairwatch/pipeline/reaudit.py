@@ -1,0 +1,94 @@
+"""Judge everything that is stored again, after the IDL or the rules were corrected."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from fairwatch.audit.casino import Casino, undecodable_finding
+from fairwatch.audit.findings import Finding
+from fairwatch.audit.review import sequence_gap
+from fairwatch.chain.borsh import UndecodableError
+from fairwatch.chain.transaction import MAX_SLOT
+from fairwatch.pipeline.filing import file_events
+from fairwatch.pipeline.monitor import STAGE, monitor_step
+from fairwatch.pipeline.reviewing import review_rounds
+from fairwatch.store.database import Database
+from fairwatch.store.session import Session
+
+_PAGE = 1000
+
+
+class Reaudit(Struct):
+    rounds: int = 0
+    raised: dict[str, Finding] = {}
+    withdrawn: dict[str, Finding] = {}
+
+    def take_note(self, session: Session) -> None:
+        """A finding that comes and goes on the way is no change."""
+        for finding in session.findings.raised:
+            if self.withdrawn.pop(finding.id, None) is None:
+                self.raised[finding.id] = finding
+        for finding in session.findings.ended:
+            if self.raised.pop(finding.id, None) is None:
+                self.withdrawn[finding.id] = finding
+
+
+def reaudit(database: Database, casino: Casino, progress: Callable[[int], None]) -> Reaudit:
+    """Works in short transactions, so it can be interrupted and can run beside the service."""
+    outcome = Reaudit()
+    after_round: tuple[str, str] | None = ("", "")
+    while after_round:
+        with database.write() as session:
+            session.lock(STAGE)
+            page = session.rounds.page(after_round, _PAGE)
+            file_events(session, casino, rejudge={each.key: {} for each in page})
+        outcome.take_note(session)
+        outcome.rounds += len(page)
+        progress(outcome.rounds)
+        after_round = (page[-1].game, page[-1].id) if page else None
+    after_event: tuple[str, int] | None = ("", -1)
+    while after_event:
+        with database.write() as session:
+            after_event = _place_loose_events(session, casino, after_event)
+        outcome.take_note(session)
+    with database.write() as session:
+        session.lock(STAGE)
+        review_rounds(session, casino, session.history.amended_between(0, MAX_SLOT))
+        _recheck_sequence_gaps(session)
+    outcome.take_note(session)
+    more = True
+    while more:
+        with database.write() as session:
+            more = monitor_step(session, casino)
+            remember_rules(session, casino)
+        outcome.take_note(session)
+    return outcome
+
+
+def remember_rules(session: Session, casino: Casino) -> None:
+    session.state.put("rules", casino.fingerprint())
+
+
+def _place_loose_events(
+    session: Session, casino: Casino, after: tuple[str, int]
+) -> tuple[str, int] | None:
+    events = session.loose_events.page(after, _PAGE)
+    readable = []
+    for event in events:
+        try:
+            casino.bind(event)
+            readable.append(event)
+        except UndecodableError:
+            continue
+    session.findings.withdraw(undecodable_finding(each, UndecodableError()).id for each in readable)
+    session.loose_events.remove(events)
+    file_events(session, casino, events)
+    return (events[-1].signature, events[-1].position) if events else None
+
+
+def _recheck_sequence_gaps(session: Session) -> None:
+    for stored in session.findings.page(check_name="coverage_gap"):
+        if stored.finding.game:
+            round_ = session.history.get(stored.finding.game, stored.finding.subject)
+            if round_ is None or sequence_gap(round_, session.history) is None:
+                session.findings.withdraw([stored.finding.id])

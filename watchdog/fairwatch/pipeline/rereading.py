@@ -1,0 +1,155 @@
+"""Before a critical finding is announced, read its transactions again.
+
+A notification can be of a simulation, and a node can be wrong. Where the second reading differs,
+it replaces the first and the round is judged again.
+"""
+
+import asyncio
+import time
+from functools import partial
+
+import structlog
+from msgspec import Struct
+
+from fairwatch.audit.casino import Casino, blind_spot_finding
+from fairwatch.audit.model import RecordedHash
+from fairwatch.chain.events import Event, Reading
+from fairwatch.chain.fetch import fetch_once
+from fairwatch.chain.listing import Listed
+from fairwatch.chain.pacing import backoff
+from fairwatch.chain.rpc import Rpc, RpcError
+from fairwatch.pipeline.filing import file_events
+from fairwatch.pipeline.monitor import STAGE
+from fairwatch.pipeline.reviewing import review_changes, review_rounds
+from fairwatch.pipeline.runtime import Runtime
+from fairwatch.pipeline.slot_hashes import read_slot_hashes
+from fairwatch.store.findings import StoredFinding
+from fairwatch.store.session import Session
+
+log = structlog.get_logger()
+
+# About a minute. Silence would be worse than an alert that says it could not be read again.
+MAX_FAILURES = 9
+_LOOK_SECONDS = 0.25
+_MAX_AT_ONCE = 16
+
+
+class _Case(Struct):
+    stored: StoredFinding
+    events: dict[str, list[Event]]
+    """By signature: what the finding rests on."""
+    recorded: RecordedHash | None
+
+
+async def run_rereading(runtime: Runtime, rpc: Rpc | None) -> None:
+    at_once = int(min(max(1, rpc.rate / 4), _MAX_AT_ONCE)) if rpc else _MAX_AT_ONCE
+    while True:
+        cases = await runtime.read(STAGE, partial(_cases, limit=at_once))
+        if not cases:
+            await runtime.findings_changed.wait(_LOOK_SECONDS)
+            continue
+        readings = await _read_again(runtime.casino.program, rpc, cases) if rpc else {}
+        hashes = await _hashes_again(rpc, cases) if rpc else {}
+        patient = rpc is not None
+        await runtime.write(
+            STAGE, partial(_conclude, runtime.casino, cases, readings, hashes, patient)
+        )
+
+
+def _cases(session: Session, limit: int) -> list[_Case]:
+    cases = []
+    for stored in session.findings.awaiting_reread(limit):
+        finding = stored.finding
+        accused = session.rounds.get(finding.game or "", finding.round or "")
+        events = [*accused.events] if accused else []
+        reuse = accused.context.reuse if accused else None
+        if reuse and (earlier := session.rounds.get(reuse.game, reuse.round)):
+            events += earlier.events[:1]
+        if accused and accused.round.link:
+            for neighbour in session.history.before(accused.round, 1):
+                previous = session.rounds.get(neighbour.game, neighbour.id)
+                events += previous.events if previous else []
+        by_signature: dict[str, list[Event]] = {}
+        for event in events:
+            by_signature.setdefault(event.signature, []).append(event)
+        cases.append(_Case(stored, by_signature, accused.context.recorded if accused else None))
+    return cases
+
+
+async def _read_again(program: str, rpc: Rpc, cases: list[_Case]) -> dict[str, Reading]:
+    async def read(event: Event) -> Reading | None:
+        listed = Listed(event.signature, event.slot, None, event.time, event.index)
+        try:
+            return await fetch_once(rpc, program, listed, second_opinion=True)
+        except RpcError as error:
+            log.debug("cannot re-read a transaction", signature=event.signature, reason=str(error))
+            return None
+
+    wanted = {signature: events[0] for case in cases for signature, events in case.events.items()}
+    readings = await asyncio.gather(*map(read, wanted.values()))
+    return {name: reading for name, reading in zip(wanted, readings, strict=True) if reading}
+
+
+async def _hashes_again(rpc: Rpc, cases: list[_Case]) -> dict[int, RecordedHash]:
+    if not any(case.recorded for case in cases):
+        return {}
+    try:
+        return {each.slot: each for each in await read_slot_hashes(rpc, second_opinion=True)}
+    except RpcError:
+        return {}
+
+
+def _conclude(
+    casino: Casino,
+    cases: list[_Case],
+    readings: dict[str, Reading],
+    hashes: dict[int, RecordedHash],
+    patient: bool,
+    session: Session,
+) -> None:
+    session.lock(STAGE)
+    for case in cases:
+        agreements = [
+            _compare(session, casino, signature, events, readings.get(signature))
+            for signature, events in case.events.items()
+        ]
+        if case.recorded and hashes.get(case.recorded.slot, case.recorded) != case.recorded:
+            _doubt_record(session, casino, case.recorded.slot)
+        failures = case.stored.reread_failures + 1
+        if all(agreements):
+            session.findings.set_reread(case.stored.finding.id, "confirmed")
+        elif patient and failures < MAX_FAILURES:
+            session.findings.set_reread(
+                case.stored.finding.id, "pending", time.time() + backoff(failures)
+            )
+        else:
+            session.findings.set_reread(case.stored.finding.id, "unavailable")
+
+
+def _compare(
+    session: Session, casino: Casino, signature: str, ours: list[Event], theirs: Reading | None
+) -> bool:
+    """Return whether what is stored now rests on the second reading."""
+    if theirs is None:
+        return False
+    seen = {(event.slot, event.payload) for event in theirs.events}
+    if all((event.slot, event.payload) in seen for event in ours):
+        return True
+    if theirs.blind_spot and len(theirs.events) <= max(event.position for event in ours):
+        return False  # This node's log ends before ours did, so it contradicts nothing.
+    log.warning("a transaction reads differently now; auditing it again", signature=signature)
+    session.loose_events.remove(session.loose_events.of(signature))
+    holders = session.rounds.with_signature(signature)
+    rejudge = {each.round.key: {each.round.id: each.context} for each in holders}
+    file_events(session, casino, theirs.events, rejudge=rejudge, replacing=[signature])
+    session.findings.report([blind_spot_finding(theirs.blind_spot)] if theirs.blind_spot else [])
+    # At once, so that a reuse which rested on the first reading is never announced.
+    review_changes(session, casino, session.inbox.take(None))
+    return True
+
+
+def _doubt_record(session: Session, casino: Casino, slot: int) -> None:
+    """Two readings of the sysvar disagree, so neither is evidence."""
+    log.warning("endpoints disagree on a slot hash; its check is not run", slot=slot)
+    session.history.forget_hash(slot)
+    review_rounds(session, casino, session.history.started_between(slot, slot))

@@ -1,0 +1,41 @@
+"""The subscriber role: every listed transaction reaches the bus, or is shown as a gap."""
+
+import asyncio
+from collections.abc import Sequence
+
+from prometheus_client import Gauge
+
+from fairwatch.chain.rpc import Rpc
+from fairwatch.chain.stream import LogStream
+from fairwatch.pipeline.backfill import run_backfill
+from fairwatch.pipeline.bus import Publisher
+from fairwatch.pipeline.feed import STAGE, Feed
+from fairwatch.pipeline.fetcher import Fetcher
+from fairwatch.pipeline.follower import Follower
+from fairwatch.pipeline.runtime import Runtime
+from fairwatch.pipeline.slot_hashes import record_slot_hashes
+
+
+async def run_subscriber(
+    runtime: Runtime,
+    rpc: Rpc,
+    stream_urls: Sequence[str],
+    publisher: Publisher,
+    from_slot: int | None,
+) -> None:
+    runtime.health.expect(STAGE)
+    feed = Feed(runtime, rpc, publisher)
+    program = runtime.casino.program
+    streams = [LogStream(number, url, program) for number, url in enumerate(stream_urls, 1)]
+    Gauge(
+        "fairwatch_log_streams_connected",
+        "Log subscriptions that are up. With none, every transaction is fetched.",
+        registry=runtime.registry,
+    ).set_function(lambda: sum(stream.connected for stream in streams))
+    async with asyncio.TaskGroup() as tasks:
+        for stream in streams:
+            tasks.create_task(stream.run(rpc.session, feed.heard, feed.notified.ring))
+        tasks.create_task(Follower(feed, streams, from_slot).run())
+        tasks.create_task(run_backfill(feed))
+        tasks.create_task(Fetcher(feed).run())
+        tasks.create_task(record_slot_hashes(runtime, rpc))

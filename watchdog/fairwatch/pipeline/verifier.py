@@ -1,0 +1,39 @@
+"""The verifier role: store each batch from the bus, with its verdicts, in one transaction."""
+
+from functools import partial
+
+from prometheus_client import Counter
+
+from fairwatch.audit.casino import Casino, blind_spot_finding
+from fairwatch.pipeline.bus import Batch, Consumer
+from fairwatch.pipeline.filing import file_events
+from fairwatch.pipeline.runtime import Runtime
+from fairwatch.store.session import Session
+
+STAGE = "verifier"
+
+
+async def run_verifier(runtime: Runtime, consumer: Consumer) -> None:
+    runtime.health.expect(STAGE)
+    handled = Counter(
+        "fairwatch_verifier_events",
+        "Events that this process has verified, repeats included.",
+        registry=runtime.registry,
+    )
+
+    async def handle(batch: Batch) -> None:
+        if batch.events or batch.blind_spots or batch.watermarks:
+            await runtime.write(STAGE, partial(store_batch, casino=runtime.casino, batch=batch))
+            handled.inc(len(batch.events))
+            runtime.rounds_changed.ring()
+        runtime.health.beat(STAGE)
+
+    await consumer.consume(handle)
+
+
+def store_batch(session: Session, casino: Casino, batch: Batch) -> None:
+    if batch.events:
+        file_events(session, casino, batch.events)
+    session.findings.report(map(blind_spot_finding, batch.blind_spots))
+    if batch.watermarks:
+        session.coverage.advance(batch.watermarks, batch.partitions)

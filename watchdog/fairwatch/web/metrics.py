@@ -1,0 +1,181 @@
+"""Prometheus metrics. Totals are read from the store at each scrape, so all replicas agree."""
+
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    InfoMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
+
+from fairwatch import __version__
+from fairwatch.audit.findings import CRITICAL_CHECKS, SEVERITY_OF
+from fairwatch.audit.model import VERDICTS
+from fairwatch.audit.tallies import DELAY_BUCKETS
+from fairwatch.audit.timeline import Timeline
+from fairwatch.chain.rpc import Rpc
+from fairwatch.health import Health
+from fairwatch.store.database import Database, StoreUnavailableError
+from fairwatch.store.summary import Summary, read_summary
+
+_REUSE_CHECKS = {"consecutive": "seed_reuse_consecutive", "global": "seed_reuse"}
+
+Samples = Iterable[tuple[Iterable[str], float]]
+
+
+class ProcessMetrics(Collector):
+    """What only this process knows."""
+
+    def __init__(self, health: Health, rpc: Rpc | None) -> None:
+        self._health = health
+        self._rpc = rpc
+
+    def collect(self) -> Iterator[Metric]:
+        yield InfoMetricFamily("fairwatch_build", "The running version.", {"version": __version__})
+        yield gauge(
+            "last_progress_timestamp_seconds",
+            "When each stage last finished a step, even an empty one.",
+            ["stage"],
+            (([stage], at) for stage, at in [*self._health.progress_at.items()]),
+        )
+        yield single("ready", "1 while /readyz succeeds.", not self._health.problems())
+        if self._rpc:
+            outcomes = ("ok", "throttled", "failed")
+            requests = (([outcome], self._rpc.requests[outcome]) for outcome in outcomes)
+            yield counter("rpc_requests", "Requests to RPC nodes.", ["outcome"], requests)
+
+
+class StoreMetrics(Collector):
+    def __init__(self, database: Database, games: Iterable[str]) -> None:
+        self._database = database
+        self._games = list(games)
+
+    def collect(self) -> Iterator[Metric]:
+        try:
+            with self._database.read() as session:
+                summary = read_summary(session)
+                timeline = session.state.get("timeline", Timeline) or Timeline()
+        except StoreUnavailableError:
+            # Zeros would read as a clean audit, so the totals are left out.
+            yield single("store_up", "1 if the database could be read.", 0)
+            return
+        yield single("store_up", "1 if the database could be read.", 1)
+        yield from _coverage(summary)
+        yield from _verdicts(summary, self._games)
+        yield from _voids(summary, self._games)
+        yield from _timing(summary, timeline, self._games)
+
+
+def gauge(name: str, text: str, labels: list[str], samples: Samples) -> Metric:
+    return _filled(GaugeMetricFamily(f"fairwatch_{name}", text, labels=labels), samples)
+
+
+def counter(name: str, text: str, labels: list[str], samples: Samples) -> Metric:
+    return _filled(CounterMetricFamily(f"fairwatch_{name}", text, labels=labels), samples)
+
+
+def single(name: str, text: str, value: float) -> Metric:
+    return gauge(name, text, [], [([], value)])
+
+
+def _filled(family: GaugeMetricFamily | CounterMetricFamily, samples: Samples) -> Metric:
+    for labels, value in samples:
+        family.add_metric([*labels], float(value))
+    return family
+
+
+def _coverage(summary: Summary) -> Iterator[Metric]:
+    coverage = summary.coverage
+    yield single(
+        "audited_slot", "All up to here is verified or shown as a gap.", coverage.audited_slot
+    )
+    yield single("chain_slot", "The newest finalized slot seen.", coverage.chain_slot)
+    yield single(
+        "chain_seen_timestamp_seconds",
+        "When the chain was last seen to move.",
+        coverage.chain_seen_at,
+    )
+    yield single("coverage_gaps", "Transactions and ranges that we could not see.", coverage.gaps)
+    yield single(
+        "backlog_transactions", "Listed and not yet fetched.", coverage.unfetched_transactions
+    )
+
+
+def _verdicts(summary: Summary, games: list[str]) -> Iterator[Metric]:
+    tally = summary.tally
+    yield gauge(
+        "rounds",
+        "Rounds by verdict.",
+        ["game", "verdict"],
+        (([game, each], tally(game, f"verdict:{each}")) for game in games for each in VERDICTS),
+    )
+    yield counter(
+        "mismatches",
+        "Critical checks that failed, less any that were withdrawn.",
+        ["game", "check"],
+        (
+            ([game, each], tally(game, f"standing:{each}"))
+            for game in games
+            for each in CRITICAL_CHECKS
+        ),
+    )
+    yield counter(
+        "seed_reuse",
+        "Rounds whose commitment had been used before.",
+        ["game", "kind"],
+        (
+            ([game, kind], tally(game, f"standing:{check}"))
+            for game in games
+            for kind, check in _REUSE_CHECKS.items()
+        ),
+    )
+    yield gauge(
+        "open_findings",
+        "Findings that hold now. A critical one counts once its transactions were read again.",
+        ["check", "severity"],
+        (
+            ([check, severity], sum(tally(game, f"announced:{check}") for game in ["", *games]))
+            for check, severity in SEVERITY_OF.items()
+        ),
+    )
+
+
+def _voids(summary: Summary, games: list[str]) -> Iterator[Metric]:
+    voids = (([game], summary.voids(game)) for game in games)
+    yield counter("voids", "Rounds that were cancelled.", ["game"], voids)
+    yield gauge(
+        "void_ratio",
+        "The share of closed rounds that were cancelled.",
+        ["game", "window"],
+        (
+            (
+                [game, window],
+                summary.voids(game, window) / (summary.tally(game, "closed", window) or 1),
+            )
+            for game in games
+            for window in summary.totals
+        ),
+    )
+
+
+def _timing(summary: Summary, timeline: Timeline, games: list[str]) -> Iterator[Metric]:
+    delays = HistogramMetricFamily(
+        "fairwatch_start_delay_slots", "Slots from the commitment to the start.", labels=["game"]
+    )
+    bounds = [*map(str, DELAY_BUCKETS), "+Inf"]
+    for game in games:
+        counts = accumulate(summary.tally(game, f"delay:{each}") for each in range(len(bounds)))
+        buckets = list(zip(bounds, counts, strict=True))
+        delays.add_metric([game], buckets, summary.tally(game, "delay_sum"))
+    yield delays
+    anomalies = {game: state.timing_anomalies for game, state in timeline.games.items()}
+    yield counter(
+        "start_timing_anomalies",
+        "Starts that landed far later than is usual.",
+        ["game"],
+        (([game], anomalies.get(game, 0)) for game in games),
+    )
