@@ -1,0 +1,38 @@
+"""Drive the verifier and the monitor on a database, with no node and no event loop."""
+
+from fairwatch.pipeline.bus import Batch
+from fairwatch.pipeline.monitor import monitor_step
+from fairwatch.pipeline.verifier import store_batch
+from fairwatch.store.summary import read_summary
+from tests.support import data
+
+
+def store(database, transactions, casino=None, *, batch_size=1000, up_to=None):
+    """Verify and review the transactions, then mark them complete up to their last slot."""
+    casino = casino or data.casino()
+    for start in range(0, len(transactions), batch_size):
+        readings = [*map(data.reading, transactions[start : start + batch_size])]
+        events = [event for each in readings for event in each.events]
+        deliver(
+            database,
+            casino,
+            Batch(events, [each.blind_spot for each in readings if each.blind_spot]),
+        )
+    up_to = max((each["slot"] for each in transactions), default=0) if up_to is None else up_to
+    deliver(database, casino, Batch(watermarks={0: up_to}))
+    return stored_report(database, casino)
+
+
+def deliver(database, casino, batch):
+    with database.write() as session:
+        store_batch(session, casino, batch)
+    more = True
+    while more:
+        with database.write() as session:
+            more = monitor_step(session, casino)
+
+
+def stored_report(database, casino):
+    with database.read() as session:
+        findings = [each.to_json() for each in session.findings.page()]
+        return {"rounds": read_summary(session).rounds(casino.games), "findings": findings}

@@ -1,0 +1,62 @@
+"""The command line's entry point."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from fairwatch import __version__
+from fairwatch.cli.commands.audit import audit
+from fairwatch.cli.commands.decode import decode
+from fairwatch.cli.commands.demo import demo
+from fairwatch.cli.commands.reaudit import reaudit
+from fairwatch.cli.commands.run import run
+from fairwatch.cli.options import BAD_INPUT
+from fairwatch.errors import FairwatchError
+
+# Rich's tracebacks would print local variables, RPC keys among them.
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command()(demo)
+app.command()(run)
+app.command()(audit)
+app.command()(decode)
+app.command()(reaudit)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"fairwatch {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """A watchdog for provably-fair casinos on Solana.
+
+    Exit status: 0 checked and clean, 1 a warning or critical finding, 2 bad usage, configuration
+    or input, 3 nothing could be checked.
+    """
+
+
+def main() -> None:
+    try:
+        app(prog_name="fairwatch")
+    except FairwatchError as error:
+        print(f"fairwatch: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)
+    except BrokenPipeError:
+        # The reader has gone, as with `| head`. This keeps Python from complaining at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

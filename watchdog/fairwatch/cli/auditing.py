@@ -1,0 +1,52 @@
+"""The work of `fairwatch audit`."""
+
+import gc
+from pathlib import Path
+
+from fairwatch.audit.casino import Casino
+from fairwatch.audit.ledger import Ledger, Report
+from fairwatch.chain.files import Unreadable, read_file
+from fairwatch.cli.terminal import Problems, counting
+from fairwatch.config.settings import Settings
+from fairwatch.errors import FairwatchError
+
+
+def audit_files(casino: Casino, paths: list[Path], *, complete: bool) -> tuple[Report, int]:
+    """Return the report, and how many records could not be read."""
+    # Everything is kept until the end and nothing forms a cycle, so collecting only costs time.
+    gc.disable()
+    ledger, problems, count = Ledger(casino), Problems(), 0
+    with counting("transactions read") as progress:
+        for path in paths:
+            for found in read_file(path, casino.program):
+                if isinstance(found, Unreadable):
+                    problems.report(found)
+                else:
+                    ledger.add(found)
+                    count += 1
+                    progress(count)
+    return ledger.close(complete=complete and not problems.count), problems.count
+
+
+def audit_slots(casino: Casino, settings: Settings, last_slot: int | None) -> Report:
+    # Imported here, so that an audit of files does not pay for the network's libraries.
+    import asyncio
+
+    from fairwatch.chain.rpc import RpcError, connect
+    from fairwatch.cli.logs import configure_logs
+    from fairwatch.pipeline.range_audit import audit_range
+
+    first_slot = settings.from_slot or 0
+    if last_slot is not None and last_slot < first_slot:
+        raise FairwatchError("--to-slot is before --from-slot. Swap them.")
+    configure_logs(settings)
+
+    async def read() -> Report:
+        async with connect(settings.rpc_urls, settings.rpc_rate) as rpc:
+            with counting("transactions fetched") as progress:
+                return await audit_range(rpc, casino, first_slot, last_slot, progress)
+
+    try:
+        return asyncio.run(read())
+    except RpcError as error:
+        raise FairwatchError(f"{error}. Check --rpc, or try again later.") from None

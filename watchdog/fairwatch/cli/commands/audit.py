@@ -1,0 +1,55 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from fairwatch.cli import options
+from fairwatch.errors import FairwatchError
+
+
+def audit(
+    files: Annotated[
+        list[Path] | None, Argument(metavar="FILE...", help="Saved transactions, in any order.")
+    ] = None,
+    config: options.Config = None,
+    profile: options.Profile = None,
+    idl: options.Idl = None,
+    program: options.Program = None,
+    assume_layout: options.AssumeLayout = False,
+    as_json: options.Json = False,
+    complete: Annotated[
+        bool, Option("--complete", help="The files leave nothing out, so a round can be overdue.")
+    ] = False,
+    rpc: options.RpcUrls = None,
+    rpc_rate: options.RpcRate = None,
+    from_slot: options.FromSlot = None,
+    to_slot: Annotated[
+        int | None, Option("--to-slot", metavar="N", min=0, help="The last slot. Default: the tip.")
+    ] = None,
+) -> None:
+    """Audit saved transactions, or with --rpc and --from-slot a range of slots, and exit."""
+    from fairwatch.cli import auditing
+    from fairwatch.cli.report import exit_status, print_report
+    from fairwatch.config.loading import load_casino, load_settings
+
+    if files and (rpc or from_slot is not None or to_slot is not None):
+        raise FairwatchError("Give either files, or --rpc with a range of slots, but not both.")
+    settings = load_settings(
+        config,
+        profile=profile,
+        idl=idl,
+        program=program,
+        assume_layout=assume_layout,
+        rpc=rpc,
+        rpc_rate=rpc_rate,
+        from_slot=from_slot,
+    )
+    if not files and (not settings.rpc or settings.from_slot is None):
+        raise FairwatchError("Nothing to audit. Give files, or --rpc URL with --from-slot N.")
+    casino = load_casino(settings)
+    if files:
+        report, unreadable = auditing.audit_files(casino, files, complete=complete)
+    else:
+        report, unreadable = auditing.audit_slots(casino, settings, to_slot), 0
+    print_report(report, as_json=as_json, program=casino.program, unreadable=unreadable)
+    raise Exit(exit_status(report, unreadable))

@@ -1,0 +1,67 @@
+from typing import Annotated
+
+from typer import Option
+
+from fairwatch.cli import options
+
+
+def run(
+    config: options.Config = None,
+    profile: options.Profile = None,
+    idl: options.Idl = None,
+    program: options.Program = None,
+    assume_layout: options.AssumeLayout = False,
+    rpc: options.RpcUrls = None,
+    ws: Annotated[
+        list[str] | None,
+        Option(
+            "--ws",
+            metavar="URL",
+            help="A WebSocket endpoint; repeatable. Default: beside each --rpc.",
+        ),
+    ] = None,
+    rpc_rate: options.RpcRate = None,
+    from_slot: options.FromSlot = None,
+    db: options.Db = None,
+    listen: options.Listen = None,
+    role: Annotated[
+        list[str] | None,
+        Option(
+            "--role",
+            metavar="ROLE",
+            help="subscriber, verifier, monitor or web; repeatable. Default: all.",
+        ),
+    ] = None,
+) -> None:
+    """Follow the program, audit every round, and serve the results.
+
+    A new database begins at the tip of the chain, unless --from-slot says otherwise. After that,
+    it resumes where it stopped.
+    """
+    import asyncio
+
+    from fairwatch.cli.logs import configure_logs
+    from fairwatch.cli.service import serve, stop_on_signals
+    from fairwatch.config.loading import load_casino, load_settings
+
+    settings = load_settings(
+        config,
+        profile=profile,
+        idl=idl,
+        program=program,
+        assume_layout=assume_layout,
+        rpc=rpc,
+        ws=ws,
+        rpc_rate=rpc_rate,
+        from_slot=from_slot,
+        db=db,
+        listen=listen,
+        role=role,
+    )
+    casino = load_casino(settings)
+    configure_logs(settings)
+
+    async def until_signalled() -> None:
+        await serve(settings, casino, stop_on_signals())
+
+    asyncio.run(until_signalled())

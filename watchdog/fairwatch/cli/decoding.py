@@ -1,0 +1,56 @@
+"""The work of `fairwatch decode`."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from fairwatch.audit.casino import Layouts
+from fairwatch.chain.borsh import UndecodableError
+from fairwatch.chain.events import Event
+from fairwatch.chain.files import Unreadable, read_file
+from fairwatch.cli.terminal import Problems, warn
+
+
+def print_events(paths: Iterable[Path], program: str, layouts: Layouts, *, as_json: bool) -> int:
+    """Print each event once, and return how many records could not be read."""
+    problems = Problems()
+    printed: set[tuple[str, int]] = set()
+    for found in (each for path in paths for each in read_file(path, program)):
+        if isinstance(found, Unreadable):
+            problems.report(found)
+            continue
+        for event in found.events:
+            if (event.signature, event.position) not in printed:
+                printed.add((event.signature, event.position))
+                _print_event(event, layouts, as_json=as_json)
+        if found.blind_spot:
+            warn(f"{found.blind_spot.signature}: logs_truncated: {found.blind_spot.reason}")
+    if not printed:
+        warn(f"No successful transaction here has an event of the program {program}.")
+    return problems.count
+
+
+def _print_event(event: Event, layouts: Layouts, *, as_json: bool) -> None:
+    try:
+        layout = layouts.match(event)
+        data = layout.to_json(event.payload)
+    except UndecodableError as error:
+        warn(f"{event.signature}: event_undecodable: {error}. Its bytes: {event.payload.hex()}")
+        return
+    if as_json:
+        print(
+            json.dumps(
+                {
+                    "signature": event.signature,
+                    "slot": event.slot,
+                    "name": layout.name,
+                    "data": data,
+                }
+            )
+        )
+        return
+    # Values are shown as JSON, which escapes any control character in text from the chain.
+    print(f"{json.dumps(layout.name)[1:-1]}  slot {event.slot}  {event.signature}")
+    width = max(map(len, data), default=0)
+    for name, value in data.items():
+        print(f"  {json.dumps(name)[1:-1]:<{width}}  {json.dumps(value)}")

@@ -1,0 +1,102 @@
+"""Print an audit's report, and turn it into an exit status."""
+
+import json
+import os
+import sys
+from collections import Counter
+from typing import Any
+
+from fairwatch.audit.findings import SEVERITIES, Finding
+from fairwatch.audit.ledger import Report
+from fairwatch.audit.model import VERDICTS
+from fairwatch.cli.options import BAD_INPUT, CLEAN, FINDINGS, NOTHING_CHECKED
+
+_MAX_SHOWN_PER_CHECK = 10
+_COLOURS = {"critical": "1;31", "warning": "1;33", "info": "36", "good": "1;32"}
+
+
+def exit_status(report: Report, unreadable: int = 0) -> int:
+    if any(finding.severity != "info" for finding in report.findings):
+        return FINDINGS
+    if unreadable:
+        return BAD_INPUT
+    judged = any(each.get("verified") or each.get("void") for each in report.rounds.values())
+    return CLEAN if judged else NOTHING_CHECKED
+
+
+def print_report(report: Report, *, as_json: bool, **extra: Any) -> None:
+    """`extra` joins the JSON. An `unreadable` count also qualifies the conclusion."""
+    if as_json:
+        print(json.dumps(extra | report.to_json(), indent=2))
+        return
+    shown: Counter[str] = Counter()
+    for finding in report.findings:
+        shown[finding.check] += 1
+        if shown[finding.check] <= _MAX_SHOWN_PER_CHECK:
+            print(describe_finding(finding), end="\n\n")
+    for check, count in shown.items():
+        if count > _MAX_SHOWN_PER_CHECK:
+            print(f"{count - _MAX_SHOWN_PER_CHECK:,} more of {check}; --json lists them all.\n")
+    if report.rounds:
+        print(verdict_table(report.rounds), end="\n\n")
+    print(_conclusion(report, extra.get("unreadable", 0)))
+
+
+def describe_finding(finding: Finding) -> str:
+    about = [
+        finding.game,
+        finding.round and f"round {finding.round}",
+        finding.player and f"player {finding.player}",
+    ]
+    title = f"{paint(finding.severity, finding.severity.upper())} {finding.check}"
+    facts = {
+        "expected": finding.expected,
+        "observed": finding.observed,
+        "slot": finding.slot,
+        "signature": finding.signature,
+    }
+    lines = [f"{title}  {' '.join(filter(None, about))}".rstrip(), f"  {finding.message}"]
+    lines += (f"  {name:<10} {value}" for name, value in facts.items() if value is not None)
+    return "\n".join(lines)
+
+
+def verdict_table(rounds: dict[str, dict[str, int]]) -> str:
+    width = max(map(len, ["game", *rounds]))
+    lines = [
+        "game".ljust(width) + "".join(f"{verdict:>{_column(verdict)}}" for verdict in VERDICTS)
+    ]
+    for game, counts in rounds.items():
+        cells = (f"{counts.get(verdict, 0):>{_column(verdict)},}" for verdict in VERDICTS)
+        lines.append(game.ljust(width) + "".join(cells))
+    return "\n".join(lines)
+
+
+def paint(tone: str, text: str) -> str:
+    coloured = sys.stdout.isatty() and "NO_COLOR" not in os.environ
+    return f"\033[{_COLOURS[tone]}m{text}\033[0m" if coloured else text
+
+
+def _column(verdict: str) -> int:
+    return max(len(verdict), 8) + 3
+
+
+def _conclusion(report: Report, unreadable: int) -> str:
+    counts = Counter(finding.severity for finding in report.findings)
+    status = exit_status(report)
+    if status == FINDINGS:
+        listed = ", ".join(f"{counts[each]:,} {each}" for each in SEVERITIES if counts[each])
+        text = paint("critical" if counts["critical"] else "warning", f"Findings: {listed}.")
+    elif status == NOTHING_CHECKED:
+        why = (
+            "no round could be verified"
+            if report.rounds
+            else "the input holds no round of this casino"
+        )
+        text = f"Nothing was checked: {why}."
+    else:
+        text = paint("good", "Every check that could run has held.")
+        if counts["info"]:
+            text += " Some of the history could not be seen; see above."
+    if unreadable:
+        text += f" {unreadable:,} record{'s' * (unreadable > 1)} could not be read."
+    return text

@@ -1,0 +1,173 @@
+"""Put a process together from its roles, and run it until it is told to stop."""
+
+import asyncio
+import signal
+import socket
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack
+from functools import partial
+from typing import Any
+
+import structlog
+from prometheus_client import ProcessCollector
+
+from fairwatch import __version__
+from fairwatch.audit.casino import Casino
+from fairwatch.chain.rpc import Rpc, connect
+from fairwatch.chain.stream import stream_url
+from fairwatch.config.settings import DEFAULT_LISTEN, ROLES, Settings
+from fairwatch.errors import FairwatchError
+from fairwatch.pipeline import identity
+from fairwatch.pipeline.bus import Consumer, LocalBus, Publisher
+from fairwatch.pipeline.monitor import catch_up, run_monitor
+from fairwatch.pipeline.program_watch import watch_program
+from fairwatch.pipeline.rereading import run_rereading
+from fairwatch.pipeline.runtime import Runtime
+from fairwatch.pipeline.subscriber import run_subscriber
+from fairwatch.pipeline.verifier import run_verifier
+from fairwatch.store.database import Database
+from fairwatch.web.app import create_app
+from fairwatch.web.metrics import ProcessMetrics, StoreMetrics
+from fairwatch.web.server import bind, serving, url_of
+
+log = structlog.get_logger()
+
+# Under Kubernetes' 30 seconds of grace. Whatever is left is done again after the next start.
+DRAIN_SECONDS = 15
+
+Job = Coroutine[Any, Any, None]
+
+
+def stop_on_signals() -> asyncio.Event:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop
+
+
+def open_database(settings: Settings, casino: Casino) -> Database:
+    database = Database(settings.db.get_secret_value())
+    database.migrate()
+    with database.write() as session:
+        identity.claim_for_program(session, casino)
+    return database
+
+
+async def serve(
+    settings: Settings, casino: Casino, stop: asyncio.Event, listener: socket.socket | None = None
+) -> None:
+    _refuse_impossible_roles(settings)
+    async with AsyncExitStack() as stack:
+        # Several workers may share a host, so only the web role takes a port without being asked.
+        if listener is None and (settings.listen or "web" in settings.role):
+            listener = stack.enter_context(bind(settings.listen or DEFAULT_LISTEN))
+        database = await asyncio.to_thread(open_database, settings, casino)
+        stack.callback(database.close)
+        runtime = Runtime(casino, database)
+        runtime.health.fail("service", "starting")
+        await runtime.read("service", partial(identity.warn_of_changed_rules, casino=casino))
+        rpc = None
+        if settings.rpc and {"subscriber", "monitor"} & {*settings.role}:
+            rpc = await stack.enter_async_context(connect(settings.rpc_urls, settings.rpc_rate))
+        _register_metrics(settings, runtime, rpc)
+        if listener:
+            app = create_app(runtime, public="web" in settings.role)
+            await stack.enter_async_context(serving(app, listener))
+        log.info(
+            "started",
+            version=__version__,
+            program=casino.program,
+            games=list(casino.games),
+            roles=settings.role,
+            url=listener and url_of(listener),
+        )
+        await _until(stop, _run_roles(settings, runtime, rpc, stop))
+    log.info("stopped")
+
+
+def _refuse_impossible_roles(settings: Settings) -> None:
+    if {*settings.role} != {*ROLES}:
+        raise FairwatchError(
+            "Roles in separate processes reach each other through Kafka. "
+            "Add --kafka HOST:PORT, or leave out --role to run them all here."
+        )
+    if "subscriber" in settings.role and not settings.rpc:
+        raise FairwatchError("There is no RPC endpoint to follow. Give one with --rpc URL.")
+
+
+def _register_metrics(settings: Settings, runtime: Runtime, rpc: Rpc | None) -> None:
+    ProcessCollector(registry=runtime.registry)
+    runtime.registry.register(ProcessMetrics(runtime.health, rpc))
+    if "web" in settings.role:
+        runtime.registry.register(StoreMetrics(runtime.database, runtime.casino.games))
+
+
+async def _run_roles(
+    settings: Settings, runtime: Runtime, rpc: Rpc | None, stop: asyncio.Event
+) -> None:
+    roles = settings.role
+    if rpc:
+        await _check_cluster(runtime, rpc)
+    bus = LocalBus()
+    publisher: Publisher = bus
+    consumer: Consumer = bus
+    # Intake stops first. The rest goes on until what was taken in is stored and reviewed.
+    intake: list[Job] = []
+    rest: list[Job] = []
+    drains: list[Callable[[], Awaitable[None]]] = []
+    if "subscriber" in roles and rpc:
+        streams = [url.get_secret_value() for url in settings.ws] or [
+            *map(stream_url, settings.rpc_urls)
+        ]
+        intake.append(run_subscriber(runtime, rpc, streams, publisher, settings.from_slot))
+    if "verifier" in roles:
+        rest.append(run_verifier(runtime, consumer))
+        drains.append(consumer.drain)
+    if "monitor" in roles:
+        rest += [run_monitor(runtime), run_rereading(runtime, rpc)]
+        drains.append(partial(catch_up, runtime))
+        if rpc:
+            intake.append(watch_program(runtime, rpc))
+        else:
+            log.warning("without --rpc, findings are not read again and upgrades are not watched")
+    async with asyncio.TaskGroup() as group:
+        intake_tasks, rest_tasks = ([*map(group.create_task, jobs)] for jobs in (intake, rest))
+        await asyncio.sleep(0)
+        runtime.health.recover("service")
+        await stop.wait()
+        log.info("draining")
+        runtime.health.fail("service", "stopping")
+        for task in intake_tasks:
+            task.cancel()
+        for drain in drains:
+            await drain()
+        for task in rest_tasks:
+            task.cancel()
+
+
+async def _check_cluster(runtime: Runtime, rpc: Rpc) -> None:
+    rpc.genesis_hash = await runtime.read("service", identity.known_cluster)
+    await rpc.check_clusters()
+    if rpc.genesis_hash:
+        await runtime.write(
+            "service", partial(identity.remember_cluster, genesis_hash=rpc.genesis_hash)
+        )
+
+
+async def _until(stop: asyncio.Event, job: Job) -> None:
+    """Run the job, and give it a limited time to end once `stop` is set."""
+    task, stopping = asyncio.create_task(job), asyncio.create_task(stop.wait())
+    try:
+        await asyncio.wait([task, stopping], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait_for(task, DRAIN_SECONDS)
+    except* TimeoutError:
+        log.warning("stopping before the drain ended; the rest is done at the next start")
+    except* FairwatchError as group:
+        raise _first_of(group) from None
+    finally:
+        task.cancel()
+        stopping.cancel()
+
+
+def _first_of(error: BaseException) -> BaseException:
+    return _first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
