@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install dev demo test lint format lock clean
+.PHONY: install dev demo test services lint format lock clean
 
 install: .venv/.runtime  ## Create .venv with the fairwatch command
 
@@ -12,6 +12,9 @@ demo: install  ## Watch a simulated casino on loopback; pass flags in ARGS
 
 test: dev  ## Run the tests; pass pytest's flags in ARGS
 	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
+
+services:  ## Start Kafka and PostgreSQL on loopback, for the tests
+	$(PYTHON) scripts/services.py start
 
 lint: dev
 	$(BIN)/ruff check .

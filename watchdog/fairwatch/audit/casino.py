@@ -80,7 +80,9 @@ class Casino:
     def fingerprint(self) -> str:
         """Changes whenever a stored verdict might."""
         idls = {slot: idl.document for slot, idl in self.layouts.idls.items()}
-        return sha256(json.dumps([idls, self.rules.model_dump()]).encode()).hexdigest()
+        return sha256(
+            json.dumps([idls, self.rules.model_dump(exclude={"signals"})]).encode()
+        ).hexdigest()
 
     def bind(self, event: Event) -> Bound | None:
         """Return None for an event that belongs to no round. Raise UndecodableError."""

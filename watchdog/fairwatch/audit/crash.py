@@ -13,17 +13,15 @@ from pydantic import Field, field_validator
 
 from fairwatch.audit.game import (
     Bound,
-    EdgeSetting,
     EventSpec,
     FieldSpec,
     GameRules,
-    Section,
-    SlotSetting,
 )
 from fairwatch.audit.lifecycle import NO_START, check_commitment, check_single_close, split_rounds
 from fairwatch.audit.model import Context, Play, Round, RoundKey
 from fairwatch.audit.sheet import Sheet
 from fairwatch.games import crash
+from fairwatch.setting_types import EdgeSetting, Section, SlotSetting
 
 DEFAULT_EDGE_BPS = 150
 # This many consecutive rounds under one unknown edge are a changed rule, not a fault.

@@ -2,28 +2,19 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from msgspec import Struct
-from pydantic import BaseModel, ConfigDict, Field
 
 from fairwatch.audit.model import Context, Round, RoundKey
 from fairwatch.audit.sheet import Sheet
 from fairwatch.chain.events import Event
-from fairwatch.chain.transaction import MAX_SLOT
+from fairwatch.setting_types import Section
 
 FieldType = Literal["bytes32", "integer", "flag", "tile", "text", "integers"]
-SlotSetting = Annotated[int, Field(ge=0, le=MAX_SLOT)]
-EdgeSetting = Annotated[int, Field(ge=0, lt=10_000)]
 
 NO_TILE = 255
 """What a `tile` field holds when the event's option is empty."""
-
-
-class Section(BaseModel):
-    """A table of the configuration."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
 
 class EventNames(Section):

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from msgspec import Struct
 from pydantic import Field
 
-from fairwatch.audit.game import Bound, EdgeSetting, EventSpec, FieldSpec, GameRules, SlotSetting
+from fairwatch.audit.game import Bound, EventSpec, FieldSpec, GameRules
 from fairwatch.audit.lifecycle import NO_START, check_commitment, check_single_close, split_rounds
 from fairwatch.audit.model import Context, Picks, Play, Round, RoundKey
 from fairwatch.audit.sheet import Sheet
@@ -14,6 +14,7 @@ from fairwatch.chain.events import Event
 from fairwatch.chain.keys import to_base58
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.games import mines
+from fairwatch.setting_types import EdgeSetting, SlotSetting
 
 
 class MinesRules(GameRules):

@@ -2,16 +2,14 @@
 
 import os
 import sys
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import Annotated
 
 import typer
 
 from fairwatch import __version__
-from fairwatch.cli.commands.audit import audit
-from fairwatch.cli.commands.decode import decode
-from fairwatch.cli.commands.demo import demo
-from fairwatch.cli.commands.reaudit import reaudit
-from fairwatch.cli.commands.run import run
+from fairwatch.cli import commands
 from fairwatch.cli.options import BAD_INPUT
 from fairwatch.errors import FairwatchError
 
@@ -22,11 +20,13 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.command()(demo)
-app.command()(run)
-app.command()(audit)
-app.command()(decode)
-app.command()(reaudit)
+# Each module under `commands` defines a function, or a group of commands, of its own name.
+for _module in iter_modules(commands.__path__):
+    _command = getattr(import_module(f"{commands.__name__}.{_module.name}"), _module.name)
+    if isinstance(_command, typer.Typer):
+        app.add_typer(_command, name=_module.name)
+    else:
+        app.command()(_command)
 
 
 def _print_version(asked: bool) -> None:

@@ -47,3 +47,7 @@ Listen = Annotated[
     str | None,
     Option("--listen", metavar="HOST:PORT", help="Where to serve. Default: 127.0.0.1:8780."),
 ]
+Webhooks = Annotated[
+    list[str] | None,
+    Option("--webhook", metavar="URL", help="Post findings here as JSON; repeatable."),
+]

@@ -15,10 +15,13 @@ from fairwatch import __version__
 from fairwatch.audit.casino import Casino
 from fairwatch.chain.rpc import Rpc, connect
 from fairwatch.chain.stream import stream_url
-from fairwatch.config.settings import DEFAULT_LISTEN, ROLES, Settings
+from fairwatch.cli.wiring.alerts import run_alerts
+from fairwatch.cli.wiring.bus import open_bus, refuse_impossible_roles
+from fairwatch.cli.wiring.http import open_http
+from fairwatch.config.settings import DEFAULT_LISTEN, Settings
 from fairwatch.errors import FairwatchError
 from fairwatch.pipeline import identity
-from fairwatch.pipeline.bus import Consumer, LocalBus, Publisher
+from fairwatch.pipeline.bus import Consumer, Publisher
 from fairwatch.pipeline.monitor import catch_up, run_monitor
 from fairwatch.pipeline.program_watch import watch_program
 from fairwatch.pipeline.rereading import run_rereading
@@ -26,9 +29,8 @@ from fairwatch.pipeline.runtime import Runtime
 from fairwatch.pipeline.subscriber import run_subscriber
 from fairwatch.pipeline.verifier import run_verifier
 from fairwatch.store.database import Database
-from fairwatch.web.app import create_app
 from fairwatch.web.metrics import ProcessMetrics, StoreMetrics
-from fairwatch.web.server import bind, serving, url_of
+from fairwatch.web.server import bind, url_of
 
 log = structlog.get_logger()
 
@@ -56,7 +58,7 @@ def open_database(settings: Settings, casino: Casino) -> Database:
 async def serve(
     settings: Settings, casino: Casino, stop: asyncio.Event, listener: socket.socket | None = None
 ) -> None:
-    _refuse_impossible_roles(settings)
+    refuse_impossible_roles(settings)
     async with AsyncExitStack() as stack:
         # Several workers may share a host, so only the web role takes a port without being asked.
         if listener is None and (settings.listen or "web" in settings.role):
@@ -70,9 +72,7 @@ async def serve(
         if settings.rpc and {"subscriber", "monitor"} & {*settings.role}:
             rpc = await stack.enter_async_context(connect(settings.rpc_urls, settings.rpc_rate))
         _register_metrics(settings, runtime, rpc)
-        if listener:
-            app = create_app(runtime, public="web" in settings.role)
-            await stack.enter_async_context(serving(app, listener))
+        await stack.enter_async_context(open_http(settings, runtime, listener))
         log.info(
             "started",
             version=__version__,
@@ -81,18 +81,8 @@ async def serve(
             roles=settings.role,
             url=listener and url_of(listener),
         )
-        await _until(stop, _run_roles(settings, runtime, rpc, stop))
+        await _until(stop, _connect_and_run(settings, runtime, rpc, stop))
     log.info("stopped")
-
-
-def _refuse_impossible_roles(settings: Settings) -> None:
-    if {*settings.role} != {*ROLES}:
-        raise FairwatchError(
-            "Roles in separate processes reach each other through Kafka. "
-            "Add --kafka HOST:PORT, or leave out --role to run them all here."
-        )
-    if "subscriber" in settings.role and not settings.rpc:
-        raise FairwatchError("There is no RPC endpoint to follow. Give one with --rpc URL.")
 
 
 def _register_metrics(settings: Settings, runtime: Runtime, rpc: Rpc | None) -> None:
@@ -102,15 +92,24 @@ def _register_metrics(settings: Settings, runtime: Runtime, rpc: Rpc | None) -> 
         runtime.registry.register(StoreMetrics(runtime.database, runtime.casino.games))
 
 
-async def _run_roles(
+async def _connect_and_run(
     settings: Settings, runtime: Runtime, rpc: Rpc | None, stop: asyncio.Event
 ) -> None:
-    roles = settings.role
     if rpc:
         await _check_cluster(runtime, rpc)
-    bus = LocalBus()
-    publisher: Publisher = bus
-    consumer: Consumer = bus
+    async with open_bus(settings, runtime) as bus:
+        await _run_roles(settings, runtime, rpc, bus, stop)
+
+
+async def _run_roles(
+    settings: Settings,
+    runtime: Runtime,
+    rpc: Rpc | None,
+    bus: tuple[Publisher, Consumer],
+    stop: asyncio.Event,
+) -> None:
+    roles = settings.role
+    publisher, consumer = bus
     # Intake stops first. The rest goes on until what was taken in is stored and reviewed.
     intake: list[Job] = []
     rest: list[Job] = []
@@ -124,7 +123,7 @@ async def _run_roles(
         rest.append(run_verifier(runtime, consumer))
         drains.append(consumer.drain)
     if "monitor" in roles:
-        rest += [run_monitor(runtime), run_rereading(runtime, rpc)]
+        rest += [run_monitor(runtime), run_rereading(runtime, rpc), run_alerts(settings, runtime)]
         drains.append(partial(catch_up, runtime))
         if rpc:
             intake.append(watch_program(runtime, rpc))

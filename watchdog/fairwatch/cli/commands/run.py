@@ -24,6 +24,19 @@ def run(
     from_slot: options.FromSlot = None,
     db: options.Db = None,
     listen: options.Listen = None,
+    metrics_listen: Annotated[
+        str | None,
+        Option("--metrics-listen", metavar="HOST:PORT", help="Serve /metrics here alone."),
+    ] = None,
+    webhook: options.Webhooks = None,
+    kafka: Annotated[
+        list[str] | None,
+        Option(
+            "--kafka",
+            metavar="HOST:PORT",
+            help="A Kafka broker, to carry events between roles; repeatable.",
+        ),
+    ] = None,
     role: Annotated[
         list[str] | None,
         Option(
@@ -56,6 +69,9 @@ def run(
         from_slot=from_slot,
         db=db,
         listen=listen,
+        metrics_listen=metrics_listen,
+        webhook=webhook,
+        kafka=[each for brokers in kafka or () for each in brokers.split(",")],
         role=role,
     )
     casino = load_casino(settings)

@@ -1,0 +1,7 @@
+"""Where alerts go."""
+
+from fairwatch.setting_types import Section
+
+
+class AlertSettings(Section):
+    """The `[alerts]` table."""

@@ -1,0 +1,1 @@
+"""The bus on Kafka, for roles in separate processes."""

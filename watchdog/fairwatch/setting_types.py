@@ -1,0 +1,66 @@
+"""Types for the configuration's tables, which each package defines for itself."""
+
+import json
+from collections.abc import Callable
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
+
+from fairwatch.chain.keys import is_address
+from fairwatch.chain.transaction import MAX_SLOT
+
+
+class Section(BaseModel):
+    """A table of the configuration."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+def _as_list(value: Any) -> Any:
+    """One string stands for a list: a variable can hold JSON, or values between commas."""
+    if not isinstance(value, str):
+        return value
+    if value.lstrip().startswith("["):
+        try:
+            return json.loads(value)
+        except ValueError:
+            raise ValueError("is not a JSON list; write the values between commas") from None
+    return [part.strip() for part in value.split(",") if part.strip()]
+
+
+def _url_with(*schemes: str) -> Callable[[SecretStr], SecretStr]:
+    def check(secret: SecretStr) -> SecretStr:
+        url = secret.get_secret_value().strip()
+        try:
+            parts = urlsplit(url)
+            valid = parts.scheme in schemes and parts.hostname and parts.port != 0
+        except ValueError:
+            valid = False
+        if not valid:
+            raise ValueError(f"must be a URL that begins {' or '.join(f'{s}://' for s in schemes)}")
+        return SecretStr(url)
+
+    return check
+
+
+def _address(text: str) -> str:
+    if not is_address(text.strip()):
+        raise ValueError("must be a Solana address: 32 bytes in base58")
+    return text.strip()
+
+
+def _host_and_port(text: str) -> str:
+    _host, colon, port = text.rpartition(":")
+    if not (colon and port.isascii() and port.isdigit() and int(port) < 2**16):
+        raise ValueError("must be HOST:PORT, such as 127.0.0.1:8780")
+    return text
+
+
+HttpUrl = Annotated[SecretStr, AfterValidator(_url_with("http", "https"))]
+SocketUrl = Annotated[SecretStr, AfterValidator(_url_with("ws", "wss"))]
+HostAndPort = Annotated[str, AfterValidator(_host_and_port)]
+Address = Annotated[str, AfterValidator(_address)]
+Repeatable = BeforeValidator(_as_list)
+SlotSetting = Annotated[int, Field(ge=0, le=MAX_SLOT)]
+EdgeSetting = Annotated[int, Field(ge=0, lt=10_000)]
