@@ -129,6 +129,14 @@ class Crash:
             check_single_close(sheet, closes)
         _check_order(prepare, starts[0] if starts else None, closes[0] if closes else None, sheet)
 
+    def what_if(self, events: list[Bound], slot_hash: bytes) -> Play | None:
+        close = next((each for each in events if each.kind == "finalize"), None)
+        if close is None:
+            return None
+        draw = crash.draw(slot_hash, close.data.seed)
+        point = crash.point_bps(draw, self.rules.edge_at(close.event.slot))
+        return Play(multiplier_bps=float(point), draw=draw / crash.DRAW_RANGE)
+
     def note(
         self, round_: Round, before: Sequence[Round], after: Sequence[Round], anchored: bool
     ) -> list[Any] | None:

@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
-from fairwatch.audit.model import Context, Round, RoundKey
+from fairwatch.audit.model import Context, Play, Round, RoundKey
 from fairwatch.audit.sheet import Sheet
 from fairwatch.chain.events import Event
 from fairwatch.setting_types import Section
@@ -82,6 +82,9 @@ class Game(Protocol):
 
     def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
         """Run the round's own checks on the sheet, and fill in what `round_` has room for."""
+
+    def what_if(self, events: list[Bound], slot_hash: bytes) -> Play | None:
+        """The result had the round captured another slot hash; None until its seed is revealed."""
 
     def note(
         self, round_: Round, before: Sequence[Round], after: Sequence[Round], anchored: bool

@@ -132,6 +132,17 @@ class Mines:
     ) -> list[Any] | None:
         return None
 
+    def what_if(self, events: list[Bound], slot_hash: bytes) -> Play | None:
+        """The same tiles on the other board. The order of the picks is not on the chain."""
+        settle: Settle | None = next((each.data for each in events if each.kind == "settle"), None)
+        if settle is None or not 0 < (mine_count := settle.board.bit_count()) < mines.TILES:
+            return None
+        board = mines.board(settle.seed, slot_hash, settle.user, settle.nonce, mine_count)
+        touched = (settle.revealed or 0) | (0 if settle.bust is None else 1 << settle.bust)
+        return Play(
+            picks=Picks(board, touched & ~board, min(mines.tiles(touched & board), default=None))
+        )
+
     def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
         opening = events[0] if events[0].kind == "start" else None
         closes = events[1:] if opening else events
