@@ -1,0 +1,99 @@
+"""Judge one stored round again, for a reader. The cost does not grow with the history."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fairwatch.audit.casino import Casino, Judgement
+from fairwatch.audit.explanation import Alternative, NamedEvent, alternatives, named_events
+from fairwatch.audit.game import Bound
+from fairwatch.audit.model import Context, RecordedHash, Round
+from fairwatch.audit.sheet import Check
+from fairwatch.chain.borsh import UndecodableError
+from fairwatch.chain.events import Event
+from fairwatch.store.findings import StoredFinding
+from fairwatch.store.rounds import StoredRound
+from fairwatch.store.session import Session
+
+# An address, a 64-bit counter and a generation fit with room to spare.
+MAX_ID_LENGTH = 100
+NEIGHBOURING_SLOTS = 4
+MAX_SLOTS_PASSED_OVER = 150
+
+
+class Explanation(Struct, frozen=True):
+    round: Round
+    context: Context
+    """`recorded` is our record of the start slot's hash, whether or not it matched."""
+    findings: list[StoredFinding]
+    pruned: bool = False
+    """The events are no longer kept, so the lists below are empty."""
+    events: list[NamedEvent] = []
+    checks: list[Check] = []
+    missing: str | None = None
+    """Why the round cannot be verified."""
+    alternatives: list[Alternative] = []
+    """The start slot, those around it and those passed over, where we recorded the hash."""
+
+
+def explain_round(session: Session, casino: Casino, game: str, round_id: str) -> Explanation | None:
+    """Takes any text as the game and the id."""
+    stored = find_round(session, casino, game, round_id)
+    if stored is None:
+        return None
+    round_ = stored.round
+    records = recorded_around(session, round_)
+    recorded = next((each for each in records if each.slot == round_.start_slot), None)
+    context = replace(stored.context, recorded=recorded or stored.context.recorded)
+    findings = session.findings.of_rounds(game, [round_id])
+    if not stored.events:
+        return Explanation(round_, context, findings, pruned=True)
+    judgement = _judge(casino, stored, context)
+    if judgement is None:
+        reason = "Its events do not fit the present layouts. It waits for `fairwatch reaudit`."
+        return Explanation(round_, context, findings, missing=reason)
+    return Explanation(
+        judgement.round,
+        context,
+        findings,
+        events=named_events(casino, judgement.events),
+        checks=judgement.sheet.checks,
+        missing=judgement.sheet.missing,
+        alternatives=alternatives(casino, judgement, records, round_.start_delay),
+    )
+
+
+def find_round(session: Session, casino: Casino, game: str, round_id: str) -> StoredRound | None:
+    # PostgreSQL refuses a NUL, and neither driver takes half of a surrogate pair.
+    plausible = len(round_id) <= MAX_ID_LENGTH and round_id.isascii() and round_id.isprintable()
+    return session.rounds.get(game, round_id) if plausible and game in casino.games else None
+
+
+def recorded_around(session: Session, round_: Round) -> list[RecordedHash]:
+    """Our record of the slots in which the round could have started, and of a few on each side."""
+    if round_.start_slot is None:
+        return []
+    passed_over = min((round_.start_delay or 0) - 1, MAX_SLOTS_PASSED_OVER)
+    first = round_.start_slot - max(passed_over, NEIGHBOURING_SLOTS)
+    records = session.history.recorded_hashes(first, round_.start_slot + NEIGHBOURING_SLOTS)
+    return [records[slot] for slot in sorted(records)]
+
+
+def _judge(casino: Casino, stored: StoredRound, context: Context) -> Judgement | None:
+    key = stored.round.key
+    events = [each for each in _bound(casino, stored.events) if each.key == key]
+    if len(events) < len(stored.events):
+        return None
+    # Judged apart from the other rounds under its key, it counts as their first.
+    judgement = casino.judge(key, events, {key.round_id(): context})[0]
+    judgement.round.id = stored.round.id
+    return judgement
+
+
+def _bound(casino: Casino, events: Iterable[Event]) -> Iterator[Bound]:
+    for event in events:
+        with suppress(UndecodableError):
+            if bound := casino.bind(event):
+                yield bound

@@ -1,0 +1,89 @@
+"""The one rule that sums the audit up, for the pages, the badge and the API alike."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from fairwatch.audit.findings import CRITICAL_CHECKS
+from fairwatch.store.summary import CoverageSummary, Summary
+
+State = Literal["proof", "suspicion", "stale", "partial", "unchecked", "healthy"]
+Caveat = Literal["never_seen", "silent", "behind", "gaps", "blind_spots", "backlog"]
+
+# The subscriber looks at least every 10 seconds, so this is a dozen failures in a row.
+MAX_SILENCE_SECONDS = 120
+# About two minutes.
+MAX_LAG_SLOTS = 300
+# Transactions wait a moment to be fetched all the time. After half a minute they are a backlog.
+BACKLOG_LAG_SLOTS = 75
+
+TITLES: dict[State, str] = {
+    "proof": "A check that cannot fail by chance has failed",
+    "suspicion": "Something needs a closer look, and nothing is proved",
+    "stale": "The audit is not up to date",
+    "partial": "Part of the history has not been checked",
+    "unchecked": "Nothing has been checked yet",
+    "healthy": "Every check that could run has held",
+}
+
+
+class Headline(Struct, frozen=True):
+    state: State
+    """The gravest that applies, in the order of `State`. Only `healthy` may be shown as green."""
+    caveats: list[Caveat]
+    """All that is wrong with our coverage, whatever the state."""
+    lag_slots: int
+    silent_seconds: int | None
+    """Since the chain was last seen to move; None if it never was."""
+    critical: int
+    rechecking: int
+    """Those of the critical findings whose transactions are yet to be read a second time."""
+    warnings: int
+    checked: int
+    """Rounds that are verified, void or a mismatch."""
+    unverifiable: int
+
+
+def headline(summary: Summary, now: float) -> Headline:
+    coverage = summary.coverage
+    lag = max(0, coverage.chain_slot - max(coverage.audited_slot, coverage.first_slot - 1))
+    silence = max(0, int(now) - coverage.chain_seen_at) if coverage.chain_seen_at else None
+    caveats = _caveats(coverage, lag, silence)
+    findings = summary.open_findings()
+    checked = _total(summary, "verdict:verified", "verdict:void", "verdict:mismatch")
+    applies: dict[State, object] = {
+        "proof": findings["critical"],
+        "suspicion": findings["warning"],
+        "stale": {"silent", "behind"} & {*caveats} or (silence is None and checked),
+        "partial": {"gaps", "blind_spots", "backlog"} & {*caveats},
+        "unchecked": not checked,
+    }
+    announced = _total(summary, *(f"announced:{check}" for check in CRITICAL_CHECKS))
+    return Headline(
+        next((state for state, holds in applies.items() if holds), "healthy"),
+        caveats,
+        lag,
+        silence,
+        findings["critical"],
+        findings["critical"] - announced,
+        findings["warning"],
+        checked,
+        _total(summary, "verdict:unverifiable"),
+    )
+
+
+def _caveats(coverage: CoverageSummary, lag: int, silence: int | None) -> list[Caveat]:
+    waiting = coverage.unfetched_transactions and lag > BACKLOG_LAG_SLOTS
+    applies: dict[Caveat, object] = {
+        "never_seen": silence is None,
+        "silent": silence is not None and silence > MAX_SILENCE_SECONDS,
+        "behind": lag > MAX_LAG_SLOTS,
+        "gaps": coverage.gaps,
+        "blind_spots": coverage.blind_spots,
+        "backlog": coverage.unlisted_ranges or waiting,
+    }
+    return [caveat for caveat, holds in applies.items() if holds]
+
+
+def _total(summary: Summary, *names: str) -> int:
+    return int(sum(summary.tally(game, name) for game in summary.totals["all"] for name in names))
