@@ -71,7 +71,7 @@ class Casino:
             expected = ", ".join(next(iter(game.events.values())).name for game in catalog)
             raise FairwatchError(
                 f"{layouts.at(0).source} has no event of a game that fairwatch audits "
-                f"({expected}). Name its events in the configuration, or use `fairwatch decode`."
+                f"({expected}). Choose another --profile, or name its events in the configuration."
             )
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -49,6 +49,8 @@ class Play(Struct, array_like=True, gc=False):
     """Uniform on [0, 1) under fair play. Low values favour the house."""
     picks: Picks | None = None
     voided_by: Literal["operator", "timeout", "unknown"] | None = None
+    undirected: bool = False
+    """Which end of `draw` favours the house is not known, so a bias to either end counts."""
 
 
 class Round(Struct, array_like=True, gc=False):

@@ -24,6 +24,8 @@ def review_changes(session: Session, casino: Casino, changes: list[Changes]) -> 
         if each.recorded_slots:
             rounds += _contradicting_record(session, *each.recorded_slots)
     review_rounds(session, casino, rounds)
+    if rounds:
+        _review_on_first_verified(session, casino)
     _heal_sequence_gaps(session, arrivals)
 
 
@@ -35,6 +37,17 @@ def review_rounds(session: Session, casino: Casino, rounds: Iterable[Round]) -> 
             contexts[round_.key][round_.id] = review(round_, game, session.history)
     if contexts:
         file_events(session, casino, rejudge=contexts)
+
+
+def _review_on_first_verified(session: Session, casino: Casino) -> None:
+    """A game's first verified round confirms its rules, so what was in doubt may now be proof."""
+    known = session.state.get("anchored_games", list[str]) or []
+    anchored = [game for game in casino.games if session.history.has_verified(game)]
+    if anchored != known:
+        session.state.put("anchored_games", anchored)
+        doubts = (each.finding for each in session.findings.page(check_name="rule_unconfirmed"))
+        doubted = (session.history.get(each.game or "", each.round or "") for each in doubts)
+        review_rounds(session, casino, [*filter(None, doubted)])
 
 
 def _suspects(session: Session, arrivals: list[Arrival]) -> Iterator[Round]:

@@ -69,11 +69,10 @@ class StoredHistory:
         return self.recorded_hashes(slot, slot).get(slot)
 
     def has_verified(self, game: str) -> bool:
-        """As of the start of the transaction."""
         if self._verified_games is None:
             totals = self._tallies.totals().items()
             self._verified_games = {name for name, of in totals if of.get("verdict:verified")}
-        return game in self._verified_games
+        return game in self._verified_games or self._tallies.unflushed(game, "verdict:verified") > 0
 
     def recorded_hashes(self, first: int, last: int) -> dict[int, RecordedHash]:
         rows = self._connection.execute(_HASHES, {"first": first, "last": last})

@@ -29,6 +29,9 @@ class Tallies:
         for name, amount in amounts:
             changes[name] += sign * amount
 
+    def unflushed(self, game: str, name: str) -> float:
+        return sum(each.get(name, 0) for (of, _), each in self._changes.items() if of == game)
+
     def flush(self) -> None:
         """Written last and in order: every writer needs these rows, and holds them until commit."""
         rows: defaultdict[tuple[int, int, str, str], float] = defaultdict(float)

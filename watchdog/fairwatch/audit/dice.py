@@ -1,0 +1,223 @@
+"""Judge a bet of Dice, by whatever the configuration says of its rules. Nothing is assumed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from hashlib import sha256
+from typing import Annotated, Any, Literal, Self
+
+from msgspec import Struct
+from pydantic import Field, model_validator
+
+from fairwatch.audit import one_shot
+from fairwatch.audit.game import Bound, EventSpec, FieldSpec, GameRules
+from fairwatch.audit.model import Context, Play, Round, RoundKey
+from fairwatch.audit.sheet import Sheet
+from fairwatch.chain.events import Event
+from fairwatch.chain.keys import to_base58
+from fairwatch.errors import FairwatchError
+from fairwatch.games import dice
+from fairwatch.setting_types import EdgeSetting, Section
+
+_INPUT = r"^(tag|slothash|user|nonce|[a-z][a-z0-9_]*:(bytes32|u8|u16|u32|u64))$"
+_Roll = Annotated[int, Field(ge=0, le=2**32)]
+
+
+class Formula(Section):
+    hash: dice.HashName
+    inputs: Annotated[
+        list[Annotated[str, Field(pattern=_INPUT)]], Field(min_length=1, max_length=16)
+    ]
+    """Joined in this order. Any other field of the event is written with its type: `seed:u64`."""
+    tag: str | None = None
+    input_byte_order: dice.ByteOrder
+    digest_bytes: Annotated[int, Field(ge=1, le=64)]
+    digest_byte_order: dice.ByteOrder
+
+    @model_validator(mode="after")
+    def _tag_is_used(self) -> Self:
+        if ("tag" in self.inputs) != (self.tag is not None):
+            raise ValueError('give both tag = "…" and "tag" among the inputs, or neither')
+        return self
+
+    def typed_inputs(self) -> list[tuple[str, str]]:
+        standard = {"tag": "tag", "slothash": "bytes32", "user": "bytes32", "nonce": "u64"}
+        parts = (each.partition(":") for each in self.inputs)
+        return [(name, kind or standard[name]) for name, _, kind in parts]
+
+
+class PayoutRule(Section):
+    edge_bps: EdgeSetting
+    rounding: Literal["once", "multiplier_first"]
+    cap: Annotated[int, Field(ge=0)] | None = None
+
+
+class DiceRules(GameRules):
+    range: tuple[_Roll, _Roll] | None = None
+    """The lowest and the highest roll."""
+    win: dice.WinRule | None = None
+    win_if_flagged: dice.WinRule | None = None
+    """The rule for a bet whose `is_over` is set, where players choose a side."""
+    formula: Formula | None = None
+    payout: PayoutRule | None = None
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.range and self.range[0] >= self.range[1]:
+            raise ValueError("range must be [lowest roll, highest roll]")
+        if self.range is None and (self.formula or self.win):
+            raise ValueError("a formula or a win rule needs range = [lowest roll, highest roll]")
+        if self.win is None and (self.payout or self.win_if_flagged):
+            raise ValueError('a payout or win_if_flagged needs a win rule, such as win = "under"')
+        return self
+
+
+class Bet(Struct, gc=False):
+    user: bytes
+    nonce: int
+    slot_hash: bytes
+    roll: int
+    payout: int | None
+    stake: int | None
+    target: int | None
+    flagged: int | None
+    inputs: dict[str, Any]
+    """By name, every field that the formula may hash."""
+
+
+class Dice:
+    """Only a round that shares its nonce has a link. Its note is `[the id that it replays]`."""
+
+    name = "dice"
+    reach = 1
+
+    def __init__(self, rules: DiceRules) -> None:
+        self.rules = rules
+        self._rolls = range(rules.range[0], rules.range[1] + 1) if rules.range else None
+        self._inputs = rules.formula.typed_inputs() if rules.formula else []
+        self.events = {"settle": _event_spec(rules, self._inputs)}
+
+    def identify(self, data: Bet) -> RoundKey:
+        return RoundKey(self.name, to_base58(data.user), data.nonce)
+
+    def split(self, events: list[Bound]) -> list[list[Bound]]:
+        return one_shot.split_by(events, lambda each: each.data.slot_hash)
+
+    def what_if(self, events: list[Bound], slot_hash: bytes) -> Play | None:
+        bet: Bet = events[0].data
+        roll = self._derive(bet.inputs | {"slothash": slot_hash})
+        return None if roll is None else Play(draw=self._rank(bet, roll))
+
+    def note(
+        self, round_: Round, before: Sequence[Round], after: Sequence[Round], anchored: bool
+    ) -> list[Any] | None:
+        replayed = one_shot.replayed_round(round_, before)
+        return [replayed] if replayed else None
+
+    def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
+        bet: Bet = events[0].data
+        event = events[0].event
+        round_.start_slot, round_.slot_hash = round_.slot, bet.slot_hash
+        round_.link = [True] if round_.id != round_.key.round_id() else None
+        play = round_.play = Play(
+            draw=self._rank(bet, bet.roll), undirected=self._win_rule(bet) is None
+        )
+        play.stake = None if bet.stake is None else float(bet.stake)
+        play.payout = None if bet.payout is None else float(bet.payout)
+        if self.rules.payout:
+            play.fair_return = 1 - self.rules.payout.edge_bps / 10_000
+        derived = self._derive(bet.inputs)
+        if derived is not None:
+            sheet.compare("result_mismatch", event, derived, bet.roll)
+        else:
+            sheet.lack(
+                "result_mismatch", "The roll's formula is not published, and none is configured."
+            )
+            if rolls := self._rolls:
+                expected = f"a roll from {rolls[0]} to {rolls[-1]}"
+                sheet.require("outcome_mismatch", event, bet.roll in rolls, expected, bet.roll)
+        self._check_payout(bet, derived, event, sheet)
+        one_shot.close(round_, events, context.note[0] if context.note else None, sheet)
+
+    def _derive(self, values: dict[str, Any]) -> int | None:
+        formula = self.rules.formula
+        if formula is None or self._rolls is None:
+            return None
+        message = b""
+        for name, kind in self._inputs:
+            if kind in ("tag", "bytes32"):
+                message += (formula.tag or "").encode() if kind == "tag" else values[name]
+            else:
+                bits = int(kind[1:])
+                message += (values[name] % 2**bits).to_bytes(bits // 8, formula.input_byte_order)
+        return dice.roll(
+            message, formula.hash, formula.digest_bytes, formula.digest_byte_order, self._rolls
+        )
+
+    def _win_rule(self, bet: Bet) -> dice.WinRule | None:
+        return (self.rules.win_if_flagged if bet.flagged else None) or self.rules.win
+
+    def _rank(self, bet: Bet, roll: int) -> float | None:
+        """Spread within the roll's own step by an unrelated hash, so that it is exactly uniform."""
+        if self._rolls is None or roll not in self._rolls:
+            return None
+        high_wins = self._win_rule(bet) not in ("under", "at_most")
+        step = roll - self._rolls[0] if high_wins else self._rolls[-1] - roll
+        spare = sha256(b"fairwatch" + bet.slot_hash + bet.user + str(bet.nonce).encode()).digest()
+        return (step + int.from_bytes(spare[:2]) / 2**16) / len(self._rolls)
+
+    def _check_payout(self, bet: Bet, derived: int | None, event: Event, sheet: Sheet) -> None:
+        terms, rule, rolls = self.rules.payout, self._win_rule(bet), self._rolls
+        if (
+            not (terms and rule and rolls)
+            or bet.stake is None
+            or bet.target is None
+            or bet.payout is None
+        ):
+            sheet.lack(
+                "payout_mismatch", "The payout's rule is not published, and none is configured."
+            )
+            return
+        winning = dice.winning_rolls(rule, bet.target, rolls)
+        prize = 0
+        if winning:
+            first = terms.rounding == "multiplier_first"
+            prize = dice.payout(
+                bet.stake, len(winning), len(rolls), terms.edge_bps, via_multiplier=first
+            )
+            prize = prize if terms.cap is None else min(prize, terms.cap)
+        # A wrong roll is one fault, so a payout that follows from either roll is no other.
+        due = [prize * (roll in winning) for roll in (bet.roll, derived) if roll is not None]
+        sheet.compare(
+            "payout_mismatch", event, bet.payout if bet.payout in due else due[0], bet.payout
+        )
+
+
+def _event_spec(rules: DiceRules, inputs: list[tuple[str, str]]) -> EventSpec:
+    for_payout: Literal["essential", "optional"] = "essential" if rules.payout else "optional"
+    fields = [
+        FieldSpec("user", "bytes32"),
+        FieldSpec("nonce", "integer"),
+        FieldSpec("slothash", "bytes32", aliases=("slot_hash",)),
+        FieldSpec("roll", "integer"),
+        FieldSpec("payout", "integer", for_payout),
+        FieldSpec("amount", "integer", for_payout),
+        FieldSpec("target", "integer", for_payout),
+        FieldSpec("is_over", "flag", "essential" if rules.win_if_flagged else "optional"),
+    ]
+    standard = len(fields)
+    hashed = {name: kind for name, kind in inputs if kind != "tag"}
+    fields = [replace(each, need="essential") if each.name in hashed else each for each in fields]
+    fields += (
+        FieldSpec(name, "bytes32" if kind == "bytes32" else "integer")
+        for name, kind in hashed.items()
+        if all(name != each.name for each in fields[:standard])
+    )
+    names = [each.name for each in fields]
+    for name, kind in hashed.items():
+        if (kind == "bytes32") != (fields[names.index(name)].type == "bytes32"):
+            raise FairwatchError(f"dice.formula.inputs: {name} is no {kind}. Correct its type.")
+
+    def build(*values: Any) -> Bet:
+        return Bet(*values[:standard], inputs=dict(zip(names, values, strict=True)))  # type: ignore[misc]
+
+    return EventSpec("DiceBetSettled", build, tuple(fields))

@@ -1,0 +1,184 @@
+"""Judge a game of Gamba. Each settlement reveals its seed and commits to the wallet's next one.
+
+Players write `client_seed`, and the operator writes the seeds. No text of either reaches a check.
+"""
+
+import re
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any
+
+from msgspec import Struct
+
+from fairwatch.audit import one_shot
+from fairwatch.audit.game import Bound, EventSpec, FieldSpec, GameRules
+from fairwatch.audit.model import Context, Play, Round, RoundKey
+from fairwatch.audit.sheet import Sheet
+from fairwatch.chain.events import Event
+from fairwatch.chain.keys import from_base58, to_base58
+from fairwatch.games import gamba
+
+_WRAPPED_SOL = from_base58("So11111111111111111111111111111111111111112")
+_SHA256_HEX = re.compile("[0-9a-fA-F]{64}")
+_NOT_A_HASH = "text that is no SHA-256 in hex"
+_EXTRAS = ("creator_fee", "gamba_fee", "pool_fee", "jackpot_fee", "jackpot_payout_to_user")
+
+
+class Settle(Struct, gc=False):
+    user: bytes
+    nonce: int
+    rng_seed: str
+    next_seed_hash: str
+    client_seed: str
+    bet: list[int]
+    result_index: int
+    multiplier_bps: int
+    wager: int
+    payout: int
+    token_mint: bytes | None
+    extras: list[int]
+    """The fees and the jackpot, which we believe to be apart from the payout."""
+
+
+def _build(*values: Any) -> Settle:
+    own, extras = values[: -len(_EXTRAS)], values[-len(_EXTRAS) :]
+    return Settle(*own, extras=[each for each in extras if each])  # type: ignore[misc]
+
+
+EVENTS = {
+    "settle": EventSpec(
+        "GameSettled",
+        _build,
+        (
+            FieldSpec("user", "bytes32"),
+            FieldSpec("nonce", "integer"),
+            FieldSpec("rng_seed", "text"),
+            FieldSpec("next_rng_seed_hashed", "text"),
+            FieldSpec("client_seed", "text"),
+            FieldSpec("bet", "integers"),
+            FieldSpec("result_index", "integer"),
+            FieldSpec("multiplier_bps", "integer"),
+            FieldSpec("wager", "integer"),
+            FieldSpec("payout", "integer"),
+            FieldSpec("token_mint", "bytes32", "optional"),
+            *(FieldSpec(name, "integer", "optional") for name in _EXTRAS),
+        ),
+    )
+}
+
+
+class Gamba:
+    """A round's link is `[the hash that it publishes for the next seed]`.
+
+    Its note is `[the hash published for its own seed, whether a miss is proof, a replayed id]`.
+    """
+
+    name = "gamba"
+    events = EVENTS
+    reach = 1
+
+    def __init__(self, rules: GameRules) -> None:
+        self.rules = rules
+
+    def identify(self, data: Settle) -> RoundKey:
+        return RoundKey(self.name, to_base58(data.user), data.nonce)
+
+    def split(self, events: list[Bound]) -> list[list[Bound]]:
+        return one_shot.split_by(events, lambda each: each.data.rng_seed)
+
+    def what_if(self, events: list[Bound], slot_hash: bytes) -> Play | None:
+        return None
+
+    def note(
+        self, round_: Round, before: Sequence[Round], after: Sequence[Round], anchored: bool
+    ) -> list[Any] | None:
+        if replayed := one_shot.replayed_round(round_, before):
+            return [None, False, replayed]
+        if not before or before[0].counter + 1 != round_.counter or not before[0].link:
+            return None
+        promised = before[0].link[0]
+        broken = round_.commitment is not None and promised != round_.commitment.hex()
+        return [promised, broken and anchored, None]
+
+    def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
+        settle: Settle = events[0].data
+        event = events[0].event
+        promised, proven, replayed = context.note or (None, False, None)
+        round_.commitment = gamba.seed_hash(settle.rng_seed)
+        published = settle.next_seed_hash
+        round_.link = [published.lower() if _SHA256_HEX.fullmatch(published) else _NOT_A_HASH]
+        round_.play = _describe(settle)
+        doubts = [
+            _check_link(promised, round_.commitment.hex(), proven, event, sheet),
+            _check_amounts(settle, event, sheet),
+        ]
+        for expected, observed, detail in [*filter(None, doubts)][:1]:
+            sheet.require("rule_unconfirmed", event, False, expected, observed, detail)
+        one_shot.close(round_, events, replayed, sheet)
+
+
+_Doubt = tuple[object, object, str]
+
+
+def _describe(settle: Settle) -> Play:
+    play = Play(multiplier_bps=float(settle.multiplier_bps))
+    if settle.bet:
+        play.draw = gamba.result_rank(settle.rng_seed, settle.client_seed, settle.nonce, settle.bet)
+        play.fair_return = sum(settle.bet) / len(settle.bet) / 10_000
+    # Amounts in different tokens cannot be added up, so the totals keep to SOL.
+    if settle.token_mint in (None, _WRAPPED_SOL):
+        play.stake, play.payout = float(settle.wager), float(settle.payout)
+    return play
+
+
+def _check_link(
+    promised: str | None, revealed: str, proven: bool, event: Event, sheet: Sheet
+) -> _Doubt | None:
+    if promised is None:
+        reason = "We did not see the wallet's previous game, which held this seed's hash."
+        sheet.lack("commitment_mismatch", reason)
+    elif promised == revealed or proven:
+        sheet.compare("commitment_mismatch", event, promised, revealed)
+    else:
+        reason = "The seed's hash differs, but our way of hashing it has not yet held on any game."
+        sheet.lack("commitment_mismatch", reason)
+        return promised, revealed, reason
+    return None
+
+
+def _check_amounts(settle: Settle, event: Event, sheet: Sheet) -> _Doubt | None:
+    bet, index = settle.bet, settle.result_index
+    if bet:
+        derived = gamba.result_index(settle.rng_seed, settle.client_seed, settle.nonce, len(bet))
+        sheet.compare("result_mismatch", event, derived, index)
+    else:
+        sheet.require("result_mismatch", event, False, "a bet with outcomes", "an empty bet")
+    if index >= len(bet):
+        for check in ("multiplier_mismatch", "payout_mismatch"):
+            sheet.lack(check, "The result on which it rests is outside the bet.")
+        return None
+    # A wrong index or multiplier is one fault: what follows from either version of it is no other.
+    fitting = (bet[index], bet[derived])
+    multiplier = settle.multiplier_bps
+    sheet.compare(
+        "multiplier_mismatch",
+        event,
+        multiplier if multiplier in fitting else bet[index],
+        multiplier,
+    )
+    due = [gamba.payout(settle.wager, each) for each in (multiplier, *fitting)]
+    if settle.payout not in due and _is_rounding_or_fees(
+        abs(settle.payout - due[0]), settle.extras
+    ):
+        reason = "The payout is off by rounding or by fees, whose rules Gamba has not published."
+        sheet.lack("payout_mismatch", reason)
+        return due[0], settle.payout, reason
+    sheet.compare(
+        "payout_mismatch", event, settle.payout if settle.payout in due else due[0], settle.payout
+    )
+    return None
+
+
+def _is_rounding_or_fees(difference: int, extras: list[int]) -> bool:
+    sums = (sum(some) for count in range(len(extras) + 1) for some in combinations(extras, count))
+    return any(abs(difference - each) <= 1 for each in sums)

@@ -1,0 +1,35 @@
+"""What games share whose whole round is one event."""
+
+from collections.abc import Callable, Hashable, Sequence
+
+from fairwatch.audit.game import Bound
+from fairwatch.audit.lifecycle import check_single_close
+from fairwatch.audit.model import Round
+from fairwatch.audit.sheet import Sheet
+
+# A reopened account counts from 0 or from 1, so those two may honestly come twice in a row.
+_HIGHEST_FIRST_NONCE = 1
+
+
+def split_by(events: list[Bound], identity: Callable[[Bound], Hashable]) -> list[list[Bound]]:
+    """Events under one key are of one round if they share its entropy, and otherwise of two."""
+    rounds: dict[Hashable, list[Bound]] = {}
+    for event in events:
+        rounds.setdefault(identity(event), []).append(event)
+    return [*rounds.values()]
+
+
+def replayed_round(round_: Round, before: Sequence[Round]) -> str | None:
+    """The id of the round just before, if this one plays its nonce again with no restart."""
+    if before and before[0].counter == round_.counter > _HIGHEST_FIRST_NONCE:
+        return before[0].id
+    return None
+
+
+def close(round_: Round, events: list[Bound], replayed: str | None, sheet: Sheet) -> None:
+    round_.close_slot, round_.close_time = round_.slot, round_.time
+    if replayed and len(events) == 1:
+        observed = f"a second result for the nonce of round {replayed}"
+        sheet.require("double_close", events[0].event, False, "one close", observed)
+    else:
+        check_single_close(sheet, events)
