@@ -1,0 +1,232 @@
+"""Failover, throttling, pruning and backfill."""
+
+import asyncio
+import json
+import time
+from email.utils import formatdate
+from itertools import count
+
+import pytest
+from aiohttp import web
+
+from fairwatch.chain.listing import finalized_slot
+from fairwatch.chain.pacing import retry_after
+from fairwatch.chain.rpc import connect, persist
+from fairwatch.sim.archive import Archive
+from fairwatch.sim.chain import FIRST_SLOT
+from fairwatch.sim.methods import NodeError
+from fairwatch.sim.node import Node
+from tests.support.data import EXPECTED, IDL, history, outline
+from tests.support.rounds import BOB, crash_round, landed, mines_round, new_chain, signature
+from tests.support.service import Process, eventually, fairwatch, free_port, watching
+
+KEY = "s3cr3t-api-key"
+
+
+def failing(how):
+    def intercept(method, _params, truth):
+        if method == "getGenesisHash":
+            return truth()
+        if how == "http 503":
+            return web.Response(status=503)
+        if how == "html":
+            return web.Response(text="<html>maintenance</html>")
+        if how == "null":
+            return None if method == "getTransaction" else truth()
+        raise NodeError(-32005, f"unhealthy: /{KEY}")
+
+    return intercept
+
+
+def crash_rounds(chain, first, last):
+    return landed(
+        *(each for number in range(first, last) for each in crash_round(number)), chain=chain
+    )
+
+
+@pytest.mark.parametrize("how", ["http 503", "html", "error in http 200", "null"])
+async def test_a_second_endpoint_takes_over(node, archive, sqlite_url, how):
+    archive.add(history())
+    node.intercept = failing(how)
+    async with (
+        Node(archive) as spare,
+        watching(node, spare, db=sqlite_url, from_slot=FIRST_SLOT) as service,
+    ):
+        assert outline(await service.audited(archive.slot)) == outline(EXPECTED)
+
+
+async def test_endpoints_of_two_clusters_are_refused(node, sqlite_url):
+    async with Node(Archive(new_chain(seed=1))) as stranger:
+        flags = ("--idl", IDL, "--db", sqlite_url, "--listen", "127.0.0.1:0")
+        result = await asyncio.to_thread(
+            fairwatch, "run", *flags, "--rpc", node.url, "--rpc", stranger.url
+        )
+    assert result.returncode == 2
+    assert "genesis hash" in result.stderr
+
+
+async def test_a_database_refuses_another_cluster_or_program(node, sqlite_url):
+    async with watching(node, db=sqlite_url) as service:
+        await service.ready()
+    async with Node(Archive(new_chain(seed=1))) as stranger:
+        flags = (
+            "run",
+            "--idl",
+            IDL,
+            "--db",
+            sqlite_url,
+            "--listen",
+            "127.0.0.1:0",
+            "--rpc",
+            stranger.url,
+        )
+        cluster = await asyncio.to_thread(fairwatch, *flags)
+        program = await asyncio.to_thread(fairwatch, *flags, "--program", "1" * 32)
+    assert (cluster.returncode, program.returncode) == (2, 2)
+    assert "genesis hash" in cluster.stderr
+    assert "a database of its own" in program.stderr
+
+
+async def test_the_rate_and_retry_after_are_kept(node):
+    """Only lower bounds on time, which a slow machine cannot break."""
+    arrivals, attempts = [], count()
+
+    def throttle_once(_method, _params, truth):
+        arrivals.append(time.monotonic())
+        return (
+            web.Response(status=429, headers={"Retry-After": "1"})
+            if next(attempts) == 1
+            else truth()
+        )
+
+    node.intercept = throttle_once
+    async with connect([node.url], rate=20) as rpc:
+        await persist(lambda: finalized_slot(rpc))
+        began = time.monotonic()
+        await asyncio.gather(*(finalized_slot(rpc) for _ in range(11)))
+    assert arrivals[2] - arrivals[1] >= 1
+    assert arrivals[-1] - began >= 10 / 20 - 0.02
+
+
+def test_retry_after_is_seconds_or_a_date():
+    assert [retry_after(each) for each in ("2", "soon", "-1", "nan", "9e99", None)] == [
+        2,
+        None,
+        None,
+        None,
+        3600,
+        None,
+    ]
+    assert 50 < retry_after(formatdate(time.time() + 100, usegmt=True)) <= 100
+
+
+async def test_pruned_history_is_a_gap_until_an_archive_fills_it(node, archive, sqlite_url):
+    old, new = crash_rounds(archive.chain, 0, 3), crash_rounds(archive.chain, 3, 5)
+    complete = Archive(archive.chain, slot_hashes=False)
+    for each in (archive, complete):
+        each.add(old + new)
+    archive.prune(new[0]["slot"])
+    async with watching(node, db=sqlite_url, from_slot=FIRST_SLOT) as service:
+        report = await service.audited(archive.slot)
+    (gap,) = report["findings"]
+    assert (gap["check"], gap["slot"], gap["until_slot"]) == (
+        "coverage_gap",
+        FIRST_SLOT,
+        new[0]["slot"] - 1,
+    )
+    assert report["rounds"] == {"crash": {"verified": 2}}
+    async with Node(complete) as deep, watching(node, deep, db=sqlite_url) as service:
+        await eventually(
+            service.report, lambda each: outline(each) == ({"crash": {"verified": 5}}, [])
+        )
+
+
+@pytest.mark.parametrize("missed", [False, True])
+async def test_a_pruned_checkpoint_is_a_gap_only_if_we_were_away(node, archive, sqlite_url, missed):
+    archive.add(landed(*mines_round(), 20, chain=archive.chain))
+    async with watching(node, db=sqlite_url, from_slot=FIRST_SLOT) as service:
+        await service.audited(archive.slot)
+    if missed:
+        archive.add(landed(*mines_round(BOB), 20, chain=archive.chain))
+    archive.prune(archive.slot)
+    archive.add(crash_rounds(archive.chain, 0, 1))
+    async with watching(node, db=sqlite_url) as service:
+        report = await service.audited(archive.slot)
+    assert outline(report) == (
+        {"mines": {"verified": 1}, "crash": {"verified": 1}},
+        [("coverage_gap", "", "")] * missed,
+    )
+
+
+async def test_an_earlier_from_slot_extends_the_audit_backwards(node, archive, sqlite_url):
+    archive.add(history())
+    async with watching(node, db=sqlite_url, from_slot=FIRST_SLOT + 200) as service:
+        assert (await service.audited(archive.slot))["rounds"]["mines"]["unverifiable"] > 0
+    async with watching(node, db=sqlite_url, from_slot=FIRST_SLOT) as service:
+        await service.ready()
+        assert outline(await service.audited(archive.slot)) == outline(EXPECTED)
+
+
+@pytest.mark.parametrize("announced", [True, False])
+async def test_live_traffic_goes_ahead_of_a_long_backfill(node, archive, sqlite_url, announced):
+    archive.add(crash_rounds(archive.chain, 0, 1000))
+    async with watching(node, db=sqlite_url, from_slot=FIRST_SLOT, rpc_rate=20) as service:
+        await service.ready()
+        archive.add(landed(*mines_round(), chain=archive.chain), announce=announced)
+        await eventually(
+            service.report, lambda report: report["rounds"].get("mines") == {"verified": 1}
+        )
+        coverage = await service.coverage()
+    assert coverage["unfetched_transactions"] > 1000
+    assert coverage["audited_slot"] < FIRST_SLOT + 2000 < coverage["chain_slot"]
+
+
+async def test_an_idle_program_is_healthy_and_its_audit_keeps_up(node, archive, sqlite_url):
+    async with watching(node, db=sqlite_url) as service:
+        await service.ready()
+        archive.add(landed(100, chain=archive.chain))
+        assert outline(await service.audited(archive.slot)) == ({}, [])
+        assert (await service.status("/readyz"), (await service.coverage())["gaps"]) == (200, 0)
+
+
+async def test_no_key_is_shown_while_endpoints_fail(node, tmp_path, sqlite_url):
+    node.intercept = failing("error in http 200")
+    urls = (f"{node.url}/{KEY}", f"http://user:{KEY}@127.0.0.1:{free_port()}/?api-key={KEY}")
+    flags = ("--idl", IDL, "--db", sqlite_url, "--rpc", urls[0], "--rpc", urls[1])
+    with Process(tmp_path / "log", *flags, env={"FAIRWATCH_LOG_LEVEL": "debug"}) as service:
+        await eventually(lambda: "cannot list" in service.log and "log stream down" in service.log)
+        assert (await service.status("/healthz"), await service.status("/readyz")) == (200, 503)
+        pages = [
+            await (await service.request(path)).text()
+            for path in ("/metrics", "/readyz", "/api/v1/summary")
+        ]
+    shown = service.log + "".join(pages)
+    assert KEY not in shown
+    assert "[secret]" not in shown
+
+
+async def audit_rpc(node, *flags):
+    arguments = ("audit", "--idl", IDL, "--rpc", node.url, "--rpc-rate", 5000, "--json", *flags)
+    result = await asyncio.to_thread(fairwatch, *arguments)
+    return result.returncode, outline(json.loads(result.stdout))
+
+
+async def test_audit_reads_a_range_from_a_flaky_node_and_exits(node, archive):
+    archive.add(history())
+    node.trouble.null = node.trouble.throttled = node.trouble.http_hang_up = 0.03
+    assert await audit_rpc(node, "--from-slot", FIRST_SLOT) == (1, outline(EXPECTED))
+    last_three = ("--from-slot", FIRST_SLOT + 328, "--to-slot", FIRST_SLOT + 413)
+    assert await audit_rpc(node, *last_three) == (0, ({"crash": {"verified": 3}}, []))
+
+
+async def test_audit_shows_what_it_could_not_read(node, archive):
+    transactions = crash_rounds(archive.chain, 0, 3)
+    archive.add(transactions)
+    archive.prune(transactions[3]["slot"])
+    lost = [signature(transactions[-1])]
+    node.intercept = lambda _method, params, truth: None if params[:1] == lost else truth()
+    gaps = [("coverage_gap", "", "")] * 2
+    assert await audit_rpc(node, "--from-slot", FIRST_SLOT) == (
+        0,
+        ({"crash": {"verified": 1, "open": 1}}, gaps),
+    )

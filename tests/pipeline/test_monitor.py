@@ -1,0 +1,251 @@
+"""Slot hashes, overdue rounds, second readings and changes to the program."""
+
+import json
+import struct
+from dataclasses import replace
+
+import pytest
+
+from fairwatch.chain.accounts import SLOT_HASHES, UPGRADEABLE_LOADER, parents_in
+from fairwatch.chain.keys import to_base58
+from fairwatch.pipeline import program_watch, rereading, slot_hashes
+from fairwatch.sim.archive import Archive, notification
+from fairwatch.sim.casino import SimulatedCasino
+from fairwatch.sim.chain import FIRST_SLOT, program_logs
+from fairwatch.sim.node import Node
+from fairwatch.sim.wire import MinesCancelled
+from tests.support.data import EXPECTED, IDL, PROGRAM, audit, casino, checks, history, load, outline
+from tests.support.rounds import (
+    ALICE,
+    BOB,
+    crash_round,
+    digest,
+    landed,
+    mines_round,
+    new_chain,
+    signature,
+)
+from tests.support.service import eventually, fairwatch, watching
+from tests.support.stored import store
+
+HEIR = to_base58(b"h" * 32)
+
+
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    monkeypatch.setattr(slot_hashes, "_READ_SECONDS", 0.2)
+    monkeypatch.setattr(program_watch, "_LOOK_SECONDS", 0.1)
+    monkeypatch.setattr(rereading, "MAX_FAILURES", 2)
+
+
+def test_a_slot_sees_its_parent_even_across_skipped_slots():
+    entries = [(14, b"c" * 32), (11, b"b" * 32), (10, b"a" * 32)]
+    sysvar = (
+        struct.pack("<Q", 3) + b"".join(struct.pack("<Q32s", *each) for each in entries) + bytes(80)
+    )
+    assert {slot: parent for slot, parent, _hash in parents_in(sysvar)} == {
+        11: 10,
+        12: 11,
+        14: 11,
+        15: 14,
+    }
+
+
+@pytest.mark.parametrize("recorded", ["before", "after", "never"])
+async def test_a_captured_hash_is_checked_against_our_own_record(database_url, recorded):
+    simulated = SimulatedCasino(new_chain(), players=6)
+    simulated.plant("slot_hash_mismatch")
+    archive = Archive(simulated.chain)
+    archive.add(each for block in simulated.play(150) for each in block)
+
+    def without_sysvar(_method, params, truth):
+        return {"context": {"slot": 1}, "value": None} if params[:1] == [SLOT_HASHES] else truth()
+
+    async with Node(archive) as node:
+        node.intercept = None if recorded == "before" else without_sysvar
+        async with watching(node, db=database_url, from_slot=FIRST_SLOT) as service:
+            report = await service.audited(archive.slot)
+            if recorded != "never":
+                node.intercept = None
+                report = await eventually(service.report, lambda each: each["findings"])
+    assert outline(report)[1] == ([] if recorded == "never" else simulated.planted)
+
+
+def abandoned(*meanwhile):
+    """Alice starts a game with a time-out of 50 slots, and 100 pass."""
+    chain = new_chain()
+    start = mines_round(timeout_slots=50)[0]
+    return landed(start, *meanwhile, 100, *mines_round(BOB, 7), chain=chain), chain
+
+
+async def overdue_report(database_url, transactions, chain):
+    archive = Archive(chain, slot_hashes=False)
+    archive.add(transactions)
+    async with (
+        Node(archive) as node,
+        watching(node, db=database_url, from_slot=FIRST_SLOT) as service,
+    ):
+        return await service.audited(archive.slot)
+
+
+async def test_an_open_round_is_overdue_until_it_closes(database_url):
+    transactions, chain = abandoned()
+    assert checks(await overdue_report(database_url, transactions, chain)) == ["round_overdue"]
+    transactions += landed(MinesCancelled(ALICE, 0, 1_000_000), chain=chain)
+    assert "round_overdue" not in checks(await overdue_report(database_url, transactions, chain))
+
+
+@pytest.mark.parametrize("blindness", ["logs_truncated", "event_undecodable", "coverage_gap"])
+async def test_a_round_is_not_overdue_where_we_may_have_missed_its_close(database_url, blindness):
+    hidden = mines_round(BOB, 5) if blindness == "coverage_gap" else [b"something else"]
+    transactions, chain = abandoned(*hidden)
+    if blindness == "logs_truncated":
+        transactions[1]["meta"]["logMessages"] = ["Log truncated"]
+    assert checks(await overdue_report(database_url, transactions, chain)) == [blindness]
+    assert checks(audit(transactions, complete=True)) == [blindness]
+
+
+def test_files_make_a_round_overdue_only_if_said_to_be_complete():
+    transactions, _chain = abandoned()
+    assert (checks(audit(transactions)), checks(audit(transactions, complete=True))) == (
+        [],
+        ["round_overdue"],
+    )
+
+
+async def test_a_finding_from_a_false_notification_is_withdrawn_unannounced(
+    node, archive, database_url, database
+):
+    start, settle = mines_round()
+    lie = replace(start, commit_hash=digest("a simulation"))
+    async with watching(node, db=database_url) as service:
+        await service.ready()
+        await eventually(lambda: node.subscribers)
+        transactions = landed(start, settle, chain=archive.chain)
+        for transaction, event in zip(transactions, (lie, settle), strict=True):
+            node.push(
+                notification(
+                    signature(transaction),
+                    transaction["slot"],
+                    None,
+                    program_logs(PROGRAM, [event]),
+                )
+            )
+        archive.add(transactions, announce=False)
+        await eventually(
+            service.report, lambda each: outline(each) == ({"mines": {"verified": 1}}, [])
+        )
+    with database.read() as session:
+        (stored,) = session.findings.page(statuses=["withdrawn"])
+    assert (stored.finding.check, stored.reread) == ("commitment_mismatch", None)
+
+
+@pytest.mark.parametrize("second_node", ["agrees", "differs"])
+async def test_the_second_reading_comes_from_the_second_endpoint(
+    node, archive, sqlite_url, second_node
+):
+    start, settle = mines_round()
+    wrong = replace(settle, payout=1)
+    archive.add(landed(start, wrong, chain=archive.chain))
+    other = Archive(new_chain(), slot_hashes=False)
+    other.add(landed(start, wrong if second_node == "agrees" else settle, chain=other.chain))
+    async with (
+        Node(other) as second,
+        watching(node, second, db=sqlite_url, from_slot=FIRST_SLOT) as service,
+    ):
+        await service.audited(archive.slot)
+        report = await eventually(service.report, lambda each: "pending" not in json.dumps(each))
+    assert second.requests["getTransaction"] == 2
+    expected = [("payout_mismatch", "confirmed")] if second_node == "agrees" else []
+    assert [(each["check"], each["reread"]) for each in report["findings"]] == expected
+
+
+async def test_a_finding_that_cannot_be_read_again_stands_and_says_so(node, archive, sqlite_url):
+    start, settle = mines_round()
+    node.trouble.null = 1
+    async with watching(node, db=sqlite_url) as service:
+        await service.ready()
+        await eventually(lambda: node.subscribers)
+        archive.add(landed(start, replace(settle, payout=1), chain=archive.chain))
+        await eventually(
+            service.findings, lambda found: [each["reread"] for each in found] == ["unavailable"]
+        )
+
+
+def call_loader(archive, tag, *authorities):
+    transaction = archive.chain.send()
+    message = transaction["transaction"]["message"]
+    message["accountKeys"] = [UPGRADEABLE_LOADER, archive.program_data, *authorities]
+    accounts = [*range(1, 2 + len(authorities))]
+    message["instructions"] = [
+        {"programIdIndex": 0, "accounts": accounts, "data": to_base58(struct.pack("<I", tag))}
+    ]
+    archive.add(archive.chain.seal())
+    return signature(transaction)
+
+
+async def test_changes_to_the_program(node, archive, sqlite_url):
+    operator, code = archive.chain.operator, b"\x7fELF the second release"
+
+    async def found():
+        """Three more listings are at least two whole looks."""
+        looks = []
+        node.intercept = lambda method, params, truth: (
+            looks.append(method == "getSignaturesForAddress" and params[0] == archive.program_data)
+            or truth()
+        )
+        await eventually(lambda: sum(looks) >= 3)
+        return [(each["check"], each["signature"]) for each in reversed(await service.findings())]
+
+    async with watching(node, db=sqlite_url) as service:
+        assert await found() == []
+        upgrade = call_loader(archive, 3)
+        archive.deploy(code, operator)
+        expected = [("program_upgraded", upgrade)]
+        assert await found() == expected
+
+        call_loader(archive, 6)
+        archive.deploy(code + bytes(4096), operator)
+        assert await found() == expected, "an Extend is no upgrade"
+
+        call_loader(archive, 4, operator, HEIR)
+        expected.append(("authority_changed", call_loader(archive, 4, HEIR, operator)))
+        assert await found() == expected, "a change that was undone between two looks"
+
+    archive.add(landed(5, chain=archive.chain))
+    archive.deploy(code, None)
+    async with watching(node, db=sqlite_url) as service:
+        assert await found() == [*expected, ("authority_changed", None)]
+
+
+def reaudit(tmp_path, database_url, settings=""):
+    (config := tmp_path / "fairwatch.toml").write_text(settings)
+    result = fairwatch("reaudit", "--config", config, "--idl", IDL, "--db", database_url, "--json")
+    report = json.loads(result.stdout)
+    return result.returncode, outline(report), report["withdrawn"]
+
+
+def test_reaudit_withdraws_what_a_corrected_edge_explains(tmp_path, database, database_url):
+    transactions = landed(*(each for number in range(3) for each in crash_round(number, edge=300)))
+    assert checks(store(database, transactions)) == ["crash_point_mismatch"] * 3
+    corrected = "[crash]\nedges = [{ bps = 300 }]"
+    assert reaudit(tmp_path, database_url, corrected) == (0, ({"crash": {"verified": 3}}, []), 3)
+    assert reaudit(tmp_path, database_url)[1][0] == {"crash": {"mismatch": 3}}
+
+
+@pytest.mark.parametrize("mistake", ["swapped fields", "too long", "misplaced user"])
+def test_reaudit_with_a_corrected_idl_gives_the_audit_that_should_have_been(
+    tmp_path, database, database_url, mistake
+):
+    idl = load(IDL)
+    fields = next(each for each in idl["types"] if each["name"] == "MinesGameSettled")["type"][
+        "fields"
+    ]
+    if mistake == "swapped fields":
+        fields[3], fields[4] = fields[4], fields[3]
+    elif mistake == "too long":
+        fields.append({"name": "extra", "type": "u64"})
+    else:
+        fields[1]["name"], fields[4]["name"] = fields[4]["name"], fields[1]["name"]
+    assert outline(store(database, history(), casino(idl))) != outline(EXPECTED)
+    assert reaudit(tmp_path, database_url)[:2] == (1, outline(EXPECTED))
