@@ -1,0 +1,84 @@
+"""The real Prometheus and Alertmanager on loopback, with our configuration but less patience."""
+
+from contextlib import asynccontextmanager, contextmanager
+from urllib.parse import urlencode
+
+import yaml
+from aiohttp import web
+
+from tests.deploy.tools import CONFIG, background, find, write_yaml
+from tests.support.data import ROOT
+from tests.support.service import Client, free_port
+
+PROMETHEUS_CONFIG = ROOT / "deploy" / "compose" / "prometheus.yaml"
+ALERTMANAGER_CONFIG = CONFIG / "alertmanager.yaml"
+
+
+class Prometheus(Client):
+    async def query(self, expression):
+        return (await self.json("/api/v1/query?" + urlencode({"query": expression})))["data"][
+            "result"
+        ]
+
+
+@contextmanager
+def prometheus(folder, targets, alertmanagers=()):
+    """`targets` gives each address's role."""
+    config = yaml.safe_load(PROMETHEUS_CONFIG.read_text())
+    config["global"] = {"scrape_interval": "1s", "evaluation_interval": "500ms"}
+    config["rule_files"] = [str(CONFIG / name) for name in config["rule_files"]]
+    config["alerting"]["alertmanagers"][0]["static_configs"] = [{"targets": [*alertmanagers]}]
+    [job] = config["scrape_configs"]
+    del job["dns_sd_configs"]
+    job["static_configs"] = [
+        {"targets": [address], "labels": {"__meta_dns_name": role}}
+        for address, role in targets.items()
+    ]
+    address = f"127.0.0.1:{free_port()}"
+    command = [
+        find("prometheus"),
+        f"--config.file={write_yaml(folder / 'prometheus.yaml', config)}",
+        f"--storage.tsdb.path={folder / 'series'}",
+        f"--web.listen-address={address}",
+        # Alertmanager is found up to five seconds after the start, and misses what came sooner.
+        "--rules.alert.resend-delay=1s",
+    ]
+    with background(command, folder / "prometheus.log"):
+        yield Prometheus(f"http://{address}")
+
+
+@contextmanager
+def alertmanager(folder, receiver_url):
+    text = ALERTMANAGER_CONFIG.read_text().replace("http://127.0.0.1:9000", receiver_url)
+    config = yaml.safe_load(text)
+    config["route"] |= {"group_wait": "0s", "group_interval": "1s"}
+    address = f"127.0.0.1:{free_port()}"
+    command = [
+        find("prometheus-alertmanager", "alertmanager"),
+        f"--config.file={write_yaml(folder / 'alertmanager.yaml', config)}",
+        f"--storage.path={folder / 'silences'}",
+        f"--web.listen-address={address}",
+        "--cluster.listen-address=",
+    ]
+    with background(command, folder / "alertmanager.log"):
+        yield address
+
+
+@asynccontextmanager
+async def receiver():
+    """Yield a URL, and the list of each path and JSON body that is posted under it."""
+    received = []
+
+    async def take(request):
+        received.append((request.path, await request.json()))
+        return web.Response()
+
+    app = web.Application()
+    app.router.add_post("/{name}", take)
+    runner = web.AppRunner(app, shutdown_timeout=0.1)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    try:
+        yield f"http://127.0.0.1:{runner.addresses[0][1]}", received
+    finally:
+        await runner.cleanup()
