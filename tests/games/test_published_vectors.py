@@ -1,3 +1,6 @@
+import struct
+from unittest.mock import Mock
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -25,7 +28,8 @@ def test_boards_match_two_other_implementations():
 @pytest.mark.parametrize(("word", "tile"), [(4294967274, 24), (4294967275, 7), (2**32 - 1, 7)])
 def test_a_word_at_the_published_limit_is_rejected(monkeypatch, word, tile):
     """No known seed gives such a word, so the stream is supplied. The limit is 4294967275."""
-    monkeypatch.setattr(mines, "_words", lambda _prefix: iter([word, 7]))
+    block = Mock(digest=lambda: struct.pack(">8I", word, *[7] * 7))
+    monkeypatch.setattr(mines, "sha256", lambda _message: block)
     assert mines.tiles(mines.board(b"", b"", b"", 0, 1)) == [tile]
 
 

@@ -5,8 +5,9 @@ from difflib import get_close_matches
 from operator import itemgetter
 from typing import Any
 
-from fairwatch.audit.game import NO_TILE, EventNames, EventSpec, FieldSpec, Game
+from fairwatch.audit.game import NO_TILE, Bound, EventNames, EventSpec, FieldSpec, Game
 from fairwatch.chain.borsh import Codec, UndecodableError
+from fairwatch.chain.events import Event
 from fairwatch.chain.idl import EventLayout, Idl, snake_case
 from fairwatch.errors import FairwatchError
 
@@ -55,15 +56,19 @@ class Binding:
                     self._converters.append((positions[name], converter))
         # A field that the layout lacks reads the None appended to the values.
         self._pick = itemgetter(*(positions.get(name or "", -1) for name in found.values()))
-        self._decode = layout.decode
+        self._layout = layout
         self._build = spec.build
 
-    def read(self, payload: bytes) -> Any:
-        values = self._decode(payload)
+    def read(self, event: Event) -> Bound:
+        try:
+            values = self._layout.decode(event.payload)
+            for position, convert in self._converters:
+                values[position] = convert(values[position])
+        except UndecodableError as error:
+            raise UndecodableError(f"it begins as {self._layout.name}, but {error}") from None
         values.append(None)
-        for position, convert in self._converters:
-            values[position] = convert(values[position])
-        return self._build(*self._pick(values))
+        data = self._build(*self._pick(values))
+        return Bound(self.game.identify(data), self.kind, data, event)
 
 
 def bind(game: Game, idl: Idl) -> dict[str, Binding]:

@@ -66,6 +66,15 @@ class Casino:
                     self._partly_bound.add(game.name)
                 for name, binding in bindings.items():
                     self._bindings[id(idl.events[name])] = binding
+        # With one IDL and Anchor's own discriminators, eight bytes say what an event is.
+        self._shortcuts = {
+            layout.discriminator: self._bindings[id(layout)]
+            for layout in layouts.at(0).events.values()
+            if id(layout) in self._bindings and not layout.discriminator.startswith(self._ignored)
+        }
+        lengths = {len(each.discriminator) for each in layouts.at(0).events.values()}
+        if len(layouts.idls) > 1 or lengths != {8}:
+            self._shortcuts = {}
         self.games = {binding.game.name: binding.game for binding in self._bindings.values()}
         if not self.games:
             expected = ", ".join(next(iter(game.events.values())).name for game in catalog)
@@ -86,25 +95,22 @@ class Casino:
 
     def bind(self, event: Event) -> Bound | None:
         """Return None for an event that belongs to no round. Raise UndecodableError."""
-        if event.payload.startswith(self._ignored):
-            return None
-        layout = self.layouts.match(event)
-        binding = self._bindings.get(id(layout))
-        if binding is None:
-            return None
-        try:
-            data = binding.read(event.payload)
-        except UndecodableError as error:
-            raise UndecodableError(f"it begins as {layout.name}, but {error}") from None
-        return Bound(binding.game.identify(data), binding.kind, data, event)
+        binding = self._shortcuts.get(event.payload[:8])
+        if binding is None and not event.payload.startswith(self._ignored):
+            binding = self._bindings.get(id(self.layouts.match(event)))
+        return binding.read(event) if binding else None
 
     def judge(
-        self, key: RoundKey, events: Iterable[Bound], contexts: Mapping[str, Context] = _NO_CONTEXTS
+        self,
+        key: RoundKey,
+        events: Iterable[Bound],
+        contexts: Mapping[str, Context] = _NO_CONTEXTS,
+        first_generation: int = 1,
     ) -> list[Judgement]:
         """Judge every round under one key. The events' order and repetition do not matter."""
         game = self.games[key.game]
         judgements = []
-        for generation, own in enumerate(game.split(_distinct(events)), 1):
+        for generation, own in enumerate(game.split(_distinct([*events])), first_generation):
             first, round_id = own[0].event, key.round_id(generation)
             round_ = Round(
                 key.game,
@@ -147,8 +153,14 @@ def blind_spot_finding(spot: BlindSpot) -> Finding:
     )
 
 
-def _distinct(events: Iterable[Bound]) -> list[Bound]:
+def _distinct(events: list[Bound]) -> list[Bound]:
     """One of each event, in chain order. Of two versions, the better informed one counts."""
+    if len(events) == 1:
+        return events
+    if len(events) == 2:
+        first, second = events[0].event, events[1].event
+        if first.slot < second.slot and first.signature != second.signature:
+            return events
     chosen: dict[tuple[str, int], Bound] = {}
     for bound in events:
         identity = bound.event.signature, bound.event.position

@@ -46,11 +46,7 @@ class _Life:
 
 def split_rounds(events: list[Bound], stages: tuple[str, ...]) -> list[list[Bound]]:
     """`stages` names the kinds before the close: the commitment's, then any separate start's."""
-    opening = tuple(each.kind for each in events[: len(stages)])
-    rest = events[len(stages) :]
-    if opening == stages[: len(opening)] and (
-        not rest or (len(rest) == 1 and rest[0].kind not in stages)
-    ):
+    if _is_one_plain_round(events, stages):
         return [events]
     lives = [_Life(each) for each in events if each.kind == stages[0]]
     closes = [each for each in events if each.kind not in stages]
@@ -81,6 +77,16 @@ def check_single_close(sheet: Sheet, closes: list[Bound]) -> None:
         first, second = closes[:2]
         observed = f"a {first.kind} in {first.event.signature} and a {second.kind}"
         sheet.require("double_close", second.event, False, "one close", observed)
+
+
+def _is_one_plain_round(events: list[Bound], stages: tuple[str, ...]) -> bool:
+    """Each stage once and in order, and at most one close."""
+    for position, event in enumerate(events):
+        if position == len(stages):
+            return position == len(events) - 1 and event.kind not in stages
+        if event.kind != stages[position]:
+            return False
+    return True
 
 
 def _life_of_close(lives: list[_Life], close: Bound) -> _Life | None:

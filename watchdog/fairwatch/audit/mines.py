@@ -221,18 +221,27 @@ def _judge_cancel(
         sheet.compare("refund_mismatch", cancel.event, start.stake, cancel.data.refund)
 
 
+class _Terms(Struct, frozen=True, gc=False):
+    mines: int | None
+    stake: int | None
+
+    def __str__(self) -> str:
+        shown = ((self.mines, f"{self.mines} mines"), (self.stake, f"stake {self.stake}"))
+        return ", ".join(text for value, text in shown if value is not None)
+
+
 def _check_terms(start: Start, settle: Settle, event: Event, sheet: Sheet) -> None:
-    agreed, declared = [], []
-    if start.mines is not None and settle.mines is not None:
-        agreed.append(f"{start.mines} mines")
-        declared.append(f"{settle.mines} mines")
-    if start.stake is not None and settle.stake is not None:
-        agreed.append(f"stake {start.stake}")
-        declared.append(f"stake {settle.stake}")
-    if agreed:
-        sheet.compare("terms_mismatch", event, ", ".join(agreed), ", ".join(declared))
-    else:
+    """Only terms that both events carry can be compared."""
+    agreed = _Terms(
+        None if settle.mines is None else start.mines, None if settle.stake is None else start.stake
+    )
+    declared = _Terms(
+        None if start.mines is None else settle.mines, None if start.stake is None else settle.stake
+    )
+    if agreed.mines is None and agreed.stake is None:
         sheet.skip("terms_mismatch", "The start and the close have no term in common.")
+    else:
+        sheet.compare("terms_mismatch", event, agreed, declared)
 
 
 class _Tiles(Struct, frozen=True, gc=False):
@@ -253,7 +262,7 @@ def _check_board(settle: Settle, mine_count: int, event: Event, sheet: Sheet) ->
 
 
 def _check_outcome(settle: Settle, event: Event, sheet: Sheet) -> bool:
-    revealed, bust = settle.revealed or 0, settle.bust
+    revealed, bust, won = settle.revealed or 0, settle.bust, settle.won
     if revealed >> mines.TILES:
         fault = "revealed tiles from 0 to 24", f"revealed {_Tiles(revealed)}"
     elif revealed & settle.board:
@@ -262,9 +271,9 @@ def _check_outcome(settle: Settle, event: Event, sheet: Sheet) -> bool:
         fault = "a mine on the bust tile", f"no mine on tile {bust}"
     elif settle.is_win is not None and settle.is_win > 1:
         fault = "a win flag of 0 or 1", f"a win flag of {settle.is_win}"
-    elif settle.won and bust is not None:
+    elif won and bust is not None:
         fault = "no bust tile in a win", f"a win with a bust on tile {bust}"
-    elif settle.won is False and bust is None and settle.bust_tile is not None:
+    elif won is False and bust is None and settle.bust_tile is not None:
         fault = "a bust tile in a loss", "a loss with no bust tile"
     elif settle.revealed is None or settle.bust_tile is None:
         sheet.skip("outcome_mismatch", "The layout lacks the revealed tiles or the bust tile.")
@@ -298,12 +307,15 @@ def _check_multiplier(
 def _check_payout(
     start: Start, settle: Settle, reached: int | None, cap: int | None, event: Event, sheet: Sheet
 ) -> None:
-    paid = settle.payout
-    if paid is None or settle.won is None:
+    paid, won = settle.payout, settle.won
+    if paid is None or won is None:
         sheet.skip("payout_mismatch", "The layout lacks the payout or the win flag.")
         return
-    if not settle.won:
+    if not won:
         sheet.compare("payout_mismatch", event, 0, paid)
+        return
+    if reached and start.stake and paid == mines.payout(start.stake, reached, cap):
+        sheet.compare("payout_mismatch", event, paid, paid)
         return
     # Where the stake or the multiplier is already in dispute, a payout that follows from either
     # version is no second fault.

@@ -52,7 +52,10 @@ class Sheet:
         self.missing: str | None = None
 
     def compare(self, name: str, event: Event | None, expected: object, observed: object) -> bool:
-        return self.require(name, event, expected == observed, expected, observed)
+        if expected == observed:
+            self.checks.append(Check(name, "passed", event, expected, observed))
+            return True
+        return self.require(name, event, False, expected, observed)
 
     def require(
         self,

@@ -32,7 +32,7 @@ class Codec:
     shape: Shape = "other"
     min_size: int = 0
     format: str | None = None
-    """The `struct` code, if that alone reads the value."""
+    """The `struct` code, for a value of fixed size that `struct` can read."""
     element: "Codec | None" = None
     parts: int = 1
     """How many values a read builds at the least."""
@@ -77,7 +77,7 @@ def option(element: Codec, tag_size: int = 1) -> Codec:
     absent_size = element.min_size if tag_size > 1 else 0
 
     def read(data: bytes, offset: int) -> tuple[Any, int]:
-        tag, offset = read_tag(data, offset)
+        tag, offset = (data[offset], offset + 1) if tag_size == 1 else read_tag(data, offset)
         if tag > 1:
             raise UndecodableError(f"an option is tagged {tag}")
         return read_element(data, offset) if tag else (None, offset + absent_size)
@@ -90,7 +90,7 @@ def option(element: Codec, tag_size: int = 1) -> Codec:
 
 def sequence(element: Codec, length: int | None) -> Codec:
     """An array, or with no length a vector."""
-    if element.format == "B":
+    if element.format == "B" and element.shape == "unsigned":
         return BYTES if length is None else byte_array(length)
 
     def read(data: bytes, offset: int) -> tuple[list[Any], int]:
@@ -112,32 +112,13 @@ def sequence(element: Codec, length: int | None) -> Codec:
 
 def record(fields: Sequence[Codec], names: Sequence[str] | None) -> Codec:
     """A struct or, with no names, a tuple. Either is read as a list in field order."""
-    steps: list[tuple[struct.Struct | None, Reader]] = []
-    for packed, run in groupby(fields, key=lambda field: field.format is not None):
-        members = list(run)
-        if packed:
-            layout = struct.Struct("<" + "".join(member.format or "" for member in members))
-            steps.append((layout, members[0].read))
-        else:
-            steps += [(None, member.read) for member in members]
-
-    def read(data: bytes, offset: int) -> tuple[list[Any], int]:
-        values: list[Any] = []
-        for layout, read_one in steps:
-            if layout is None:
-                value, offset = read_one(data, offset)
-                values.append(value)
-            else:
-                values += layout.unpack_from(data, offset)
-                offset += layout.size
-        return values, offset
 
     def present(values: list[Any]) -> Any:
         shown = [field.present(value) for field, value in zip(fields, values, strict=True)]
         return shown if names is None else dict(zip(names, shown, strict=True))
 
     size, parts = sum(field.min_size for field in fields), sum(field.parts for field in fields)
-    return Codec(read, present, "other", size, parts=parts + 1)
+    return Codec(_record_reader(fields), present, "other", size, parts=parts + 1)
 
 
 def enum(variants: Sequence[tuple[str, Codec]]) -> Codec:
@@ -157,6 +138,30 @@ def enum(variants: Sequence[tuple[str, Codec]]) -> Codec:
     return Codec(read, present, "other", 1)
 
 
+def _record_reader(fields: Sequence[Codec]) -> Reader:
+    """Write the function that reads these fields, as `dataclasses` writes an `__init__`.
+
+    Its source holds only numbers and names of our own making, and nothing from the IDL.
+    """
+    scope: dict[str, Any] = {"refuse_bool": _refuse_bool}
+    lines = ["def read(data, offset):"]
+    for packed, members in groupby(enumerate(fields), key=lambda each: bool(each[1].format)):
+        run = dict(members)
+        if packed:
+            layout = struct.Struct("<" + "".join(field.format or "" for field in run.values()))
+            scope[f"unpack{min(run)}"] = layout.unpack_from
+            lines.append(f" {''.join(f'v{n},' for n in run)} = unpack{min(run)}(data, offset)")
+            lines.append(f" offset += {layout.size}")
+            lines += (f" if v{n} > 1: refuse_bool(v{n})" for n in run if run[n].shape == "bool")
+        else:
+            scope |= {f"read{n}": field.read for n, field in run.items()}
+            lines += (f" v{n}, offset = read{n}(data, offset)" for n in run)
+    lines.append(f" return [{', '.join(f'v{n}' for n in range(len(fields)))}], offset")
+    exec("\n".join(lines), scope)
+    reader: Reader = scope["read"]
+    return reader
+
+
 def _packed(code: str, present: Callable[[Any], Any], shape: Shape = "other") -> Codec:
     layout = struct.Struct("<" + code)
 
@@ -166,10 +171,14 @@ def _packed(code: str, present: Callable[[Any], Any], shape: Shape = "other") ->
     return Codec(read, present, shape, layout.size, code)
 
 
-def _read_bool(data: bytes, offset: int) -> tuple[bool, int]:
+def _read_bool(data: bytes, offset: int) -> tuple[int, int]:
     if data[offset] > 1:
-        raise UndecodableError(f"a boolean is {data[offset]}")
-    return data[offset] == 1, offset + 1
+        _refuse_bool(data[offset])
+    return data[offset], offset + 1
+
+
+def _refuse_bool(value: int) -> None:
+    raise UndecodableError(f"a boolean is {value}")
 
 
 def _read_bytes(data: bytes, offset: int) -> tuple[bytes, int]:
@@ -200,7 +209,7 @@ PRIMITIVES: dict[str, Codec] = {
     **{f"i{bits}": integer(bits, signed=True) for bits in (8, 16, 32, 64, 128, 256)},
     "f32": _packed("f", _present_float),
     "f64": _packed("d", _present_float),
-    "bool": Codec(_read_bool, bool, "bool", 1),
+    "bool": Codec(_read_bool, bool, "bool", 1, "B"),
     "bytes": BYTES,
     "string": Codec(_read_text, str, "text", 4),
     "pubkey": _KEY,

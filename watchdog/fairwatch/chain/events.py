@@ -1,7 +1,7 @@
 """Extract the events that one program really emitted from a transaction."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 
@@ -51,15 +51,18 @@ class Reading(Struct, gc=False):
 
 def read_transaction(transaction: Transaction, program: str) -> Reading:
     """Raise MalformedTransactionError if the parts that had to be read contradict each other."""
-    if transaction.failed:
-        return Reading([])
     meta = transaction.meta
+    if meta and meta.err is not None:
+        return Reading([])
     signature, slot = transaction.signature, transaction.slot
     if meta is None:
         return Reading([], BlindSpot(signature, slot, NO_LOGS))
     logs = meta.log_messages
     scan = LogScan((), False, 0) if logs is None else scan_logs(logs, program)
     payloads: Sequence[bytes] = scan.payloads
+    index, time = transaction.transaction_index, transaction.block_time
+    if scan.complete and not scan.self_calls and not meta.inner_instructions:
+        return Reading(place(payloads, signature, slot, index, time))
     reason = _hidden_from_logs(scan)
     if beyond_logs := bool(
         meta.inner_instructions or (reason and meta.inner_instructions is not None)
@@ -76,7 +79,7 @@ def read_transaction(transaction: Transaction, program: str) -> Reading:
     if reason and logs is None:
         reason = NO_LOGS
     return Reading(
-        place(payloads, signature, slot, transaction.transaction_index, transaction.block_time),
+        place(payloads, signature, slot, index, time),
         BlindSpot(signature, slot, reason) if reason else None,
         beyond_logs,
     )
@@ -97,8 +100,10 @@ def read_notification(notification: Notification, program: str) -> Reading:
 
 
 def place(
-    payloads: Iterable[bytes], signature: str, slot: int, index: int | None, time: int | None
+    payloads: Sequence[bytes], signature: str, slot: int, index: int | None, time: int | None
 ) -> list[Event]:
+    if len(payloads) == 1:
+        return [Event(signature, slot, index, 0, time, payloads[0])]
     return [
         Event(signature, slot, index, position, time, payload)
         for position, payload in enumerate(payloads)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from io import BufferedReader, TextIOWrapper
 from itertools import chain
 from pathlib import Path
+from typing import cast
 
 import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType
@@ -27,6 +28,7 @@ from fairwatch.errors import FairwatchError
 MAX_LINE_BYTES = 16 * 2**20
 MAX_DOCUMENT_BYTES = 512 * 2**20
 _MAX_WRAPPING = 4
+_BUFFER_BYTES = 2**16
 
 # An array, or an object that continues on an indented line.
 _SPANS_LINES = re.compile(rb"\s*(?:\[|\{[^\n]*(?<![}\r])\r?\n(?:[ \t]+\S|\"))")
@@ -55,13 +57,14 @@ class _Record(Struct, rename="camel", gc=False):
     error: Raw = Raw()
 
 
+_decode_transaction = msgspec.json.Decoder(Transaction).decode
 _decode_record = msgspec.json.Decoder(_Record | list[Raw] | None).decode
 
 
 def read_file(path: Path, program: str) -> Iterator[Reading | Unreadable]:
     """Yield what each record holds. A bad record is yielded as such, and reading goes on."""
     try:
-        with path.open("rb") as file:
+        with cast(BufferedReader, path.open("rb", _BUFFER_BYTES)) as file:
             yield from read_records(split_records(file, path), str(path), program)
     except OSError as error:
         raise FairwatchError(f"Cannot read {path}: {error.strerror}.") from None
@@ -71,7 +74,7 @@ def read_records(
     records: Iterable[tuple[int, bytes]], source: str, program: str
 ) -> Iterator[Reading | Unreadable]:
     for line, text in records:
-        for found in parse_record(text):
+        for found in _as_bare_result(text) or parse_record(text):
             if isinstance(found, str):
                 yield Unreadable(source, line, found)
             elif isinstance(found, Notification):
@@ -110,6 +113,14 @@ def split_records(file: BufferedReader, path: Path) -> Iterator[tuple[int, bytes
     if _SPANS_LINES.match(head.removeprefix(codecs.BOM_UTF8)):
         return _split_document(file, "utf-8", path)
     return _split_lines(file)
+
+
+def _as_bare_result(text: bytes) -> tuple[Transaction] | None:
+    """The usual record, read without asking which wrapping it has."""
+    try:
+        return (_decode_transaction(text),) if len(text) <= MAX_LINE_BYTES else None
+    except (ValueError, RecursionError):
+        return None
 
 
 def _unwrap(

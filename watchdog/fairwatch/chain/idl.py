@@ -15,6 +15,7 @@ MAX_IDL_BYTES = 16 * 2**20
 MAX_TYPE_DEPTH = 32
 # No transaction can carry an event of this size, so such a layout is a mistake or an attack.
 MAX_EVENT_BYTES = 2**20
+MAX_FIELDS = 1024
 _MAX_GENERIC_INSTANCES = 4096
 
 _WORD_BOUNDARY = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
@@ -233,6 +234,8 @@ class _Compiler:
 
 
 def _record(codecs: list[Codec], names: list[str] | None) -> Codec:
+    if len(codecs) > MAX_FIELDS:
+        raise _UnsupportedTypeError(f"one of its types has over {MAX_FIELDS} fields")
     # Empty members cost time but no bytes, so they count towards the limit as well.
     if sum(codec.weight for codec in codecs) > MAX_EVENT_BYTES:
         raise _UnsupportedTypeError(f"it would be over {MAX_EVENT_BYTES} bytes long")

@@ -13,7 +13,8 @@ PHANTOM_SIGNATURE = "1" * 64
 
 
 def to_base58(raw: bytes) -> str:
-    return b58encode(raw).decode()
+    # solders has an encoder made for 32 bytes, which is several times faster.
+    return str(Pubkey(raw)) if len(raw) == 32 else b58encode(raw).decode()
 
 
 def from_base58(text: str) -> bytes:

@@ -4,7 +4,7 @@
 it", and nodes have given all three. The walk ends when it sees a slot below the range.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -23,7 +23,7 @@ class Listed(Struct, rename="camel", frozen=True, gc=False):
     block_time: UnixTime | None = None
     transaction_index: BlockPosition | None = None
 
-    def events(self, payloads: Iterable[bytes]) -> list[Event]:
+    def events(self, payloads: Sequence[bytes]) -> list[Event]:
         return place(payloads, self.signature, self.slot, self.transaction_index, self.block_time)
 
 

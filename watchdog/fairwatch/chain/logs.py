@@ -3,6 +3,7 @@
 import re
 from binascii import a2b_base64
 from collections.abc import Iterable
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -29,13 +30,18 @@ def scan_logs(lines: Iterable[str], program: str) -> LogScan:
     payloads: list[bytes] = []
     stack: list[str] = []
     self_calls = 0
+    called, consumed, returned = _usual_lines(program)
     for line in lines:
-        if line.startswith(_DATA):
+        if line == called and not stack:
+            stack.append(program)
+        elif line == returned and stack and stack[-1] == program:
+            stack.pop()
+        elif line.startswith(_DATA):
             field = line[len(_DATA) :]
             # An Anchor event is exactly one field.
             if stack and stack[-1] == program and field and " " not in field:
                 payloads.append(_payload(field))
-        elif line.startswith(_TEXT):
+        elif line.startswith((consumed, _TEXT)):
             continue
         elif frame := _FRAME.fullmatch(line):
             callee, depth = frame.groups()
@@ -52,6 +58,16 @@ def scan_logs(lines: Iterable[str], program: str) -> LogScan:
     else:
         return LogScan(tuple(payloads), not stack, self_calls)
     return LogScan(tuple(payloads), False, self_calls)
+
+
+@lru_cache(maxsize=16)
+def _usual_lines(program: str) -> tuple[str, str, str]:
+    """Most lines are one of these, and a comparison is much cheaper than the pattern."""
+    return (
+        f"Program {program} invoke [1]",
+        f"Program {program} consumed ",
+        f"Program {program} success",
+    )
 
 
 def _payload(field: str) -> bytes:

@@ -1,9 +1,7 @@
 """My Crypto Casino's Mines. Tiles are 0-24, row by row; bit t of a mask stands for tile t."""
 
-from collections.abc import Iterator
 from functools import lru_cache
 from hashlib import sha256
-from itertools import count
 from math import perm
 from struct import Struct
 
@@ -11,6 +9,7 @@ __all__ = ["TILES", "board", "multiplier_bps", "payout", "tiles"]
 
 TILES = 25
 
+_TILE_MASKS = tuple(1 << tile for tile in range(TILES))
 _WORDS = Struct(">8I")
 # The published limit is built on 2**32 - 1, not 2**32.
 _WORD_MAX = 0xFFFF_FFFF
@@ -20,18 +19,20 @@ _BPS = 10_000
 def board(server_seed: bytes, slot_hash: bytes, user: bytes, nonce: int, mines: int) -> int:
     """Return the mask of the mines. The three byte strings are 32 bytes each."""
     _require_mines(mines)
-    words = _words(server_seed + slot_hash + user + nonce.to_bytes(8, "little") + b"mines")
-    deck = list(range(TILES))
-    mask = 0
-    for placed in range(mines):
-        left = TILES - placed
-        word = next(words)
-        while word >= _WORD_MAX - _WORD_MAX % left:
-            word = next(words)
-        drawn = placed + word % left
-        mask |= 1 << deck[drawn]
-        deck[drawn] = deck[placed]
-    return mask
+    prefix = server_seed + slot_hash + user + nonce.to_bytes(8, "little") + b"mines"
+    deck = [*_TILE_MASKS]
+    mask = placed = block = 0
+    while True:
+        for word in _WORDS.unpack(sha256(prefix + block.to_bytes(8, "little")).digest()):
+            left = TILES - placed
+            if word < _WORD_MAX - _WORD_MAX % left:
+                drawn: int = placed + word % left
+                mask |= deck[drawn]
+                deck[drawn] = deck[placed]
+                placed += 1
+                if placed == mines:
+                    return mask
+        block += 1
 
 
 @lru_cache(maxsize=1024)
@@ -52,11 +53,6 @@ def payout(stake: int, multiplier_bps: int, cap: int | None = None) -> int:
 def tiles(mask: int) -> list[int]:
     """Return the tiles in a mask, ascending."""
     return [tile for tile in range(mask.bit_length()) if mask >> tile & 1]
-
-
-def _words(prefix: bytes) -> Iterator[int]:
-    for block in count():
-        yield from _WORDS.unpack(sha256(prefix + block.to_bytes(8, "little")).digest())
 
 
 def _require_mines(mines: int) -> None:
