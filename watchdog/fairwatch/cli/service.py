@@ -25,6 +25,7 @@ from fairwatch.pipeline.bus import Consumer, Publisher
 from fairwatch.pipeline.monitor import catch_up, run_monitor
 from fairwatch.pipeline.program_watch import watch_program
 from fairwatch.pipeline.rereading import run_rereading
+from fairwatch.pipeline.retention import run_retention
 from fairwatch.pipeline.runtime import Runtime
 from fairwatch.pipeline.subscriber import run_subscriber
 from fairwatch.pipeline.verifier import run_verifier
@@ -125,6 +126,8 @@ async def _run_roles(
     if "monitor" in roles:
         rest += [run_monitor(runtime), run_rereading(runtime, rpc), run_alerts(settings, runtime)]
         drains.append(partial(catch_up, runtime))
+        if settings.retention_days:
+            intake.append(run_retention(runtime, settings.retention_days))
         if rpc:
             intake.append(watch_program(runtime, rpc))
         else:

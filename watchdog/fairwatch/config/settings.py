@@ -55,6 +55,7 @@ class Settings(Rules, BaseSettings):
     from_slot: SlotSetting | None = None
 
     db: SecretStr = SecretStr("sqlite:///fairwatch.db")
+    retention_days: Annotated[int, Field(ge=1, le=36_500)] | None = None
     role: Annotated[list[Role], NoDecode, Repeatable, Field(min_length=1)] = [*ROLES]
     kafka: Annotated[list[HostAndPort], NoDecode, Repeatable] = []
     broker: BrokerSettings = BrokerSettings()

@@ -4,7 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from itertools import zip_longest
 
-from fairwatch.audit.casino import Casino, Judgement, undecodable_finding
+from msgspec.structs import replace
+
+from fairwatch.audit.casino import Casino, undecodable_finding
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.game import Bound
 from fairwatch.audit.model import NO_CONTEXT, Context, Round, RoundKey
@@ -40,22 +42,24 @@ def file_events(
     findings: list[Finding] = []
     strays: list[Event] = []
     for key in keys:
-        before = stored.get(key, [])
-        kept = _rebind(casino, key, before, replacing, strays)
-        known = {(each.event.signature, each.event.position) for each in kept}
-        fresh = [
-            each
-            for each in incoming.get(key, ())
-            if (each.event.signature, each.event.position) not in known
-        ]
+        before, fresh = stored.get(key, []), incoming.get(key, [])
+        kept = _rebind(casino, key, before, replacing, strays) if before else []
+        fresh = _unseen(fresh, kept, before) if before else fresh
         if not fresh and key not in rejudge:
             continue
-        contexts = {each.round.id: each.context for each in before} | {**rejudge.get(key, {})}
-        judgements = casino.judge(key, kept + fresh, contexts) if kept or fresh else []
-        changes += zip_longest(before, (_to_store(each, len(judgements)) for each in judgements))
-        findings += (
-            found for each in judgements if each.sheet.failures for found in each.findings()
-        )
+        contexts = {each.round.id: each.context for each in before} if before else {}
+        contexts.update(rejudge.get(key, ()))
+        # A pruned round cannot be judged again. It stands, and later ones are numbered after it.
+        pruned = before[:1] if before and before[0].pruned else []
+        judged = casino.judge(key, kept + fresh, contexts, len(pruned) + 1) if kept or fresh else []
+        generations = len(pruned) + len(judged)
+        after = [replace(pruned[0], generations=generations)] if pruned else []
+        for judgement in judged:
+            own = [each.event for each in judgement.events]
+            after.append(StoredRound(judgement.round, own, judgement.context, generations))
+            if judgement.sheet.failures:
+                findings += judgement.findings()
+        changes += zip_longest(before, after)
     _settle_findings(session, changes, findings)
     changes = [(old, new) for old, new in changes if old != new]
     session.rounds.save(changes)
@@ -107,9 +111,15 @@ def _rebind(
     return kept
 
 
-def _to_store(judgement: Judgement, generations: int) -> StoredRound:
-    events = [each.event for each in judgement.events]
-    return StoredRound(judgement.round, events, judgement.context, generations)
+def _unseen(incoming: list[Bound], kept: list[Bound], before: list[StoredRound]) -> list[Bound]:
+    known = {(each.event.signature, each.event.position) for each in kept}
+    pruned_until = (before[0].round.close_slot or 0) if before[0].pruned else -1
+    return [
+        each
+        for each in incoming
+        if (each.event.signature, each.event.position) not in known
+        and each.event.slot > pruned_until
+    ]
 
 
 def _settle_findings(session: Session, changes: list[_Change], findings: list[Finding]) -> None:

@@ -46,6 +46,10 @@ class StoredRound(Struct, gc=False):
     generations: int
     """How many rounds share this one's key."""
 
+    @property
+    def pruned(self) -> bool:
+        return not self.events
+
 
 class Rounds:
     def __init__(self, connection: Connection, tallies: Tallies) -> None:
@@ -74,7 +78,8 @@ class Rounds:
         return [
             stored
             for stored in self._where(rounds.c.slot.in_(slots))
-            if any(event.signature == signature for event in stored.events)
+            if any(each.signature == signature for each in stored.events)
+            or stored.round.signature == signature
         ]
 
     def page(self, after: tuple[str, str], limit: int) -> list[Round]:

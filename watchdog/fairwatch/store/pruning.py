@@ -1,0 +1,51 @@
+"""Drop the detail of old verified rounds. Totals, findings and commitments stay."""
+
+from msgspec.structs import replace
+from sqlalchemy import delete
+
+from fairwatch.audit.model import NO_CONTEXT
+from fairwatch.store.rounds import StoredRound
+from fairwatch.store.schema import slot_hashes, tallies
+from fairwatch.store.session import Session
+from fairwatch.store.tallies import DAY, FIVE_MINUTES
+
+_ROUNDS_AT_ONCE = 2000
+# A round that is kept may have begun this long before the last one pruned had ended.
+_HASH_MARGIN_SLOTS = 50_000
+
+
+def prune_step(session: Session, before_time: int) -> tuple[int, bool]:
+    """Prune a bounded number of rounds closed before that time. Return it, and if more wait."""
+    session.lock("monitor")
+    first = (session.state.get("pruned_slot", int) or 0) + 1
+    progress = session.coverage.review()
+    last = session.history.stride(first, progress.timeline_slot if progress else 0, _ROUNDS_AT_ONCE)
+    ended = session.history.ended_between(first, last)
+    recent = [each.end_slot or 0 for each in ended if (each.close_time or 0) >= before_time]
+    last = min(recent, default=last + 1) - 1
+    if last < first:
+        return 0, False
+    old = [each for each in ended if each.close_time is not None and (each.end_slot or 0) <= last]
+    session.lock_lanes(each.key for each in old)
+    # A round whose seed was used again is the proof of that.
+    shared = session.history.shared(each.commitment for each in old if each.commitment)
+    stored = [
+        only
+        for only, *later in session.rounds.under({each.key for each in old}).values()
+        if not later and only.round.verdict == "verified" and only.round.commitment not in shared
+    ]
+    # Removed and added again, because SQLite cannot reuse the room that a shrunken row leaves.
+    session.rounds.save([(each, None) for each in stored])
+    session.rounds.save([(None, _outline(each)) for each in stored])
+    session.state.put("pruned_slot", last)
+    execute = session.connection.execute
+    execute(delete(slot_hashes).where(slot_hashes.c.slot < last - _HASH_MARGIN_SLOTS))
+    fine = (tallies.c.period == FIVE_MINUTES) & (tallies.c.start_time < before_time - DAY)
+    execute(delete(tallies).where(fine))
+    return len(stored), not recent
+
+
+def _outline(stored: StoredRound) -> StoredRound:
+    round_ = stored.round
+    play = replace(round_.play, picks=None) if round_.play else None
+    return StoredRound(replace(round_, slot_hash=None, play=play), [], NO_CONTEXT, 1)
