@@ -23,6 +23,7 @@ from fairwatch.audit.model import (
     series_order,
 )
 from fairwatch.audit.review import overdue_finding, review, sequence_gap
+from fairwatch.audit.signals.records import KEPT_SLOTS, PassedOver, Records, replay
 from fairwatch.audit.timeline import Timeline
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event, Reading
@@ -89,7 +90,9 @@ class Ledger:
         findings += self._sequence_gaps()
         last_slot = self._newest_slot if last_slot is None else last_slot
         ended = [each for each in self._rounds.values() if _ended_by(each, last_slot)]
-        Timeline().advance(ended)
+        timeline = Timeline(self._casino.rules.signals, records=_LedgerRecords(self, findings))
+        timeline.advance(ended)
+        findings += timeline.scorer.findings.values()
         if complete:
             findings += _overdue(ended, findings)
         return Report(self._count(), sorted(findings, key=_report_order))
@@ -103,6 +106,12 @@ class Ledger:
         recorded = None if round_.start_slot is None else self.recorded_hash(round_.start_slot)
         contexts = {round_id: msgspec.structs.replace(context, recorded=recorded)}
         return next(each for each in self._judge(round_.key, contexts) if each.round.id == round_id)
+
+    def passed_over(self, game: str, round_id: str, slots: range) -> list[PassedOver]:
+        """What a start in each of these slots would have given, where its hash is recorded."""
+        hashes = [self._recorded[slot] for slot in slots[-KEPT_SLOTS:] if slot in self._recorded]
+        judgement = self.explain(game, round_id) if hashes else None
+        return replay(self._casino.games[game], judgement.events, hashes) if judgement else []
 
     def rounds(self) -> Iterable[Round]:
         return self._rounds.values()
@@ -189,6 +198,18 @@ class Ledger:
             for game in self._casino.games
         }
         return {game: verdicts for game, verdicts in table.items() if verdicts}
+
+
+class _LedgerRecords(Records):
+    def __init__(self, ledger: Ledger, findings: list[Finding]) -> None:
+        self._ledger = ledger
+        self._blind_spots = [each for each in findings if each.severity == "info"]
+
+    def blind_spots(self, from_slot: int) -> Iterable[Finding]:
+        return self._blind_spots
+
+    def passed_over(self, game: str, round_id: str, slots: range) -> list[PassedOver]:
+        return self._ledger.passed_over(game, round_id, slots)
 
 
 def _ended_by(round_: Round, slot: int) -> bool:

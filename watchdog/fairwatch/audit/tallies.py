@@ -7,9 +7,13 @@ and repeats cannot inflate it.
 from bisect import bisect_left
 
 from fairwatch.audit.model import Round
+from fairwatch.audit.signals.records import StartSample
 
 DELAY_BUCKETS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 32, 48, 64, 96, 150)
 """Upper bounds, in slots, of the start delay histogram."""
+DRAW_TENTHS = 10
+
+_DRAW_NAMES = [f"draw:{tenth}" for tenth in range(DRAW_TENTHS)]
 
 
 def contribution(round_: Round) -> list[tuple[str, float]]:
@@ -23,6 +27,8 @@ def contribution(round_: Round) -> list[tuple[str, float]]:
     play = round_.play
     if play is None:
         return amounts
+    if play.draw is not None:
+        amounts.append((_DRAW_NAMES[min(int(play.draw * DRAW_TENTHS), DRAW_TENTHS - 1)], 1))
     if play.voided_by:
         amounts.append((f"void:{play.voided_by}", 1))
     elif play.stake is not None and play.payout is not None and play.fair_return is not None:
@@ -32,6 +38,13 @@ def contribution(round_: Round) -> list[tuple[str, float]]:
             ("fair_payout", play.stake * play.fair_return),
         )
     return amounts
+
+
+def sample_contribution(sample: StartSample) -> list[tuple[str, float]]:
+    amounts = [] if sample.delay is None else delay_contribution(sample.delay)
+    if sample.durable_nonce is not None:
+        amounts += ("start:sampled", 1), ("start:durable_nonce", sample.durable_nonce)
+    return [*amounts, ("start:failed_attempts", sample.failed_attempts or 0)]
 
 
 def delay_contribution(delay: int) -> list[tuple[str, float]]:

@@ -9,9 +9,9 @@ from functools import partial
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.review import overdue_finding, sequence_gap
-from fairwatch.audit.timeline import Timeline
 from fairwatch.pipeline.reviewing import review_changes, review_rounds
 from fairwatch.pipeline.runtime import Runtime
+from fairwatch.pipeline.signals import advance_signals
 from fairwatch.store.coverage import Review
 from fairwatch.store.session import Session
 
@@ -58,7 +58,8 @@ def monitor_step(session: Session, casino: Casino) -> bool:
     reached = before.timeline_slot
     if settled > reached:
         reached = session.history.stride(reached + 1, settled, _TIMELINE_ROUNDS)
-        _advance_timeline(session, casino, before.timeline_slot + 1, reached)
+        _review_slots(session, casino, before.timeline_slot + 1, reached)
+    advance_signals(session, casino, before.timeline_slot + 1, reached)
     more = reached < settled
     after = Review(reached if more else verified, reached)
     if after != before:
@@ -68,16 +69,12 @@ def monitor_step(session: Session, casino: Casino) -> bool:
     return more
 
 
-def _advance_timeline(session: Session, casino: Casino, first: int, last: int) -> None:
+def _review_slots(session: Session, casino: Casino, first: int, last: int) -> None:
     history = session.history
     # Whether a reuse is consecutive can depend on rounds that had not arrived at first.
     review_rounds(session, casino, history.amended_between(first, last))
     gaps = (sequence_gap(each, history) for each in history.skipping_between(first, last))
     session.findings.report(filter(None, gaps))
-    if ended := history.ended_between(first, last):
-        timeline = session.state.get("timeline", Timeline) or Timeline()
-        timeline.advance(ended)
-        session.state.put("timeline", timeline)
 
 
 def _report_overdue(session: Session, settled: int) -> None:

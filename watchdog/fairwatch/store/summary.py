@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from fairwatch.audit.findings import SEVERITIES, SEVERITY_OF
 from fairwatch.audit.model import VERDICTS
+from fairwatch.audit.signals.intervals import ratio_interval
 from fairwatch.store.session import Session
 from fairwatch.store.tallies import DAY, FIVE_MINUTES, HOUR, Totals
 
@@ -49,6 +50,18 @@ class Summary(Struct):
     def voids(self, game: str, window: str = "all") -> float:
         amounts = self.totals[window].get(game, {}).items()
         return sum(amount for name, amount in amounts if name.startswith("void:"))
+
+    def void_interval(self, game: str, window: str = "all") -> tuple[float, float]:
+        """A 95% interval for the share of closed rounds that were cancelled."""
+        return ratio_interval(self.voids(game, window), self.tally(game, "closed", window))
+
+    def returns(self, game: str, window: str = "all") -> tuple[float, float] | None:
+        """The share of stakes that was paid back, and the share that fair play pays on average."""
+        staked = self.tally(game, "staked", window)
+        if staked < 1:
+            return None
+        paid, fair = (self.tally(game, name, window) for name in ("paid", "fair_payout"))
+        return paid / staked, fair / staked
 
     def open_findings(self) -> dict[str, int]:
         counts = dict.fromkeys(SEVERITIES, 0)

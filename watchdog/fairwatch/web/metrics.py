@@ -15,14 +15,21 @@ from prometheus_client.registry import Collector
 from fairwatch import __version__
 from fairwatch.audit.findings import CRITICAL_CHECKS, SEVERITY_OF
 from fairwatch.audit.model import VERDICTS
+from fairwatch.audit.signals.bets import CHECKS
+from fairwatch.audit.signals.state import TimelineState
 from fairwatch.audit.tallies import DELAY_BUCKETS
-from fairwatch.audit.timeline import Timeline
 from fairwatch.chain.rpc import Rpc
 from fairwatch.health import Health
 from fairwatch.store.database import Database, StoreUnavailableError
+from fairwatch.store.signals import SignalEvidence, current_evidence, load_timeline
 from fairwatch.store.summary import Summary, read_summary
 
 _REUSE_CHECKS = {"consecutive": "seed_reuse_consecutive", "global": "seed_reuse"}
+_START_COUNTERS = (
+    ("starts_sampled", "sampled", "Start transactions that were fetched to be measured."),
+    ("start_durable_nonces", "durable_nonce", "Sampled starts that used a durable nonce."),
+    ("start_failed_attempts", "failed_attempts", "Failed transactions just before sampled starts."),
+)
 
 Samples = Iterable[tuple[Iterable[str], float]]
 
@@ -58,7 +65,7 @@ class StoreMetrics(Collector):
         try:
             with self._database.read() as session:
                 summary = read_summary(session)
-                timeline = session.state.get("timeline", Timeline) or Timeline()
+                timeline, evidence = load_timeline(session), current_evidence(session)
         except StoreUnavailableError:
             # Zeros would read as a clean audit, so the totals are left out.
             yield single("store_up", "1 if the database could be read.", 0)
@@ -68,6 +75,8 @@ class StoreMetrics(Collector):
         yield from _verdicts(summary, self._games)
         yield from _voids(summary, self._games)
         yield from _timing(summary, timeline, self._games)
+        yield from _returns(summary, self._games)
+        yield from _signals(evidence, self._games)
 
 
 def gauge(name: str, text: str, labels: list[str], samples: Samples) -> Metric:
@@ -160,11 +169,67 @@ def _voids(summary: Summary, games: list[str]) -> Iterator[Metric]:
             for window in summary.totals
         ),
     )
+    yield gauge(
+        "void_ratio_bound",
+        "The ends of a 95% interval for the void ratio.",
+        ["game", "window", "bound"],
+        (
+            ([game, window, bound], value)
+            for game in games
+            for window in summary.totals
+            for bound, value in zip(
+                ("lower", "upper"), summary.void_interval(game, window), strict=True
+            )
+        ),
+    )
+    yield counter(
+        "voids_by_cause",
+        "Cancels by the operator, refunds after the time-out, and cancels with no known time-out.",
+        ["game", "cause"],
+        (
+            ([game, cause], summary.tally(game, f"void:{cause}"))
+            for game in games
+            for cause in ("operator", "timeout", "unknown")
+        ),
+    )
 
 
-def _timing(summary: Summary, timeline: Timeline, games: list[str]) -> Iterator[Metric]:
+def _returns(summary: Summary, games: list[str]) -> Iterator[Metric]:
+    yield gauge(
+        "return_to_player_ratio",
+        "The share of stakes that was paid back, and the share that fair play pays on average.",
+        ["game", "window", "kind"],
+        (
+            ([game, window, kind], value)
+            for game in games
+            for window in summary.totals
+            if (returns := summary.returns(game, window))
+            for kind, value in zip(("actual", "expected"), returns, strict=True)
+        ),
+    )
+
+
+def _signals(evidence: list[SignalEvidence], games: list[str]) -> Iterator[Metric]:
+    levels = {(each.game, each.check): each.evidence_log10 for each in evidence}
+    yield gauge(
+        "signal_evidence_log10",
+        "The evidence against fair play in a whole game. 0 is none, and 3 is a thousand to one.",
+        ["game", "check"],
+        (([game, check], levels.get((game, check), 0)) for game in games for check in CHECKS),
+    )
+    yield gauge(
+        "signal_threshold_log10",
+        "The evidence at which a whole game's signal fires, once it has seen a round.",
+        ["game", "check"],
+        (([each.game, each.check], each.threshold_log10) for each in evidence),
+    )
+
+
+def _timing(summary: Summary, timeline: TimelineState, games: list[str]) -> Iterator[Metric]:
     delays = HistogramMetricFamily(
-        "fairwatch_start_delay_slots", "Slots from the commitment to the start.", labels=["game"]
+        "fairwatch_start_delay_slots",
+        "Slots to the start, from the commitment or, in a sample, from its recent blockhash.",
+        labels=["game"],
     )
     bounds = [*map(str, DELAY_BUCKETS), "+Inf"]
     for game in games:
@@ -179,3 +244,6 @@ def _timing(summary: Summary, timeline: Timeline, games: list[str]) -> Iterator[
         ["game"],
         (([game], anomalies.get(game, 0)) for game in games),
     )
+    for name, tally, text in _START_COUNTERS:
+        samples = (([game], summary.tally(game, f"start:{tally}")) for game in games)
+        yield counter(name, text, ["game"], samples)

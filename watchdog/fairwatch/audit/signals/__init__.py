@@ -1,1 +1,1 @@
-"""Sequential tests for the cheats that the chain accepts."""
+"""Private. Sequential tests for the cheats that the chain accepts."""

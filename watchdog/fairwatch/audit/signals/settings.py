@@ -1,7 +1,36 @@
 """Thresholds, tolerances and the false-alarm budget."""
 
-from fairwatch.setting_types import Section
+from typing import Annotated
+
+from pydantic import Field, field_validator
+
+from fairwatch.setting_types import Repeatable, Section
+
+_Stake = Annotated[int, Field(gt=0, lt=2**64)]
 
 
 class SignalSettings(Section):
     """The `[signals]` table."""
+
+    false_alarm_budget: float = Field(0.01, ge=1e-12, le=0.5)
+    """The chance that fair play ever raises a signal, over all of them together."""
+    allowed_void_share: float = Field(0.005, ge=1e-6, le=0.5)
+    loss_tolerance: float = Field(0.002, ge=0, le=0.5)
+    """The share of safe picks that may be missing from the record for innocent reasons."""
+    max_player_void_share: float = Field(0.03, gt=0, le=1)
+    """Above this, a player's games say nothing about the casino's boards."""
+    stake_tiers: Annotated[tuple[_Stake, ...], Repeatable, Field(max_length=16)] = tuple(
+        10**power for power in range(6, 11)
+    )
+    """Where each tier but the lowest begins, in the token's smallest unit."""
+    recovery_factor: float = Field(10_000, ge=10, le=1e100)
+    """A signal resolves once its evidence is this many times below its peak."""
+    idle_slots: int = Field(216_000, ge=1)
+    """A signal about a player or a tier also resolves after this long without a round."""
+    sample_rate: float = Field(0.7, ge=0, le=10_000)
+    """Requests a second for measuring starts, and never over a tenth of `rpc_rate`."""
+
+    @field_validator("stake_tiers")
+    @classmethod
+    def _ascending(cls, bounds: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(sorted(set(bounds)))

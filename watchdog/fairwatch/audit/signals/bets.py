@@ -1,0 +1,210 @@
+"""The bets against fair play. Under fair play, no stake is expected to grow.
+
+A round's outcome is a small integer, so that each likelihood ratio is worked out only once.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache, partial
+from math import comb, log, prod
+from typing import Generic, NamedTuple, TypeVar
+
+from fairwatch.audit.model import Picks
+from fairwatch.audit.signals.settings import SignalSettings
+from fairwatch.games.mines import TILES
+
+Cheat = TypeVar("Cheat")
+
+CHECKS = ("void_rate", "loss_rate", "board_targeting", "result_bias", "start_timing")
+PLAYED, CANCELLED, TIMED_OUT, VOIDED_SOMEHOW = range(4)
+DRAW_BANDS = 20
+LONGEST_WAIT = 3
+"""How many of the slots passed over bear on the bet."""
+
+_RADIX = 32
+
+
+class Counts(NamedTuple):
+    """What a finding quotes. A hit is an event that favours the house."""
+
+    trials: float = 0
+    hits: float = 0
+    expected: float = 0
+    cancels: float = 0
+    timeouts: float = 0
+
+
+class Bet(Generic[Cheat]):
+    """One stake on each of several cheats, because the real one's size is unknown."""
+
+    def __init__(
+        self,
+        ratio: Callable[[int, Cheat], float],
+        count: Callable[[int], Counts],
+        weights: Mapping[Cheat, float],
+        batch: int,
+    ) -> None:
+        self.ratio = ratio
+        self.count = count
+        self.cheats = [*weights]
+        self.weights = [weight / sum(weights.values()) for weight in weights.values()]
+        self.batch = batch
+        self.row = cache(self._row)
+
+    def _row(self, outcome: int) -> tuple[float, ...]:
+        """The outcome's counts, then the logarithm of its ratio for each cheat."""
+        return *self.count(outcome), *(log(self.ratio(outcome, each)) for each in self.cheats)
+
+
+def loss_outcome(picks: Picks) -> int:
+    return _pack(picks.board.bit_count(), picks.revealed.bit_count(), picks.bust_tile is not None)
+
+
+def board_outcome(board: int, habit: int) -> int:
+    """`habit` is the mask of the tiles that the player touched in the previous game."""
+    return _pack(board.bit_count(), habit.bit_count(), board & habit != 0)
+
+
+def draw_outcome(draw: float) -> int:
+    return min(int(draw * DRAW_BANDS), DRAW_BANDS - 1)
+
+
+def even_outcome(favours_house: bool) -> int:
+    """Like `board_outcome`, for an event whose chance is one half."""
+    return _pack(0, 0, favours_house)
+
+
+def timing_outcome(result: int, passed_over: list[bool]) -> int:
+    """`passed_over` says, oldest first, whether each slot would have favoured the house."""
+    latest = passed_over[::-1][:LONGEST_WAIT]
+    dodged = latest.index(True) if True in latest else len(latest)
+    return (result * _RADIX + len(latest)) * _RADIX + dodged
+
+
+def _pack(mines: int, tiles: int, hit: bool) -> int:
+    return (mines * _RADIX + tiles) * 2 + hit
+
+
+def _unpack(outcome: int) -> tuple[int, int, int]:
+    return *divmod(outcome >> 1, _RADIX), outcome & 1
+
+
+def _tilt(chance: float, hit: int, size: float, tolerance: float = 0) -> float:
+    """The likelihood ratio of a cheat that turns this share of misses into hits."""
+    if not hit:
+        return 1 - size
+    tolerated = chance + tolerance * (1 - chance)
+    return 1 + size * (1 - tolerated) / tolerated
+
+
+def _void_ratio(allowed: float, outcome: int, size: float) -> float:
+    return _tilt(allowed, outcome != PLAYED, size)
+
+
+def _void_count(allowed: float, outcome: int) -> Counts:
+    return Counts(1, outcome != PLAYED, allowed, outcome == CANCELLED, outcome == TIMED_OUT)
+
+
+def _picks(outcome: int) -> list[tuple[float, bool]]:
+    """Each pick's chance of being a mine, and whether it was one."""
+    mines, safe, bust = _unpack(outcome)
+    return [(mines / (TILES - pick), pick == safe) for pick in range(safe + bust)]
+
+
+def _loss_ratio(tolerance: float, outcome: int, size: float) -> float:
+    return prod(_tilt(chance, hit, size, tolerance) for chance, hit in _picks(outcome))
+
+
+def _loss_count(outcome: int) -> Counts:
+    picks = _picks(outcome)
+    return Counts(len(picks), outcome & 1, sum(chance for chance, _ in picks))
+
+
+def _hit_chance(outcome: int) -> float:
+    mines, tiles, _ = _unpack(outcome)
+    return 1 - comb(TILES - tiles, mines) / comb(TILES, mines) if mines else 0.5
+
+
+def _board_ratio(tolerance: float, outcome: int, size: float) -> float:
+    return _tilt(_hit_chance(outcome), outcome & 1, size, tolerance)
+
+
+def _board_count(outcome: int) -> Counts:
+    return Counts(1, outcome & 1, _hit_chance(outcome))
+
+
+def _draw_ratio(outcome: int, cheat: tuple[int, float]) -> float:
+    bands, size = cheat
+    return _tilt(bands / DRAW_BANDS, outcome < bands, size)
+
+
+def _draw_count(outcome: int) -> Counts:
+    return Counts(1, 2 * outcome < DRAW_BANDS, 0.5)
+
+
+def _timing_ratio(tolerance: float, outcome: int, size: float) -> float:
+    """The cheat: this share of late starts waited out slots that were good for the player."""
+    rest, dodged = divmod(outcome, _RADIX)
+    result, known = divmod(rest, _RADIX)
+    chance = _hit_chance(result)
+    if not known or chance == 1:
+        return _tilt(chance, result & 1, size, tolerance)
+    waited = sum((1 - chance) ** -wait for wait in range(1, dodged + 1)) / known
+    return 1 - size + size * (result & 1) * waited / (chance + tolerance * (1 - chance))
+
+
+def _timing_count(outcome: int) -> Counts:
+    return _board_count(outcome // _RADIX**2)
+
+
+def _doubling(first: float, points: int) -> dict[float, float]:
+    return {first * 2**step: 1 for step in range(points)}
+
+
+# By how many of the lowest bands the cheat aims for, and its size: the lower half, instant
+# losses, and anything but the biggest wins.
+_DRAW_CHEATS = {
+    (10, 0.02): 1,
+    (10, 0.04): 2,
+    (10, 0.08): 4,
+    (10, 0.16): 6,
+    (10, 0.32): 4,
+    (10, 0.64): 2,
+    (1, 0.02): 1,
+    (1, 0.1): 1,
+    (18, 0.25): 1,
+    (18, 0.8): 1,
+}
+
+
+@dataclass(frozen=True)
+class Bets:
+    """By check. One player's bets look for larger cheats, in smaller batches."""
+
+    wide: Mapping[str, Bet[float] | Bet[tuple[int, float]]]
+    personal: Mapping[str, Bet[float] | Bet[tuple[int, float]]]
+
+
+@cache
+def bets_for(settings: SignalSettings) -> Bets:
+    allowed, tolerance = settings.allowed_void_share, settings.loss_tolerance
+    void = partial(_void_ratio, allowed), partial(_void_count, allowed)
+    loss = partial(_loss_ratio, tolerance), _loss_count
+    board = partial(_board_ratio, tolerance), _board_count
+    timing = partial(_timing_ratio, tolerance), _timing_count
+    large = dict.fromkeys((0.03, 0.08, 0.2, 0.5), 1.0)
+    return Bets(
+        {
+            "void_rate": Bet(*void, _doubling(0.004, 8), 20),
+            "loss_rate": Bet(*loss, _doubling(0.004, 7), 25),
+            "board_targeting": Bet(*board, _doubling(0.016, 6), 25),
+            "result_bias": Bet(_draw_ratio, _draw_count, _DRAW_CHEATS, 10),
+            "start_timing": Bet(*timing, _doubling(0.025, 6), 5),
+        },
+        {
+            "void_rate": Bet(*void, large, 10),
+            "loss_rate": Bet(*loss, large, 10),
+            "board_targeting": Bet(*board, large, 10),
+            "result_bias": Bet(_draw_ratio, _draw_count, {(10, 0.15): 1, (10, 0.5): 1}, 10),
+        },
+    )

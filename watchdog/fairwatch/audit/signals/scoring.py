@@ -1,0 +1,154 @@
+"""Feed outcomes to the tests, and turn their evidence into episodes and findings."""
+
+from math import log
+from typing import Any, NamedTuple
+
+from fairwatch.audit.findings import Finding
+from fairwatch.audit.signals import budget
+from fairwatch.audit.signals.bets import Bet, Bets
+from fairwatch.audit.signals.evidence import Episode, Evidence, Mark, between
+from fairwatch.audit.signals.intervals import stands_out
+from fairwatch.audit.signals.settings import SignalSettings
+from fairwatch.audit.signals.state import PlayerState, Signal, TimelineState, Watched
+from fairwatch.audit.signals.wording import Scope, describe
+
+READING_SECONDS = 300
+
+# A lull this short, within an outage or a cheat, does not end its episode.
+_QUIET_BATCHES = 8
+
+
+class Moment(NamedTuple):
+    """Which round an outcome comes from."""
+
+    game: str
+    player: str
+    slot: int
+    time: int | None
+    end_slot: int
+
+
+class Reading(NamedTuple):
+    """A whole game's evidence for one check."""
+
+    evidence_log10: float
+    threshold_log10: float
+    rounds: int
+
+
+def reading(signal: Signal, settings: SignalSettings) -> Reading:
+    threshold = budget.threshold(signal.overall.share, settings)
+    return Reading(signal.overall.level / log(10), threshold / log(10), signal.rounds)
+
+
+class Scorer:
+    def __init__(self, state: TimelineState, settings: SignalSettings, bets: Bets) -> None:
+        self.findings: dict[str, Finding] = {}
+        """The latest version of each, by id."""
+        self.readings: dict[tuple[str, str, int], Reading] = {}
+        """The highest, by game, check and the start of each `READING_SECONDS`."""
+        self._state = state
+        self._settings = settings
+        self._bets = bets
+
+    def feed(
+        self,
+        check: str,
+        outcome: int,
+        at: Moment,
+        player: PlayerState | None = None,
+        tier: str = "",
+        *,
+        overall: bool = True,
+    ) -> None:
+        signal = self._state.games[at.game].signals.get(check) or self._new_signal(check, at)
+        bet = self._bets.wide[check]
+        if overall:
+            signal.rounds += 1
+            if _add(signal.overall, bet, outcome, at, signal):
+                self._read(signal, check, at)
+                self._judge(signal.overall, Scope(at.game, check), at, signal)
+        if tier:
+            if (test := signal.tiers.get(tier)) is None:
+                share = signal.share * budget.TIERS / (len(self._settings.stake_tiers) + 1)
+                test = signal.tiers[tier] = Evidence(share)
+            if _add(test, bet, outcome, at, signal):
+                self._judge(test, Scope(at.game, check, tier=tier), at, signal)
+        if player:
+            if (test := player.tests.get(check)) is None:
+                share = signal.share * budget.PLAYERS * budget.player_share(player.number)
+                test = player.tests[check] = Evidence(share)
+            if _add(test, self._bets.personal[check], outcome, at, signal):
+                self._judge(test, Scope(at.game, check, at.player), at, signal)
+
+    def end_episode(self, test: Evidence, scope: Scope) -> None:
+        self._report(test, scope, resolved=True)
+        self._state.watched.pop(" ".join(scope), None)
+        test.restart()
+
+    def _new_signal(self, check: str, at: Moment) -> Signal:
+        games = self._state.games
+        share = budget.signal_share(1 + sum(len(each.signals) for each in games.values()))
+        divided = at.player and check in self._bets.personal
+        signal = Signal(share, Evidence(share * budget.WHOLE_GAME if divided else share))
+        games[at.game].signals[check] = signal
+        return signal
+
+    def _read(self, signal: Signal, check: str, at: Moment) -> None:
+        if at.time is not None:
+            key = at.game, check, at.time - at.time % READING_SECONDS
+            now = reading(signal, self._settings)
+            self.readings[key] = max(now, self.readings.get(key, now))
+
+    def _judge(self, test: Evidence, scope: Scope, at: Moment, signal: Signal) -> None:
+        episode, level = test.episode, test.level
+        threshold = budget.threshold(test.share, self._settings)
+        if episode is None:
+            if level < threshold or (since := test.likeliest_start()) is None:
+                return
+            test.episodes += 1
+            episode = test.episode = Episode(test.episodes, since, level, 0, 0, test.totals)
+        narrow = test is not signal.overall
+        if level >= episode.peak:
+            episode.peak, episode.peak_totals = level, test.totals
+            episode.peak_batch, episode.peak_slot = test.batches, at.end_slot
+            if not episode.reported:
+                episode.reported = not narrow or self._is_singled_out(
+                    episode, scope, signal, threshold
+                )
+            self._report(test, scope, resolved=False)
+        elif (
+            level < episode.peak - log(self._settings.recovery_factor)
+            and test.batches - episode.peak_batch >= _QUIET_BATCHES
+        ):
+            self.end_episode(test, scope)
+            return
+        if narrow and episode.reported:
+            self._state.watched[" ".join(scope)] = Watched(*scope, at.end_slot)
+
+    def _is_singled_out(
+        self, episode: Episode, scope: Scope, signal: Signal, threshold: float
+    ) -> bool:
+        """What befalls everyone is one incident, which the whole game's test reports."""
+        own = between(episode.since.totals, episode.peak_totals)
+        now = signal.overall.current_totals(self._bets.wide[scope.check])
+        others = between(own, between(episode.since.everyones, now))
+        return bool(scope.player and others.trials < 1) or stands_out(own, others, threshold)
+
+    def _report(self, test: Evidence, scope: Scope, *, resolved: bool) -> None:
+        if test.episode and test.episode.reported:
+            threshold = budget.threshold(test.share, self._settings)
+            finding = describe(scope, test.episode, threshold, resolved=resolved)
+            self.findings[finding.id] = finding
+
+
+def _add(test: Evidence, bet: Bet[Any], outcome: int, at: Moment, signal: Signal) -> bool:
+    """Return whether that completed a batch."""
+    pending = test.pending
+    if not pending:
+        test.opening = Mark(at.slot, at.time, test.totals, signal.overall.totals)
+    pending.append(outcome)
+    if len(pending) < bet.batch:
+        return False
+    test.settle(bet)
+    return True
