@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from io import BufferedReader, TextIOWrapper
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import cast
 
@@ -166,9 +166,17 @@ def _split_lines(file: BufferedReader) -> Iterator[tuple[int, bytes]]:
 
 def _split_document(file: BufferedReader, encoding: str, path: Path) -> Iterator[tuple[int, bytes]]:
     """Take arrays element by element, so that damage to one loses no other."""
+    # A pipe has no size to ask for, so that is read up to the limit.
+    too_long = path.is_file() and path.stat().st_size > MAX_DOCUMENT_BYTES
     with TextIOWrapper(file, encoding, errors="replace") as reader:
-        text = reader.read(MAX_DOCUMENT_BYTES + 1)
-    if len(text) > MAX_DOCUMENT_BYTES:
+        text = (
+            ""
+            if too_long
+            else "".join(
+                islice(iter(lambda: reader.read(2**20), ""), (MAX_DOCUMENT_BYTES >> 20) + 1)
+            )
+        )
+    if too_long or len(text) > MAX_DOCUMENT_BYTES:
         raise FairwatchError(
             f"{path} is one JSON document of over {MAX_DOCUMENT_BYTES >> 20} MiB. "
             "Save it as JSON Lines in UTF-8, which has no limit: jq -c '.[]'"

@@ -1,0 +1,101 @@
+"""Each parser as a function of arbitrary bytes. Anything that one raises is a bug."""
+
+import io
+import json
+from base64 import b64decode
+from contextlib import suppress
+from pathlib import Path
+
+from fairwatch.audit.ledger import Ledger
+from fairwatch.chain.borsh import UndecodableError
+from fairwatch.chain.events import Event, Reading
+from fairwatch.chain.files import read_records, split_records
+from fairwatch.chain.idl import parse_idl
+from fairwatch.chain.logs import scan_logs
+from fairwatch.errors import FairwatchError
+from tests.chain.test_attribution import with_self_calls
+from tests.chain.test_files import FORMS
+from tests.chain.test_idl import CASES, TYPES, struct
+from tests.support.data import DATA, IDL, PROGRAM, casino, history, load
+from tests.support.one_shot import DICE_RULES, dice_bet, dice_idl, gamba_casino, gamba_game
+
+CASINOS = (casino(dice_idl(), dice=DICE_RULES), gamba_casino())
+SEPARATOR = b"\n--\n"
+
+
+def logs(data):
+    lines = data.decode(errors="replace").split("\0")
+    scan = scan_logs(lines, PROGRAM)
+    assert not scan.payloads or any(line.startswith(f"Program {PROGRAM} invoke") for line in lines)
+
+
+def idl(data):
+    text, _, payload = data.partition(SEPARATOR)
+    with suppress(FairwatchError):
+        parsed = parse_idl(text, "The IDL")
+        for layout in parsed.events.values():
+            with suppress(UndecodableError):
+                json.dumps(layout.to_json(layout.discriminator + payload), allow_nan=False)
+        casino(parsed.document)
+
+
+def events(data):
+    """Each part's first byte is its slot. The report must not depend on the parts' order."""
+    parts = [each for each in data.split(SEPARATOR) if each]
+    found = [Event(f"s{n}", part[0], None, 0, None, part[1:]) for n, part in enumerate(parts)]
+    for audited in CASINOS:
+        assert _report(audited, found) == _report(audited, found[::-1] * 2)
+
+
+def files(data):
+    with suppress(FairwatchError):
+        records = split_records(io.BufferedReader(io.BytesIO(data)), Path("fuzz"))
+        readings = [
+            each for each in read_records(records, "fuzz", PROGRAM) if isinstance(each, Reading)
+        ]
+        _report(CASINOS[0], [event for each in readings for event in each.events])
+
+
+def _report(audited, found):
+    ledger = Ledger(audited)
+    ledger.add(Reading(found))
+    return json.dumps(ledger.close(complete=True).to_json())
+
+
+def _event_seeds():
+    payloads = [
+        b64decode(each["meta"]["logMessages"][1][14:])
+        for each in history()[:60]
+        if "data" in each["meta"]["logMessages"][1]
+    ]
+    crash = [each for each in payloads if len(each) < 100]
+    groups = [
+        payloads[:1] + payloads[8:10],
+        crash,
+        [gamba_game(0), gamba_game(1)],
+        [dice_bet(2), dice_bet(3)],
+    ]
+    return [
+        SEPARATOR.join(bytes([slot]) + each for slot, each in enumerate(group, 1))
+        for group in groups
+    ]
+
+
+def _idl_seeds():
+    for kind, wire, _shown in CASES:
+        document = {"events": [{"name": "E"}], "types": [struct("E", value=kind), *TYPES]}
+        yield json.dumps(document).encode() + SEPARATOR + bytes.fromhex(wire)
+    yield json.dumps(load(IDL)).encode() + SEPARATOR + bytes(200)
+
+
+_RUNTIME_LOGS = [
+    each["frame"]["params"]["result"]["value"]["logs"] for each in load(DATA / "runtime-logs.json")
+]
+
+TARGETS = {
+    "logs": (logs, ["\0".join(lines).encode()[:2000] for lines in _RUNTIME_LOGS]),
+    "idl": (idl, [*_idl_seeds()]),
+    "events": (events, _event_seeds()),
+    "files": (files, [*FORMS.values(), json.dumps(with_self_calls(b"one")).encode()]),
+}
+"""By name: the function, and valid inputs to begin from."""
