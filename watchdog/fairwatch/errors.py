@@ -1,4 +1,4 @@
-"""The one kind of error that users are meant to read."""
+"""The errors that end a command."""
 
 
 class FairwatchError(Exception):
@@ -6,3 +6,7 @@ class FairwatchError(Exception):
 
     The command prints it without a traceback and exits with status 2, so it must hold no secret.
     """
+
+
+class InternalError(Exception):
+    """A bug, which has been logged already. Its exit status must not read as a finding."""

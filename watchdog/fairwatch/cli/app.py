@@ -10,8 +10,8 @@ import typer
 
 from fairwatch import __version__
 from fairwatch.cli import commands
-from fairwatch.cli.options import BAD_INPUT
-from fairwatch.errors import FairwatchError
+from fairwatch.cli.options import BAD_INPUT, INTERNAL_ERROR
+from fairwatch.errors import FairwatchError, InternalError
 
 # Rich's tracebacks would print local variables, RPC keys among them.
 app = typer.Typer(
@@ -57,6 +57,8 @@ def main() -> None:
     except FairwatchError as error:
         print(f"fairwatch: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT)
+    except InternalError:
+        sys.exit(INTERNAL_ERROR)
     except BrokenPipeError:
         # The reader has gone, as with `| head`. This keeps Python from complaining at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 CLEAN, FINDINGS, BAD_INPUT, NOTHING_CHECKED = range(4)
+INTERNAL_ERROR = 70
 
 Config = Annotated[Path | None, Option("--config", metavar="FILE", help="A configuration file.")]
 Profile = Annotated[

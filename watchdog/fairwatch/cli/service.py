@@ -19,7 +19,7 @@ from fairwatch.cli.wiring.alerts import run_alerts
 from fairwatch.cli.wiring.bus import open_bus, refuse_impossible_roles
 from fairwatch.cli.wiring.http import open_http
 from fairwatch.config.settings import DEFAULT_LISTEN, Settings
-from fairwatch.errors import FairwatchError
+from fairwatch.errors import FairwatchError, InternalError
 from fairwatch.pipeline import identity
 from fairwatch.pipeline.bus import Consumer, Publisher
 from fairwatch.pipeline.monitor import catch_up, run_monitor
@@ -37,6 +37,7 @@ log = structlog.get_logger()
 
 # Under Kubernetes' 30 seconds of grace. Whatever is left is done again after the next start.
 DRAIN_SECONDS = 15
+_CLOSE_SECONDS = 5
 
 Job = Coroutine[Any, Any, None]
 
@@ -161,11 +162,17 @@ async def _until(stop: asyncio.Event, job: Job) -> None:
     task, stopping = asyncio.create_task(job), asyncio.create_task(stop.wait())
     try:
         await asyncio.wait([task, stopping], return_when=asyncio.FIRST_COMPLETED)
-        await asyncio.wait_for(task, DRAIN_SECONDS)
-    except* TimeoutError:
-        log.warning("stopping before the drain ended; the rest is done at the next start")
-    except* FairwatchError as group:
-        raise _first_of(group) from None
+        if not (await asyncio.wait([task], timeout=DRAIN_SECONDS))[0]:
+            log.warning("stopping before the drain ended; the rest is done at the next start")
+            task.cancel()
+            await asyncio.wait([task], timeout=_CLOSE_SECONDS)
+        elif error := task.exception():
+            cause = _first_of(error)
+            if isinstance(cause, FairwatchError):
+                raise cause
+            # Logged, not raised, so that the traceback is cleared of secrets like any other line.
+            log.critical("stopping on an error in fairwatch itself", exc_info=error)
+            raise InternalError
     finally:
         task.cancel()
         stopping.cancel()
