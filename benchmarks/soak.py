@@ -19,6 +19,10 @@ def blocks_of(casino, transactions):
         yield block
 
 
+def peak_bytes(pid):
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
+
+
 async def soak(folder, rounds, players):
     casino = honest_casino(players)
     speeds = []
@@ -33,13 +37,13 @@ async def soak(folder, rounds, players):
                 flush=True,
             )
         report = await run.service.report()
-        status = Path(f"/proc/{run.process.pid}/status").read_text()
+        peak = peak_bytes(run.process.pid)
         await run.service.terminate()
     stored = sum(count for verdicts in report["rounds"].values() for count in verdicts.values())
     with closing(sqlite3.connect(folder / "run.db")) as database:
         database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     print(f"{stored:,} rounds, {len(report['findings'])} findings")
-    print(f"peak memory {int(status.partition('VmHWM:')[2].split()[0]) * 1024 / 1e6:.0f} MB")
+    print(f"peak memory {peak / 1e6:.0f} MB")
     print(f"last tenth at {speeds[-1] / speeds[0]:.2f} of the first tenth's speed")
     print(f"{(folder / 'run.db').stat().st_size / stored:,.0f} bytes of disk per round")
 
