@@ -1,0 +1,157 @@
+"""Deliver to one destination, one message at a time.
+
+A message is stored before it is first sent and removed once it is accepted, so a redelivery is
+the same to the byte. The next is composed only then: an outage ends in a summary, not a flood.
+"""
+
+import asyncio
+import time
+from functools import partial
+
+import structlog
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from fairwatch.alerts.destinations import Destination
+from fairwatch.alerts.messages import Composer, Message, decode, encode, shortened
+from fairwatch.alerts.metrics import Attempts
+from fairwatch.alerts.pacing import FEW_HELD, LIMITS, Outlook, Pace
+from fairwatch.alerts.routing import STAGE, is_catching_up
+from fairwatch.alerts.sending import TOO_LARGE, Outcome
+from fairwatch.alerts.stalls import STALL, Stall
+from fairwatch.pipeline.runtime import Doorbell, Runtime
+from fairwatch.store.alert_queue import AlertQueue, Outbox
+from fairwatch.store.destinations import Delivery, Destinations
+from fairwatch.store.session import Session
+
+log = structlog.get_logger()
+
+# Only another monitor's work goes unrung.
+_LOOK_SECONDS = 1
+# Longer than any attempt.
+_LEASE_SECONDS = 60
+_NEVER = float("inf")
+
+
+class _Memory(Struct):
+    version: int = 1
+    pace: Pace = field(default_factory=Pace)
+    stall: Stall | None = None
+    """The one that it was told of."""
+
+
+class Courier:
+    def __init__(
+        self, runtime: Runtime, destination: Destination, composer: Composer, attempts: Attempts
+    ) -> None:
+        self.destination = destination
+        self.doorbell = Doorbell()
+        self._runtime = runtime
+        self._name = destination.name
+        self._limits = LIMITS[destination.kind]
+        self._composer = composer
+        self._attempts = attempts
+
+    async def run(self) -> None:
+        while True:
+            wait = await self._runtime.read(STAGE, self._due_at) - time.time()
+            if wait > 0:
+                await self.doorbell.wait(min(wait, _LOOK_SECONDS))
+            elif delivery := await self._runtime.write(STAGE, self._claim):
+                outcome = await self._attempt(delivery.id, delivery.body, delivery.failures)
+                await self._runtime.write(STAGE, partial(self._settle, delivery, outcome))
+            else:
+                await self.doorbell.wait(_LOOK_SECONDS)
+
+    async def deliver_unstored(self, message: Message) -> None:
+        """For when the database is what has failed."""
+        failures = 0
+        while (outcome := await self._attempt(message.id, encode(message), failures)).failure:
+            failures += 1
+            await asyncio.sleep(outcome.wait(failures))
+
+    async def _attempt(self, message_id: str, body: bytes, failures: int) -> Outcome:
+        outcome = await self.destination.sender.send(message_id, body)
+        self._attempts.count(self._name, outcome)
+        facts = {"destination": self._name, "id": message_id, "attempt": failures + 1}
+        if not outcome.failure:
+            log.info("alert delivered", **facts)
+        elif failures & (failures + 1) == 0:
+            log.warning("alert not delivered; retrying", **facts, reason=outcome.failure)
+        return outcome
+
+    def _due_at(self, session: Session) -> float:
+        table = Destinations(session.connection)
+        if delivery := table.delivery(self._name):
+            return delivery.retry_at
+        memory = table.recall(self._name, _Memory)
+        if memory.stall != self._stall(session):
+            return 0
+        waiting = AlertQueue(session.connection, self._name).waiting()
+        due = waiting and memory.pace.next_message(waiting, self._limits, _outlook(session))
+        return due[0] if due else _NEVER
+
+    def _claim(self, session: Session) -> Delivery | None:
+        """Decides afresh under the lock, because another monitor may have been quicker."""
+        session.lock(STAGE)
+        table, now = Destinations(session.connection), time.time()
+        delivery = table.delivery(self._name)
+        if delivery is None:
+            memory = table.recall(self._name, _Memory)
+            message = self._stall_news(session, memory) or self._findings(session, memory.pace, now)
+            if message is None:
+                return None
+            table.remember(self._name, memory)
+            size = max(message.total, 1)
+            delivery = Delivery(self._name, message.id, size, now, 0, 0, encode(message))
+        if delivery.retry_at > now:
+            return None
+        table.save_delivery(replace(delivery, retry_at=now + _LEASE_SECONDS))
+        return delivery
+
+    def _stall(self, session: Session) -> Stall | None:
+        return session.state.get(STALL, Stall) if self.destination.stalls else None
+
+    def _stall_news(self, session: Session, memory: _Memory) -> Message | None:
+        told, current = memory.stall, self._stall(session)
+        if told and told != current:
+            memory.stall = None
+            return self._composer.stall("resolved", told)
+        if current and not told:
+            memory.stall = current
+            return self._composer.stall("firing", current)
+        return None
+
+    def _findings(self, session: Session, pace: Pace, now: float) -> Message | None:
+        queue, outlook = AlertQueue(session.connection, self._name), _outlook(session)
+        waiting = queue.waiting()
+        due = pace.next_message(waiting, self._limits, outlook)
+        if due is None or due[0] > now:
+            return None
+        status = due[1]
+        counts, listed = queue.take(status, self._limits.listed, now)
+        if not counts:
+            return None
+        pace.record([each for each in waiting if each.status == status], self._limits, outlook, now)
+        return self._composer.findings(status, counts, listed)
+
+    def _settle(self, sent: Delivery, outcome: Outcome, session: Session) -> None:
+        session.lock(STAGE)
+        table = Destinations(session.connection)
+        delivery = table.delivery(self._name)
+        if delivery is None or delivery.id != sent.id:
+            return  # Another monitor got it through.
+        if not outcome.failure:
+            table.finish_delivery(self._name)
+            return
+        if outcome.http_status == TOO_LARGE and (message := decode(delivery.body)).findings:
+            shorter = shortened(message)
+            table.save_delivery(replace(delivery, id=shorter.id, body=encode(shorter), retry_at=0))
+            return
+        failures = delivery.failures + 1
+        retry_at = time.time() + outcome.wait(failures)
+        table.save_delivery(replace(delivery, failures=failures, retry_at=retry_at))
+
+
+def _outlook(session: Session) -> Outlook:
+    return Outlook(is_catching_up(session), Outbox(session.connection).held(FEW_HELD + 1))
