@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from fairwatch.audit.findings import SEVERITY_OF
 from fairwatch.config.loading import load_settings
 from fairwatch.errors import FairwatchError
 from fairwatch.sim.archive import Archive
@@ -22,7 +23,11 @@ async def test_kill_9_between_finding_and_delivery_loses_and_leaks_nothing(
     tmp_path, sqlite_url, receiver
 ):
     archive, mailbox = Archive(new_chain(), slot_hashes=False), Mailbox()
-    expected = {(f["check"], f["round"]) for f in EXPECTED["findings"] if f["severity"] != "info"}
+    expected = {
+        (each["check"], each["round"])
+        for each in EXPECTED["findings"]
+        if SEVERITY_OF[each["check"]] != "info"
+    }
     receiver.reply = refuse(500, text=f"no handler for /hook/{SECRET}")
     env = {
         "FAIRWATCH_LOG_LEVEL": "debug",

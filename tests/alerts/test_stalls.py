@@ -78,16 +78,25 @@ async def test_an_audit_that_stays_behind_gets_no_heartbeat(sqlite_database, rec
     assert heartbeat.requests == []
 
 
-async def test_the_database_being_down_is_told_without_it(sqlite_database, receiver, monkeypatch):
-    def full():
-        raise StoreUnavailableError("The database failed: database or disk is full")
+async def test_the_database_being_down_is_told_without_it(sqlite_database, receiver):
+    failing = set()
 
-    stand_at(sqlite_database)
+    def fallible(name):
+        real = getattr(sqlite_database, name)
+
+        def transaction():
+            if name in failing:
+                raise StoreUnavailableError("The database failed: database or disk is full")
+            return real()
+
+        return transaction
+
+    sqlite_database.read, sqlite_database.write = fallible("read"), fallible("write")
     async with alerting(sqlite_database, receiver.url, **QUICK) as runtime:
-        with monkeypatch.context() as patch:
-            patch.setattr(sqlite_database, "write", full)
-            await eventually(lambda: stalls(receiver, "database"))
-            patch.setattr(sqlite_database, "read", full)
-            assert len(samples(runtime, "fairwatch_alerts_undelivered")) == 1
+        failing.add("write")
+        await eventually(lambda: stalls(receiver, "database"))
+        failing.add("read")
+        assert len(samples(runtime, "fairwatch_alerts_undelivered")) == 1
+        failing.clear()
         told = await eventually(lambda: stalls(receiver, "database"), lambda each: len(each) > 1)
     assert [each["status"] for each in told[:2]] == ["firing", "resolved"]

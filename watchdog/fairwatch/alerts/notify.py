@@ -103,7 +103,7 @@ def _observe_apprise() -> None:
     logger.setLevel(logging.WARNING)
     logger.addHandler(_ExceptionNames())
     # It quotes the URL when it dislikes a reply.
-    logging.getLogger("urllib3").propagate = False
+    logging.getLogger("urllib3").setLevel(logging.CRITICAL)
     # Plugins call `requests.post`, which takes no hook from outside. Nothing else here uses it.
     send = requests.Session.send
 
