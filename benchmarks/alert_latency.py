@@ -11,7 +11,7 @@ import os
 import sys
 import tempfile
 import time
-from itertools import count, cycle
+from itertools import cycle
 from math import ceil
 from pathlib import Path
 
@@ -36,15 +36,14 @@ async def play(archive, casino, findings, slots_apart):
     """Return when each transaction was announced."""
     announced, faults, began = {}, cycle(FAULTS), time.monotonic()
     planting = range(WARM_UP_SLOTS, WARM_UP_SLOTS + findings * slots_apart, slots_apart)
-    for slot in count():
-        if slot == planting.stop + COOL_DOWN_SLOTS:
-            return announced
+    for slot in range(planting.stop + COOL_DOWN_SLOTS):
         if slot in planting:
             casino.plant(next(faults))
         block = casino.step()
         await asyncio.sleep(began + slot * casino.chain.slot_seconds - time.monotonic())
         announced.update(dict.fromkeys(map(signature, block), time.time()))
         archive.add(block)
+    return announced
 
 
 def received(receiver):

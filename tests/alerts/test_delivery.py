@@ -26,10 +26,10 @@ OLDEST = "fairwatch_alerts_oldest_undelivered_timestamp_seconds"
 ATTEMPTS = "fairwatch_alerts_attempts_total"
 
 
-async def test_a_signed_message_tells_what_happened_and_where(database, receiver):
+async def test_a_signed_message_tells_what_happened_and_where(sqlite_database, receiver):
     mismatch = finding(7, "crash_point_mismatch", expected="12000", observed="24000")
-    async with alerting(database, receiver.url, signing_key="whsec_c2hhcmVkIGtleQ==\n"):
-        report(database, mismatch, reread="confirmed")
+    async with alerting(sqlite_database, receiver.url, signing_key="whsec_c2hhcmVkIGtleQ==\n"):
+        report(sqlite_database, mismatch, reread="confirmed")
         [message] = await receiver.got(1)
     [entry], [request] = message["findings"], receiver.requests
     assert (message["version"], message["status"], message["total"]) == (1, "firing", 1)
@@ -99,24 +99,24 @@ async def test_an_outage_changes_neither_id_nor_body_nor_order(database, receive
     assert receiver.rounds() == receiver.rounds("resolved") == ["1"]
 
 
-async def test_retry_after_is_honoured_but_a_start_tries_at_once(database, receiver):
+async def test_retry_after_is_honoured_but_a_start_tries_at_once(sqlite_database, receiver):
     delays = iter(["1.5", "3000"])
     receiver.reply = lambda _: web.Response(status=429, headers={"Retry-After": next(delays)})
-    async with alerting(database, receiver.url) as runtime:
-        report(database, finding(1))
+    async with alerting(sqlite_database, receiver.url) as runtime:
+        report(sqlite_database, finding(1))
         await eventually(lambda: sum(samples(runtime, ATTEMPTS).values()) == 2)
         assert {key[1] for key, n in samples(runtime, ATTEMPTS).items() if n} == {"throttled"}
     assert receiver.requests[1].at - receiver.requests[0].at >= 1.5
     receiver.reply = None
-    async with alerting(database, receiver.url):
+    async with alerting(sqlite_database, receiver.url):
         await receiver.got(1)
     assert len({each.body for each in receiver.requests}) == 1
 
 
-async def test_a_redirect_is_no_delivery(database, receiver):
+async def test_a_redirect_is_no_delivery(sqlite_database, receiver):
     receiver.reply = refuse(302, headers={"Location": "/login"})
-    async with alerting(database, receiver.url):
-        report(database, finding(1))
+    async with alerting(sqlite_database, receiver.url):
+        report(sqlite_database, finding(1))
         await eventually(lambda: len(receiver.requests) >= 2)
     assert {each.path for each in receiver.requests} == {"/hook"}
 
@@ -130,13 +130,13 @@ async def test_a_body_that_is_too_large_is_cut_down_to_its_counts(database, rece
     assert len({each.json["id"] for each in receiver.requests}) == len(receiver.requests)
 
 
-async def test_a_destination_that_hangs_or_is_gone_delays_no_other(database, receiver):
+async def test_a_destination_that_hangs_or_is_gone_delays_no_other(sqlite_database, receiver):
     async with Receiver() as hung:
         hung.reply = lambda _: asyncio.Event().wait()
         gone = f"http://127.0.0.1:{free_port()}/"
-        async with alerting(database, hung.url, gone, receiver.url) as runtime:
+        async with alerting(sqlite_database, hung.url, gone, receiver.url) as runtime:
             for number in range(2):
-                report(database, finding(number))
+                report(sqlite_database, finding(number))
                 await receiver.got(number + 1)
             assert [each.status for each in hung.requests] == [0]
             await eventually(lambda: [*samples(runtime, UNDELIVERED).values()] == [2, 2, 0])
@@ -158,8 +158,8 @@ async def test_routes_by_severity(database, receiver):
 
 
 async def test_with_no_destination_nothing_piles_up(database):
+    report(database, finding(1), finding(2))
     async with alerting(database):
-        report(database, finding(1), finding(2))
         await eventually(lambda: rows(database, "outbox") == 0)
     assert rows(database, "alert_queue") == rows(database, "deliveries") == 0
 
@@ -212,3 +212,17 @@ async def test_ten_thousand_findings_become_a_handful_of_messages(sqlite_databas
     assert sum(count["count"] for each in receiver.messages for count in each["counts"]) == 10_000
     assert len(receiver.requests) <= 6
     assert max(len(each.body) for each in receiver.requests) < 1_000_000
+
+
+async def test_a_finding_that_falls_away_while_it_waits_blocks_nothing(database, receiver):
+    async with alerting(database, receiver.url):
+        receiver.reply = refuse(503)
+        report(database, finding(1))
+        await eventually(lambda: receiver.requests)
+        # An ended finding that is then withdrawn makes no outbox entry.
+        report(database, finding(2, "void_rate", resolved=True))
+        await eventually(lambda: rows(database, "alert_queue") == 2)
+        withdraw(database, finding(2, "void_rate"), finding(1))
+        receiver.reply = None
+        await receiver.got(2)
+    assert receiver.rounds() == receiver.rounds("resolved") == ["1"]

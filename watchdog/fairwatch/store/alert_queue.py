@@ -168,7 +168,8 @@ class AlertQueue:
         due = self._mine & (_queue.stage == status)
         run(update(alert_queue).where(due, true).values(stage="taken"))
         taken = self._mine & (_queue.stage == "taken")
-        kind = [findings.c[name] for name in ("check_name", "severity", "game", "status", "reread")]
+        its = findings.c
+        kind = (its.check_name, its.severity, its.game, its.status, its.reread)
         counting = select(*kind, func.count()).where(taken, same).group_by(*kind)
         counts = [Count(*row) for row in run(counting)]
         # The gravest first, and live findings before a backfill's.
