@@ -1,15 +1,34 @@
 """What every role serves: metrics, liveness and readiness."""
 
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
 from fastapi import APIRouter
 from fastapi.responses import JSONResponse, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from fairwatch.pipeline.runtime import Runtime
 from fairwatch.store.database import StoreUnavailableError
+from fairwatch.web.cache import BriefCache
+
+T = TypeVar("T")
+
+_REST_PER_WORK = 9
 
 
 def probe_routes(runtime: Runtime) -> APIRouter:
     router = APIRouter(include_in_schema=False)
+
+    @_sparingly
+    def database_answers() -> bool:
+        try:
+            with runtime.database.read() as session:
+                session.coverage.checkpoint()
+        except StoreUnavailableError:
+            return False
+        return True
 
     @router.get("/healthz")
     async def alive() -> dict[str, str]:
@@ -17,12 +36,9 @@ def probe_routes(runtime: Runtime) -> APIRouter:
         return {"status": "alive"}
 
     @router.get("/readyz")
-    def ready() -> JSONResponse:
+    async def ready() -> JSONResponse:
         problems = runtime.health.problems()
-        try:
-            with runtime.database.read() as session:
-                session.coverage.checkpoint()
-        except StoreUnavailableError:
+        if not await database_answers():
             problems["database"] = "unreachable"
         if problems:
             return JSONResponse({"status": "not ready", "problems": problems}, status_code=503)
@@ -33,9 +49,32 @@ def probe_routes(runtime: Runtime) -> APIRouter:
 
 def metrics_route(runtime: Runtime) -> APIRouter:
     router = APIRouter(include_in_schema=False)
+    scrape = _sparingly(lambda: generate_latest(runtime.registry))
 
     @router.get("/metrics")
-    def metrics() -> Response:
-        return Response(generate_latest(runtime.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    async def metrics() -> Response:
+        return Response(await scrape(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return router
+
+
+def _sparingly(work: Callable[[], T]) -> Callable[[], Awaitable[T]]:
+    """Anyone may call these routes, and they must not queue behind the public's pages.
+
+    So callers share one run, and runs take a tenth of a core at most. Nothing old is served.
+    """
+    running: BriefCache[T] = BriefCache(0)
+    rested_at = 0.0
+
+    def timed() -> T:
+        nonlocal rested_at
+        began = time.thread_time()
+        result = work()
+        rested_at = time.monotonic() + _REST_PER_WORK * (time.thread_time() - began)
+        return result
+
+    async def run() -> T:
+        await asyncio.sleep(rested_at - time.monotonic())
+        return await asyncio.to_thread(timed)
+
+    return lambda: running.get(None, run)

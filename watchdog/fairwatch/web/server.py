@@ -2,13 +2,17 @@
 
 import asyncio
 import socket
+import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from fairwatch.errors import FairwatchError
+
+_STALLED_SECONDS = 30
 
 
 class _Server(uvicorn.Server):
@@ -18,7 +22,47 @@ class _Server(uvicorn.Server):
         yield
 
 
-def bind(listen: str) -> socket.socket:
+def _bounded_protocol(max_connections: int) -> type[asyncio.Protocol]:
+    class Bounded(H11Protocol):
+        """Keeps visitors from using up the file descriptors that the audit needs too.
+
+        uvicorn's own limit refuses every newcomer, probes included, for as long as idle sockets
+        fill it. Here the connection that has been idle longest makes room.
+        """
+
+        _stall: asyncio.TimerHandle | None = None
+
+        def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+            super().connection_made(transport)
+            self.idle_since = time.monotonic()
+            if len(self.connections) > max_connections:
+                idle = (
+                    each
+                    for each in self.connections
+                    if isinstance(each, Bounded)
+                    and (not each.cycle or each.cycle.response_complete)
+                )
+                evicted = min(idle, key=lambda each: each.idle_since)
+                self.connections.discard(evicted)
+                evicted.transport.abort()
+
+        def on_response_complete(self) -> None:
+            self.idle_since = time.monotonic()
+            super().on_response_complete()
+
+        def pause_writing(self) -> None:
+            super().pause_writing()
+            self._stall = self.loop.call_later(_STALLED_SECONDS, self.transport.abort)
+
+        def resume_writing(self) -> None:
+            super().resume_writing()
+            if self._stall:
+                self._stall.cancel()
+
+    return Bounded
+
+
+def bind(listen: str, setting: str = "--listen") -> socket.socket:
     host, _, port = listen.rpartition(":")
     family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
     try:
@@ -26,7 +70,7 @@ def bind(listen: str) -> socket.socket:
     except (OSError, TypeError) as error:
         cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
         raise FairwatchError(
-            f"Cannot listen on {listen}: {cause}. Choose another with --listen."
+            f"Cannot listen on {listen}: {cause}. Choose another with {setting}."
         ) from None
 
 
@@ -36,12 +80,15 @@ def url_of(listener: socket.socket) -> str:
 
 
 @asynccontextmanager
-async def serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
+async def serving(
+    app: ASGIApp, listener: socket.socket, max_connections: int
+) -> AsyncIterator[None]:
     config = uvicorn.Config(
         app,
         log_config=None,
         access_log=False,
         lifespan="off",
+        http=_bounded_protocol(max_connections),
         ws="none",
         server_header=False,
         timeout_graceful_shutdown=2,

@@ -2,20 +2,36 @@
 
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from fairwatch.config.settings import Settings
 from fairwatch.pipeline.runtime import Runtime
 from fairwatch.web.app import create_app
-from fairwatch.web.server import serving
+from fairwatch.web.server import bind, serving
+from fairwatch.web.site import Site
 
 
 @asynccontextmanager
 async def open_http(
     settings: Settings, runtime: Runtime, listener: socket.socket | None
 ) -> AsyncIterator[None]:
-    if listener is None:
-        yield
-        return
-    async with serving(create_app(runtime, public="web" in settings.role), listener):
+    web = settings.web
+    async with AsyncExitStack() as stack:
+        site = None
+        if "web" in settings.role:
+            site = Site(
+                runtime.casino,
+                runtime.database,
+                public_url=settings.public_url,
+                explorer_url=settings.explorer_url,
+                cpu_share=1 if {*settings.role} == {"web"} else web.cpu_share,
+            )
+            stack.callback(site.close)
+        if settings.metrics_listen:
+            private = stack.enter_context(bind(settings.metrics_listen, "metrics_listen"))
+            app = create_app(runtime, web, site=None, metrics=True)
+            await stack.enter_async_context(serving(app, private, web.max_connections))
+        if listener:
+            app = create_app(runtime, web, site=site, metrics=not settings.metrics_listen)
+            await stack.enter_async_context(serving(app, listener, web.max_connections))
         yield

@@ -1,0 +1,73 @@
+"""What every request passes through: the path prefix, the limits and the security headers."""
+
+import asyncio
+import time
+
+from starlette.datastructures import MutableHeaders
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+MAX_URL_BYTES = 2048
+_MAX_DELAY_SECONDS = 2
+_BURST_SECONDS = 2
+# A crowd must not make the service look dead. Each of these bounds its own work.
+_NEVER_DELAYED = ("/healthz", "/readyz", "/metrics")
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Permissions-Policy": "camera=(), geolocation=(), microphone=()",
+    # Everything here is public and nothing takes credentials, so any site may read it.
+    "Access-Control-Allow-Origin": "*",
+    "Cache-Control": "no-cache",
+}
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, *, prefix: str, requests_per_second: float) -> None:
+        self._app = app
+        self._prefix = prefix
+        self._interval = 1 / requests_per_second
+        self._next_turn = 0.0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        # The proxy may or may not have taken the prefix off.
+        path: str = scope["path"]
+        if f"{path}/".startswith(f"{self._prefix}/"):
+            path = path.removeprefix(self._prefix) or "/"
+        # The server, which keeps the original scope, leaves the body out of a reply to HEAD.
+        inner = {**scope, "method": "GET", "path": self._prefix + path, "root_path": self._prefix}
+        responder = await self._refusal(scope, path) or self._app
+        await responder(inner, receive, send_with_headers)
+
+    async def _refusal(self, scope: Scope, path: str) -> Response | None:
+        if scope["method"] not in ("GET", "HEAD"):
+            return JSONResponse({"detail": "This site is read-only."}, 405, {"Allow": "GET, HEAD"})
+        if len(scope["raw_path"]) + len(scope["query_string"]) > MAX_URL_BYTES:
+            return JSONResponse({"detail": f"The URL is over {MAX_URL_BYTES} bytes."}, 414)
+        if path not in _NEVER_DELAYED and not await self._take_turn():
+            detail = "Too many requests. Try again shortly."
+            return JSONResponse({"detail": detail}, 429, {"Retry-After": "2"})
+        return None
+
+    async def _take_turn(self) -> bool:
+        """Making a hasty client wait costs less than refusing it over and over."""
+        now = time.monotonic()
+        turn = max(self._next_turn, now - _BURST_SECONDS)
+        if turn - now > _MAX_DELAY_SECONDS:
+            return False
+        self._next_turn = turn + self._interval
+        if turn > now:
+            await asyncio.sleep(turn - now)
+        return True

@@ -1,0 +1,48 @@
+"""The stylesheet, the scripts and the icon, served from memory."""
+
+import gzip
+from collections.abc import Mapping
+from hashlib import sha256
+from pathlib import Path
+
+from fastapi import APIRouter, HTTPException, Request, Response
+
+_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+
+class Body:
+    """Compressed once, however often it is sent."""
+
+    def __init__(self, content: bytes, media_type: str) -> None:
+        self.content = content
+        self._compressed = gzip.compress(content, 4, mtime=0)
+        self._media_type = media_type
+
+    def response(self, request: Request, headers: Mapping[str, str], status: int = 200) -> Response:
+        headers = {"Vary": "Accept-Encoding, Accept-Language", **headers}
+        if "gzip" in request.headers.get("accept-encoding", ""):
+            headers["Content-Encoding"] = "gzip"
+            return Response(self._compressed, status, headers, self._media_type)
+        return Response(self.content, status, headers, self._media_type)
+
+
+_ASSETS = {
+    path.name: Body(path.read_bytes(), _TYPES[path.suffix])
+    for path in sorted((Path(__file__).parent / "static").iterdir())
+    if path.suffix in _TYPES
+}
+ASSET_VERSION = sha256(b"".join(each.content for each in _ASSETS.values())).hexdigest()[:10]
+
+
+def asset_routes() -> APIRouter:
+    router = APIRouter(include_in_schema=False)
+
+    @router.get("/static/{version}/{name}")
+    async def asset(request: Request, version: str, name: str) -> Response:
+        if name not in _ASSETS:
+            raise HTTPException(404)
+        # During an upgrade, one replica's page can ask another for a version that it lacks.
+        lasting = "public, max-age=31536000, immutable" if version == ASSET_VERSION else "no-store"
+        return _ASSETS[name].response(request, {"Cache-Control": lasting})
+
+    return router

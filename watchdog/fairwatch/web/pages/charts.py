@@ -1,0 +1,189 @@
+"""The charts page. It is drawn from running totals, so its cost does not follow the rounds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+from math import ceil, sqrt
+from typing import Any
+
+from fairwatch.audit.casino import Casino
+from fairwatch.audit.signals.bets import CHECKS
+from fairwatch.audit.signals.intervals import ratio_interval
+from fairwatch.audit.tallies import DELAY_BUCKETS
+from fairwatch.games import crash
+from fairwatch.store.browsing import Browser
+from fairwatch.store.session import Session
+from fairwatch.store.signals import SignalEvidence, current_evidence, evidence_history
+from fairwatch.store.tallies import DAY, FIVE_MINUTES, HOUR
+from fairwatch.web.pages.language import Language
+from fairwatch.web.pages.plotting import Chart, Layer
+
+WINDOWS = {"1h": HOUR, "1d": DAY, "7d": 7 * DAY, "all": None}
+
+_MOST_STEPS = 30
+_STEPS = (FIVE_MINUTES, 3 * FIVE_MINUTES, HOUR, 3 * HOUR, 6 * HOUR, DAY)
+_VOIDS = ("void:operator", "void:timeout", "void:unknown")
+_OVER_TIME = ("closed", "staked", "paid", "fair_payout", *_VOIDS)
+_TENTHS = 10
+_Z_95 = 1.96
+
+Amounts = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Equal steps of time that end with the latest play, by the chain's clock."""
+
+    starts: range
+    period: int
+    """Of the tallies that the steps are summed from."""
+
+    @classmethod
+    def over(cls, length: int, latest: int) -> "Axis":
+        step = next((each for each in _STEPS if length <= each * _MOST_STEPS), None)
+        step = step or DAY * ceil(length / DAY / _MOST_STEPS)
+        period = max(each for each in (FIVE_MINUTES, HOUR, DAY) if each <= step)
+        end = latest - latest % step + step
+        return cls(range(end - ceil(length / step) * step, end, step), period)
+
+    @classmethod
+    def covering(cls, first: int, latest: int) -> "Axis":
+        axis = cls.over(max(HOUR, latest - first), latest)
+        step = axis.starts.step
+        earlier = max(0, ceil((axis.starts[0] - first) / step))
+        return cls(range(axis.starts[0] - earlier * step, axis.starts.stop, step), axis.period)
+
+    def labels(self, t: Language) -> list[str]:
+        step = self.starts.step
+        form = "time" if step <= HOUR else "day_and_time" if step < DAY else "day"
+        return [t.moment(start, form) for start in self.starts]
+
+
+def chart_facts(session: Session, casino: Casino, t: Language, window: str) -> dict[str, Any]:
+    browser = Browser(session.connection)
+    first, latest = browser.first_time(), session.tallies.latest_time()
+    if first is None or latest is None:
+        return {"window": window or "1h", "windows": WINDOWS, "games": {}}
+    window = window or ("1h" if latest - first < 2 * HOUR else "1d")
+    length = WINDOWS[window]
+    axis = Axis.over(length, latest) if length else Axis.covering(first, latest)
+    since = axis.starts[0]
+    series = browser.series(axis.period, since, axis.starts.step, _OVER_TIME)
+    totals = session.tallies.totals(axis.period, since) if length else session.tallies.totals()
+    history = evidence_history(session, axis.period, since)
+    signals = sorted(current_evidence(session), key=lambda each: CHECKS.index(each.check))
+    allowed = casino.rules.signals.allowed_void_share
+    labels = axis.labels(t)
+    games = {}
+    for name, game in casino.games.items():
+        steps = [series.get(index, {}).get(name, {}) for index in range(len(labels))]
+        amounts = totals.get(name, {})
+        games[name] = [
+            *(_voids(t, labels, steps, allowed) if "cancel" in game.events else ()),
+            *_returns(t, labels, steps),
+            *_draws(t, amounts, _crash_edge(session, casino) if name == "crash" else None),
+            *_delays(t, amounts),
+            *(_signal(t, labels, axis, each, history) for each in signals if each.game == name),
+        ]
+    return {"window": window, "windows": WINDOWS, "games": games, "span": (since, axis.starts.stop)}
+
+
+def _voids(t: Language, labels: list[str], steps: list[Amounts], allowed: float) -> Iterator[Chart]:
+    counts = [(sum(step.get(name, 0) for name in _VOIDS), step.get("closed", 0)) for step in steps]
+    voids, closed = map(sum, zip(*counts, strict=True))
+    if not closed:
+        return
+    intervals = [ratio_interval(*each) if each[1] else (None, None) for each in counts]
+    lows, highs = zip(*intervals, strict=True)
+    layers = [
+        Layer("band", t("chart.interval"), highs, lows),
+        Layer("limit", t("chart.allowed"), [allowed] * len(steps)),
+        Layer("line", t("chart.voided"), [some / of if of else None for some, of in counts]),
+    ]
+    note = t("chart.voids_note", voids=t.number(voids), closed=t.number(closed))
+    yield Chart(t("chart.voids"), note, labels, layers, t.brief_percent)
+
+
+def _returns(t: Language, labels: list[str], steps: list[Amounts]) -> Iterator[Chart]:
+    staked = [*accumulate(step.get("staked", 0) for step in steps)]
+    actual, expected = (
+        [
+            paid / stake if stake > 0 else None
+            for paid, stake in zip(accumulate(s.get(name, 0) for s in steps), staked, strict=True)
+        ]
+        for name in ("paid", "fair_payout")
+    )
+    if actual[-1] is None or expected[-1] is None:
+        return
+    layers = [
+        Layer("expected", t("chart.expected"), expected),
+        Layer("line", t("chart.actual"), actual),
+    ]
+    note = t("chart.returns_note", actual=t.percent(actual[-1]), expected=t.percent(expected[-1]))
+    yield Chart(t("chart.returns"), note, labels, layers, t.brief_percent, from_zero=False)
+
+
+def _crash_edge(session: Session, casino: Casino) -> int:
+    return casino.rules.crash.edge_at(session.coverage.verified_slot())
+
+
+def _draws(t: Language, amounts: Amounts, crash_edge: int | None) -> Iterator[Chart]:
+    counts = [amounts.get(f"draw:{tenth}", 0) for tenth in range(_TENTHS)]
+    if not (total := sum(counts)):
+        return
+    mean = total / _TENTHS
+    spread = _Z_95 * sqrt(mean * (1 - 1 / _TENTHS))
+    layers = [
+        Layer(
+            "band", t("chart.usual"), [mean + spread] * _TENTHS, [max(0, mean - spread)] * _TENTHS
+        ),
+        Layer("bars", t("chart.rounds"), counts),
+        Layer("expected", t("chart.theory"), [mean] * _TENTHS),
+    ]
+    if crash_edge is None:
+        name, labels = "chart.results", [str(tenth + 1) for tenth in range(_TENTHS)]
+    else:
+        draws = (tenth * crash.DRAW_RANGE // _TENTHS for tenth in range(_TENTHS))
+        name, labels = "chart.points", [t.multiplier(crash.point_bps(d, crash_edge)) for d in draws]
+    yield Chart(t(name), t(f"{name}_note"), labels, layers, t.brief)
+
+
+def _delays(t: Language, amounts: Amounts) -> Iterator[Chart]:
+    counts = [amounts.get(f"delay:{bucket}", 0) for bucket in range(len(DELAY_BUCKETS) + 1)]
+    used = [bucket for bucket, count in enumerate(counts) if count]
+    if not used:
+        return
+    firsts = (0, *(bound + 1 for bound in DELAY_BUCKETS))
+    labels = [
+        str(last) if first == last else f"{first}–{last}"
+        for first, last in zip(firsts, DELAY_BUCKETS, strict=False)
+    ] + [f">{DELAY_BUCKETS[-1]}"]
+    shown = slice(max(0, used[0] - 2), used[-1] + 3)
+    note = t("chart.delays_note", mean=t.number(amounts.get("delay_sum", 0) / sum(counts), 1))
+    layers = [Layer("bars", t("chart.rounds"), counts[shown])]
+    yield Chart(t("chart.delays"), note, labels[shown], layers, t.brief)
+
+
+def _signal(
+    t: Language, labels: list[str], axis: Axis, now: SignalEvidence, history: list[SignalEvidence]
+) -> Chart:
+    # Evidence can run into the hundreds, which would flatten the threshold against the axis.
+    ceiling = ceil(3 * now.threshold_log10)
+    highest: dict[int, float] = {}
+    for each in history:
+        if (each.game, each.check) == (now.game, now.check) and each.time is not None:
+            step = (each.time - axis.starts[0]) // axis.starts.step
+            value = round(max(-ceiling, min(each.evidence_log10, ceiling)), 2)
+            highest[step] = max(value, highest.get(step, value))
+    layers = [
+        Layer("limit", t("chart.threshold"), [now.threshold_log10] * len(labels)),
+        Layer("line", t("chart.evidence"), [*map(highest.get, range(len(labels)))]),
+    ]
+    note = t(
+        "chart.signal_note",
+        now=t.number(now.evidence_log10, 1),
+        threshold=t.number(now.threshold_log10, 1),
+    )
+    if ceiling in highest.values():
+        note += " " + t("chart.clipped", ceiling=ceiling)
+    return Chart(t("chart.signal", name=t.name("check", now.check)), note, labels, layers, t.brief)

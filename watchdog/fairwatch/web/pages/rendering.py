@@ -1,0 +1,129 @@
+"""Turn what a page has read into HTML, and share the result between visitors."""
+
+import json
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from fastapi import Request, Response
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from fairwatch import __version__
+from fairwatch.audit.findings import SEVERITIES, SEVERITY_OF
+from fairwatch.audit.model import VERDICTS
+from fairwatch.store.session import Session
+from fairwatch.web.cache import BriefCache
+from fairwatch.web.pages.assets import ASSET_VERSION, Body
+from fairwatch.web.pages.language import LANGUAGES, Language, preferred
+from fairwatch.web.settings import WebSettings
+from fairwatch.web.site import SUMMARY_SECONDS, Site
+
+Facts = dict[str, Any]
+
+_LONGEST_FIELD = 2000
+
+
+@dataclass(frozen=True)
+class Visit:
+    """All that a page's HTML depends on, besides the database. It is the cache's key."""
+
+    prefix: str
+    path: str
+    query: tuple[tuple[str, str], ...]
+    language: Language
+    chosen: bool
+    """The language is named in the URL. Links then carry it on, so no cookie is needed."""
+
+    @classmethod
+    def of(cls, request: Request, **query: str) -> "Visit":
+        prefix = request.scope["root_path"]
+        chosen = LANGUAGES.get(request.query_params.get("lang", ""))
+        return cls(
+            prefix,
+            request.scope["path"].removeprefix(prefix),
+            tuple((name, value) for name, value in query.items() if value),
+            chosen or preferred(request.headers.get("accept-language", "")),
+            chosen is not None,
+        )
+
+    def file(self, path: str) -> str:
+        # Under no prefix, a path that begins with two slashes would name another host.
+        return quote(f"{self.prefix}/{path.lstrip('/')}", safe="/:~")
+
+    def link(self, path: str, **query: str | None) -> str:
+        query.setdefault("lang", self.language.code if self.chosen else None)
+        given = urlencode({name: value for name, value in query.items() if value})
+        return self.file(path) + (f"?{given}" if given else "")
+
+    def here(self, **changes: str | None) -> str:
+        return self.link(self.path, **{**dict(self.query), **changes})
+
+    def round(self, game: str, round_id: str) -> str:
+        return self.link(f"/rounds/{game}/{round_id}")
+
+    def asset(self, name: str) -> str:
+        return self.file(f"/static/{ASSET_VERSION}/{name}")
+
+
+class Renderer:
+    def __init__(self, site: Site, settings: WebSettings) -> None:
+        self._site = site
+        self._pages: BriefCache[Body] = BriefCache(SUMMARY_SECONDS)
+        self._templates = Environment(
+            loader=FileSystemLoader(Path(__file__).parent / "templates"),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            auto_reload=False,
+        )
+        self._templates.filters.update(short=_short, field=_field)
+        self._templates.globals.update(
+            casino=site.casino,
+            explorer=site.explorer_link,
+            settings=settings,
+            version=__version__,
+            languages=LANGUAGES,
+            VERDICTS=VERDICTS,
+            SEVERITIES=SEVERITIES,
+            SEVERITY_OF=SEVERITY_OF,
+        )
+
+    async def page(
+        self, request: Request, visit: Visit, template: str, read: Callable[[Session], Facts]
+    ) -> Response:
+        """`read` gives the template's variables. Drawing counts against the visitors' share too."""
+
+        def draw(session: Session) -> Body:
+            return self._body(visit, template, read(session))
+
+        body = await self._pages.get(visit, lambda: self._site.read(draw))
+        return body.response(request, {"Content-Language": visit.language.code})
+
+    def error(self, request: Request, status: int, headers: Mapping[str, str] | None) -> Response:
+        body = self._body(Visit.of(request), "error", {"status": status})
+        return body.response(request, headers or {}, status)
+
+    def _body(self, visit: Visit, template: str, facts: Facts) -> Body:
+        html = self._templates.get_template(f"{template}.html").render(
+            facts, visit=visit, t=visit.language, page=template, now=time.time()
+        )
+        return Body(html.encode(), "text/html")
+
+
+def _field(value: object) -> str:
+    """Players write some fields. Escapes keep control and direction marks from taking effect."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    shown = "".join(
+        each if each.isprintable() else ascii(each)[1:-1] for each in text[:_LONGEST_FIELD]
+    )
+    return shown + "…" * (len(text) > _LONGEST_FIELD)
+
+
+def _short(text: str) -> str:
+    """Abbreviate an address or a signature, alone or at the start of a round's id."""
+    address, colon, rest = text.partition(":")
+    return (f"{address[:4]}…{address[-4:]}" if len(address) > 24 else address) + colon + rest
