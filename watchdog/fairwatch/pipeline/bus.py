@@ -20,6 +20,10 @@ class Batch(Struct):
     watermarks: dict[int, int] = {}
     """By partition: with this batch, all its messages up to this slot have been delivered."""
     partitions: int = 1
+    epoch: str | None = None
+    """What the watermarks were marked in, on a bus that keeps old marks."""
+    offsets: dict[tuple[str, int], int] = {}
+    """By topic and partition, on Kafka: the offset that follows this batch."""
 
 
 Handler = Callable[[Batch], Awaitable[None]]

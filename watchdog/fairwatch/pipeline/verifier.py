@@ -22,7 +22,7 @@ async def run_verifier(runtime: Runtime, consumer: Consumer) -> None:
     )
 
     async def handle(batch: Batch) -> None:
-        if batch.events or batch.blind_spots or batch.watermarks:
+        if batch.events or batch.blind_spots or batch.watermarks or batch.offsets:
             await runtime.write(STAGE, partial(store_batch, casino=runtime.casino, batch=batch))
             handled.inc(len(batch.events))
             runtime.rounds_changed.ring()
@@ -36,4 +36,5 @@ def store_batch(session: Session, casino: Casino, batch: Batch) -> None:
         file_events(session, casino, batch.events)
     session.findings.report(map(blind_spot_finding, batch.blind_spots))
     if batch.watermarks:
-        session.coverage.advance(batch.watermarks, batch.partitions)
+        session.coverage.advance(batch.watermarks, batch.partitions, batch.epoch)
+    session.coverage.offsets.advance(batch.offsets)

@@ -1,13 +1,32 @@
 """How far the subscriber has listed, and how far the verifiers have come."""
 
 from collections.abc import Mapping
+from secrets import token_hex
 
+import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, case, delete, func, select, update
+from sqlalchemy import (
+    ClauseElement,
+    Connection,
+    Dialect,
+    bindparam,
+    case,
+    delete,
+    func,
+    select,
+    update,
+)
 
+from fairwatch.store import schema
+from fairwatch.store.offsets import Offsets
 from fairwatch.store.schema import watermarks
-from fairwatch.store.sql import insert
+from fairwatch.store.sql import execute_many, insert
 from fairwatch.store.state import State
+
+_EPOCH = "epoch"
+_LOCKED_EPOCH = (
+    select(schema.state.c.value).where(schema.state.c.name == _EPOCH).with_for_update(read=True)
+)
 
 
 class Checkpoint(Struct, frozen=True):
@@ -36,6 +55,7 @@ class Coverage:
     def __init__(self, connection: Connection, state: State) -> None:
         self._connection = connection
         self._state = state
+        self.offsets = Offsets(connection)
 
     def checkpoint(self) -> Checkpoint | None:
         return self._state.get("checkpoint", Checkpoint)
@@ -57,21 +77,51 @@ class Coverage:
     def verified_slot(self) -> int:
         return self._connection.scalar(select(func.min(watermarks.c.slot))) or 0
 
-    def advance(self, slots: Mapping[int, int], partitions: int) -> None:
-        """Take, by partition, the slot up to which its messages are now stored."""
-        statement = insert(self._connection.dialect, watermarks)
-        known = self._connection.scalar(select(func.count()).select_from(watermarks))
-        if known != partitions:
+    def advance(self, slots: Mapping[int, int], partitions: int, epoch: str | None = None) -> None:
+        """Take, by partition, the slot up to which its messages are now stored.
+
+        With an `epoch`, do so only if that is still the current one.
+        """
+        if epoch is not None and not self._hold_epoch(epoch):
+            return
+        known = self._connection.scalar(select(func.count()).select_from(watermarks)) or 0
+        if known < partitions:
             # A partition that has not reported yet must hold the audited slot back.
             floor = self.verified_slot()
-            rows = [{"partition": each, "slot": floor} for each in range(partitions)]
-            self._connection.execute(statement.on_conflict_do_nothing(), rows)
-            self._connection.execute(delete(watermarks).where(watermarks.c.partition >= partitions))
-        for partition, slot in sorted(slots.items()):
-            behind = (watermarks.c.partition == partition) & (watermarks.c.slot < slot)
-            self._connection.execute(update(watermarks).where(behind).values(slot=slot))
+            added = [(each, floor) for each in range(known, partitions)]
+            execute_many(self._connection, _add_partition, added)
+        rows = [(slot, partition, slot) for partition, slot in sorted(slots.items())]
+        execute_many(self._connection, _advance, rows)
 
     def retreat(self, slot: int) -> None:
-        """The audit now begins earlier, so less of it is done."""
+        """Less is done than was thought: the audit now begins earlier, or the bus lost messages."""
+        self.begin_epoch()
         lowered = case((watermarks.c.slot > slot, slot), else_=watermarks.c.slot)
         self._connection.execute(update(watermarks).values(slot=lowered))
+
+    def forget_partitions(self) -> None:
+        """For a change of bus. The verified slot stays as it is."""
+        self.retreat(self.verified_slot())
+        self._connection.execute(delete(watermarks).where(watermarks.c.partition > 0))
+        self.offsets.clear()
+
+    def epoch(self) -> str | None:
+        """A mark on a durable bus can outlive its truth, so it counts only in its own epoch."""
+        return self._state.get(_EPOCH, str)
+
+    def begin_epoch(self) -> None:
+        self._state.put(_EPOCH, token_hex(8))
+
+    def _hold_epoch(self, epoch: str) -> bool:
+        """The shared lock makes a retreat wait for this transaction, and then undo it."""
+        value = self._connection.scalar(_LOCKED_EPOCH)
+        return value is not None and msgspec.json.decode(value) == epoch
+
+
+def _add_partition(dialect: Dialect) -> ClauseElement:
+    return insert(dialect, watermarks).on_conflict_do_nothing()
+
+
+def _advance(_dialect: Dialect) -> ClauseElement:
+    its, behind = watermarks.c.partition == bindparam("its"), watermarks.c.slot < bindparam("new")
+    return update(watermarks).values(slot=bindparam("slot")).where(its, behind)

@@ -11,6 +11,7 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy.engine.interfaces import DBAPIConnection
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
@@ -35,7 +36,10 @@ class Database:
             self._writer = _sqlite_engine(parsed, _SQLITE_CACHE_KIB)
             self._reader = _sqlite_engine(parsed, 2048)
         else:
-            self._writer, self._reader = _postgresql_engine(parsed), _postgresql_engine(parsed)
+            # A writer must see what was committed while it waited for a lock. A reader sees one
+            # moment, as on SQLite.
+            self._writer = _postgresql_engine(parsed, "READ COMMITTED")
+            self._reader = _postgresql_engine(parsed, "REPEATABLE READ")
         self._turn: AbstractContextManager[Any] = (
             threading.Lock() if self.is_sqlite else nullcontext()
         )
@@ -116,15 +120,25 @@ def _sqlite_engine(url: URL, cache_kib: int) -> Engine:
     return engine
 
 
-def _postgresql_engine(url: URL) -> Engine:
+def _postgresql_engine(url: URL, isolation: str) -> Engine:
     # Keep-alives turn a vanished server into an error, where a query would wait for hours.
     defaults = {"connect_timeout": "10", "keepalives_idle": "30", "application_name": "fairwatch"}
-    return create_engine(
+    defaults |= {"tcp_user_timeout": "60000"}
+    engine = create_engine(
         url.set(query={**defaults, **url.query}),
         paramstyle="format",
+        isolation_level=isolation,
         pool_pre_ping=True,
         hide_parameters=True,
     )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: DBAPIConnection, _record: object) -> None:
+        # Otherwise a worker whose host vanished would keep its locks, and stop the rest, for hours.
+        connection.cursor().execute("SET idle_in_transaction_session_timeout = '2min'")
+        connection.commit()
+
+    return engine
 
 
 @contextmanager

@@ -1,1 +1,1 @@
-"""The bus on Kafka, for roles in separate processes."""
+"""The bus on Kafka, for roles in separate processes. Private."""

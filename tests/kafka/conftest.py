@@ -1,0 +1,3 @@
+from tests.support.buses import bus, topic
+
+__all__ = ["bus", "topic"]

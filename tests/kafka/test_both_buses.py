@@ -1,0 +1,48 @@
+"""The service must reach the same verdicts on either bus."""
+
+from fairwatch.sim.archive import Archive
+from fairwatch.sim.chain import FIRST_SLOT
+from fairwatch.sim.node import Node
+from tests.audit.scenarios import SETTLE, START
+from tests.support.data import EXPECTED, checks, history, outline
+from tests.support.rounds import landed, new_chain
+from tests.support.service import eventually, watching
+
+
+def empty_archive():
+    return Archive(new_chain(), slot_hashes=False)
+
+
+async def test_the_sample_history_live(bus, database_url):
+    archive = empty_archive()
+    async with Node(archive) as node, watching(node, db=database_url, **bus) as service:
+        await service.ready()
+        await eventually(lambda: node.subscribers)
+        archive.add(history())
+        assert outline(await service.audited(archive.slot)) == outline(EXPECTED)
+
+
+async def test_a_restart_that_reaches_further_back(bus, sqlite_url):
+    archive, transactions = empty_archive(), history()
+    archive.add(transactions)
+    async with Node(archive) as node:
+        later = transactions[100]["slot"]
+        async with watching(node, db=sqlite_url, from_slot=later, **bus) as service:
+            assert outline(await service.audited(archive.slot)) != outline(EXPECTED)
+        async with watching(node, db=sqlite_url, from_slot=FIRST_SLOT, **bus) as service:
+            await eventually(service.coverage, lambda each: each["first_slot"] == FIRST_SLOT)
+            assert outline(await service.audited(archive.slot)) == outline(EXPECTED)
+
+
+async def test_what_could_not_be_read_arrives_too(bus, sqlite_url):
+    archive = empty_archive()
+    transactions = landed(START, b"no event of ours", SETTLE, chain=archive.chain)
+    transactions[2]["meta"]["logMessages"][1:] = ["Log truncated"]
+    archive.add(transactions)
+    async with (
+        Node(archive) as node,
+        watching(node, db=sqlite_url, from_slot=FIRST_SLOT, **bus) as service,
+    ):
+        report = await service.audited(archive.slot)
+    assert report["rounds"] == {"mines": {"open": 1}}
+    assert checks(report) == ["event_undecodable", "logs_truncated"]

@@ -1,0 +1,176 @@
+"""Reach the brokers, see to the topics, and say why when that fails."""
+
+import asyncio
+import ssl
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import structlog
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.conn import create_conn
+
+from fairwatch.errors import FairwatchError
+from fairwatch.pipeline.kafka.custody import Topic
+from fairwatch.pipeline.kafka.settings import BrokerSettings
+
+log = structlog.get_logger()
+
+TIMEOUT_SECONDS = 10
+"""The client retries much for ever and in silence. Past this, we report it and connect anew."""
+BROKER_ERRORS = (errors.KafkaError, OSError)
+
+_CLOSING_SECONDS = 3
+_BATCH_BYTES = 2**18
+_MOST_REPLICAS = 3
+
+
+class Cluster:
+    def __init__(self, brokers: list[str], settings: BrokerSettings, program: str) -> None:
+        self.brokers = brokers
+        self.settings = settings
+        self.topic = settings.topic or f"fairwatch.{program}"
+        self.dead_letter_topic = settings.dead_letter_topic or f"{self.topic}.dead"
+        self.group = settings.group or f"{self.topic}.verifiers"
+        self._created: set[str] = set()
+        # A bad file is refused now. Each connection reads the files again, as they may be renewed.
+        self._access()
+
+    async def prepare(self) -> Topic:
+        """Create the topics if need be, and describe the main one."""
+        async with asyncio.timeout(2 * TIMEOUT_SECONDS):
+            admin = AIOKafkaAdminClient(**self._client())
+            try:
+                await self._start(admin)
+                await self._ensure(admin, self.topic, self.settings.partitions)
+                await self._ensure(admin, self.dead_letter_topic, 1)
+                (described,) = await admin.describe_topics([self.topic])
+            finally:
+                await admin.close()
+            if not described["partitions"]:
+                raise errors.LeaderNotAvailableError
+            places = [TopicPartition(self.topic, n) for n in range(len(described["partitions"]))]
+            async with self.consumer() as consumer:
+                beginnings = await consumer.beginning_offsets(places)
+        created, self._created = self.topic in self._created, set()
+        return Topic(self.topic, beginnings, created)
+
+    @asynccontextmanager
+    async def producer(self) -> AsyncIterator[AIOKafkaProducer]:
+        producer = AIOKafkaProducer(
+            **self._client(), acks="all", enable_idempotence=True, max_batch_size=_BATCH_BYTES
+        )
+        try:
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                await producer.start()
+            yield producer
+        finally:
+            # `stop` would wait for ever to deliver to a broker that is gone. What is not
+            # acknowledged by now is sent again anyway, and the client has no public way to drop it.
+            producer._closed = True
+            await _briefly(producer._sender.close())
+            await _briefly(producer.client.close())
+
+    @asynccontextmanager
+    async def consumer(self, *, in_group: bool = False) -> AsyncIterator[AIOKafkaConsumer]:
+        session_ms = int(1000 * self.settings.session_timeout_seconds)
+        consumer = AIOKafkaConsumer(
+            **self._client() | {"request_timeout_ms": session_ms + 1000 * TIMEOUT_SECONDS},
+            group_id=self.group if in_group else None,
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            session_timeout_ms=session_ms,
+            heartbeat_interval_ms=min(1000, session_ms // 3),
+            fetch_max_bytes=2**24,
+        )
+        try:
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                await consumer.start()
+            yield consumer
+        finally:
+            await _briefly(consumer.stop())
+            # That may have been cut short while it told an absent broker that it was leaving.
+            await _briefly(consumer._client.close())
+
+    async def _start(self, admin: AIOKafkaAdminClient) -> None:
+        try:
+            await admin.start()
+        except errors.KafkaConnectionError:
+            # The client keeps the cause to itself. One connection of our own shows it.
+            host, _, port = self.brokers[0].rpartition(":")
+            await (await create_conn(host.strip("[]"), int(port), **self._access())).close()
+            raise
+
+    async def _ensure(self, admin: AIOKafkaAdminClient, topic: str, partitions: int) -> None:
+        # Asking for a topic by name could make the broker create it with one partition.
+        if topic not in await admin.list_topics():
+            await self._create(admin, topic, partitions)
+            while topic not in await admin.list_topics():  # noqa: ASYNC110
+                await asyncio.sleep(0.1)
+
+    async def _create(self, admin: AIOKafkaAdminClient, topic: str, partitions: int) -> None:
+        brokers = len((await admin.describe_cluster())["brokers"])
+        replicas = self.settings.replication_factor or min(_MOST_REPLICAS, brokers)
+        configuration = {
+            # Compaction would keep only each player's last event.
+            "cleanup.policy": "delete",
+            "compression.type": "producer",
+            "min.insync.replicas": "2" if replicas > 2 else "1",
+        }
+        request = NewTopic(topic, partitions, replicas, topic_configs=configuration)
+        ((_topic, code, *said),) = (await admin.create_topics([request])).topic_errors
+        error = errors.for_code(code)
+        if error is errors.NoError:
+            self._created.add(topic)
+            log.info("created a topic", topic=topic, partitions=partitions, replicas=replicas)
+        elif error.retriable:
+            raise error
+        elif error is not errors.TopicAlreadyExistsError:
+            raise FairwatchError(
+                f"Kafka shows no topic {topic}, and refuses to create it with {replicas} "
+                f"replica(s): {said[0] if said and said[0] else error.message} "
+                "Change the [broker] settings, let this user see the topic, or have it created: "
+                f"kafka-topics.sh --bootstrap-server {self.brokers[0]} --create --topic {topic} "
+                f"--partitions {partitions} --config cleanup.policy=delete"
+            )
+
+    def _client(self) -> dict[str, Any]:
+        return {"bootstrap_servers": self.brokers, "metadata_max_age_ms": 30_000, **self._access()}
+
+    def _access(self) -> dict[str, Any]:
+        settings, password = self.settings, self.settings.sasl_password
+        return {
+            "client_id": "fairwatch",
+            "request_timeout_ms": 1000 * TIMEOUT_SECONDS // 2,
+            "security_protocol": settings.security_protocol,
+            "ssl_context": _tls_context(settings) if settings.uses_tls else None,
+            "sasl_mechanism": settings.sasl_mechanism,
+            "sasl_plain_username": settings.sasl_username,
+            "sasl_plain_password": password and password.get_secret_value(),
+        }
+
+
+def _tls_context(settings: BrokerSettings) -> ssl.SSLContext:
+    files = f"broker.ca_file {settings.ca_file}"
+    try:
+        context = ssl.create_default_context(cafile=settings.ca_file)
+        if settings.cert_file:
+            key_file = settings.key_file or settings.cert_file
+            files = f"broker.cert_file {settings.cert_file} with the key in {key_file}"
+            # With no password given, OpenSSL would ask for one on the terminal.
+            context.load_cert_chain(settings.cert_file, settings.key_file, password="")
+    except OSError as error:
+        raise FairwatchError(
+            f"Cannot use {files}: {error.strerror}. Give readable, unencrypted PEM files."
+        ) from None
+    return context
+
+
+async def _briefly(closing: Awaitable[None]) -> None:
+    # A task of its own, as the client lets the cancelling of its own tasks escape from here.
+    task = asyncio.ensure_future(closing)
+    await asyncio.wait([task], timeout=_CLOSING_SECONDS)
+    task.cancel()
+    with suppress(asyncio.CancelledError, asyncio.InvalidStateError):
+        task.exception()
