@@ -13,7 +13,7 @@ from fairwatch.audit.game import Bound, EventSpec, FieldSpec, GameRules
 from fairwatch.audit.model import Context, Play, Round, RoundKey
 from fairwatch.audit.sheet import Sheet
 from fairwatch.chain.events import Event
-from fairwatch.chain.keys import to_base58
+from fairwatch.chain.keys import address_of
 from fairwatch.errors import FairwatchError
 from fairwatch.games import dice
 from fairwatch.setting_types import EdgeSetting, Section
@@ -97,7 +97,7 @@ class Dice:
         self.events = {"settle": _event_spec(rules, self._inputs)}
 
     def identify(self, data: Bet) -> RoundKey:
-        return RoundKey(self.name, to_base58(data.user), data.nonce)
+        return RoundKey(self.name, address_of(data.user), data.nonce)
 
     def split(self, events: list[Bound]) -> list[list[Bound]]:
         return one_shot.split_by(events, lambda each: each.data.slot_hash)

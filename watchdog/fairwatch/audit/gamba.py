@@ -15,7 +15,7 @@ from fairwatch.audit.game import Bound, EventSpec, FieldSpec, GameRules
 from fairwatch.audit.model import Context, Play, Round, RoundKey
 from fairwatch.audit.sheet import Sheet
 from fairwatch.chain.events import Event
-from fairwatch.chain.keys import from_base58, to_base58
+from fairwatch.chain.keys import address_of, from_base58
 from fairwatch.games import gamba
 
 _WRAPPED_SOL = from_base58("So11111111111111111111111111111111111111112")
@@ -81,7 +81,7 @@ class Gamba:
         self.rules = rules
 
     def identify(self, data: Settle) -> RoundKey:
-        return RoundKey(self.name, to_base58(data.user), data.nonce)
+        return RoundKey(self.name, address_of(data.user), data.nonce)
 
     def split(self, events: list[Bound]) -> list[list[Bound]]:
         return one_shot.split_by(events, lambda each: each.data.rng_seed)

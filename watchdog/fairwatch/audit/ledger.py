@@ -2,15 +2,16 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from heapq import nsmallest
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from fairwatch.audit.casino import Casino, Judgement, blind_spot_finding, undecodable_finding
+from fairwatch.audit.casino import Casino, Judgement
 from fairwatch.audit.findings import SEVERITIES, Finding
 from fairwatch.audit.model import (
     NO_CONTEXT,
@@ -22,14 +23,10 @@ from fairwatch.audit.model import (
     chain_order,
     series_order,
 )
+from fairwatch.audit.pile import Pile
 from fairwatch.audit.review import overdue_finding, review, sequence_gap
 from fairwatch.audit.signals.records import KEPT_SLOTS, PassedOver, Records, replay
 from fairwatch.audit.timeline import Timeline
-from fairwatch.chain.borsh import UndecodableError
-from fairwatch.chain.events import Event, Reading
-
-_pack = msgspec.msgpack.Encoder().encode
-_unpack = msgspec.msgpack.Decoder(Event).decode
 
 
 class Report(Struct):
@@ -46,56 +43,31 @@ class Ledger:
     def __init__(self, casino: Casino, recorded: Iterable[RecordedHash] = ()) -> None:
         self._casino = casino
         self._recorded = {each.slot: each for each in recorded}
-        # Packed, because every event must be held until the input ends.
-        self._events: defaultdict[RoundKey, list[bytes]] = defaultdict(list)
-        self._notices: dict[str, Finding] = {}
-        self._seen_whole: set[str] = set()
-        self._newest_slot = 0
-        self._series: dict[tuple[str, str], list[Round]] = {}
+        self.pile = Pile(casino)
+        self.add = self.pile.add
+        self.notice = self.pile.notice
+        self._series: defaultdict[tuple[str, str], list[Round]] = defaultdict(list)
         self._by_commitment: dict[bytes, list[Round]] = {}
-        self._rounds: dict[tuple[str, str], Round] = {}
         self._contexts: dict[tuple[str, str], Context] = {}
-        self._findings: dict[RoundKey, list[Finding]] = {}
         self._verified_games: set[str] = set()
-
-    def add(self, reading: Reading) -> None:
-        if reading.blind_spot:
-            self.notice(blind_spot_finding(reading.blind_spot))
-        elif reading.beyond_logs and reading.events:
-            self._seen_whole.add(reading.events[0].signature)
-        for event in reading.events:
-            self._newest_slot = max(self._newest_slot, event.slot)
-            try:
-                if bound := self._casino.bind(event):
-                    self._events[bound.key].append(_pack(event))
-            except UndecodableError as error:
-                self.notice(undecodable_finding(event, error))
-
-    def notice(self, finding: Finding) -> None:
-        """Record something that could not be seen."""
-        self._notices[finding.id] = finding
 
     def close(self, *, complete: bool = False, last_slot: int | None = None) -> Report:
         """Judge everything. `complete` says that the input is all there is up to `last_slot`."""
-        for key in self._events:
-            self._record(key, self._judge(key, {}))
+        self.pile.finish()
         self._index()
         self._review()
-        findings = [each for group in self._findings.values() for each in group]
-        findings += (
-            each
-            for each in self._notices.values()
-            if not (each.check == "logs_truncated" and each.signature in self._seen_whole)
-        )
+        findings = [each for filed in self.pile.filed.values() for each in filed.findings]
+        findings += self.pile.notices()
         findings += self._sequence_gaps()
-        last_slot = self._newest_slot if last_slot is None else last_slot
-        ended = [each for each in self._rounds.values() if _ended_by(each, last_slot)]
+        last_slot = self.pile.newest_slot if last_slot is None else last_slot
+        rounds = [*self.rounds()]
+        ended = [each for each in rounds if (end := each.end_slot) is not None and end <= last_slot]
         timeline = Timeline(self._casino.rules.signals, records=_LedgerRecords(self, findings))
         timeline.advance(ended)
         findings += timeline.scorer.findings.values()
         if complete:
             findings += _overdue(ended, findings)
-        return Report(self._count(), sorted(findings, key=_report_order))
+        return Report(self._count(rounds), sorted(findings, key=_report_order))
 
     def explain(self, game: str, round_id: str) -> Judgement | None:
         """After `close`: the round with every check, including a slot hash that matched."""
@@ -105,7 +77,9 @@ class Ledger:
         context = self._contexts.get((game, round_id), NO_CONTEXT)
         recorded = None if round_.start_slot is None else self.recorded_hash(round_.start_slot)
         contexts = {round_id: msgspec.structs.replace(context, recorded=recorded)}
-        return next(each for each in self._judge(round_.key, contexts) if each.round.id == round_id)
+        return next(
+            each for each in self.pile.judge(round_.key, contexts) if each.round.id == round_id
+        )
 
     def passed_over(self, game: str, round_id: str, slots: range) -> list[PassedOver]:
         """What a start in each of these slots would have given, where its hash is recorded."""
@@ -114,10 +88,12 @@ class Ledger:
         return replay(self._casino.games[game], judgement.events, hashes) if judgement else []
 
     def rounds(self) -> Iterable[Round]:
-        return self._rounds.values()
+        return (each for filed in self.pile.filed.values() for each in filed.rounds)
 
     def get(self, game: str, round_id: str) -> Round | None:
-        return self._rounds.get((game, round_id))
+        key = RoundKey.parse(game, round_id)
+        filed = self.pile.filed.get(key) if key else None
+        return next((each for each in filed.rounds if each.id == round_id), None) if filed else None
 
     def before(self, round_: Round, count: int) -> list[Round]:
         series, position = self._locate(round_)
@@ -140,24 +116,13 @@ class Ledger:
         series = self._series[round_.game, round_.player]
         return series, bisect_left(series, series_order(round_), key=series_order)
 
-    def _judge(self, key: RoundKey, contexts: Mapping[str, Context]) -> list[Judgement]:
-        bound = filter(None, map(self._casino.bind, map(_unpack, self._events[key])))
-        return self._casino.judge(key, bound, contexts)
-
-    def _record(self, key: RoundKey, judgements: list[Judgement]) -> None:
-        self._findings.pop(key, None)
-        for judgement in judgements:
-            self._rounds[key.game, judgement.round.id] = judgement.round
-            if judgement.round.verdict == "verified":
-                self._verified_games.add(key.game)
-            if judgement.sheet.failures:
-                self._findings.setdefault(key, []).extend(judgement.findings())
-
     def _index(self) -> None:
         """Index each series, and the commitments that more than one round shares."""
         first_with: dict[bytes, Round] = {}
-        for round_ in self._rounds.values():
-            self._series.setdefault((round_.game, round_.player), []).append(round_)
+        for round_ in self.rounds():
+            self._series[round_.game, round_.player].append(round_)
+            if round_.verdict == "verified":
+                self._verified_games.add(round_.game)
             if commitment := round_.commitment:
                 first = first_with.setdefault(commitment, round_)
                 if first is not round_:
@@ -169,7 +134,7 @@ class Ledger:
     def _review(self) -> None:
         suspects = [
             each
-            for each in self._rounds.values()
+            for each in self.rounds()
             if each.link or each.commitment in self._by_commitment or self._recorded
         ]
         anchored = None
@@ -183,7 +148,9 @@ class Ledger:
                     self._contexts[round_.game, round_.id] = context
                     amended[round_.key][round_.id] = context
             for key, contexts in amended.items():
-                self._record(key, self._judge(key, contexts))
+                self.pile.amend(key, contexts)
+                if any(each.verdict == "verified" for each in self.pile.filed[key].rounds):
+                    self._verified_games.add(key.game)
 
     def _sequence_gaps(self) -> Iterator[Finding]:
         for series in self._series.values():
@@ -191,8 +158,8 @@ class Ledger:
                 if round_.counter > previous.counter + 1 and (gap := sequence_gap(round_, self)):
                     yield gap
 
-    def _count(self) -> dict[str, dict[str, int]]:
-        counts = Counter((each.game, each.verdict) for each in self._rounds.values())
+    def _count(self, rounds: list[Round]) -> dict[str, dict[str, int]]:
+        counts = Counter(map(attrgetter("game", "verdict"), rounds))
         table: dict[str, dict[str, int]] = {
             game: {verdict: counts[game, verdict] for verdict in VERDICTS if counts[game, verdict]}
             for game in self._casino.games
@@ -210,11 +177,6 @@ class _LedgerRecords(Records):
 
     def passed_over(self, game: str, round_id: str, slots: range) -> list[PassedOver]:
         return self._ledger.passed_over(game, round_id, slots)
-
-
-def _ended_by(round_: Round, slot: int) -> bool:
-    end_slot = round_.end_slot
-    return end_slot is not None and end_slot <= slot
 
 
 def _overdue(ended: list[Round], findings: list[Finding]) -> list[Finding]:

@@ -11,7 +11,7 @@ from fairwatch.audit.lifecycle import NO_START, check_commitment, check_single_c
 from fairwatch.audit.model import Context, Picks, Play, Round, RoundKey
 from fairwatch.audit.sheet import Sheet
 from fairwatch.chain.events import Event
-from fairwatch.chain.keys import to_base58
+from fairwatch.chain.keys import address_of
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.games import mines
 from fairwatch.setting_types import EdgeSetting, SlotSetting
@@ -122,7 +122,7 @@ class Mines:
         self.rules = rules
 
     def identify(self, data: Start | Settle | Cancel) -> RoundKey:
-        return RoundKey(self.name, to_base58(data.user), data.nonce)
+        return RoundKey(self.name, address_of(data.user), data.nonce)
 
     def split(self, events: list[Bound]) -> list[list[Bound]]:
         return split_rounds(events, ("start",))

@@ -3,6 +3,8 @@
 These structs are stored by position. Add a field only at the end, with a default.
 """
 
+from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
@@ -20,6 +22,13 @@ class RoundKey(NamedTuple):
     player: str
     """Empty for a game whose rounds are shared by everyone."""
     counter: int
+
+    @classmethod
+    def parse(cls, game: str, round_id: str) -> "RoundKey | None":
+        player, _, counter = round_id.partition(_GENERATION_MARK)[0].rpartition(":")
+        return (
+            cls(game, player, int(counter)) if counter.isdecimal() and len(counter) <= 20 else None
+        )
 
     def round_id(self, generation: int = 1) -> str:
         base = f"{self.player}:{self.counter}" if self.player else str(self.counter)
@@ -119,9 +128,8 @@ class Context(Struct, array_like=True, frozen=True, gc=False):
 NO_CONTEXT = Context()
 
 
-def series_order(round_: Round) -> tuple[int, int, str]:
-    """Orders one player's rounds. Within a slot the counter decides."""
-    return round_.slot, round_.counter, round_.id
+series_order: Callable[[Round], tuple[int, int, str]] = attrgetter("slot", "counter", "id")
+"""Orders one player's rounds. Within a slot the counter decides."""
 
 
 def chain_order(round_: Round) -> tuple[int, int, int, str]:

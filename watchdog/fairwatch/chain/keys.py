@@ -30,6 +30,12 @@ def is_signature(text: str) -> bool:
     return _holds_bytes(text, 64)
 
 
+@lru_cache(maxsize=2**14)
+def address_of(key: bytes) -> str:
+    """For keys that recur, such as players': all their rounds then share one string."""
+    return to_base58(key)
+
+
 @lru_cache(maxsize=16)
 def event_authority(program: str) -> str:
     """The account that signs a program's `emit_cpi!` calls."""

@@ -5,26 +5,21 @@ from pathlib import Path
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.ledger import Ledger, Report
-from fairwatch.chain.files import Unreadable, read_file
+from fairwatch.cli.spreading import read_into
 from fairwatch.cli.terminal import Problems, counting
 from fairwatch.config.settings import Settings
 from fairwatch.errors import FairwatchError
 
 
-def audit_files(casino: Casino, paths: list[Path], *, complete: bool) -> tuple[Report, int]:
+def audit_files(
+    casino: Casino, paths: list[Path], jobs: int | None, *, complete: bool
+) -> tuple[Report, int]:
     """Return the report, and how many records could not be read."""
     # Everything is kept until the end and nothing forms a cycle, so collecting only costs time.
     gc.disable()
-    ledger, problems, count = Ledger(casino), Problems(), 0
+    ledger, problems = Ledger(casino), Problems()
     with counting("transactions read") as progress:
-        for path in paths:
-            for found in read_file(path, casino.program):
-                if isinstance(found, Unreadable):
-                    problems.report(found)
-                else:
-                    ledger.add(found)
-                    count += 1
-                    progress(count)
+        read_into(ledger.pile, paths, jobs, problems, progress)
     return ledger.close(complete=complete and not problems.count), problems.count
 
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-_MAX_LISTED_PROBLEMS = 100
+MAX_LISTED_PROBLEMS = 100
 
 
 def warn(message: str) -> None:
@@ -20,10 +20,10 @@ class Problems:
 
     def report(self, problem: object) -> None:
         self.count += 1
-        if self.count <= _MAX_LISTED_PROBLEMS:
+        if self.count <= MAX_LISTED_PROBLEMS:
             # A parser's message can quote the input, which must not drive the terminal.
             warn("".join(each if each.isprintable() else "?" for each in str(problem)))
-        elif self.count == _MAX_LISTED_PROBLEMS + 1:
+        elif self.count == MAX_LISTED_PROBLEMS + 1:
             warn("More records are unreadable; from here on they are only counted.")
 
 

@@ -20,6 +20,10 @@ def audit(
     complete: Annotated[
         bool, Option("--complete", help="The files leave nothing out, so a round can be overdue.")
     ] = False,
+    jobs: Annotated[
+        int | None,
+        Option("--jobs", metavar="N", min=1, help="Cores for large files. Default: all."),
+    ] = None,
     rpc: options.RpcUrls = None,
     rpc_rate: options.RpcRate = None,
     from_slot: options.FromSlot = None,
@@ -48,7 +52,7 @@ def audit(
         raise FairwatchError("Nothing to audit. Give files, or --rpc URL with --from-slot N.")
     casino = load_casino(settings)
     if files:
-        report, unreadable = auditing.audit_files(casino, files, complete=complete)
+        report, unreadable = auditing.audit_files(casino, files, jobs, complete=complete)
     else:
         report, unreadable = auditing.audit_slots(casino, settings, to_slot), 0
     print_report(report, as_json=as_json, program=casino.program, unreadable=unreadable)

@@ -52,6 +52,7 @@ def run(
     it resumes where it stopped.
     """
     import asyncio
+    import gc
 
     from fairwatch.cli.logs import configure_logs
     from fairwatch.cli.service import serve, stop_on_signals
@@ -76,6 +77,9 @@ def run(
     )
     casino = load_casino(settings)
     configure_logs(settings)
+    # A batch makes many short-lived objects and no cycles, so frequent collection is all cost.
+    gc.freeze()
+    gc.set_threshold(100_000, 10, 10)
 
     async def until_signalled() -> None:
         await serve(settings, casino, stop_on_signals())
