@@ -6,11 +6,12 @@ import os
 import subprocess
 import time
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 import psutil
 
+from fairwatch.chain.keys import to_base58
 from fairwatch.sim.archive import Archive
 from fairwatch.sim.casino import SimulatedCasino
 from fairwatch.sim.node import Node
@@ -20,6 +21,7 @@ from tests.support.service import COMMAND, Process, eventually
 
 # The node stays this far ahead of the audit at most, as a chain does of a service that keeps up.
 LEAD_TRANSACTIONS = 8000
+MOST_AT_ONCE = 1000
 
 
 @dataclass
@@ -30,8 +32,31 @@ class Usage:
     peak_bytes: int
 
 
+class Crowd(SimulatedCasino):
+    """Many players, of whom a thousand at most are playing at any moment."""
+
+    def __init__(self, chain, players):
+        self._idle, self._newcomers = [], max(0, players - MOST_AT_ONCE)
+        super().__init__(chain, players=min(players, MOST_AT_ONCE))
+
+    def _run_player(self, player):
+        while not self._closing:
+            yield from self._play_mines(player)
+            player.nonce += 1
+            self._idle.append(player)
+            yield self._random.randint(1, 4)
+            if self._newcomers:
+                self._newcomers -= 1
+                user = self._random.randbytes(32)
+                player = replace(player, user=user, address=to_base58(user), nonce=0)
+            else:
+                seat = self._random.randrange(len(self._idle))
+                player, self._idle[seat] = self._idle[seat], self._idle[-1]
+                self._idle.pop()
+
+
 def honest_casino(players):
-    return SimulatedCasino(new_chain(), players=players)
+    return Crowd(new_chain(), players)
 
 
 def write_history(path, transactions, players=1000):

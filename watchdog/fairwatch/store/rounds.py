@@ -7,6 +7,7 @@ from zlib import crc32
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import (
     ClauseElement,
     ColumnElement,
@@ -140,9 +141,12 @@ def counter_column(counter: int) -> int:
 
 
 def _stored(summary: bytes, events: bytes, context: bytes | None, generations: int) -> StoredRound:
+    round_, own = unpack_round(summary), _unpack_events(events)
+    if own:
+        own[0] = replace(own[0], signature=round_.signature)
     return StoredRound(
-        unpack_round(summary),
-        _unpack_events(events),
+        round_,
+        own,
         NO_CONTEXT if context is None else _unpack_context(context),
         generations,
     )
@@ -160,7 +164,10 @@ def _placement(round_: Round) -> tuple[Any, ...]:
 
 
 def _progress(stored: StoredRound) -> tuple[Any, ...]:
-    round_ = stored.round
+    round_, events = stored.round, stored.events
+    if events:
+        # The summary has the first event's signature, which is a sixteenth of the whole round.
+        events = [replace(events[0], signature=""), *events[1:]]
     return (
         round_.end_slot,
         round_.close_slot is not None,
@@ -168,7 +175,7 @@ def _progress(stored: StoredRound) -> tuple[Any, ...]:
         stored.generations,
         None if stored.context == NO_CONTEXT else _pack(stored.context),
         _pack(round_),
-        _pack(stored.events),
+        _pack(events),
     )
 
 
