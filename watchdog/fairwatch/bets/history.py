@@ -1,0 +1,191 @@
+"""Audit a whole history: gather its entries, judge each bet, and add up the report."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from fractions import Fraction
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from fairwatch.bets.judging.amounts import to_decimal
+from fairwatch.bets.judging.checks import judge
+from fairwatch.bets.judging.odds import WinRates
+from fairwatch.bets.judging.seeds import Keyring
+from fairwatch.bets.judging.series import Series
+from fairwatch.bets.judging.sheet import Sheet
+from fairwatch.bets.model import Bet, Entry, Progress, Revealed, Skipped, Unreadable
+from fairwatch.bets.reading.fields import FieldError
+from fairwatch.bets.reading.files import read_file, read_record, read_seeds
+from fairwatch.bets.reading.flat import scheme_named
+from fairwatch.bets.report import SEVERITIES, Report, Returns
+from fairwatch.bets.schemes import CATALOG
+from fairwatch.errors import FairwatchError
+from fairwatch.games.cloudbet import READINGS
+from fairwatch.games.stake import CRASH_CHAIN_LENGTH
+
+
+def audit_files(
+    files: Iterable[str | PathLike[str]],
+    *,
+    seed_files: Iterable[str | PathLike[str]] = (),
+    scheme: str | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Audit bet histories, as `fairwatch bets` does.
+
+    `scheme` applies to flat records that name none. Raises `FairwatchError` if a whole file
+    cannot be read; a single bad record is listed in `Report.unreadable`.
+    """
+    scheme = scheme and known_scheme(scheme)
+    seeds = [seed for path in seed_files for seed in read_seeds(Path(path))]
+    entries = chain.from_iterable(read_file(Path(path), scheme) for path in files)
+    return audit_entries(entries, seeds, progress)
+
+
+def audit_records(
+    records: Iterable[Mapping[str, Any]],
+    *,
+    seeds: Iterable[str] = (),
+    progress: Progress | None = None,
+) -> Report:
+    """Audit records in any shape that a file may hold, given the revealed server seeds."""
+    given = [Revealed(seed, f"seed {number}") for number, seed in enumerate(seeds, 1)]
+    entries = chain.from_iterable(
+        read_record(f"record {number}", record, scheme=None)
+        for number, record in enumerate(records, 1)
+    )
+    return audit_entries(entries, given, progress)
+
+
+def known_scheme(name: str) -> str:
+    try:
+        return scheme_named(name)
+    except FieldError as error:
+        raise FairwatchError(f"{str(error).capitalize()}.") from None
+
+
+def audit_entries(
+    entries: Iterable[Entry], given: list[Revealed], progress: Progress | None
+) -> Report:
+    progress = progress or (lambda _what, _count: None)
+    tally, series = _Tally(), Series()
+    bets, revealed = [], list(given)
+    for count, entry in enumerate(entries, 1):
+        progress("records read", count)
+        if isinstance(entry, Revealed):
+            revealed.append(entry)
+        elif isinstance(entry, Skipped):
+            series.skip(entry)
+            tally.skip(entry)
+        elif isinstance(entry, Unreadable):
+            tally.report.unreadable.append(str(entry))
+        elif entry.scheme == "stake-crash" and not 0 < _round_of(entry) <= CRASH_CHAIN_LENGTH:
+            reason = f"the round must be from 1 to {CRASH_CHAIN_LENGTH:,}"
+            tally.report.unreadable.append(f"{entry.source}: {reason}")
+        else:
+            bets.append(entry)
+    keyring = Keyring(bets, revealed, progress)
+    for count, bet in enumerate(_distinct(map(keyring.join, bets), bets, tally.report), 1):
+        progress("bets checked", count)
+        try:
+            sheet = judge(bet, keyring)
+        except ValueError as error:
+            tally.report.unreadable.append(f"{bet.source}: {error}")
+        else:
+            series.check(sheet)
+            tally.add(sheet)
+    tally.report.findings += series.gaps()
+    tally.report.hints += keyring.hints(given)
+    return tally.close()
+
+
+def _round_of(bet: Bet) -> int:
+    return 1 if bet.round is None else bet.round
+
+
+def _distinct(joined: Iterable[Bet], bets: list[Bet], report: Report) -> Iterator[Bet]:
+    """Two copies of one id that differ are both judged, unless one was saved in mid-game."""
+    finished = {(bet.scheme, bet.id) for bet in bets if bet.id and not bet.active}
+    seen = set()
+    for bet in joined:
+        content = replace(bet, source="")
+        if content in seen or (bet.active and (bet.scheme, bet.id) in finished):
+            report.duplicates += 1
+        else:
+            seen.add(content)
+            yield bet
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.report = Report()
+        self._win_rates = WinRates()
+        self._skipped: set[Skipped] = set()
+        self._hinted: defaultdict[str, list[str]] = defaultdict(list)
+        self._bets: Counter[tuple[str, str]] = Counter()
+        self._staked: defaultdict[tuple[str, str], Fraction] = defaultdict(Fraction)
+        self._paid: defaultdict[tuple[str, str], Fraction] = defaultdict(Fraction)
+
+    def skip(self, bet: Skipped) -> None:
+        if bet.id and bet in self._skipped:
+            self.report.duplicates += 1
+        else:
+            self._skipped.add(bet)
+            _count(self.report.skipped, bet.kind)
+
+    def add(self, sheet: Sheet) -> None:
+        report, bet, verdict = self.report, sheet.bet, sheet.verdict
+        _count(report.rounds.setdefault(bet.scheme, {}), verdict)
+        report.findings += sheet.findings
+        if sheet.hint:
+            self._hinted[sheet.hint].append(bet.source)
+        if verdict in ("open", "mismatch"):
+            self._add_money(bet)
+            return
+        if sheet.missing:
+            _count(report.unverifiable.setdefault(bet.scheme, {}), sheet.missing)
+        if bet.server_seed is None and bet.commitment:
+            _count(report.unrevealed, bet.commitment)
+        is_6proclub = CATALOG[bet.scheme].operator == "6proclub"
+        for check in sheet.not_run if verdict == "verified" or is_6proclub else ():
+            _count(report.not_run.setdefault(bet.scheme, {}), check)
+        if bet.scheme == "cloudbet-mines" and bet.server_seed:
+            report.readings = report.readings or dict.fromkeys(READINGS, 0)
+            for reading in sheet.readings:
+                report.readings[reading] += 1
+        if is_6proclub:
+            self._win_rates.add(bet)
+        self._add_money(bet)
+
+    def close(self) -> Report:
+        report = self.report
+        report.rounds = dict(sorted(report.rounds.items()))
+        report.win_rates = self._win_rates.totals()
+        report.findings += self._win_rates.findings()
+        report.findings.sort(key=lambda each: SEVERITIES.index(each.severity))
+        for hint, (first, *others) in self._hinted.items():
+            report.hints.append(f"{first}{f' and {len(others):,} more' * bool(others)}: {hint}")
+        report.returns = [self._returns(*key) for key in sorted(self._bets)]
+        return report
+
+    def _add_money(self, bet: Bet) -> None:
+        if bet.terms.stake is not None and bet.payout is not None and not bet.active:
+            key = bet.scheme, (bet.currency or "").lower()
+            self._bets[key] += 1
+            self._staked[key] += Fraction(bet.terms.stake)
+            self._paid[key] += Fraction(bet.payout)
+
+    def _returns(self, game: str, currency: str) -> Returns:
+        key, stated = (game, currency), CATALOG[game].stated_return
+        staked, paid = self._staked[key], self._paid[key]
+        expected = None if stated is None else to_decimal(staked * stated)
+        return Returns(
+            game, currency or None, self._bets[key], to_decimal(staked), to_decimal(paid), expected
+        )
+
+
+def _count(counts: dict[str, int], name: str) -> None:
+    counts[name] = counts.get(name, 0) + 1

@@ -1,0 +1,1 @@
+"""Private. From bets to verdicts and findings, with no I/O."""

@@ -1,0 +1,26 @@
+"""Between the decimals that records hold and the exact fractions that rules give."""
+
+from decimal import Decimal
+from fractions import Fraction
+
+PLACES = 18
+
+
+def to_decimal(exact: Fraction) -> Decimal:
+    """Round to 18 decimals, and drop the zeros at the end."""
+    whole, part = divmod(round(exact * 10**PLACES), 10**PLACES)
+    return Decimal(f"{whole}.{part:0{PLACES}}".rstrip("0"))
+
+
+def last_place(written: Decimal) -> Fraction:
+    return Fraction(10) ** int(written.as_tuple().exponent)
+
+
+def is_rounding_of(written: Decimal, exact: Fraction, *, least_digits: int) -> bool:
+    """Whether a spreadsheet or a screen could have shortened `exact` to this."""
+    unit = last_place(written)
+    return (
+        len(written.as_tuple().digits) >= least_digits
+        and unit > Fraction(1, 10**PLACES)
+        and -unit / 2 <= exact - Fraction(written) < unit
+    )

@@ -1,0 +1,129 @@
+"""Compare a bet's declared result with the one that its seeds give."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from decimal import Decimal
+from fractions import Fraction
+
+from msgspec.structs import replace
+
+from fairwatch.bets.judging.amounts import is_rounding_of
+from fairwatch.bets.judging.seeds import SWAPPED
+from fairwatch.bets.judging.sheet import Sheet
+from fairwatch.bets.model import HIDDEN_CARD, Bet
+from fairwatch.bets.schemes import CATALOG, Derived, cut, outcomes, show
+
+_CHECK_BY_GAME = {"mines": "board_mismatch", "crash": "crash_point_mismatch"}
+_DOUBLE_NOISE = Fraction(1, 10**12)
+_DAMAGED_SEED = re.compile(r"\d[.,]\d+E\+\d+|.*\ufffd.*|#NAME\?")
+
+
+def check_result(sheet: Sheet) -> None:
+    bet, scheme = sheet.bet, CATALOG[sheet.bet.scheme]
+    derived = outcomes(bet)
+    fitting = [reading for reading, each in derived.items() if _fits(bet, each)]
+    if fitting:
+        sheet.readings = fitting if bet.scheme == "cloudbet-mines" else []
+        return
+    expected = "; ".join(f"{name} {show(each)}".strip() for name, each in derived.items())
+    observed = show(bet.outcome)
+    mistake = _mistake(bet, derived) if bet.editable else None
+    nonce_note = _nonce_note(bet)
+    if mistake:
+        sheet.suspect_input(mistake)
+    elif not scheme.confirmed:
+        why = "This scheme's description can be read in several ways, and none is confirmed."
+        sheet.doubt(expected, observed, f"{why} {nonce_note}".strip())
+    elif bet.hands and _same_cards(bet, derived[""]):
+        sheet.doubt(expected, observed, "The cards are right, but not in the order that we assume.")
+    else:
+        unproven = (
+            "" if bet.commitment else "With no commitment, check that the seed is this bet's."
+        )
+        detail = f"{nonce_note} {unproven}".strip() or None
+        sheet.fail(_CHECK_BY_GAME.get(scheme.game, "result_mismatch"), expected, observed, detail)
+
+
+def _fits(bet: Bet, derived: Derived) -> bool:
+    declared = bet.outcome
+    if isinstance(declared, Decimal) and isinstance(derived, Decimal | Fraction):
+        return _number_fits(bet, declared, derived)
+    if isinstance(declared, int) and isinstance(derived, str):
+        return declared == derived.count("R")
+    if not isinstance(declared, tuple) or not isinstance(derived, tuple):
+        return declared == derived
+    if CATALOG[bet.scheme].game != "blackjack":
+        # Duel's order is not reproducible. Elsewhere, a board copied from the screen is sorted.
+        as_set = bet.scheme.startswith("duel") or list(declared) == sorted(declared)
+        return sorted(declared) == sorted(derived) if as_set else declared == derived
+    if (bet.hands or 1) > 1:
+        return _same_cards(bet, derived)
+    return len(declared) == len(derived) and all(
+        card in (dealt, HIDDEN_CARD) for card, dealt in zip(declared, derived, strict=True)
+    )
+
+
+def _number_fits(bet: Bet, declared: Decimal, derived: Decimal | Fraction) -> bool:
+    if declared == (cut(derived) if isinstance(derived, Fraction) else derived):
+        return True
+    error = abs(Fraction(declared) - Fraction(derived))
+    is_double = CATALOG[bet.scheme].operator in ("stake", "guide")
+    return is_double and error <= _DOUBLE_NOISE * Fraction(derived)
+
+
+def _same_cards(bet: Bet, derived: Derived) -> bool:
+    if not isinstance(bet.outcome, tuple) or not isinstance(derived, tuple):
+        return False
+    return set(Counter(bet.outcome) - Counter(derived)) <= {HIDDEN_CARD}
+
+
+def _derives(bet: Bet) -> bool:
+    try:
+        return any(_fits(bet, each) for each in outcomes(bet).values())
+    except ValueError:
+        return False
+
+
+def _nonce_note(bet: Bet) -> str:
+    """A casino that skips a nonce would look the same, so this explains and does not excuse."""
+    for nonce in () if bet.nonce is None else (bet.nonce - 1, bet.nonce + 1):
+        if nonce >= 0 and _derives(replace(bet, nonce=nonce)):
+            return f"Nonce {nonce} gives this result: if you typed the nonce, it is off by one."
+    return ""
+
+
+def _mistake(bet: Bet, derived: dict[str, Derived]) -> str | None:
+    declared, exact = bet.outcome, derived.get("")
+    if (
+        CATALOG[bet.scheme].operator == "guide"
+        and isinstance(declared, Decimal)
+        and isinstance(exact, Decimal)
+        and is_rounding_of(declared, Fraction(exact), least_digits=3)
+    ):
+        return "the roll fits only as far as it is written. Give it with all its decimals."
+    if _DAMAGED_SEED.fullmatch(bet.client_seed or ""):
+        return "a spreadsheet seems to have rewritten the client seed. Import that column as text."
+    return next((hint for hint, other in _corrections(bet) if _derives(other)), None)
+
+
+def _corrections(bet: Bet) -> Iterator[tuple[str, Bet]]:
+    """Yield what the record would be without each usual mistake."""
+    seed, client = bet.server_seed or "", bet.client_seed or ""
+    if bet.commitment is None:
+        yield SWAPPED, replace(bet, server_seed=client, client_seed=seed)
+    if bet.scheme == "guide-dice":
+        yield "the roll fits guide-dice-hmac.", replace(bet, scheme="guide-dice-hmac")
+    spellings = {
+        "without the spaces around it": client.strip(),
+        "with its accents composed": unicodedata.normalize("NFC", client),
+        "in lower case": client.lower() if re.fullmatch(r"[0-9A-F]{8,}", client) else client,
+    }
+    with suppress(UnicodeError):
+        spellings["with its encoding repaired"] = client.encode("cp1252").decode()
+    for how, spelling in spellings.items():
+        if spelling != client:
+            hint = f"the result fits the client seed {how}. Copy the seed exactly."
+            yield hint, replace(bet, client_seed=spelling)

@@ -1,0 +1,171 @@
+"""Join revealed seeds to bets by hashing, and check a seed that a record itself gives."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from fairwatch.bets.judging.crash_chain import Chains, OutOfHashesError
+from fairwatch.bets.judging.sheet import Sheet
+from fairwatch.bets.model import Bet, Progress, Revealed
+from fairwatch.bets.schemes import CATALOG, commitments
+from fairwatch.games.stake import CRASH_CHAIN_LENGTH
+
+_NOT_REVEALED = "the server seed is not yet revealed"
+_HASH_AS_SEED = (
+    "the hash was pasted as the server seed. The seed itself is shown only once you change to "
+    "a new pair of seeds."
+)
+SWAPPED = "the server seed and the client seed are swapped."
+
+_OPERATORS = sorted({scheme.operator for scheme in CATALOG.values()})
+_HASH = re.compile(r"[0-9a-f]{64}")
+
+
+def spellings(seed: str) -> list[str]:
+    """Most schemes hash the seed's text, so its letter case matters. The commitment decides."""
+    bare = seed.lower().removeprefix("0x")
+    return list(dict.fromkeys([seed, bare, bare.upper()]))
+
+
+class Keyring:
+    """Every seed that the user or any record gave."""
+
+    def __init__(self, bets: list[Bet], revealed: list[Revealed], progress: Progress) -> None:
+        self._bets = bets
+        self._chains = Chains(progress)
+        self._commitments = {bet.commitment for bet in bets}
+        operators = {CATALOG[bet.scheme].operator for bet in bets}
+        own = {bet.server_seed for bet in bets if bet.scheme != "stake-crash"}
+        self._seeds = {
+            (operator, commitment): spelling
+            for seed in own | {each.seed for each in revealed}
+            if seed is not None
+            for spelling in spellings(seed)
+            for operator in operators
+            for commitment in commitments(operator, spelling)
+            if commitment in self._commitments
+        }
+        self._used = {seed.lower() for seed in self._seeds.values()}
+        self._unreached: set[str] = set()
+        self._walk_chains(revealed)
+
+    def join(self, bet: Bet) -> Bet:
+        """Give the bet its seed, or spell the one that it has as it was committed to."""
+        if bet.commitment is None:
+            # With nothing to decide, a seed of hex digits is taken as casinos write it.
+            is_hex = re.fullmatch(r"[0-9A-F]{32,}", bet.server_seed or "")
+            return replace(bet, server_seed=is_hex[0].lower()) if is_hex else bet
+        if bet.scheme != "stake-crash":
+            seed = self._seeds.get((CATALOG[bet.scheme].operator, bet.commitment))
+        elif bet.server_seed is not None:
+            seed = _bare(bet.server_seed)
+        else:
+            seed = self._chains.hash_of(bet.commitment, bet.round) if bet.round else None
+        if seed is None or (bet.server_seed and seed not in spellings(bet.server_seed)):
+            return bet
+        return replace(bet, server_seed=seed)
+
+    def check(self, sheet: Sheet) -> bool:
+        """Check a joined bet's commitment. Return whether its seed is fit to derive from."""
+        bet = sheet.bet
+        if bet.server_seed is None:
+            unknown_chain = bet.scheme == "stake-crash" and bet.commitment is None
+            sheet.cannot_verify("its hash chain is not known" if unknown_chain else _NOT_REVEALED)
+            return False
+        if bet.commitment is None:
+            sheet.cannot_verify("there is no commitment to show that the seed was fixed beforehand")
+            return True
+        if bet.server_seed.lower() == bet.commitment:
+            sheet.suspect_input(_HASH_AS_SEED)
+            return False
+        if bet.scheme == "stake-crash":
+            return self._check_link(sheet, bet.server_seed, bet.commitment)
+        return _check_hash(sheet, bet.server_seed, bet.commitment)
+
+    def hints(self, given: list[Revealed]) -> Iterator[str]:
+        """Explain each seed that the user gave and that opens no bet."""
+        client_seeds = {bet.client_seed for bet in self._bets}
+        for each in given:
+            if _bare(each.seed) in self._used or each.seed.lower() in self._used:
+                continue
+            if _bare(each.seed) in self._commitments:
+                yield f"{each.source}: {_HASH_AS_SEED}"
+            elif each.seed in client_seeds:
+                yield f"{each.source}: this is the client seed. Give the revealed server seed."
+            elif _bare(each.seed) in self._unreached:
+                yield f"{each.source}: not tried on Crash's chain. Give fewer unmatched seeds."
+            else:
+                yield (
+                    f"{each.source}: this seed hashes to no commitment in these bets. It may "
+                    "belong to other bets, or have been copied wrongly."
+                )
+
+    def _walk_chains(self, revealed: list[Revealed]) -> None:
+        """Begin with the latest round, since its hash gives those of all earlier ones."""
+        crashes = [bet for bet in self._bets if bet.scheme == "stake-crash"]
+        claims = {
+            (bet.round or CRASH_CHAIN_LENGTH, _bare(bet.server_seed), bet.commitment)
+            for bet in crashes
+            if bet.server_seed and bet.commitment
+        }
+        for latest, seed, end in sorted(claims, reverse=True):
+            if self._chains.hash_of(end, latest) is None:
+                self._locate(end, seed, latest)
+        latest_waiting = dict(
+            sorted(
+                (bet.commitment, bet.round)
+                for bet in crashes
+                if bet.commitment and bet.round and bet.server_seed is None
+            )
+        )
+        for seed in dict.fromkeys(_bare(each.seed) for each in revealed):
+            for end, number in latest_waiting.items():
+                untried = seed not in self._used and seed not in self._commitments
+                if untried and self._chains.hash_of(end, number) is None:
+                    self._locate(end, seed, CRASH_CHAIN_LENGTH)
+
+    def _locate(self, end: str, seed: str, latest: int) -> None:
+        try:
+            if _HASH.fullmatch(seed) and self._chains.locate(end, seed, latest):
+                self._used.add(seed)
+        except OutOfHashesError:
+            self._unreached.add(seed)
+
+    def _check_link(self, sheet: Sheet, seed: str, end: str) -> bool:
+        number = sheet.bet.round
+        expected = self._chains.hash_of(end, number) if number else None
+        if seed == expected or (not number and seed in self._used):
+            return True
+        if expected is None and seed in self._unreached:
+            sheet.cannot_verify("too many hashes were tried on Crash's chain")
+        elif number and seed in (self._chains.hash_of(end, number + step) for step in (-1, 1)):
+            detail = "It is the hash of a neighbouring round: the number may be off by one."
+            sheet.fail("commitment_mismatch", expected, seed, detail)
+        else:
+            detail = f"It does not lead to the chain's end, {end}, in that round's steps."
+            observed = seed if _HASH.fullmatch(seed) else "not a hash"
+            sheet.fail("commitment_mismatch", expected, observed, detail)
+        return False
+
+
+def _check_hash(sheet: Sheet, seed: str, commitment: str) -> bool:
+    operator = CATALOG[sheet.bet.scheme].operator
+    hashes = commitments(operator, seed)
+    if commitment in hashes:
+        return True
+    others = [each for each in _OPERATORS if commitment in commitments(each, seed)]
+    if commitment in commitments(operator, sheet.bet.client_seed or ""):
+        sheet.suspect_input(SWAPPED)
+    elif seed.lower() in commitments(operator, commitment):
+        sheet.suspect_input("the server seed and its hash are swapped.")
+    elif others and sheet.bet.editable:
+        names = " or ".join(others)
+        sheet.suspect_input(f"the seed is hashed in the way of {names}. Check the scheme.")
+    else:
+        sheet.fail("commitment_mismatch", commitment, " or ".join(hashes) or "not hex digits")
+    return False
+
+
+def _bare(seed: str) -> str:
+    return seed.lower().removeprefix("0x")

@@ -1,0 +1,127 @@
+"""Captures of Duel's API: seed records, bets, and rounds of Crash."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+
+from msgspec.structs import replace
+
+from fairwatch.bets.model import HIDDEN_CARD, Bet, Entry, Outcome, Revealed, Terms
+from fairwatch.bets.reading.cards import as_dealt
+from fairwatch.bets.reading.fields import FieldError, Fields
+from fairwatch.bets.reading.flat import card, direction
+
+_GAME_BY_FIELD = {
+    "mines_count": "mines",
+    "drawn_numbers": "keno",
+    "final_slot": "plinko",
+    "deal": "blackjack",
+    "final": "blackjack",
+    "bet_type": "dice",
+    "result": "limbo",
+}
+_KENO_RISKS = {1: "classic", 2: "low", 3: "medium", 4: "high"}
+
+
+def recognises(fields: Fields) -> bool:
+    return any(map(fields.holds_object, ("response", "seed", "result", "deal", "final")))
+
+
+def read_entry(entry: Fields, source: str) -> Iterator[Entry]:
+    # Whether this seed belongs to the hash beside it or to the one before varies by capture.
+    if seed := entry.child("seed").text("serverSeed"):
+        yield Revealed(seed, source)
+    if entry.holds_object("result"):
+        yield _crash(entry, source)
+    elif "response" in entry:
+        yield _bet(entry.child("response") | entry.child("seed"), entry.child("request"), source)
+    elif "deal" in entry or "final" in entry:
+        yield _bet(entry.child("deal") | entry.child("final") | entry, Fields({}), source)
+
+
+def _bet(response: Fields, request: Fields, source: str) -> Bet:
+    game = next((game for name, game in _GAME_BY_FIELD.items() if name in response), None)
+    if game is None:
+        raise FieldError("the response is not from a game of Duel's that we know")
+    commitment = response.hash("server_seed_hashed")
+    if commitment is None:
+        raise FieldError("server_seed_hashed is missing")
+    bet = Bet(
+        source=source,
+        scheme=f"duel-{game}",
+        id=response.label("id", "round_id", "transaction_id"),
+        client_seed=response.verbatim("client_seed"),
+        commitment=commitment,
+        nonce=response.integer("nonce"),
+        terms=_terms(request | response, game),
+        requested=_terms(request, game),
+        outcome=_outcome(response, game),
+        won=response.flag("outcome" if game == "mines" else "is_win"),
+        multiplier=response.number("multiplier", "payout_multiplier"),
+        payout=response.number("amount_won", "win_amount"),
+        edge_percent=response.number("effective_edge"),
+    )
+    return _with_cards(bet, response) if game == "blackjack" else bet
+
+
+def _terms(fields: Fields, game: str) -> Terms:
+    return Terms(
+        stake=fields.number("amount_currency", "amount"),
+        target=_hundredths(fields, "target") if game == "dice" else fields.number("target"),
+        over=direction(fields, "bet_type"),
+        mines=fields.integer("mines_count"),
+        rows=fields.integer("rows"),
+        risk=_KENO_RISKS.get(fields.integer("difficulty") or 0) or fields.word("risk_level"),
+        picks=fields.integers("revealed_positions", "selected_positions"),
+    )
+
+
+def _outcome(response: Fields, game: str) -> Outcome | None:
+    if game == "dice":
+        return _hundredths(response, "result")
+    if game == "limbo":
+        return response.number("result")
+    if game == "plinko":
+        return response.integer("final_slot")
+    return response.integers("mines_positions", "drawn_numbers")
+
+
+def _hundredths(fields: Fields, name: str) -> Decimal | None:
+    value = fields.integer(name)
+    return None if value is None else Decimal(value).scaleb(-2)
+
+
+def _with_cards(bet: Bet, table: Fields) -> Bet:
+    def hands(side: str) -> list[list[str]]:
+        held = table.child(side).children("hands") or [table.child(side)]
+        return [[_card(each) for each in hand.children("cards")] for hand in held]
+
+    player = hands("player")
+    dealt = as_dealt(player, hands("dealer")[0], alternating=True)
+    return replace(
+        bet, terms=replace(bet.terms, cards=len(dealt)), outcome=dealt, hands=len(player)
+    )
+
+
+def _card(fields: Fields) -> str:
+    rank, suit = fields.text("rank"), fields.text("suit")
+    return card(rank + suit[0]) if rank and suit and not fields.flag("face_down") else HIDDEN_CARD
+
+
+def _crash(entry: Fields, source: str) -> Bet:
+    request, result = entry.child("request"), entry.child("result")
+    return Bet(
+        source=source,
+        scheme="duel-crash",
+        id=result.label("betId"),
+        server_seed=result.text("serverSeed"),
+        commitment=result.hash("serverSeedHash"),
+        round=entry.integer("roundId"),
+        drand_signature=result.hex("drandRandomness"),
+        drand_round=result.integer("drandRoundId"),
+        placed_at_ms=entry.child("timing").integer("betPlacedAt"),
+        terms=Terms(stake=request.number("amount"), target=request.number("auto_cashout")),
+        outcome=result.number("crashPoint"),
+        won=result.flag("isWin"),
+        payout=result.number("amountWon"),
+        edge_percent=result.number("effectiveEdge"),
+    )

@@ -1,0 +1,71 @@
+"""Recognise each record's shape, and read files of revealed seeds."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from fairwatch.bets.model import Entry, Revealed, Unreadable
+from fairwatch.bets.reading import duel, flat, stake
+from fairwatch.bets.reading.fields import FieldError, Fields, Mark
+from fairwatch.bets.reading.formats import read_records, read_text
+from fairwatch.errors import FairwatchError
+
+_LISTS = ("seeds", "bets", "rounds", "records")
+_MAX_WRAPPING = 3
+_SEED_LINE = re.compile(r"""[\s"']*([!#-&(-+\--:<-~]{1,1024})[\s"',;]*""")
+
+
+def read_file(path: Path, scheme: str | None) -> Iterator[Entry]:
+    for record in read_records(path):
+        if isinstance(record, Unreadable):
+            yield record
+        else:
+            yield from read_record(*record, scheme=scheme)
+
+
+def read_record(
+    source: str, record: Any, mark: Mark = "usual", *, scheme: str | None, depth: int = 0
+) -> Iterator[Entry]:
+    try:
+        if not isinstance(record, Mapping):
+            raise FieldError("not a bet: a record must be an object")
+        fields = Fields(record, mark)
+        lists = [name for name in _LISTS if isinstance(fields.raw(name), list)]
+        if not lists or "scheme" in fields or depth == _MAX_WRAPPING:
+            yield from _read_shape(fields, source, scheme)
+            return
+        for name in lists:
+            for index, item in enumerate(fields.items(name)):
+                inner = f"{source} {name}[{index}]"
+                yield from read_record(inner, item, mark, scheme=scheme, depth=depth + 1)
+    except FieldError as error:
+        yield Unreadable(source, str(error))
+
+
+def read_seeds(path: Path) -> Iterator[Revealed]:
+    """One seed a line. Empty lines, and whatever follows a #, are passed over."""
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        text = line.partition("#")[0].strip("\ufeff\x1a\u200b")
+        if found := _SEED_LINE.fullmatch(text):
+            yield Revealed(found[1], f"{path}:{number}")
+        elif text.strip(" \t\u00a0,;\"'"):
+            raise FairwatchError(
+                f"{path}:{number}: not a seed. Write one seed a line, and a # before a comment."
+            )
+
+
+def _read_shape(fields: Fields, source: str, scheme: str | None) -> Iterator[Entry]:
+    if "scheme" in fields:
+        yield flat.read_bet(fields, source, scheme)
+    elif "data" in fields or "gameName" in fields or fields.holds_object("bet"):
+        yield from stake.read_entry(fields, source)
+    elif duel.recognises(fields):
+        yield from duel.read_entry(fields, source)
+    elif scheme is not None:
+        yield flat.read_bet(fields, source, scheme)
+    else:
+        raise FieldError(
+            "not from a Stake archive or a Duel capture, and it names no scheme. "
+            "Add a scheme field, or give --scheme"
+        )

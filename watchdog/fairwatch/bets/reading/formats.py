@@ -1,0 +1,167 @@
+"""Split a file into records: JSON, JSON Lines or a table, in any Unicode encoding."""
+
+import codecs
+import csv
+import json
+import re
+from collections.abc import Iterator
+from io import StringIO
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from fairwatch.bets.model import Unreadable
+from fairwatch.bets.reading.fields import Fields, Mark, fold, literal_decoder, mark_shown_by
+from fairwatch.errors import FairwatchError
+
+MAX_FILE_BYTES = 512 * 2**20
+_MAX_ROWS_ABOVE_HEADER = 50
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_BETWEEN_VALUES = re.compile(r"[\s,\ufeff\x1a]*")
+_JSON_START = re.compile(r'\s*(?:\{|\[\s*(?:[\[\]{"]|$))')
+_KEY_COLUMNS = {"scheme", "serverseed", "clientseed", "nonce", "commitment", "outcome", "result"}
+_NUMBER_COLUMNS = {"amount", "stake", "payout", "recordedamountwon", "target", "multiplier"}
+
+Record = tuple[str, Any, Mark]
+"""Where it is, what it holds, and the decimal mark of its file."""
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise FairwatchError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise FairwatchError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB. Split it.")
+    if data.startswith((b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise FairwatchError(f"{path} is compressed or a workbook. Unpack it, or save it as CSV.")
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
+    if encoding is None and b"\0" in data[:2]:
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    try:
+        # No code page is guessed, since a wrong one would change a client seed. Bytes that are
+        # not UTF-8 are kept apart, and refused only in a field that is read.
+        return data.decode(encoding) if encoding else data.decode("utf-8-sig", "surrogateescape")
+    except UnicodeError:
+        raise FairwatchError(f"{path} is damaged, or is not text. Save it as UTF-8.") from None
+
+
+def read_records(path: Path) -> Iterator[Record | Unreadable]:
+    text = read_text(path)
+    if not text.strip():
+        raise FairwatchError(f"{path} is empty.")
+    return _json_records(text, path) if _JSON_START.match(text) else _table_records(text, path)
+
+
+def _json_records(text: str, path: Path) -> Iterator[Record | Unreadable]:
+    """An array is taken one item at a time, so a long one shows progress and a cut one is used."""
+    decode = literal_decoder().raw_decode
+    at, line, counted, depth, number = 0, 1, 0, 0, 0
+    while (at := _skip(text, at)) < len(text):
+        if text[at] == "[" or (text[at] == "]" and depth):
+            depth += 1 if text[at] == "[" else -1
+            at += 1
+            continue
+        line, counted, number = line + text.count("\n", counted, at), at, number + 1
+        where = f"{path}:{line}" + (f" (record {number})" if depth else "")
+        try:
+            value, at = decode(text, at)
+        except (json.JSONDecodeError, RecursionError) as error:
+            # In JSON Lines, the next record begins a line. Elsewhere there is no telling.
+            resume = -1 if depth else text.find("\n{", at)
+            rest = ", so the rest of the file was not read" if resume < 0 else ""
+            yield Unreadable(where, f"not valid JSON{rest}: {_cause(error)}")
+            if resume < 0:
+                return
+            at = resume
+        else:
+            yield where, value, "usual"
+    if depth:
+        yield Unreadable(str(path), "the file ends inside an array. Download it again")
+
+
+def _skip(text: str, at: int) -> int:
+    between = _BETWEEN_VALUES.match(text, at)
+    return between.end() if between else at
+
+
+def _cause(error: json.JSONDecodeError | RecursionError) -> str:
+    return "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
+
+
+def _table_records(text: str, path: Path) -> Iterator[Record | Unreadable]:
+    try:
+        delimiter, above = _find_header(text, path)
+        reader = csv.reader(StringIO(text, newline=""), delimiter=delimiter)
+        rows = [(reader.line_num, row) for row in islice(reader, above, None)]
+    except csv.Error as error:
+        raise FairwatchError(f"{path} is not a readable table: {error}.") from None
+    header = [cell.strip() for cell in rows[0][1]]
+    names = [fold(name) for name in header if name]
+    if len(set(names)) < len(names):
+        raise FairwatchError(f"{path}:{rows[0][0]}: two columns have one name. Rename one.")
+    rows = [
+        (line, row)
+        for line, row in rows[1:]
+        if any(map(str.strip, row)) and [fold(cell) for cell in row if cell.strip()] != names
+    ]
+    mark = _decimal_mark(header, rows) or ("usual" if delimiter == "," else None)
+    for line, row in rows:
+        if any(map(str.strip, row[len(header) :])):
+            reason = f"more cells than the header has. Put quotes around a cell with {delimiter!r}"
+            yield Unreadable(f"{path}:{line}", reason)
+        else:
+            yield f"{path}:{line}", _nest(header, row), mark
+
+
+def _find_header(text: str, path: Path) -> tuple[str, int]:
+    """Return the delimiter, and how many rows lie above the header."""
+    found = []
+    for delimiter in ",;\t|":
+        reader = csv.reader(StringIO(text[: 2**16], newline=""), delimiter=delimiter)
+        for above, row in enumerate(islice(reader, _MAX_ROWS_ABOVE_HEADER)):
+            known = {fold(cell.rpartition(".")[2]) for cell in row} & _KEY_COLUMNS
+            found.append((len(known), -above, delimiter))
+    known_columns, above, delimiter = max(found)
+    if known_columns < 2:
+        raise FairwatchError(
+            f"{path} is not a bet history: it does not begin as JSON does, and no row names "
+            "columns such as scheme, client_seed and nonce. Give revealed seeds with --seeds."
+        )
+    return delimiter, -above
+
+
+def _decimal_mark(header: list[str], rows: list[tuple[int, list[str]]]) -> Mark:
+    """Return the mark that the numbers show, unless they show both or neither."""
+    shown = set()
+    for _, row in rows:
+        cells = {
+            fold(name.rpartition(".")[2]): cell for name, cell in zip(header, row, strict=False)
+        }
+        numbers = [cell for name, cell in cells.items() if name in _NUMBER_COLUMNS]
+        # In other games an outcome such as 8,17 is a list.
+        if cells.get("scheme", "").strip().lower().endswith(("dice", "limbo", "crash")):
+            numbers.append(Fields(cells).raw("outcome", "result") or "")
+        shown |= {mark_shown_by(each) for each in numbers} - {None}
+    return shown.pop() if len(shown) == 1 else None
+
+
+def _nest(header: list[str], row: list[str]) -> dict[str, Any]:
+    """Undo the flattening of JSON into columns such as `params.mines`."""
+    record: dict[str, Any] = {}
+    for name, cell in zip(header, row, strict=False):
+        *parents, last = name.split(".", 8)
+        inner = record
+        for parent in map(fold, parents):
+            if not isinstance(inner.get(parent), dict):
+                inner[parent] = {}
+            inner = inner[parent]
+        inner.setdefault(fold(last), cell)
+    return record

@@ -1,0 +1,169 @@
+"""Print the report on a bet history, and turn it into an exit status."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from decimal import Decimal
+from textwrap import fill
+
+from fairwatch.bets import Finding, Report, Returns
+from fairwatch.cli.options import BAD_INPUT, CLEAN, FINDINGS, NOTHING_CHECKED
+from fairwatch.cli.report import paint, verdict_table
+from fairwatch.cli.terminal import Problems, counting
+
+_MAX_SHOWN = 10
+
+
+@contextmanager
+def showing_progress() -> Iterator[Callable[[str, int], None]]:
+    counters: dict[str, Callable[[int], None]] = {}
+    with ExitStack() as stack:
+
+        def show(what: str, count: int) -> None:
+            if what not in counters:
+                stack.close()
+                counters[what] = stack.enter_context(counting(what))
+            counters[what](count)
+
+        yield show
+
+
+def exit_status(report: Report) -> int:
+    if any(finding.severity != "info" for finding in report.findings):
+        return FINDINGS
+    if report.unreadable:
+        return BAD_INPUT
+    return CLEAN if _verified(report) else NOTHING_CHECKED
+
+
+def print_report(report: Report, *, as_json: bool) -> None:
+    problems = Problems()
+    for problem in report.unreadable:
+        problems.report(problem)
+    if as_json:
+        print(json.dumps(report.to_json(), indent=2))
+        return
+    sections = [
+        *_findings(report),
+        verdict_table(report.rounds) if report.rounds else "",
+        _returns_table(report.returns),
+        *_notes(report),
+        _conclusion(report),
+    ]
+    print("\n\n".join(filter(None, sections)))
+
+
+def describe_finding(finding: Finding) -> str:
+    title = f"{paint(finding.severity, finding.severity.upper())} {finding.check}  {finding.game}"
+    facts = {
+        "expected": finding.expected,
+        "observed": finding.observed,
+        "bet": finding.bet,
+        "source": finding.source,
+    }
+    lines = [title + (f" round {finding.round}" if finding.round else ""), f"  {finding.message}"]
+    lines += (f"  {name:<10} {value}" for name, value in facts.items() if value is not None)
+    return "\n".join(lines)
+
+
+def _findings(report: Report) -> Iterator[str]:
+    shown: Counter[str] = Counter()
+    for finding in report.findings:
+        shown[finding.check] += 1
+        if shown[finding.check] <= _MAX_SHOWN:
+            yield describe_finding(finding)
+    for check, count in shown.items():
+        if count > _MAX_SHOWN:
+            yield f"{count - _MAX_SHOWN:,} more of {check}; --json lists them all."
+
+
+def _returns_table(returns: list[Returns]) -> str:
+    if not returns:
+        return ""
+    rows = [("game", "currency", "bets", "staked", "paid", "return", "expected")]
+    rows += (
+        (
+            each.game,
+            each.currency or "-",
+            f"{each.bets:,}",
+            f"{each.staked:,.8f}",
+            f"{each.paid:,.8f}",
+            _share(each.paid, each.staked),
+            _share(each.expected, each.staked),
+        )
+        for each in returns
+    )
+    first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
+    widths = [width + 3 for width in others]
+    lines = [game.ljust(first) + "".join(map(str.rjust, cells, widths)) for game, *cells in rows]
+    return "\n".join([*lines, "Luck alone moves a return far from what is expected."])
+
+
+def _share(part: Decimal | None, whole: Decimal) -> str:
+    return f"{part / whole:.1%}" if part is not None and whole else "-"
+
+
+def _notes(report: Report) -> Iterator[str]:
+    rates = [
+        f"{game}: {each['won']:,} of {each['steps']:,}, against {each['expected']:,} expected"
+        for game, each in report.win_rates.items()
+    ]
+    left_out = [f"{kind}: {count:,}" for kind, count in report.skipped.items()]
+    left_out += [f"duplicates: {report.duplicates:,}"] * bool(report.duplicates)
+    notes = {
+        "Steps won": rates,
+        "Boards that each reading of cloudbet-mines fits": [
+            f"{reading}: {count:,}" for reading, count in report.readings.items()
+        ],
+        "Unverifiable": _by_cause(report.unverifiable),
+        "Checks not run": _by_cause(report.not_run),
+        "Seeds not yet revealed. Change seeds at the casino, then give the old one with --seeds": (
+            _first([f"{each}: {_plural(n, 'bet')}" for each, n in report.unrevealed.items()])
+        ),
+        "Skipped": left_out,
+        "Hints": _first(report.hints),
+    }
+    for title, lines in notes.items():
+        if lines:
+            yield "\n  ".join([f"{title}:", *lines])
+
+
+def _by_cause(counts: dict[str, dict[str, int]]) -> list[str]:
+    games: dict[str, list[str]] = {}
+    for game, causes in sorted(counts.items()):
+        for cause, count in causes.items():
+            games.setdefault(cause, []).append(f"{count:,} {game}")
+    return [
+        fill(f"{cause}: {', '.join(each)}", 96, subsequent_indent=" " * 4, break_on_hyphens=False)
+        for cause, each in games.items()
+    ]
+
+
+def _first(lines: list[str]) -> list[str]:
+    more = len(lines) - _MAX_SHOWN
+    return lines[:_MAX_SHOWN] + [f"and {more:,} more; --json lists them all"] * (more > 0)
+
+
+def _conclusion(report: Report) -> str:
+    counts = Counter(each.severity for each in report.findings if each.severity != "info")
+    verified, bets = _verified(report), sum(sum(each.values()) for each in report.rounds.values())
+    if counts:
+        listed = ", ".join(f"{count:,} {severity}" for severity, count in counts.items())
+        text = paint("critical" if counts["critical"] else "warning", f"Findings: {listed}.")
+    elif verified:
+        text = paint("good", "Every check that could run has held.")
+        text += f" Verified: {verified:,} of {_plural(bets, 'bet')}."
+    else:
+        text = "No bet could be verified." if bets else "Nothing was checked: no bet was found."
+    if report.unreadable:
+        text += f" {_plural(len(report.unreadable), 'record')} could not be read."
+    return text
+
+
+def _verified(report: Report) -> int:
+    return sum(counts.get("verified", 0) for counts in report.rounds.values())
+
+
+def _plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
