@@ -282,7 +282,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: fairwatch, check: coverage_gap, severity: warning, about: watchdog}
             exp_annotations:
-              summary: fairwatch could not get part of the history from its RPC nodes.
+              summary: fairwatch could not see part of the program's history.
               description: "Transactions and ranges that are not audited: 3."
               runbook_url: docs/runbook.md#fairwatchcoveragegap
 

@@ -130,7 +130,7 @@ groups:
         for: 15m
         labels: {severity: warning, about: watchdog}
         annotations:
-          summary: fairwatch could not get part of the history from its RPC nodes.
+          summary: fairwatch could not see part of the program's history.
           description: "Transactions and ranges that are not audited: {{ $value }}."
           runbook_url: docs/runbook.md#fairwatchcoveragegap
 

@@ -74,7 +74,8 @@ kafka:
   # Used when fairwatch creates the topic. More verifiers than partitions would sit idle.
   partitions: 12
   replicationFactor: ""
-  # PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL.
+  # PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL. Set these here and not in `config`, which is also
+  # read by the roles that are not given the password.
   securityProtocol: ""
   saslMechanism: ""
   saslUsername: ""

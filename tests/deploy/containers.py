@@ -2,8 +2,7 @@
 
 import os
 from base64 import b64decode
-from contextlib import contextmanager
-from uuid import uuid4
+from contextlib import ExitStack, contextmanager
 
 from tests.deploy.tools import background
 from tests.support.service import COMMAND, Client, free_port
@@ -31,8 +30,12 @@ class Container:
             yield self
 
 
-def own_topic():
-    return f"test-{uuid4().hex}"
+@contextmanager
+def all_running(containers):
+    with ExitStack() as stack:
+        for container in containers:
+            stack.enter_context(container.running())
+        yield
 
 
 def loopback():

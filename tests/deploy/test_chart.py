@@ -227,6 +227,7 @@ def test_a_packaged_chart_carries_the_dashboard_of_config(tmp_path):
         ({"mode": "distributed"}, "Set kafka.brokers"),
         (DISTRIBUTED | {"secrets": {}}, "needs PostgreSQL"),
         (DISTRIBUTED | {"verifier": {"replicas": 13}}, "More verifiers than partitions"),
+        (DISTRIBUTED | {"kafka": {"brokers": ["one.example:9092"]}}, "set both kafka.saslUsername"),
         ({"kafka": {"brokers": ["one.example:9092"]}}, "Set mode=distributed"),
         ({"secrets": {"rpc": {"value": "x", "existingSecret": "y"}}}, "not both"),
         ({"ingress": {"enabled": True}}, "needs ingress.host"),

@@ -15,6 +15,9 @@
 {{- if not (or .Values.secrets.db.value .Values.secrets.db.existingSecret) }}
 {{- fail "Distributed mode needs PostgreSQL. Set secrets.db.existingSecret or secrets.db.value." }}
 {{- end }}
+{{- if ne (empty .Values.kafka.saslUsername) (empty (or .Values.secrets.kafkaPassword.value .Values.secrets.kafkaPassword.existingSecret)) }}
+{{- fail "For SASL, set both kafka.saslUsername and secrets.kafkaPassword." }}
+{{- end }}
 {{- with .Values.verifier.autoscaling }}
 {{- if and .enabled (gt (int .minReplicas) (int .maxReplicas)) }}
 {{- fail "verifier.autoscaling.minReplicas is above maxReplicas." }}

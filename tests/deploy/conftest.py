@@ -1,0 +1,3 @@
+from tests.support.buses import topic
+
+__all__ = ["topic"]

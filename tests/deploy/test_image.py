@@ -1,0 +1,47 @@
+"""What can be checked of the image without building it."""
+
+import asyncio
+import json
+import re
+import sys
+
+import yaml
+
+from fairwatch import __version__
+from fairwatch.sim.archive import Archive
+from fairwatch.sim.node import Node
+from tests.deploy.tools import CHART
+from tests.support.data import ROOT
+from tests.support.rounds import new_chain
+from tests.support.service import watching
+
+DOCKERFILE = (ROOT / "Dockerfile").read_text()
+
+
+def test_the_build_context_lets_through_what_is_copied_and_no_more():
+    lines = re.findall(r"^COPY (?!--from)(.+) \S+$", DOCKERFILE, re.MULTILINE)
+    copied = {source for line in lines for source in line.split()}
+    patterns = (ROOT / ".dockerignore").read_text().splitlines()
+    assert "*" in patterns
+    assert copied == {each[1:] for each in patterns if each.startswith("!")}
+    assert all((ROOT / source).exists() for source in copied)
+
+
+def test_the_chart_runs_this_version_as_the_images_user():
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == __version__
+    context = yaml.safe_load((CHART / "values.yaml").read_text())["podSecurityContext"]
+    assert f"\nUSER {context['runAsUser']}:{context['runAsGroup']}\n" in DOCKERFILE
+
+
+async def test_the_health_check_passes_only_while_the_service_runs(sqlite_url):
+    _python, *arguments = json.loads(re.search(r"^HEALTHCHECK .* CMD (.+)$", DOCKERFILE, re.M)[1])
+
+    async def check(url):
+        variables = {"FAIRWATCH_LISTEN": url.removeprefix("http://")}
+        probe = await asyncio.create_subprocess_exec(sys.executable, *arguments, env=variables)
+        return await probe.wait()
+
+    async with Node(Archive(new_chain())) as node, watching(node, db=sqlite_url) as service:
+        await service.ready()
+        assert await check(service.url) == 0
+    assert await check(service.url) == 1
