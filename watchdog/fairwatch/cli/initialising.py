@@ -1,0 +1,111 @@
+"""The work of `fairwatch init`."""
+
+import asyncio
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from fairwatch.audit.ledger import Report
+from fairwatch.chain.rpc import RpcError, connect
+from fairwatch.cli.logs import configure_logs
+from fairwatch.cli.terminal import counting
+from fairwatch.config.loading import PROFILES, load_casino, load_settings
+from fairwatch.config.settings import Settings
+from fairwatch.errors import FairwatchError
+from fairwatch.onboarding.discovery import Discovery, Wishes, discover
+from fairwatch.onboarding.files import CONFIG, IDL, may_hold_key, render_files
+from fairwatch.onboarding.links import Reference, explorer_url, parse_reference
+from fairwatch.onboarding.profiles import read_profiles
+from fairwatch.onboarding.trial import Trial
+
+
+@dataclass(frozen=True)
+class Outcome:
+    found: Discovery
+    report: Report
+    """Of the sample, under the files as they were written."""
+    folder: Path
+    files: list[str]
+    rpc_written: bool
+
+    @property
+    def usable(self) -> bool:
+        verified = any(each.get("verified") for each in self.report.rounds.values())
+        return verified or not self.found.proposal.mines_unread
+
+
+def load_init_settings(**flags: Any) -> Settings:
+    # FAIRWATCH_CONFIG may name the very file that is yet to be written.
+    settings = load_settings(Path(os.devnull), **flags)
+    if not settings.rpc:
+        raise FairwatchError("Give a node of the casino's cluster with --rpc URL or FAIRWATCH_RPC.")
+    if flags["profile"] or os.environ.get("FAIRWATCH_PROFILE"):
+        return settings
+    return settings.model_copy(update={"profile": ""})
+
+
+def initialise(
+    text: str, settings: Settings, folder: Path, *, sample: int | None, force: bool
+) -> Outcome:
+    """With no `settings.profile`, the transaction's events choose one."""
+    reference = parse_reference(text)
+    _check_folder(folder, force)
+    configure_logs(settings)
+    profiles = [each for each in read_profiles(PROFILES) if settings.profile in ("", each.name)]
+    # A profile's own program is no choice of the user's: a copy may be deployed elsewhere.
+    program = (
+        None if [settings.program] == [each.program for each in profiles] else settings.program
+    )
+    wishes = Wishes(profiles, program, sample, settings.assume_layout)
+    try:
+        found = asyncio.run(_discover(settings, reference, wishes))
+    except RpcError as error:
+        raise FairwatchError(f"{error}. Check --rpc, or try again later.") from None
+    rpc_written = not any(map(may_hold_key, settings.rpc_urls))
+    general = {
+        "explorer_url": explorer_url(found.cluster),
+        "rpc": settings.rpc_urls if rpc_written else None,
+        "rpc_rate": settings.rpc_rate if "rpc_rate" in settings.model_fields_set else None,
+    }
+    files = render_files(found.proposal, reference.signature, general)
+    try:
+        report = _write(folder, files, found, force)
+    except OSError as error:
+        raise FairwatchError(f"Cannot write to {folder}: {error.strerror}.") from None
+    return Outcome(found, report, folder, sorted(files), rpc_written)
+
+
+async def _discover(settings: Settings, reference: Reference, wishes: Wishes) -> Discovery:
+    async with connect(settings.rpc_urls, settings.rpc_rate) as rpc:
+        with counting("recent transactions read") as progress:
+            return await discover(rpc, reference, wishes, progress)
+
+
+def _check_folder(folder: Path, force: bool) -> None:
+    nearest = next(each for each in (folder, *folder.absolute().parents) if os.path.lexists(each))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise FairwatchError(
+            f"Cannot write to {folder}. Give --out a directory that you can write."
+        )
+    for path in (folder / CONFIG, folder / IDL):
+        if os.path.lexists(path) and not force:
+            raise FairwatchError(
+                f"{path} exists. Choose another --out, or replace it with --force."
+            )
+
+
+def _write(folder: Path, files: dict[str, str], found: Discovery, force: bool) -> Report:
+    """Load the files as `run` would, and audit the sample, before any takes its place."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=folder, prefix=".init-") as name:
+        draft = Path(name)
+        for file, content in files.items():
+            (draft / file).write_text(content, encoding="utf-8")
+        casino = load_casino(load_settings(draft / CONFIG, idl=draft / IDL))
+        report = Trial(casino, found.events).report
+        _check_folder(folder, force)
+        for file in files:
+            (draft / file).replace(folder / file)
+    return report

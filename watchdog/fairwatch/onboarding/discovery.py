@@ -1,0 +1,190 @@
+"""Ask a node for all that a configuration rests on."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from fairwatch.chain.events import Event, Reading
+from fairwatch.chain.fetch import transaction_params
+from fairwatch.chain.idl import Idl
+from fairwatch.chain.idl_account import UnusableIdlError, fetch_anchor_idl, fetch_metadata_idl
+from fairwatch.chain.rpc import Rpc, RpcError, persist
+from fairwatch.chain.transaction import MalformedTransactionError, Transaction
+from fairwatch.errors import FairwatchError
+from fairwatch.onboarding.emitters import readings_by_program, why_no_casino
+from fairwatch.onboarding.inference.mines import SETTLE, START
+from fairwatch.onboarding.links import Reference, cluster_of
+from fairwatch.onboarding.planning import propose
+from fairwatch.onboarding.profiles import Profile
+from fairwatch.onboarding.proposal import Proposal
+from fairwatch.onboarding.sampling import Sample
+
+USUAL_SAMPLE = 400
+LARGEST_USUAL_SAMPLE = 1200
+_COMFORTABLE_GAMES = 40
+_MAX_RIVALS = 4
+
+
+@dataclass(frozen=True)
+class Wishes:
+    profiles: Sequence[Profile]
+    """All of them, or the one that the user chose."""
+    program: str | None = None
+    sample: int | None = None
+    assume_layout: bool = False
+
+
+@dataclass(frozen=True)
+class Discovery:
+    proposal: Proposal
+    events: list[Event]
+    transactions: int
+    cluster: str | None
+
+
+async def discover(
+    rpc: Rpc, reference: Reference, wishes: Wishes, progress: Callable[[int], None]
+) -> Discovery:
+    """`progress` is told how many transactions have been read."""
+    await rpc.check_clusters()
+    readings = await _read_transaction(rpc, reference)
+    explorer = _Explorer(rpc, wishes, progress, cluster_of(rpc.genesis_hash) or reference.cluster)
+    claims = await explorer.claims(readings)
+    if not claims:
+        raise FairwatchError(why_no_casino(readings))
+    found = [
+        await explorer.explore(profile, program, readings.get(program, Reading([])).events)
+        for program, profile in claims.items()
+        if len(claims) <= _MAX_RIVALS
+    ]
+    if len(claims) == 1:
+        return found[0]
+    # Any program can emit a casino's bytes. Only a casino also has a history of games that verify.
+    proven = [each for each in found if each.proposal.trial(each.events).count("verified") > 1]
+    if len(proven) != 1:
+        raise FairwatchError(
+            f"Several programs emit a casino's events in that transaction: {', '.join(claims)}. "
+            "All but one may be forgeries. Give another signature, or choose with --program ID."
+        )
+    rivals = ", ".join(each for each in claims if each != proven[0].proposal.program)
+    proven[0].proposal.warnings.insert(
+        0, f"{rivals} also emitted a casino's event there, but has no history of games that verify."
+    )
+    return proven[0]
+
+
+async def _read_transaction(rpc: Rpc, reference: Reference) -> dict[str, Reading]:
+    params = transaction_params(reference.signature)
+    try:
+        transaction = await persist(lambda: rpc.call("getTransaction", params, Transaction), 5)
+    except RpcError as error:
+        if error.outage:
+            raise
+        cluster = f"{reference.cluster}, as the link says" if reference.cluster else "its cluster"
+        raise FairwatchError(
+            f"That transaction was not found ({error}). Check that --rpc is a node of {cluster}, "
+            "and that the transaction is finalized and not older than the node's history."
+        ) from None
+    if transaction.failed:
+        raise FairwatchError(
+            "That transaction failed, so its events never happened. Give one that succeeded."
+        )
+    try:
+        if transaction.signature != reference.signature:
+            raise RpcError("getTransaction failed: the node gave another transaction")
+        return readings_by_program(transaction)
+    except MalformedTransactionError as error:
+        raise RpcError(f"getTransaction failed: {error}") from None
+
+
+class _Explorer:
+    def __init__(
+        self, rpc: Rpc, wishes: Wishes, progress: Callable[[int], None], cluster: str | None
+    ) -> None:
+        self._rpc = rpc
+        self._wishes = wishes
+        self._progress = progress
+        self._cluster = cluster
+
+    async def claims(self, readings: dict[str, Reading]) -> dict[str, Profile]:
+        """The programs that emitted a known event, each with the profile that knows it."""
+        chosen = self._wishes.program
+        emitted = {
+            program: [each.payload for each in reading.events]
+            for program, reading in readings.items()
+            if reading.events and chosen in (None, program)
+        }
+        claims = {
+            program: profile
+            for program, payloads in emitted.items()
+            for profile in self._profiles_for(program)
+            if any(map(profile.name_of, payloads))
+        }
+        fixed = {program: each for program, each in claims.items() if each.program == program}
+        if claims:
+            return fixed or claims
+        if chosen:
+            if chosen not in readings:
+                raise FairwatchError(
+                    f"The program {chosen} did not run in that transaction. Leave --program out, "
+                    "or give one of its own transactions."
+                )
+            return {chosen: self._profiles_for(chosen)[0]}
+        # With discriminators of its own, only a program's IDL can say what it emitted.
+        for program, payloads in [*emitted.items()][:_MAX_RIVALS]:
+            idls, _ = await self._on_chain_idls(program)
+            names = {each.name for idl in idls for each in filter(None, map(idl.match, payloads))}
+            for profile in self._profiles_for(program):
+                if names & {*profile.event_names().values()}:
+                    claims[program] = profile
+        return claims
+
+    async def explore(self, profile: Profile, program: str, given: list[Event]) -> Discovery:
+        idls, problems = await self._on_chain_idls(program)
+        sample = Sample(self._rpc, program, self._progress)
+        size = self._wishes.sample or USUAL_SAMPLE
+        plays_mines = any(each.payload.startswith((START, SETTLE)) for each in given)
+        while True:
+            await sample.grow(size)
+            # The given transaction may be from before an upgrade, so it is a last resort.
+            events = sample.events or given
+            proposal = propose(
+                profile,
+                program,
+                events,
+                idls,
+                assume_layout=self._wishes.assume_layout,
+                plays_mines=plays_mines,
+            )
+            last = self._wishes.sample or sample.exhausted or size >= LARGEST_USUAL_SAMPLE
+            if last or not _wants_more(proposal, events):
+                break
+            size += USUAL_SAMPLE
+        if sample.missed:
+            problems.append(f"The node did not give {sample.missed} of the sample's transactions.")
+        proposal.warnings[:0] = problems
+        return Discovery(proposal, events, sample.transactions, self._cluster)
+
+    def _profiles_for(self, program: str) -> list[Profile]:
+        """A profile with a program of its own is for that one, unless the user chose it."""
+        profiles = self._wishes.profiles
+        own = [each for each in profiles if each.program == program]
+        return own or [each for each in profiles if each.program is None or len(profiles) == 1]
+
+    async def _on_chain_idls(self, program: str) -> tuple[list[Idl], list[str]]:
+        """The newer kind of account comes first. Also return why any could not be used."""
+        idls, problems = [], []
+        for fetch in (fetch_metadata_idl, fetch_anchor_idl):
+            try:
+                if idl := await fetch(self._rpc, program):
+                    idls.append(idl)
+            except UnusableIdlError as error:
+                problems.append(str(error))
+            except RpcError as error:
+                problems.append(f"Could not look for an on-chain IDL: {error}.")
+        return idls, [*dict.fromkeys(problems)]
+
+
+def _wants_more(proposal: Proposal, events: list[Event]) -> bool:
+    """Other games can crowd Mines out of the sample."""
+    games = sum(each.payload.startswith(SETTLE) for each in events)
+    return games < _COMFORTABLE_GAMES and (proposal.mines_unread or proposal.origin == "inferred")

@@ -1,0 +1,73 @@
+"""Read a program's most recent transactions."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+
+from fairwatch.chain.events import Event, Reading
+from fairwatch.chain.fetch import fetch_reading
+from fairwatch.chain.listing import Cursor, Listed, list_page
+from fairwatch.chain.rpc import Rpc, RpcError, persist
+
+_BATCH = 32
+_ATTEMPTS = 5
+# Anyone can bury a program under failed transactions.
+_MAX_PAGES = 50
+
+
+class Sample:
+    """An unbroken stretch of history, back from the tip."""
+
+    def __init__(self, rpc: Rpc, program: str, progress: Callable[[int], None]) -> None:
+        self.program = program
+        self.transactions = 0
+        self.missed = 0
+        """Listed, but not to be had."""
+        self.exhausted = False
+        self._rpc = rpc
+        self._progress = progress
+        self._events: list[Event] = []
+        self._queue: list[Listed] = []
+        self._seen: set[str] = set()
+        self._cursor: Cursor | None = None
+        self._pages_left = _MAX_PAGES
+
+    @property
+    def events(self) -> list[Event]:
+        """In chain order."""
+        return self._events[::-1]
+
+    async def grow(self, size: int) -> None:
+        """Read on until `size` successful transactions were asked for, or history ends."""
+        while (wanted := min(_BATCH, size - self.transactions - self.missed)) > 0:
+            while self._pages_left and len(self._queue) < wanted:
+                await self._list_more()
+            batch, self._queue = self._queue[:wanted], self._queue[wanted:]
+            if not batch:
+                self.exhausted = True
+                return
+            outcomes = await asyncio.gather(*map(self._fetch, batch))
+            errors = [each for each in outcomes if isinstance(each, RpcError)]
+            if len(errors) == len(batch) and (errors[0].outage or not self.transactions):
+                raise errors[0]
+            for reading in outcomes:
+                if isinstance(reading, Reading):
+                    self._events += reversed(reading.events)
+            self.missed += len(errors)
+            self.transactions += len(batch) - len(errors)
+            self._progress(self.transactions)
+
+    async def _list_more(self) -> None:
+        page = await persist(partial(list_page, self._rpc, self.program, 0, self._cursor))
+        for entry in page.entries:
+            if entry.err is None and entry.signature not in self._seen:
+                self._seen.add(entry.signature)
+                self._queue.append(entry)
+        self._cursor = page.cursor
+        self._pages_left = self._pages_left - 1 if page.cursor else 0
+
+    async def _fetch(self, listed: Listed) -> Reading | RpcError:
+        try:
+            return await persist(partial(fetch_reading, self._rpc, self.program, listed), _ATTEMPTS)
+        except RpcError as error:
+            return error

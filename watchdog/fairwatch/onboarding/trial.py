@@ -1,0 +1,81 @@
+"""Audit the sample under a proposed configuration, and see whether its layouts fit."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from fairwatch.audit.casino import Casino
+from fairwatch.audit.game import Bound
+from fairwatch.audit.ledger import Ledger
+from fairwatch.chain.borsh import UndecodableError
+from fairwatch.chain.events import Event, Reading
+from fairwatch.onboarding.profiles import Profile
+
+# The checks that a field read from the wrong place would fail.
+_OF_FIELDS = (
+    "commitment_mismatch",
+    "entropy_mismatch",
+    "terms_mismatch",
+    "board_mismatch",
+    "crash_point_mismatch",
+    "result_mismatch",
+    "outcome_mismatch",
+    "multiplier_mismatch",
+    "payout_mismatch",
+    "refund_mismatch",
+)
+
+
+class Trial:
+    def __init__(self, casino: Casino, events: Sequence[Event]) -> None:
+        self._casino = casino
+        self._events = events
+        self._ledger = Ledger(casino)
+        self._ledger.add(Reading([*events]))
+        self.report = self._ledger.close()
+        self.rounds = [*self._ledger.rounds()]
+
+    def count(self, verdict: str) -> int:
+        return sum(each.verdict == verdict for each in self.rounds)
+
+    def misfits(self, profile: Profile) -> list[str]:
+        """Failures too regular to be put down to a few dishonest rounds."""
+        return [*self._unreadable(profile), *self._failing()]
+
+    def _unreadable(self, profile: Profile) -> Iterator[str]:
+        seen: Counter[str] = Counter()
+        failed: Counter[str] = Counter()
+        for event in self._events:
+            layout = self._casino.layouts.at(event.slot).match(event.payload)
+            if name := layout.name if layout else profile.name_of(event.payload):
+                seen[name] += 1
+                try:
+                    self._casino.bind(event)
+                except UndecodableError:
+                    failed[name] += 1
+        for name, count in failed.items():
+            if 4 * count > seen[name]:
+                yield f"{count} of {seen[name]} {name} events cannot be read"
+
+    def _failing(self) -> Iterator[str]:
+        ran: Counter[tuple[str, str]] = Counter()
+        failed: Counter[tuple[str, str]] = Counter()
+        for round_ in self.rounds:
+            judgement = self._ledger.explain(round_.game, round_.id)
+            for check in judgement.sheet.checks if judgement else ():
+                if check.name in _OF_FIELDS and check.status != "not_run":
+                    ran[round_.game, check.name] += 1
+                    failed[round_.game, check.name] += check.status == "failed"
+        for (game, name), count in failed.items():
+            total = ran[game, name]
+            if (count >= 3 and 4 * count > total) or count == total > 1:
+                yield f"{count} of {total} {game} rounds fail {name}"
+
+
+def read_events(casino: Casino, events: Sequence[Event]) -> list[Bound]:
+    """Those that belong to a round and can be decoded."""
+    bound: list[Bound | None] = []
+    for event in events:
+        with suppress(UndecodableError):
+            bound.append(casino.bind(event))
+    return [each for each in bound if each]
