@@ -230,3 +230,10 @@ async def test_audit_shows_what_it_could_not_read(node, archive):
         0,
         ({"crash": {"verified": 1, "open": 1}}, gaps),
     )
+
+
+async def test_the_default_rate_keeps_within_the_public_limit_for_one_method(node):
+    async with connect([node.url], rate=None) as rpc:
+        began = time.monotonic()
+        await asyncio.gather(*(finalized_slot(rpc) for _ in range(5)))
+    assert time.monotonic() - began >= 4 * 10 / 40

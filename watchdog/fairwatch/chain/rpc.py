@@ -7,7 +7,7 @@ here by number, and no text from a node or from the HTTP library reaches a log o
 import asyncio
 import math
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -25,6 +25,8 @@ from fairwatch.errors import FairwatchError
 T = TypeVar("T")
 log = structlog.get_logger()
 
+# The public endpoint allows 100 requests in 10 seconds, and 40 of one method.
+_PUBLIC_RATE, _PUBLIC_RATE_PER_METHOD = 9.0, 3.6
 # A program's code is at most 10 MiB, and comes in base64.
 MAX_REPLY_BYTES = 32 * 2**20
 REQUEST_SECONDS = 15
@@ -81,9 +83,11 @@ class _Reply(Struct):
 
 
 class Rpc:
-    def __init__(self, session: aiohttp.ClientSession, urls: Sequence[str], rate: float) -> None:
+    def __init__(
+        self, session: aiohttp.ClientSession, urls: Sequence[str], rate: float | None
+    ) -> None:
         self.session = session
-        self.rate = rate
+        self.rate = rate or _PUBLIC_RATE
         self.genesis_hash: str | None = None
         """Every endpoint must give this. Unless it is set, the first to answer sets it."""
         self.requests: Counter[str] = Counter()
@@ -91,7 +95,10 @@ class Rpc:
         self.answered_at = -math.inf
         self.has_second_endpoint = len(urls) > 1
         self._endpoints = [_Endpoint(number, url) for number, url in enumerate(urls, 1)]
-        self._limiter = RateLimiter(rate)
+        self._limiter = RateLimiter(self.rate)
+        self._method_limiters: defaultdict[str, RateLimiter] | None = None
+        if rate is None:
+            self._method_limiters = defaultdict(lambda: RateLimiter(_PUBLIC_RATE_PER_METHOD))
 
     async def call(
         self, method: str, params: list[Any], kind: type[T], *, second_opinion: bool = False
@@ -108,6 +115,8 @@ class Rpc:
         for endpoint in awake or [min(order, key=lambda each: each.rest_until)]:
             try:
                 await self._check_cluster(endpoint)
+                if self._method_limiters is not None:
+                    await self._method_limiters[method].wait()
                 return await self._ask(endpoint, body, kind)
             except RpcError as error:
                 errors.append(error)
@@ -225,7 +234,8 @@ class Rpc:
 
 
 @asynccontextmanager
-async def connect(urls: Sequence[str], rate: float) -> AsyncIterator[Rpc]:
+async def connect(urls: Sequence[str], rate: float | None) -> AsyncIterator[Rpc]:
+    """`rate` is in requests a second. None fits the public endpoint."""
     async with aiohttp.ClientSession(headers={"User-Agent": f"fairwatch/{__version__}"}) as session:
         yield Rpc(session, urls, rate)
 

@@ -30,7 +30,7 @@ RpcUrls = Annotated[
 RpcRate = Annotated[
     float | None,
     Option(
-        "--rpc-rate", metavar="N", help="Requests a second. Default: 4, for the public endpoint."
+        "--rpc-rate", metavar="N", help="Requests a second. The default fits the public endpoint."
     ),
 ]
 FromSlot = Annotated[

@@ -50,8 +50,7 @@ class Settings(Rules, BaseSettings):
 
     rpc: Annotated[list[HttpUrl], NoDecode, Repeatable] = []
     ws: Annotated[list[SocketUrl], NoDecode, Repeatable] = []
-    # The public endpoint allows 40 requests of one method in 10 seconds.
-    rpc_rate: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 4
+    rpc_rate: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     from_slot: SlotSetting | None = None
 
     db: SecretStr = SecretStr("sqlite:///fairwatch.db")

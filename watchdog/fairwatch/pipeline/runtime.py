@@ -76,7 +76,8 @@ class Runtime:
             with transaction() as session:
                 return work(session), session.findings
 
-        part = f"{stage} database"
+        # Reads go on working on a full disk, and must not clear the fault of a write.
+        part = f"{stage} database {transaction.__name__}"
         for failures in count(1):
             try:
                 outcome = await asyncio.to_thread(attempt)

@@ -20,7 +20,7 @@ from fairwatch.store.session import Session
 
 _USAGE = "Use sqlite:///fairwatch.db or postgresql://user:password@host/database."
 _BUSY_SECONDS = 5
-_SQLITE_CACHE_KIB = 48 * 1024
+_SQLITE_CACHE_KIB = 24 * 1024
 
 
 class StoreUnavailableError(FairwatchError):

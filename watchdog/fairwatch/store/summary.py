@@ -70,13 +70,14 @@ class Summary(Struct):
         return {str(severity): count for severity, count in counts.items()}
 
 
-def read_summary(session: Session) -> Summary:
+def read_summary(session: Session, *, windows: bool = True) -> Summary:
+    """Without `windows`, only the totals of all time are read."""
     # Read first, so that the totals hold at least what it claims.
     audited_slot = session.coverage.audited_slot()
     checkpoint = session.coverage.checkpoint()
     totals = {"all": session.tallies.totals()}
     end = (session.tallies.latest_time() or 0) + FIVE_MINUTES
-    for window, (length, period) in WINDOWS.items():
+    for window, (length, period) in WINDOWS.items() if windows else ():
         totals[window] = session.tallies.totals(period, end - length)
     blind = ("open:logs_truncated", "open:event_undecodable")
     coverage = CoverageSummary(
