@@ -86,20 +86,23 @@ class Timeline:
         if play is None or play.voided_by:
             return 0
         if play.draw is not None and trusted:
-            self.scorer.feed("result_bias", bets.draw_outcome(play.draw), at, player)
+            band = bets.draw_outcome(play.draw, play.undirected)
+            self.scorer.feed("result_bias", band, at, player)
         picks = play.picks
         if picks is None or not _is_possible(picks):
             return 0
-        habit = 0
-        if player:
-            # The tiles must have been fixed before this board was.
-            habit = player.habit if trusted and player.habit_slot <= at.slot else 0
-            bust = 0 if picks.bust_tile is None else 1 << picks.bust_tile
-            player.habit, player.habit_slot = picks.revealed | bust, at.end_slot
         if trusted:
             self.scorer.feed("loss_rate", bets.loss_outcome(picks), at, player, self._tier(round_))
+        if player is None:
+            return 0
+        # The tiles must have been fixed before this board was.
+        habit = player.habit if trusted and player.habit_slot <= at.slot else 0
         if habit:
-            self.scorer.feed("board_targeting", bets.board_outcome(picks.board, habit), at, player)
+            aimed = bets.targeting_outcome(picks.board, habit, player.favourites)
+            self.scorer.feed("board_targeting", aimed, at, player)
+        player.habit = picks.revealed | (0 if picks.bust_tile is None else 1 << picks.bust_tile)
+        player.favourites = bets.narrowed(player.favourites, player.habit)
+        player.habit_slot = at.end_slot
         return habit
 
     def _count_void(

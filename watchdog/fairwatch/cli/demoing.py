@@ -4,6 +4,7 @@ import asyncio
 import socket
 import time
 from contextlib import closing
+from dataclasses import replace
 from tempfile import TemporaryDirectory
 
 from fairwatch.audit.casino import Casino
@@ -16,6 +17,7 @@ from fairwatch.errors import FairwatchError
 from fairwatch.sim.archive import Archive
 from fairwatch.sim.casino import SimulatedCasino
 from fairwatch.sim.chain import Chain
+from fairwatch.sim.conduct import CHEATS, HONEST_WORLDS, Behaviour
 from fairwatch.sim.node import Node
 from fairwatch.store.database import Database
 from fairwatch.store.summary import read_summary
@@ -30,14 +32,23 @@ _FAULTS = {
     160: "seed_reuse",
 }
 _STATUS_SECONDS = 3
+# Earlier play, by few players on a slow clock, gives the charts some hours to draw.
+_PAST_SLOTS, _PAST_SLOT_SECONDS, _PAST_PLAYERS = 1800, 10, 8
+_LIVE_PLAYERS = 40
+_OUTAGE_SLOTS = 60
 
 
-async def run_demo(listen: str | None, seconds: float | None, seed: int) -> None:
+async def run_demo(
+    listen: str | None, seconds: float | None, seed: int, cheats: list[str], worlds: list[str]
+) -> None:
+    cheating, oddities = _named(cheats, CHEATS, "cheat"), _named(worlds, HONEST_WORLDS, "world")
     stop = stop_on_signals()
     if seconds is not None:
         asyncio.get_running_loop().call_later(seconds, stop.set)
-    chain = Chain(seed, slot_seconds=_SLOT_SECONDS, first_time=time.time())
+    began = time.time() - _PAST_SLOTS * _PAST_SLOT_SECONDS
+    chain = Chain(seed, slot_seconds=_PAST_SLOT_SECONDS, first_time=began)
     archive = Archive(chain, keep=50_000)
+    simulated = _play_the_past(archive, cheating + oddities)
     with TemporaryDirectory(prefix="fairwatch-demo-") as folder, _listen(listen) as listener:
         async with Node(archive) as node:
             # Built directly, so that no variable can point the demo at a real node or webhook.
@@ -46,8 +57,9 @@ async def run_demo(listen: str | None, seconds: float | None, seed: int) -> None
                     "program": chain.program,
                     "idl": PROFILES / "mycryptocasino.assumed.json",
                     "rpc": [node.url],
-                    "rpc_rate": 1000,
-                    "from_slot": chain.slot,
+                    "rpc_rate": 5000,
+                    "signals": {"sample_rate": 40},
+                    "from_slot": chain.first_slot,
                     "db": f"sqlite:///{folder}/demo.db",
                     "log_level": "critical",
                 }
@@ -56,18 +68,55 @@ async def run_demo(listen: str | None, seconds: float | None, seed: int) -> None
             casino = load_casino(settings)
             print(
                 "A simulated casino is playing Mines and Crash behind a Solana node on loopback.\n"
-                f"It will plant {len(_FAULTS)} faults, and fairwatch is not told where.\n\n"
+                f"It will plant {len(_FAULTS)} faults, and fairwatch is not told where.\n"
+                + "".join(f"It also {each.story}.\n" for each in cheating)
+                + "".join(f"Meanwhile, {each.story}.\n" for each in oddities)
+                + "\n"
                 f"  Dashboard  {url_of(listener)}/\n  Metrics    {url_of(listener)}/metrics\n\n"
                 "Press Ctrl-C to stop.\n",
                 flush=True,
             )
             with closing(open_database(settings, casino)) as database:
                 async with asyncio.TaskGroup() as group:
-                    play = group.create_task(_play(SimulatedCasino(chain, players=40), archive))
+                    play = group.create_task(_play(simulated, archive))
                     narration = group.create_task(_narrate(casino, database))
                     await serve(settings, casino, stop, listener)
                     play.cancel()
                     narration.cancel()
+
+
+def _named(names: list[str], known: dict[str, Behaviour], kind: str) -> list[Behaviour]:
+    """A signal's name stands for the first behaviour that raises it."""
+    by_signal = {check: each for each in reversed(known.values()) for check in each.signals}
+    chosen = []
+    for name in dict.fromkeys(names):
+        if not (behaviour := known.get(name.replace("_", "-")) or by_signal.get(name)):
+            listed = "".join(f"\n  {key:<15} {each.story}" for key, each in known.items())
+            raise FairwatchError(f"There is no {kind} called {name!a}. Choose from:{listed}")
+        chosen.append(behaviour)
+    return chosen
+
+
+def _play_the_past(archive: Archive, behaviours: list[Behaviour]) -> SimulatedCasino:
+    """Its first half is plain. An outage ends within it, and anything else goes on."""
+    chain = archive.chain
+    casino = SimulatedCasino(chain, players=_PAST_PLAYERS)
+
+    def play_until(age: int) -> None:
+        while chain.slot - chain.first_slot < age:
+            archive.add(casino.step())
+
+    play_until(_PAST_SLOTS // 2)
+    for behaviour in behaviours:
+        casino.conduct = behaviour.applied_to(casino.conduct)
+    speed = 2 if casino.conduct.short_slots else 1
+    chain.slot_seconds /= speed
+    play_until(_PAST_SLOTS // 2 + _OUTAGE_SLOTS)
+    casino.conduct = replace(casino.conduct, outage=False)
+    play_until(_PAST_SLOTS // 2 * (1 + speed))
+    chain.slot_seconds = _SLOT_SECONDS / speed
+    casino.admit(_LIVE_PLAYERS - _PAST_PLAYERS)
+    return casino
 
 
 def _listen(listen: str | None) -> socket.socket:
@@ -82,25 +131,28 @@ def _listen(listen: str | None) -> socket.socket:
 async def _play(casino: SimulatedCasino, archive: Archive) -> None:
     began = time.monotonic()
     chain = casino.chain
-    faults = dict(_FAULTS)
+    faults, first_slot = dict(_FAULTS), chain.slot
     while True:
-        age = chain.slot - chain.first_slot
+        age = chain.slot - first_slot
         for due in [each for each in faults if each <= age]:
             casino.plant(faults.pop(due))
         archive.add(casino.step())
-        await asyncio.sleep(began + (age + 1) * _SLOT_SECONDS - time.monotonic())
+        await asyncio.sleep(began + (age + 1) * chain.slot_seconds - time.monotonic())
 
 
 async def _narrate(casino: Casino, database: Database) -> None:
-    told: set[str] = set()
+    told: dict[str, bool] = {}
     status_due = time.monotonic() + 1
     while True:
         await asyncio.sleep(0.5)
         with database.read() as session:
             findings, summary = session.findings.page(limit=100), read_summary(session)
-        for finding in (each.finding for each in reversed(findings) if each.finding.id not in told):
-            told.add(finding.id)
-            print(f"\n{describe_finding(finding)}\n", flush=True)
+        for finding in (each.finding for each in reversed(findings)):
+            if finding.id not in told:
+                print(f"\n{describe_finding(finding)}\n", flush=True)
+            elif finding.resolved and not told[finding.id]:
+                print(f"\nResolved: {finding.check} {finding.game}\n", flush=True)
+            told[finding.id] = finding.resolved
         if time.monotonic() >= status_due and (rounds := summary.rounds(casino.games)):
             status_due = time.monotonic() + _STATUS_SECONDS
             games = (

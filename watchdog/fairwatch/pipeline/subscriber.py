@@ -13,6 +13,7 @@ from fairwatch.pipeline.feed import STAGE, Feed
 from fairwatch.pipeline.fetcher import Fetcher
 from fairwatch.pipeline.follower import Follower
 from fairwatch.pipeline.runtime import Runtime
+from fairwatch.pipeline.sampling import sample_starts
 from fairwatch.pipeline.slot_hashes import record_slot_hashes
 
 
@@ -39,3 +40,4 @@ async def run_subscriber(
         tasks.create_task(run_backfill(feed))
         tasks.create_task(Fetcher(feed).run())
         tasks.create_task(record_slot_hashes(runtime, rpc))
+        tasks.create_task(sample_starts(runtime, rpc))

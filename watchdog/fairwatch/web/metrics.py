@@ -217,6 +217,12 @@ def _signals(evidence: list[SignalEvidence], games: list[str]) -> Iterator[Metri
         ["game", "check"],
         (([game, check], levels.get((game, check), 0)) for game in games for check in CHECKS),
     )
+    yield counter(
+        "signal_rounds",
+        "Rounds that a whole game's signal has weighed.",
+        ["game", "check"],
+        (([each.game, each.check], each.rounds) for each in evidence),
+    )
     yield gauge(
         "signal_threshold_log10",
         "The evidence at which a whole game's signal fires, once it has seen a round.",

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from math import comb, log, prod
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from fairwatch.audit.model import Picks
 from fairwatch.audit.signals.settings import SignalSettings
@@ -22,6 +22,7 @@ LONGEST_WAIT = 3
 """How many of the slots passed over bear on the bet."""
 
 _RADIX = 32
+_OUTCOMES = 2 * _RADIX**2
 
 
 class Counts(NamedTuple):
@@ -65,8 +66,20 @@ def board_outcome(board: int, habit: int) -> int:
     return _pack(board.bit_count(), habit.bit_count(), board & habit != 0)
 
 
-def draw_outcome(draw: float) -> int:
-    return min(int(draw * DRAW_BANDS), DRAW_BANDS - 1)
+def targeting_outcome(board: int, habit: int, favourites: int) -> int:
+    return board_outcome(board, habit) * _OUTCOMES + board_outcome(board, favourites)
+
+
+def narrowed(favourites: int, touched: int) -> int:
+    """Close in on the two tiles that a player always opens. If there are none, follow the play."""
+    common = favourites & touched
+    if common.bit_count() >= 2:
+        return common
+    return favourites if common == touched else touched
+
+
+def draw_outcome(draw: float, undirected: bool = False) -> int:
+    return min(int(draw * DRAW_BANDS), DRAW_BANDS - 1) * 2 + undirected
 
 
 def even_outcome(favours_house: bool) -> int:
@@ -125,8 +138,14 @@ def _hit_chance(outcome: int) -> float:
     return 1 - comb(TILES - tiles, mines) / comb(TILES, mines) if mines else 0.5
 
 
-def _board_ratio(tolerance: float, outcome: int, size: float) -> float:
-    return _tilt(_hit_chance(outcome), outcome & 1, size, tolerance)
+def _targeting_ratio(tolerance: float, outcome: int, cheat: tuple[bool, float]) -> float:
+    at_favourites, size = cheat
+    aimed = divmod(outcome, _OUTCOMES)[at_favourites]
+    return _tilt(_hit_chance(aimed), aimed & 1, size, tolerance)
+
+
+def _targeting_count(outcome: int) -> Counts:
+    return _board_count(outcome // _OUTCOMES)
 
 
 def _board_count(outcome: int) -> Counts:
@@ -134,12 +153,14 @@ def _board_count(outcome: int) -> Counts:
 
 
 def _draw_ratio(outcome: int, cheat: tuple[int, float]) -> float:
-    bands, size = cheat
-    return _tilt(bands / DRAW_BANDS, outcome < bands, size)
+    (bands, size), (band, undirected) = cheat, divmod(outcome, 2)
+    if bands < 0 and undirected:
+        band = DRAW_BANDS - 1 - band
+    return _tilt(abs(bands) / DRAW_BANDS, band < abs(bands), size)
 
 
 def _draw_count(outcome: int) -> Counts:
-    return Counts(1, 2 * outcome < DRAW_BANDS, 0.5)
+    return Counts(1, outcome // 2 < DRAW_BANDS / 2, 0.5)
 
 
 def _timing_ratio(tolerance: float, outcome: int, size: float) -> float:
@@ -158,22 +179,26 @@ def _timing_count(outcome: int) -> Counts:
 
 
 def _doubling(first: float, points: int) -> dict[float, float]:
-    return {first * 2**step: 1 for step in range(points)}
+    """A large cheat shows quickly in any case, so it gets less of the stake."""
+    return {first * 2**step: min(1, 2.0 ** (3 - step)) for step in range(points)}
+
+
+def _at_both_aims(*sizes: float) -> dict[tuple[bool, float], float]:
+    return {(at_favourites, size): 1 for at_favourites in (False, True) for size in sizes}
 
 
 # By how many of the lowest bands the cheat aims for, and its size: the lower half, instant
-# losses, and anything but the biggest wins.
+# losses, and anything but the biggest wins. A negative number aims for the highest bands instead,
+# in a game of which we do not know which end favours the house.
 _DRAW_CHEATS = {
-    (10, 0.02): 1,
-    (10, 0.04): 2,
-    (10, 0.08): 4,
-    (10, 0.16): 6,
-    (10, 0.32): 4,
-    (10, 0.64): 2,
-    (1, 0.02): 1,
-    (1, 0.1): 1,
-    (18, 0.25): 1,
-    (18, 0.8): 1,
+    (bands, size): weight
+    for bands, sizes in {
+        10: {0.02: 1, 0.04: 1, 0.08: 4, 0.16: 4, 0.32: 4, 0.64: 1},
+        -10: {0.04: 1, 0.16: 2, 0.64: 1},
+        1: {0.02: 1, 0.1: 1},
+        18: {0.25: 1, 0.8: 1},
+    }.items()
+    for size, weight in sizes.items()
 }
 
 
@@ -181,8 +206,8 @@ _DRAW_CHEATS = {
 class Bets:
     """By check. One player's bets look for larger cheats, in smaller batches."""
 
-    wide: Mapping[str, Bet[float] | Bet[tuple[int, float]]]
-    personal: Mapping[str, Bet[float] | Bet[tuple[int, float]]]
+    wide: Mapping[str, Bet[Any]]
+    personal: Mapping[str, Bet[Any]]
 
 
 @cache
@@ -190,21 +215,21 @@ def bets_for(settings: SignalSettings) -> Bets:
     allowed, tolerance = settings.allowed_void_share, settings.loss_tolerance
     void = partial(_void_ratio, allowed), partial(_void_count, allowed)
     loss = partial(_loss_ratio, tolerance), _loss_count
-    board = partial(_board_ratio, tolerance), _board_count
+    board = partial(_targeting_ratio, tolerance), _targeting_count
     timing = partial(_timing_ratio, tolerance), _timing_count
     large = dict.fromkeys((0.03, 0.08, 0.2, 0.5), 1.0)
     return Bets(
         {
             "void_rate": Bet(*void, _doubling(0.004, 8), 20),
             "loss_rate": Bet(*loss, _doubling(0.004, 7), 25),
-            "board_targeting": Bet(*board, _doubling(0.016, 6), 25),
+            "board_targeting": Bet(*board, _at_both_aims(0.02, 0.06, 0.15, 0.4), 25),
             "result_bias": Bet(_draw_ratio, _draw_count, _DRAW_CHEATS, 10),
             "start_timing": Bet(*timing, _doubling(0.025, 6), 5),
         },
         {
             "void_rate": Bet(*void, large, 10),
             "loss_rate": Bet(*loss, large, 10),
-            "board_targeting": Bet(*board, large, 10),
+            "board_targeting": Bet(*board, _at_both_aims(0.12, 0.45), 20),
             "result_bias": Bet(_draw_ratio, _draw_count, {(10, 0.15): 1, (10, 0.5): 1}, 10),
         },
     )

@@ -24,6 +24,7 @@ class PlayerState(Struct, array_like=True, gc=False):
     """The tiles touched in the previous game."""
     habit_slot: int = 0
     tests: dict[str, Evidence] = {}
+    favourites: int = 0
 
 
 class Start(Struct, gc=False):

@@ -44,7 +44,7 @@ _WORDS = {
         "winning games that were voided, left open or missing from our input",
     ),
     "result_bias": _Words(
-        "in the half that favours the house",
+        "in the lower half of their range",
         "results",
         "good results that are missing from our input, or a faulty source of randomness",
     ),

@@ -6,6 +6,24 @@ from fairwatch.cli import options
 
 
 def demo(
+    cheat: Annotated[
+        list[str] | None,
+        Option(
+            "--cheat",
+            metavar="NAME",
+            help="Cheat in a way that the chain accepts: voids, abandon, false-busts, "
+            "targeted-busts, timed-crash or timed-mines. Repeatable.",
+        ),
+    ] = None,
+    world: Annotated[
+        list[str] | None,
+        Option(
+            "--world",
+            metavar="NAME",
+            help="Something honest that looks suspicious: habits, whale, walks-away, congestion, "
+            "outage or short-slots. Repeatable.",
+        ),
+    ] = None,
     listen: options.Listen = None,
     seconds: Annotated[
         float | None,
@@ -18,4 +36,4 @@ def demo(
 
     from fairwatch.cli.demoing import run_demo
 
-    asyncio.run(run_demo(listen, seconds, seed))
+    asyncio.run(run_demo(listen, seconds, seed, cheat or [], world or []))

@@ -1,0 +1,144 @@
+"""Every bet is fair: summed over all that can happen, a stake of 1 is worth 1."""
+
+from collections import Counter
+from itertools import combinations, product
+from math import comb, exp, log
+
+import pytest
+
+from fairwatch.audit.model import Picks
+from fairwatch.audit.signals import bets, budget
+from fairwatch.audit.signals.evidence import Evidence
+from fairwatch.audit.signals.intervals import ratio_interval
+from fairwatch.audit.signals.settings import SignalSettings
+
+STRICT = bets.bets_for(SignalSettings(loss_tolerance=0))
+USUAL = bets.bets_for(SignalSettings())
+HABIT = 1 << 0 | 1 << 7 | 1 << 24
+
+
+def boards(mines):
+    return [sum(1 << tile for tile in tiles) for tiles in combinations(range(25), mines)]
+
+
+def worth(placing, check, weights):
+    """The mean of each ratio that the tests multiply, given each outcome's weight."""
+    total = sum(weights.values())
+    return [
+        sum(weight * exp(bet.row(outcome)[column]) for outcome, weight in weights.items()) / total
+        for bet in (placing.wide[check], placing.personal.get(check))
+        if bet
+        for column in range(-len(bet.cheats), 0)
+    ]
+
+
+def assert_fair(values):
+    assert len(values) >= 6
+    assert values == pytest.approx([1] * len(values), abs=1e-9)
+
+
+def played(board, tiles):
+    revealed = 0
+    for tile in tiles:
+        if board >> tile & 1:
+            return Picks(board, revealed, tile)
+        revealed |= 1 << tile
+    return Picks(board, revealed, None)
+
+
+@pytest.mark.parametrize("mines", [1, 2, 3, 22, 24])
+def test_loss_rate_over_every_board_and_every_plan(mines):
+    every = boards(mines)
+    for plan in range(26 - mines):
+        outcomes = Counter(bets.loss_outcome(played(board, range(plan))) for board in every)
+        assert_fair(worth(STRICT, "loss_rate", outcomes))
+        assert max(worth(USUAL, "loss_rate", outcomes)) <= 1 + 1e-9
+
+
+def test_loss_rate_is_still_fair_at_the_tolerance():
+    outcomes, alive = Counter(), 1
+    for safe in range(6):
+        survives = (22 - safe) / (25 - safe) * (1 - 0.002)
+        outcomes[bets.loss_outcome(Picks(7 << 22, 2**safe - 1, 24))] = alive * (1 - survives)
+        alive *= survives
+    outcomes[bets.loss_outcome(Picks(7 << 22, 2**6 - 1, None))] = alive
+    assert_fair(worth(USUAL, "loss_rate", outcomes))
+
+
+@pytest.mark.parametrize("mines", [1, 3, 23])
+@pytest.mark.parametrize("habit", [1, HABIT, 2**12 - 1, 2**25 - 1])
+def test_board_targeting_over_every_board(mines, habit):
+    outcomes = Counter(bets.targeting_outcome(board, habit, habit & 129) for board in boards(mines))
+    assert_fair(worth(STRICT, "board_targeting", outcomes))
+    assert max(worth(USUAL, "board_targeting", outcomes)) <= 1 + 1e-9
+
+
+@pytest.mark.parametrize("kind", [bets.CANCELLED, bets.TIMED_OUT, bets.VOIDED_SOMEHOW])
+def test_void_rate_is_fair_at_the_allowed_share_and_loses_below_it(kind):
+    assert_fair(worth(USUAL, "void_rate", {kind: 5, bets.PLAYED: 995}))
+    assert max(worth(USUAL, "void_rate", {kind: 4, bets.PLAYED: 996})) < 1
+    assert min(worth(USUAL, "void_rate", {kind: 6, bets.PLAYED: 994})) > 1
+
+
+@pytest.mark.parametrize("undirected", [False, True])
+def test_result_bias_over_an_even_grid_of_draws(undirected):
+    outcomes = Counter(bets.draw_outcome((n + 0.5) / 10_000, undirected) for n in range(10_000))
+    assert_fair(worth(USUAL, "result_bias", outcomes))
+
+
+@pytest.mark.parametrize("passed", range(6))
+def test_start_timing_over_every_sequence_of_halves(passed):
+    outcomes = Counter(
+        bets.timing_outcome(bets.even_outcome(landed), earlier)
+        for landed, *earlier in product([False, True], repeat=passed + 1)
+    )
+    assert_fair(worth(STRICT, "start_timing", outcomes))
+    assert max(worth(USUAL, "start_timing", outcomes)) <= 1
+
+
+@pytest.mark.parametrize("passed", range(4))
+def test_start_timing_over_every_sequence_of_boards(passed):
+    outcomes = Counter(
+        bets.timing_outcome(
+            bets.board_outcome(landed, HABIT), [bool(each & HABIT) for each in earlier]
+        )
+        for landed, *earlier in product(boards(1), repeat=passed + 1)
+    )
+    assert_fair(worth(STRICT, "start_timing", outcomes))
+
+
+def test_the_evidence_over_every_path_is_worth_one():
+    bet, total = USUAL.wide["start_timing"], 0
+    for path in product([False, True], repeat=10):
+        evidence = Evidence(1)
+        for landed in path:
+            evidence.pending.append(bets.timing_outcome(bets.even_outcome(landed), []))
+            evidence.settle(STRICT.wide["start_timing"])
+        total += exp(evidence.level) / 2**10
+    assert total == pytest.approx(1)
+    assert sum(bet.weights) == pytest.approx(1)
+
+
+def test_overwhelming_evidence_stays_finite():
+    evidence = Evidence(1)
+    for _ in range(100):
+        evidence.pending += [bets.CANCELLED] * 20
+        evidence.settle(USUAL.wide["void_rate"])
+    assert evidence.level == pytest.approx(2000 * log((0.005 + 0.512 * 0.995) / 0.005), abs=10)
+
+
+def test_the_shares_of_the_budget_sum_to_at_most_one():
+    assert 0.99 < sum(map(budget.signal_share, range(1, 10_000))) <= 1
+    assert 0.99 < sum(map(budget.player_share, range(1, 200_000))) <= 1
+    assert pytest.approx(1) == budget.WHOLE_GAME + budget.TIERS + budget.PLAYERS
+
+
+def test_the_interval_covers_the_true_share_about_95_times_in_100():
+    for trials, share in ((1000, 0.005), (200, 0.1), (50, 0.5)):
+        covered = sum(
+            comb(trials, hits) * share**hits * (1 - share) ** (trials - hits)
+            for hits in range(min(trials, 100) + 1)
+            if ratio_interval(hits, trials)[0] <= share <= ratio_interval(hits, trials)[1]
+        )
+        assert covered == pytest.approx(0.95, abs=0.02)
+    assert ratio_interval(0, 0) == (0, 1)

@@ -1,0 +1,107 @@
+"""How long a transaction could have been held between its signing and its landing."""
+
+from collections.abc import Awaitable, Callable
+from itertools import takewhile
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from fairwatch.chain.fetch import transaction_params
+from fairwatch.chain.keys import to_base58
+from fairwatch.chain.listing import Listed
+from fairwatch.chain.rpc import Rpc, RpcError
+from fairwatch.chain.transaction import MalformedTransactionError, Slot, Transaction
+
+T = TypeVar("T")
+
+SYSTEM_PROGRAM = "1" * 32
+ADVANCE_NONCE = to_base58((4).to_bytes(4, "little"))
+
+# A blockhash expires after 150 blocks, and some slots have no block.
+_MAX_AGE_SLOTS = 180
+_SKIPPED_SLOT = (-32007, -32009)
+_KEPT_BLOCKS = 4096
+_ATTEMPTS_LISTED = 10
+
+
+class _Block(Struct, rename="camel"):
+    blockhash: str
+    previous_blockhash: str
+    parent_slot: Slot
+
+
+class Signing(Struct, frozen=True):
+    age: int | None
+    """Slots since the block of its recent blockhash; None if no block has that hash."""
+    durable_nonce: bool
+
+
+class SigningProbe:
+    """No method maps a blockhash to its slot, so blocks are read, nearest the last age first."""
+
+    def __init__(self, rpc: Rpc, pace: Callable[[], Awaitable[None]]) -> None:
+        self._rpc = rpc
+        self._pace = pace
+        self._hashes: dict[int, str | None] = {}
+        self._last_age = 1
+
+    async def signing(self, signature: str, slot: int) -> Signing:
+        """Raise RpcError if the node cannot say."""
+        # First, so that a node without getBlock is asked for nothing else.
+        await self._read_block(slot)
+        transaction = await self._call("getTransaction", transaction_params(signature), Transaction)
+        try:
+            if transaction.signature != signature:
+                raise RpcError("getTransaction failed: the node gave another transaction")
+            first = next(transaction.calls(), None)
+            blockhash = transaction.message().recent_blockhash
+        except MalformedTransactionError as error:
+            raise RpcError(f"getTransaction failed: {error}") from None
+        if first and (first.program, first.data) == (SYSTEM_PROGRAM, ADVANCE_NONCE):
+            return Signing(None, durable_nonce=True)
+        return Signing(await self._age(blockhash, slot) if blockhash else None, False)
+
+    async def failures_before(self, address: str, signature: str, slot: int) -> list[int]:
+        """The slots of the failed transactions that directly precede this one on an account."""
+        options = {"commitment": "finalized", "before": signature, "limit": _ATTEMPTS_LISTED}
+        earlier = await self._call("getSignaturesForAddress", [address, options], list[Listed])
+        failed = takewhile(lambda each: each.err is not None, earlier[:_ATTEMPTS_LISTED])
+        return [each.slot for each in failed if 0 <= slot - each.slot <= _MAX_AGE_SLOTS]
+
+    async def _age(self, blockhash: str, slot: int) -> int | None:
+        ages = range(1, min(_MAX_AGE_SLOTS, slot) + 1)
+        for age in sorted(ages, key=lambda each: abs(each - self._last_age)):
+            # A block also names its parent, so the next one up answers for two slots.
+            if age < self._last_age and slot - age not in self._hashes:
+                await self._read_block(slot - age + 1)
+            await self._read_block(slot - age)
+            if self._hashes.get(slot - age) == blockhash:
+                self._last_age = age
+                return age
+        return None
+
+    async def _read_block(self, slot: int) -> None:
+        if slot in self._hashes:
+            return
+        options = {
+            "commitment": "finalized",
+            "transactionDetails": "none",
+            "rewards": False,
+            "maxSupportedTransactionVersion": 1,
+        }
+        try:
+            block = await self._call("getBlock", [slot, options], _Block)
+        except RpcError as error:
+            if error.code not in _SKIPPED_SLOT:
+                raise
+            self._hashes[slot] = None
+        else:
+            skipped = range(max(block.parent_slot + 1, slot - _MAX_AGE_SLOTS), slot)
+            self._hashes |= dict.fromkeys(skipped)
+            self._hashes |= {block.parent_slot: block.previous_blockhash, slot: block.blockhash}
+        while len(self._hashes) > _KEPT_BLOCKS:
+            del self._hashes[next(iter(self._hashes))]
+
+    async def _call(self, method: str, params: list[Any], kind: type[T]) -> T:
+        await self._pace()
+        return await self._rpc.call(method, params, kind)

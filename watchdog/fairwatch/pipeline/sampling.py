@@ -1,0 +1,68 @@
+"""Measure the starts that the monitor chose, within a small part of the RPC budget."""
+
+import asyncio
+from contextlib import suppress
+from functools import partial
+
+import structlog
+from msgspec.structs import replace
+
+from fairwatch.audit.model import Round
+from fairwatch.audit.signals.records import StartSample
+from fairwatch.chain.pacing import RateLimiter, backoff
+from fairwatch.chain.rpc import METHOD_NOT_FOUND, Rpc, RpcError
+from fairwatch.chain.signing import SigningProbe
+from fairwatch.pipeline.feed import STAGE
+from fairwatch.pipeline.runtime import Runtime
+from fairwatch.store import starts
+from fairwatch.store.session import Session
+
+log = structlog.get_logger()
+
+_SHARE_OF_RATE = 0.1
+# An empty queue is looked at again after the time of this many requests.
+_LOOK_REQUESTS = 20
+_LONGEST_REST_SECONDS = 3600
+_WARN_AT_FAILURE = 5
+
+
+async def sample_starts(runtime: Runtime, rpc: Rpc) -> None:
+    rate = min(runtime.casino.rules.signals.sample_rate, _SHARE_OF_RATE * rpc.rate)
+    if not rate:
+        return
+    probe = SigningProbe(rpc, RateLimiter(rate).wait)
+    failures = 0
+    while True:
+        chosen, round_ = await runtime.read(STAGE, _next)
+        if chosen is None:
+            await asyncio.sleep(min(1, _LOOK_REQUESTS / rate))
+            continue
+        sample, rest = StartSample(), 0.0
+        try:
+            sample = await _measure(probe, round_) if round_ else sample
+            failures = 0
+        except RpcError as error:
+            failures += 1
+            lacking = error.code == METHOD_NOT_FOUND
+            rest = _LONGEST_REST_SECONDS if lacking else backoff(failures, 1, _LONGEST_REST_SECONDS)
+            if lacking or failures == _WARN_AT_FAILURE:
+                log.warning("cannot measure starts; their timing is not tested", reason=str(error))
+        save = partial(starts.save_measurement, chosen=chosen, round_=round_, sample=sample)
+        await runtime.write(STAGE, save)
+        await asyncio.sleep(rest)
+
+
+def _next(session: Session) -> tuple[starts.Chosen | None, Round | None]:
+    chosen = starts.next_to_measure(session)
+    return chosen, session.history.get(chosen.game, chosen.round) if chosen else None
+
+
+async def _measure(probe: SigningProbe, round_: Round) -> StartSample:
+    signing = await probe.signing(round_.signature, round_.slot)
+    sample = StartSample(signing.age, signing.durable_nonce)
+    if round_.player:
+        with suppress(RpcError):
+            failed = await probe.failures_before(round_.player, round_.signature, round_.slot)
+            first = min(failed, default=None)
+            sample = replace(sample, failed_attempts=len(failed), first_failed_slot=first)
+    return sample
