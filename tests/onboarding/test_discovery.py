@@ -201,3 +201,18 @@ async def test_a_node_that_throttles_and_loses_a_transaction():
     found = await explore(transactions, trouble=Trouble(throttled=0.03), intercept=lose_one)
     assert found.proposal.origin == "inferred"
     assert "did not give 1 of" in found.proposal.warnings[0]
+
+
+async def test_an_on_chain_idl_from_before_mines_gives_way_to_inference():
+    idl = load(IDL)
+    idl["events"] = [each for each in idl["events"] if "Crash" in each["name"]]
+    proposal = (await explore(history(), accounts=anchor_account(idl))).proposal
+    assert proposal.origin == "inferred"
+    assert "MinesGameStarted events cannot be read" in proposal.warnings[0]
+
+
+async def test_published_layouts_that_no_longer_fit_are_noticed():
+    events = [bytes(each) for number in range(4) for each in crash_round(number)]
+    shifted = [each[:17] + b"new" + each[17:] for each in events]
+    proposal = (await explore(landed(*shifted))).proposal
+    assert any("4 of 4 crash rounds fail commitment_mismatch" in w for w in proposal.warnings)

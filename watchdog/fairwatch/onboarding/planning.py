@@ -9,7 +9,7 @@ from fairwatch.chain.events import Event
 from fairwatch.chain.idl import Idl
 from fairwatch.errors import FairwatchError
 from fairwatch.onboarding.bystanders import add_ignored_events
-from fairwatch.onboarding.inference.layout import Layout, NotInferredError
+from fairwatch.onboarding.inference.layout import Layout, NotInferredError, TooFewRoundsError
 from fairwatch.onboarding.inference.mines import SETTLE, START, infer_mines
 from fairwatch.onboarding.profiles import Profile
 from fairwatch.onboarding.proposal import Origin, Proposal
@@ -42,6 +42,10 @@ def propose(
     else:
         proposal = _from_sample(profile, program, events, plays_mines)
         add_terms(proposal, events)
+        proposal.warnings += (
+            f"The layouts may be out of date, so distrust these findings: {each}."
+            for each in proposal.trial(events).misfits()
+        )
     proposal.warnings[:0] = refusals
     proposal.rejected_idl = rejected
     add_ignored_events(proposal, events)
@@ -59,12 +63,12 @@ def _objection(proposal: Proposal, events: Sequence[Event]) -> str | None:
         _leave_out_unreadable_dice(proposal)
         _name_the_cancel(proposal, events)
         add_terms(proposal, events)
-        misfits = proposal.trial(events).misfits(proposal.profile)
+        # The program's own IDL should know every game that the program plays.
+        expected = proposal.profile if proposal.origin == "on_chain" else None
+        misfits = proposal.trial(events).misfits(expected)
     except FairwatchError as error:
         return str(error).replace(proposal.idl.source, "It", 1)
     if proposal.origin == "assumed":
-        # It claims to know Mines alone.
-        misfits = [each for each in misfits if "mines" in each.lower()]
         proposal.warnings.append(
             "The Mines layout is assumed, as you asked. If it is wrong where the sample could not "
             "show it, honest rounds will look like mismatches."
@@ -125,7 +129,6 @@ def _cancel_name(proposal: Proposal) -> str:
 def _from_sample(
     profile: Profile, program: str, events: Sequence[Event], plays_mines: bool
 ) -> Proposal:
-    published = _event_types(profile.published)
     proposal = Proposal(profile, program, "published", profile.published)
     names = profile.event_names()
     if START in names:
@@ -135,9 +138,13 @@ def _from_sample(
         except NotInferredError as error:
             seen = plays_mines or any(each.payload.startswith((START, SETTLE)) for each in events)
             proposal.mines_unread = seen
+            remedy = (
+                "Run init again with a larger --sample, or when more games have been played."
+                if isinstance(error, TooFewRoundsError)
+                else "Try another --sample, or ask the casino for its IDL and set `idl` to it."
+            )
             proposal.warnings.append(
-                f"Mines is not audited, as its layouts could not be inferred: {error}. Run init "
-                "again with a larger --sample or when more games have been played."
+                f"Mines is not audited, as its layouts could not be inferred: {error}. {remedy}"
                 if seen
                 else "Mines is not audited: the sample has no Mines game to infer its layouts from."
             )
@@ -145,7 +152,9 @@ def _from_sample(
         proposal.idl = _addressed(profile.published.document, program, profile.published.source)
         return proposal
     proposal.origin = "inferred"
-    proposal.idl = _addressed(_document(published, proposal.layouts), program, "The inferred IDL")
+    proposal.idl = _addressed(
+        _document(_event_types(profile.published), proposal.layouts), program, "The inferred IDL"
+    )
     placed = proposal.layouts["settle"].placed
     documented = (each.name for each in EVENTS["settle"].fields if each.need == "documented")
     if absent := [name for name in documented if name not in placed]:

@@ -38,16 +38,19 @@ class Trial:
     def count(self, verdict: str) -> int:
         return sum(each.verdict == verdict for each in self.rounds)
 
-    def misfits(self, profile: Profile) -> list[str]:
-        """Failures too regular to be put down to a few dishonest rounds."""
-        return [*self._unreadable(profile), *self._failing()]
+    def misfits(self, expected: Profile | None = None) -> list[str]:
+        """Failures too regular to be put down to a few dishonest rounds.
 
-    def _unreadable(self, profile: Profile) -> Iterator[str]:
+        It also counts as one if the IDL lacks an event that occurs and that `expected` knows.
+        """
+        return [*self._unreadable(expected), *self._failing()]
+
+    def _unreadable(self, expected: Profile | None) -> Iterator[str]:
         seen: Counter[str] = Counter()
         failed: Counter[str] = Counter()
         for event in self._events:
             layout = self._casino.layouts.at(event.slot).match(event.payload)
-            if name := layout.name if layout else profile.name_of(event.payload):
+            if name := layout.name if layout else expected and expected.name_of(event.payload):
                 seen[name] += 1
                 try:
                     self._casino.bind(event)

@@ -15,6 +15,7 @@ from fairwatch.onboarding.inference.layout import (
     NotInferredError,
     Pair,
     Spot,
+    TooFewRoundsError,
 )
 from fairwatch.onboarding.inference.votes import (
     FEWEST_OF_A_KIND,
@@ -57,8 +58,8 @@ def pair_by_seed(
     }
     most = max(seeds.values(), default=0)
     if most < FEWEST_ROUNDS:
-        raise NotInferredError(
-            f"too few rounds: in {most} of {len(settles)} settled games does a revealed seed hash "
+        raise TooFewRoundsError(
+            f"in {most} of {len(settles)} settled games does a revealed seed hash "
             f"to a commitment in the sample, and {FEWEST_ROUNDS} are needed"
         )
     strong = [spots for spots, count in seeds.items() if count >= QUORUM * most]

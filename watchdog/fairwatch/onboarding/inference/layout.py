@@ -14,6 +14,11 @@ class NotInferredError(Exception):
     """A field without which no round can be judged was not established. Says why."""
 
 
+class TooFewRoundsError(NotInferredError):
+    def __init__(self, detail: str) -> None:
+        super().__init__(f"too few rounds: {detail}")
+
+
 class Pair(NamedTuple):
     """The evened-out payloads of one round."""
 

@@ -8,7 +8,7 @@ from fairwatch.chain.events import Event
 from fairwatch.chain.idl import default_discriminator
 from fairwatch.onboarding.inference.board import FEWEST_ROUNDS, pair_by_seed, place_board
 from fairwatch.onboarding.inference.cancel import Game, find_cancel
-from fairwatch.onboarding.inference.layout import Layout, NotInferredError
+from fairwatch.onboarding.inference.layout import Layout, NotInferredError, TooFewRoundsError
 from fairwatch.onboarding.inference.money import place_money
 from fairwatch.onboarding.inference.outcome import place_outcome
 from fairwatch.onboarding.inference.shapes import Shape, shapes_of
@@ -28,8 +28,8 @@ def infer_mines(events: Sequence[Event], known: Collection[bytes] = ()) -> dict[
     starts = [each for each in events if each.payload.startswith(START)]
     settles = [each.payload for each in events if each.payload.startswith(SETTLE)]
     if min(len(starts), len(settles)) < FEWEST_ROUNDS:
-        raise NotInferredError(
-            f"too few rounds: the sample has {len(starts)} started and {len(settles)} settled "
+        raise TooFewRoundsError(
+            f"the sample has {len(starts)} started and {len(settles)} settled "
             f"games, and {FEWEST_ROUNDS} whole ones are needed"
         )
     start, settle = _best_layouts([each.payload for each in starts], settles)

@@ -7,7 +7,14 @@ from typing import NamedTuple
 from fairwatch.games import mines
 from fairwatch.onboarding.inference.board import MASK_WIDTH
 from fairwatch.onboarding.inference.edges import mines_edge, steady_edge
-from fairwatch.onboarding.inference.layout import Fit, Layout, NotInferredError, Pair, Spot, best
+from fairwatch.onboarding.inference.layout import (
+    Fit,
+    Layout,
+    Pair,
+    Spot,
+    TooFewRoundsError,
+    best,
+)
 from fairwatch.onboarding.inference.votes import FEWEST_OF_A_KIND, QUORUM, carried, fits_of
 
 _MULTIPLIER_WIDTHS = (8, 4, 2)
@@ -29,7 +36,7 @@ def place_outcome(start: Layout, settle: Layout, pairs: Sequence[Pair]) -> list[
     boards = [*map(settle["mines_mask"].read, rows)]
     busts = [*_bust_tiles(settle, rows, boards)]
     settle.decide("bust_tile", [fit for fit, _ in busts])
-    won = busts[0][1] if busts else None
+    won = busts[0][1] if len({tuple(wins) for _, wins in busts}) == 1 else None
     readings = [*_readings(start, settle, pairs, boards, won)]
     settle.decide("revealed_mask", [each.revealed for each in readings], "no multiplier follows it")
     settle.decide("multiplier_bps", [each.multiplier for each in readings])
@@ -41,8 +48,8 @@ def place_outcome(start: Layout, settle: Layout, pairs: Sequence[Pair]) -> list[
         start.decide("edge_bps", [], "it follows from the multiplier")
     if won is None or min(won.count(True), won.count(False)) < FEWEST_OF_A_KIND:
         # An optional bust tile that we never saw both ways would shift the fields after it.
-        raise NotInferredError(
-            f"too few rounds: it takes {FEWEST_OF_A_KIND} wins and {FEWEST_OF_A_KIND} losses that "
+        raise TooFewRoundsError(
+            f"it takes {FEWEST_OF_A_KIND} wins and {FEWEST_OF_A_KIND} losses that "
             f"can be told apart, and the {len(pairs)} games do not show that"
         )
     settle.decide("is_win", fits_of(settle, rows, won, [1]))
