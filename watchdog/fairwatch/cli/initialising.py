@@ -67,7 +67,7 @@ def initialise(
     general = {
         "explorer_url": explorer_url(found.cluster),
         "rpc": settings.rpc_urls if rpc_written else None,
-        "rpc_rate": settings.rpc_rate if "rpc_rate" in settings.model_fields_set else None,
+        "rpc_rate": settings.rpc_rate,
     }
     files = render_files(found.proposal, reference.signature, general)
     try:
