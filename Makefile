@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install dev demo test services lint format lock clean
+.PHONY: install dev demo test services services-stop bench lint format lock clean
 
 install: .venv/.runtime  ## Create .venv with the fairwatch command
 
@@ -15,6 +15,13 @@ test: dev  ## Run the tests; pass pytest's flags in ARGS
 
 services:  ## Start Kafka and PostgreSQL on loopback, for the tests
 	$(PYTHON) scripts/services.py start
+
+services-stop:  ## Stop them, and delete their data
+	$(PYTHON) scripts/services.py stop
+
+bench: dev  ## Measure speed and costs; needs Node.js for the official Anchor client
+	$(BIN)/python -m benchmarks.throughput
+	$(BIN)/python -m benchmarks.costs
 
 lint: dev
 	$(BIN)/ruff check .

@@ -1,0 +1,169 @@
+"""Break each check in turn, in a copy of the source, and confirm that a test notices.
+
+A check is broken where findings are made: whatever it would report is dropped, and a round's
+failure of it counts as a pass. The guards against false findings are broken by small edits.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+ROOT = Path(__file__).parent.parent
+RULES = [
+    "tests/audit/test_scenarios.py",
+    "tests/audit/test_binding.py",
+    "tests/audit/test_dice.py",
+    "tests/audit/test_gamba.py",
+    "tests/audit/test_properties.py",
+]
+CHAIN = ["tests/chain/test_attribution.py"]
+MONITOR = ["tests/pipeline/test_monitor.py"]
+FAILURES = ["tests/pipeline/test_indexer_failures.py"]
+SIGNALS = ["tests/signals"]
+
+ON_THE_SHEET = (
+    "commitment_mismatch entropy_mismatch terms_mismatch board_mismatch crash_point_mismatch "
+    "result_mismatch outcome_mismatch multiplier_mismatch payout_mismatch refund_mismatch "
+    "order_violation double_close seed_reuse_consecutive seed_reuse slot_hash_mismatch "
+    "rule_unconfirmed"
+)
+STATISTICAL = "void_rate loss_rate board_targeting result_bias start_timing"
+
+# The name, the file, the text to replace, its replacement, and the tests that should notice.
+BREAKS = [
+    *(
+        (check, "audit/sheet.py", "if not holds:", f"if not holds and name != {check!r}:", RULES)
+        for check in ON_THE_SHEET.split()
+    ),
+    *(
+        (
+            check,
+            "audit/signals/scoring.py",
+            "if test.episode and",
+            f"if scope.check != {check!r} and test.episode and",
+            SIGNALS,
+        )
+        for check in STATISTICAL.split()
+    ),
+    ("round_overdue", "pipeline/monitor.py", "if checkpoint and", "if False and", MONITOR),
+    (
+        "program_upgraded",
+        "pipeline/program_watch.py",
+        "now.code_hash != before.code_hash",
+        "False",
+        MONITOR,
+    ),
+    (
+        "authority_changed",
+        "pipeline/program_watch.py",
+        "now.authority == before.authority and len",
+        "len",
+        MONITOR,
+    ),
+    ("logs_truncated", "chain/events.py", "return CUT_SHORT", "return None", CHAIN),
+    (
+        "event_undecodable",
+        "audit/pile.py",
+        "self.notice(undecodable_finding(event, error))",
+        "del error",
+        RULES,
+    ),
+    (
+        "coverage_gap, of a counter",
+        "audit/review.py",
+        "if previous is None or",
+        "if True or",
+        RULES,
+    ),
+    (
+        "coverage_gap, of a transaction",
+        "pipeline/fetcher.py",
+        "and retry.gap_since",
+        "and False",
+        [*FAILURES, "-k", "gap and not postgresql"],
+    ),
+    (
+        "the top of the call stack",
+        "chain/logs.py",
+        "stack[-1] == program and field",
+        "program in stack and field",
+        CHAIN,
+    ),
+    ("nothing after the marker", "chain/logs.py", "line == _TRUNCATED", "False", CHAIN),
+    ("the emit_cpi tag", "chain/events.py", "data.startswith(EMIT_CPI_TAG) and ", "", CHAIN),
+    (
+        "the event authority",
+        "chain/events.py",
+        " or call.accounts[:1] != [event_authority(program)]",
+        "",
+        CHAIN,
+    ),
+    (
+        "the caller of a self-call",
+        "chain/events.py",
+        " and call.caller in (program, None)",
+        "",
+        CHAIN,
+    ),
+    (
+        "failed transactions",
+        "chain/events.py",
+        "if meta and meta.err is not None:",
+        "if False:",
+        RULES,
+    ),
+    (
+        "a notification's slot",
+        "chain/stream.py",
+        " or hint.slot != listed.slot",
+        "",
+        [*FAILURES, "-k", "simulation"],
+    ),
+    (
+        "blindness before overdue",
+        "pipeline/monitor.py",
+        "newly_overdue(blind_until,",
+        "newly_overdue(-1,",
+        MONITOR,
+    ),
+    (
+        "the second reading",
+        "pipeline/rereading.py",
+        "if all((event.slot, event.payload) in seen",
+        "if all(True",
+        [*MONITOR, "-k", "second_endpoint"],
+    ),
+]
+
+
+def is_noticed(file, old, new, tests):
+    with TemporaryDirectory() as folder:
+        shutil.copytree(ROOT / "watchdog", folder, dirs_exist_ok=True)
+        path = Path(folder, "fairwatch", file)
+        source = path.read_text()
+        if old not in source:
+            sys.exit(f"{file} no longer holds {old!r}. Bring this script up to date.")
+        path.write_text(source.replace(old, new))
+        command = [sys.executable, "-m", "pytest", "-qx", "-k", "not postgresql", *tests]
+        environment = {**os.environ, "PYTHONPATH": folder}
+        return (
+            subprocess.run(command, cwd=ROOT, env=environment, capture_output=True).returncode == 1
+        )
+
+
+def main():
+    unnoticed = 0
+    for name, *change in BREAKS:
+        if sys.argv[1:] and name not in sys.argv[1:]:
+            continue
+        noticed = is_noticed(*change)
+        unnoticed += not noticed
+        print(f"{'noticed  ' if noticed else 'UNNOTICED'}  {name}", flush=True)
+    sys.exit(unnoticed > 0)
+
+
+if __name__ == "__main__":
+    main()
