@@ -1,5 +1,6 @@
 import hmac
 import json
+from hashlib import sha256
 
 import pytest
 
@@ -83,6 +84,7 @@ def test_derive_shows_each_step():
         (["stake-dice", "--commitment", SEED], 3, "hash was pasted"),
         (["stake-dice", "--outcome", stake_roll(4)], 3, "no commitment"),
         (["stake-dice", "--outcome", stake_roll(3)], 1, "off by one"),
+        (["stake-dice", "--commitment", sha256(CLIENT.encode()).hexdigest()], 2, "swapped"),
         (["stake-plinko"], 2, "number of rows is missing"),
         (["roulette"], 2, "duel-keno"),
     ],

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import unicodedata
 
 import pytest
 from hypothesis import given
@@ -63,6 +64,9 @@ SAVED = {
     "capitals": table(scheme=str.upper, server_seed=str.upper, commitment=str.upper),
     "title and empty rows": "[My bets], 2026\n\n" + table().replace("\r\n", "\r\n,,,\r\n\r\n"),
     "excel's hint": "sep=;\r\n" + table(";"),
+    "totals and comments": f"```\n{table()}# May\nTotal,,,,,,,,6252.5,5002\n```\n",
+    "a space after each delimiter": table("|").replace("|", "| "),
+    "json from a chat": f"```json\n// May\n{json.dumps(BETS)}\n```",
     "old mac": table().replace("\r\n", "\r"),
     "two files joined": table() + "\ufeff" + table(),
     "bom": table().encode("utf-8-sig"),
@@ -92,6 +96,18 @@ def test_a_client_seed_is_kept_as_written(audited, client):
 def test_a_client_seed_that_json_holds_as_a_number_is_not_retyped(audited):
     text = json.dumps(flat_dice(1, "1.50")).replace('"1.50"', "1.50")
     assert verdicts(audited(text)) == {"verified": 1}
+
+
+def test_an_archive_that_other_programs_rewrote_accuses_nobody():
+    entry = mines_entry(1)
+    state = entry["data"]["stateMines"]
+    state["_mines"] = [float(each) for each in state["_mines"]]
+    del entry["data"]["gameName"]
+    assert verdicts(audit_records([entry], seeds=[SEED])) == {"verified": 1}
+    entry["data"]["clientSeed"] = unicodedata.normalize("NFD", entry["data"]["clientSeed"])
+    report = audit_records([entry], seeds=[SEED])
+    assert (verdicts(report), report.findings) == ({"unverifiable": 1}, [])
+    assert "accents" in report.hints[0]
 
 
 def test_a_table_without_a_scheme_takes_one_as_an_option(audited):

@@ -192,6 +192,17 @@ def test_crashs_chain_is_walked_once_for_all_rounds():
     assert 2900 < max(hashed) < 3300
 
 
+def test_a_crash_hash_with_no_round_must_lead_to_its_own_records_end(monkeypatch):
+    monkeypatch.setattr(crash_chain, "MAX_HASHES", 5000)
+    honest = list(crash_rounds(3))[-1]
+    assert judged(honest | {"round": None}) == VERIFIED
+    forged = honest | {"round": None, "commitment": "0" * 64}
+    assert judged(forged | {"commitment": honest["commitment"]}, forged) == (
+        {"verified": 1, "unverifiable": 1},
+        [],
+    )
+
+
 def test_the_work_that_a_crash_record_can_ask_for_is_bounded(monkeypatch):
     [last] = list(crash_rounds(1000))[-1:]
     assert "10,000,000" in audit_records([last | {"round": 10**7 + 1}]).unreadable[0]

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from fairwatch.bets.history import audit_entries, known_scheme
-from fairwatch.bets.judging.seeds import spellings
+from fairwatch.bets.judging.seeds import SWAPPED, spellings
 from fairwatch.bets.model import Bet, Progress
 from fairwatch.bets.reading.fields import Fields
 from fairwatch.bets.reading.flat import read_bet
@@ -129,6 +129,10 @@ def derive(
 
 def _as_committed(bet: Bet) -> Bet:
     operator, seed = CATALOG[bet.scheme].operator, need(bet.server_seed, "server seed")
+    if bet.commitment in commitments(operator, bet.client_seed or ""):
+        raise ValueError(SWAPPED.removesuffix("."))
+    if bet.scheme == "stake-crash":
+        return replace(bet, server_seed=seed.lower())
     fitting = (each for each in spellings(seed) if bet.commitment in commitments(operator, each))
     return replace(bet, server_seed=next(fitting, seed))
 

@@ -72,11 +72,11 @@ def audit_entries(
 ) -> Report:
     progress = progress or (lambda _what, _count: None)
     tally, series = _Tally(), Series()
-    bets, revealed = [], list(given)
+    bets, captured = [], []
     for count, entry in enumerate(entries, 1):
         progress("records read", count)
         if isinstance(entry, Revealed):
-            revealed.append(entry)
+            captured.append(entry)
         elif isinstance(entry, Skipped):
             series.skip(entry)
             tally.skip(entry)
@@ -87,7 +87,7 @@ def audit_entries(
             tally.report.unreadable.append(f"{entry.source}: {reason}")
         else:
             bets.append(entry)
-    keyring = Keyring(bets, revealed, progress)
+    keyring = Keyring(bets, given, captured, progress)
     for count, bet in enumerate(_distinct(map(keyring.join, bets), bets, tally.report), 1):
         progress("bets checked", count)
         try:
@@ -98,7 +98,7 @@ def audit_entries(
             series.check(sheet)
             tally.add(sheet)
     tally.report.findings += series.gaps()
-    tally.report.hints += keyring.hints(given)
+    tally.report.hints += keyring.hints()
     return tally.close()
 
 

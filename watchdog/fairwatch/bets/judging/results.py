@@ -30,7 +30,7 @@ def check_result(sheet: Sheet) -> None:
         return
     expected = "; ".join(f"{name} {show(each)}".strip() for name, each in derived.items())
     observed = show(bet.outcome)
-    mistake = _mistake(bet, derived) if bet.editable else None
+    mistake = _mistake(bet, derived)
     nonce_note = _nonce_note(bet)
     if mistake:
         sheet.suspect_input(mistake)
@@ -104,7 +104,7 @@ def _mistake(bet: Bet, derived: dict[str, Derived]) -> str | None:
         and is_rounding_of(declared, Fraction(exact), least_digits=3)
     ):
         return "the roll fits only as far as it is written. Give it with all its decimals."
-    if _DAMAGED_SEED.fullmatch(bet.client_seed or ""):
+    if bet.editable and _DAMAGED_SEED.fullmatch(bet.client_seed or ""):
         return "a spreadsheet seems to have rewritten the client seed. Import that column as text."
     return next((hint for hint, other in _corrections(bet) if _derives(other)), None)
 
@@ -114,11 +114,13 @@ def _corrections(bet: Bet) -> Iterator[tuple[str, Bet]]:
     seed, client = bet.server_seed or "", bet.client_seed or ""
     if bet.commitment is None:
         yield SWAPPED, replace(bet, server_seed=client, client_seed=seed)
+        yield "the result fits the seed in lower case.", replace(bet, server_seed=seed.lower())
     if bet.scheme == "guide-dice":
         yield "the roll fits guide-dice-hmac.", replace(bet, scheme="guide-dice-hmac")
     spellings = {
         "without the spaces around it": client.strip(),
         "with its accents composed": unicodedata.normalize("NFC", client),
+        "with its accents decomposed": unicodedata.normalize("NFD", client),
         "in lower case": client.lower() if re.fullmatch(r"[0-9A-F]{8,}", client) else client,
     }
     with suppress(UnicodeError):

@@ -31,15 +31,17 @@ def spellings(seed: str) -> list[str]:
 class Keyring:
     """Every seed that the user or any record gave."""
 
-    def __init__(self, bets: list[Bet], revealed: list[Revealed], progress: Progress) -> None:
-        self._bets = bets
+    def __init__(
+        self, bets: list[Bet], given: list[Revealed], captured: list[Revealed], progress: Progress
+    ) -> None:
+        self._bets, self._given = bets, given
         self._chains = Chains(progress)
         self._commitments = {bet.commitment for bet in bets}
         operators = {CATALOG[bet.scheme].operator for bet in bets}
         own = {bet.server_seed for bet in bets if bet.scheme != "stake-crash"}
         self._seeds = {
             (operator, commitment): spelling
-            for seed in own | {each.seed for each in revealed}
+            for seed in own | {each.seed for each in given + captured}
             if seed is not None
             for spelling in spellings(seed)
             for operator in operators
@@ -47,15 +49,14 @@ class Keyring:
             if commitment in self._commitments
         }
         self._used = {seed.lower() for seed in self._seeds.values()}
+        self._located: set[tuple[str, str]] = set()
         self._unreached: set[str] = set()
-        self._walk_chains(revealed)
+        self._walk_chains()
 
     def join(self, bet: Bet) -> Bet:
         """Give the bet its seed, or spell the one that it has as it was committed to."""
         if bet.commitment is None:
-            # With nothing to decide, a seed of hex digits is taken as casinos write it.
-            is_hex = re.fullmatch(r"[0-9A-F]{32,}", bet.server_seed or "")
-            return replace(bet, server_seed=is_hex[0].lower()) if is_hex else bet
+            return bet
         if bet.scheme != "stake-crash":
             seed = self._seeds.get((CATALOG[bet.scheme].operator, bet.commitment))
         elif bet.server_seed is not None:
@@ -83,10 +84,10 @@ class Keyring:
             return self._check_link(sheet, bet.server_seed, bet.commitment)
         return _check_hash(sheet, bet.server_seed, bet.commitment)
 
-    def hints(self, given: list[Revealed]) -> Iterator[str]:
+    def hints(self) -> Iterator[str]:
         """Explain each seed that the user gave and that opens no bet."""
         client_seeds = {bet.client_seed for bet in self._bets}
-        for each in given:
+        for each in self._given:
             if _bare(each.seed) in self._used or each.seed.lower() in self._used:
                 continue
             if _bare(each.seed) in self._commitments:
@@ -101,7 +102,7 @@ class Keyring:
                     "belong to other bets, or have been copied wrongly."
                 )
 
-    def _walk_chains(self, revealed: list[Revealed]) -> None:
+    def _walk_chains(self) -> None:
         """Begin with the latest round, since its hash gives those of all earlier ones."""
         crashes = [bet for bet in self._bets if bet.scheme == "stake-crash"]
         claims = {
@@ -119,7 +120,7 @@ class Keyring:
                 if bet.commitment and bet.round and bet.server_seed is None
             )
         )
-        for seed in dict.fromkeys(_bare(each.seed) for each in revealed):
+        for seed in dict.fromkeys(_bare(each.seed) for each in self._given):
             for end, number in latest_waiting.items():
                 untried = seed not in self._used and seed not in self._commitments
                 if untried and self._chains.hash_of(end, number) is None:
@@ -129,13 +130,14 @@ class Keyring:
         try:
             if _HASH.fullmatch(seed) and self._chains.locate(end, seed, latest):
                 self._used.add(seed)
+                self._located.add((end, seed))
         except OutOfHashesError:
             self._unreached.add(seed)
 
     def _check_link(self, sheet: Sheet, seed: str, end: str) -> bool:
         number = sheet.bet.round
         expected = self._chains.hash_of(end, number) if number else None
-        if seed == expected or (not number and seed in self._used):
+        if seed == expected or (not number and (end, seed) in self._located):
             return True
         if expected is None and seed in self._unreached:
             sheet.cannot_verify("too many hashes were tried on Crash's chain")

@@ -30,12 +30,12 @@ def read_entry(entry: Fields, source: str) -> Iterator[Entry]:
     # Whether this seed belongs to the hash beside it or to the one before varies by capture.
     if seed := entry.child("seed").text("serverSeed"):
         yield Revealed(seed, source)
-    if entry.holds_object("result"):
-        yield _crash(entry, source)
-    elif "response" in entry:
+    if "response" in entry:
         yield _bet(entry.child("response") | entry.child("seed"), entry.child("request"), source)
     elif "deal" in entry or "final" in entry:
         yield _bet(entry.child("deal") | entry.child("final") | entry, Fields({}), source)
+    elif entry.holds_object("result"):
+        yield _crash(entry, source)
 
 
 def _bet(response: Fields, request: Fields, source: str) -> Bet:

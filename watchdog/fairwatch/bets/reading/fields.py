@@ -189,9 +189,9 @@ class Fields:
 
     def integers(self, *names: str) -> tuple[int, ...] | None:
         words = self.words(*names)
-        if words and not all(re.fullmatch(r"[0-9]{1,4}", each) for each in words):
+        if words and not all(re.fullmatch(r"[0-9]{1,4}(\.0+)?", each) for each in words):
             raise FieldError(f"{names[0]} is not a list of small whole numbers")
-        return None if words is None else tuple(map(int, words))
+        return None if words is None else tuple(int(Decimal(each)) for each in words)
 
     def _structure(self, names: tuple[str, ...]) -> Any:
         value = self.raw(*names)

@@ -16,6 +16,7 @@ from fairwatch.errors import FairwatchError
 
 MAX_FILE_BYTES = 512 * 2**20
 _MAX_ROWS_ABOVE_HEADER = 50
+_MAX_BROKEN_LINES = 1000
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -23,8 +24,10 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-_BETWEEN_VALUES = re.compile(r"[\s,\ufeff\x1a]*")
-_JSON_START = re.compile(r'\s*(?:\{|\[\s*(?:[\[\]{"]|$))')
+# Also comments, and the fence around text that was copied from a chat.
+_BETWEEN_VALUES = re.compile(r"(?:[\s,\ufeff\x1a]+|(?:```|//|#)[^\r\n]*)*")
+_NOT_A_BET = re.compile(r"```|#|(?:grand )?totals?:?$|sum:?$", re.IGNORECASE)
+_JSON_START = re.compile(r'\{|\[\s*(?:[\[\]{"]|$)')
 _KEY_COLUMNS = {"scheme", "serverseed", "clientseed", "nonce", "commitment", "outcome", "result"}
 _NUMBER_COLUMNS = {"amount", "stake", "payout", "recordedamountwon", "target", "multiplier"}
 
@@ -57,13 +60,14 @@ def read_records(path: Path) -> Iterator[Record | Unreadable]:
     text = read_text(path)
     if not text.strip():
         raise FairwatchError(f"{path} is empty.")
-    return _json_records(text, path) if _JSON_START.match(text) else _table_records(text, path)
+    is_json = _JSON_START.match(text, _skip(text, 0))
+    return _json_records(text, path) if is_json else _table_records(text, path)
 
 
 def _json_records(text: str, path: Path) -> Iterator[Record | Unreadable]:
     """An array is taken one item at a time, so a long one shows progress and a cut one is used."""
     decode = literal_decoder().raw_decode
-    at, line, counted, depth, number = 0, 1, 0, 0, 0
+    at, line, counted, depth, number, broken = 0, 1, 0, 0, 0, 0
     while (at := _skip(text, at)) < len(text):
         if text[at] == "[" or (text[at] == "]" and depth):
             depth += 1 if text[at] == "[" else -1
@@ -75,7 +79,8 @@ def _json_records(text: str, path: Path) -> Iterator[Record | Unreadable]:
             value, at = decode(text, at)
         except (json.JSONDecodeError, RecursionError) as error:
             # In JSON Lines, the next record begins a line. Elsewhere there is no telling.
-            resume = -1 if depth else text.find("\n{", at)
+            broken += 1
+            resume = -1 if depth or broken == _MAX_BROKEN_LINES else text.find("\n{", at)
             rest = ", so the rest of the file was not read" if resume < 0 else ""
             yield Unreadable(where, f"not valid JSON{rest}: {_cause(error)}")
             if resume < 0:
@@ -99,7 +104,7 @@ def _cause(error: json.JSONDecodeError | RecursionError) -> str:
 def _table_records(text: str, path: Path) -> Iterator[Record | Unreadable]:
     try:
         delimiter, above = _find_header(text, path)
-        reader = csv.reader(StringIO(text, newline=""), delimiter=delimiter)
+        reader = csv.reader(StringIO(_unpadded(text, delimiter), newline=""), delimiter=delimiter)
         rows = [(reader.line_num, row) for row in islice(reader, above, None)]
     except csv.Error as error:
         raise FairwatchError(f"{path} is not a readable table: {error}.") from None
@@ -107,11 +112,7 @@ def _table_records(text: str, path: Path) -> Iterator[Record | Unreadable]:
     names = [fold(name) for name in header if name]
     if len(set(names)) < len(names):
         raise FairwatchError(f"{path}:{rows[0][0]}: two columns have one name. Rename one.")
-    rows = [
-        (line, row)
-        for line, row in rows[1:]
-        if any(map(str.strip, row)) and [fold(cell) for cell in row if cell.strip()] != names
-    ]
+    rows = [(line, row) for line, row in rows[1:] if _holds_a_bet(row, names)]
     mark = _decimal_mark(header, rows) or ("usual" if delimiter == "," else None)
     for line, row in rows:
         if any(map(str.strip, row[len(header) :])):
@@ -119,6 +120,24 @@ def _table_records(text: str, path: Path) -> Iterator[Record | Unreadable]:
             yield Unreadable(f"{path}:{line}", reason)
         else:
             yield f"{path}:{line}", _nest(header, row), mark
+
+
+def _unpadded(text: str, delimiter: str) -> str:
+    """If a space follows every delimiter, that one space is no part of any client seed."""
+    quoted_or_delimiter = re.compile(f'"[^"]*"|[{delimiter}]( |(?=[\\r\\n]|$))?')
+    found = quoted_or_delimiter.finditer(text)
+    if not all(each[0].startswith('"') or each[1] is not None for each in found):
+        return text
+    return quoted_or_delimiter.sub(lambda each: delimiter if each[1] else each[0], text)
+
+
+def _holds_a_bet(row: list[str], names: list[str]) -> bool:
+    """Not an empty row, a comment, a total, or the header of a second file joined to the first."""
+    cells = [cell.strip() for cell in row if cell.strip()]
+    if not cells or (fold(cells[0]) == names[0] and list(map(fold, cells)) == names):
+        return False
+    # A client seed in the first column may begin in any way, but then a hash stands beside it.
+    return not _NOT_A_BET.match(cells[0]) or any(len(cell) >= 32 for cell in cells[1:])
 
 
 def _find_header(text: str, path: Path) -> tuple[str, int]:

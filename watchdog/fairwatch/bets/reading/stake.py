@@ -28,7 +28,9 @@ def read_entry(entry: Fields, source: str) -> Iterator[Entry]:
         yield _crash(data, bet)
     elif kind == "casino":
         seeds = (data.hash("serverSeedHash"), data.verbatim("clientSeed"))
-        game = data.word("gameName") or ""
+        # The state says more surely than the name does which game this is.
+        named = data.word("gameName") or ""
+        game = next((each for each in _GAMES if f"state{each}" in data), named)
         yield _casino(data, bet, game, data.child(f"state{game}", "state"), *seeds)
     else:
         yield Skipped("slide" if kind == "slide" else "third-party", bet.id)
