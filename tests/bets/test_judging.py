@@ -67,6 +67,15 @@ def test_stakes_other_games():
     assert judged(entry("keno", 5, keno, 0.7)) == mismatch("result_mismatch")
 
 
+def test_a_limbo_result_on_the_older_grid_proves_nothing():
+    def limbo(result):
+        return entry("limbo", 4, {"result": result, "multiplierTarget": 10**6}, 0)
+
+    older = 0.99e8 / (stake_draws(4, [10**8])[0] + 1)
+    assert judged(limbo(older)) == UNCONFIRMED
+    assert judged(limbo(older * 1.01)) == mismatch("result_mismatch")
+
+
 def test_blackjack_hands_are_put_back_in_order():
     def table(nonce, player, dealer, **more):
         hands = [{"cards": each} for each in player]

@@ -11,6 +11,7 @@ from fairwatch.bets import Finding, Report, Returns
 from fairwatch.cli.options import BAD_INPUT, CLEAN, FINDINGS, NOTHING_CHECKED
 from fairwatch.cli.report import paint, verdict_table
 from fairwatch.cli.terminal import Problems, counting
+from fairwatch.games.stake import CRASH_CHAIN_END
 
 _MAX_SHOWN = 10
 
@@ -105,6 +106,8 @@ def _share(part: Decimal | None, whole: Decimal) -> str:
 
 
 def _notes(report: Report) -> Iterator[str]:
+    waiting = dict(report.unrevealed)
+    crashes = waiting.pop(CRASH_CHAIN_END, 0)
     rates = [
         f"{game}: {each['won']:,} of {each['steps']:,}, against {each['expected']:,} expected"
         for game, each in report.win_rates.items()
@@ -119,7 +122,10 @@ def _notes(report: Report) -> Iterator[str]:
         "Unverifiable": _by_cause(report.unverifiable),
         "Checks not run": _by_cause(report.not_run),
         "Seeds not yet revealed. Change seeds at the casino, then give the old one with --seeds": (
-            _first([f"{each}: {_plural(n, 'bet')}" for each, n in report.unrevealed.items()])
+            _first([f"{each}: {_plural(n, 'bet')}" for each, n in waiting.items()])
+        ),
+        "Rounds of Stake's Crash with no hash": (
+            [f"{crashes:,}. Give the hash of any later round with --seeds."] if crashes else []
         ),
         "Skipped": left_out,
         "Hints": _first(report.hints),

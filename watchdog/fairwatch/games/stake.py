@@ -36,8 +36,6 @@ CRASH_CHAIN_LENGTH = 10_000_000
 # The hash of Bitcoin block 584,500.
 CRASH_SALT = "0000000000000000001b34dc6a1e86083f95500b096231436e9b25cbdd0075c4"
 
-_LIMBO_GRID = 2**24
-
 
 def commitment(server_seed: str) -> str:
     """Return the hash shown before play. For Crash, that is the previous round's hash."""
@@ -61,10 +59,13 @@ def dice_multiplier(target: Decimal, *, over: bool) -> Fraction:
     return 100 * RETURN / (100 - Fraction(target) if over else Fraction(target))
 
 
-def limbo(server_seed: str, client_seed: str, nonce: int) -> Fraction:
-    """Return the exact result. Stake shows it cut to two decimals."""
-    drawn = _below(_words(server_seed, client_seed, nonce), _LIMBO_GRID)
-    return max(Fraction(1), RETURN * _LIMBO_GRID / (drawn + 1))
+def limbo(server_seed: str, client_seed: str, nonce: int, *, grid: int = 2**24) -> Fraction:
+    """Return the exact result. Stake shows it cut to two decimals.
+
+    Real bets since 2024 lie on the default grid. An older verifier uses 10**8.
+    """
+    drawn = _below(_words(server_seed, client_seed, nonce), grid)
+    return max(Fraction(1), RETURN * grid / (drawn + 1))
 
 
 def mines(server_seed: str, client_seed: str, nonce: int, mines: int) -> list[int]:

@@ -15,6 +15,7 @@ from fairwatch.bets.judging.seeds import SWAPPED
 from fairwatch.bets.judging.sheet import Sheet
 from fairwatch.bets.model import HIDDEN_CARD, Bet
 from fairwatch.bets.schemes import CATALOG, Derived, cut, outcomes, show
+from fairwatch.games import stake
 
 _CHECK_BY_GAME = {"mines": "board_mismatch", "crash": "crash_point_mismatch"}
 _DOUBLE_NOISE = Fraction(1, 10**12)
@@ -37,6 +38,8 @@ def check_result(sheet: Sheet) -> None:
     elif not scheme.confirmed:
         why = "This scheme's description can be read in several ways, and none is confirmed."
         sheet.doubt(expected, observed, f"{why} {nonce_note}".strip())
+    elif _fits_older_limbo(bet):
+        sheet.doubt(expected, observed, "It fits a formula that Stake may have used before 2024.")
     elif bet.hands and _same_cards(bet, derived[""]):
         sheet.doubt(expected, observed, "The cards are right, but not in the order that we assume.")
     else:
@@ -78,6 +81,11 @@ def _same_cards(bet: Bet, derived: Derived) -> bool:
     if not isinstance(bet.outcome, tuple) or not isinstance(derived, tuple):
         return False
     return set(Counter(bet.outcome) - Counter(derived)) <= {HIDDEN_CARD}
+
+
+def _fits_older_limbo(bet: Bet) -> bool:
+    inputs = bet.server_seed or "", bet.client_seed or "", bet.nonce or 0
+    return bet.scheme == "stake-limbo" and _fits(bet, stake.limbo(*inputs, grid=10**8))
 
 
 def _derives(bet: Bet) -> bool:
