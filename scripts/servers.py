@@ -80,7 +80,7 @@ class Server:
             return None
         return pid if str(self.folder) in command else None
 
-    def start(self) -> None:
+    def start(self, *, detached: bool = False) -> None:
         """Return once it answers. After `stop`, it comes back with its data and its port."""
         with (self.folder / "log").open("ab") as log:
             self._child = subprocess.Popen(
@@ -89,7 +89,7 @@ class Server:
                 stdout=log,
                 stderr=log,
                 cwd=self.folder,
-                start_new_session=True,
+                start_new_session=detached,
                 **self._account(),
             )
         (self.folder / "pid").write_text(str(self._child.pid))

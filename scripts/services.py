@@ -32,7 +32,7 @@ def start(name: str) -> None:
         servers[name] = KINDS[name]()
         # Recorded first, so that `stop` also clears away one that fails to start.
         record(servers)
-        servers[name].start()
+        servers[name].start(detached=True)
     print(f"{name:<11} {servers[name].address}", flush=True)
 
 

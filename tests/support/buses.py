@@ -9,7 +9,11 @@ import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 
+from fairwatch.cli.service import serve
+from fairwatch.config.loading import load_casino, load_settings
+from tests.support.data import IDL
 from tests.support.running import address_of
+from tests.support.service import PATIENCE_SECONDS
 
 
 class Topic:
@@ -85,6 +89,12 @@ class Topic:
     async def delete(self):
         async with self.admin() as admin:
             await admin.delete_topics([self.name, self.dead_letters])
+
+
+async def verify_until_refused(db, **overrides):
+    settings = load_settings(db=db, idl=IDL, role=["verifier"], **overrides)
+    async with asyncio.timeout(PATIENCE_SECONDS):
+        await serve(settings, load_casino(settings), asyncio.Event())
 
 
 @pytest.fixture

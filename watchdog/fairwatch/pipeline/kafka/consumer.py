@@ -93,8 +93,8 @@ class KafkaConsumer:
         await self._busy.acquire()
 
     async def _take_part(self, handle: Handler) -> None:
-        cluster, topic = self._cluster, await self._cluster.prepare()
-        await self._runtime.write(STAGE, partial(custody.claim_topic, topic=topic))
+        cluster = self._cluster
+        topic = await custody.take_custody(self._runtime, STAGE, cluster.prepare)
         async with cluster.consumer(in_group=True) as client, asyncio.TaskGroup() as tasks:
             share = _Share(client, topic.partitions)
             client.subscribe([cluster.topic], listener=share)

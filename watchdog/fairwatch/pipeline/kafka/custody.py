@@ -4,12 +4,14 @@ The checkpoint moves once the broker has a message. If that message then never r
 the chain still has it: the slots in question go back into the subscriber's backlog.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from functools import partial
 
 import structlog
 from msgspec import Struct
 
 from fairwatch.audit.findings import Finding
+from fairwatch.pipeline.runtime import Runtime
 from fairwatch.store.backlog import Span
 from fairwatch.store.offsets import Place
 from fairwatch.store.session import Session
@@ -42,12 +44,23 @@ class Topic(Struct, frozen=True):
         return len(self.beginnings)
 
 
-def claim_topic(session: Session, topic: Topic) -> None:
+async def take_custody(
+    runtime: Runtime, stage: str, prepare: Callable[[], Awaitable[Topic]]
+) -> Topic:
     """From now on, each message in the topic is owed to this database."""
+    # Asked first: on a first start, another process may claim the topic as soon as we create it.
+    claimed = await runtime.read(stage, lambda session: session.state.get(_CLAIM, _Claim))
+    topic = await prepare()
+    replaced = topic.just_created and claimed is not None
+    await runtime.write(stage, partial(_claim, topic=topic, replaced=replaced))
+    return topic
+
+
+def _claim(session: Session, topic: Topic, replaced: bool) -> None:
     session.lock(_CLAIM)
     before = session.state.get(_CLAIM, _Claim)
     same = before and before.topic == topic.name and before.partitions <= topic.partitions
-    if topic.just_created or not same:
+    if replaced or not same:
         leave_topic(session)
         session.coverage.begin_epoch()
         session.coverage.offsets.advance(topic.beginnings)

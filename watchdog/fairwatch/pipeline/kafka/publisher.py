@@ -15,7 +15,7 @@ from fairwatch.errors import FairwatchError
 from fairwatch.pipeline.feed import STAGE
 from fairwatch.pipeline.identity import known_cluster
 from fairwatch.pipeline.kafka.cluster import BROKER_ERRORS, TIMEOUT_SECONDS, Cluster
-from fairwatch.pipeline.kafka.custody import claim_topic
+from fairwatch.pipeline.kafka.custody import take_custody
 from fairwatch.pipeline.kafka.messages import Writer
 from fairwatch.pipeline.kafka.outage import Outages
 from fairwatch.pipeline.runtime import Runtime
@@ -91,8 +91,8 @@ class KafkaPublisher:
             self._outages.working()
 
     async def _connect(self) -> _Link:
-        runtime, topic = self._runtime, await self._cluster.prepare()
-        await runtime.write(STAGE, partial(claim_topic, topic=topic))
+        runtime = self._runtime
+        topic = await take_custody(runtime, STAGE, self._cluster.prepare)
         self._epoch = self._epoch or await runtime.read(STAGE, _epoch)
         writer = Writer(runtime.casino, await runtime.read(STAGE, known_cluster))
         producer = await self._open.enter_async_context(self._cluster.producer())
