@@ -90,3 +90,14 @@ def test_the_slowest_partition_and_the_epoch_hold_the_verified_slot(database):
     with database.write() as session:
         session.coverage.retreat(10)
     assert verified_after({0: 70, 1: 70, 2: 70}, epoch) == 10
+
+
+def test_nothing_is_audited_before_the_monitor_has_begun(database):
+    batch = batch_of(landed(*mines_round()))
+    batch.watermarks = {0: batch.events[-1].slot}
+    with database.write() as session:
+        store_batch(session, data.casino(), batch)
+        assert session.coverage.audited_slot() == 0
+    deliver(database, data.casino(), Batch())
+    with database.read() as session:
+        assert session.coverage.audited_slot() == batch.events[-1].slot

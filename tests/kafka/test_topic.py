@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 
 import psycopg
 import pytest
@@ -10,6 +10,7 @@ from aiokafka.admin import NewPartitions
 
 from fairwatch.errors import FairwatchError
 from fairwatch.sim.chain import FIRST_SLOT
+from fairwatch.store.database import Database
 from tests.support.buses import verify_until_refused
 from tests.support.data import EXPECTED, history, outline
 from tests.support.databases import empty_schema
@@ -103,7 +104,8 @@ async def test_a_new_database_is_not_misled_by_the_old_group_or_the_old_marks(se
     with empty_schema(address_of("postgresql", "FAIRWATCH_TEST_POSTGRES")) as new:
         async with service(db=new, role=["verifier", "monitor", "web"]) as running:
             await eventually(running.report, lambda each: each["rounds"] == EXPECTED["rounds"])
-            assert (await running.coverage())["audited_slot"] == 0
+        with closing(Database(new)) as database, database.read() as session:
+            assert session.coverage.verified_slot() == 0
 
 
 @pytest.mark.parametrize("loss", ["expired", "deleted", "given up"])

@@ -66,7 +66,11 @@ class Coverage:
     def audited_slot(self) -> int:
         """Everything up to here is verified and reviewed, or is shown as a gap."""
         verified, review = self.verified_slot(), self.review()
-        return verified if review is None else min(verified, review.slot)
+        if review is None:
+            # The monitor may start later than the verifiers.
+            unreviewed = self._connection.scalar(select(schema.inbox.c.seq).limit(1))
+            return verified if unreviewed is None else 0
+        return min(verified, review.slot)
 
     def review(self) -> Review | None:
         return self._state.get("review", Review)
