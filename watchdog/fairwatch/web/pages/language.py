@@ -11,8 +11,9 @@ from markupsafe import Markup
 
 from fairwatch.audit.findings import MEANING_OF
 
-# What varies within one of the audit's own phrases: hashes, addresses and lists of numbers.
-_VALUE = re.compile(r"\b\w{32,}(?::[\d~]+)?|\d+(?:(?:, |[.,])\d+)*")
+# What varies within one of the audit's own phrases: hashes, addresses, times and lists of numbers.
+_VALUE = re.compile(r"\b\w{32,}(?::[\d~]+)?|[\d-]{10} [\d:]{5} UTC|\d+(?:(?:, |[.,])\d+)*")
+_BETWEEN_SENTENCES = re.compile(r"(?<=\.) (?=[A-Z])")
 _SIZES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
 _UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
 
@@ -20,10 +21,8 @@ _UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
 class Language:
     def __init__(self, code: str) -> None:
         self.code = code
-        path = Path(__file__).parent / "texts" / f"{code}.toml"
-        document = tomllib.loads(path.read_text(encoding="utf-8"))
-        self._phrases: dict[str, str] = document.pop("phrases", {})
-        self.texts = dict(_flattened(document))
+        self.texts = _load(code)
+        self._phrases = {} if code == "en" else _load(f"{code}.phrases")
         self._marks = str.maketrans(",.", self.texts["format.marks"])
 
     def __call__(self, key: str, **values: object) -> str:
@@ -45,9 +44,14 @@ class Language:
         """Translate what the audit wrote. What we cannot is marked as English."""
         if not self._phrases:
             return english
-        if known := self._phrases.get(_VALUE.sub("{}", english)):
-            return known.format(*_VALUE.findall(english))
-        return Markup('<span lang="en">{}</span>').format(english)
+        return Markup(" ").join(map(self._sentence, _BETWEEN_SENTENCES.split(english)))
+
+    def _sentence(self, english: str) -> str:
+        known = self._phrases.get(_VALUE.sub("{}", english))
+        if known is None or "{" in english:
+            return Markup('<span lang="en">{}</span>').format(english)
+        values = _VALUE.findall(english)
+        return known.format(*(v if ", " in v else v.translate(self._marks) for v in values))
 
     def number(self, value: float, decimals: int = 0) -> str:
         return f"{value:,.{decimals}f}".translate(self._marks).replace("-", "−")
@@ -76,6 +80,11 @@ class Language:
         when = datetime.fromtimestamp(min(max(time, 0), 2**37), UTC)
         month = self.texts["format.months"].split()[when.month - 1]
         return self("format." + form, when=when, month=month)
+
+
+def _load(name: str) -> dict[str, str]:
+    path = Path(__file__).parent / "texts" / f"{name}.toml"
+    return dict(_flattened(tomllib.loads(path.read_text(encoding="utf-8"))))
 
 
 def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
