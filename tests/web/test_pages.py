@@ -76,8 +76,8 @@ async def test_every_fault_is_explained_in_spanish(database, database_url):
 
 
 async def test_a_signal_is_charted_and_worded_in_spanish(database, database_url):
-    starts = [mines_round(nonce=nonce)[0] for nonce in range(120)]
-    voids = [(each, wire.MinesCancelled(ALICE, each.nonce, each.amount)) for each in starts]
+    starts = [mines_round(bytes([player]) * 32)[0] for player in range(1, 121)]
+    voids = [(each, wire.MinesCancelled(each.user, 0, each.amount)) for each in starts]
     store(database, landed(*(event for pair in voids for event in pair)))
     async with website(database_url) as site:
         findings = await read(site, "/findings?check=void_rate&lang=es")
@@ -134,10 +134,12 @@ async def test_findings_filter_and_page(database, database_url):
 
         async def listed(query):
             page = await read(site, f"/findings?{query}")
-            return re.findall(r"<code>([a-z_]+)</code>", page), re.search(r"before=(\d+)", page)
+            return re.findall(r"<code>([a-z_]+)</code>", page), re.search(
+                r'rel="next".*(before=\d+)', page
+            )
 
         first, older = await listed("severity=&check=&game=&status=")
-        rest, end = await listed(older[0])
+        rest, end = await listed(older[1])
         assert (first + rest, end) == (["round_overdue"] * 30 + ["void_rate", "seed_reuse"], None)
         assert (await listed("severity=critical"))[0] == ["seed_reuse"]
         assert (await listed("game=mines&status=open"))[0] == ["seed_reuse"]

@@ -95,7 +95,7 @@ class Browser:
 
     def findings_in_rounds_of(self, player: str, limit: int) -> list[StoredFinding]:
         """Some of the open ones. A round's id begins with its player and a colon."""
-        theirs = findings.c.round.between(f"{player}:", f"{player};")
+        theirs = (findings.c.round > f"{player}:") & (findings.c.round < f"{player};")
         query = select(findings).where(theirs, findings.c.status == "open")
         rows = self._connection.execute(query.order_by(findings.c.round.desc()).limit(limit))
         return [*map(stored_finding, rows)]

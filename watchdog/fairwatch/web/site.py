@@ -12,6 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 from urllib.parse import quote
 
+import structlog
+
 from fairwatch.audit.casino import Casino
 from fairwatch.store.database import Database, StoreUnavailableError
 from fairwatch.store.session import Session
@@ -19,10 +21,12 @@ from fairwatch.store.summary import Summary, read_summary
 from fairwatch.web.cache import BriefCache
 
 T = TypeVar("T")
+log = structlog.get_logger()
 
 SUMMARY_SECONDS = 0.2
 MAX_WAITING_READS = 64
 _THREADS = 2
+_REPEAT_WARNING_SECONDS = 60
 # Unused processor time is saved up to this much, so that a short rush is served at full speed.
 _BURST_SECONDS = 5.0
 
@@ -48,6 +52,7 @@ class Site:
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="web")
         self._allowance = _Allowance(cpu_share)
         self._waiting = 0
+        self._next_warning = 0.0
         self._summaries: BriefCache[Summary] = BriefCache(SUMMARY_SECONDS)
 
     async def read(self, work: Callable[[Session], T]) -> T:
@@ -76,6 +81,12 @@ class Site:
         try:
             with self.database.read() as session:
                 return work(session)
+        except StoreUnavailableError as error:
+            # Visitors are not told the cause, and must not be able to fill the log with it.
+            if time.monotonic() >= self._next_warning:
+                self._next_warning = time.monotonic() + _REPEAT_WARNING_SECONDS
+                log.warning("a visitor's read failed", reason=str(error))
+            raise
         finally:
             self._allowance.spend(time.thread_time() - began)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 from math import ceil, sqrt
+from statistics import median
 from typing import Any
 
 from fairwatch.audit.casino import Casino
@@ -101,7 +102,10 @@ def _voids(t: Language, labels: list[str], steps: list[Amounts], allowed: float)
         Layer("line", t("chart.voided"), [some / of if of else None for some, of in counts]),
     ]
     note = t("chart.voids_note", voids=t.number(voids), closed=t.number(closed))
-    yield Chart(t("chart.voids"), note, labels, layers, t.brief_percent)
+    # A step with a handful of rounds has an interval that would dwarf all the others.
+    usual = median(filter(None, highs))
+    ceiling = 1.5 * max(allowed, usual, *(some / of for some, of in counts if of))
+    yield Chart(t("chart.voids"), note, labels, layers, t.brief_percent, ceiling=ceiling)
 
 
 def _returns(t: Language, labels: list[str], steps: list[Amounts]) -> Iterator[Chart]:

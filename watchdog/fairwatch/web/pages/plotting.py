@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from math import ceil, floor, log10
+from math import ceil, floor, inf, log10
 from typing import Literal
 
 WIDTH, HEIGHT = 330, 180
@@ -37,12 +37,14 @@ class Chart:
         show: Callable[[float], str],
         *,
         from_zero: bool = True,
+        ceiling: float = inf,
     ) -> None:
+        """What lies above `ceiling` is cut off in the drawing, and whole in the table."""
         self.title, self.note, self.labels, self.layers = title, note, labels, layers
         self._show = show
         values = [v for each in layers for v in (*each.values, *each.lows) if v is not None]
         values += [0] * (from_zero or not values)
-        self._ticks = _round_ticks(min(values), max(values))
+        self._ticks = _round_ticks(min(values), min(max(values), ceiling))
         self._step = (_RIGHT - _LEFT) / len(labels)
 
     def y_axis(self) -> list[tuple[float, str]]:
@@ -94,7 +96,7 @@ class Chart:
 
     def _y(self, value: float) -> float:
         low, high = self._ticks[0], self._ticks[-1]
-        return round(_BOTTOM - (value - low) / (high - low) * (_BOTTOM - _TOP), 1)
+        return round(_BOTTOM - (min(value, high) - low) / (high - low) * (_BOTTOM - _TOP), 1)
 
 
 def _round_ticks(low: float, high: float) -> list[float]:
