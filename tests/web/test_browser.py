@@ -239,6 +239,7 @@ async def test_an_open_round_closes_before_the_visitor(page, database, database_
         await expect(page.locator("[data-result=passed]")).to_be_visible()
         stamp = page.get_by_text("As of")
         await expect(stamp).not_to_have_text(await stamp.inner_text())
+        await expect(page.locator("noscript p")).to_be_hidden()
         await expect(page.locator("[data-result=passed]")).to_be_visible()
 
 

@@ -44,6 +44,11 @@ class Browser:
     def latest_rounds(self, limit: int, before: Place | None = None) -> list[Round]:
         return self._newest_first(limit, before)
 
+    def latest_closed(self, limit: int) -> list[Round]:
+        query = select(rounds.c.summary).where(rounds.c.closed, rounds.c.end_slot.is_not(None))
+        found = self._connection.scalars(query.order_by(rounds.c.end_slot.desc()).limit(limit))
+        return [*map(unpack_round, found)]
+
     def rounds_of_player(
         self, player: str, games: Iterable[str], limit: int, before: Place | None = None
     ) -> list[Round]:

@@ -24,7 +24,7 @@ T = TypeVar("T")
 log = structlog.get_logger()
 
 SUMMARY_SECONDS = 0.2
-MAX_WAITING_READS = 64
+MAX_WAITING_READS = 256
 _THREADS = 2
 _REPEAT_WARNING_SECONDS = 60
 # Unused processor time is saved up to this much, so that a short rush is served at full speed.

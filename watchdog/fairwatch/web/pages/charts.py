@@ -173,12 +173,17 @@ def _signal(
 ) -> Chart:
     # Evidence can run into the hundreds, which would flatten the threshold against the axis.
     ceiling = ceil(3 * now.threshold_log10)
+
+    def clipped(reading: SignalEvidence) -> float:
+        return round(max(-ceiling, min(reading.evidence_log10, ceiling)), 2)
+
     highest: dict[int, float] = {}
     for each in history:
         if (each.game, each.check) == (now.game, now.check) and each.time is not None:
             step = (each.time - axis.starts[0]) // axis.starts.step
-            value = round(max(-ceiling, min(each.evidence_log10, ceiling)), 2)
+            value = clipped(each)
             highest[step] = max(value, highest.get(step, value))
+    highest.setdefault(len(labels) - 1, clipped(now))
     layers = [
         Layer("limit", t("chart.threshold"), [now.threshold_log10] * len(labels)),
         Layer("line", t("chart.evidence"), [*map(highest.get, range(len(labels)))]),

@@ -62,7 +62,10 @@ class Chart:
             for run in _unbroken(layer.values):
                 yield layer.kind, self._outline(layer, run)
                 if layer.kind == "line" and (len(self.labels) <= _MOST_DOTS or len(run) == 1):
-                    yield "dots", "".join(f"M{self._x(at)} {self._y(v)}h0" for at, v in run)
+                    yield (
+                        "dots" if len(run) > 1 else "dot",
+                        "".join(f"M{self._x(at)} {self._y(v)}h0" for at, v in run),
+                    )
 
     def rows(self) -> Iterator[list[str]]:
         for index, label in enumerate(self.labels):

@@ -43,7 +43,8 @@ def overview(session: Session, casino: Casino, summary: Summary) -> Facts:
         "verdicts": summary.rounds(casino.games),
         "open_findings": summary.open_findings(),
         "findings": gravest,
-        "rounds": browser.latest_rounds(_RECENT_ROUNDS),
+        # In a busy casino the very newest rounds are all still open, and say nothing.
+        "rounds": browser.latest_closed(_RECENT_ROUNDS) or browser.latest_rounds(_RECENT_ROUNDS),
     }
 
 
