@@ -10,6 +10,7 @@ from fairwatch.audit.model import Round
 from fairwatch.store.findings import StoredFinding, stored_finding
 from fairwatch.store.rounds import counter_column, unpack_round
 from fairwatch.store.schema import findings, rounds, tallies
+from fairwatch.store.signals import signal_evidence
 from fairwatch.store.tallies import FIVE_MINUTES, Totals
 
 _NO_BOUND = 2**63 - 1
@@ -127,6 +128,22 @@ class Browser:
         for index, game, name, value in self._connection.execute(query):
             steps[int(index)].setdefault(game, {})[name] = value
         return dict(steps)
+
+    def highest_evidence(
+        self, period: int, since: int, step: int
+    ) -> dict[tuple[str, str], dict[int, float]]:
+        """By game and check, then by step, numbered as in `series`."""
+        columns = signal_evidence.c
+        number = ((columns.start_time - since) // step).label("number")
+        query = (
+            select(number, columns.game, columns.check_name, func.max(columns.evidence_log10))
+            .where(columns.period == period, columns.start_time >= since)
+            .group_by("number", columns.game, columns.check_name)
+        )
+        highest: dict[tuple[str, str], dict[int, float]] = {}
+        for index, game, check, evidence in self._connection.execute(query):
+            highest.setdefault((game, check), {})[int(index)] = evidence
+        return highest
 
     def _newest_first(
         self, limit: int, before: Place | None, *conditions: ColumnElement[bool]

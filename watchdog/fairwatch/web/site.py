@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 from urllib.parse import quote
 
@@ -66,8 +67,9 @@ class Site:
             self._waiting -= 1
 
     async def summary(self) -> Summary:
-        """One reading, whole: its `audited_slot` is never ahead of its totals."""
-        return await self._summaries.get(None, lambda: self.read(read_summary))
+        """All time only. It is one reading, so its `audited_slot` is never ahead of its totals."""
+        read = partial(read_summary, windows=False)
+        return await self._summaries.get(None, lambda: self.read(read))
 
     def explorer_link(self, signature: str) -> str:
         return self.explorer_url.replace("{signature}", quote(signature, safe=""))

@@ -14,7 +14,7 @@ from fairwatch.audit.tallies import DELAY_BUCKETS
 from fairwatch.games import crash
 from fairwatch.store.browsing import Browser
 from fairwatch.store.session import Session
-from fairwatch.store.signals import SignalEvidence, current_evidence, evidence_history
+from fairwatch.store.signals import SignalEvidence, current_evidence
 from fairwatch.store.tallies import DAY, FIVE_MINUTES, HOUR
 from fairwatch.web.pages.language import Language
 from fairwatch.web.pages.plotting import Chart, Layer
@@ -71,7 +71,7 @@ def chart_facts(session: Session, casino: Casino, t: Language, window: str) -> d
     since = axis.starts[0]
     series = browser.series(axis.period, since, axis.starts.step, _OVER_TIME)
     totals = session.tallies.totals(axis.period, since) if length else session.tallies.totals()
-    history = evidence_history(session, axis.period, since)
+    history = browser.highest_evidence(axis.period, since, axis.starts.step)
     signals = sorted(current_evidence(session), key=lambda each: CHECKS.index(each.check))
     allowed = casino.rules.signals.allowed_void_share
     labels = axis.labels(t)
@@ -84,7 +84,11 @@ def chart_facts(session: Session, casino: Casino, t: Language, window: str) -> d
             *_returns(t, labels, steps),
             *_draws(t, amounts, _crash_edge(session, casino) if name == "crash" else None),
             *_delays(t, amounts),
-            *(_signal(t, labels, axis, each, history) for each in signals if each.game == name),
+            *(
+                _signal(t, labels, each, history.get((name, each.check), {}))
+                for each in signals
+                if each.game == name
+            ),
         ]
     return {"window": window, "windows": WINDOWS, "games": games, "span": (since, axis.starts.stop)}
 
@@ -169,21 +173,14 @@ def _delays(t: Language, amounts: Amounts) -> Iterator[Chart]:
 
 
 def _signal(
-    t: Language, labels: list[str], axis: Axis, now: SignalEvidence, history: list[SignalEvidence]
+    t: Language, labels: list[str], now: SignalEvidence, history: dict[int, float]
 ) -> Chart:
     # Evidence can run into the hundreds, which would flatten the threshold against the axis.
     ceiling = ceil(3 * now.threshold_log10)
-
-    def clipped(reading: SignalEvidence) -> float:
-        return round(max(-ceiling, min(reading.evidence_log10, ceiling)), 2)
-
-    highest: dict[int, float] = {}
-    for each in history:
-        if (each.game, each.check) == (now.game, now.check) and each.time is not None:
-            step = (each.time - axis.starts[0]) // axis.starts.step
-            value = clipped(each)
-            highest[step] = max(value, highest.get(step, value))
-    highest.setdefault(len(labels) - 1, clipped(now))
+    highest = {
+        step: round(max(-ceiling, min(evidence, ceiling)), 2)
+        for step, evidence in ({len(labels) - 1: now.evidence_log10} | history).items()
+    }
     layers = [
         Layer("limit", t("chart.threshold"), [now.threshold_log10] * len(labels)),
         Layer("line", t("chart.evidence"), [*map(highest.get, range(len(labels)))]),
