@@ -27,7 +27,7 @@ files: {}
 program: ""
 # Where the audit begins. Default: at the tip.
 fromSlot: ""
-# RPC requests a second, for each pod that makes any. Default: 4.
+# RPC requests a second, for each pod that makes any. The default fits the public endpoint.
 rpcRate: ""
 # Where the public reaches the dashboard. Default: the Ingress's address.
 publicUrl: ""
