@@ -23,7 +23,11 @@ route:
 
 # One outage, one page: a cause mutes its symptoms.
 inhibit_rules:
-  - source_matchers: ['alertname=~"FairwatchChainNotSeen|FairwatchStoreUnreachable"']
+  - source_matchers: ['alertname="FairwatchAbsent"']
+    target_matchers: ['alertname="FairwatchRoleMissing"']
+    equal: [namespace, job]
+  - source_matchers:
+      - alertname=~"FairwatchChainNotSeen|FairwatchStoreUnreachable|FairwatchRoleMissing"
     target_matchers:
       - alertname=~"FairwatchAuditStalled|FairwatchAuditLagging|FairwatchStageStalled"
     equal: [namespace, job]

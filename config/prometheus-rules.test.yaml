@@ -490,3 +490,23 @@ tests:
               summary: fairwatch has vanished from Prometheus.
               description: No process with the web role is scraped, so no new finding can alert.
               runbook_url: docs/runbook.md#fairwatchabsent
+
+  - name: the monitor is scaled to zero
+    interval: 1m
+    input_series:
+      - series: fairwatch_last_progress_timestamp_seconds{job="fairwatch",instance="a",stage="subscriber"}
+        values: 0+60x15
+      - series: fairwatch_last_progress_timestamp_seconds{job="fairwatch",instance="a",stage="verifier"}
+        values: 0+60x15
+      - series: fairwatch_last_progress_timestamp_seconds{job="fairwatch",instance="a",stage="monitor"}
+        values: 0+60x4 stale
+    alert_rule_test:
+      - {eval_time: 9m, alertname: FairwatchRoleMissing, exp_alerts: []}
+      - eval_time: 10m
+        alertname: FairwatchRoleMissing
+        exp_alerts:
+          - exp_labels: {job: fairwatch, stage: monitor, severity: critical, about: watchdog}
+            exp_annotations:
+              summary: One of fairwatch's roles is not running.
+              description: No monitor is scraped. Without one, new findings cannot alert.
+              runbook_url: docs/runbook.md#fairwatchrolemissing

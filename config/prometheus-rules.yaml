@@ -282,3 +282,16 @@ groups:
           summary: fairwatch has vanished from Prometheus.
           description: No process with the web role is scraped, so no new finding can alert.
           runbook_url: docs/runbook.md#fairwatchabsent
+
+      # A workload scaled to zero leaves no target that could be down.
+      - alert: FairwatchRoleMissing
+        expr: |
+          absent(fairwatch_last_progress_timestamp_seconds{job="fairwatch", stage="subscriber"})
+          or absent(fairwatch_last_progress_timestamp_seconds{job="fairwatch", stage="verifier"})
+          or absent(fairwatch_last_progress_timestamp_seconds{job="fairwatch", stage="monitor"})
+        for: 5m
+        labels: {severity: critical, about: watchdog}
+        annotations:
+          summary: One of fairwatch's roles is not running.
+          description: No {{ $labels.stage }} is scraped. Without one, new findings cannot alert.
+          runbook_url: docs/runbook.md#fairwatchrolemissing

@@ -63,7 +63,9 @@ async def test_the_distributed_pods_audit_and_alert_together(tmp_path, topic, po
             for each in pods.values():
                 await each.http.ready()
                 assert await each.metrics.status("/metrics") == 200
-            assert outline(await pods["web"].http.audited(archive.slot)) == outline(EXPECTED)
+            web = pods["web"].http
+            await web.audited(archive.slot)
+            await eventually(web.report, lambda report: outline(report) == outline(EXPECTED))
             await eventually(lambda: [body for _path, body in received if body["findings"]])
 
 
