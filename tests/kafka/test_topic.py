@@ -9,6 +9,7 @@ import pytest
 from aiokafka.admin import NewPartitions
 
 from fairwatch.errors import FairwatchError
+from fairwatch.pipeline.kafka.custody import DeadLetter, report_dead_letters
 from fairwatch.sim.chain import FIRST_SLOT
 from fairwatch.store.database import Database
 from tests.support.buses import verify_until_refused
@@ -179,3 +180,26 @@ async def test_two_of_every_role_give_the_totals_of_one(service, node):
 async def test_a_topic_that_cannot_be_created_is_explained(topic, postgresql_url):
     with pytest.raises(FairwatchError, match=f"3 replica.*--create --topic {topic.name}"):
         await verify_until_refused(postgresql_url, **topic.settings(replication_factor=3))
+
+
+async def test_a_topic_that_is_deleted_in_use_comes_back_and_loses_nothing(service, topic):
+    transactions = history()
+    async with empty_node() as node, service(node) as running:
+        node.archive.add(transactions[:100])
+        await running.audited(node.archive.slot)
+        await topic.delete()
+        node.archive.add(transactions[100:])
+        await finishes(running, node)
+
+
+async def test_a_replay_withdraws_the_gap_of_a_message_that_can_now_be_read(
+    service, node, topic, postgresql_url
+):
+    async with service() as running:
+        await finishes(running, node)
+    with closing(Database(postgresql_url)) as database, database.write() as session:
+        letters = [DeadLetter(topic.name, 0, offset, "it is too new") for offset in (0, 10**6)]
+        report_dead_letters(session, letters)
+    await topic.commit(dict.fromkeys(topic.places, 0))
+    async with service() as running:
+        await eventually(running.coverage, lambda each: each["gaps"] == 1)
