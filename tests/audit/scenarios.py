@@ -97,6 +97,15 @@ SCENARIOS = {
     "reopened, with the second start unseen": mines(
         [START, SETTLE, AGAIN[1]], verified=1, unverifiable=1
     ),
+    "cancelled, reopened, and the second start unseen": mines(
+        [START, CANCEL, AGAIN[1]], void=1, unverifiable=1
+    ),
+    "two cancels and a start in one slot": mines(
+        [START, (MinesCancelled(ALICE, 0, 5), replace(AGAIN[0], amount=5), CANCEL)], void=2
+    ),
+    "the same, sent the other way round": mines(
+        [START, (CANCEL, replace(AGAIN[0], amount=5), MinesCancelled(ALICE, 0, 5))], void=2
+    ),
     "a fault after reopening": mines(
         [START, SETTLE, AGAIN[0], replace(AGAIN[1], payout=1)],
         ("payout_mismatch", f"{A0}~2"),
@@ -207,6 +216,18 @@ SCENARIOS = {
         under(150, *[300] * 5), (RULE, 2), verified=1, unverifiable=5
     ),
     "a long run of an unknown edge": crash(under(*[300] * 14), (RULE, 1), unverifiable=14),
+    "a missed close does not end a run": crash(
+        [*under(*[300] * 7)[:-1], *crash_round(8, edge=300)], (RULE, 1), unverifiable=7, open=1
+    ),
+    "an honest round does": crash(
+        under(*[300] * 5, 150, 300), (RULE, 1), (POINT, 7), unverifiable=5, verified=1, mismatch=1
+    ),
+    "five rounds that are not consecutive": crash(
+        [each for n in (1, 2, 3, 5, 6) for each in crash_round(n, edge=300)],
+        *((POINT, n) for n in (1, 2, 3, 5, 6)),
+        ("coverage_gap", ""),
+        mismatch=5,
+    ),
     "five different edges": crash(
         under(301, 302, 303, 304, 305), *((POINT, n) for n in range(1, 6)), mismatch=5
     ),

@@ -5,7 +5,7 @@ edge may show our configuration to be wrong, not the casino.
 """
 
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import groupby, takewhile
 from typing import Any
 
 from msgspec import Struct
@@ -91,14 +91,16 @@ EVENTS = {
 
 
 class Crash:
-    """A round's link is `[lowest fitting edge, highest, whether the configured one fails]`.
+    """A round's link is `[lowest fitting edge, highest, whether the configured one fails]`,
+    or empty once it has closed under the configured edge alone, or under none.
 
     Its note is `[the other edge, whether it is the first of its run]`.
     """
 
     name = "crash"
     events = EVENTS
-    reach = EDGE_RUN_LENGTH - 1
+    # Far enough to see a whole run beyond a round or two that we missed.
+    reach = 2 * EDGE_RUN_LENGTH
 
     def __init__(self, rules: CrashRules) -> None:
         self.rules = rules
@@ -148,9 +150,9 @@ class Crash:
         links = filter(None, (each.link for each in (round_, *before, *after)))
         pinned = sorted({low for low, high, _ in links if lowest <= low == high <= highest})
         for edge in dict.fromkeys([*pinned, *known]):
-            earlier = _fitting_run(round_, before, -1, edge)
-            later = _fitting_run(round_, after, 1, edge)
-            if edge in known or len(earlier) + 1 + len(later) >= EDGE_RUN_LENGTH:
+            earlier = _fitting(before, edge)
+            run = [*reversed(earlier), round_, *_fitting(after, edge)]
+            if edge in known or _longest_streak(run) >= EDGE_RUN_LENGTH:
                 return [edge, not any(each.link and each.link[2] for each in earlier)]
         return None
 
@@ -167,6 +169,7 @@ class Crash:
             multiplier_bps=float(declared),
             draw=draw / crash.DRAW_RANGE,
         )
+        round_.link = []
         if fitting and (edge not in fitting or len(fitting) > 1):
             round_.link = [fitting[0], fitting[-1], edge not in fitting]
         known = next((each for each in self.rules.known_edges if each in fitting), None)
@@ -191,15 +194,15 @@ class Crash:
             )
 
 
-def _fitting_run(round_: Round, neighbours: Sequence[Round], step: int, edge: int) -> list[Round]:
-    """The nearest neighbours that follow on without a break and fit the edge."""
+def _fitting(neighbours: Sequence[Round], edge: int) -> list[Round]:
+    """The nearest neighbours that fit the edge. A round with no close seen interrupts nothing."""
+    closed = (each for each in neighbours if each.close_slot is not None)
+    return [*takewhile(lambda each: each.link and each.link[0] <= edge <= each.link[1], closed)]
 
-    def continues(numbered: tuple[int, Round]) -> bool:
-        distance, other = numbered
-        adjacent = other.counter == round_.counter + step * distance
-        return adjacent and other.link is not None and other.link[0] <= edge <= other.link[1]
 
-    return [other for _, other in takewhile(continues, enumerate(neighbours, 1))]
+def _longest_streak(rounds: list[Round]) -> int:
+    streaks = groupby(enumerate(rounds), key=lambda each: each[1].counter - each[0])
+    return max(sum(1 for _ in streak) for _, streak in streaks)
 
 
 def _check_entropy(starts: list[Bound], close: Bound, sheet: Sheet) -> None:

@@ -50,8 +50,9 @@ def split_rounds(events: list[Bound], stages: tuple[str, ...]) -> list[list[Boun
         return [events]
     lives = [_Life(each) for each in events if each.kind == stages[0]]
     closes = [each for each in events if each.kind not in stages]
-    # Reveals go first: a seed names its round, and a cancel then takes what is left.
-    for close in sorted(closes, key=lambda each: not hasattr(each.data, "seed")):
+    committed = {life.commitment for life in lives}
+    # A seed that names its round goes first. The other closes take what is left, in order.
+    for close in sorted(closes, key=lambda each: _implied_commitment(each) not in committed):
         life = _life_of_close(lives, close) or _begin(lives, close)
         life.closes.append(close)
     for start in (each for each in events if each.kind in stages[1:]):
@@ -101,8 +102,7 @@ def _life_of_close(lives: list[_Life], close: Bound) -> _Life | None:
     if not begun:
         return None
     life = _current(begun, close)
-    revealed = any(hasattr(each.data, "seed") for each in life.closes)
-    if commitment and revealed and not life.saw(close):
+    if commitment and life.closes and not life.saw(close):
         return None  # Another seed and another slot hash: a later game, whose start we missed.
     return life
 
@@ -121,7 +121,10 @@ def _current(begun: list[_Life], close: Bound) -> _Life:
     """The round that was live. One that began in the close's own slot may have begun after it."""
     same_slot = sum(life.first.event.slot == close.event.slot for life in begun)
     candidates = begun[-same_slot - 1 :]
-    return next((life for life in candidates if not life.closes), begun[-1])
+    unclosed = [life for life in candidates if not life.closes]
+    refund = getattr(close.data, "refund", None)
+    repaid = [life for life in unclosed if getattr(life.first.data, "stake", None) == refund]
+    return (repaid or unclosed or begun[-1:])[0]
 
 
 def _begin(lives: list[_Life], first: Bound) -> _Life:

@@ -84,7 +84,10 @@ class Round(Struct, array_like=True, gc=False):
     close_time: int | None = None
     play: Play | None = None
     link: list[Any] | None = None
-    """Set by a game when this round and its neighbours bear on each other's verdicts."""
+    """Set by a game when this round and its neighbours bear on each other's verdicts.
+
+    An empty link bears on its neighbours only by ending a run of `rule_unconfirmed`.
+    """
 
     @property
     def key(self) -> RoundKey:

@@ -33,6 +33,7 @@ class _Parcel(Struct):
     unjudged: list[Event]
     notices: list[Finding]
     seen_whole: set[str]
+    failed: set[str]
     newest_slot: int
 
 
@@ -45,6 +46,7 @@ class Pile:
         self._late: dict[RoundKey, list[Event]] = {}
         self._notices: dict[str, Finding] = {}
         self._seen_whole: set[str] = set()
+        self._failed: set[str] = set()
         self._usual_length = {
             name: sum(spec.required for spec in game.events.values())
             for name, game in casino.games.items()
@@ -55,6 +57,8 @@ class Pile:
             self.notice(blind_spot_finding(reading.blind_spot))
         elif reading.beyond_logs and reading.events:
             self._seen_whole.add(reading.events[0].signature)
+        elif reading.failed:
+            self._failed.add(reading.failed)
         for event in reading.events:
             if event.slot > self.newest_slot:
                 self.newest_slot = event.slot
@@ -91,6 +95,8 @@ class Pile:
         while self._late:
             key, events = self._late.popitem()
             self._file(key, self._bound([*_unpack(self.filed[key].events), *events]), {})
+        if self._failed:
+            self._drop_failed()
 
     def judge(self, key: RoundKey, contexts: Mapping[str, Context]) -> list[Judgement]:
         return self.casino.judge(key, self._bound(_unpack(self.filed[key].events)), contexts)
@@ -104,7 +110,14 @@ class Pile:
         unjudged = [*waiting, *(event for events in self._late.values() for event in events)]
         notices = [*self._notices.values()]
         return _pack(
-            _Parcel([*self.filed.values()], unjudged, notices, self._seen_whole, self.newest_slot)
+            _Parcel(
+                [*self.filed.values()],
+                unjudged,
+                notices,
+                self._seen_whole,
+                self._failed,
+                self.newest_slot,
+            )
         )
 
     def merge(self, packed: bytes) -> None:
@@ -118,7 +131,18 @@ class Pile:
         self.add(Reading(parcel.unjudged))
         self._notices |= {each.id: each for each in parcel.notices}
         self._seen_whole |= parcel.seen_whole
+        self._failed |= parcel.failed
         self.newest_slot = max(self.newest_slot, parcel.newest_slot)
+
+    def _drop_failed(self) -> None:
+        """A notification can claim success for a transaction whose own record says it failed."""
+        for key, filed in [*self.filed.items()]:
+            events = _unpack(filed.events)
+            kept = [each for each in events if each.signature not in self._failed]
+            if not kept:
+                del self.filed[key]
+            elif len(kept) < len(events):
+                self._file(key, self._bound(kept), {})
 
     def _bound(self, events: Iterable[Event]) -> list[Bound]:
         return [*filter(None, map(self.casino.bind, events))]
