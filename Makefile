@@ -39,7 +39,7 @@ lock:  ## Pin the dependencies again; needs uv
 	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
 		pyproject.toml --extra dev -c requirements/runtime.txt -o requirements/dev.txt
 
-clean:
+clean: services-stop
 	rm -rf .venv .cache dist
 
 .venv/.runtime: pyproject.toml requirements/runtime.txt

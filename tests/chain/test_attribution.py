@@ -98,9 +98,10 @@ def test_truncation_hides_nothing_if_the_program_never_ran():
     assert reading(bystander).blind_spot is None
 
 
-def test_null_logs_are_unknown_and_not_empty():
+@pytest.mark.parametrize("logs", [None, []])
+def test_absent_logs_are_unknown_and_not_empty(logs):
     transaction = new_chain().send(b"one")
-    transaction["meta"] |= {"logMessages": None, "innerInstructions": None}
+    transaction["meta"] |= {"logMessages": logs, "innerInstructions": None}
     assert reading(transaction).blind_spot.reason == NO_LOGS
 
 

@@ -103,6 +103,12 @@ def test_damage_to_one_element_of_an_array_loses_no_other(tmp_path):
     assert text.splitlines()[problem.line].strip() == '"slot": ,'
 
 
+def test_nor_does_it_in_an_array_on_one_line(tmp_path):
+    text = json.dumps(SAMPLE).replace(f'"slot": {SAMPLE[0]["slot"]},', '"slot": ,')
+    signatures, problems = read(tmp_path, text.encode())
+    assert (signatures, len(problems)) == (SIGNATURES[1:], 1)
+
+
 def test_a_line_over_the_limit_is_refused_alone(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "MAX_LINE_BYTES", 4000)
     signatures, (problem,) = read(

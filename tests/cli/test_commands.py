@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from fairwatch.sim.archive import notification
 from tests.support.data import EXPECTED, HISTORY, IDL, PROGRAM, history, outline, write_lines
 from tests.support.rounds import ALICE, crash_round, landed, mines_round, round_id, signature
 from tests.support.service import fairwatch
@@ -49,6 +50,17 @@ def test_the_assumed_mines_layout_is_used_only_when_asked_for(tmp_path, flags, g
     path = write_lines(tmp_path / "saved.jsonl", landed(*mines_round(), *crash_round(1)))
     result = fairwatch("audit", path, "--program", PROGRAM, "--json", *flags)
     assert sorted(json.loads(result.stdout)["rounds"]) == games
+
+
+def test_a_transactions_own_failure_outranks_its_notification(tmp_path):
+    start, settle = mines_round()
+    transactions = landed(start, settle, settle)
+    failed = transactions[2]
+    frame = notification(signature(failed), failed["slot"], None, failed["meta"]["logMessages"])
+    failed["meta"]["err"] = "AlreadyProcessed"
+    path = write_lines(tmp_path / "saved.jsonl", [json.loads(frame), *transactions])
+    report = json.loads(fairwatch("audit", path, "--idl", IDL, "--json").stdout)
+    assert outline(report) == ({"mines": {"verified": 1}}, [])
 
 
 def test_decode_prints_each_event_once(tmp_path):

@@ -4,8 +4,8 @@ import os
 from base64 import b64decode
 from contextlib import ExitStack, contextmanager
 
-from tests.deploy.tools import background, reserved_port
-from tests.support.service import COMMAND, Client
+from tests.deploy.tools import background
+from tests.support.service import COMMAND, Client, free_port
 
 
 class Container:
@@ -40,7 +40,7 @@ def all_running(containers):
 
 def loopback():
     """The chart's `listen` values for a pod that shares its network with others."""
-    return {"host": "127.0.0.1", "port": reserved_port(), "metricsPort": reserved_port()}
+    return {"host": "127.0.0.1", "port": free_port(), "metricsPort": free_port()}
 
 
 def from_deployment(objects, name, folder):
@@ -76,5 +76,5 @@ def from_service(service, folder, **addresses):
         for name, value in service["environment"].items()
     }
     for name in ("FAIRWATCH_LISTEN", "FAIRWATCH_METRICS_LISTEN"):
-        environment[name] = f"127.0.0.1:{reserved_port()}"
+        environment[name] = f"127.0.0.1:{free_port()}"
     return Container(folder, service["command"], environment | addresses)

@@ -6,9 +6,9 @@ from urllib.parse import urlencode
 import yaml
 from aiohttp import web
 
-from tests.deploy.tools import CONFIG, background, find, reserved_port, write_yaml
+from tests.deploy.tools import CONFIG, background, find, write_yaml
 from tests.support.data import ROOT
-from tests.support.service import Client
+from tests.support.service import Client, free_port
 
 PROMETHEUS_CONFIG = ROOT / "deploy" / "compose" / "prometheus.yaml"
 ALERTMANAGER_CONFIG = CONFIG / "alertmanager.yaml"
@@ -34,7 +34,7 @@ def prometheus(folder, targets, alertmanagers=()):
         {"targets": [address], "labels": {"__meta_dns_name": role}}
         for address, role in targets.items()
     ]
-    address = f"127.0.0.1:{reserved_port()}"
+    address = f"127.0.0.1:{free_port()}"
     command = [
         find("prometheus"),
         f"--config.file={write_yaml(folder / 'prometheus.yaml', config)}",
@@ -52,7 +52,7 @@ def alertmanager(folder, receiver_url):
     text = ALERTMANAGER_CONFIG.read_text().replace("http://127.0.0.1:9000", receiver_url)
     config = yaml.safe_load(text)
     config["route"] |= {"group_wait": "0s", "group_interval": "1s"}
-    address = f"127.0.0.1:{reserved_port()}"
+    address = f"127.0.0.1:{free_port()}"
     command = [
         find("prometheus-alertmanager", "alertmanager"),
         f"--config.file={write_yaml(folder / 'alertmanager.yaml', config)}",

@@ -7,10 +7,10 @@ from fairwatch.sim.archive import Archive
 from fairwatch.sim.node import Node
 from tests.deploy.containers import all_running, from_deployment, loopback
 from tests.deploy.monitoring import receiver
-from tests.deploy.tools import ROLES, render, reserved_port
+from tests.deploy.tools import ROLES, render
 from tests.support.data import EXPECTED, IDL, history, outline
 from tests.support.rounds import new_chain
-from tests.support.service import eventually
+from tests.support.service import eventually, free_port
 
 FILES = ["--set-file", f"idl={IDL}"]
 
@@ -36,7 +36,7 @@ def pod(folder, role, chosen):
 
 
 async def test_the_embedded_pod_stays_reachable_without_its_node_and_then_audits(tmp_path):
-    archive, port = sample_archive(), reserved_port()
+    archive, port = sample_archive(), free_port()
     embedded = pod(tmp_path, "embedded", values(rpc=f"http://127.0.0.1:{port}"))
     with embedded.running():
         await eventually(lambda: embedded.http.status("/healthz"), lambda status: status == 200)

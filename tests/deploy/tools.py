@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 from contextlib import contextmanager
 
@@ -52,15 +51,6 @@ def background(command, log_path, **options):
         child.kill()
         child.wait()
         print(f"--- {log_path.name}\n{log_path.read_text()[-3000:]}")
-
-
-def reserved_port():
-    """A free port, left in TIME_WAIT so that the kernel offers it to nobody else for a minute."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        address = listener.getsockname()
-        with socket.create_connection(address):
-            listener.accept()[0].close()
-    return address[1]
 
 
 def write_yaml(path, value):

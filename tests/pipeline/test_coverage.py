@@ -12,6 +12,7 @@ from aiohttp import web
 from fairwatch.chain.listing import finalized_slot
 from fairwatch.chain.pacing import retry_after
 from fairwatch.chain.rpc import connect, persist
+from fairwatch.pipeline import follower
 from fairwatch.sim.archive import Archive
 from fairwatch.sim.chain import FIRST_SLOT
 from fairwatch.sim.methods import NodeError
@@ -158,10 +159,18 @@ async def test_a_pruned_checkpoint_is_a_gap_only_if_we_were_away(node, archive, 
     )
 
 
-async def test_an_earlier_from_slot_extends_the_audit_backwards(node, archive, sqlite_url):
+async def test_an_earlier_from_slot_extends_the_audit_past_empty_replies(node, archive, sqlite_url):
     archive.add(history())
     async with watching(node, db=sqlite_url, from_slot=FIRST_SLOT + 200) as service:
         assert (await service.audited(archive.slot))["rounds"]["mines"]["unverifiable"] > 0
+    listings = count()
+    node.intercept = lambda method, params, truth: (
+        []
+        if method == "getSignaturesForAddress"
+        and params[0] == archive.chain.program
+        and next(listings) < 3
+        else truth()
+    )
     async with watching(node, db=sqlite_url, from_slot=FIRST_SLOT) as service:
         await service.ready()
         assert outline(await service.audited(archive.slot)) == outline(EXPECTED)
@@ -237,3 +246,71 @@ async def test_the_default_rate_keeps_within_the_public_limit_for_one_method(nod
         began = time.monotonic()
         await asyncio.gather(*(finalized_slot(rpc) for _ in range(5)))
     assert time.monotonic() - began >= 4 * 10 / 40
+
+
+@pytest.mark.parametrize("command", ["run", "audit"])
+async def test_a_pruned_list_is_not_vouched_for_by_another_endpoint(
+    node, archive, sqlite_url, command
+):
+    complete = Archive(archive.chain, slot_hashes=False)
+    for each in (archive, complete):
+        each.add(history())
+    archive.prune(FIRST_SLOT + 250)
+    attempts = count()
+
+    def throttle_once(method, _params, truth):
+        throttled = method == "getFirstAvailableBlock" and next(attempts) == 0
+        return web.Response(status=429) if throttled else truth()
+
+    node.intercept = throttle_once
+    async with Node(complete) as deep:
+        if command == "audit":
+            assert await audit_rpc(node, "--rpc", deep.url, "--from-slot", FIRST_SLOT) == (
+                1,
+                outline(EXPECTED),
+            )
+            return
+        async with watching(node, deep, db=sqlite_url, from_slot=FIRST_SLOT) as service:
+            assert outline(await service.audited(archive.slot)) == outline(EXPECTED)
+
+
+async def test_a_node_with_only_the_essential_methods_will_do(node, archive, sqlite_url):
+    def essentials(method, params, truth):
+        if method == "getSignaturesForAddress" and params[1]["limit"] > 100:
+            raise NodeError(-32602)
+        if method not in ("getSlot", "getSignaturesForAddress", "getTransaction"):
+            raise NodeError(-32601)
+        return truth()
+
+    archive.add(history())
+    node.intercept = essentials
+    async with watching(node, db=sqlite_url, from_slot=FIRST_SLOT) as service:
+        assert outline(await service.audited(archive.slot)) == outline(EXPECTED)
+
+
+async def test_a_node_that_forbids_the_question_of_its_history_leaves_a_gap_and_no_stall(
+    node, archive, sqlite_url
+):
+    archive.add(history())
+    node.intercept = lambda method, _params, truth: (
+        web.Response(status=403) if method == "getFirstAvailableBlock" else truth()
+    )
+    async with watching(node, db=sqlite_url, from_slot=FIRST_SLOT) as service:
+        assert (await service.audited(archive.slot))["rounds"] == EXPECTED["rounds"]
+        assert (await service.coverage())["gaps"] == 1
+
+
+@pytest.mark.parametrize(("slots_away", "gaps"), [(10, 0), (2000, 1)])
+async def test_an_idle_programs_last_transaction_may_be_pruned_unannounced(
+    node, archive, sqlite_url, monkeypatch, slots_away, gaps
+):
+    monkeypatch.setattr(follower, "_ANCHOR_PATIENCE", 2)
+    archive.add(landed(*mines_round(), 5, chain=archive.chain))
+    async with watching(node, db=sqlite_url, from_slot=FIRST_SLOT) as service:
+        await service.audited(archive.slot)
+    archive.add(landed(slots_away, chain=archive.chain))
+    archive.prune(archive.slot)
+    archive.first_available_slot = 0
+    async with watching(node, db=sqlite_url) as service:
+        await service.audited(archive.slot)
+        assert (await service.coverage())["gaps"] == gaps

@@ -136,6 +136,21 @@ async def test_a_connected_socket_that_skips_slots_loses_nothing_and_is_replaced
     await eventually(lambda: node.requests["logsSubscribe"] == 2)
 
 
+async def test_a_transaction_that_is_heard_and_left_out_of_the_list_is_found(
+    service, node, archive
+):
+    hidden = signature(archive.chain.send(SETTLE))
+
+    def with_a_hole(method, _params, truth):
+        if method != "getSignaturesForAddress":
+            return truth()
+        return [each for each in truth() if hidden.encode() not in bytes(each)]
+
+    node.intercept = with_a_hole
+    archive.add(archive.chain.seal())
+    await eventually(service.report, lambda report: outline(report) == CLEAN)
+
+
 async def test_a_signature_announced_twice_counts_once(service, node, archive):
     node.trouble.repeated = 1
     transaction = archive.chain.send(SETTLE)

@@ -12,6 +12,7 @@ from fairwatch.pipeline import program_watch, rereading, slot_hashes
 from fairwatch.sim.archive import Archive, notification
 from fairwatch.sim.casino import SimulatedCasino
 from fairwatch.sim.chain import FIRST_SLOT, program_logs
+from fairwatch.sim.methods import answer
 from fairwatch.sim.node import Node
 from fairwatch.sim.wire import MinesCancelled
 from tests.support.data import EXPECTED, IDL, PROGRAM, audit, casino, checks, history, load, outline
@@ -36,6 +37,11 @@ def short_waits(monkeypatch):
     monkeypatch.setattr(slot_hashes, "_READ_SECONDS", 0.2)
     monkeypatch.setattr(program_watch, "_LOOK_SECONDS", 0.1)
     monkeypatch.setattr(rereading, "MAX_FAILURES", 2)
+
+
+def withdrawn(database):
+    with database.read() as session:
+        return session.findings.page(statuses=["withdrawn"])
 
 
 def test_a_slot_sees_its_parent_even_across_skipped_slots():
@@ -69,6 +75,29 @@ async def test_a_captured_hash_is_checked_against_our_own_record(database_url, r
                 node.intercept = None
                 report = await eventually(service.report, lambda each: each["findings"])
     assert outline(report)[1] == ([] if recorded == "never" else simulated.planted)
+
+
+async def test_a_hash_on_which_endpoints_disagree_is_never_evidence(database, database_url):
+    chain, fork = new_chain(), new_chain(seed=1)
+    archive, forked = Archive(chain), Archive(fork)
+    chain.seal(3)
+    archive.add(landed(*mines_round(slot_hash=chain.parent_hash), 3, chain=chain))
+    forked.add(landed(20, chain=fork))
+    readings = []
+
+    def wrong_sysvar(method, params, truth):
+        if params[:1] != [SLOT_HASHES]:
+            return truth()
+        readings.append(method)
+        return answer(forked, forked.slot, method, params)
+
+    async with Node(archive) as first, Node(archive) as second:
+        first.intercept = wrong_sysvar
+        async with watching(first, second, db=database_url, from_slot=FIRST_SLOT) as service:
+            await eventually(lambda: withdrawn(database))
+            second.trouble.throttled, seen = 1, len(readings)
+            await eventually(lambda: len(readings) > seen + 3)
+            assert outline(await service.report()) == ({"mines": {"verified": 1}}, [])
 
 
 def abandoned(*meanwhile):
@@ -135,8 +164,7 @@ async def test_a_finding_from_a_false_notification_is_withdrawn_unannounced(
         await eventually(
             service.report, lambda each: outline(each) == ({"mines": {"verified": 1}}, [])
         )
-    with database.read() as session:
-        (stored,) = session.findings.page(statuses=["withdrawn"])
+    (stored,) = withdrawn(database)
     assert (stored.finding.check, stored.reread) == ("commitment_mismatch", None)
 
 
@@ -169,6 +197,29 @@ async def test_a_finding_that_cannot_be_read_again_stands_and_says_so(node, arch
         archive.add(landed(start, replace(settle, payout=1), chain=archive.chain))
         await eventually(
             service.findings, lambda found: [each["reread"] for each in found] == ["unavailable"]
+        )
+
+
+async def test_a_double_close_waits_for_a_start_that_is_still_being_fetched(
+    node, archive, sqlite_url
+):
+    reopened = mines_round(seed=digest("reopened"))[0]
+    transactions = landed(
+        *mines_round(), reopened, MinesCancelled(ALICE, 0, 1_000_000), chain=archive.chain
+    )
+    archive.add(transactions)
+    slow = [signature(transactions[2])]
+    node.intercept = lambda _method, params, truth: None if params[:1] == slow else truth()
+    async with watching(node, db=sqlite_url, from_slot=FIRST_SLOT) as service:
+        findings = (await service.audited(archive.slot))["findings"]
+        assert {each["check"]: each["reread"] for each in findings} == {
+            "double_close": "pending",
+            "coverage_gap": None,
+        }
+        node.intercept = None
+        await eventually(
+            service.report,
+            lambda each: outline(each) == ({"mines": {"verified": 1, "void": 1}}, []),
         )
 
 

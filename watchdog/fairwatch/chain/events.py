@@ -47,17 +47,20 @@ class Reading(Struct, gc=False):
     blind_spot: BlindSpot | None = None
     beyond_logs: bool = False
     """The instructions told us more than a log can, so this outranks a notification."""
+    failed: str | None = None
+    """The signature of a transaction that failed, whatever a notification of it may say."""
 
 
 def read_transaction(transaction: Transaction, program: str) -> Reading:
     """Raise MalformedTransactionError if the parts that had to be read contradict each other."""
     meta = transaction.meta
     if meta and meta.err is not None:
-        return Reading([])
+        return Reading([], failed=transaction.signature)
     signature, slot = transaction.signature, transaction.slot
     if meta is None:
         return Reading([], BlindSpot(signature, slot, NO_LOGS))
-    logs = meta.log_messages
+    # A program that ran leaves lines, so an empty log is as good as none.
+    logs = meta.log_messages or None
     scan = LogScan((), False, 0) if logs is None else scan_logs(logs, program)
     payloads: Sequence[bytes] = scan.payloads
     index, time = transaction.transaction_index, transaction.block_time
@@ -89,7 +92,7 @@ def read_notification(notification: Notification, program: str) -> Reading:
     value, slot = notification.value, notification.context.slot
     if value.err is not None or value.signature == PHANTOM_SIGNATURE:
         return Reading([])
-    if value.logs is None:
+    if not value.logs:
         return Reading([], BlindSpot(value.signature, slot, NO_LOGS))
     scan = scan_logs(value.logs, program)
     reason = _hidden_from_logs(scan)

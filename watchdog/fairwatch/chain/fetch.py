@@ -20,7 +20,7 @@ def transaction_params(signature: str) -> list[Any]:
 async def fetch_reading(rpc: Rpc, program: str, listed: Listed) -> Reading:
     """Raise RpcError unless a node gives the very transaction, with its logs."""
     reading = await fetch_once(rpc, program, listed)
-    if reading.blind_spot and rpc.has_second_endpoint:
+    if reading.blind_spot and rpc.endpoint_count > 1:
         # Another node may keep logs, or longer ones.
         with suppress(RpcError):
             other = await fetch_once(rpc, program, listed, second_opinion=True)

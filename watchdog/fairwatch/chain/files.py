@@ -30,10 +30,12 @@ from fairwatch.errors import FairwatchError
 MAX_LINE_BYTES = 16 * 2**20
 MAX_DOCUMENT_BYTES = 512 * 2**20
 _MAX_WRAPPING = 4
+_MAX_INDENT = 256
 _BUFFER_BYTES = 2**16
 
 # An array, or an object that continues on an indented line.
 _SPANS_LINES = re.compile(rb"\s*(?:\[|\{[^\n]*(?<![}\r])\r?\n(?:[ \t]+\S|\"))")
+_FIRST_KEY = re.compile(r'\{\s*"\w+"')
 _BETWEEN_VALUES = re.compile(r"[\s,\[\]\ufeff]*")
 
 
@@ -252,6 +254,10 @@ def _split_document(file: BufferedReader, encoding: str, path: Path) -> Iterator
 
 def _next_sibling(text: str, start: int) -> int:
     """Find where the record after a damaged one begins: a brace at the same indentation."""
-    before = text[text.rfind("\n", 0, start) + 1 : start]
-    found = text.find("\n" + (before if before.isspace() else "") + "{", start)
+    before = text[max(0, start - _MAX_INDENT) : start].rpartition("\n")[2]
+    if before.strip("\ufeff \t") and (opening := _FIRST_KEY.match(text, start)):
+        # In an array on one line, the next record is the next object that begins the same way.
+        found = text.find(opening.group(), start + 1)
+    else:
+        found = text.find("\n" + (before if before.isspace() else "") + "{", start)
     return len(text) if found < 0 else found

@@ -10,10 +10,12 @@ from typing import Any
 from msgspec import Struct
 
 from fairwatch.chain.events import Event, place
-from fairwatch.chain.rpc import METHOD_NOT_FOUND, Rpc, RpcError
+from fairwatch.chain.rpc import INVALID_PARAMETERS, METHOD_NOT_FOUND, Rpc, RpcError
 from fairwatch.chain.transaction import BlockPosition, Signature, Slot, UnixTime
 
 PAGE_LIMIT = 1000
+# For providers that refuse the protocol's own limit.
+_SMALL_PAGE_LIMIT = 100
 
 
 class Listed(Struct, rename="camel", frozen=True, gc=False):
@@ -39,6 +41,8 @@ class Page(Struct, frozen=True):
     """Newest first, from the wanted range only. Consecutive pages overlap."""
     cursor: Cursor | None
     """Where to go on; None if the walk is over."""
+    source: int
+    """The endpoint that gave it."""
     passed_range: bool = False
     """An entry below the range was seen. Otherwise a finished walk met the end of history."""
 
@@ -58,18 +62,27 @@ async def list_page(
         options["before"] = cursor.signature
     if least := max(node_slot or 0, cursor.slot if cursor else 0):
         options["minContextSlot"] = least
-    entries = await rpc.call("getSignaturesForAddress", [address, options], list[Listed])
+    try:
+        entries, source = await rpc.call_traced(
+            "getSignaturesForAddress", [address, options], list[Listed]
+        )
+    except RpcError as error:
+        if error.code != INVALID_PARAMETERS or limit <= _SMALL_PAGE_LIMIT:
+            raise
+        return await list_page(
+            rpc, address, first_slot, cursor, limit=_SMALL_PAGE_LIMIT, node_slot=node_slot
+        )
     if cursor and (entries[0].slot > cursor.slot if entries else cursor.more_follows):
-        rpc.rotate()
+        rpc.rotate(source)
         raise RpcError("getSignaturesForAddress failed: the node ignored or lost the cursor")
     wanted = [entry for entry in entries if entry.slot >= first_slot]
     if len(wanted) < len(entries) or not entries:
-        return Page(wanted, None, passed_range=bool(entries))
+        return Page(wanted, None, source, passed_range=bool(entries))
     following = _next_cursor(entries, cursor, full=len(entries) >= limit)
     if cursor and following.signature == cursor.signature:
-        rpc.rotate()
+        rpc.rotate(source)
         raise RpcError("getSignaturesForAddress failed: the node's pages go round in a circle")
-    return Page(wanted, following)
+    return Page(wanted, following, source)
 
 
 async def finalized_slot(rpc: Rpc) -> int:
@@ -77,10 +90,13 @@ async def finalized_slot(rpc: Rpc) -> int:
     return slot
 
 
-async def first_available_slot(rpc: Rpc) -> int:
-    """Below this, the node has pruned its history. A node that will not say is taken at 0."""
+async def first_available_slot(rpc: Rpc, source: int | None = None) -> int:
+    """Below this, the node has pruned its history. A node that will not say is taken at 0.
+
+    To learn why a list ended, ask the endpoint that gave it: another may keep more.
+    """
     try:
-        slot: int = await rpc.call("getFirstAvailableBlock", [], Slot)
+        slot: int = (await rpc.call_traced("getFirstAvailableBlock", [], Slot, only=source))[0]
     except RpcError as error:
         if error.code != METHOD_NOT_FOUND:
             raise

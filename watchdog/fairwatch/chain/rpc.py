@@ -30,7 +30,7 @@ _PUBLIC_RATE, _PUBLIC_RATE_PER_METHOD = 9.0, 3.6
 # A program's code is at most 10 MiB, and comes in base64.
 MAX_REPLY_BYTES = 32 * 2**20
 REQUEST_SECONDS = 15
-METHOD_NOT_FOUND = -32601
+METHOD_NOT_FOUND, INVALID_PARAMETERS = -32601, -32602
 
 # The node is well but cannot answer this one request. Any other error rests the endpoint.
 _ABOUT_THE_REQUEST = {
@@ -45,7 +45,7 @@ _ABOUT_THE_REQUEST = {
     -32019: "the archive is unreachable",
     -32020: "the node does not know the cursor",
     METHOD_NOT_FOUND: "the node lacks the method",
-    -32602: "the node refused the parameters",
+    INVALID_PARAMETERS: "the node refused the parameters",
 }
 
 
@@ -93,7 +93,7 @@ class Rpc:
         self.requests: Counter[str] = Counter()
         """By outcome: `ok`, `throttled` or `failed`."""
         self.answered_at = -math.inf
-        self.has_second_endpoint = len(urls) > 1
+        self.endpoint_count = len(urls)
         self._endpoints = [_Endpoint(number, url) for number, url in enumerate(urls, 1)]
         self._limiter = RateLimiter(self.rate)
         self._method_limiters: defaultdict[str, RateLimiter] | None = None
@@ -107,21 +107,33 @@ class Rpc:
 
         A second opinion begins with the endpoint after the one in use.
         """
-        body = _request(method, params)
         order = self._endpoints[1:] + self._endpoints[:1] if second_opinion else self._endpoints
+        return (await self._first_answer(order, method, params, kind))[0]
+
+    async def call_traced(
+        self, method: str, params: list[Any], kind: type[T], *, only: int | None = None
+    ) -> tuple[T, int]:
+        """Also return the number of the endpoint that answered, so that it alone can be asked."""
+        order = [each for each in self._endpoints if only in (None, each.number)]
+        return await self._first_answer(order, method, params, kind)
+
+    async def _first_answer(
+        self, order: list[_Endpoint], method: str, params: list[Any], kind: type[T]
+    ) -> tuple[T, int]:
+        body = _request(method, params)
         now = time.monotonic()
         awake = [each for each in order if each.rest_until <= now]
         errors: list[RpcError] = []
-        for endpoint in awake or [min(order, key=lambda each: each.rest_until)]:
+        for endpoint in awake or sorted(order, key=lambda each: each.rest_until)[:1]:
             try:
                 await self._check_cluster(endpoint)
                 if self._method_limiters is not None:
                     await self._method_limiters[method].wait()
-                return await self._ask(endpoint, body, kind)
+                return await self._ask(endpoint, body, kind), endpoint.number
             except RpcError as error:
                 errors.append(error)
             except WrongClusterError as error:
-                if len(self._endpoints) == 1:
+                if self._endpoints == [endpoint]:
                     raise
                 log.error("endpoint refused", reason=str(error))
                 self._endpoints = [each for each in self._endpoints if each is not endpoint]
@@ -139,15 +151,23 @@ class Rpc:
             elif outcome is not None:
                 raise outcome
 
-    def rotate(self) -> None:
-        """Move on from the endpoint in use: it answers, but its answers lead nowhere."""
-        self._endpoints = self._endpoints[1:] + self._endpoints[:1]
+    def rotate(self, number: int | None = None) -> None:
+        """Put an endpoint last, by default the one in use: its answers lead nowhere."""
+        number = number or self._endpoints[0].number
+        self._endpoints = sorted(self._endpoints, key=lambda each: each.number == number)
 
     async def _check_cluster(self, endpoint: _Endpoint) -> None:
         async with endpoint.checking:
             if endpoint.checked:
                 return
-            genesis_hash = await self._ask(endpoint, _request("getGenesisHash", []), str)
+            try:
+                genesis_hash = await self._ask(endpoint, _request("getGenesisHash", []), str)
+            except RpcError as error:
+                if error.code != METHOD_NOT_FOUND:
+                    raise
+                log.warning("endpoint will not name its cluster", endpoint=endpoint.number)
+                endpoint.checked = True
+                return
             self.genesis_hash = self.genesis_hash or genesis_hash
             if genesis_hash != self.genesis_hash:
                 raise WrongClusterError(
@@ -227,8 +247,7 @@ class Rpc:
         endpoint.failures += endpoint.rest_until <= now
         wait = backoff(endpoint.failures, first=0.05, longest=10) if wait is None else wait
         endpoint.rest_until = max(endpoint.rest_until, now + wait)
-        if self._endpoints[0] is endpoint:
-            self.rotate()
+        self.rotate(endpoint.number)
         self.requests["throttled" if throttled else "failed"] += 1
         return RpcError(f"endpoint {endpoint.number}: {reason}", outage=True)
 

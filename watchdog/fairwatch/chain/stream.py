@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import OrderedDict
 from collections.abc import Callable
+from itertools import islice
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -75,6 +76,18 @@ class Heard:
         if hint is None or hint.payloads is None or hint.slot != listed.slot:
             return None
         return self._hints.pop(listed.signature).payloads
+
+    def take_unlisted(self, up_to_slot: int, most: int) -> list[Listed]:
+        """Remove and return notifications with events, in slots that are done without them."""
+        passed = (
+            Listed(signature, hint.slot)
+            for signature, hint in self._hints.items()
+            if hint.payloads and hint.slot <= up_to_slot
+        )
+        unlisted = [*islice(passed, most)]
+        for each in unlisted:
+            del self._hints[each.signature]
+        return unlisted
 
     def expects_listing(self, after_slot: int) -> bool:
         """Whether the newest notification is of a slot that is yet to be listed."""

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.ledger import Ledger, Report
+from fairwatch.cli.options import NOTHING_CHECKED
 from fairwatch.cli.spreading import read_into
-from fairwatch.cli.terminal import Problems, counting
+from fairwatch.cli.terminal import Problems, counting, warn
 from fairwatch.config.settings import Settings
 from fairwatch.errors import FairwatchError
 
@@ -44,4 +45,5 @@ def audit_slots(casino: Casino, settings: Settings, last_slot: int | None) -> Re
     try:
         return asyncio.run(read())
     except RpcError as error:
-        raise FairwatchError(f"{error}. Check --rpc, or try again later.") from None
+        warn(f"fairwatch: {error}. Check --rpc, or try again later.")
+        raise SystemExit(NOTHING_CHECKED) from None

@@ -44,21 +44,30 @@ async def _list_next_page(
         # Asked first, so that a range that is gone does not cost a walk from the tip each time.
         if span.retry.failures and (kept_from := await first_available_slot(rpc)) > span.last_slot:
             raise _PrunedError(kept_from)
-        page = await list_page(rpc, feed.runtime.casino.program, first_slot, span.cursor)
+        page = await list_page(
+            rpc, feed.runtime.casino.program, first_slot, span.cursor, node_slot=span.last_slot
+        )
         entries = [each for each in page.entries if each.slot <= span.last_slot]
         if entries and entries[-1].slot == first_slot:
             span = replace(span, anchored=False)
         if page.cursor:
             retry = Retry(gap_since=span.retry.gap_since)
             return entries, replace(span, cursor=page.cursor, retry=retry), None
-        if not page.passed_range and (kept_from := await first_available_slot(rpc)) > first_slot:
+        nothing_at_all = span.cursor is None and not page.passed_range
+        kept_from = 0 if page.passed_range else await first_available_slot(rpc, page.source)
+        if kept_from > first_slot:
             span = replace(span, last_slot=min(span.last_slot, kept_from - 1))
             raise _PrunedError(kept_from)
-        if span.anchored:
+        if span.anchored or (nothing_at_all and await _has_transactions(feed)):
             raise RpcError("the node's list lacks a transaction that we have already seen")
     except RpcError as error:
         return entries, span, error
     return entries, None, None
+
+
+async def _has_transactions(feed: Feed) -> bool:
+    checkpoint = await feed.runtime.read(STAGE, lambda session: session.coverage.checkpoint())
+    return checkpoint is not None and checkpoint.anchored
 
 
 def _after_failure(feed: Feed, span: Span, error: RpcError) -> Span:

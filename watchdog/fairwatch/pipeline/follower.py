@@ -18,6 +18,7 @@ from fairwatch.chain.listing import (
     PAGE_LIMIT,
     Cursor,
     Listed,
+    Page,
     finalized_slot,
     first_available_slot,
     list_page,
@@ -45,12 +46,16 @@ _NOTIFICATION_GRACE_SECONDS = 0.3
 _SILENCE_SECONDS = 5
 _STUCK_NODE_SECONDS = 20
 _NODE_BEHIND = -32016
+# Failed polls, about ten seconds of them, before an empty list is believed.
+_ANCHOR_PATIENCE = 7
+_AWAY_SLOTS = 1000
 
 
 class _Walk(Struct):
     entries: dict[str, Listed]
     remainder: Span | None = None
     """What the walk should have listed and did not."""
+    anchor_lost: bool = False
 
 
 class Follower:
@@ -63,25 +68,25 @@ class Follower:
         self._seen: set[str] = set()
         self._page_limit = PAGE_LIMIT
         self._tip_due_at = 0.0
+        self._failures = 0
         self._unheard_at: float | None = None
 
     async def run(self) -> None:
         checkpoint: Checkpoint | None = None
-        failures = 0
         while True:
             began = time.monotonic()
             try:
                 checkpoint = await self._poll(checkpoint or await self._resume())
             except RpcError as error:
-                failures += 1
-                if failures & (failures - 1) == 0:
+                self._failures += 1
+                if self._failures & (self._failures - 1) == 0:
                     log.warning("cannot list transactions; retrying", reason=str(error))
                 # Behind a load balancer, the slot and the list can come from different nodes.
-                if error.code == _NODE_BEHIND and failures % 2 == 0:
+                if error.code == _NODE_BEHIND and self._failures % 2 == 0:
                     self._tip_due_at = time.monotonic() + _TIP_SECONDS
-                await asyncio.sleep(backoff(failures, first=0.1, longest=IDLE_POLL_SECONDS))
+                await asyncio.sleep(backoff(self._failures, first=0.1, longest=IDLE_POLL_SECONDS))
                 continue
-            failures = 0
+            self._failures = 0
             self._feed.runtime.health.beat(STAGE)
             await self._watch_for_silence()
             await self._rest(checkpoint, began)
@@ -146,25 +151,37 @@ class Follower:
         oldest = min(entries.values(), key=lambda each: each.slot, default=None)
         if (oldest and oldest.slot == floor) or (page.passed_range and not checkpoint.anchored):
             return _Walk(entries)
-        return _Walk(entries, await self._unproven(checkpoint, oldest, tip))
+        return await self._unproven(checkpoint, _Walk(entries), oldest, page, tip)
 
     async def _unproven(
-        self, checkpoint: Checkpoint, oldest: Listed | None, tip: int | None
-    ) -> Span | None:
-        """The list ended without reaching known ground. Return what may be missing from it."""
-        kept_from = await first_available_slot(self._rpc)
+        self,
+        checkpoint: Checkpoint,
+        walk: _Walk,
+        oldest: Listed | None,
+        page: Page,
+        tip: int | None,
+    ) -> _Walk:
+        """The list ended without reaching known ground. Note what may be missing from it."""
+        floor, first_unlisted = checkpoint.resume_slot, checkpoint.listed_slot + 1
         cursor = Cursor(oldest.signature, oldest.slot, more_follows=False) if oldest else None
-        if checkpoint.anchored and kept_from <= checkpoint.resume_slot:
+        try:
+            kept_from = await first_available_slot(self._rpc, page.source)
+        except RpcError:
+            if oldest is None:
+                raise
+            return replace(walk, remainder=Span(floor, oldest.slot, checkpoint.anchored, cursor))
+        if checkpoint.anchored and kept_from <= floor:
             if oldest:
-                return Span(checkpoint.resume_slot, oldest.slot, True, cursor)
-            self._rpc.rotate()
-            raise RpcError("the node does not list a transaction that we have already seen")
-        first_unlisted = checkpoint.listed_slot + 1
+                return replace(walk, remainder=Span(floor, oldest.slot, True, cursor))
+            if page.passed_range or tip is None or self._failures < _ANCHOR_PATIENCE:
+                self._rpc.rotate(page.source)
+                raise RpcError("the node does not list a transaction that we have already seen")
+            # The nodes have pruned more than they admit. That hides nothing unless we were away.
+            away = tip - checkpoint.listed_slot > _AWAY_SLOTS
+            return _Walk({}, Span(floor, tip, anchored=True) if away else None, anchor_lost=True)
         if kept_from <= first_unlisted:
-            return None
-        if oldest is None and tip is None:
-            raise RpcError("the node has pruned what we have not listed")
-        return Span(first_unlisted, kept_from - 1, False, cursor)
+            return walk
+        return replace(walk, remainder=Span(first_unlisted, kept_from - 1, False, cursor))
 
     def _match(self, new: list[Listed]) -> tuple[list[Event], list[Listed]]:
         events: list[Event] = []
@@ -192,6 +209,8 @@ class Follower:
             advanced = replace(advanced, resume_slot=newest, anchored=True)
         elif walk.remainder:
             advanced = replace(advanced, resume_slot=walk.remainder.last_slot + 1, anchored=False)
+        elif walk.anchor_lost:
+            advanced = replace(advanced, anchored=False)
         chain_slot = max(tip or 0, newest or 0)
         if chain_slot > checkpoint.chain_slot:
             return replace(advanced, chain_slot=chain_slot, chain_seen_at=time.time())

@@ -21,7 +21,7 @@ _LOOK_SECONDS = 0.25
 _INBOX_ENTRIES = 4
 _TIMELINE_ROUNDS = 5000
 # Most gaps heal within seconds. The timeline waits this long for one, and then goes on without.
-_GAP_PATIENCE_SECONDS = 600
+GAP_PATIENCE_SECONDS = 600
 _HEALED_GAP_SECONDS = 10
 # During a backfill, a round's late close may simply not have been fetched yet.
 _CAUGHT_UP_SLOTS = 150
@@ -52,8 +52,9 @@ def monitor_step(session: Session, casino: Casino) -> bool:
     review_changes(session, casino, changes)
     if len(changes) == _INBOX_ENTRIES:
         return True
-    before = session.coverage.review() or Review()
-    unfinished = session.backlog.first_unfinished_slot(time.time() - _GAP_PATIENCE_SECONDS)
+    saved = session.coverage.review()
+    before = saved or Review()
+    unfinished = session.backlog.first_unfinished_slot(time.time() - GAP_PATIENCE_SECONDS)
     settled = verified if unfinished is None else min(verified, unfinished - 1)
     reached = before.timeline_slot
     if settled > reached:
@@ -62,7 +63,7 @@ def monitor_step(session: Session, casino: Casino) -> bool:
     advance_signals(session, casino, before.timeline_slot + 1, reached)
     more = reached < settled
     after = Review(reached if more else verified, reached)
-    if after != before:
+    if after != saved:
         session.coverage.save_review(after)
         if not more:
             _report_overdue(session, settled)

@@ -44,41 +44,46 @@ class _RangeReader:
         self.ledger = ledger
         self._progress = progress
         self._connections = asyncio.Semaphore(_CONNECTIONS)
+        self._cursor: Cursor | None = None
         self._count = 0
 
     async def read(self, first: int, last: int) -> None:
-        cursor: Cursor | None = None
+        # Where one endpoint's history ends, the next one's may go on.
+        for _ in range(self._rpc.endpoint_count):
+            try:
+                kept_from = await self._walk(first, last)
+            except RpcError as error:
+                missing = range_gap(
+                    first, min(last, self._cursor.slot) if self._cursor else last, str(error)
+                )
+            else:
+                if kept_from <= first:
+                    return
+                reason = f"the node's history begins at slot {kept_from}"
+                missing = range_gap(first, min(last, kept_from - 1), reason)
+        self.ledger.notice(missing)
+
+    async def _walk(self, first: int, last: int) -> int:
+        """Go on down from the cursor, and return the slot from which the list was whole."""
+        rpc = self._rpc
         previous: set[str] = set()
-        try:
-            while True:
-                page = await persist(
-                    partial(list_page, self._rpc, self._program, first, cursor, node_slot=last)
-                )
-                wanted = {
-                    each.signature: each
-                    for each in page.entries
-                    if each.slot <= last and each.err is None
-                }
-                await asyncio.gather(
-                    *(self._fetch(wanted[each]) for each in wanted.keys() - previous)
-                )
-                previous = set(wanted)
-                if page.cursor is None:
-                    break
-                cursor = page.cursor
-            kept_from = (
-                first
-                if page.passed_range
-                else await persist(partial(first_available_slot, self._rpc))
+        while True:
+            page = await persist(
+                partial(list_page, rpc, self._program, first, self._cursor, node_slot=last)
             )
-        except RpcError as error:
-            self.ledger.notice(
-                range_gap(first, min(last, cursor.slot) if cursor else last, str(error))
-            )
-            return
-        if kept_from > first:
-            reason = f"the node's history begins at slot {kept_from}"
-            self.ledger.notice(range_gap(first, min(last, kept_from - 1), reason))
+            wanted = {
+                each.signature: each
+                for each in page.entries
+                if each.slot <= last and each.err is None
+            }
+            await asyncio.gather(*(self._fetch(wanted[each]) for each in wanted.keys() - previous))
+            previous = set(wanted)
+            if page.passed_range:
+                return first
+            if page.cursor is None:
+                rpc.rotate(page.source)
+                return await persist(partial(first_available_slot, rpc, page.source))
+            self._cursor = page.cursor
 
     async def _fetch(self, listed: Listed) -> None:
         async def once() -> None:

@@ -12,6 +12,7 @@ import structlog
 from msgspec import Struct
 
 from fairwatch.audit.casino import Casino, blind_spot_finding
+from fairwatch.audit.findings import Finding
 from fairwatch.audit.model import RecordedHash
 from fairwatch.chain.events import Event, Reading
 from fairwatch.chain.fetch import fetch_once
@@ -19,11 +20,12 @@ from fairwatch.chain.listing import Listed
 from fairwatch.chain.pacing import backoff
 from fairwatch.chain.rpc import Rpc, RpcError
 from fairwatch.pipeline.filing import file_events
-from fairwatch.pipeline.monitor import STAGE
+from fairwatch.pipeline.monitor import GAP_PATIENCE_SECONDS, STAGE
 from fairwatch.pipeline.reviewing import review_changes, review_rounds
 from fairwatch.pipeline.runtime import Runtime
 from fairwatch.pipeline.slot_hashes import read_slot_hashes
 from fairwatch.store.findings import StoredFinding
+from fairwatch.store.rounds import StoredRound
 from fairwatch.store.session import Session
 
 log = structlog.get_logger()
@@ -32,6 +34,7 @@ log = structlog.get_logger()
 MAX_FAILURES = 9
 _LOOK_SECONDS = 0.25
 _MAX_AT_ONCE = 16
+_POSTPONE_SECONDS = 2
 
 
 class _Case(Struct):
@@ -39,6 +42,7 @@ class _Case(Struct):
     events: dict[str, list[Event]]
     """By signature: what the finding rests on."""
     recorded: RecordedHash | None
+    premature: bool
 
 
 async def run_rereading(runtime: Runtime, rpc: Rpc | None) -> None:
@@ -47,6 +51,9 @@ async def run_rereading(runtime: Runtime, rpc: Rpc | None) -> None:
         cases = await runtime.read(STAGE, partial(_cases, limit=at_once))
         if not cases:
             await runtime.findings_changed.wait(_LOOK_SECONDS)
+            continue
+        if early := [case.stored.finding.id for case in cases if case.premature]:
+            await runtime.write(STAGE, partial(_postpone, early))
             continue
         readings = await _read_again(runtime.casino.program, rpc, cases) if rpc else {}
         hashes = await _hashes_again(rpc, cases) if rpc else {}
@@ -72,8 +79,24 @@ def _cases(session: Session, limit: int) -> list[_Case]:
         by_signature: dict[str, list[Event]] = {}
         for event in events:
             by_signature.setdefault(event.signature, []).append(event)
-        cases.append(_Case(stored, by_signature, accused.context.recorded if accused else None))
+        recorded = accused.context.recorded if accused else None
+        cases.append(
+            _Case(stored, by_signature, recorded, _is_premature(session, finding, accused))
+        )
     return cases
+
+
+def _is_premature(session: Session, finding: Finding, accused: StoredRound | None) -> bool:
+    """Two closes are two rounds if a second start lies between them, and it may be on its way."""
+    if finding.check != "double_close" or accused is None or finding.slot is None:
+        return False
+    gaps_since = time.time() - GAP_PATIENCE_SECONDS
+    return session.backlog.has_work_between(accused.round.close_slot or 0, finding.slot, gaps_since)
+
+
+def _postpone(finding_ids: list[str], session: Session) -> None:
+    for finding_id in finding_ids:
+        session.findings.postpone_reread(finding_id, time.time() + _POSTPONE_SECONDS)
 
 
 async def _read_again(program: str, rpc: Rpc, cases: list[_Case]) -> dict[str, Reading]:
@@ -113,6 +136,8 @@ def _conclude(
             _compare(session, casino, signature, events, readings.get(signature))
             for signature, events in case.events.items()
         ]
+        if case.stored.finding.check == "slot_hash_mismatch" and not hashes:
+            agreements.append(False)
         if case.recorded and hashes.get(case.recorded.slot, case.recorded) != case.recorded:
             _doubt_record(session, casino, case.recorded.slot)
         failures = case.stored.reread_failures + 1

@@ -55,10 +55,13 @@ def _suspects(session: Session, arrivals: list[Arrival]) -> Iterator[Round]:
     shared = session.history.shared({each.commitment for each in arrivals if each.commitment})
     slots = {each.start_slot for each in arrivals if each.start_slot is not None}
     recorded = session.history.recorded_at(slots)
+    doubts = session.tallies.totals().items() if arrivals else ()
+    in_doubt = {game for game, totals in doubts if totals.get("open:rule_unconfirmed")}
     for arrival in arrivals:
         record = None if arrival.start_slot is None else recorded.get(arrival.start_slot)
         contradicted = record is not None and record != arrival.slot_hash
-        suspect = arrival.entangled or contradicted or arrival.commitment in shared
+        entangled = arrival.entangled or arrival.game in in_doubt
+        suspect = entangled or contradicted or arrival.commitment in shared
         if suspect and (round_ := session.history.get(arrival.game, arrival.id)):
             yield round_
 

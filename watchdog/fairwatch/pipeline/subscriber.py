@@ -15,6 +15,7 @@ from fairwatch.pipeline.follower import Follower
 from fairwatch.pipeline.runtime import Runtime
 from fairwatch.pipeline.sampling import sample_starts
 from fairwatch.pipeline.slot_hashes import record_slot_hashes
+from fairwatch.pipeline.stragglers import look_up_stragglers
 
 
 async def run_subscriber(
@@ -39,5 +40,6 @@ async def run_subscriber(
         tasks.create_task(Follower(feed, streams, from_slot).run())
         tasks.create_task(run_backfill(feed))
         tasks.create_task(Fetcher(feed).run())
+        tasks.create_task(look_up_stragglers(feed))
         tasks.create_task(record_slot_hashes(runtime, rpc))
         tasks.create_task(sample_starts(runtime, rpc))

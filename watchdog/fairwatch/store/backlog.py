@@ -10,8 +10,10 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Dialect,
+    Table,
     bindparam,
     delete,
+    exists,
     func,
     select,
     update,
@@ -106,17 +108,30 @@ class Backlog:
         """The earliest slot with work left. Gaps count only if they are as recent as is given."""
         slots: list[int] = []
         for table, slot in ((spans, spans.c.first_slot), (pending, pending.c.slot)):
-            counts: ColumnElement[bool] = table.c.gap_since.is_(None)
-            if gaps_since is not None:
-                counts |= table.c.gap_since >= gaps_since
-            slots += self._connection.scalars(select(slot).where(counts).order_by(slot).limit(1))
+            query = select(slot).where(_is_awaited(table, gaps_since)).order_by(slot).limit(1)
+            slots += self._connection.scalars(query)
         return min(slots, default=None)
+
+    def has_work_between(self, first: int, last: int, gaps_since: float) -> bool:
+        overlapping = (spans.c.first_slot <= last) & (spans.c.last_slot >= first)
+        return any(
+            self._connection.scalar(select(exists().where(within, _is_awaited(table, gaps_since))))
+            for table, within in (
+                (spans, overlapping),
+                (pending, pending.c.slot.between(first, last)),
+            )
+        )
 
     def size(self) -> tuple[int, int]:
         """How many spans are yet to be listed, and how many transactions to be fetched."""
         counts = (select(func.count()).select_from(table) for table in (spans, pending))
         unlisted, unfetched = (self._connection.scalar(query) or 0 for query in counts)
         return unlisted, unfetched
+
+
+def _is_awaited(table: Table, gaps_since: float | None) -> ColumnElement[bool]:
+    no_gap = table.c.gap_since.is_(None)
+    return no_gap if gaps_since is None else no_gap | (table.c.gap_since >= gaps_since)
 
 
 def _is(span: Span) -> ColumnElement[bool]:

@@ -84,6 +84,10 @@ class Findings:
             new = replace(old, reread=reread, reread_failures=failures, reread_at=retry_at)
             self._write(old, new)
 
+    def postpone_reread(self, finding_id: str, until: float) -> None:
+        for old in self._locked([finding_id]).values():
+            self._write(old, replace(old, reread_at=until))
+
     def awaiting_reread(self, limit: int) -> list[StoredFinding]:
         due = (findings.c.reread == "pending") & (findings.c.reread_at <= time.time())
         order = (findings.c.reread_at, findings.c.seq)

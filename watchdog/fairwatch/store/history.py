@@ -10,12 +10,12 @@ from sqlalchemy import (
     Dialect,
     Executable,
     bindparam,
-    delete,
     exists,
     false,
     func,
     select,
     tuple_,
+    update,
 )
 
 from fairwatch.audit.model import RecordedHash, Round
@@ -76,7 +76,7 @@ class StoredHistory:
 
     def recorded_hashes(self, first: int, last: int) -> dict[int, RecordedHash]:
         rows = self._connection.execute(_HASHES, {"first": first, "last": last})
-        return {row.slot: RecordedHash(*row) for row in rows}
+        return {row.slot: RecordedHash(*row) for row in rows if row.parent_hash}
 
     def recorded_at(self, slots: Iterable[int]) -> dict[int, bytes]:
         """The hash that a transaction in each slot saw, for the slots that we have."""
@@ -87,6 +87,7 @@ class StoredHistory:
             for slot, parent_hash in self._connection.execute(
                 query.where(slot_hashes.c.slot.in_(chunk))
             )
+            if parent_hash
         }
 
     def record_hashes(self, records: Iterable[RecordedHash]) -> None:
@@ -94,7 +95,10 @@ class StoredHistory:
         execute_many(self._connection, _record_hash, sorted(rows))
 
     def forget_hash(self, slot: int) -> None:
-        self._connection.execute(delete(slot_hashes).where(slot_hashes.c.slot == slot))
+        """The row stays, empty, so that the next reading does not record the same hash again."""
+        self._connection.execute(
+            update(slot_hashes).where(slot_hashes.c.slot == slot).values(parent_hash=b"")
+        )
 
     def shared(self, commitments: Iterable[bytes]) -> set[bytes]:
         """Those of the commitments that more than one round has."""
