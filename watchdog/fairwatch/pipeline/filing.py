@@ -126,8 +126,12 @@ def _settle_findings(session: Session, changes: list[_Change], findings: list[Fi
     """Report what holds, and withdraw what was said of these rounds and holds no longer."""
     existed = defaultdict(list)
     still_open = set()
+    # Most changes close an open round, and then only `round_overdue` can have been said of it.
+    overdue = {
+        game for game, of in session.tallies.totals().items() if of.get("open:round_overdue")
+    }
     for old, new in changes:
-        if old:
+        if old and (old.round.verdict in ("mismatch", "unverifiable") or old.round.game in overdue):
             existed[old.round.game].append(old.round.id)
             if new and new.round.close_slot is None and new.round.deadline == old.round.deadline:
                 still_open.add((old.round.game, old.round.id))
