@@ -24,20 +24,22 @@ def explained(database, game, its_id):
 
 
 def test_a_late_start_shows_its_hash_as_checked_and_the_slots_passed_over(database):
-    prepare, start, finalize = crash_round(7)
-    transactions = landed(prepare, 9, start, finalize)
-    prepared, started, _ = (each["slot"] for each in transactions)
-    hashes = {slot: digest(slot) for slot in range(prepared - 20, started + 20)}
+    prepare, start, finalize = crash_round(100)
+    on_time = [event for number in range(100) for event in crash_round(number)]
+    transactions = landed(*on_time, prepare, 60, start, finalize)
+    prepared, started, _ = (each["slot"] for each in transactions[-3:])
+    hashes = {slot: digest(slot) for slot in range(prepared + 1, started + 20)}
     hashes[started] = start.blockhash
     with database.write() as session:
         session.history.record_hashes(RecordedHash(slot, slot - 1, hashes[slot]) for slot in hashes)
     store(database, transactions)
-    found = explained(database, "crash", "7")
+    found = explained(database, "crash", "100")
     assert {each.name: each.status for each in found.checks}["slot_hash_mismatch"] == "passed"
     assert found.events[2].name == "CrashRoundFinalized"
     assert found.events[2].fields["local_e"] == finalize.local_e.hex()
     passed_over = [each.slot for each in found.alternatives if each.passed_over]
-    assert passed_over == [*range(prepared + 1, started)]
+    assert prepared < passed_over[0] <= prepared + 3
+    assert passed_over == [*range(passed_over[0], started)]
     assert [each.slot for each in found.alternatives if each.actual] == [started]
     for each in found.alternatives:
         assert each.play.multiplier_bps == crash_point(finalize.local_e, hashes[each.slot], 150)

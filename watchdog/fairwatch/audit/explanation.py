@@ -1,5 +1,6 @@
 """One judged round, laid out for a reader: the same for a page, the API and the terminal."""
 
+from base64 import b64encode
 from collections.abc import Iterable
 from typing import Any
 
@@ -7,8 +8,9 @@ from msgspec import Struct
 
 from fairwatch.audit.casino import Casino, Judgement
 from fairwatch.audit.game import Bound
-from fairwatch.audit.model import Play, RecordedHash
+from fairwatch.audit.model import Play, RecordedHash, Round
 from fairwatch.chain.events import Event
+from fairwatch.games.mines import tiles
 
 
 class NamedEvent(Struct, frozen=True):
@@ -20,6 +22,20 @@ class NamedEvent(Struct, frozen=True):
     """Keys in base58, byte arrays in hex, and integers of 64 bits or more as strings."""
     event: Event
 
+    def to_json(self) -> dict[str, Any]:
+        event = self.event
+        return {
+            "name": self.name,
+            "kind": self.kind,
+            "signature": event.signature,
+            "slot": event.slot,
+            "index": event.index,
+            "position": event.position,
+            "time": event.time,
+            "payload": b64encode(event.payload).decode(),
+            "data": self.fields,
+        }
+
 
 class Alternative(Struct, frozen=True):
     """What the round would have given had it started in `slot`, by our record of the hashes."""
@@ -30,7 +46,16 @@ class Alternative(Struct, frozen=True):
     actual: bool
     """The round did start in this slot."""
     passed_over: bool
-    """The operator could have started here, and did not."""
+    """The start was late, and one on time would have landed here or earlier."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "slot": self.slot,
+            "slot_hash": self.slot_hash.hex(),
+            "actual": self.actual,
+            "passed_over": self.passed_over,
+            "play": play_to_json(self.play),
+        }
 
 
 def named_events(casino: Casino, events: Iterable[Bound]) -> list[NamedEvent]:
@@ -44,22 +69,63 @@ def named_events(casino: Casino, events: Iterable[Bound]) -> list[NamedEvent]:
 
 
 def alternatives(
-    casino: Casino, judgement: Judgement, records: Iterable[RecordedHash], start_delay: int | None
+    casino: Casino,
+    judgement: Judgement,
+    records: Iterable[RecordedHash],
+    first_passed_slot: int | None,
 ) -> list[Alternative]:
     """Oldest first. Empty until the round's seed is revealed."""
     round_ = judgement.round
     if round_.start_slot is None:
         return []
     game = casino.games[round_.game]
-    ready_at = round_.start_slot - (start_delay or 0)
+    due_at = round_.start_slot if first_passed_slot is None else first_passed_slot
     return [
         Alternative(
             record.slot,
             record.parent_hash,
             play,
             actual=record.slot == round_.start_slot,
-            passed_over=ready_at < record.slot < round_.start_slot,
+            passed_over=due_at <= record.slot < round_.start_slot,
         )
         for record in sorted(records, key=lambda each: each.slot)
         if (play := game.what_if(judgement.events, record.parent_hash))
     ]
+
+
+def round_to_json(round_: Round) -> dict[str, Any]:
+    return {
+        "game": round_.game,
+        "round": round_.id,
+        "verdict": round_.verdict,
+        "player": round_.player or None,
+        "counter": str(round_.counter),
+        "signature": round_.signature,
+        "slot": round_.slot,
+        "time": round_.time,
+        "commitment": round_.commitment.hex() if round_.commitment else None,
+        "start_slot": round_.start_slot,
+        "slot_hash": round_.slot_hash.hex() if round_.slot_hash else None,
+        "start_delay": round_.start_delay,
+        "close_slot": round_.close_slot,
+        "close_time": round_.close_time,
+        "play": play_to_json(round_.play or Play()),
+    }
+
+
+def play_to_json(play: Play) -> dict[str, Any]:
+    picks = play.picks
+    return {
+        "stake": _amount(play.stake),
+        "payout": _amount(play.payout),
+        "multiplier_bps": _amount(play.multiplier_bps),
+        "draw": play.draw,
+        "voided_by": play.voided_by,
+        "mines": tiles(picks.board) if picks else None,
+        "revealed": tiles(picks.revealed) if picks else None,
+        "bust_tile": picks.bust_tile if picks else None,
+    }
+
+
+def _amount(value: float | None) -> str | None:
+    return None if value is None else str(int(value))

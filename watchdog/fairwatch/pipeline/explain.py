@@ -16,6 +16,7 @@ from fairwatch.chain.events import Event
 from fairwatch.store.findings import StoredFinding
 from fairwatch.store.rounds import StoredRound
 from fairwatch.store.session import Session
+from fairwatch.store.signals import start_sample
 
 # An address, a 64-bit counter and a generation fit with room to spare.
 MAX_ID_LENGTH = 100
@@ -44,11 +45,12 @@ def explain_round(session: Session, casino: Casino, game: str, round_id: str) ->
     if stored is None:
         return None
     round_ = stored.round
-    records = recorded_around(session, round_)
+    first_passed = first_passed_slot(session, round_)
+    records = recorded_around(session, stored, first_passed)
     recorded = next((each for each in records if each.slot == round_.start_slot), None)
-    context = replace(stored.context, recorded=recorded or stored.context.recorded)
+    context = replace(stored.context, recorded=recorded)
     findings = session.findings.of_rounds(game, [round_id])
-    if not stored.events:
+    if stored.pruned:
         return Explanation(round_, context, findings, pruned=True)
     judgement = _judge(casino, stored, context)
     if judgement is None:
@@ -61,7 +63,7 @@ def explain_round(session: Session, casino: Casino, game: str, round_id: str) ->
         events=named_events(casino, judgement.events),
         checks=judgement.sheet.checks,
         missing=judgement.sheet.missing,
-        alternatives=alternatives(casino, judgement, records, round_.start_delay),
+        alternatives=alternatives(casino, judgement, records, first_passed),
     )
 
 
@@ -71,14 +73,30 @@ def find_round(session: Session, casino: Casino, game: str, round_id: str) -> St
     return session.rounds.get(game, round_id) if plausible and game in casino.games else None
 
 
-def recorded_around(session: Session, round_: Round) -> list[RecordedHash]:
-    """Our record of the slots in which the round could have started, and of a few on each side."""
-    if round_.start_slot is None:
-        return []
-    passed_over = min((round_.start_delay or 0) - 1, MAX_SLOTS_PASSED_OVER)
-    first = round_.start_slot - max(passed_over, NEIGHBOURING_SLOTS)
-    records = session.history.recorded_hashes(first, round_.start_slot + NEIGHBOURING_SLOTS)
-    return [records[slot] for slot in sorted(records)]
+def first_passed_slot(session: Session, round_: Round) -> int | None:
+    """Where the start would usually have landed, if it was late."""
+    sample = start_sample(session, round_)
+    return sample.first_passed_slot if sample else None
+
+
+def slots_around(round_: Round, first_passed: int | None = None) -> range:
+    """The start's slot, a few on each side, and those passed over."""
+    start = round_.start_slot
+    if start is None:
+        return range(0)
+    first = max(first_passed or start, start - MAX_SLOTS_PASSED_OVER)
+    return range(min(first, start - NEIGHBOURING_SLOTS), start + NEIGHBOURING_SLOTS + 1)
+
+
+def recorded_around(
+    session: Session, stored: StoredRound, first_passed: int | None
+) -> list[RecordedHash]:
+    slots = slots_around(stored.round, first_passed)
+    records = session.history.recorded_hashes(slots[0], slots[-1]) if slots else {}
+    # A record that contradicts the round is kept with it, even once the others are gone.
+    if contradicting := stored.context.recorded:
+        records.setdefault(contradicting.slot, contradicting)
+    return [records[each] for each in sorted(records)]
 
 
 def _judge(casino: Casino, stored: StoredRound, context: Context) -> Judgement | None:

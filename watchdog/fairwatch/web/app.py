@@ -38,7 +38,7 @@ def create_app(
         app.include_router(metrics_route(runtime))
     if site:
         renderer = Renderer(site, settings)
-        app.include_router(api_routes(site.casino, site.database))
+        app.include_router(api_routes(site))
         app.include_router(page_routes(site, renderer))
         app.include_router(asset_routes())
         _explain_errors(app, renderer)

@@ -1,0 +1,248 @@
+"""Print what `fairwatch verify` found, step by step."""
+
+import json
+from collections.abc import Iterator
+from itertools import count
+from typing import Any
+
+import msgspec
+
+from fairwatch.audit.explanation import Alternative
+from fairwatch.audit.findings import MEANING_OF
+from fairwatch.audit.model import Picks, Play
+from fairwatch.audit.rederivation import Rederivation
+from fairwatch.audit.sheet import Check
+from fairwatch.cli.report import paint
+from fairwatch.cli.verifying import Verification
+
+_SIDE = 5
+_MAX_VALUE_LENGTH = 200
+_MAX_ALTERNATIVES = 16
+_MARKS = {
+    "passed": ("good", "ok"),
+    "failed": ("critical", "FAILED"),
+    "not_run": ("info", "not run"),
+    "confirmed": ("good", "confirmed"),
+    "differs": ("critical", "DIFFERS"),
+    "unavailable": ("info", "unavailable"),
+}
+# What each check asks. `MEANING_OF` words only the failure.
+_QUESTIONS = {
+    "commitment_mismatch": "The revealed seed hashes to the commitment",
+    "entropy_mismatch": "The close uses the slot hash that the start captured",
+    "terms_mismatch": "The terms did not change",
+    "board_mismatch": "The seed gives the declared board",
+    "crash_point_mismatch": "The seed gives the declared crash point",
+    "result_mismatch": "The seed gives the declared result",
+    "outcome_mismatch": "The outcome agrees with the result",
+    "multiplier_mismatch": "The multiplier follows from the rules",
+    "payout_mismatch": "The payout follows from the rules",
+    "refund_mismatch": "The whole stake was refunded",
+    "order_violation": "The transactions landed in order",
+    "double_close": "The round was closed once",
+    "seed_reuse": "The seed was fresh",
+    "seed_reuse_consecutive": "The seed was fresh",
+    "slot_hash_mismatch": "The captured slot hash was the chain's",
+    "rule_unconfirmed": "The rules that we assume hold",
+}
+_RELEVANCE = {
+    "same_commitment": "has the same commitment",
+    "neighbour": "is a neighbour",
+    "confirms_rules": "shows that the rules hold elsewhere",
+}
+
+Lines = Iterator[str]
+
+
+def print_verification(verification: Verification, *, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(_to_json(verification), indent=2))
+        return
+    for rederived in verification.rounds:
+        print(*_round(verification, rederived), sep="\n", end="\n\n")
+    print(*_conclusion(verification), sep="\n")
+
+
+def _to_json(verification: Verification) -> dict[str, Any]:
+    rounds = [each.to_json() for each in verification.rounds]
+    return {
+        "program": verification.program,
+        **(rounds[0] if rounds else {"verdict": None, "findings": []}),
+        "other_rounds": rounds[1:],
+        "claimed_verdict": verification.evidence.verdict if verification.evidence else None,
+        "evidence_discredited": verification.discredited,
+        "evidence_faults": verification.faults,
+        "on_chain": msgspec.to_builtins(verification.confirmations),
+        "notes": verification.notes,
+    }
+
+
+def _round(verification: Verification, rederived: Rederivation) -> Lines:
+    round_ = rederived.round
+    yield f"{round_.game} round {round_.id}"
+    yield f"program {verification.program}"
+    steps = {
+        f"The events, read with the layouts from {verification.layouts_from}": _events(rederived),
+        f"The terms, from {verification.terms_from}": _terms(rederived),
+        "Other rounds that bear on this one": _related(verification),
+        "The result, as declared": _result(round_.play or Play()),
+        "The checks": (line for check in rederived.checks for line in _check(check)),
+        f"Other slots, by the hashes in {verification.hashes_from}": _alternatives(rederived),
+        "The transactions, on the chain": _confirmations(verification),
+    }
+    numbers = count(1)
+    for title, step in steps.items():
+        if lines := [*step]:
+            yield f"\n{next(numbers)}. {title}"
+            yield from (f"   {line}".rstrip() for line in lines)
+
+
+def _events(rederived: Rederivation) -> Lines:
+    for named in rederived.events:
+        yield f"{_plain(named.name)}, slot {named.event.slot}"
+        yield f"  in {named.event.signature}"
+        yield from (f"  {line}" for line in _table(named.fields))
+
+
+def _terms(rederived: Rederivation) -> Lines:
+    terms = {name: value for name, value in rederived.terms.items() if value not in (None, {})}
+    yield from _table(terms)
+    if terms:
+        yield "A term that an event carries takes precedence."
+
+
+def _related(verification: Verification) -> Lines:
+    for each in verification.evidence.related if verification.evidence else ():
+        yield f"{each.game} round {each.round} {_RELEVANCE[each.why]}"
+
+
+def _result(play: Play) -> Lines:
+    if play.voided_by:
+        by = {"operator": " by the operator", "timeout": " after its time-out", "unknown": ""}
+        yield f"Cancelled{by[play.voided_by]}."
+    if play.picks:
+        yield from _board(play.picks)
+    amounts = [
+        play.multiplier_bps is not None and f"multiplier {_times(play.multiplier_bps)}",
+        play.stake is not None and f"stake {play.stake:,.0f}",
+        play.payout is not None and f"payout {play.payout:,.0f}",
+    ]
+    if any(amounts):
+        yield "; ".join(each for each in amounts if each)
+
+
+def _board(picks: Picks) -> Lines:
+    """In ASCII, which every terminal and log can show."""
+
+    def cell(tile: int) -> str:
+        mine, opened = picks.board >> tile & 1, picks.revealed >> tile & 1
+        if tile == picks.bust_tile:
+            return paint("critical", "X" if mine else "!")
+        if opened:
+            return paint("critical", "!") if mine else paint("good", "o")
+        return "*" if mine else "."
+
+    rows = [[cell(row * _SIDE + column) for column in range(_SIDE)] for row in range(_SIDE)]
+    odd = any("!" in each for row in rows for each in row)
+    legend = ["*  mine", "o  safe pick", "X  bust", ".  unopened", "!  impossible" * odd]
+    edge = "   +" + "-" * (3 * _SIDE) + "+"
+    yield edge
+    for number, (row, key) in enumerate(zip(rows, legend, strict=True)):
+        yield f"{number * _SIDE:>2} | {'  '.join(row)} |   {key}"
+    yield edge
+
+
+def _check(check: Check) -> Lines:
+    shown = check.to_json()
+    failed = check.status == "failed"
+    question = _QUESTIONS.get(check.name, check.name)
+    yield f"{_mark(check.status, 8)}{question}" + (f" ({check.name})" if failed else "")
+    if shown["expected"] != shown["observed"]:
+        yield f"{'':8}  expected {shown['expected']}"
+        yield f"{'':8}  observed {shown['observed']}"
+    elif shown["expected"]:
+        yield f"{'':8}  {shown['expected']}"
+    if check.detail:
+        yield f"{'':8}  {check.detail}"
+
+
+def _alternatives(rederived: Rederivation) -> Lines:
+    every = rederived.alternatives
+    if len(every) > _MAX_ALTERNATIVES:
+        yield f"{len(every) - _MAX_ALTERNATIVES} earlier slots are left out; --json lists them."
+    for each in every[-_MAX_ALTERNATIVES:]:
+        role = "the start" if each.actual else "passed over" * each.passed_over
+        yield f"slot {each.slot}  {_outcome(each):<24}{role}"
+
+
+def _outcome(alternative: Alternative) -> str:
+    play = alternative.play
+    if play.picks:
+        bust = play.picks.bust_tile
+        return "every pick safe" if bust is None else f"a mine on pick {bust}"
+    if play.multiplier_bps is not None:
+        return _times(play.multiplier_bps)
+    return "" if play.draw is None else f"a draw of {play.draw:.4f}"
+
+
+def _confirmations(verification: Verification) -> Lines:
+    for each in verification.confirmations or ():
+        yield f"{_mark(each.status, 12)}{each.signature}"
+        if each.detail:
+            yield f"{'':12}  {each.detail}"
+
+
+def _conclusion(verification: Verification) -> Lines:
+    yield from verification.notes
+    yield from verification.faults
+    evidence = verification.evidence
+    for each in verification.rounds:
+        if evidence and evidence.verdict not in (None, each.round.verdict):
+            yield f"The file claims {evidence.verdict}, but its events give {each.round.verdict}."
+        about = f" of round {each.round.id}" if len(verification.rounds) > 1 else ""
+        yield f"Verdict{about}: {_verdict(each)}"
+    if verification.discredited:
+        yield paint("critical", "This evidence was altered, so it proves nothing about the casino.")
+    elif not verification.rounds:
+        yield "Nothing was checked."
+    elif verification.any_transaction("unavailable"):
+        yield paint("warning", "Not confirmed: the node did not give every transaction.")
+    elif verification.confirmations:
+        yield "Every transaction in the file is on the chain as stated."
+    elif evidence:
+        yield "The events were taken from the file. Add --rpc URL to confirm them on the chain."
+
+
+def _verdict(rederived: Rederivation) -> str:
+    verdict = rederived.round.verdict
+    broken = (MEANING_OF[each.check] for each in rederived.findings if each.severity == "critical")
+    tone, reason = {
+        "verified": ("good", "Every check that could run has held."),
+        "mismatch": ("critical", " ".join(broken)),
+        "void": ("info", "The round was cancelled, and nothing else is wrong."),
+        "open": ("info", "No close of the round was seen."),
+        "unverifiable": ("warning", rederived.missing or ""),
+    }[verdict]
+    return f"{paint(tone, verdict)}. {reason}".rstrip()
+
+
+def _mark(status: str, width: int) -> str:
+    tone, word = _MARKS[status]
+    return paint(tone, word) + " " * (width - len(word))
+
+
+def _table(values: dict[str, Any]) -> Lines:
+    width = max((len(_plain(name)) for name in values), default=0)
+    for name, value in values.items():
+        yield f"{_plain(name):<{width}}  {_plain(value)}"
+
+
+def _plain(value: object) -> str:
+    """Players and files write some of this text, and it must not drive the terminal."""
+    text = value if isinstance(value, str) else json.dumps(value)
+    text = text if text.isascii() and text.isprintable() else json.dumps(text)
+    return text if len(text) <= _MAX_VALUE_LENGTH else text[:_MAX_VALUE_LENGTH] + "..."
+
+
+def _times(bps: float) -> str:
+    return f"{bps / 10_000:,.4f}x"

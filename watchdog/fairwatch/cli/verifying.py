@@ -1,0 +1,155 @@
+"""The work of `fairwatch verify`."""
+
+import asyncio
+import sys
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from fairwatch.audit.casino import Casino
+from fairwatch.audit.evidence import MAX_EVIDENCE_BYTES, Evidence, parse_evidence
+from fairwatch.audit.model import Verdict
+from fairwatch.audit.rederivation import Rederivation, rederive, rederive_evidence
+from fairwatch.cli.options import CLEAN, FINDINGS, NOTHING_CHECKED
+from fairwatch.cli.terminal import counting
+from fairwatch.config.loading import load_casino, load_layouts
+from fairwatch.config.settings import Settings
+from fairwatch.errors import FairwatchError
+
+if TYPE_CHECKING:
+    from fairwatch.chain.rpc import Rpc
+    from fairwatch.pipeline.confirming import Confirmation
+
+T = TypeVar("T")
+
+_GRAVEST_FIRST: tuple[Verdict, ...] = ("mismatch", "unverifiable", "open", "void", "verified")
+
+
+@dataclass
+class Verification:
+    program: str
+    rounds: list[Rederivation]
+    """Gravest first. One transaction can have a part in several."""
+    terms_from: str
+    layouts_from: str
+    hashes_from: str
+    notes: list[str] = field(default_factory=list)
+    """What could not be seen."""
+    evidence: Evidence | None = None
+    faults: list[str] = field(default_factory=list)
+    """Signs that the file was edited."""
+    confirmations: list["Confirmation"] | None = None
+
+    @property
+    def discredited(self) -> bool:
+        """The file is at fault, so its verdict says nothing about the casino."""
+        return bool(self.faults) or self.any_transaction("differs")
+
+    def any_transaction(self, status: str) -> bool:
+        return any(each.status == status for each in self.confirmations or ())
+
+    def exit_status(self) -> int:
+        if self.discredited or any(each.findings for each in self.rounds):
+            return FINDINGS
+        held = self.rounds and all(r.round.verdict in ("verified", "void") for r in self.rounds)
+        return CLEAN if held and not self.any_transaction("unavailable") else NOTHING_CHECKED
+
+
+def verify_file(
+    name: str, settings: Settings, *, own_terms: bool, own_layouts: bool, on_chain: bool
+) -> Verification:
+    evidence = _read_evidence(name)
+    program, layouts = settings.program, None
+    if own_layouts:
+        # An IDL without an address is still good for its layouts.
+        known = settings.model_copy(update={"program": program or evidence.program})
+        layouts = load_layouts(known)[1]
+        program = program or layouts.at(0).address
+    if program not in (None, evidence.program):
+        raise FairwatchError(
+            f"The evidence is about the program {evidence.program}, not {program}. "
+            "Check the file's origin, or give the right --program."
+        )
+    rules = settings.rules() if own_terms else evidence.compile_rules()
+    casino = Casino(evidence.program, layouts or evidence.compile_layouts(), rules)
+    rederived, faults = rederive_evidence(evidence, casino)
+    verification = Verification(
+        evidence.program,
+        [rederived] if rederived else [],
+        terms_from="your configuration" if own_terms else "the file",
+        layouts_from="your IDL" if own_layouts else "the file",
+        hashes_from="the file; they rest on its author's word",
+        evidence=evidence,
+        faults=faults,
+    )
+    if rederived and rederived.round.verdict != evidence.verdict:
+        verification.notes += (
+            f"The file lacks the events of {each.game} round {each.round}, which began in "
+            f"{each.signature}. The verdict may rest on them."
+            for each in evidence.related
+            if not each.events
+        )
+    if on_chain:
+        from fairwatch.pipeline.confirming import confirm_events
+
+        events = [each.to_event() for each in evidence.all_events()]
+        verification.confirmations = _ask(settings, lambda rpc: confirm_events(rpc, casino, events))
+    return verification
+
+
+def verify_signature(signature: str, settings: Settings, most: int) -> Verification:
+    from fairwatch.chain.rpc import RpcError
+    from fairwatch.pipeline.explain import slots_around
+    from fairwatch.pipeline.round_search import find_rounds
+
+    if not settings.rpc:
+        raise FairwatchError("A signature must be looked up on a node. Give one with --rpc URL.")
+    casino = load_casino(settings)
+    verification = Verification(
+        casino.program, [], "your configuration", "your IDL", "the node's SlotHashes sysvar"
+    )
+    try:
+        with counting("transactions read") as progress:
+            found = _ask(settings, lambda rpc: find_rounds(rpc, casino, signature, most, progress))
+    except RpcError as error:
+        verification.notes.append(
+            f"The transaction could not be read ({error}). Check the signature and --rpc: it must "
+            "be finalized, on this cluster, and within the node's history."
+        )
+        return verification
+    verification.notes = found.notes
+    for judgement in found.judgements:
+        nearby = slots_around(judgement.round)
+        records = [each for each in found.records if each.slot in nearby]
+        verification.rounds.append(rederive(casino, judgement, records))
+    verification.rounds.sort(key=lambda each: _GRAVEST_FIRST.index(each.round.verdict))
+    return verification
+
+
+def _read_evidence(name: str) -> Evidence:
+    if name == "-":
+        return parse_evidence(sys.stdin.buffer.read(MAX_EVIDENCE_BYTES + 1), "The input")
+    try:
+        with Path(name).open("rb") as file:
+            return parse_evidence(file.read(MAX_EVIDENCE_BYTES + 1), name)
+    except OSError as error:
+        # The argument is not repeated if it may be an RPC URL, which holds a key.
+        shown = "The argument" if "://" in name else repr(name[:120])
+        raise FairwatchError(
+            f"{shown} is neither a signature (64 bytes in base58) nor a file that can be read: "
+            f"{error.strerror}. Give one of a round's signatures, or its evidence file."
+        ) from None
+
+
+def _ask(settings: Settings, work: Callable[["Rpc"], Awaitable[T]]) -> T:
+    # Imported here, so that an offline check does not pay for the network's libraries.
+    from fairwatch.chain.rpc import connect
+    from fairwatch.cli.logs import configure_logs
+
+    async def connected() -> T:
+        async with connect(settings.rpc_urls, settings.rpc_rate) as rpc:
+            return await work(rpc)
+
+    configure_logs(settings)
+    return asyncio.run(connected())

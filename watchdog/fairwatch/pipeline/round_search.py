@@ -1,0 +1,252 @@
+"""From one transaction, find the rest of its round on a node, in few requests.
+
+Transactions are read outwards from the given one, nearest first and with none left out, so that
+what is judged is a whole stretch of history.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal
+
+from fairwatch.audit.casino import Casino, Judgement
+from fairwatch.audit.ledger import Ledger
+from fairwatch.audit.model import RecordedHash, Round
+from fairwatch.audit.rederivation import audited, key_of, rounds_holding
+from fairwatch.chain.events import Event, read_transaction
+from fairwatch.chain.fetch import fetch_reading, transaction_params
+from fairwatch.chain.listing import Cursor, Listed, list_page
+from fairwatch.chain.rpc import Rpc, RpcError, persist
+from fairwatch.chain.transaction import MalformedTransactionError, Transaction
+from fairwatch.pipeline.slot_hashes import read_slot_hashes
+
+# A node lists only from the tip down, a thousand at a time, so later transactions can be far off.
+MAX_PAGES = 25
+# Read on each side of a round that is whole: a second close would be nearby.
+_GLANCE = 4
+# The round before shows a seed used twice in a row, which is worth about this many requests.
+_READS_FOR_PREVIOUS = 32
+_LARGEST_BATCH = 16
+
+Side = Literal["older", "newer"]
+_SIDES: tuple[Side, ...] = ("older", "newer")
+
+
+@dataclass
+class Found:
+    judgements: list[Judgement] = field(default_factory=list)
+    """The rounds that the given transaction has a part in."""
+    records: list[RecordedHash] = field(default_factory=list)
+    transactions_read: int = 1
+    notes: list[str] = field(default_factory=list)
+    """What could not be seen."""
+
+
+async def find_rounds(
+    rpc: Rpc, casino: Casino, signature: str, most: int, progress: Callable[[int], None]
+) -> Found:
+    """Read at most `most` transactions. Raise RpcError if the given one cannot be had."""
+    transaction = await persist(
+        partial(rpc.call, "getTransaction", transaction_params(signature), Transaction)
+    )
+    try:
+        if transaction.signature != signature:
+            raise RpcError("getTransaction failed: the node gave another transaction")
+        reading = read_transaction(transaction, casino.program)
+        accounts = _accounts(transaction)
+    except MalformedTransactionError as error:
+        raise RpcError(f"getTransaction failed: {error}") from None
+    found = Found(notes=[reading.blind_spot.reason] if reading.blind_spot else [])
+    keys = [*filter(None, (key_of(casino, event) for event in reading.events))]
+    if not keys:
+        found.notes.append(_why_no_round(transaction, reading.events, casino.program))
+        return found
+    search = _Search(rpc, casino, reading.events, found, most, progress)
+    players = {key.player for key in keys}
+    own_account = [*players] if len(players) == 1 and players <= accounts else []
+    await search.run(Listed(signature, transaction.slot), [*own_account, casino.program])
+    if any(each.round.start_slot is not None for each in found.judgements):
+        with suppress(RpcError):
+            found.records = await read_slot_hashes(rpc)
+        search.judge()
+    return found
+
+
+class _Trail:
+    """One address's successful transactions on each side of the given one, nearest first."""
+
+    def __init__(self, rpc: Rpc, address: str, origin: Listed) -> None:
+        self._rpc = rpc
+        self._address = address
+        self._origin = origin
+        self._seen: set[str] = set()
+        self._cursor: Cursor | None = None
+        self._queues: dict[Side, deque[Listed]] = {side: deque() for side in _SIDES}
+        self.reaches_tip = True
+        self.lists_origin = False
+
+    async def open(self, pages: int) -> None:
+        origin = self._origin
+        entries: list[Listed] = []
+        for _ in range(pages):
+            entries += await self._next_page()
+            self.lists_origin = origin.signature in self._seen
+            if self.lists_origin or not self._cursor or self._cursor.slot < origin.slot:
+                break
+        else:
+            self.reaches_tip, entries, self._seen = False, [], {origin.signature}
+            self._cursor = Cursor(origin.signature, origin.slot, more_follows=False)
+        side: Side = "newer"
+        for entry in entries:
+            if entry.signature == origin.signature or entry.slot < origin.slot:
+                side = "older"
+            if entry.signature != origin.signature and entry.err is None:
+                self._queues[side].append(entry)
+        self._queues["newer"].reverse()
+
+    async def take(self, side: Side, count: int) -> list[Listed]:
+        queue = self._queues[side]
+        # Anyone can fill a list with failed transactions, so the pages are counted too.
+        for _ in range(MAX_PAGES):
+            if queue or side == "newer" or self._cursor is None:
+                break
+            queue += (each for each in await self._next_page() if each.err is None)
+        return [queue.popleft() for _ in range(min(count, len(queue)))]
+
+    async def _next_page(self) -> list[Listed]:
+        slot = self._origin.slot
+        page = await persist(
+            partial(list_page, self._rpc, self._address, 0, self._cursor, node_slot=slot)
+        )
+        self._cursor = page.cursor
+        fresh = [each for each in page.entries if each.signature not in self._seen]
+        self._seen.update(each.signature for each in fresh)
+        return fresh
+
+
+class _Search:
+    def __init__(
+        self,
+        rpc: Rpc,
+        casino: Casino,
+        given: list[Event],
+        found: Found,
+        most: int,
+        progress: Callable[[int], None],
+    ) -> None:
+        self._rpc = rpc
+        self._casino = casino
+        self._given = given
+        self._found = found
+        self._most = most
+        self._progress = progress
+        self._events = [*given]
+        self._unread = 0
+        self._wanted: set[Side] = set()
+        self.judge()
+
+    def judge(self) -> None:
+        ledger = audited(self._casino, self._events, self._found.records)
+        self._found.judgements = rounds_holding(self._casino, ledger, self._given)
+        self._wanted = {
+            side for each in self._found.judgements for side in self._lacking(ledger, each)
+        }
+
+    async def run(self, origin: Listed, addresses: list[str]) -> None:
+        """Follow the first of the addresses under which the node lists the transaction."""
+        notes = self._found.notes
+        try:
+            for address in addresses:
+                trail = _Trail(self._rpc, address, origin)
+                await trail.open(MAX_PAGES if "newer" in self._wanted else 1)
+                if trail.lists_origin or not trail.reaches_tip:
+                    break
+            await self._follow(trail)
+        except RpcError as error:
+            self.judge()
+            notes.append(f"The search for the round's other transactions broke off ({error}).")
+            return
+        if self._wanted and self._found.transactions_read >= self._most:
+            notes.append(
+                f"The search stopped at its limit of {self._most:,} transactions. "
+                "Raise it with --max-transactions."
+            )
+        if "newer" in self._wanted and not trail.reaches_tip:
+            notes.append(
+                "Later transactions are too far from the chain's tip to be listed. Give the "
+                "signature that closed the round, or use an evidence file."
+            )
+        if self._unread:
+            notes.append(f"{self._unread:,} nearby transactions could not be read in full.")
+
+    async def _follow(self, trail: _Trail) -> None:
+        exhausted: set[Side] = set()
+        sides, size = {*_SIDES}, _GLANCE
+        while sides:
+            for side in (each for each in _SIDES if each in sides):
+                batch = await trail.take(
+                    side, min(size, self._most - self._found.transactions_read)
+                )
+                if not batch:
+                    exhausted.add(side)
+                await self._read_all(batch)
+            self.judge()
+            sides, size = self._wanted - exhausted, min(2 * size, _LARGEST_BATCH)
+
+    async def _read_all(self, batch: list[Listed]) -> None:
+        errors = [*filter(None, await asyncio.gather(*map(self._read, batch)))]
+        if errors and len(errors) == len(batch) > 1:
+            raise errors[0]
+
+    async def _read(self, listed: Listed) -> RpcError | None:
+        self._found.transactions_read += 1
+        try:
+            reading = await persist(partial(fetch_reading, self._rpc, self._casino.program, listed))
+        except RpcError as error:
+            self._unread += 1
+            return error
+        self._events += reading.events
+        self._unread += reading.blind_spot is not None
+        self._progress(self._found.transactions_read)
+        return None
+
+    def _lacking(self, ledger: Ledger, judgement: Judgement) -> list[Side]:
+        round_ = judgement.round
+        game = self._casino.games[round_.game]
+        # Neighbours can excuse a round, or confirm the rule that it broke.
+        in_doubt = round_.link and round_.verdict != "verified"
+
+        def closed(look: Callable[..., list[Round]], count: int) -> bool:
+            rounds = look(round_, count)
+            return len(rounds) == count and all(each.close_slot is not None for each in rounds)
+
+        far_enough = judgement.events[0].kind == next(iter(game.events))
+        previous = next((each.commitment for each in ledger.before(round_, 1)), None)
+        if round_.commitment and round_.counter and not previous:
+            far_enough &= self._found.transactions_read >= _READS_FOR_PREVIOUS
+        lacks: dict[Side, object] = {
+            "older": not far_enough or (in_doubt and not closed(ledger.before, game.reach + 1)),
+            "newer": round_.close_slot is None
+            or (in_doubt and not closed(ledger.after, game.reach)),
+        }
+        return [side for side, holds in lacks.items() if holds]
+
+
+def _accounts(transaction: Transaction) -> set[str]:
+    keys = transaction.message().account_keys
+    loaded = transaction.meta.loaded_addresses if transaction.meta else None
+    return {
+        *(key if isinstance(key, str) else key.pubkey for key in keys),
+        *(loaded.writable + loaded.readonly if loaded else ()),
+    }
+
+
+def _why_no_round(transaction: Transaction, events: list[Event], program: str) -> str:
+    if transaction.failed:
+        return "The transaction failed, so it played no part in any round."
+    if events:
+        return "None of the transaction's events is part of a round. Check --idl and --profile."
+    return f"The transaction holds no event of the program {program}. Check --program."

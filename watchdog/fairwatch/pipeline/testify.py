@@ -1,0 +1,98 @@
+"""Gather a stored round's evidence file."""
+
+from collections.abc import Iterator
+
+from fairwatch.audit.casino import Casino
+from fairwatch.audit.evidence import (
+    EmittedEvent,
+    Evidence,
+    Recorded,
+    RelatedRound,
+    Relevance,
+    SlotHash,
+    layouts_of,
+    terms_of,
+)
+from fairwatch.audit.game import Game
+from fairwatch.audit.model import Round
+from fairwatch.pipeline.explain import find_round, first_passed_slot, recorded_around
+from fairwatch.store.browse import RoundFilter, list_rounds, load_rounds
+from fairwatch.store.rounds import StoredRound
+from fairwatch.store.session import Session
+
+# How far to look for a verified round: on each side in the player's series, then among the newest.
+_NEARBY_ROUNDS = 8
+_NEWEST_ROUNDS = 200
+
+_Related = Iterator[tuple[str, str, Relevance]]
+
+
+def gather_evidence(session: Session, casino: Casino, stored: StoredRound) -> Evidence:
+    """The round must still have its events."""
+    round_ = stored.round
+    related: dict[tuple[str, str], RelatedRound] = {}
+    for game, round_id, why in _bearing_on(session, casino, stored):
+        is_new = (game, round_id) not in (*related, (round_.game, round_.id))
+        if is_new and (other := find_round(session, casino, game, round_id)):
+            related[game, round_id] = RelatedRound(
+                game=game,
+                round=round_id,
+                why=why,
+                signature=other.round.signature,
+                commitment=other.round.commitment.hex() if other.round.commitment else None,
+                events=[*map(EmittedEvent.of, other.events)],
+            )
+    games = {round_.game, *(game for game, _ in related)}
+    slots = [event.slot for each in related.values() for event in each.events]
+    first_passed = first_passed_slot(session, round_)
+    hashes = [
+        SlotHash(slot=each.slot, parent_slot=each.parent_slot, parent_hash=each.parent_hash.hex())
+        for each in recorded_around(session, stored, first_passed)
+    ]
+    return Evidence(
+        program=casino.program,
+        game=round_.game,
+        round=round_.id,
+        verdict=round_.verdict,
+        events=[*map(EmittedEvent.of, stored.events)],
+        related=[*related.values()],
+        recorded=Recorded(first_passed_slot=first_passed, slot_hashes=hashes),
+        terms=terms_of(casino, games),
+        layouts=layouts_of(casino, games, [*slots, *(each.slot for each in stored.events)]),
+    )
+
+
+def _bearing_on(session: Session, casino: Casino, stored: StoredRound) -> _Related:
+    round_, history = stored.round, session.history
+    game = casino.games[round_.game]
+    if reuse := stored.context.reuse:
+        yield reuse.game, reuse.round, "same_commitment"
+        # Without the round just before, reuse from further back could pass for consecutive.
+        yield from ((each.game, each.id, "neighbour") for each in history.before(round_, 1))
+    if not round_.link:
+        return
+    before, after = history.before(round_, game.reach), history.after(round_, game.reach)
+    yield from ((each.game, each.id, "neighbour") for each in (*reversed(before), *after))
+    if game.note(round_, before, after, True) != game.note(round_, before, after, False):
+        for each in _verified_example(session, game, round_):
+            yield each.game, each.id, "confirms_rules"
+
+
+def _verified_example(session: Session, game: Game, round_: Round) -> list[Round]:
+    """A verified round with the earlier ones that its verdict needs, none of them pruned."""
+    history = session.history
+    if not history.has_verified(game.name):
+        return []
+
+    def candidates() -> Iterator[Round]:
+        yield from history.before(round_, _NEARBY_ROUNDS)
+        yield from history.after(round_, _NEARBY_ROUNDS)
+        places, _ = list_rounds(session, [game.name], RoundFilter(game.name), None, _NEWEST_ROUNDS)
+        yield from load_rounds(session, places)
+
+    for candidate in (each for each in candidates() if each.verdict == "verified"):
+        needed = [*history.before(candidate, game.reach), candidate]
+        kept = (session.rounds.get(each.game, each.id) for each in needed)
+        if all(each and not each.pruned for each in kept):
+            return needed
+    return []

@@ -1,0 +1,149 @@
+"""The shapes of the replies, for OpenAPI. Replies are encoded without them, which is cheaper."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from fairwatch.audit.findings import Severity
+from fairwatch.audit.model import Verdict
+from fairwatch.store.findings import Reread, Status
+from fairwatch.web.headline import Caveat, State
+
+Digits = Annotated[str, Field(pattern="^[0-9]+$", description="A 64-bit integer, as a string.")]
+Amount = Annotated[
+    str,
+    Field(pattern="^[0-9]+$", description="Rounded above 2^53. The events' data are exact."),
+]
+UnixTime = Annotated[int, Field(description="Seconds since 1970, UTC.")]
+Next = Annotated[str | None, Field(description="The next page's cursor; null on the last page.")]
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+class Coverage(BaseModel):
+    first_slot: int
+    audited_slot: int = Field(description="All up to here is judged, or is counted as a gap.")
+    chain_slot: int
+    chain_seen_at: int = Field(description="When the chain was last seen to move; 0 if never.")
+    gaps: int
+    blind_spots: int = Field(description="Truncated logs and undecodable events.")
+    unlisted_ranges: int
+    unfetched_transactions: int
+
+
+class Headline(BaseModel):
+    state: State = Field(description="Only `healthy` may be shown as green.")
+    title: str
+    caveats: list[Caveat]
+    lag_slots: int
+    silent_seconds: int | None
+    critical: int
+    rechecking: int
+    warnings: int
+    checked: int
+    unverifiable: int
+
+
+class Summary(BaseModel):
+    program: str
+    headline: Headline
+    rounds: dict[str, dict[Verdict, int]] = Field(description="By game, then by verdict.")
+    open_findings: dict[Severity, int]
+    coverage: Coverage
+
+
+class Finding(BaseModel):
+    id: str
+    check: str
+    severity: Severity = Field(description="Proof, suspicion, or something that we could not see.")
+    status: Status
+    game: str | None
+    round: str | None
+    player: str | None = None
+    signature: str | None
+    slot: int | None
+    until_slot: int | None = None
+    expected: str | None
+    observed: str | None
+    message: str
+    reread: Reread | None = Field(description="Whether a second reading of the chain agreed.")
+    raised_at: UnixTime
+    ended_at: UnixTime | None
+
+
+class FindingPage(BaseModel):
+    findings: list[Finding]
+    next: Next
+
+
+class Play(BaseModel):
+    stake: Amount | None
+    payout: Amount | None
+    multiplier_bps: Amount | None
+    draw: float | None = Field(description="Uniform on [0, 1) under fair play.")
+    voided_by: Literal["operator", "timeout", "unknown"] | None
+    mines: list[int] | None
+    revealed: list[int] | None
+    bust_tile: int | None
+
+
+class Round(BaseModel):
+    game: str
+    round: str
+    verdict: Verdict
+    player: str | None
+    counter: Digits
+    signature: str = Field(description="The commitment's transaction, or else the first seen.")
+    slot: int
+    time: UnixTime | None
+    commitment: str | None
+    start_slot: int | None
+    slot_hash: str | None
+    start_delay: int | None
+    close_slot: int | None
+    close_time: UnixTime | None
+    play: Play
+
+
+class RoundPage(BaseModel):
+    rounds: list[Round]
+    next: Next
+
+
+class Event(BaseModel):
+    name: str
+    kind: str
+    signature: str
+    slot: int
+    index: int | None
+    position: int
+    time: UnixTime | None
+    payload: str = Field(description="Base64, as emitted.")
+    data: dict[str, Any]
+
+
+class Check(BaseModel):
+    check: str
+    status: Literal["passed", "failed", "not_run"]
+    expected: str | None
+    observed: str | None
+    detail: str | None
+
+
+class Alternative(BaseModel):
+    slot: int
+    slot_hash: str = Field(description="From our own record of the chain.")
+    actual: bool
+    passed_over: bool
+    play: Play
+
+
+class RoundDetail(Round):
+    missing: str | None = Field(description="Why the round cannot be verified.")
+    pruned: bool = Field(description="The events are no longer kept, so no check is listed.")
+    events: list[Event]
+    checks: list[Check]
+    findings: list[Finding]
+    alternatives: list[Alternative] = Field(description="What nearby slots would have given.")

@@ -1,0 +1,152 @@
+"""The summary, findings, rounds and evidence, as JSON."""
+
+import time
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import APIRouter, HTTPException, Path, Query, Response
+
+from fairwatch.audit.evidence import Evidence
+from fairwatch.audit.explanation import round_to_json
+from fairwatch.pipeline.explain import explain_round, find_round
+from fairwatch.pipeline.testify import gather_evidence
+from fairwatch.store.browse import finding_by_id, findings_page, list_rounds, load_rounds
+from fairwatch.store.session import Session
+from fairwatch.web.api import models, queries
+from fairwatch.web.headline import TITLES, headline
+from fairwatch.web.site import Site
+
+MAX_PAGE = 1000
+
+_JSON = "application/json"
+_NO_ROUND = "We have no such round. It may not have been audited yet: see /api/v1/summary."
+_PRUNED = (
+    "This round's events are no longer kept. Its transactions are still on the chain: "
+    "run `fairwatch verify {signature} --rpc URL`."
+)
+_NOT_FOUND: dict[int | str, dict[str, Any]] = {404: {"model": models.Problem}}
+_GONE: dict[int | str, dict[str, Any]] = {410: {"model": models.Problem}}
+
+_Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
+_GameName = Annotated[str, Path(examples=["mines"])]
+_RoundId = Annotated[str, Path(alias="round", description="`<user>:<nonce>`, or Crash's number.")]
+
+
+def resource_routes(site: Site) -> APIRouter:
+    router = APIRouter()
+
+    @router.get("/summary", response_model=models.Summary, tags=["summary"])
+    async def summary() -> Response:
+        """The headline, rounds by verdict, and how much of the chain they cover."""
+        totals = await site.summary()
+        head = headline(totals, time.time())
+        body = {
+            "program": site.casino.program,
+            "headline": {"title": TITLES[head.state], **msgspec.structs.asdict(head)},
+            "rounds": totals.rounds(site.casino.games),
+            "open_findings": totals.open_findings(),
+            "coverage": totals.coverage,
+        }
+        return Response(msgspec.json.encode(body), media_type=_JSON)
+
+    router.include_router(_finding_routes(site), tags=["findings"])
+    router.include_router(_round_routes(site), tags=["rounds"])
+    return router
+
+
+def _finding_routes(site: Site) -> APIRouter:
+    router = APIRouter()
+
+    @router.get("/findings", response_model=models.FindingPage)
+    async def findings(
+        wanted: queries.Findings, before: queries.FindingCursor, limit: _Limit = 100
+    ) -> Response:
+        """Newest first."""
+
+        def read(session: Session) -> object:
+            page, following = findings_page(session, wanted, before, limit)
+            listed = [each.to_json() for each in page]
+            return {"findings": listed, "next": queries.cursor_of(following)}
+
+        return await _reply(site, read)
+
+    @router.get("/findings/{id}", response_model=models.Finding, responses=_NOT_FOUND)
+    async def finding(
+        finding_id: Annotated[str, Path(alias="id", pattern="^[0-9a-f]{24}$")],
+    ) -> Response:
+        """One finding, even if it has been withdrawn."""
+
+        def read(session: Session) -> object:
+            if stored := finding_by_id(session, finding_id):
+                return stored.to_json()
+            raise HTTPException(404, "We have no such finding.")
+
+        return await _reply(site, read)
+
+    return router
+
+
+def _round_routes(site: Site) -> APIRouter:
+    router = APIRouter()
+
+    @router.get("/rounds", response_model=models.RoundPage)
+    async def rounds(
+        wanted: queries.Rounds, before: queries.RoundCursor, limit: _Limit = 100
+    ) -> Response:
+        """Newest first. A page may be short, or empty: only a null `next` ends the list."""
+
+        def read(session: Session) -> object:
+            places, following = list_rounds(session, site.casino.games, wanted, before, limit)
+            listed = [*map(round_to_json, load_rounds(session, places))]
+            return {"rounds": listed, "next": queries.cursor_of(following)}
+
+        return await _reply(site, read)
+
+    @router.get("/rounds/{game}/{round}", response_model=models.RoundDetail, responses=_NOT_FOUND)
+    async def one_round(game: _GameName, round_id: _RoundId) -> Response:
+        """The round, its events and each check's result."""
+        return await _reply(site, lambda session: _detail(session, site, game, round_id))
+
+    @router.get(
+        "/rounds/{game}/{round}/evidence", response_model=Evidence, responses=_NOT_FOUND | _GONE
+    )
+    async def evidence(game: _GameName, round_id: _RoundId) -> Response:
+        """A file from which `fairwatch verify` reaches the verdict offline."""
+        body = await site.read(lambda session: _evidence(session, site, game, round_id))
+        # The round exists, so its id is plain text. Windows allows no colon in a file's name.
+        name = f"{game}-{round_id.replace(':', '-')}.evidence.json"
+        headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+        return Response(body, media_type=_JSON, headers=headers)
+
+    return router
+
+
+async def _reply(site: Site, read: Callable[[Session], object]) -> Response:
+    """Encoded in the reading thread, so that it counts against the visitors' allowance."""
+    body = await site.read(lambda session: msgspec.json.encode(read(session)))
+    return Response(body, media_type=_JSON)
+
+
+def _detail(session: Session, site: Site, game: str, round_id: str) -> dict[str, Any]:
+    explanation = explain_round(session, site.casino, game, round_id)
+    if explanation is None:
+        raise HTTPException(404, _NO_ROUND)
+    return {
+        **round_to_json(explanation.round),
+        "missing": explanation.missing,
+        "pruned": explanation.pruned,
+        "events": [each.to_json() for each in explanation.events],
+        "checks": [each.to_json() for each in explanation.checks],
+        "findings": [each.to_json() for each in explanation.findings],
+        "alternatives": [each.to_json() for each in explanation.alternatives],
+    }
+
+
+def _evidence(session: Session, site: Site, game: str, round_id: str) -> str:
+    stored = find_round(session, site.casino, game, round_id)
+    if stored is None:
+        raise HTTPException(404, _NO_ROUND)
+    if stored.pruned:
+        raise HTTPException(410, _PRUNED.format(signature=stored.round.signature))
+    return gather_evidence(session, site.casino, stored).model_dump_json(indent=1)
