@@ -11,6 +11,7 @@ from fairwatch.audit.findings import Finding
 from fairwatch.chain.keys import to_base58
 from fairwatch.sim import wire
 from fairwatch.sim.casino import CRASH_FAULTS, MINES_FAULTS
+from fairwatch.store.pruning import prune_step
 from tests.support import data
 from tests.support.rounds import ALICE, BOB, crash_round, landed, mines_round, round_id, signature
 from tests.support.stored import store
@@ -202,3 +203,13 @@ async def test_absurd_declarations_are_drawn(database, database_url):
             assert "<h1>Mismatch</h1>" in await read(site, path)
         for path in (*PAGES, f"/players/{to_base58(ALICE)}"):
             await read(site, path)
+
+
+async def test_a_pruned_round_keeps_its_verdict_and_offers_no_evidence(database, database_url):
+    store(database, landed(*mines_round(bust=True)))
+    with database.write() as session:
+        assert prune_step(session, 2**40)[0] == 1
+    async with website(database_url) as site:
+        page = await read(site, f"/rounds/mines/{round_id(ALICE, 0)}")
+    assert "<h1>Verified</h1>" in page and "no longer kept" in page
+    assert "/evidence" not in page and 'id="rederive"' not in page
