@@ -57,7 +57,7 @@ async def test_under_a_prefix_every_link_keeps_it_and_works(database, database_u
             links |= {*re.findall(r'(?:href|src|action)="([^"#]+)', page)}
         outside = {each for each in links if not each.startswith("/audit/")}
         assert {urlsplit(each).hostname for each in outside} == {"explorer.example"}
-        for link in (each for each in links - outside if not re.search("api|feed|badge", each)):
+        for link in links - outside:
             assert await site.status(received + link.removeprefix("/audit")) == 200, link
         found = await site.request(f"{received}/search?q=7&lang=es", allow_redirects=False)
         assert found.headers["Location"] == "/audit/rounds/crash/7?lang=es"

@@ -1,103 +1,32 @@
-"""What the pages look up. Each query walks an index, and stops after a page."""
+"""What only the pages look up. Each query walks an index, and stops after a page."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from collections.abc import Collection
 
-from sqlalchemy import ColumnElement, Connection, bindparam, func, select, tuple_
+from sqlalchemy import Connection, func, select
 
 from fairwatch.audit.model import Round
+from fairwatch.audit.signals.bets import CHECKS
 from fairwatch.store.findings import StoredFinding, stored_finding
-from fairwatch.store.rounds import counter_column, unpack_round
+from fairwatch.store.rounds import unpack_round
 from fairwatch.store.schema import findings, rounds, tallies
 from fairwatch.store.signals import signal_evidence
 from fairwatch.store.tallies import FIVE_MINUTES, Totals
-
-_NO_BOUND = 2**63 - 1
-_FINDINGS_OF_CHECK = (
-    select(findings.c.seq)
-    .where(
-        findings.c.check_name == bindparam("check"),
-        findings.c.status == bindparam("status"),
-        findings.c.seq < bindparam("before"),
-    )
-    .order_by(findings.c.seq.desc())
-)
-
-
-class Place(NamedTuple):
-    """Where a round stands in a list."""
-
-    slot: int
-    counter: int
-    game: str
-    id: str
-
-    @classmethod
-    def of(cls, round_: Round) -> "Place":
-        return cls(round_.slot, counter_column(round_.counter), round_.game, round_.id)
 
 
 class Browser:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def latest_rounds(self, limit: int, before: Place | None = None) -> list[Round]:
-        return self._newest_first(limit, before)
-
     def latest_closed(self, limit: int) -> list[Round]:
         query = select(rounds.c.summary).where(rounds.c.closed, rounds.c.end_slot.is_not(None))
         found = self._connection.scalars(query.order_by(rounds.c.end_slot.desc()).limit(limit))
         return [*map(unpack_round, found)]
 
-    def rounds_of_player(
-        self, player: str, games: Iterable[str], limit: int, before: Place | None = None
-    ) -> list[Round]:
-        found = [
-            round_
-            for game in games
-            for round_ in self._newest_first(
-                limit, before, rounds.c.player == player, rounds.c.game == game
-            )
-        ]
-        return sorted(found, key=Place.of, reverse=True)[:limit]
-
     def rounds_with_commitment(self, commitment: bytes, limit: int) -> list[Round]:
         query = select(rounds.c.summary).where(rounds.c.commitment == commitment)
         found = self._connection.scalars(query.order_by(rounds.c.slot).limit(limit))
         return [*map(unpack_round, found)]
-
-    def findings(
-        self,
-        kinds: Iterable[tuple[str, str]],
-        limit: int,
-        *,
-        before_seq: int | None = None,
-        game: str | None = None,
-        player: str | None = None,
-    ) -> list[StoredFinding]:
-        """Newest first, of these pairs of check and status.
-
-        Each pair is asked for alone, so that a flood of one kind is never read to find another.
-        """
-        query = _FINDINGS_OF_CHECK.limit(limit)
-        if game:
-            query = query.where(findings.c.game == game)
-        if player:
-            query = query.where(findings.c.player == player)
-        before = _NO_BOUND if before_seq is None else before_seq
-        numbers = [
-            seq
-            for check, status in kinds
-            for seq in self._connection.scalars(
-                query, {"check": check, "status": status, "before": before}
-            )
-        ]
-        if not numbers:
-            return []
-        chosen = select(findings).where(findings.c.seq.in_(sorted(numbers)[-limit:]))
-        rows = self._connection.execute(chosen.order_by(findings.c.seq.desc()))
-        return [*map(stored_finding, rows)]
 
     def findings_in_rounds_of(self, player: str, limit: int) -> list[StoredFinding]:
         """Some of the open ones. A round's id begins with its player and a colon."""
@@ -105,6 +34,15 @@ class Browser:
         query = select(findings).where(theirs, findings.c.status == "open")
         rows = self._connection.execute(query.order_by(findings.c.round.desc()).limit(limit))
         return [*map(stored_finding, rows)]
+
+    def signals_about(self, player: str, limit: int) -> list[StoredFinding]:
+        """The open ones. Signals are few, so reading them all needs no index by player."""
+        query = select(findings).where(
+            findings.c.check_name.in_(CHECKS),
+            findings.c.status == "open",
+            findings.c.player == player,
+        )
+        return [*map(stored_finding, self._connection.execute(query.limit(limit)))]
 
     def first_time(self) -> int | None:
         """When the oldest five minutes with any play began."""
@@ -144,14 +82,3 @@ class Browser:
         for index, game, check, evidence in self._connection.execute(query):
             highest.setdefault((game, check), {})[int(index)] = evidence
         return highest
-
-    def _newest_first(
-        self, limit: int, before: Place | None, *conditions: ColumnElement[bool]
-    ) -> list[Round]:
-        order = (rounds.c.slot, rounds.c.counter, rounds.c.game, rounds.c.id)
-        query = select(rounds.c.summary).where(*conditions)
-        if before:
-            # The first condition is implied by the second, but only it can use an index.
-            query = query.where(rounds.c.slot <= before.slot, tuple_(*order) < tuple(before))
-        query = query.order_by(*(column.desc() for column in order)).limit(limit)
-        return [*map(unpack_round, self._connection.scalars(query))]

@@ -44,10 +44,6 @@ def round_facts(
         "tiles": board(picks, derived) if picks else None,
         "board": board,
         "delay": sample.delay if sample and sample.delay is not None else round_.start_delay,
-        # Only a late start passed any slots over. The usual wait is the players' time to bet.
-        "passed_over": range(sample.first_passed_slot, round_.start_slot or 0)
-        if sample and sample.first_passed_slot
-        else (),
         "roll": next((each.fields.get("roll") for each in explanation.events), None),
         "alternatives": _nearest(explanation.alternatives),
         "inputs": browser_inputs(explanation, casino),

@@ -29,7 +29,7 @@ class _Pages:
         return await self._page(request, Visit.of(request), "overview", read)
 
     async def rounds(self, request: Request, before: str = "") -> Response:
-        read = partial(views.all_rounds, before=before)
+        read = partial(views.round_list, casino=self._casino, before=before)
         return await self._page(request, Visit.of(request, before=before), "rounds", read)
 
     async def round(self, request: Request, game: str, round_id: str) -> Response:

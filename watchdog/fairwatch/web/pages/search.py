@@ -10,6 +10,7 @@ from fairwatch.audit.model import Round
 from fairwatch.chain.keys import is_address, is_signature
 from fairwatch.store.browsing import Browser
 from fairwatch.store.session import Session
+from fairwatch.web.pages.views import latest_rounds
 
 MAX_QUERY_LENGTH = 300
 _MOST_RESULTS = 25
@@ -40,7 +41,7 @@ def search(session: Session, casino: Casino, query: str) -> Results:
         found = session.rounds.with_signature(query)
         return Results("signature", [each.round for each in found[:_MOST_RESULTS]], query)
     if is_address(query):
-        return Results("player", browser.rounds_of_player(query, casino.games, 1), query)
+        return Results("player", latest_rounds(session, casino, 1, query), query)
     if match := _HASH.fullmatch(query):
         commitment = bytes.fromhex(match[1])
         return Results("commitment", browser.rounds_with_commitment(commitment, _MOST_RESULTS))
