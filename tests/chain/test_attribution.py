@@ -105,6 +105,13 @@ def test_absent_logs_are_unknown_and_not_empty(logs):
     assert reading(transaction).blind_spot.reason == NO_LOGS
 
 
+def test_a_log_whose_calls_are_garbled_is_a_blind_spot():
+    transaction = new_chain().send(b"one")
+    logs = transaction["meta"]["logMessages"]
+    logs[:] = [line.replace(" ", "\N{NO-BREAK SPACE}") for line in logs]
+    assert reading(transaction).blind_spot is not None
+
+
 def test_an_account_index_out_of_range_is_malformed():
     with pytest.raises(MalformedTransactionError):
         reading(with_self_calls(b"one", accounts=[99]))

@@ -109,6 +109,11 @@ def test_nor_does_it_in_an_array_on_one_line(tmp_path):
     assert (signatures, len(problems)) == (SIGNATURES[1:], 1)
 
 
+def test_a_code_fence_around_a_document_costs_its_two_lines(tmp_path):
+    signatures, problems = read(tmp_path, f"```json\n{json.dumps(SAMPLE, indent=2)}\n```".encode())
+    assert (signatures, len(problems)) == (SIGNATURES, 2)
+
+
 def test_a_line_over_the_limit_is_refused_alone(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "MAX_LINE_BYTES", 4000)
     signatures, (problem,) = read(

@@ -16,7 +16,7 @@ from fairwatch.chain.transaction import (
 
 EMIT_CPI_TAG = bytes.fromhex("e445a52e51cb9a1d")
 
-CUT_SHORT = "The transaction's log was cut short, so later events may be missing."
+CUT_SHORT = "The transaction's log is cut short or damaged, so later events may be missing."
 NO_LOGS = "The node kept no log of the transaction."
 SELF_CALLS_UNSEEN = "The program called itself, and the payloads of those calls are not on record."
 

@@ -33,8 +33,10 @@ _MAX_WRAPPING = 4
 _MAX_INDENT = 256
 _BUFFER_BYTES = 2**16
 
-# An array, or an object that continues on an indented line.
-_SPANS_LINES = re.compile(rb"\s*(?:\[|\{[^\n]*(?<![}\r])\r?\n(?:[ \t]+\S|\"))")
+# An array, or an object that continues on an indented line, behind any comments.
+_SPANS_LINES = re.compile(
+    rb"(?:\s*(?:#|//|```)[^\n]*\n)*\s*(?:\[|\{[^\n]*(?<![}\r])\r?\n(?:[ \t]+\S|\"))"
+)
 _FIRST_KEY = re.compile(r'\{\s*"\w+"')
 _BETWEEN_VALUES = re.compile(r"[\s,\[\]\ufeff]*")
 
@@ -254,6 +256,8 @@ def _split_document(file: BufferedReader, encoding: str, path: Path) -> Iterator
 
 def _next_sibling(text: str, start: int) -> int:
     """Find where the record after a damaged one begins: a brace at the same indentation."""
+    if text[start] != "{":
+        return found if (found := text.find("\n", start)) >= 0 else len(text)
     before = text[max(0, start - _MAX_INDENT) : start].rpartition("\n")[2]
     if before.strip("\ufeff \t") and (opening := _FIRST_KEY.match(text, start)):
         # In an array on one line, the next record is the next object that begins the same way.

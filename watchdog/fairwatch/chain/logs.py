@@ -20,7 +20,7 @@ class LogScan(Struct, frozen=True, gc=False):
     payloads: tuple[bytes, ...]
     """What the program itself emitted, in order."""
     complete: bool
-    """False if the log was cut short, so that later events may be missing."""
+    """False if the log was cut short or damaged, so that later events may be missing."""
     self_calls: int
     """How often the program called itself. `emit_cpi!` does, and keeps its payload out of logs."""
 
@@ -29,17 +29,19 @@ def scan_logs(lines: Iterable[str], program: str) -> LogScan:
     """Read up to the first sign of a hole: past it, the stack cannot be trusted."""
     payloads: list[bytes] = []
     stack: list[str] = []
-    self_calls = 0
+    self_calls, garbled = 0, False
     called, consumed, returned = _usual_lines(program)
     for line in lines:
         if line == called and not stack:
             stack.append(program)
         elif line == returned and stack and stack[-1] == program:
             stack.pop()
+        elif not stack and line != _TRUNCATED and not _FRAME.fullmatch(line):
+            garbled = True  # The runtime logs nothing outside a call, so a call's line is damaged.
         elif line.startswith(_DATA):
             field = line[len(_DATA) :]
             # An Anchor event is exactly one field.
-            if stack and stack[-1] == program and field and " " not in field:
+            if stack[-1] == program and field and " " not in field:
                 payloads.append(_payload(field))
         elif line.startswith((consumed, _TEXT)):
             continue
@@ -56,7 +58,7 @@ def scan_logs(lines: Iterable[str], program: str) -> LogScan:
         elif line == _TRUNCATED:
             break
     else:
-        return LogScan(tuple(payloads), not stack, self_calls)
+        return LogScan(tuple(payloads), not stack and not garbled, self_calls)
     return LogScan(tuple(payloads), False, self_calls)
 
 
