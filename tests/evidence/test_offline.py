@@ -164,6 +164,7 @@ def test_text_from_a_player_cannot_drive_the_terminal(sqlite, offline, capsys):
         ({"events": []}, "damaged: events"),
         ({"program": "\x1b[2J"}, "damaged: program"),
         ({"terms": {"crash": {"edges": 5}}}, "terms are not valid: crash.edges"),
+        ({"terms": {"crash": {"events": {"\x1b": {}}}}}, r"events\.\?\] is not an event"),
         ({"layouts": [{"from_slot": 0, "idl": {"events": 3}}]}, "not an Anchor IDL"),
     ],
 )
@@ -206,6 +207,19 @@ async def test_ones_own_configuration_replaces_the_files_terms(sqlite, tmp_path)
     report = json.loads(result.stdout)
     assert (result.returncode, report["claimed_verdict"]) == (1, "verified")
     assert [each["check"] for each in report["findings"]] == ["crash_point_mismatch"]
+
+
+def test_an_idl_of_ones_own_that_does_not_fit_is_not_called_tampering(sqlite, tmp_path):
+    store(sqlite, landed(*mines_round()))
+    path = tmp_path / "evidence.json"
+    path.write_text(json.dumps(evidence_of(sqlite, "mines", A0)))
+    idl = load(IDL)
+    for event in idl["events"]:
+        event["discriminator"][0] ^= 1
+    (tmp_path / "idl.json").write_text(json.dumps(idl))
+    settings = load_settings(idl=tmp_path / "idl.json")
+    with pytest.raises(FairwatchError, match="but not yours"):
+        verify_file(str(path), settings, own_terms=False, own_layouts=True, on_chain=False)
 
 
 async def test_an_argument_that_is_neither_is_bad_usage():

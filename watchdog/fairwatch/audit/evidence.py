@@ -217,5 +217,4 @@ def _exactly(value: Any) -> Any:
 def _first_fault(error: ValidationError) -> str:
     fault = error.errors()[0]
     reason = fault["msg"].removeprefix("Value error, ")
-    text = f"{'.'.join(map(str, fault['loc']))}: {reason[:1].lower()}{reason[1:]}"[:200]
-    return "".join(each if each.isprintable() else "?" for each in text)
+    return f"{'.'.join(map(str, fault['loc']))}: {reason[:1].lower()}{reason[1:]}"[:200]

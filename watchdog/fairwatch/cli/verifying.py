@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from fairwatch.audit.casino import Casino
+from fairwatch.audit.casino import Casino, Layouts
+from fairwatch.audit.catalog import Rules
 from fairwatch.audit.evidence import MAX_EVIDENCE_BYTES, Evidence, parse_evidence
 from fairwatch.audit.model import Verdict
 from fairwatch.audit.rederivation import Rederivation, rederive, rederive_evidence
@@ -71,9 +72,13 @@ def verify_file(
             f"The evidence is about the program {evidence.program}, not {program}. "
             "Check the file's origin, or give the right --program."
         )
-    rules = settings.rules() if own_terms else evidence.compile_rules()
-    casino = Casino(evidence.program, layouts or evidence.compile_layouts(), rules)
+    casino = _compile(evidence, layouts, settings.rules() if own_terms else None)
     rederived, faults = rederive_evidence(evidence, casino)
+    if own_layouts and faults and not rederive_evidence(evidence, _compile(evidence))[1]:
+        raise FairwatchError(
+            "The evidence's events fit its own layouts, but not yours. Check that --idl or "
+            "--config is this casino's, or leave it out to see the file's layouts."
+        )
     verification = Verification(
         evidence.program,
         [rederived] if rederived else [],
@@ -125,6 +130,18 @@ def verify_signature(signature: str, settings: Settings, most: int) -> Verificat
         verification.rounds.append(rederive(casino, judgement, records))
     verification.rounds.sort(key=lambda each: _GRAVEST_FIRST.index(each.round.verdict))
     return verification
+
+
+def _compile(
+    evidence: Evidence, layouts: Layouts | None = None, rules: Rules | None = None
+) -> Casino:
+    try:
+        layouts = layouts or evidence.compile_layouts()
+        return Casino(evidence.program, layouts, rules or evidence.compile_rules())
+    except FairwatchError as error:
+        # The message can quote the file, which must not drive the terminal.
+        text = "".join(each if each.isprintable() else "?" for each in str(error)[:500])
+        raise FairwatchError(text) from None
 
 
 def _read_evidence(name: str) -> Evidence:
