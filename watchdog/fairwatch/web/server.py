@@ -34,6 +34,9 @@ def _bounded_protocol(max_connections: int) -> type[asyncio.Protocol]:
 
         def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
             super().connection_made(transport)
+            # asyncio sets this only on sockets made with IPPROTO_TCP, which `create_server`'s are
+            # not. Without it, a reply's body can wait 40 ms for its headers to be acknowledged.
+            transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self.idle_since = time.monotonic()
             if len(self.connections) > max_connections:
                 idle = (
