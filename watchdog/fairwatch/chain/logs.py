@@ -46,20 +46,22 @@ def scan_logs(lines: Iterable[str], program: str) -> LogScan:
         elif line.startswith((consumed, _TEXT)):
             continue
         elif frame := _FRAME.fullmatch(line):
-            callee, depth = frame.groups()
-            if depth is None:
-                if not stack or stack.pop() != callee:
-                    break
-            elif int(depth) == len(stack) + 1:
-                self_calls += callee == program and stack[-1:] == [program]
-                stack.append(callee)
-            else:
+            if not _follow(stack, *frame.groups()):
                 break
+            self_calls += frame[2] is not None and stack[-2:] == [program, program]
         elif line == _TRUNCATED:
             break
     else:
         return LogScan(tuple(payloads), not stack and not garbled, self_calls)
     return LogScan(tuple(payloads), False, self_calls)
+
+
+def _follow(stack: list[str], callee: str, depth: str | None) -> bool:
+    """Enter or leave a call, and return whether that fits the calls so far."""
+    if depth is None:
+        return bool(stack) and stack.pop() == callee
+    stack.append(callee)
+    return int(depth) == len(stack)
 
 
 @lru_cache(maxsize=16)
