@@ -86,6 +86,12 @@ def test_a_player_who_lets_wins_time_out_is_reported_and_frames_nobody(share):
     assert [each.player for each in findings if each.player] == [SINGLED_OUT]
 
 
+def test_without_that_guard_the_same_player_would_frame_the_casino():
+    rounds = World(5, players=20, walks_away=True, whale_share=0.05, habits=True).rounds(8000)
+    unguarded = findings_of(rounds, SignalSettings(max_player_void_share=1))
+    assert "loss_rate" in {each.check for each in unguarded}
+
+
 def abandoned_rounds():
     rounds = World(6, abandoned=0.1, players=5000).rounds(TIMEOUT_SLOTS + 1000)
     return [each for each in rounds if each.end_slot > TIMEOUT_SLOTS + 1000]
