@@ -45,7 +45,7 @@ def reaudit(database: Database, casino: Casino, progress: Callable[[int], None])
         outcome.take_note(session)
         outcome.rounds += len(page)
         progress(outcome.rounds)
-        after_round = (page[-1].game, page[-1].id) if page else None
+        after_round = (page[-1].id, page[-1].game) if page else None
     after_event: tuple[str, int] | None = ("", -1)
     while after_event:
         with database.write() as session:

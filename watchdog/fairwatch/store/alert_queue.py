@@ -10,13 +10,8 @@ from typing import Literal
 
 from msgspec import Struct
 from sqlalchemy import (
-    Boolean,
-    Column,
     ColumnElement,
     Connection,
-    Double,
-    Index,
-    Table,
     delete,
     func,
     select,
@@ -25,23 +20,11 @@ from sqlalchemy import (
 
 from fairwatch.audit.findings import Finding, Severity
 from fairwatch.store.findings import Reread, Status, StoredFinding, stored_finding
-from fairwatch.store.schema import Name, findings, metadata, outbox
+from fairwatch.store.schema import alert_queue, findings, outbox
 from fairwatch.store.sql import chunks, insert
 
 AlertStatus = Literal["firing", "resolved"]
 
-alert_queue = Table(
-    "alert_queue",
-    metadata,
-    Column("destination", Name, primary_key=True),
-    Column("finding_id", Name, primary_key=True),
-    Column("stage", Name, nullable=False),
-    Column("check_name", Name, nullable=False),
-    Column("severity", Name, nullable=False),
-    Column("live", Boolean, nullable=False),
-    Column("since", Double, nullable=False),
-    Index("alert_queue_by_stage", "destination", "stage"),
-)
 _queue = alert_queue.c
 
 _NOT_HELD = findings.c.reread.is_distinct_from("pending")

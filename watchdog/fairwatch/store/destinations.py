@@ -10,47 +10,17 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict
 from sqlalchemy import (
-    BigInteger,
-    Column,
     Connection,
-    Double,
-    Integer,
-    LargeBinary,
-    Table,
-    Text,
     delete,
     literal,
     select,
     update,
 )
 
-from fairwatch.store.alert_queue import alert_queue
-from fairwatch.store.schema import Name, metadata
+from fairwatch.store.schema import alert_queue, deliveries, destinations
 from fairwatch.store.sql import insert
 
 T = TypeVar("T")
-
-destinations = Table(
-    "destinations",
-    metadata,
-    Column("name", Name, primary_key=True),
-    Column("kind", Name, nullable=False),
-    Column("severities", Text, nullable=False),
-    Column("seen_at", Double, nullable=False),
-    Column("memory", Text, nullable=False),
-)
-
-deliveries = Table(
-    "deliveries",
-    metadata,
-    Column("destination", Name, primary_key=True),
-    Column("id", Name, nullable=False),
-    Column("size", BigInteger, nullable=False),
-    Column("created_at", Double, nullable=False),
-    Column("failures", Integer, nullable=False),
-    Column("retry_at", Double, nullable=False),
-    Column("body", LargeBinary, nullable=False),
-)
 
 
 class Registration(Struct, frozen=True):

@@ -6,27 +6,15 @@ A consumer group's offsets cannot tell this: they outlive a database that is rep
 from collections.abc import Mapping
 
 from sqlalchemy import (
-    BigInteger,
     ClauseElement,
-    Column,
     Connection,
     Dialect,
-    Integer,
-    Table,
     delete,
     select,
 )
 
-from fairwatch.store.schema import Name, metadata
+from fairwatch.store.schema import offsets
 from fairwatch.store.sql import execute_many, insert
-
-offsets = Table(
-    "offsets",
-    metadata,
-    Column("topic", Name, primary_key=True),
-    Column("partition", Integer, primary_key=True),
-    Column("next_offset", BigInteger, nullable=False),
-)
 
 Place = tuple[str, int]
 """A topic and one of its partitions."""

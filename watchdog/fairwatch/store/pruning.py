@@ -5,13 +5,12 @@ from sqlalchemy import delete
 
 from fairwatch.audit.model import NO_CONTEXT
 from fairwatch.store.rounds import StoredRound
-from fairwatch.store.schema import slot_hashes, tallies
+from fairwatch.store.schema import slot_hashes, starts
 from fairwatch.store.session import Session
-from fairwatch.store.tallies import DAY, FIVE_MINUTES
 
 _ROUNDS_AT_ONCE = 2000
 # A round that is kept may have begun this long before the last one pruned had ended.
-_HASH_MARGIN_SLOTS = 50_000
+_MARGIN_SLOTS = 50_000
 
 
 def prune_step(session: Session, before_time: int) -> tuple[int, bool]:
@@ -39,9 +38,8 @@ def prune_step(session: Session, before_time: int) -> tuple[int, bool]:
     session.rounds.save([(None, _outline(each)) for each in stored])
     session.state.put("pruned_slot", last)
     execute = session.connection.execute
-    execute(delete(slot_hashes).where(slot_hashes.c.slot < last - _HASH_MARGIN_SLOTS))
-    fine = (tallies.c.period == FIVE_MINUTES) & (tallies.c.start_time < before_time - DAY)
-    execute(delete(tallies).where(fine))
+    execute(delete(slot_hashes).where(slot_hashes.c.slot < last - _MARGIN_SLOTS))
+    execute(delete(starts).where(starts.c.slot < last - _MARGIN_SLOTS, ~starts.c.pending))
     return len(stored), not recent
 
 

@@ -84,11 +84,11 @@ class Rounds:
         ]
 
     def page(self, after: tuple[str, str], limit: int) -> list[Round]:
-        """Walk all rounds by game and id."""
+        """Walk all rounds by id and game."""
         query = (
             select(rounds.c.summary)
-            .where(tuple_(rounds.c.game, rounds.c.id) > after)
-            .order_by(rounds.c.game, rounds.c.id)
+            .where(tuple_(rounds.c.id, rounds.c.game) > after)
+            .order_by(rounds.c.id, rounds.c.game)
             .limit(limit)
         )
         return [unpack_round(summary) for summary in self._connection.scalars(query)]
@@ -110,7 +110,7 @@ class Rounds:
                 progressed.append((*_progress(new), round_.game, round_.id))
                 fresh: Sequence[Event] = [each for each in new.events if each not in old.events]
             else:
-                whole.append((round_.game, round_.id, *placed, *_progress(new)))
+                whole.append((round_.id, round_.game, *placed, *_progress(new)))
                 fresh = new.events
             indexed.update((_checksum(event.signature), round_.slot) for event in fresh)
         execute_many(self._connection, _delete, removed)

@@ -31,8 +31,9 @@ state = Table(
 rounds = Table(
     "rounds",
     metadata,
-    Column("game", Name, primary_key=True),
+    # The id leads the key, or PostgreSQL would scan a whole game until the table is analysed.
     Column("id", Name, primary_key=True),
+    Column("game", Name, primary_key=True),
     Column("player", Name, nullable=False),
     Column("counter", BigInteger, nullable=False),
     Column("slot", BigInteger, nullable=False),
@@ -106,6 +107,7 @@ findings = Table(
     Index("findings_by_id", "id", unique=True),
     Index("findings_by_round", "round", "game"),
     Index("findings_by_check", "check_name", "status", "seq"),
+    Index("findings_by_game", "game", "check_name", "status", "seq"),
     Index("findings_by_severity", "severity", "status", "last_slot"),
     Index("findings_to_reread", "reread", "reread_at"),
     sqlite_autoincrement=True,
@@ -174,4 +176,87 @@ watermarks = Table(
     metadata,
     Column("partition", Integer, primary_key=True, autoincrement=False),
     Column("slot", BigInteger, nullable=False),
+)
+
+# Each player's part of the signals' state.
+signal_players = Table(
+    "signal_players",
+    metadata,
+    Column("game", Name, primary_key=True),
+    Column("player", Name, primary_key=True),
+    Column("state", LargeBinary, nullable=False),
+)
+
+# Each signal's highest evidence by period, for the charts.
+signal_evidence = Table(
+    "signal_evidence",
+    metadata,
+    Column("period", Integer, primary_key=True),
+    Column("start_time", BigInteger, primary_key=True),
+    Column("game", Name, primary_key=True),
+    Column("check_name", Name, primary_key=True),
+    Column("evidence_log10", Double, nullable=False),
+    Column("threshold_log10", Double, nullable=False),
+    Column("rounds", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# Starts that were chosen to be measured, or were late.
+starts = Table(
+    "starts",
+    metadata,
+    Column("game", Name, primary_key=True),
+    Column("round", Name, primary_key=True),
+    Column("slot", BigInteger, nullable=False),
+    Column("pending", Boolean, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+    Index("starts_by_slot", "slot"),
+    Index("starts_pending", "pending", "slot"),
+)
+
+# Where alerts go, each known by a hash of its URL.
+destinations = Table(
+    "destinations",
+    metadata,
+    Column("name", Name, primary_key=True),
+    Column("kind", Name, nullable=False),
+    Column("severities", Text, nullable=False),
+    Column("seen_at", Double, nullable=False),
+    Column("memory", Text, nullable=False),
+)
+
+# The one message that is on its way to each destination.
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("destination", Name, primary_key=True),
+    Column("id", Name, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("failures", Integer, nullable=False),
+    Column("retry_at", Double, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+)
+
+# How far each Kafka partition is stored, written with its batch.
+offsets = Table(
+    "offsets",
+    metadata,
+    Column("topic", Name, primary_key=True),
+    Column("partition", Integer, primary_key=True),
+    Column("next_offset", BigInteger, nullable=False),
+)
+
+# What each destination has yet to hear, or has heard begin.
+alert_queue = Table(
+    "alert_queue",
+    metadata,
+    Column("destination", Name, primary_key=True),
+    Column("finding_id", Name, primary_key=True),
+    Column("stage", Name, nullable=False),
+    Column("check_name", Name, nullable=False),
+    Column("severity", Name, nullable=False),
+    Column("live", Boolean, nullable=False),
+    Column("since", Double, nullable=False),
+    Index("alert_queue_by_stage", "destination", "stage"),
 )

@@ -6,14 +6,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 from sqlalchemy import (
-    BigInteger,
     ClauseElement,
-    Column,
     Dialect,
-    Double,
-    Integer,
-    LargeBinary,
-    Table,
     select,
 )
 
@@ -25,31 +19,10 @@ from fairwatch.audit.signals.settings import SignalSettings
 from fairwatch.audit.signals.state import PlayerKey, PlayerState, TimelineState
 from fairwatch.store import starts
 from fairwatch.store.findings import stored_finding
-from fairwatch.store.schema import Name, findings, metadata
+from fairwatch.store.schema import findings, signal_evidence, signal_players
 from fairwatch.store.session import Session
 from fairwatch.store.sql import chunks, execute_many, insert
 from fairwatch.store.tallies import DAY, FIVE_MINUTES, HOUR
-
-signal_players = Table(
-    "signal_players",
-    metadata,
-    Column("game", Name, primary_key=True),
-    Column("player", Name, primary_key=True),
-    Column("state", LargeBinary, nullable=False),
-)
-
-signal_evidence = Table(
-    "signal_evidence",
-    metadata,
-    Column("period", Integer, primary_key=True),
-    Column("start_time", BigInteger, primary_key=True),
-    Column("game", Name, primary_key=True),
-    Column("check_name", Name, primary_key=True),
-    Column("evidence_log10", Double, nullable=False),
-    Column("threshold_log10", Double, nullable=False),
-    Column("rounds", BigInteger, nullable=False),
-    sqlite_with_rowid=False,
-)
 
 _pack = msgspec.msgpack.Encoder().encode
 _unpack_player = msgspec.msgpack.Decoder(PlayerState).decode

@@ -5,14 +5,8 @@ from collections.abc import Mapping
 import msgspec
 from msgspec import Struct
 from sqlalchemy import (
-    BigInteger,
-    Boolean,
     ClauseElement,
-    Column,
     Dialect,
-    Index,
-    LargeBinary,
-    Table,
     func,
     select,
     update,
@@ -22,21 +16,9 @@ from fairwatch.audit.model import Round
 from fairwatch.audit.signals.records import StartSample, can_be_sampled
 from fairwatch.audit.tallies import sample_contribution
 from fairwatch.store.rounds import unpack_round
-from fairwatch.store.schema import Name, metadata, rounds, slot_hashes
+from fairwatch.store.schema import rounds, slot_hashes, starts
 from fairwatch.store.session import Session
 from fairwatch.store.sql import execute_many, insert
-
-starts = Table(
-    "starts",
-    metadata,
-    Column("game", Name, primary_key=True),
-    Column("round", Name, primary_key=True),
-    Column("slot", BigInteger, nullable=False),
-    Column("pending", Boolean, nullable=False),
-    Column("body", LargeBinary, nullable=False),
-    Index("starts_by_slot", "slot"),
-    Index("starts_pending", "pending", "slot"),
-)
 
 # The queue is refilled as it empties, so the sample is as large as the RPC budget allows.
 _QUEUE_LENGTH = 8

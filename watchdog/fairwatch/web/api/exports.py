@@ -14,8 +14,8 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from fairwatch.audit.explanation import round_to_json
-from fairwatch.store.browse import Place, list_findings, list_rounds, load_findings, load_rounds
 from fairwatch.store.database import StoreUnavailableError
+from fairwatch.store.paging import Place, list_findings, list_rounds, load_findings, load_rounds
 from fairwatch.store.session import Session
 from fairwatch.store.sql import chunks
 from fairwatch.web.api import models, queries

@@ -12,7 +12,7 @@ from fairwatch.audit.signals.bets import CHECKS
 from fairwatch.audit.signals.intervals import ratio_interval
 from fairwatch.audit.tallies import DELAY_BUCKETS
 from fairwatch.games import crash
-from fairwatch.store.browsing import Browser
+from fairwatch.store.lookups import Lookups
 from fairwatch.store.session import Session
 from fairwatch.store.signals import SignalEvidence, current_evidence
 from fairwatch.store.tallies import DAY, FIVE_MINUTES, HOUR
@@ -61,7 +61,7 @@ class Axis:
 
 
 def chart_facts(session: Session, casino: Casino, t: Language, window: str) -> dict[str, Any]:
-    browser = Browser(session.connection)
+    browser = Lookups(session.connection)
     first, latest = browser.first_time(), session.tallies.latest_time()
     if first is None or latest is None:
         return {"window": window or "1h", "windows": WINDOWS, "games": {}}

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.model import Round
 from fairwatch.chain.keys import is_address, is_signature
-from fairwatch.store.browsing import Browser
+from fairwatch.store.lookups import Lookups
 from fairwatch.store.session import Session
 from fairwatch.web.pages.views import latest_rounds
 
@@ -33,7 +33,7 @@ class Results:
 def search(session: Session, casino: Casino, query: str) -> Results:
     if len(query) > MAX_QUERY_LENGTH:
         return Results("unknown")
-    browser = Browser(session.connection)
+    browser = Lookups(session.connection)
     if query.startswith(("http://", "https://")):
         # An explorer's link ends in the signature or the address.
         query = unquote(re.split("[?#]", query)[0].rstrip("/").rpartition("/")[2])

@@ -8,10 +8,10 @@ from fastapi import HTTPException
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.model import VERDICTS, Round
-from fairwatch.store import browse
-from fairwatch.store.browse import FindingFilter, Place, RoundFilter
-from fairwatch.store.browsing import Browser
+from fairwatch.store import paging
 from fairwatch.store.findings import Status, StoredFinding
+from fairwatch.store.lookups import Lookups
+from fairwatch.store.paging import FindingFilter, Place, RoundFilter
 from fairwatch.store.session import Session
 from fairwatch.store.summary import Summary
 from fairwatch.web.headline import headline
@@ -33,9 +33,9 @@ def overview(session: Session, casino: Casino, summary: Summary) -> Facts:
     for severity, count in summary.open_findings().items():
         if count and (room := _RECENT_FINDINGS - len(gravest)):
             wanted = FindingFilter(severity=severity, statuses=["open"])
-            gravest += browse.findings_page(session, wanted, None, room)[0]
+            gravest += paging.findings_page(session, wanted, None, room)[0]
     # In a busy casino the very newest rounds are all still open, and say nothing.
-    closed = Browser(session.connection).latest_closed(_RECENT_ROUNDS)
+    closed = Lookups(session.connection).latest_closed(_RECENT_ROUNDS)
     return {
         "headline": headline(summary, time.time()),
         "coverage": summary.coverage,
@@ -49,15 +49,15 @@ def overview(session: Session, casino: Casino, summary: Summary) -> Facts:
 def latest_rounds(
     session: Session, casino: Casino, limit: int, player: str | None = None
 ) -> list[Round]:
-    places, _ = browse.list_rounds(session, casino.games, RoundFilter(player=player), None, limit)
-    return browse.load_rounds(session, places)
+    places, _ = paging.list_rounds(session, casino.games, RoundFilter(player=player), None, limit)
+    return paging.load_rounds(session, places)
 
 
 def round_list(session: Session, casino: Casino, before: str, player: str | None = None) -> Facts:
     wanted = RoundFilter(player=player)
-    places, older = browse.list_rounds(session, casino.games, wanted, _place(before), PAGE_SIZE)
+    places, older = paging.list_rounds(session, casino.games, wanted, _place(before), PAGE_SIZE)
     return {
-        "rounds": browse.load_rounds(session, places),
+        "rounds": paging.load_rounds(session, places),
         "older": older and ".".join(map(str, older)),
     }
 
@@ -71,7 +71,7 @@ def player(session: Session, casino: Casino, t: Language, address: str, before: 
         for game in casino.games
     }
     counts = Counter(each.verdict for each in latest)
-    browser = Browser(session.connection)
+    browser = Lookups(session.connection)
     return {
         "player": address,
         "verdicts": {verdict: counts[verdict] for verdict in VERDICTS if counts[verdict]},
@@ -93,9 +93,9 @@ def findings(session: Session, summary: Summary, filters: dict[str, str], before
         severity=filters["severity"] or None,
         check=filters["check"] or None,
         game=filters["game"] or None,
-        statuses=[each for each in STATUSES if each == filters["status"]] or browse.STANDING,
+        statuses=[each for each in STATUSES if each == filters["status"]] or paging.STANDING,
     )
-    found, older = browse.findings_page(session, wanted, int(before) if before else None, PAGE_SIZE)
+    found, older = paging.findings_page(session, wanted, int(before) if before else None, PAGE_SIZE)
     return {
         "findings": found,
         "older": older and str(older),

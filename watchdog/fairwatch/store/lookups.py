@@ -9,12 +9,11 @@ from fairwatch.audit.model import Round
 from fairwatch.audit.signals.bets import CHECKS
 from fairwatch.store.findings import StoredFinding, stored_finding
 from fairwatch.store.rounds import unpack_round
-from fairwatch.store.schema import findings, rounds, tallies
-from fairwatch.store.signals import signal_evidence
+from fairwatch.store.schema import findings, rounds, signal_evidence, tallies
 from fairwatch.store.tallies import FIVE_MINUTES, Totals
 
 
-class Browser:
+class Lookups:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
