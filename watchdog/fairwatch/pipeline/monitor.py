@@ -19,7 +19,7 @@ STAGE = "monitor"
 
 _LOOK_SECONDS = 0.25
 _INBOX_ENTRIES = 4
-_TIMELINE_ROUNDS = 5000
+_TIMELINE_ROUNDS = 2500
 # Most gaps heal within seconds. The timeline waits this long for one, and then goes on without.
 GAP_PATIENCE_SECONDS = 600
 _HEALED_GAP_SECONDS = 10

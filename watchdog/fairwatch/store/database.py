@@ -103,9 +103,9 @@ def _parse(url: str) -> URL:
 
 
 def _sqlite_engine(url: URL, cache_kib: int) -> Engine:
-    engine = create_engine(
-        url, connect_args={"timeout": _BUSY_SECONDS, "isolation_level": None}, hide_parameters=True
-    )
+    # Each length of an IN list is a statement of its own, and a large one.
+    options = {"timeout": _BUSY_SECONDS, "isolation_level": None, "cached_statements": 48}
+    engine = create_engine(url, connect_args=options, hide_parameters=True)
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _record: object) -> None:

@@ -77,9 +77,9 @@ def run(
     )
     casino = load_casino(settings)
     configure_logs(settings)
-    # A batch makes many short-lived objects and no cycles, so frequent collection is all cost.
+    # What start-up built lives for ever, so leaving it out makes a full collection cheap.
     gc.freeze()
-    gc.set_threshold(100_000, 10, 10)
+    gc.set_threshold(10_000, 3, 3)
 
     async def until_signalled() -> None:
         await serve(settings, casino, stop_on_signals())
