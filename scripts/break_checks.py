@@ -48,17 +48,17 @@ BREAKS = [
         )
         for check in STATISTICAL.split()
     ),
-    ("round_overdue", "pipeline/monitor.py", "if checkpoint and", "if False and", MONITOR),
+    ("round_overdue", "pipeline/monitor/role.py", "if checkpoint and", "if False and", MONITOR),
     (
         "program_upgraded",
-        "pipeline/program_watch.py",
+        "pipeline/monitor/program_watch.py",
         "now.code_hash != before.code_hash",
         "False",
         MONITOR,
     ),
     (
         "authority_changed",
-        "pipeline/program_watch.py",
+        "pipeline/monitor/program_watch.py",
         "now.authority == before.authority and len",
         "len",
         MONITOR,
@@ -80,7 +80,7 @@ BREAKS = [
     ),
     (
         "coverage_gap, of a transaction",
-        "pipeline/fetcher.py",
+        "pipeline/subscriber/fetcher.py",
         "and retry.gap_since",
         "and False",
         [*FAILURES, "-k", "gap and not postgresql"],
@@ -124,14 +124,14 @@ BREAKS = [
     ),
     (
         "blindness before overdue",
-        "pipeline/monitor.py",
+        "pipeline/monitor/role.py",
         "newly_overdue(blind_until,",
         "newly_overdue(-1,",
         MONITOR,
     ),
     (
         "the second reading",
-        "pipeline/rereading.py",
+        "pipeline/monitor/rereading.py",
         "if all((event.slot, event.payload) in seen",
         "if all(True",
         [*MONITOR, "-k", "second_endpoint"],

@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from fairwatch.audit.model import RecordedHash
-from fairwatch.pipeline.explain import explain_round
+from fairwatch.pipeline.inquiry.explain import explain_round
 from tests.support.data import casino
 from tests.support.rounds import (
     ALICE,

@@ -9,8 +9,8 @@ from msgspec import structs
 from fairwatch.chain import rpc as rpc_module
 from fairwatch.chain.keys import to_base58
 from fairwatch.chain.rpc import connect
-from fairwatch.pipeline.confirming import confirm_events
-from fairwatch.pipeline.round_search import find_rounds
+from fairwatch.pipeline.inquiry.confirming import confirm_events
+from fairwatch.pipeline.inquiry.round_search import find_rounds
 from fairwatch.sim.archive import Archive
 from fairwatch.sim.methods import NodeError
 from fairwatch.sim.node import Node, Trouble
@@ -116,7 +116,7 @@ async def test_the_search_stops_at_its_bound_and_says_so():
 
 
 async def test_a_round_far_from_the_tip_is_found_from_its_close(monkeypatch):
-    monkeypatch.setattr("fairwatch.pipeline.round_search.MAX_PAGES", 1)
+    monkeypatch.setattr("fairwatch.pipeline.inquiry.round_search.MAX_PAGES", 1)
     sent = landed(START, SETTLE, *[NOISE] * 1100)
     async with node_with(sent) as node:
         assert verdicts(await search(node, signature(sent[1]))) == [("verified",)]

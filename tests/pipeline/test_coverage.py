@@ -12,7 +12,7 @@ from aiohttp import web
 from fairwatch.chain.listing import finalized_slot
 from fairwatch.chain.pacing import retry_after
 from fairwatch.chain.rpc import connect, persist
-from fairwatch.pipeline import follower
+from fairwatch.pipeline.subscriber import follower
 from fairwatch.sim.archive import Archive
 from fairwatch.sim.chain import FIRST_SLOT
 from fairwatch.sim.methods import NodeError

@@ -8,7 +8,8 @@ import pytest
 
 from fairwatch.chain.accounts import SLOT_HASHES, UPGRADEABLE_LOADER, parents_in
 from fairwatch.chain.keys import to_base58
-from fairwatch.pipeline import program_watch, rereading, slot_hashes
+from fairwatch.pipeline.monitor import program_watch, rereading
+from fairwatch.pipeline.subscriber import slot_hashes
 from fairwatch.sim.archive import Archive, notification
 from fairwatch.sim.casino import SimulatedCasino
 from fairwatch.sim.chain import FIRST_SLOT, program_logs

@@ -1,7 +1,7 @@
 """A watchdog for provably-fair casinos on Solana.
 
-The public Python API is `fairwatch.games`. Every other package is private to the `fairwatch`
-command and may change in any release.
+The public Python API is what `fairwatch.bets` and the modules of `fairwatch.games` list in
+`__all__`. Everything else is private to the `fairwatch` command and may change in any release.
 """
 
 __version__ = "0.1.0"

@@ -1,4 +1,4 @@
-"""The on-chain games. A new one is listed here and nowhere else."""
+"""The on-chain games. A new one is listed here."""
 
 from typing import Annotated, Literal
 

@@ -54,7 +54,7 @@ class Alternative(Struct, frozen=True):
             "slot_hash": self.slot_hash.hex(),
             "actual": self.actual,
             "passed_over": self.passed_over,
-            "play": play_to_json(self.play),
+            "play": _play_to_json(self.play),
         }
 
 
@@ -109,11 +109,11 @@ def round_to_json(round_: Round) -> dict[str, Any]:
         "start_delay": round_.start_delay,
         "close_slot": round_.close_slot,
         "close_time": round_.close_time,
-        "play": play_to_json(round_.play or Play()),
+        "play": _play_to_json(round_.play or Play()),
     }
 
 
-def play_to_json(play: Play) -> dict[str, Any]:
+def _play_to_json(play: Play) -> dict[str, Any]:
     picks = play.picks
     return {
         "stake": _amount(play.stake),

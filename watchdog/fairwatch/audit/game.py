@@ -1,4 +1,4 @@
-"""What a game supplies. Nothing outside `audit` knows any game by name."""
+"""What a game supplies. The pipeline and the store know no game by name."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

@@ -20,7 +20,7 @@ def contribution(round_: Round) -> list[tuple[str, float]]:
     """Return amounts by tally name. They count at the time of the round's close, or its start."""
     amounts = [(f"verdict:{round_.verdict}", 1.0)]
     if round_.start_delay is not None:
-        amounts += delay_contribution(round_.start_delay)
+        amounts += _delay_contribution(round_.start_delay)
     if round_.close_slot is None:
         return amounts
     amounts.append(("closed", 1))
@@ -41,11 +41,11 @@ def contribution(round_: Round) -> list[tuple[str, float]]:
 
 
 def sample_contribution(sample: StartSample) -> list[tuple[str, float]]:
-    amounts = [] if sample.delay is None else delay_contribution(sample.delay)
+    amounts = [] if sample.delay is None else _delay_contribution(sample.delay)
     if sample.durable_nonce is not None:
         amounts += ("start:sampled", 1), ("start:durable_nonce", sample.durable_nonce)
     return [*amounts, ("start:failed_attempts", sample.failed_attempts or 0)]
 
 
-def delay_contribution(delay: int) -> list[tuple[str, float]]:
+def _delay_contribution(delay: int) -> list[tuple[str, float]]:
     return [(f"delay:{bisect_left(DELAY_BUCKETS, delay)}", 1), ("delay_sum", max(delay, 0))]

@@ -24,14 +24,14 @@ async def fetch_reading(rpc: Rpc, program: str, listed: Listed) -> Reading:
         # Another node may keep logs, or longer ones.
         with suppress(RpcError):
             other = await fetch_once(rpc, program, listed, second_opinion=True)
-            if other.blind_spot is None or not has_logs(reading):
+            if other.blind_spot is None or not _has_logs(reading):
                 reading = other
-    if not has_logs(reading):
+    if not _has_logs(reading):
         raise RpcError("getTransaction failed: the node kept no log of it")
     return reading
 
 
-def has_logs(reading: Reading) -> bool:
+def _has_logs(reading: Reading) -> bool:
     return reading.blind_spot is None or reading.blind_spot.reason != NO_LOGS
 
 

@@ -114,7 +114,7 @@ def read_records(
     records: Iterable[tuple[int, bytes]], source: str, program: str
 ) -> Iterator[Reading | Unreadable]:
     for line, text in records:
-        for found in _as_bare_result(text) or parse_record(text):
+        for found in _as_bare_result(text) or _parse_record(text):
             if isinstance(found, str):
                 yield Unreadable(source, line, found)
             elif isinstance(found, Notification):
@@ -126,7 +126,7 @@ def read_records(
                     yield Unreadable(source, line, f"not a usable transaction: {error}")
 
 
-def parse_record(text: bytes | Raw, depth: int = 0) -> Iterator[Transaction | Notification | str]:
+def _parse_record(text: bytes | Raw, depth: int = 0) -> Iterator[Transaction | Notification | str]:
     """Yield the transactions in one JSON value, and for each part that is none, the reason."""
     if len(text) > MAX_LINE_BYTES:
         yield f"the record is over the limit of {MAX_LINE_BYTES >> 20} MiB"
@@ -184,7 +184,7 @@ def _unwrap(
     elif record is None:
         yield "the node returned null for this transaction; fetch it again"
     elif isinstance(record, list):
-        yield from chain.from_iterable(parse_record(each, depth + 1) for each in record)
+        yield from chain.from_iterable(_parse_record(each, depth + 1) for each in record)
     elif record.transaction is not None and record.slot is not None:
         yield Transaction(
             record.slot,

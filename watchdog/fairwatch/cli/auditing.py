@@ -6,7 +6,7 @@ from pathlib import Path
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.ledger import Ledger, Report
 from fairwatch.cli.options import NOTHING_CHECKED
-from fairwatch.cli.spreading import read_into
+from fairwatch.cli.parallel_reading import read_into
 from fairwatch.cli.terminal import Problems, counting, warn
 from fairwatch.config.settings import Settings
 from fairwatch.errors import FairwatchError
@@ -30,7 +30,7 @@ def audit_slots(casino: Casino, settings: Settings, last_slot: int | None) -> Re
 
     from fairwatch.chain.rpc import RpcError, connect
     from fairwatch.cli.logs import configure_logs
-    from fairwatch.pipeline.range_audit import audit_range
+    from fairwatch.pipeline.inquiry.range_audit import audit_range
 
     first_slot = settings.from_slot or 0
     if last_slot is not None and last_slot < first_slot:

@@ -46,7 +46,7 @@ def configure_logs(settings: Settings) -> None:
             renderer,
         ],
     )
-    formatter.secrets = secret_pattern(secrets_in(settings))
+    formatter.secrets = _secret_pattern(secrets_in(settings))
     handler = logging.StreamHandler()
     handler.setFormatter(formatter)
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
@@ -59,7 +59,7 @@ def configure_logs(settings: Settings) -> None:
     )
 
 
-def secret_pattern(secrets: Iterable[str]) -> re.Pattern[str] | None:
+def _secret_pattern(secrets: Iterable[str]) -> re.Pattern[str] | None:
     """Match each secret whole, and each part of a URL that could be its key."""
     parts = set()
     for secret in secrets:

@@ -9,7 +9,7 @@ from fairwatch.cli.terminal import counting, warn
 from fairwatch.config.settings import Settings
 from fairwatch.errors import FairwatchError
 from fairwatch.pipeline.identity import claim_for_program
-from fairwatch.pipeline.reaudit import reaudit
+from fairwatch.pipeline.monitor.reaudit import reaudit
 from fairwatch.store.database import Database
 from fairwatch.store.summary import read_summary
 

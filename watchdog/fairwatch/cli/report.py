@@ -4,7 +4,8 @@ import json
 import os
 import sys
 from collections import Counter
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Protocol, TypeVar
 
 from fairwatch.audit.findings import SEVERITIES, Finding
 from fairwatch.audit.ledger import Report
@@ -13,6 +14,14 @@ from fairwatch.cli.options import BAD_INPUT, CLEAN, FINDINGS, NOTHING_CHECKED
 
 _MAX_SHOWN_PER_CHECK = 10
 _COLOURS = {"critical": "1;31", "warning": "1;33", "info": "36", "good": "1;32"}
+
+
+class _HasCheck(Protocol):
+    @property
+    def check(self) -> str: ...
+
+
+F = TypeVar("F", bound=_HasCheck)
 
 
 def exit_status(report: Report, unreadable: int = 0) -> int:
@@ -29,14 +38,8 @@ def print_report(report: Report, *, as_json: bool, **extra: Any) -> None:
     if as_json:
         print(json.dumps(extra | report.to_json(), indent=2))
         return
-    shown: Counter[str] = Counter()
-    for finding in report.findings:
-        shown[finding.check] += 1
-        if shown[finding.check] <= _MAX_SHOWN_PER_CHECK:
-            print(describe_finding(finding), end="\n\n")
-    for check, count in shown.items():
-        if count > _MAX_SHOWN_PER_CHECK:
-            print(f"{count - _MAX_SHOWN_PER_CHECK:,} more of {check}; --json lists them all.\n")
+    for section in listed(report.findings, describe_finding):
+        print(section, end="\n\n")
     if report.rounds:
         print(verdict_table(report.rounds), end="\n\n")
     print(_conclusion(report, extra.get("unreadable", 0)))
@@ -55,9 +58,24 @@ def describe_finding(finding: Finding) -> str:
         "slot": finding.slot,
         "signature": finding.signature,
     }
-    lines = [f"{title}  {' '.join(filter(None, about))}".rstrip(), f"  {finding.message}"]
-    lines += (f"  {name:<10} {value}" for name, value in facts.items() if value is not None)
-    return "\n".join(lines)
+    return paragraph(f"{title}  {' '.join(filter(None, about))}".rstrip(), finding.message, facts)
+
+
+def paragraph(title: str, message: str, facts: Mapping[str, object]) -> str:
+    lines = (f"  {name:<10} {value}" for name, value in facts.items() if value is not None)
+    return "\n".join([title, f"  {message}", *lines])
+
+
+def listed(findings: Iterable[F], describe: Callable[[F], str]) -> Iterator[str]:
+    """The first few of each check, and then how many more there are."""
+    shown: Counter[str] = Counter()
+    for finding in findings:
+        shown[finding.check] += 1
+        if shown[finding.check] <= _MAX_SHOWN_PER_CHECK:
+            yield describe(finding)
+    for check, count in shown.items():
+        if count > _MAX_SHOWN_PER_CHECK:
+            yield f"{count - _MAX_SHOWN_PER_CHECK:,} more of {check}; --json lists them all."
 
 
 def verdict_table(rounds: dict[str, dict[str, int]]) -> str:

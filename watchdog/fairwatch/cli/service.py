@@ -22,12 +22,12 @@ from fairwatch.config.settings import DEFAULT_LISTEN, Settings
 from fairwatch.errors import FairwatchError, InternalError
 from fairwatch.pipeline import identity
 from fairwatch.pipeline.bus import Consumer, Publisher
-from fairwatch.pipeline.monitor import catch_up, run_monitor
-from fairwatch.pipeline.program_watch import watch_program
-from fairwatch.pipeline.rereading import run_rereading
-from fairwatch.pipeline.retention import run_retention
+from fairwatch.pipeline.monitor.program_watch import watch_program
+from fairwatch.pipeline.monitor.rereading import run_rereading
+from fairwatch.pipeline.monitor.retention import run_retention
+from fairwatch.pipeline.monitor.role import catch_up, run_monitor
 from fairwatch.pipeline.runtime import Runtime
-from fairwatch.pipeline.subscriber import run_subscriber
+from fairwatch.pipeline.subscriber.role import run_subscriber
 from fairwatch.pipeline.verifier import run_verifier
 from fairwatch.store.database import Database
 from fairwatch.web.metrics import ProcessMetrics, StoreMetrics

@@ -20,7 +20,7 @@ from fairwatch.errors import FairwatchError
 
 if TYPE_CHECKING:
     from fairwatch.chain.rpc import Rpc
-    from fairwatch.pipeline.confirming import Confirmation
+    from fairwatch.pipeline.inquiry.confirming import Confirmation
 
 T = TypeVar("T")
 
@@ -96,7 +96,7 @@ def verify_file(
             if not each.events
         )
     if on_chain:
-        from fairwatch.pipeline.confirming import confirm_events
+        from fairwatch.pipeline.inquiry.confirming import confirm_events
 
         events = [each.to_event() for each in evidence.all_events()]
         verification.confirmations = _ask(settings, lambda rpc: confirm_events(rpc, casino, events))
@@ -105,8 +105,8 @@ def verify_file(
 
 def verify_signature(signature: str, settings: Settings, most: int) -> Verification:
     from fairwatch.chain.rpc import RpcError
-    from fairwatch.pipeline.explain import slots_around
-    from fairwatch.pipeline.round_search import find_rounds
+    from fairwatch.pipeline.inquiry.explain import slots_around
+    from fairwatch.pipeline.inquiry.round_search import find_rounds
 
     if not settings.rpc:
         raise FairwatchError("A signature must be looked up on a node. Give one with --rpc URL.")

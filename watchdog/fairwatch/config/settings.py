@@ -18,7 +18,7 @@ from fairwatch.setting_types import (
     SlotSetting,
     SocketUrl,
 )
-from fairwatch.web.settings import WebSettings
+from fairwatch.web.settings import DEFAULT_EXPLORER_URL, WebSettings
 
 Role = Literal["subscriber", "verifier", "monitor", "web"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -63,7 +63,7 @@ class Settings(Rules, BaseSettings):
     web: WebSettings = WebSettings()
     public_url: Annotated[str, Field(pattern=r"^https?://[^\s?#]+$")] | None = None
     explorer_url: Annotated[str, Field(pattern=r"^https?://\S*\{signature\}\S*$")] = (
-        "https://explorer.solana.com/tx/{signature}"
+        DEFAULT_EXPLORER_URL
     )
     webhook: Annotated[list[HttpUrl], NoDecode, Repeatable] = []
     alerts: AlertSettings = AlertSettings()

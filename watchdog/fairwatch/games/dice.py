@@ -5,7 +5,7 @@ from typing import Literal
 
 from fairwatch.games._keccak import keccak256
 
-__all__ = ["ByteOrder", "HashName", "WinRule", "payout", "roll", "winning_rolls"]
+__all__ = ["payout", "roll", "winning_rolls"]
 
 HashName = Literal["sha256", "sha512", "sha3_256", "keccak256"]
 ByteOrder = Literal["little", "big"]

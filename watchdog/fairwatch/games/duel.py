@@ -9,7 +9,6 @@ from itertools import count
 from fairwatch.games._common import DECK, TILES, WORD_RANGE, fair_mines_multiplier, require, words
 
 __all__ = [
-    "EDGE",
     "blackjack",
     "commitment",
     "crash",

@@ -5,7 +5,7 @@ from hashlib import sha256
 from math import perm
 from struct import Struct
 
-__all__ = ["TILES", "board", "multiplier_bps", "payout", "tiles"]
+__all__ = ["board", "multiplier_bps", "payout", "tiles"]
 
 TILES = 25
 

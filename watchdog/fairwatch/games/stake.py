@@ -11,10 +11,7 @@ from fairwatch.games import _common
 from fairwatch.games._common import DECK, TILES, WORD_RANGE, fair_mines_multiplier, require
 
 __all__ = [
-    "CRASH_CHAIN_END",
-    "CRASH_CHAIN_LENGTH",
     "CRASH_SALT",
-    "RETURN",
     "blackjack",
     "commitment",
     "crash",

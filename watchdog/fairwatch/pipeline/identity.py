@@ -4,7 +4,7 @@ import structlog
 
 from fairwatch.audit.casino import Casino
 from fairwatch.errors import FairwatchError
-from fairwatch.pipeline.reaudit import remember_rules
+from fairwatch.pipeline.monitor.reaudit import remember_rules
 from fairwatch.store.session import Session
 
 log = structlog.get_logger()

@@ -19,6 +19,7 @@ from fairwatch.store.sql import chunks
 from fairwatch.store.tallies import Tallies
 
 Status = Literal["open", "resolved", "withdrawn"]
+STANDING: tuple[Status, ...] = ("open", "resolved")
 Reread = Literal["pending", "confirmed", "unavailable"]
 
 _decode = msgspec.json.Decoder(Finding).decode
@@ -105,16 +106,13 @@ class Findings:
     def page(
         self,
         *,
-        before_seq: int | None = None,
         limit: int | None = None,
-        statuses: Sequence[Status] = ("open", "resolved"),
+        statuses: Sequence[Status] = STANDING,
         **equal_to: str | None,
     ) -> list[StoredFinding]:
         """Newest first. Other keywords name a column and the value that it must have."""
         conditions: list[ColumnElement[bool]] = [findings.c.status.in_(statuses)]
         conditions += [findings.c[name] == value for name, value in equal_to.items() if value]
-        if before_seq is not None:
-            conditions.append(findings.c.seq < before_seq)
         query = select(findings).where(*conditions).order_by(findings.c.seq.desc()).limit(limit)
         return self._all(query)
 

@@ -11,13 +11,12 @@ from sqlalchemy import Executable, bindparam, select, tuple_
 
 from fairwatch.audit.findings import SEVERITY_OF
 from fairwatch.audit.model import Round
-from fairwatch.store.findings import Status, StoredFinding, stored_finding
+from fairwatch.store.findings import STANDING, Status, StoredFinding, stored_finding
 from fairwatch.store.rounds import unpack_round
 from fairwatch.store.schema import findings, rounds
 from fairwatch.store.session import Session
 from fairwatch.store.sql import chunks
 
-STANDING: tuple[Status, ...] = ("open", "resolved")
 # No index orders one game's rounds, so a page of them is sifted from at most this many of all.
 _SIFTED_PER_ROW, _MAX_SIFTED = 10, 10_000
 _NEWEST = 2**63 - 1

@@ -6,6 +6,8 @@ from pydantic import Field
 
 from fairwatch.setting_types import Section
 
+DEFAULT_EXPLORER_URL = "https://explorer.solana.com/tx/{signature}"
+
 
 class WebSettings(Section):
     """The `[web]` table."""

@@ -20,6 +20,7 @@ from fairwatch.store.database import Database, StoreUnavailableError
 from fairwatch.store.session import Session
 from fairwatch.store.summary import Summary, read_summary
 from fairwatch.web.cache import BriefCache
+from fairwatch.web.settings import DEFAULT_EXPLORER_URL
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -43,7 +44,7 @@ class Site:
         database: Database,
         *,
         public_url: str | None = None,
-        explorer_url: str = "https://explorer.solana.com/tx/{signature}",
+        explorer_url: str = DEFAULT_EXPLORER_URL,
         cpu_share: float = 1,
     ) -> None:
         self.casino = casino

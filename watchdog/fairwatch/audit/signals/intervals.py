@@ -4,7 +4,7 @@ from math import log, sqrt
 
 from fairwatch.audit.signals.bets import Counts
 
-_Z_95 = 1.959964
+Z_95 = 1.959964
 # In natural logarithms: about twenty to one.
 _CLEAR = 3
 
@@ -14,9 +14,9 @@ def ratio_interval(hits: float, trials: float) -> tuple[float, float]:
     if trials <= 0:
         return 0, 1
     hits = min(max(hits, 0), trials)
-    centre = hits + _Z_95**2 / 2
-    margin = _Z_95 * sqrt(hits * (trials - hits) / trials + _Z_95**2 / 4)
-    scale = trials + _Z_95**2
+    centre = hits + Z_95**2 / 2
+    margin = Z_95 * sqrt(hits * (trials - hits) / trials + Z_95**2 / 4)
+    scale = trials + Z_95**2
     return (
         0 if hits == 0 else (centre - margin) / scale,
         1 if hits == trials else (centre + margin) / scale,

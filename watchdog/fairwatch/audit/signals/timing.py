@@ -13,7 +13,7 @@ from fairwatch.audit.signals.state import GameState, Start
 _UNMEASURED = StartSample()
 
 
-def result_of(play: Play | None, habit: int) -> int | None:
+def _result_of(play: Play | None, habit: int) -> int | None:
     """An outcome whose lowest bit says that it favours the house, if the play has one."""
     if play and play.draw is not None:
         return even_outcome(play.draw < 0.5)
@@ -28,7 +28,7 @@ def queue_start(game: GameState, round_: Round, at: Moment, habit: int) -> None:
     if round_.start_delay is not None:
         lateness = _lateness(game, round_.start_delay, _slot_seconds(round_))
     if lateness != 0 and round_.start_slot is not None:
-        result = result_of(round_.play, habit)
+        result = _result_of(round_.play, habit)
         place = round_.id, round_.start_slot, at.time, at.end_slot
         game.starts.append(Start(*place, result, habit, lateness is None, lateness))
 
@@ -46,7 +46,7 @@ def weigh_starts(name: str, game: GameState, records: Records, scorer: Scorer) -
             if (passed := records.passed_over(name, start.round, slots)) is None:
                 break
             if start.result is not None:
-                results = (result_of(each.play, start.habit) for each in passed)
+                results = (_result_of(each.play, start.habit) for each in passed)
                 hits = [bool(each & 1) for each in results if each is not None]
                 at = Moment(name, "", start.slot, start.time, start.end_slot)
                 scorer.feed("start_timing", timing_outcome(start.result, hits), at)

@@ -27,7 +27,7 @@ class Run(NamedTuple):
     """The risk of the step that lost, if one did."""
 
 
-def run_of(bet: Bet) -> Run | None:
+def _run_of(bet: Bet) -> Run | None:
     """Return the risks that the player took, or None if the record does not say."""
     won, steps = bet.won, bet.terms.steps
     opened, board = bet.terms.picks, bet.outcome
@@ -44,7 +44,7 @@ def run_of(bet: Bet) -> Run | None:
 
 
 def check_run(sheet: Sheet) -> None:
-    bet, run = sheet.bet, run_of(sheet.bet)
+    bet, run = sheet.bet, _run_of(sheet.bet)
     lacking = f"; also, {sheet.missing}" if sheet.missing else ", though the commitment holds"
     sheet.missing = f"the layout cannot be re-derived, as its formula is not public{lacking}"
     opened, board = bet.terms.picks, bet.outcome
@@ -70,7 +70,7 @@ class WinRates:
         self._steps: defaultdict[str, Counter[tuple[Fraction, bool]]] = defaultdict(Counter)
 
     def add(self, bet: Bet) -> None:
-        if run := run_of(bet):
+        if run := _run_of(bet):
             self._steps[bet.scheme].update((risk, True) for risk in run.survived)
             if run.lost_at is not None:
                 self._steps[bet.scheme][run.lost_at, False] += 1

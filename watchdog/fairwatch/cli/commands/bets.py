@@ -26,7 +26,7 @@ def bets(
 ) -> None:
     """Audit a bet history from an off-chain casino."""
     from fairwatch.bets import audit_files
-    from fairwatch.cli.betting import exit_status, print_report, showing_progress
+    from fairwatch.cli.bets_report import exit_status, print_report, showing_progress
 
     with showing_progress() as progress:
         report = audit_files(files, seed_files=seeds or (), scheme=scheme, progress=progress)

@@ -42,8 +42,8 @@ def derive(
 ) -> None:
     """Show how one off-chain bet follows from its seeds."""
     from fairwatch import bets
-    from fairwatch.cli.betting import showing_progress
-    from fairwatch.cli.deriving import exit_status, print_derivation
+    from fairwatch.cli.bets_report import showing_progress
+    from fairwatch.cli.derive_report import exit_status, print_derivation
 
     with showing_progress() as progress:
         derivation = bets.derive(

@@ -12,13 +12,13 @@ from aiokafka.errors import StaleMetadata
 from fairwatch.audit.model import RoundKey
 from fairwatch.chain.events import BlindSpot, Event
 from fairwatch.errors import FairwatchError
-from fairwatch.pipeline.feed import STAGE
 from fairwatch.pipeline.identity import known_cluster
 from fairwatch.pipeline.kafka.cluster import BROKER_ERRORS, TIMEOUT_SECONDS, Cluster
 from fairwatch.pipeline.kafka.custody import take_custody
 from fairwatch.pipeline.kafka.messages import Writer
 from fairwatch.pipeline.kafka.outage import Outages
 from fairwatch.pipeline.runtime import Runtime
+from fairwatch.pipeline.subscriber.feed import STAGE
 from fairwatch.store.session import Session, lane_of
 from fairwatch.store.sql import chunks
 

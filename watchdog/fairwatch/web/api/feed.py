@@ -9,8 +9,8 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from fastapi import APIRouter, Response
 from msgspec.structs import replace
 
-from fairwatch.store.findings import StoredFinding
-from fairwatch.store.paging import STANDING, findings_page
+from fairwatch.store.findings import STANDING, StoredFinding
+from fairwatch.store.paging import findings_page
 from fairwatch.store.session import Session
 from fairwatch.web.api import queries
 from fairwatch.web.site import Site

@@ -6,8 +6,8 @@ from fastapi import Depends, Query
 
 from fairwatch.audit.findings import SEVERITY_OF, Severity
 from fairwatch.chain.transaction import MAX_SLOT
-from fairwatch.store.findings import Status
-from fairwatch.store.paging import STANDING, FindingFilter, Place, RoundFilter
+from fairwatch.store.findings import STANDING, Status
+from fairwatch.store.paging import FindingFilter, Place, RoundFilter
 
 # Made from the table of checks, so that OpenAPI lists them.
 CheckName: TypeAlias = Literal[tuple(SEVERITY_OF)]  # type: ignore[valid-type]

@@ -9,8 +9,8 @@ from typing import Any
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.signals.bets import CHECKS
-from fairwatch.audit.signals.intervals import ratio_interval
-from fairwatch.audit.tallies import DELAY_BUCKETS
+from fairwatch.audit.signals.intervals import Z_95, ratio_interval
+from fairwatch.audit.tallies import DELAY_BUCKETS, DRAW_TENTHS
 from fairwatch.games import crash
 from fairwatch.store.lookups import Lookups
 from fairwatch.store.session import Session
@@ -25,8 +25,6 @@ _MOST_STEPS = 30
 _STEPS = (FIVE_MINUTES, 3 * FIVE_MINUTES, HOUR, 3 * HOUR, 6 * HOUR, DAY)
 _VOIDS = ("void:operator", "void:timeout", "void:unknown")
 _OVER_TIME = ("closed", "staked", "paid", "fair_payout", *_VOIDS)
-_TENTHS = 10
-_Z_95 = 1.96
 
 Amounts = dict[str, float]
 
@@ -136,22 +134,25 @@ def _crash_edge(session: Session, casino: Casino) -> int:
 
 
 def _draws(t: Language, amounts: Amounts, crash_edge: int | None) -> Iterator[Chart]:
-    counts = [amounts.get(f"draw:{tenth}", 0) for tenth in range(_TENTHS)]
+    counts = [amounts.get(f"draw:{tenth}", 0) for tenth in range(DRAW_TENTHS)]
     if not (total := sum(counts)):
         return
-    mean = total / _TENTHS
-    spread = _Z_95 * sqrt(mean * (1 - 1 / _TENTHS))
+    mean = total / DRAW_TENTHS
+    spread = Z_95 * sqrt(mean * (1 - 1 / DRAW_TENTHS))
     layers = [
         Layer(
-            "band", t("chart.usual"), [mean + spread] * _TENTHS, [max(0, mean - spread)] * _TENTHS
+            "band",
+            t("chart.usual"),
+            [mean + spread] * DRAW_TENTHS,
+            [max(0, mean - spread)] * DRAW_TENTHS,
         ),
         Layer("bars", t("chart.rounds"), counts),
-        Layer("expected", t("chart.theory"), [mean] * _TENTHS),
+        Layer("expected", t("chart.theory"), [mean] * DRAW_TENTHS),
     ]
     if crash_edge is None:
-        name, labels = "chart.results", [str(tenth + 1) for tenth in range(_TENTHS)]
+        name, labels = "chart.results", [str(tenth + 1) for tenth in range(DRAW_TENTHS)]
     else:
-        draws = (tenth * crash.DRAW_RANGE // _TENTHS for tenth in range(_TENTHS))
+        draws = (tenth * crash.DRAW_RANGE // DRAW_TENTHS for tenth in range(DRAW_TENTHS))
         name, labels = "chart.points", [t.multiplier(crash.point_bps(d, crash_edge)) for d in draws]
     yield Chart(t(name), t(f"{name}_note"), labels, layers, t.brief)
 

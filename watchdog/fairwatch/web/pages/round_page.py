@@ -10,7 +10,7 @@ from fairwatch.audit.explanation import Alternative
 from fairwatch.audit.findings import CRITICAL_CHECKS
 from fairwatch.audit.model import Picks
 from fairwatch.games.mines import TILES
-from fairwatch.pipeline.explain import NEIGHBOURING_SLOTS, Explanation
+from fairwatch.pipeline.inquiry.explain import NEIGHBOURING_SLOTS, Explanation
 from fairwatch.store.session import Session
 from fairwatch.store.signals import start_sample
 from fairwatch.web.pages.language import Language
@@ -46,7 +46,7 @@ def round_facts(
         "delay": sample.delay if sample and sample.delay is not None else round_.start_delay,
         "roll": next((each.fields.get("roll") for each in explanation.events), None),
         "alternatives": _nearest(explanation.alternatives),
-        "inputs": browser_inputs(explanation, casino),
+        "inputs": _browser_inputs(explanation, casino),
         "check_names": json.dumps({name: t.name("check", name) for name in CRITICAL_CHECKS}),
     }
 
@@ -64,7 +64,7 @@ def board(picks: Picks, derived: int | None = None) -> list[Tile]:
     return [Tile(tile, kind(tile), bool(disputed >> tile & 1)) for tile in range(TILES)]
 
 
-def browser_inputs(explanation: Explanation, casino: Casino) -> str | None:
+def _browser_inputs(explanation: Explanation, casino: Casino) -> str | None:
     """The events' own fields and the terms, as JSON. No result of ours is among them."""
     if explanation.round.close_slot is None or not explanation.events:
         return None

@@ -8,7 +8,7 @@ from fastapi.responses import RedirectResponse
 
 from fairwatch.audit.findings import SEVERITIES, SEVERITY_OF
 from fairwatch.chain.keys import is_address
-from fairwatch.pipeline.explain import explain_round
+from fairwatch.pipeline.inquiry.explain import explain_round
 from fairwatch.store.session import Session
 from fairwatch.web.pages import views
 from fairwatch.web.pages.charts import WINDOWS, chart_facts

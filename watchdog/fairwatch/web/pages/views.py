@@ -9,7 +9,7 @@ from fastapi import HTTPException
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.model import VERDICTS, Round
 from fairwatch.store import paging
-from fairwatch.store.findings import Status, StoredFinding
+from fairwatch.store.findings import STANDING, Status, StoredFinding
 from fairwatch.store.lookups import Lookups
 from fairwatch.store.paging import FindingFilter, Place, RoundFilter
 from fairwatch.store.session import Session
@@ -93,7 +93,7 @@ def findings(session: Session, summary: Summary, filters: dict[str, str], before
         severity=filters["severity"] or None,
         check=filters["check"] or None,
         game=filters["game"] or None,
-        statuses=[each for each in STATUSES if each == filters["status"]] or paging.STANDING,
+        statuses=[each for each in STATUSES if each == filters["status"]] or STANDING,
     )
     found, older = paging.findings_page(session, wanted, int(before) if before else None, PAGE_SIZE)
     return {

@@ -9,7 +9,7 @@ from textwrap import fill
 
 from fairwatch.bets import Finding, Report, Returns
 from fairwatch.cli.options import BAD_INPUT, CLEAN, FINDINGS, NOTHING_CHECKED
-from fairwatch.cli.report import paint, verdict_table
+from fairwatch.cli.report import listed, paint, paragraph, verdict_table
 from fairwatch.cli.terminal import Problems, counting
 from fairwatch.games.stake import CRASH_CHAIN_END
 
@@ -46,7 +46,7 @@ def print_report(report: Report, *, as_json: bool) -> None:
         print(json.dumps(report.to_json(), indent=2))
         return
     sections = [
-        *_findings(report),
+        *listed(report.findings, describe_finding),
         verdict_table(report.rounds) if report.rounds else "",
         _returns_table(report.returns),
         *_notes(report),
@@ -63,20 +63,8 @@ def describe_finding(finding: Finding) -> str:
         "bet": finding.bet,
         "source": finding.source,
     }
-    lines = [title + (f" round {finding.round}" if finding.round else ""), f"  {finding.message}"]
-    lines += (f"  {name:<10} {value}" for name, value in facts.items() if value is not None)
-    return "\n".join(lines)
-
-
-def _findings(report: Report) -> Iterator[str]:
-    shown: Counter[str] = Counter()
-    for finding in report.findings:
-        shown[finding.check] += 1
-        if shown[finding.check] <= _MAX_SHOWN:
-            yield describe_finding(finding)
-    for check, count in shown.items():
-        if count > _MAX_SHOWN:
-            yield f"{count - _MAX_SHOWN:,} more of {check}; --json lists them all."
+    about = f" round {finding.round}" if finding.round else ""
+    return paragraph(title + about, finding.message, facts)
 
 
 def _returns_table(returns: list[Returns]) -> str:

@@ -3,7 +3,7 @@
 import json
 
 from fairwatch.bets import Derivation
-from fairwatch.cli import betting
+from fairwatch.cli import bets_report
 from fairwatch.cli.options import CLEAN
 from fairwatch.cli.report import paint
 
@@ -11,7 +11,7 @@ _MAX_NAME_WIDTH = 44
 
 
 def exit_status(derivation: Derivation) -> int:
-    return betting.exit_status(derivation.report) if derivation.report else CLEAN
+    return bets_report.exit_status(derivation.report) if derivation.report else CLEAN
 
 
 def print_derivation(derivation: Derivation, *, compared_outcome: bool, as_json: bool) -> None:
@@ -27,7 +27,7 @@ def print_derivation(derivation: Derivation, *, compared_outcome: bool, as_json:
         return
     print()
     for finding in report.findings:
-        print(betting.describe_finding(finding), end="\n\n")
+        print(bets_report.describe_finding(finding), end="\n\n")
     for hint in report.hints:
         print(f"Hint: {hint.partition(': ')[2]}")
     fitting = [reading for reading, count in report.readings.items() if count]

@@ -21,7 +21,7 @@ from fairwatch.chain.fetch import fetch_reading, transaction_params
 from fairwatch.chain.listing import Cursor, Listed, list_page
 from fairwatch.chain.rpc import Rpc, RpcError, persist
 from fairwatch.chain.transaction import MalformedTransactionError, Transaction
-from fairwatch.pipeline.slot_hashes import read_slot_hashes
+from fairwatch.pipeline.subscriber.slot_hashes import read_slot_hashes
 
 # A node lists only from the tip down, a thousand at a time, so later transactions can be far off.
 MAX_PAGES = 25

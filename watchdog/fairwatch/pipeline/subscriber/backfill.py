@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from fairwatch.audit.review import range_gap
 from fairwatch.chain.listing import Listed, first_available_slot, list_page
 from fairwatch.chain.rpc import RpcError
-from fairwatch.pipeline.feed import FAILURES_BEFORE_GAP, STAGE, Feed
+from fairwatch.pipeline.subscriber.feed import FAILURES_BEFORE_GAP, STAGE, Feed
 from fairwatch.store.backlog import Retry, Span
 from fairwatch.store.session import Session
 

@@ -20,7 +20,7 @@ from fairwatch.chain.keys import from_base58
 from fairwatch.chain.listing import list_page
 from fairwatch.chain.rpc import Rpc, RpcError
 from fairwatch.chain.transaction import Transaction
-from fairwatch.pipeline.monitor import STAGE
+from fairwatch.pipeline.monitor.role import STAGE
 from fairwatch.pipeline.runtime import Runtime, repeat
 from fairwatch.store.session import Session
 

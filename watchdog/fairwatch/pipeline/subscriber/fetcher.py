@@ -9,7 +9,7 @@ from fairwatch.audit.review import transaction_gap
 from fairwatch.chain.events import Reading
 from fairwatch.chain.fetch import fetch_reading
 from fairwatch.chain.rpc import RpcError
-from fairwatch.pipeline.feed import STAGE, Feed
+from fairwatch.pipeline.subscriber.feed import STAGE, Feed
 from fairwatch.store.backlog import Pending
 from fairwatch.store.session import Session
 

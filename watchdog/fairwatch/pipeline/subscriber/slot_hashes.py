@@ -3,8 +3,8 @@
 from fairwatch.audit.model import RecordedHash
 from fairwatch.chain.accounts import SLOT_HASHES, fetch_account, parents_in
 from fairwatch.chain.rpc import Rpc, RpcError
-from fairwatch.pipeline.feed import STAGE
 from fairwatch.pipeline.runtime import Runtime, repeat
+from fairwatch.pipeline.subscriber.feed import STAGE
 from fairwatch.store.inbox import Changes
 from fairwatch.store.session import Session
 

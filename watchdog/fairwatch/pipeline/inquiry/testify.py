@@ -15,7 +15,7 @@ from fairwatch.audit.evidence import (
 )
 from fairwatch.audit.game import Game
 from fairwatch.audit.model import Round
-from fairwatch.pipeline.explain import find_round, first_passed_slot, recorded_around
+from fairwatch.pipeline.inquiry.explain import find_round, first_passed_slot, recorded_around
 from fairwatch.store.paging import RoundFilter, list_rounds, load_rounds
 from fairwatch.store.rounds import StoredRound
 from fairwatch.store.session import Session

@@ -20,10 +20,10 @@ from fairwatch.chain.listing import Listed
 from fairwatch.chain.pacing import backoff
 from fairwatch.chain.rpc import Rpc, RpcError
 from fairwatch.pipeline.filing import file_events
-from fairwatch.pipeline.monitor import GAP_PATIENCE_SECONDS, STAGE
-from fairwatch.pipeline.reviewing import review_changes, review_rounds
+from fairwatch.pipeline.monitor.reviewing import review_changes, review_rounds
+from fairwatch.pipeline.monitor.role import GAP_PATIENCE_SECONDS, STAGE
 from fairwatch.pipeline.runtime import Runtime
-from fairwatch.pipeline.slot_hashes import read_slot_hashes
+from fairwatch.pipeline.subscriber.slot_hashes import read_slot_hashes
 from fairwatch.store.findings import StoredFinding
 from fairwatch.store.rounds import StoredRound
 from fairwatch.store.session import Session

@@ -9,9 +9,9 @@ from functools import partial
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.review import overdue_finding, sequence_gap
-from fairwatch.pipeline.reviewing import review_changes, review_rounds
+from fairwatch.pipeline.monitor.reviewing import review_changes, review_rounds
+from fairwatch.pipeline.monitor.signals import advance_signals
 from fairwatch.pipeline.runtime import Runtime
-from fairwatch.pipeline.signals import advance_signals
 from fairwatch.store.coverage import Review
 from fairwatch.store.session import Session
 

@@ -10,8 +10,8 @@ from fairwatch.audit.review import sequence_gap
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.pipeline.filing import file_events
-from fairwatch.pipeline.monitor import STAGE, monitor_step
-from fairwatch.pipeline.reviewing import review_rounds
+from fairwatch.pipeline.monitor.reviewing import review_rounds
+from fairwatch.pipeline.monitor.role import STAGE, monitor_step
 from fairwatch.store.database import Database
 from fairwatch.store.session import Session
 

@@ -26,7 +26,7 @@ from fairwatch.chain.listing import (
 from fairwatch.chain.pacing import backoff
 from fairwatch.chain.rpc import RpcError
 from fairwatch.chain.stream import LogStream
-from fairwatch.pipeline.feed import STAGE, Feed
+from fairwatch.pipeline.subscriber.feed import STAGE, Feed
 from fairwatch.store.backlog import Span
 from fairwatch.store.coverage import Checkpoint
 from fairwatch.store.session import Session

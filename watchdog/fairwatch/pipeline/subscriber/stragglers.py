@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from fairwatch.chain.fetch import fetch_reading
 from fairwatch.chain.rpc import RpcError
-from fairwatch.pipeline.feed import STAGE, Feed
+from fairwatch.pipeline.subscriber.feed import STAGE, Feed
 
 _LOOK_SECONDS = 5
 # Anyone can cause phantoms by simulating, so they get only this share of the request budget.

@@ -13,7 +13,7 @@ from fairwatch.chain.fetch import fetch_reading
 from fairwatch.chain.listing import Cursor, Listed, finalized_slot, first_available_slot, list_page
 from fairwatch.chain.rpc import Rpc, RpcError, persist
 from fairwatch.errors import FairwatchError
-from fairwatch.pipeline.slot_hashes import read_slot_hashes
+from fairwatch.pipeline.subscriber.slot_hashes import read_slot_hashes
 
 _CONNECTIONS = 16
 

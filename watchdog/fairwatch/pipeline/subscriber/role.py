@@ -7,15 +7,15 @@ from prometheus_client import Gauge
 
 from fairwatch.chain.rpc import Rpc
 from fairwatch.chain.stream import LogStream
-from fairwatch.pipeline.backfill import run_backfill
 from fairwatch.pipeline.bus import Publisher
-from fairwatch.pipeline.feed import STAGE, Feed
-from fairwatch.pipeline.fetcher import Fetcher
-from fairwatch.pipeline.follower import Follower
 from fairwatch.pipeline.runtime import Runtime
-from fairwatch.pipeline.sampling import sample_starts
-from fairwatch.pipeline.slot_hashes import record_slot_hashes
-from fairwatch.pipeline.stragglers import look_up_stragglers
+from fairwatch.pipeline.subscriber.backfill import run_backfill
+from fairwatch.pipeline.subscriber.feed import STAGE, Feed
+from fairwatch.pipeline.subscriber.fetcher import Fetcher
+from fairwatch.pipeline.subscriber.follower import Follower
+from fairwatch.pipeline.subscriber.sampling import sample_starts
+from fairwatch.pipeline.subscriber.slot_hashes import record_slot_hashes
+from fairwatch.pipeline.subscriber.stragglers import look_up_stragglers
 
 
 async def run_subscriber(

@@ -12,8 +12,8 @@ from fairwatch.audit.signals.records import StartSample
 from fairwatch.chain.pacing import RateLimiter, backoff
 from fairwatch.chain.rpc import METHOD_NOT_FOUND, Rpc, RpcError
 from fairwatch.chain.signing import SigningProbe
-from fairwatch.pipeline.feed import STAGE
 from fairwatch.pipeline.runtime import Runtime
+from fairwatch.pipeline.subscriber.feed import STAGE
 from fairwatch.store import starts
 from fairwatch.store.session import Session
 

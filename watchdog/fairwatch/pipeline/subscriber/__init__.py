@@ -1,0 +1,1 @@
+"""The subscriber role: from the node to the bus."""
