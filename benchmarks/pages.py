@@ -22,7 +22,8 @@ from fairwatch.audit.findings import Finding
 from fairwatch.audit.signals.scoring import Reading
 from fairwatch.store.database import Database
 from fairwatch.store.rounds import StoredRound
-from fairwatch.store.signals import evidence_history, save_readings
+from fairwatch.store.schema import signal_evidence
+from fairwatch.store.signals import save_readings
 from fairwatch.store.tallies import DAY, FIVE_MINUTES
 from tests.support.databases import empty_schema
 from tests.web.sites import simulate, website
@@ -41,7 +42,8 @@ def build(url, days):
         with database.read() as session:
             keys = [each.key for each in session.rounds.page(("", ""), 2 * SMALL)]
             day = [stored for found in session.rounds.under(keys).values() for stored in found]
-            evidence = evidence_history(session, FIVE_MINUTES)
+            finest = signal_evidence.select().where(signal_evidence.c.period == FIVE_MINUTES)
+            evidence = session.connection.execute(finest).all()
         day.sort(key=lambda each: each.round.slot)
         for age in reversed(range(days)):
             copies = [earlier(each, age) for each in day] if age else day
@@ -81,7 +83,7 @@ def earlier(stored, days):
 
 def earlier_readings(evidence, days):
     return {
-        (each.game, each.check, each.time - days * DAY): Reading(
+        (each.game, each.check_name, each.start_time - days * DAY): Reading(
             each.evidence_log10, each.threshold_log10, each.rounds
         )
         for each in evidence

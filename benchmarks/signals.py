@@ -13,8 +13,8 @@ from statistics import median, quantiles
 
 import msgspec
 
-from fairwatch.audit.signals.bets import Bet, Bets, bets_for
 from fairwatch.audit.signals.settings import SignalSettings
+from fairwatch.audit.signals.wagers import Bet, Bets, bets_for
 from fairwatch.audit.timeline import Timeline
 from tests.signals.worlds import SINGLED_OUT, World, run
 

@@ -9,11 +9,12 @@ import pytest
 
 from fairwatch.audit.ledger import Ledger
 from fairwatch.audit.model import RecordedHash
-from fairwatch.audit.signals.bets import CHECKS
+from fairwatch.audit.signals.wagers import CHECKS
 from fairwatch.pipeline.bus import Batch
 from fairwatch.sim.casino import SimulatedCasino
 from fairwatch.sim.conduct import CHEATS, HONEST_WORLDS
-from fairwatch.store.signals import current_evidence, evidence_history, start_sample
+from fairwatch.store.lookups import Lookups
+from fairwatch.store.signals import current_evidence, start_sample
 from fairwatch.store.tallies import DAY, FIVE_MINUTES
 from tests.support import data
 from tests.support.rounds import crash_point, crash_round, landed, new_chain
@@ -74,7 +75,12 @@ def test_the_store_finds_what_the_offline_audit_finds(database, step_slots):
     with database.read() as session:
         now = {(each.game, each.check): each for each in current_evidence(session)}
         peaks = [
-            max(each.evidence_log10 for each in evidence_history(session, period))
+            max(
+                max(steps.values())
+                for steps in Lookups(session.connection)
+                .highest_evidence(period, 0, period)
+                .values()
+            )
             for period in (FIVE_MINUTES, DAY)
         ]
     assert now["crash", "result_bias"].evidence_log10 > now["crash", "result_bias"].threshold_log10

@@ -7,13 +7,13 @@ from math import comb, exp, log
 import pytest
 
 from fairwatch.audit.model import Picks
-from fairwatch.audit.signals import bets, budget
-from fairwatch.audit.signals.evidence import Evidence
+from fairwatch.audit.signals import budget, wagers
+from fairwatch.audit.signals.e_process import EProcess
 from fairwatch.audit.signals.intervals import ratio_interval
 from fairwatch.audit.signals.settings import SignalSettings
 
-STRICT = bets.bets_for(SignalSettings(loss_tolerance=0))
-USUAL = bets.bets_for(SignalSettings())
+STRICT = wagers.bets_for(SignalSettings(loss_tolerance=0))
+USUAL = wagers.bets_for(SignalSettings())
 HABIT = 1 << 0 | 1 << 7 | 1 << 24
 
 
@@ -50,7 +50,7 @@ def played(board, tiles):
 def test_loss_rate_over_every_board_and_every_plan(mines):
     every = boards(mines)
     for plan in range(26 - mines):
-        outcomes = Counter(bets.loss_outcome(played(board, range(plan))) for board in every)
+        outcomes = Counter(wagers.loss_outcome(played(board, range(plan))) for board in every)
         assert_fair(worth(STRICT, "loss_rate", outcomes))
         assert max(worth(USUAL, "loss_rate", outcomes)) <= 1 + 1e-9
 
@@ -59,37 +59,39 @@ def test_loss_rate_is_still_fair_at_the_tolerance():
     outcomes, alive = Counter(), 1
     for safe in range(6):
         survives = (22 - safe) / (25 - safe) * (1 - 0.002)
-        outcomes[bets.loss_outcome(Picks(7 << 22, 2**safe - 1, 24))] = alive * (1 - survives)
+        outcomes[wagers.loss_outcome(Picks(7 << 22, 2**safe - 1, 24))] = alive * (1 - survives)
         alive *= survives
-    outcomes[bets.loss_outcome(Picks(7 << 22, 2**6 - 1, None))] = alive
+    outcomes[wagers.loss_outcome(Picks(7 << 22, 2**6 - 1, None))] = alive
     assert_fair(worth(USUAL, "loss_rate", outcomes))
 
 
 @pytest.mark.parametrize("mines", [1, 3, 23])
 @pytest.mark.parametrize("habit", [1, HABIT, 2**12 - 1, 2**25 - 1])
 def test_board_targeting_over_every_board(mines, habit):
-    outcomes = Counter(bets.targeting_outcome(board, habit, habit & 129) for board in boards(mines))
+    outcomes = Counter(
+        wagers.targeting_outcome(board, habit, habit & 129) for board in boards(mines)
+    )
     assert_fair(worth(STRICT, "board_targeting", outcomes))
     assert max(worth(USUAL, "board_targeting", outcomes)) <= 1 + 1e-9
 
 
-@pytest.mark.parametrize("kind", [bets.CANCELLED, bets.TIMED_OUT, bets.VOIDED_SOMEHOW])
+@pytest.mark.parametrize("kind", [wagers.CANCELLED, wagers.TIMED_OUT, wagers.VOIDED_SOMEHOW])
 def test_void_rate_is_fair_at_the_allowed_share_and_loses_below_it(kind):
-    assert_fair(worth(USUAL, "void_rate", {kind: 5, bets.PLAYED: 995}))
-    assert max(worth(USUAL, "void_rate", {kind: 4, bets.PLAYED: 996})) < 1
-    assert min(worth(USUAL, "void_rate", {kind: 6, bets.PLAYED: 994})) > 1
+    assert_fair(worth(USUAL, "void_rate", {kind: 5, wagers.PLAYED: 995}))
+    assert max(worth(USUAL, "void_rate", {kind: 4, wagers.PLAYED: 996})) < 1
+    assert min(worth(USUAL, "void_rate", {kind: 6, wagers.PLAYED: 994})) > 1
 
 
 @pytest.mark.parametrize("undirected", [False, True])
 def test_result_bias_over_an_even_grid_of_draws(undirected):
-    outcomes = Counter(bets.draw_outcome((n + 0.5) / 10_000, undirected) for n in range(10_000))
+    outcomes = Counter(wagers.draw_outcome((n + 0.5) / 10_000, undirected) for n in range(10_000))
     assert_fair(worth(USUAL, "result_bias", outcomes))
 
 
 @pytest.mark.parametrize("passed", range(6))
 def test_start_timing_over_every_sequence_of_halves(passed):
     outcomes = Counter(
-        bets.timing_outcome(bets.even_outcome(landed), earlier)
+        wagers.timing_outcome(wagers.even_outcome(landed), earlier)
         for landed, *earlier in product([False, True], repeat=passed + 1)
     )
     assert_fair(worth(STRICT, "start_timing", outcomes))
@@ -99,8 +101,8 @@ def test_start_timing_over_every_sequence_of_halves(passed):
 @pytest.mark.parametrize("passed", range(4))
 def test_start_timing_over_every_sequence_of_boards(passed):
     outcomes = Counter(
-        bets.timing_outcome(
-            bets.board_outcome(landed, HABIT), [bool(each & HABIT) for each in earlier]
+        wagers.timing_outcome(
+            wagers.board_outcome(landed, HABIT), [bool(each & HABIT) for each in earlier]
         )
         for landed, *earlier in product(boards(1), repeat=passed + 1)
     )
@@ -110,9 +112,9 @@ def test_start_timing_over_every_sequence_of_boards(passed):
 def test_the_evidence_over_every_path_is_worth_one():
     bet, total = USUAL.wide["start_timing"], 0
     for path in product([False, True], repeat=10):
-        evidence = Evidence(1)
+        evidence = EProcess(1)
         for landed in path:
-            evidence.pending.append(bets.timing_outcome(bets.even_outcome(landed), []))
+            evidence.pending.append(wagers.timing_outcome(wagers.even_outcome(landed), []))
             evidence.settle(STRICT.wide["start_timing"])
         total += exp(evidence.level) / 2**10
     assert total == pytest.approx(1)
@@ -120,9 +122,9 @@ def test_the_evidence_over_every_path_is_worth_one():
 
 
 def test_overwhelming_evidence_stays_finite():
-    evidence = Evidence(1)
+    evidence = EProcess(1)
     for _ in range(100):
-        evidence.pending += [bets.CANCELLED] * 20
+        evidence.pending += [wagers.CANCELLED] * 20
         evidence.settle(USUAL.wide["void_rate"])
     assert evidence.level == pytest.approx(2000 * log((0.005 + 0.512 * 0.995) / 0.005), abs=10)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from itertools import accumulate
 
 from fairwatch.audit.model import Picks, Round
-from fairwatch.audit.signals import bets
+from fairwatch.audit.signals import wagers
 from fairwatch.audit.signals.records import Records
 from fairwatch.audit.signals.scoring import Moment, Scorer
 from fairwatch.audit.signals.settings import SignalSettings
@@ -19,10 +19,10 @@ from fairwatch.audit.signals.wording import Scope, tier_names
 from fairwatch.games.mines import TILES
 
 _VOID_OUTCOMES = {
-    None: bets.PLAYED,
-    "operator": bets.CANCELLED,
-    "timeout": bets.TIMED_OUT,
-    "unknown": bets.VOIDED_SOMEHOW,
+    None: wagers.PLAYED,
+    "operator": wagers.CANCELLED,
+    "timeout": wagers.TIMED_OUT,
+    "unknown": wagers.VOIDED_SOMEHOW,
 }
 # A player's share of voids is taken over about this many games.
 _PLAYER_MEMORY = 50
@@ -39,12 +39,12 @@ class Timeline:
         settings: SignalSettings,
         state: TimelineState | None = None,
         records: Records | None = None,
-        placing: bets.Bets | None = None,
+        placing: wagers.Bets | None = None,
     ) -> None:
         self.state = state or TimelineState()
         self.players: dict[PlayerKey, PlayerState] = {}
         """Only those that the rounds so far have needed."""
-        self.scorer = Scorer(self.state, settings, placing or bets.bets_for(settings))
+        self.scorer = Scorer(self.state, settings, placing or wagers.bets_for(settings))
         self._settings = settings
         self._records = records or Records()
         self._tiers = tier_names(settings.stake_tiers)
@@ -64,7 +64,9 @@ class Timeline:
             player = self._player(game, round_) if round_.player else None
             if _is_abandoned(round_):
                 # Its close may or may not be stored yet, so nothing from the close is used.
-                self._count_void(game, player, round_, at, bets.TIMED_OUT, may_have_closed(round_))
+                self._count_void(
+                    game, player, round_, at, wagers.TIMED_OUT, may_have_closed(round_)
+                )
             elif round_.verdict == "mismatch":
                 if player:
                     _note_end(player, round_, lapsed=False)
@@ -86,22 +88,24 @@ class Timeline:
         if play is None or play.voided_by:
             return 0
         if play.draw is not None and trusted:
-            band = bets.draw_outcome(play.draw, play.undirected)
+            band = wagers.draw_outcome(play.draw, play.undirected)
             self.scorer.feed("result_bias", band, at, player)
         picks = play.picks
         if picks is None or not _is_possible(picks):
             return 0
         if trusted:
-            self.scorer.feed("loss_rate", bets.loss_outcome(picks), at, player, self._tier(round_))
+            self.scorer.feed(
+                "loss_rate", wagers.loss_outcome(picks), at, player, self._tier(round_)
+            )
         if player is None:
             return 0
         # The tiles must have been fixed before this board was.
         habit = player.habit if trusted and player.habit_slot <= at.slot else 0
         if habit:
-            aimed = bets.targeting_outcome(picks.board, habit, player.favourites)
+            aimed = wagers.targeting_outcome(picks.board, habit, player.favourites)
             self.scorer.feed("board_targeting", aimed, at, player)
         player.habit = picks.revealed | (0 if picks.bust_tile is None else 1 << picks.bust_tile)
-        player.favourites = bets.narrowed(player.favourites, player.habit)
+        player.favourites = wagers.narrowed(player.favourites, player.habit)
         player.habit_slot = at.end_slot
         return habit
 
@@ -119,7 +123,7 @@ class Timeline:
         One who lets winning games time out leaves only busts on the record. So does an outage.
         """
         outage = bool(game.recent_voids) and _is_outage(game, at.player)
-        voided = outcome != bets.PLAYED
+        voided = outcome != wagers.PLAYED
         trusted, reported = not outage, False
         if player:
             own = player.tests.get("void_rate")

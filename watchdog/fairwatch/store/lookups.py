@@ -6,7 +6,7 @@ from collections.abc import Collection
 from sqlalchemy import Connection, func, select
 
 from fairwatch.audit.model import Round
-from fairwatch.audit.signals.bets import CHECKS
+from fairwatch.audit.signals.wagers import CHECKS
 from fairwatch.store.findings import StoredFinding, stored_finding
 from fairwatch.store.rounds import unpack_round
 from fairwatch.store.schema import findings, rounds, signal_evidence, tallies

@@ -36,8 +36,6 @@ class SignalEvidence(Struct, frozen=True):
     evidence_log10: float
     threshold_log10: float
     rounds: int
-    time: int | None = None
-    """In a history: when the period began."""
 
 
 class _Saved(Struct):
@@ -49,19 +47,6 @@ def current_evidence(session: Session) -> list[SignalEvidence]:
     """One for each game and check that has seen a round."""
     saved = session.state.get("signals", _Saved)
     return saved.current if saved else []
-
-
-def evidence_history(session: Session, period: int, since: int = 0) -> list[SignalEvidence]:
-    """The highest evidence in each period that begins at or after `since`, oldest first."""
-    query = (
-        select(signal_evidence)
-        .where(signal_evidence.c.period == period, signal_evidence.c.start_time >= since)
-        .order_by(*signal_evidence.primary_key)
-    )
-    return [
-        SignalEvidence(game, check, evidence, threshold, rounds, time)
-        for _, time, game, check, evidence, threshold, rounds in session.connection.execute(query)
-    ]
 
 
 def start_sample(session: Session, round_: Round) -> StartSample | None:

@@ -15,8 +15,8 @@ from prometheus_client.registry import Collector
 from fairwatch import __version__
 from fairwatch.audit.findings import CRITICAL_CHECKS, SEVERITY_OF
 from fairwatch.audit.model import VERDICTS
-from fairwatch.audit.signals.bets import CHECKS
 from fairwatch.audit.signals.state import TimelineState
+from fairwatch.audit.signals.wagers import CHECKS
 from fairwatch.audit.tallies import DELAY_BUCKETS
 from fairwatch.chain.rpc import Rpc
 from fairwatch.health import Health

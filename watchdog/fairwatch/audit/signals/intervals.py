@@ -2,7 +2,7 @@
 
 from math import log, sqrt
 
-from fairwatch.audit.signals.bets import Counts
+from fairwatch.audit.signals.wagers import Counts
 
 Z_95 = 1.959964
 # In natural logarithms: about twenty to one.

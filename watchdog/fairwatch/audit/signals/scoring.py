@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.signals import budget
-from fairwatch.audit.signals.bets import Bet, Bets
-from fairwatch.audit.signals.evidence import Episode, Evidence, Mark, between
+from fairwatch.audit.signals.e_process import Episode, EProcess, Mark, between
 from fairwatch.audit.signals.intervals import stands_out
 from fairwatch.audit.signals.settings import SignalSettings
 from fairwatch.audit.signals.state import PlayerState, Signal, TimelineState, Watched
+from fairwatch.audit.signals.wagers import Bet, Bets
 from fairwatch.audit.signals.wording import Scope, describe
 
 READING_SECONDS = 300
@@ -71,17 +71,17 @@ class Scorer:
         if tier:
             if (test := signal.tiers.get(tier)) is None:
                 share = signal.share * budget.TIERS / (len(self._settings.stake_tiers) + 1)
-                test = signal.tiers[tier] = Evidence(share)
+                test = signal.tiers[tier] = EProcess(share)
             if _add(test, bet, outcome, at, signal):
                 self._judge(test, Scope(at.game, check, tier=tier), at, signal)
         if player:
             if (test := player.tests.get(check)) is None:
                 share = signal.share * budget.PLAYERS * budget.player_share(player.number)
-                test = player.tests[check] = Evidence(share)
+                test = player.tests[check] = EProcess(share)
             if _add(test, self._bets.personal[check], outcome, at, signal):
                 self._judge(test, Scope(at.game, check, at.player), at, signal)
 
-    def end_episode(self, test: Evidence, scope: Scope) -> None:
+    def end_episode(self, test: EProcess, scope: Scope) -> None:
         self._report(test, scope, resolved=True)
         self._state.watched.pop(" ".join(scope), None)
         test.restart()
@@ -90,7 +90,7 @@ class Scorer:
         games = self._state.games
         share = budget.signal_share(1 + sum(len(each.signals) for each in games.values()))
         divided = at.player and check in self._bets.personal
-        signal = Signal(share, Evidence(share * budget.WHOLE_GAME if divided else share))
+        signal = Signal(share, EProcess(share * budget.WHOLE_GAME if divided else share))
         games[at.game].signals[check] = signal
         return signal
 
@@ -100,7 +100,7 @@ class Scorer:
             now = reading(signal, self._settings)
             self.readings[key] = max(now, self.readings.get(key, now))
 
-    def _judge(self, test: Evidence, scope: Scope, at: Moment, signal: Signal) -> None:
+    def _judge(self, test: EProcess, scope: Scope, at: Moment, signal: Signal) -> None:
         episode, level = test.episode, test.level
         threshold = budget.threshold(test.share, self._settings)
         if episode is None:
@@ -135,14 +135,14 @@ class Scorer:
         others = between(own, between(episode.since.everyones, now))
         return bool(scope.player and others.trials < 1) or stands_out(own, others, threshold)
 
-    def _report(self, test: Evidence, scope: Scope, *, resolved: bool) -> None:
+    def _report(self, test: EProcess, scope: Scope, *, resolved: bool) -> None:
         if test.episode and test.episode.reported:
             threshold = budget.threshold(test.share, self._settings)
             finding = describe(scope, test.episode, threshold, resolved=resolved)
             self.findings[finding.id] = finding
 
 
-def _add(test: Evidence, bet: Bet[Any], outcome: int, at: Moment, signal: Signal) -> bool:
+def _add(test: EProcess, bet: Bet[Any], outcome: int, at: Moment, signal: Signal) -> bool:
     """Return whether that completed a batch."""
     pending = test.pending
     if not pending:

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from fairwatch.audit.cadence import Cadence
-from fairwatch.audit.signals.evidence import Evidence
+from fairwatch.audit.signals.e_process import EProcess
 
 PlayerKey = tuple[str, str]
 """The game and the player."""
@@ -23,7 +23,7 @@ class PlayerState(Struct, array_like=True, gc=False):
     habit: int = 0
     """The tiles touched in the previous game."""
     habit_slot: int = 0
-    tests: dict[str, Evidence] = {}
+    tests: dict[str, EProcess] = {}
     favourites: int = 0
 
 
@@ -45,8 +45,8 @@ class Signal(Struct):
     """One check of one game."""
 
     share: float
-    overall: Evidence
-    tiers: dict[str, Evidence] = {}
+    overall: EProcess
+    tiers: dict[str, EProcess] = {}
     rounds: int = 0
 
 

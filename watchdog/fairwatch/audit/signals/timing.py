@@ -5,10 +5,10 @@ so nothing else does.
 """
 
 from fairwatch.audit.model import Play, Round
-from fairwatch.audit.signals.bets import board_outcome, even_outcome, timing_outcome
 from fairwatch.audit.signals.records import Records, StartSample
 from fairwatch.audit.signals.scoring import Moment, Scorer
 from fairwatch.audit.signals.state import GameState, Start
+from fairwatch.audit.signals.wagers import board_outcome, even_outcome, timing_outcome
 
 _UNMEASURED = StartSample()
 

@@ -6,8 +6,8 @@ from math import exp, log
 from typing import NamedTuple
 
 from fairwatch.audit.findings import Finding
-from fairwatch.audit.signals.bets import Counts
-from fairwatch.audit.signals.evidence import Episode, between
+from fairwatch.audit.signals.e_process import Episode, between
+from fairwatch.audit.signals.wagers import Counts
 
 
 class Scope(NamedTuple):

@@ -8,8 +8,8 @@ from statistics import median
 from typing import Any
 
 from fairwatch.audit.casino import Casino
-from fairwatch.audit.signals.bets import CHECKS
 from fairwatch.audit.signals.intervals import Z_95, ratio_interval
+from fairwatch.audit.signals.wagers import CHECKS
 from fairwatch.audit.tallies import DELAY_BUCKETS, DRAW_TENTHS
 from fairwatch.games import crash
 from fairwatch.store.lookups import Lookups

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from fairwatch.audit.signals.bets import Bet, Counts
+from fairwatch.audit.signals.wagers import Bet, Counts
 
 _COLUMNS = len(Counts._fields)
 # Stands for the logarithm of zero, which JSON cannot hold.
@@ -49,7 +49,7 @@ class Episode(Struct, array_like=True, gc=False):
     reported: bool = False
 
 
-class Evidence(Struct, array_like=True, gc=False):
+class EProcess(Struct, array_like=True, gc=False):
     share: float
     """Of the false-alarm budget."""
     pending: list[int] = []
