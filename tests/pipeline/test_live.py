@@ -77,6 +77,7 @@ async def test_findings_are_paged_by_cursor(sqlite_url):
         watching(node, db=sqlite_url, from_slot=FIRST_SLOT) as service,
     ):
         everything = (await service.audited(archive.slot))["findings"]
+        assert len((await service.json("/api/v1/findings?limit=&cursor="))["findings"]) == 15
         first = await service.json("/api/v1/findings?limit=10")
         second = await service.json(f"/api/v1/findings?limit=10&cursor={first['next']}")
         refused = [

@@ -17,7 +17,7 @@ from fairwatch.store.lookups import Lookups
 from fairwatch.store.signals import current_evidence, start_sample
 from fairwatch.store.tallies import DAY, FIVE_MINUTES
 from tests.support import data
-from tests.support.rounds import crash_point, crash_round, landed, new_chain
+from tests.support.rounds import crash_point, crash_round, digest, landed, mines_round, new_chain
 from tests.support.service import COMMAND, PATIENCE_SECONDS, fairwatch
 from tests.support.stored import deliver, store
 
@@ -144,3 +144,14 @@ async def test_the_demo_catches_its_cheats():
         demo.terminate()
         await demo.communicate()
     assert (awaited, demo.returncode) == (set(), 0)
+
+
+@pytest.mark.parametrize(("lost", "found"), [("closes", ["void_rate"]), ("closes and starts", [])])
+def test_open_rounds_in_files_count_as_abandoned_unless_transactions_are_plainly_missing(
+    lost, found
+):
+    events = []
+    for number in range(400):
+        start, settle = mines_round(digest(number), timeout_slots=20, bust=number % 4 == 1)
+        events += [start] * (lost == "closes" or number % 10 != 5) + [settle] * (number % 10 != 0)
+    assert data.checks(data.audit(landed(*events))) == found

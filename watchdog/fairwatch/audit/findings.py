@@ -68,6 +68,8 @@ class Finding(Struct, frozen=True, kw_only=True, gc=False):
     detail: str | None = None
     resolved: bool = False
     """What it reports did happen, and has stopped."""
+    stakes: str | None = None
+    """Set only on a finding about one stake tier."""
 
     @property
     def id(self) -> str:
@@ -84,7 +86,7 @@ class Finding(Struct, frozen=True, kw_only=True, gc=False):
         return " ".join(filter(None, (MEANING_OF[self.check], self.detail)))
 
     def to_json(self) -> dict[str, Any]:
-        optional = {"player": self.player, "until_slot": self.until_slot}
+        optional = {"player": self.player, "stakes": self.stakes, "until_slot": self.until_slot}
         return {
             "id": self.id,
             "check": self.check,

@@ -24,9 +24,10 @@ from fairwatch.audit.model import (
     series_order,
 )
 from fairwatch.audit.pile import Pile
-from fairwatch.audit.review import overdue_finding, review, sequence_gap
+from fairwatch.audit.review import overdue_finding, range_gap, review, sequence_gap
 from fairwatch.audit.signals.records import KEPT_SLOTS, PassedOver, Records, replay
 from fairwatch.audit.timeline import Timeline
+from fairwatch.chain.transaction import MAX_SLOT
 
 
 class Report(Struct):
@@ -62,7 +63,10 @@ class Ledger:
         last_slot = self.pile.newest_slot if last_slot is None else last_slot
         rounds = [*self.rounds()]
         ended = [each for each in rounds if (end := each.end_slot) is not None and end <= last_slot]
-        timeline = Timeline(self._casino.rules.signals, records=_LedgerRecords(self, findings))
+        blind_spots = [each for each in findings if each.severity == "info"]
+        if not complete and _has_holes(rounds, blind_spots):
+            blind_spots = [range_gap(0, MAX_SLOT)]
+        timeline = Timeline(self._casino.rules.signals, records=_LedgerRecords(self, blind_spots))
         timeline.advance(ended)
         findings += timeline.scorer.findings.values()
         if complete:
@@ -168,15 +172,29 @@ class Ledger:
 
 
 class _LedgerRecords(Records):
-    def __init__(self, ledger: Ledger, findings: list[Finding]) -> None:
+    def __init__(self, ledger: Ledger, blind_spots: list[Finding]) -> None:
         self._ledger = ledger
-        self._blind_spots = [each for each in findings if each.severity == "info"]
+        self._blind_spots = blind_spots
 
     def blind_spots(self, from_slot: int) -> Iterable[Finding]:
         return self._blind_spots
 
     def passed_over(self, game: str, round_id: str, slots: range) -> list[PassedOver]:
         return self._ledger.passed_over(game, round_id, slots)
+
+
+def _has_holes(rounds: list[Round], blind_spots: list[Finding]) -> bool:
+    """Whether transactions are plainly missing, so that an open round may have closed unseen."""
+    if any(each.check == "coverage_gap" for each in blind_spots):
+        return True
+    startless = [each for each in rounds if each.commitment is None]
+    if not startless:
+        return False
+    games_with_starts = {each.game for each in rounds if each.commitment}
+    # Rounds that were under way when the input begins have no start either.
+    lengths = (each.close_slot - each.slot for each in rounds if each.close_slot is not None)
+    under_way_until = min(each.slot for each in rounds) + max(lengths, default=0)
+    return any(each.game in games_with_starts and each.slot > under_way_until for each in startless)
 
 
 def _overdue(ended: list[Round], findings: list[Finding]) -> list[Finding]:

@@ -209,6 +209,7 @@ def _conclusion(verification: Verification) -> Lines:
         yield paint("warning", "Not confirmed: the node did not give every transaction.")
     elif verification.confirmations:
         yield "Every transaction in the file is on the chain as stated."
+        yield "Layouts and terms are not on the chain: check them, or give your own --config."
     elif evidence:
         yield "The events were taken from the file. Add --rpc URL to confirm them on the chain."
 

@@ -94,6 +94,7 @@ def describe(scope: Scope, episode: Episode, threshold: float, *, resolved: bool
         observed=f"{observed} {words.hits}",
         detail=" ".join(filter(None, sentences)),
         resolved=resolved,
+        stakes=scope.tier or None,
     )
 
 

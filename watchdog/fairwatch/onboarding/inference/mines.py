@@ -33,7 +33,9 @@ def infer_mines(events: Sequence[Event], known: Collection[bytes] = ()) -> dict[
             f"games, and {FEWEST_ROUNDS} whole ones are needed"
         )
     start, settle = _best_layouts([each.payload for each in starts], settles)
-    start.left_out["timeout_slots"] = "it cannot be inferred"
+    start.left_out["timeout_slots"] = (
+        "it cannot be inferred; until [mines] timeout_slots is set, abandoned games go unreported"
+    )
     others = [each for each in events if not each.payload.startswith((START, SETTLE, *known))]
     cancel = find_cancel(others, _games(start, settle, starts, settles), start["nonce"].width)
     return {"start": start, "settle": settle} | ({"cancel": cancel} if cancel else {})

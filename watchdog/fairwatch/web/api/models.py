@@ -62,6 +62,7 @@ class Finding(BaseModel):
     game: str | None
     round: str | None
     player: str | None = None
+    stakes: str | None = Field(None, description="Set on a signal about one stake tier.")
     signature: str | None
     slot: int | None
     until_slot: int | None = None

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import msgspec
 from fastapi import APIRouter, HTTPException, Path, Query, Response
+from pydantic import BeforeValidator
 
 from fairwatch.audit.evidence import Evidence
 from fairwatch.audit.explanation import round_to_json
@@ -28,7 +29,13 @@ _PRUNED = (
 _NOT_FOUND: dict[int | str, dict[str, Any]] = {404: {"model": models.Problem}}
 _GONE: dict[int | str, dict[str, Any]] = {410: {"model": models.Problem}}
 
-_Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
+_DEFAULT_PAGE = 100
+# An empty `limit=` means the default, as an empty `cursor=` means the first page.
+_Limit = Annotated[
+    int,
+    Query(ge=1, le=MAX_PAGE),
+    BeforeValidator(lambda value: _DEFAULT_PAGE if value == "" else value),
+]
 _GameName = Annotated[str, Path(examples=["mines"])]
 _RoundId = Annotated[str, Path(alias="round", description="`<user>:<nonce>`, or Crash's number.")]
 
@@ -60,7 +67,7 @@ def _finding_routes(site: Site) -> APIRouter:
 
     @router.get("/findings", response_model=models.FindingPage)
     async def findings(
-        wanted: queries.Findings, before: queries.FindingCursor, limit: _Limit = 100
+        wanted: queries.Findings, before: queries.FindingCursor, limit: _Limit = _DEFAULT_PAGE
     ) -> Response:
         """Newest first."""
 
@@ -92,7 +99,7 @@ def _round_routes(site: Site) -> APIRouter:
 
     @router.get("/rounds", response_model=models.RoundPage)
     async def rounds(
-        wanted: queries.Rounds, before: queries.RoundCursor, limit: _Limit = 100
+        wanted: queries.Rounds, before: queries.RoundCursor, limit: _Limit = _DEFAULT_PAGE
     ) -> Response:
         """Newest first. A page may be short, or empty: only a null `next` ends the list."""
 
