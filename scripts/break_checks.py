@@ -22,7 +22,7 @@ RULES = [
 CHAIN = ["tests/chain/test_attribution.py"]
 MONITOR = ["tests/pipeline/test_monitor.py"]
 FAILURES = ["tests/pipeline/test_indexer_failures.py"]
-SIGNALS = ["tests/signals"]
+SIGNALS = ["tests/signals/test_timeline.py", "tests/signals/test_end_to_end.py"]
 
 ON_THE_SHEET = (
     "commitment_mismatch entropy_mismatch terms_mismatch board_mismatch crash_point_mismatch "
@@ -92,7 +92,7 @@ BREAKS = [
         "program in stack and field",
         CHAIN,
     ),
-    ("nothing after the marker", "chain/logs.py", "line == _TRUNCATED", "False", CHAIN),
+    ("nothing after the marker", "chain/logs.py", "elif line == _TRUNCATED", "elif False", CHAIN),
     ("the emit_cpi tag", "chain/events.py", "data.startswith(EMIT_CPI_TAG) and ", "", CHAIN),
     (
         "the event authority",
