@@ -61,6 +61,7 @@ async def run_demo(
                     "signals": {"sample_rate": 40},
                     "from_slot": chain.first_slot,
                     "db": f"sqlite:///{folder}/demo.db",
+                    "web": {"title": "Simulated casino"},
                     "log_level": "critical",
                 }
             )

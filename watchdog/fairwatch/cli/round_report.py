@@ -179,7 +179,7 @@ def _outcome(alternative: Alternative) -> str:
     play = alternative.play
     if play.picks:
         bust = play.picks.bust_tile
-        return "every pick safe" if bust is None else f"a mine on pick {bust}"
+        return "every pick safe" if bust is None else f"a mine under the pick on tile {bust}"
     if play.multiplier_bps is not None:
         return _times(play.multiplier_bps)
     return "" if play.draw is None else f"a draw of {play.draw:.4f}"

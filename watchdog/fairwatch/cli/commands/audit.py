@@ -31,7 +31,10 @@ def audit(
         int | None, Option("--to-slot", metavar="N", min=0, help="The last slot. Default: the tip.")
     ] = None,
 ) -> None:
-    """Audit saved transactions, or with --rpc and --from-slot a range of slots, and exit."""
+    """Audit saved transactions, or a range of slots, and exit.
+
+    Give either files, or --rpc with --from-slot.
+    """
     from fairwatch.cli import auditing
     from fairwatch.cli.report import exit_status, print_report
     from fairwatch.config.loading import load_casino, load_settings

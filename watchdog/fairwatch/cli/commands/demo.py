@@ -31,7 +31,7 @@ def demo(
     ] = None,
     seed: Annotated[int, Option("--seed", metavar="N", help="Picks the simulated history.")] = 1,
 ) -> None:
-    """Watch a simulated casino on loopback, and see planted faults being caught."""
+    """Watch a simulated casino, and see its faults being caught."""
     import asyncio
 
     from fairwatch.cli.demoing import run_demo

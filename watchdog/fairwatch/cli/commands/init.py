@@ -43,10 +43,11 @@ def init(
     force: Annotated[bool, Option("--force", help="Replace files that are there.")] = False,
     as_json: options.Json = False,
 ) -> None:
-    """From one of the casino's transactions, write DIR/fairwatch.toml and DIR/idl.json.
+    """Write a configuration from one of the casino's transactions.
 
     Finds the program, takes its on-chain IDL if that fits, and otherwise infers the Mines layouts
-    from recent games. Exits with 3 if it could not, and no other game was verified either.
+    from recent games. Writes DIR/fairwatch.toml and DIR/idl.json. Exits with 3 if it could not
+    infer them, and no other game was verified either.
     """
     from fairwatch.cli.init_report import print_outcome
     from fairwatch.cli.initialising import initialise, load_init_settings

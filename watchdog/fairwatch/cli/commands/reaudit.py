@@ -12,9 +12,10 @@ def reaudit(
     db: options.Db = None,
     as_json: options.Json = False,
 ) -> None:
-    """Judge the stored rounds again after an IDL or an edge was corrected.
+    """Judge the stored rounds again after a correction.
 
-    Findings that no longer hold are withdrawn. No network is needed.
+    Run it once an IDL or an edge is corrected. Findings that no longer hold are withdrawn. No
+    network is needed.
     """
     from fairwatch.cli.reauditing import reaudit_database
     from fairwatch.config.loading import load_casino, load_settings
