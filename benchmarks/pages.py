@@ -65,7 +65,7 @@ def build(url, days):
 
 def earlier(stored, days):
     slots, seconds, round_ = days * 216_000, days * DAY, stored.round
-    key = round_.key._replace(counter=round_.counter + days * 10**6)
+    key = replace(round_.key, counter=round_.counter + days * 10**6)
     moved = replace(
         round_,
         id=key.round_id(),

@@ -13,6 +13,8 @@ from tests.support.data import IDL, ROOT
 
 PEERS = Path(__file__).parent / "peers"
 INSTALLED = ROOT / ".cache" / "peers"
+# Of the runs on the file, the quickest is the least disturbed.
+TRIES = 3
 OFFICIAL, BARE = "official Anchor client", "bare Python loop"
 
 
@@ -39,9 +41,11 @@ def peer_seconds(path, transactions):
         "anchorpy": (INSTALLED / "anchorpy/bin/python", PEERS / "with_anchorpy.py"),
     }
     for name, command in commands.items():
-        events, seconds = measure(*command, IDL, path, env=environment).output.split()
-        assert int(events) == transactions, f"{name} decoded {events} events"
-        yield name, float(seconds)
+        outputs = [
+            measure(*command, IDL, path, env=environment).output.split() for _ in range(TRIES)
+        ]
+        assert all(int(events) == transactions for events, _ in outputs), f"{name} missed events"
+        yield name, min(float(seconds) for _, seconds in outputs)
 
 
 async def run_seconds(folder, transactions, players):
@@ -62,7 +66,9 @@ def main():
         path = Path(name) / "history.jsonl"
         count = write_history(path, options.transactions, options.players)
         seconds = dict(peer_seconds(path, count))
-        seconds["fairwatch audit"] = measure_audit(path)[0].cpu_seconds
+        seconds["fairwatch audit"] = min(
+            measure_audit(path, "--jobs", 1)[0].cpu_seconds for _ in range(TRIES)
+        )
         seconds["fairwatch run"] = asyncio.run(
             run_seconds(path.parent, options.transactions, options.players)
         )

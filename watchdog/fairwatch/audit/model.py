@@ -5,7 +5,7 @@ These structs are stored by position. Add a field only at the end, with a defaul
 
 from collections.abc import Callable
 from operator import attrgetter
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -15,7 +15,7 @@ VERDICTS: tuple[Verdict, ...] = ("verified", "mismatch", "void", "open", "unveri
 _GENERATION_MARK = "~"
 
 
-class RoundKey(NamedTuple):
+class RoundKey(Struct, frozen=True, gc=False):
     """What the events themselves say. After a counter restarts, several rounds share one key."""
 
     game: str

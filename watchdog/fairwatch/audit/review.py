@@ -62,7 +62,7 @@ def sequence_gap(round_: Round, history: History) -> Finding | None:
     previous = next(iter(history.before(round_, 1)), None)
     if previous is None or round_.counter <= previous.counter + 1:
         return None
-    if history.get(round_.game, round_.key._replace(counter=round_.counter - 1).round_id()):
+    if history.get(round_.game, replace(round_.key, counter=round_.counter - 1).round_id()):
         return None
     skipped = round_.counter - previous.counter - 1
     return replace(

@@ -4,7 +4,7 @@ import gc
 import os
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from itertools import accumulate, groupby
+from itertools import accumulate, chain, groupby
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -34,8 +34,8 @@ def read_into(
     if jobs > 1 and None not in sizes and sum(filter(None, sizes)) >= _WORTH_SPREADING_BYTES:
         _read_in_workers(pile, paths, jobs, problems, progress)
         return
-    program = pile.casino.program
-    for count, found in enumerate((each for path in paths for each in read_file(path, program)), 1):
+    files = (read_file(path, pile.casino.program) for path in paths)
+    for count, found in enumerate(chain.from_iterable(files), 1):
         if isinstance(found, Unreadable):
             problems.report(found)
         else:

@@ -3,6 +3,8 @@
 from math import log
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.signals import budget
 from fairwatch.audit.signals.e_process import Episode, EProcess, Mark, between
@@ -18,7 +20,7 @@ READING_SECONDS = 300
 _QUIET_BATCHES = 8
 
 
-class Moment(NamedTuple):
+class Moment(Struct, frozen=True, gc=False):
     """Which round an outcome comes from."""
 
     game: str
