@@ -33,6 +33,11 @@ CASES = {
         (1, 2, 1),
         [("commitment_mismatch", 1)],
     ),
+    "a broken link, and one has held in a round with another fault": (
+        [game(0), game(1, payout=1), game(2, seed="other")],
+        (0, 2, 1),
+        [("commitment_mismatch", 2), (RULE, 1)],
+    ),
     "a seed used again": (
         [game(0), game(1, BOB), game(5, seed=gamba_seed(BOB, 1))],
         (0, 2, 1),

@@ -140,7 +140,7 @@ class Crash:
         return Play(multiplier_bps=float(point), draw=draw / crash.DRAW_RANGE)
 
     def note(
-        self, round_: Round, before: Sequence[Round], after: Sequence[Round], anchored: bool
+        self, round_: Round, before: Sequence[Round], after: Sequence[Round], confirmed: bool
     ) -> list[Any] | None:
         if not round_.link or not round_.link[2]:
             return None

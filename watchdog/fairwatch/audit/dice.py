@@ -108,7 +108,7 @@ class Dice:
         return None if roll is None else Play(draw=self._rank(bet, roll))
 
     def note(
-        self, round_: Round, before: Sequence[Round], after: Sequence[Round], anchored: bool
+        self, round_: Round, before: Sequence[Round], after: Sequence[Round], confirmed: bool
     ) -> list[Any] | None:
         replayed = one_shot.replayed_round(round_, before)
         return [replayed] if replayed else None

@@ -90,7 +90,7 @@ class Gamba:
         return None
 
     def note(
-        self, round_: Round, before: Sequence[Round], after: Sequence[Round], anchored: bool
+        self, round_: Round, before: Sequence[Round], after: Sequence[Round], confirmed: bool
     ) -> list[Any] | None:
         if replayed := one_shot.replayed_round(round_, before):
             return [None, False, replayed]
@@ -98,7 +98,7 @@ class Gamba:
             return None
         promised = before[0].link[0]
         broken = round_.commitment is not None and promised != round_.commitment.hex()
-        return [promised, broken and anchored, None]
+        return [promised, broken and confirmed, None]
 
     def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
         settle: Settle = events[0].data
@@ -108,6 +108,7 @@ class Gamba:
         published = settle.next_seed_hash
         round_.link = [published.lower() if _SHA256_HEX.fullmatch(published) else _NOT_A_HASH]
         round_.play = _describe(settle)
+        round_.confirms_rules = promised == round_.commitment.hex()
         doubts = [
             _check_link(promised, round_.commitment.hex(), proven, event, sheet),
             _check_amounts(settle, event, sheet),

@@ -87,9 +87,9 @@ class Game(Protocol):
         """The result had the round captured another slot hash; None until its seed is revealed."""
 
     def note(
-        self, round_: Round, before: Sequence[Round], after: Sequence[Round], anchored: bool
+        self, round_: Round, before: Sequence[Round], after: Sequence[Round], confirmed: bool
     ) -> list[Any] | None:
         """Conclude what the neighbours, nearest first, mean for a round that has a `link`.
 
-        `anchored` says that some round of this game has been verified, which confirms its rules.
+        `confirmed` says that some round of this game `confirms_rules`.
         """

@@ -50,7 +50,7 @@ class Ledger:
         self._series: defaultdict[tuple[str, str], list[Round]] = defaultdict(list)
         self._by_commitment: dict[bytes, list[Round]] = {}
         self._contexts: dict[tuple[str, str], Context] = {}
-        self._verified_games: set[str] = set()
+        self._confirmed_games: set[str] = set()
 
     def close(self, *, complete: bool = False, last_slot: int | None = None) -> Report:
         """Judge everything. `complete` says that the input is all there is up to `last_slot`."""
@@ -113,8 +113,8 @@ class Ledger:
     def recorded_hash(self, slot: int) -> RecordedHash | None:
         return self._recorded.get(slot)
 
-    def has_verified(self, game: str) -> bool:
-        return game in self._verified_games
+    def rules_confirmed(self, game: str) -> bool:
+        return game in self._confirmed_games
 
     def _locate(self, round_: Round) -> tuple[list[Round], int]:
         series = self._series[round_.game, round_.player]
@@ -125,8 +125,6 @@ class Ledger:
         first_with: dict[bytes, Round] = {}
         for round_ in self.rounds():
             self._series[round_.game, round_.player].append(round_)
-            if round_.verdict == "verified":
-                self._verified_games.add(round_.game)
             if commitment := round_.commitment:
                 first = first_with.setdefault(commitment, round_)
                 if first is not round_:
@@ -141,10 +139,10 @@ class Ledger:
             for each in self.rounds()
             if each.link or each.commitment in self._by_commitment or self._recorded
         ]
-        anchored = None
-        # A first verified round confirms a game's rules, which bears on the other rounds.
-        while anchored != self._verified_games:
-            anchored = set(self._verified_games)
+        confirmed = None
+        # The first round to confirm a game's rules bears on all the others.
+        while confirmed != self._confirmed_games:
+            confirmed = set(self._confirmed_games)
             amended: defaultdict[RoundKey, dict[str, Context]] = defaultdict(dict)
             for round_ in suspects:
                 context = review(round_, self._casino.games[round_.game], self)
@@ -153,8 +151,8 @@ class Ledger:
                     amended[round_.key][round_.id] = context
             for key, contexts in amended.items():
                 self.pile.amend(key, contexts)
-                if any(each.verdict == "verified" for each in self.pile.filed[key].rounds):
-                    self._verified_games.add(key.game)
+                if any(each.confirms_rules for each in self.pile.filed[key].rounds):
+                    self._confirmed_games.add(key.game)
 
     def _sequence_gaps(self) -> Iterator[Finding]:
         for series in self._series.values():

@@ -128,7 +128,7 @@ class Mines:
         return split_rounds(events, ("start",))
 
     def note(
-        self, round_: Round, before: Sequence[Round], after: Sequence[Round], anchored: bool
+        self, round_: Round, before: Sequence[Round], after: Sequence[Round], confirmed: bool
     ) -> list[Any] | None:
         return None
 

@@ -88,6 +88,8 @@ class Round(Struct, array_like=True, gc=False):
 
     An empty link bears on its neighbours only by ending a run of `rule_unconfirmed`.
     """
+    confirms_rules: bool = False
+    """A rule that we could have wrong held here, so a round that breaks it is at fault."""
 
     @property
     def key(self) -> RoundKey:

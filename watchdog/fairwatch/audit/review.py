@@ -27,7 +27,7 @@ class History(Protocol):
 
     def recorded_hash(self, slot: int) -> RecordedHash | None: ...
 
-    def has_verified(self, game: str) -> bool: ...
+    def rules_confirmed(self, game: str) -> bool: ...
 
 
 def review(round_: Round, game: Game, history: History) -> Context:
@@ -36,7 +36,7 @@ def review(round_: Round, game: Game, history: History) -> Context:
     note = None
     if round_.link:
         before, after = history.before(round_, game.reach), history.after(round_, game.reach)
-        note = game.note(round_, before, after, history.has_verified(game.name))
+        note = game.note(round_, before, after, history.rules_confirmed(game.name))
     return Context(
         _reuse(round_, history),
         recorded if recorded and recorded.parent_hash != round_.slot_hash else None,

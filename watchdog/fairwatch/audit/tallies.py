@@ -12,6 +12,7 @@ from fairwatch.audit.signals.records import StartSample
 DELAY_BUCKETS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 32, 48, 64, 96, 150)
 """Upper bounds, in slots, of the start delay histogram."""
 DRAW_TENTHS = 10
+CONFIRMS_RULES = "confirms_rules"
 
 _DRAW_NAMES = [f"draw:{tenth}" for tenth in range(DRAW_TENTHS)]
 
@@ -19,6 +20,8 @@ _DRAW_NAMES = [f"draw:{tenth}" for tenth in range(DRAW_TENTHS)]
 def contribution(round_: Round) -> list[tuple[str, float]]:
     """Return amounts by tally name. They count at the time of the round's close, or its start."""
     amounts = [(f"verdict:{round_.verdict}", 1.0)]
+    if round_.confirms_rules:
+        amounts.append((CONFIRMS_RULES, 1))
     if round_.start_delay is not None:
         amounts += _delay_contribution(round_.start_delay)
     if round_.close_slot is None:

@@ -19,6 +19,7 @@ from sqlalchemy import (
 )
 
 from fairwatch.audit.model import RecordedHash, Round
+from fairwatch.audit.tallies import CONFIRMS_RULES
 from fairwatch.store.rounds import counter_column, unpack_round
 from fairwatch.store.schema import findings, rounds, slot_hashes
 from fairwatch.store.sql import chunks, execute_many, insert
@@ -51,7 +52,7 @@ class StoredHistory:
     def __init__(self, connection: Connection, tallies: Tallies) -> None:
         self._connection = connection
         self._tallies = tallies
-        self._verified_games: set[str] | None = None
+        self._confirmed_games: set[str] | None = None
 
     def get(self, game: str, round_id: str) -> Round | None:
         return next(iter(self._rounds(_ONE, game=game, id=round_id)), None)
@@ -68,11 +69,11 @@ class StoredHistory:
     def recorded_hash(self, slot: int) -> RecordedHash | None:
         return self.recorded_hashes(slot, slot).get(slot)
 
-    def has_verified(self, game: str) -> bool:
-        if self._verified_games is None:
+    def rules_confirmed(self, game: str) -> bool:
+        if self._confirmed_games is None:
             totals = self._tallies.totals().items()
-            self._verified_games = {name for name, of in totals if of.get("verdict:verified")}
-        return game in self._verified_games or self._tallies.unflushed(game, "verdict:verified") > 0
+            self._confirmed_games = {name for name, of in totals if of.get(CONFIRMS_RULES)}
+        return game in self._confirmed_games or self._tallies.unflushed(game, CONFIRMS_RULES) > 0
 
     def recorded_hashes(self, first: int, last: int) -> dict[int, RecordedHash]:
         rows = self._connection.execute(_HASHES, {"first": first, "last": last})

@@ -20,7 +20,7 @@ from fairwatch.store.paging import RoundFilter, list_rounds, load_rounds
 from fairwatch.store.rounds import StoredRound
 from fairwatch.store.session import Session
 
-# How far to look for a verified round: on each side in the player's series, then among the newest.
+# How far to look for a round that confirms the rules: in the player's series, then the newest.
 _NEARBY_ROUNDS = 8
 _NEWEST_ROUNDS = 200
 
@@ -74,14 +74,14 @@ def _bearing_on(session: Session, casino: Casino, stored: StoredRound) -> _Relat
     before, after = history.before(round_, game.reach), history.after(round_, game.reach)
     yield from ((each.game, each.id, "neighbour") for each in (*reversed(before), *after))
     if game.note(round_, before, after, True) != game.note(round_, before, after, False):
-        for each in _verified_example(session, game, round_):
+        for each in _confirming_example(session, game, round_):
             yield each.game, each.id, "confirms_rules"
 
 
-def _verified_example(session: Session, game: Game, round_: Round) -> list[Round]:
-    """A verified round with the earlier ones that its verdict needs, none of them pruned."""
+def _confirming_example(session: Session, game: Game, round_: Round) -> list[Round]:
+    """A round that confirms the rules, with the earlier ones that it needs, none pruned."""
     history = session.history
-    if not history.has_verified(game.name):
+    if not history.rules_confirmed(game.name):
         return []
 
     def candidates() -> Iterator[Round]:
@@ -90,7 +90,7 @@ def _verified_example(session: Session, game: Game, round_: Round) -> list[Round
         places, _ = list_rounds(session, [game.name], RoundFilter(game.name), None, _NEWEST_ROUNDS)
         yield from load_rounds(session, places)
 
-    for candidate in (each for each in candidates() if each.verdict == "verified"):
+    for candidate in (each for each in candidates() if each.confirms_rules):
         needed = [*history.before(candidate, game.reach), candidate]
         kept = (session.rounds.get(each.game, each.id) for each in needed)
         if all(each and not each.pruned for each in kept):

@@ -25,7 +25,7 @@ def review_changes(session: Session, casino: Casino, changes: list[Changes]) -> 
             rounds += _contradicting_record(session, *each.recorded_slots)
     review_rounds(session, casino, rounds)
     if rounds:
-        _review_on_first_verified(session, casino)
+        _review_once_confirmed(session, casino)
     _heal_sequence_gaps(session, arrivals)
 
 
@@ -39,12 +39,12 @@ def review_rounds(session: Session, casino: Casino, rounds: Iterable[Round]) -> 
         file_events(session, casino, rejudge=contexts)
 
 
-def _review_on_first_verified(session: Session, casino: Casino) -> None:
-    """A game's first verified round confirms its rules, so what was in doubt may now be proof."""
-    known = session.state.get("anchored_games", list[str]) or []
-    anchored = [game for game in casino.games if session.history.has_verified(game)]
-    if anchored != known:
-        session.state.put("anchored_games", anchored)
+def _review_once_confirmed(session: Session, casino: Casino) -> None:
+    """Once a round has confirmed a game's rules, what was in doubt may be proof."""
+    known = session.state.get("confirmed_games", list[str]) or []
+    confirmed = [game for game in casino.games if session.history.rules_confirmed(game)]
+    if confirmed != known:
+        session.state.put("confirmed_games", confirmed)
         doubts = (each.finding for each in session.findings.page(check_name="rule_unconfirmed"))
         doubted = (session.history.get(each.game or "", each.round or "") for each in doubts)
         review_rounds(session, casino, [*filter(None, doubted)])
