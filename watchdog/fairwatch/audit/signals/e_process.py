@@ -8,6 +8,7 @@ from math import exp, log, log1p
 from operator import add, sub
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from fairwatch.audit.signals.wagers import Bet, Counts
@@ -30,11 +31,17 @@ class Mark(Struct, array_like=True, frozen=True, gc=False):
     """The whole game's totals, against which one player or tier is compared."""
 
 
+# Each player's state holds a dozen marks, which are loaded with it and hardly ever read.
+pack_mark = msgspec.msgpack.Encoder().encode
+_unpack_mark = msgspec.msgpack.Decoder(Mark).decode
+
+
 class Streak(Struct, array_like=True, gc=False):
     """The best stretch that ends now, for one cheat. It dates a finding and proves nothing."""
 
     gain: float
-    since: Mark
+    since: bytes
+    """A packed `Mark`."""
 
 
 class Episode(Struct, array_like=True, gc=False):
@@ -53,7 +60,8 @@ class EProcess(Struct, array_like=True, gc=False):
     share: float
     """Of the false-alarm budget."""
     pending: list[int] = []
-    opening: Mark | None = None
+    opening: bytes = b""
+    """The pending batch's packed `Mark`."""
     batches: int = 0
     totals: Totals = _NO_COUNTS
     stakes: list[float] = []
@@ -95,7 +103,8 @@ class EProcess(Struct, array_like=True, gc=False):
 
     def likeliest_start(self) -> Mark | None:
         best = max(filter(None, self.streaks), key=lambda each: each.gain, default=None)
-        return best.since if best else self.opening
+        packed = best.since if best else self.opening
+        return _unpack_mark(packed) if packed else None
 
     def current_totals(self, bet: Bet[Any]) -> Totals:
         return (*map(sum, zip(self.totals, *map(bet.count, self.pending), strict=True)),)

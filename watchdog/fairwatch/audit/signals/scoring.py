@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.signals import budget
-from fairwatch.audit.signals.e_process import Episode, EProcess, Mark, between
+from fairwatch.audit.signals.e_process import Episode, EProcess, Mark, between, pack_mark
 from fairwatch.audit.signals.intervals import stands_out
 from fairwatch.audit.signals.settings import SignalSettings
 from fairwatch.audit.signals.state import PlayerState, Signal, TimelineState, Watched
@@ -148,7 +148,7 @@ def _add(test: EProcess, bet: Bet[Any], outcome: int, at: Moment, signal: Signal
     """Return whether that completed a batch."""
     pending = test.pending
     if not pending:
-        test.opening = Mark(at.slot, at.time, test.totals, signal.overall.totals)
+        test.opening = pack_mark(Mark(at.slot, at.time, test.totals, signal.overall.totals))
     pending.append(outcome)
     if len(pending) < bet.batch:
         return False
