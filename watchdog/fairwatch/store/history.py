@@ -13,6 +13,7 @@ from sqlalchemy import (
     exists,
     false,
     func,
+    literal_column,
     select,
     tuple_,
     update,
@@ -22,7 +23,7 @@ from fairwatch.audit.model import RecordedHash, Round
 from fairwatch.audit.tallies import CONFIRMS_RULES
 from fairwatch.store.rounds import counter_column, unpack_round
 from fairwatch.store.schema import findings, rounds, slot_hashes
-from fairwatch.store.sql import chunks, execute_many, insert
+from fairwatch.store.sql import InList, execute_many, insert, select_among
 from fairwatch.store.tallies import Tallies
 
 _ROUNDS = select(rounds.c.summary)
@@ -81,15 +82,8 @@ class StoredHistory:
 
     def recorded_at(self, slots: Iterable[int]) -> dict[int, bytes]:
         """The hash that a transaction in each slot saw, for the slots that we have."""
-        query = select(slot_hashes.c.slot, slot_hashes.c.parent_hash)
-        return {
-            slot: parent_hash
-            for chunk in chunks(slots)
-            for slot, parent_hash in self._connection.execute(
-                query.where(slot_hashes.c.slot.in_(chunk))
-            )
-            if parent_hash
-        }
+        rows = select_among(self._connection, _hashes_at, slots)
+        return {slot: parent_hash for slot, parent_hash in rows if parent_hash}
 
     def record_hashes(self, records: Iterable[RecordedHash]) -> None:
         rows = [(each.slot, each.parent_slot, each.parent_hash) for each in records]
@@ -103,12 +97,7 @@ class StoredHistory:
 
     def shared(self, commitments: Iterable[bytes]) -> set[bytes]:
         """Those of the commitments that more than one round has."""
-        query = select(rounds.c.commitment).group_by(rounds.c.commitment).having(func.count() > 1)
-        return {
-            commitment
-            for chunk in chunks(commitments)
-            for commitment in self._connection.scalars(query.where(rounds.c.commitment.in_(chunk)))
-        }
+        return {each for (each,) in select_among(self._connection, _shared_among, commitments)}
 
     def amended_with(self, commitment: bytes) -> list[Round]:
         """The rounds with this commitment whose verdict rests on a context."""
@@ -173,6 +162,16 @@ class StoredHistory:
 
     def _rounds(self, query: Executable, **parameters: Any) -> list[Round]:
         return [*map(unpack_round, self._connection.scalars(query, parameters).all())]
+
+
+def _shared_among(commitments: InList) -> ClauseElement:
+    query = select(rounds.c.commitment).where(rounds.c.commitment.in_(commitments))
+    return query.group_by(rounds.c.commitment).having(func.count() > literal_column("1"))
+
+
+def _hashes_at(slots: InList) -> ClauseElement:
+    columns = slot_hashes.c
+    return select(columns.slot, columns.parent_hash).where(columns.slot.in_(slots))
 
 
 def _record_hash(dialect: Dialect) -> ClauseElement:

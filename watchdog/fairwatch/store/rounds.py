@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import starmap
 from typing import Any
 from zlib import crc32
 
@@ -24,7 +25,7 @@ from fairwatch.audit.model import NO_CONTEXT, Context, Round, RoundKey
 from fairwatch.audit.tallies import contribution
 from fairwatch.chain.events import Event
 from fairwatch.store.schema import rounds, signatures
-from fairwatch.store.sql import chunks, execute_many, insert
+from fairwatch.store.sql import InList, execute_many, insert, select_among
 from fairwatch.store.tallies import Tallies
 
 _pack = msgspec.msgpack.Encoder().encode
@@ -33,9 +34,6 @@ _unpack_events = msgspec.msgpack.Decoder(list[Event]).decode
 _unpack_context = msgspec.msgpack.Decoder(Context).decode
 
 _STORED = select(rounds.c.summary, rounds.c.events, rounds.c.context, rounds.c.generations)
-_BY_IDS = _STORED.where(
-    rounds.c.game == bindparam("game"), rounds.c.id.in_(bindparam("ids", expanding=True))
-)
 # What a close changes. Leaving the other columns alone spares their indexes.
 _PROGRESS = ("end_slot", "closed", "verdict", "generations", "context", "summary", "events")
 
@@ -127,9 +125,7 @@ class Rounds:
         for game, round_id in ids:
             by_game[game].append(round_id)
         for game, round_ids in by_game.items():
-            for chunk in chunks(round_ids):
-                rows = self._connection.execute(_BY_IDS, {"game": game, "ids": chunk}).all()
-                yield from (_stored(*row) for row in rows)
+            yield from starmap(_stored, select_among(self._connection, _with_ids, round_ids, game))
 
     def _where(self, condition: ColumnElement[bool]) -> list[StoredRound]:
         return [_stored(*row) for row in self._connection.execute(_STORED.where(condition))]
@@ -181,6 +177,10 @@ def _progress(stored: StoredRound) -> tuple[Any, ...]:
 
 def _checksum(signature: str) -> int:
     return crc32(signature.encode())
+
+
+def _with_ids(ids: InList) -> ClauseElement:
+    return _STORED.where(rounds.c.game == bindparam("game"), rounds.c.id.in_(ids))
 
 
 def _this_round() -> ColumnElement[bool]:

@@ -5,11 +5,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import (
-    ClauseElement,
-    Dialect,
-    select,
-)
+from sqlalchemy import ClauseElement, Dialect, bindparam, select
 
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.model import Round
@@ -21,7 +17,7 @@ from fairwatch.store import starts
 from fairwatch.store.findings import stored_finding
 from fairwatch.store.schema import findings, signal_evidence, signal_players
 from fairwatch.store.session import Session
-from fairwatch.store.sql import chunks, execute_many, insert
+from fairwatch.store.sql import InList, execute_many, insert, select_among
 from fairwatch.store.tallies import DAY, FIVE_MINUTES, HOUR
 
 _pack = msgspec.msgpack.Encoder().encode
@@ -69,17 +65,12 @@ def save_timeline(session: Session, state: TimelineState, settings: SignalSettin
 
 
 def load_players(session: Session, keys: Collection[PlayerKey]) -> dict[PlayerKey, PlayerState]:
-    columns = signal_players.c
-    return {
-        (game, player): _unpack_player(state)
-        for game in {game for game, _ in keys}
-        for chunk in chunks(player for its_game, player in keys if its_game == game)
-        for player, state in session.connection.execute(
-            select(columns.player, columns.state).where(
-                columns.game == game, columns.player.in_(chunk)
-            )
-        ).all()
-    }
+    states = {}
+    for game in {game for game, _ in keys}:
+        players = sorted(player for its_game, player in keys if its_game == game)
+        for player, state in select_among(session.connection, _states_of, players, game):
+            states[game, player] = _unpack_player(state)
+    return states
 
 
 def save_players(session: Session, players: Mapping[PlayerKey, PlayerState]) -> None:
@@ -104,6 +95,12 @@ def blind_spots(session: Session, from_slot: int) -> Iterable[Finding]:
         findings.c.last_slot >= from_slot,
     )
     return [stored_finding(row).finding for row in session.connection.execute(query)]
+
+
+def _states_of(players: InList) -> ClauseElement:
+    columns = signal_players.c
+    query = select(columns.player, columns.state)
+    return query.where(columns.game == bindparam("game"), columns.player.in_(players))
 
 
 def _upsert_player(dialect: Dialect) -> ClauseElement:
