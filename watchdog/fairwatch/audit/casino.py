@@ -106,6 +106,7 @@ class Casino:
         events: Iterable[Bound],
         contexts: Mapping[str, Context] = _NO_CONTEXTS,
         first_generation: int = 1,
+        new_sheet: type[Sheet] = Sheet,
     ) -> list[Judgement]:
         """Judge every round under one key. The events' order and repetition do not matter."""
         game = self.games[key.game]
@@ -122,7 +123,7 @@ class Casino:
                 first.index,
                 first.time,
             )
-            context, sheet = contexts.get(round_id, NO_CONTEXT), Sheet()
+            context, sheet = contexts.get(round_id, NO_CONTEXT), new_sheet()
             game.judge(round_, own, context, sheet)
             if key.game in self._partly_bound:
                 round_.deadline = None

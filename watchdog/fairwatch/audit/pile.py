@@ -13,6 +13,7 @@ from fairwatch.audit.casino import Casino, Judgement, blind_spot_finding, undeco
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.game import Bound
 from fairwatch.audit.model import Context, Round, RoundKey
+from fairwatch.audit.sheet import BriefSheet
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event, Reading
 
@@ -149,7 +150,7 @@ class Pile:
 
     def _file(self, key: RoundKey, group: list[Bound], contexts: Mapping[str, Context]) -> None:
         filed = self.filed[key] = Filed(_pack([each.event for each in group]), ())
-        for judgement in self.casino.judge(key, group, contexts):
+        for judgement in self.casino.judge(key, group, contexts, new_sheet=BriefSheet):
             filed.rounds += (judgement.round,)
             if judgement.sheet.failures:
                 filed.findings += (*judgement.findings(),)

@@ -82,6 +82,18 @@ class Sheet:
         self.missing = self.missing or reason
 
 
+class BriefSheet(Sheet):
+    """Keeps only what went wrong, which is all that a verdict needs."""
+
+    __slots__ = ()
+
+    def compare(self, name: str, event: Event | None, expected: object, observed: object) -> bool:
+        return expected == observed or self.require(name, event, False, expected, observed)
+
+    def skip(self, name: str, reason: str) -> None:
+        pass
+
+
 def _show(value: object) -> str | None:
     if value is None:
         return None

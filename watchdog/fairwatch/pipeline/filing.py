@@ -10,6 +10,7 @@ from fairwatch.audit.casino import Casino, undecodable_finding
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.game import Bound
 from fairwatch.audit.model import NO_CONTEXT, Context, Round, RoundKey
+from fairwatch.audit.sheet import BriefSheet
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event
 from fairwatch.store.inbox import Arrival, Changes
@@ -35,37 +36,52 @@ def file_events(
     """
     rejudge = rejudge or {}
     incoming = _sort_by_key(session, casino, events)
-    keys = incoming.keys() | rejudge.keys()
+    # In order of arrival: rows that are written together are then read and updated together.
+    keys = dict.fromkeys([*incoming, *rejudge])
     session.lock_lanes(keys)
     stored = session.rounds.under(keys)
     changes: list[_Change] = []
     findings: list[Finding] = []
     strays: list[Event] = []
     for key in keys:
-        before, fresh = stored.get(key, []), incoming.get(key, [])
-        kept = _rebind(casino, key, before, replacing, strays) if before else []
-        fresh = _unseen(fresh, kept, before) if before else fresh
-        if not fresh and key not in rejudge:
-            continue
-        contexts = {each.round.id: each.context for each in before} if before else {}
-        contexts.update(rejudge.get(key, ()))
-        # A pruned round cannot be judged again. It stands, and later ones are numbered after it.
-        pruned = before[:1] if before and before[0].pruned else []
-        judged = casino.judge(key, kept + fresh, contexts, len(pruned) + 1) if kept or fresh else []
-        generations = len(pruned) + len(judged)
-        after = [replace(pruned[0], generations=generations)] if pruned else []
-        for judgement in judged:
-            own = [each.event for each in judgement.events]
-            after.append(StoredRound(judgement.round, own, judgement.context, generations))
-            if judgement.sheet.failures:
-                findings += judgement.findings()
-        changes += zip_longest(before, after)
+        before, own = stored.get(key, []), incoming.get(key, [])
+        contexts = rejudge.get(key)
+        if before:
+            kept = _rebind(casino, key, before, replacing, strays)
+            fresh = _unseen(own, kept, before)
+            if not fresh and contexts is None:
+                continue
+            own = kept + fresh
+            contexts = {**{each.round.id: each.context for each in before}, **(contexts or {})}
+        changes += zip_longest(before, _judge(casino, key, own, contexts or {}, before, findings))
     _settle_findings(session, changes, findings)
     changes = [(old, new) for old, new in changes if old != new]
     session.rounds.save(changes)
     session.inbox.put(_for_review(changes))
     if strays:
         file_events(session, casino, strays)
+
+
+def _judge(
+    casino: Casino,
+    key: RoundKey,
+    events: list[Bound],
+    contexts: Mapping[str, Context],
+    before: list[StoredRound],
+    findings: list[Finding],
+) -> list[StoredRound]:
+    """Return the rounds that are now under this key, and add their findings to `findings`."""
+    # A pruned round cannot be judged again. It stands, and later ones are numbered after it.
+    pruned = before[:1] if before and before[0].pruned else []
+    judged = casino.judge(key, events, contexts, len(pruned) + 1, BriefSheet) if events else []
+    generations = len(pruned) + len(judged)
+    after = [replace(pruned[0], generations=generations)] if pruned else []
+    for judgement in judged:
+        own = [each.event for each in judgement.events]
+        after.append(StoredRound(judgement.round, own, judgement.context, generations))
+        if judgement.sheet.failures:
+            findings += judgement.findings()
+    return after
 
 
 def _sort_by_key(
