@@ -46,6 +46,7 @@ clean: services-stop
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fairwatch needs Python 3.11 or newer: run make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -r requirements/runtime.txt -e .
+	@$(BIN)/python -m compileall -q watchdog
 	@touch $@
 
 .venv/.dev: .venv/.runtime requirements/dev.txt

@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 from fairwatch.audit.game import NO_TILE, Bound, EventNames, EventSpec, FieldSpec, Game
-from fairwatch.chain.borsh import Codec, UndecodableError
+from fairwatch.chain.borsh import Codec, UndecodableError, decode
 from fairwatch.chain.events import Event
 from fairwatch.chain.idl import EventLayout, Idl, snake_case
 from fairwatch.errors import FairwatchError
@@ -39,7 +39,7 @@ class Binding:
         self.kind = kind
         spec = game.events[kind]
         table = f"[{game.name}.events.{kind}]"
-        if layout.problem:
+        if layout.codec is None:
             raise FairwatchError(f"{source}: {layout.name} cannot be read, as {layout.problem}.")
         found = _find_fields(spec, game.rules.events.get(kind, EventNames()), layout, source, table)
         positions = {name: position for position, name in enumerate(layout.fields)}
@@ -56,16 +56,17 @@ class Binding:
                     self._converters.append((positions[name], converter))
         # A field that the layout lacks reads the None appended to the values.
         self._pick = itemgetter(*(positions.get(name or "", -1) for name in found.values()))
-        self._layout = layout
+        self._name, self._codec = layout.name, layout.codec
+        self._header_size = len(layout.discriminator)
         self._build = spec.build
 
     def read(self, event: Event) -> Bound:
         try:
-            values = self._layout.decode(event.payload)
+            values = decode(self._codec, event.payload, self._header_size)
             for position, convert in self._converters:
                 values[position] = convert(values[position])
         except UndecodableError as error:
-            raise UndecodableError(f"it begins as {self._layout.name}, but {error}") from None
+            raise UndecodableError(f"it begins as {self._name}, but {error}") from None
         values.append(None)
         data = self._build(*self._pick(values))
         return Bound(self.game.identify(data), self.kind, data, event)

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from heapq import nsmallest
-from itertools import pairwise
+from itertools import chain, pairwise
 from operator import attrgetter
 from typing import Any
 
@@ -92,7 +92,7 @@ class Ledger:
         return replay(self._casino.games[game], judgement.events, hashes) if judgement else []
 
     def rounds(self) -> Iterable[Round]:
-        return (each for filed in self.pile.filed.values() for each in filed.rounds)
+        return chain.from_iterable(map(attrgetter("rounds"), self.pile.filed.values()))
 
     def get(self, game: str, round_id: str) -> Round | None:
         key = RoundKey.parse(game, round_id)

@@ -15,7 +15,7 @@ VERDICTS: tuple[Verdict, ...] = ("verified", "mismatch", "void", "open", "unveri
 _GENERATION_MARK = "~"
 
 
-class RoundKey(Struct, frozen=True, gc=False):
+class RoundKey(Struct, frozen=True, gc=False, cache_hash=True):
     """What the events themselves say. After a counter restarts, several rounds share one key."""
 
     game: str
@@ -98,11 +98,10 @@ class Round(Struct, array_like=True, gc=False):
     @property
     def end_slot(self) -> int | None:
         """When the round's fate was known: at its close, or once its time-out had passed."""
-        if self.deadline is None:
-            return self.close_slot
-        if self.close_slot is None:
-            return self.deadline + 1
-        return min(self.close_slot, self.deadline + 1)
+        deadline, close = self.deadline, self.close_slot
+        if deadline is None or (close is not None and close <= deadline):
+            return close
+        return deadline + 1
 
 
 class Reuse(Struct, array_like=True, frozen=True, gc=False):

@@ -53,7 +53,7 @@ class Timeline:
         """Take all the rounds that ended in a range of slots, later than any before."""
         ordered = sorted(rounds, key=end_order)
         self._load({(each.game, each.player) for each in ordered if each.player})
-        may_have_closed = self._blindness([each for each in ordered if _is_abandoned(each)])
+        may_have_closed = self._blindness([*filter(_is_abandoned, ordered)])
         sampled = self._records.sampled(ordered)
         games, swept = self.state.games, -1
         for round_ in ordered:
@@ -64,9 +64,8 @@ class Timeline:
             player = self._player(game, round_) if round_.player else None
             if _is_abandoned(round_):
                 # Its close may or may not be stored yet, so nothing from the close is used.
-                self._count_void(
-                    game, player, round_, at, wagers.TIMED_OUT, may_have_closed(round_)
-                )
+                tier, unsure = self._tier(round_), may_have_closed(round_)
+                self._count_void(game, player, round_, at, tier, wagers.TIMED_OUT, unsure)
             elif round_.verdict == "mismatch":
                 if player:
                     _note_end(player, round_, lapsed=False)
@@ -84,7 +83,8 @@ class Timeline:
         """Return the tiles on which this round's board may be bet, if any."""
         play = round_.play
         outcome = _VOID_OUTCOMES[play.voided_by if play else None]
-        trusted = self._count_void(game, player, round_, at, outcome)
+        tier = self._tier(round_)
+        trusted = self._count_void(game, player, round_, at, tier, outcome)
         if play is None or play.voided_by:
             return 0
         if play.draw is not None and trusted:
@@ -94,9 +94,7 @@ class Timeline:
         if picks is None or not _is_possible(picks):
             return 0
         if trusted:
-            self.scorer.feed(
-                "loss_rate", wagers.loss_outcome(picks), at, player, self._tier(round_)
-            )
+            self.scorer.feed("loss_rate", wagers.loss_outcome(picks), at, player, tier)
         if player is None:
             return 0
         # The tiles must have been fixed before this board was.
@@ -115,6 +113,7 @@ class Timeline:
         player: PlayerState | None,
         round_: Round,
         at: Moment,
+        tier: str,
         outcome: int,
         unsure: bool = False,
     ) -> bool:
@@ -142,7 +141,7 @@ class Timeline:
             # Left in, this player would keep the whole game's signal firing, and so mask it.
             self.scorer.feed("void_rate", outcome, at, player, overall=False)
         else:
-            self.scorer.feed("void_rate", outcome, at, player, self._tier(round_))
+            self.scorer.feed("void_rate", outcome, at, player, tier)
         return trusted
 
     def _tier(self, round_: Round) -> str:

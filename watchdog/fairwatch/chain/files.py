@@ -115,15 +115,15 @@ def read_records(
 ) -> Iterator[Reading | Unreadable]:
     for line, text in records:
         for found in _as_bare_result(text) or _parse_record(text):
-            if isinstance(found, str):
-                yield Unreadable(source, line, found)
-            elif isinstance(found, Notification):
-                yield read_notification(found, program)
-            else:
+            if isinstance(found, Transaction):
                 try:
                     yield read_transaction(found, program)
                 except ValueError as error:
                     yield Unreadable(source, line, f"not a usable transaction: {error}")
+            elif isinstance(found, Notification):
+                yield read_notification(found, program)
+            else:
+                yield Unreadable(source, line, found)
 
 
 def _parse_record(text: bytes | Raw, depth: int = 0) -> Iterator[Transaction | Notification | str]:

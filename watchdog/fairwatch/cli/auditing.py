@@ -21,7 +21,9 @@ def audit_files(
     ledger, problems = Ledger(casino), Problems()
     with counting("transactions read") as progress:
         read_into(ledger.pile, paths, jobs, problems, progress)
-    return ledger.close(complete=complete and not problems.count), problems.count
+    report = ledger.close(complete=complete and not problems.count)
+    gc.freeze()  # Python collects once more as it exits.
+    return report, problems.count
 
 
 def audit_slots(casino: Casino, settings: Settings, last_slot: int | None) -> Report:
