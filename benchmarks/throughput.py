@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks.harness import honest_casino, live_run, measure, measure_audit, write_history
@@ -13,8 +14,6 @@ from tests.support.data import IDL, ROOT
 
 PEERS = Path(__file__).parent / "peers"
 INSTALLED = ROOT / ".cache" / "peers"
-# Of the runs on the file, the quickest is the least disturbed.
-TRIES = 3
 OFFICIAL, BARE = "official Anchor client", "bare Python loop"
 
 
@@ -41,42 +40,50 @@ def peer_seconds(path, transactions):
         "anchorpy": (INSTALLED / "anchorpy/bin/python", PEERS / "with_anchorpy.py"),
     }
     for name, command in commands.items():
-        outputs = [
-            measure(*command, IDL, path, env=environment).output.split() for _ in range(TRIES)
-        ]
-        assert all(int(events) == transactions for events, _ in outputs), f"{name} missed events"
-        yield name, min(float(seconds) for _, seconds in outputs)
+        events, seconds = measure(*command, IDL, path, env=environment).output.split()
+        assert int(events) == transactions, f"{name} missed events"
+        yield name, float(seconds)
 
 
-async def run_seconds(folder, transactions, players):
+async def run_seconds(transactions, players):
     casino = honest_casino(players)
-    async with live_run(folder, casino.chain) as run:
-        began = run.cpu_seconds()
-        await run.feed(casino.play(transactions))
-        return run.cpu_seconds() - began
+    with TemporaryDirectory() as folder:
+        async with live_run(Path(folder), casino.chain) as run:
+            began = run.cpu_seconds()
+            await run.feed(casino.play(transactions))
+            return run.cpu_seconds() - began
+
+
+def one_pass(path, count, options):
+    """A shared host's speed drifts, so contenders take turns and are compared within a pass."""
+    seconds = dict(peer_seconds(path, count))
+    seconds["fairwatch audit"] = measure_audit(path, "--jobs", 1)[0].cpu_seconds
+    seconds["fairwatch run"] = asyncio.run(run_seconds(options.transactions, options.players))
+    return seconds
+
+
+def ratio(passes, name, peer):
+    ratios = [each[peer] / each[name] for each in passes]
+    return f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--transactions", type=int, default=100_000)
     parser.add_argument("--players", type=int, default=1000)
+    parser.add_argument("--passes", type=int, default=7)
     options = parser.parse_args()
     install_peers()
     with TemporaryDirectory() as name:
         path = Path(name) / "history.jsonl"
         count = write_history(path, options.transactions, options.players)
-        seconds = dict(peer_seconds(path, count))
-        seconds["fairwatch audit"] = min(
-            measure_audit(path, "--jobs", 1)[0].cpu_seconds for _ in range(TRIES)
-        )
-        seconds["fairwatch run"] = asyncio.run(
-            run_seconds(path.parent, options.transactions, options.players)
-        )
-    print(f"{count:,} transactions of {options.players:,} players")
-    print(f"{'':24}{'per CPU second':>16}{'of official':>13}{'of bare':>9}")
-    for name, spent in seconds.items():
-        ratios = f"{seconds[OFFICIAL] / spent:>13.2f}{seconds[BARE] / spent:>9.2f}"
-        print(f"{name:24}{count / spent:>16,.0f}{ratios}")
+        passes = [one_pass(path, count, options) for _ in range(options.passes)]
+    print(f"{count:,} transactions of {options.players:,} players, median of {len(passes)} passes")
+    print(f"{'':24}{'per CPU second':>16}{'of official':>22}{'of bare':>22}")
+    for name in passes[0]:
+        rate = count / median(each[name] for each in passes)
+        ratios = f"{ratio(passes, name, OFFICIAL):>22}{ratio(passes, name, BARE):>22}"
+        print(f"{name:24}{rate:>16,.0f}{ratios}")
 
 
 if __name__ == "__main__":
