@@ -3,6 +3,7 @@
 import asyncio
 import json
 import time
+from contextlib import closing
 from email.utils import formatdate
 from itertools import count
 
@@ -12,11 +13,13 @@ from aiohttp import web
 from fairwatch.chain.listing import finalized_slot
 from fairwatch.chain.pacing import retry_after
 from fairwatch.chain.rpc import connect, persist
+from fairwatch.pipeline import identity
 from fairwatch.pipeline.subscriber import follower
 from fairwatch.sim.archive import Archive
 from fairwatch.sim.chain import FIRST_SLOT
 from fairwatch.sim.methods import NodeError
 from fairwatch.sim.node import Node
+from fairwatch.store.database import Database
 from tests.support.data import EXPECTED, IDL, history, outline
 from tests.support.rounds import BOB, crash_round, landed, mines_round, new_chain, signature
 from tests.support.service import Process, eventually, fairwatch, free_port, watching
@@ -86,6 +89,20 @@ async def test_a_database_refuses_another_cluster_or_program(node, sqlite_url):
     assert (cluster.returncode, program.returncode) == (2, 2)
     assert "genesis hash" in cluster.stderr
     assert "a database of its own" in program.stderr
+
+
+async def test_the_cluster_is_remembered_though_no_node_answered_at_start_up(node, sqlite_url):
+    def known_cluster():
+        with closing(Database(sqlite_url)) as database, database.read() as session:
+            return identity.known_cluster(session)
+
+    node.intercept = lambda *_: web.Response(status=503)
+    async with watching(node, db=sqlite_url) as service:
+        await eventually(lambda: node.subscribers)
+        assert known_cluster() is None
+        node.intercept = None
+        await service.ready()
+        assert await eventually(known_cluster) == node.archive.genesis_hash
 
 
 async def test_the_rate_and_retry_after_are_kept(node):

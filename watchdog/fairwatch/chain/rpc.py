@@ -90,6 +90,7 @@ class Rpc:
         self.rate = rate or _PUBLIC_RATE
         self.genesis_hash: str | None = None
         """Every endpoint must give this. Unless it is set, the first to answer sets it."""
+        self.cluster_named = asyncio.Event()
         self.requests: Counter[str] = Counter()
         """By outcome: `ok`, `throttled` or `failed`."""
         self.answered_at = -math.inf
@@ -175,6 +176,7 @@ class Rpc:
                     "endpoints or the database. Use endpoints of one cluster, and one database "
                     "for each cluster."
                 )
+            self.cluster_named.set()
             endpoint.checked = True
 
     async def _ask(self, endpoint: _Endpoint, body: bytes, kind: type[T]) -> T:

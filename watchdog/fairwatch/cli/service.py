@@ -98,7 +98,8 @@ async def _connect_and_run(
     settings: Settings, runtime: Runtime, rpc: Rpc | None, stop: asyncio.Event
 ) -> None:
     if rpc:
-        await _check_cluster(runtime, rpc)
+        rpc.genesis_hash = await runtime.read("service", identity.known_cluster)
+        await rpc.check_clusters()
     async with open_bus(settings, runtime) as bus:
         await _run_roles(settings, runtime, rpc, bus, stop)
 
@@ -113,7 +114,7 @@ async def _run_roles(
     roles = settings.role
     publisher, consumer = bus
     # Intake stops first. The rest goes on until what was taken in is stored and reviewed.
-    intake: list[Job] = []
+    intake: list[Job] = [identity.remember_cluster(runtime, rpc)] if rpc else []
     rest: list[Job] = []
     drains: list[Callable[[], Awaitable[None]]] = []
     if "subscriber" in roles and rpc:
@@ -146,15 +147,6 @@ async def _run_roles(
             await drain()
         for task in rest_tasks:
             task.cancel()
-
-
-async def _check_cluster(runtime: Runtime, rpc: Rpc) -> None:
-    rpc.genesis_hash = await runtime.read("service", identity.known_cluster)
-    await rpc.check_clusters()
-    if rpc.genesis_hash:
-        await runtime.write(
-            "service", partial(identity.remember_cluster, genesis_hash=rpc.genesis_hash)
-        )
 
 
 async def _until(stop: asyncio.Event, job: Job) -> None:

@@ -3,8 +3,10 @@
 import structlog
 
 from fairwatch.audit.casino import Casino
+from fairwatch.chain.rpc import Rpc
 from fairwatch.errors import FairwatchError
 from fairwatch.pipeline.monitor.reaudit import remember_rules
+from fairwatch.pipeline.runtime import Runtime
 from fairwatch.store.session import Session
 
 log = structlog.get_logger()
@@ -34,5 +36,9 @@ def known_cluster(session: Session) -> str | None:
     return session.state.get("genesis_hash", str)
 
 
-def remember_cluster(session: Session, genesis_hash: str) -> None:
-    session.state.put("genesis_hash", genesis_hash)
+async def remember_cluster(runtime: Runtime, rpc: Rpc) -> None:
+    """No node need answer at start-up, so this waits for the first that names its cluster."""
+    await rpc.cluster_named.wait()
+    await runtime.write(
+        "service", lambda session: session.state.put("genesis_hash", rpc.genesis_hash)
+    )
