@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from fairwatch.bets.model import Entry, Revealed, Unreadable
+from fairwatch.bets.model import Bet, Entry, Revealed, Unreadable
 from fairwatch.bets.reading import duel, flat, stake
-from fairwatch.bets.reading.fields import FieldError, Fields, Mark
+from fairwatch.bets.reading.fields import FieldError, Fields, Mark, fold
 from fairwatch.bets.reading.formats import read_records, read_text
 from fairwatch.errors import FairwatchError
 
@@ -39,8 +39,21 @@ def read_record(
             for index, item in enumerate(fields.items(name)):
                 inner = f"{source} {name}[{index}]"
                 yield from read_record(inner, item, mark, scheme=scheme, depth=depth + 1)
+        yield from _read_other_lists(source, record, mark, scheme, depth)
     except FieldError as error:
         yield Unreadable(source, str(error))
+
+
+def _read_other_lists(
+    source: str, record: Mapping[Any, Any], mark: Mark, scheme: str | None, depth: int
+) -> Iterator[Entry]:
+    """A list under a name that we do not know may hold anything. Only its bets count."""
+    for name, items in record.items():
+        if isinstance(items, list) and fold(str(name)) not in _LISTS:
+            for index, item in enumerate(items):
+                inner = f"{source} another list[{index}]"
+                entries = read_record(inner, item, mark, scheme=scheme, depth=depth + 1)
+                yield from (each for each in entries if isinstance(each, Bet) and each.commitment)
 
 
 def read_seeds(path: Path) -> Iterator[Revealed]:

@@ -28,6 +28,7 @@ _MARKS = (
 _BETWEEN_VALUES = re.compile(r"(?:[\s,\ufeff\x1a]+|(?:```|//|#)[^\r\n]*)*")
 _NOT_A_BET = re.compile(r"```|#|(?:grand )?totals?:?$|sum:?$", re.IGNORECASE)
 _JSON_START = re.compile(r'\{|\[\s*(?:[\[\]{"]|$)')
+_HASH = re.compile("[0-9a-fA-F]{64}")
 _KEY_COLUMNS = {"scheme", "serverseed", "clientseed", "nonce", "commitment", "outcome", "result"}
 _NUMBER_COLUMNS = {"amount", "stake", "payout", "recordedamountwon", "target", "multiplier"}
 
@@ -105,17 +106,29 @@ def _table_records(text: str, path: Path) -> Iterator[Record | Unreadable]:
     try:
         delimiter, above = _find_header(text, path)
         reader = csv.reader(StringIO(_unpadded(text, delimiter), newline=""), delimiter=delimiter)
-        rows = [(reader.line_num, row) for row in islice(reader, above, None)]
+        # Each row with the line on which it begins.
+        rows = [*zip(iter(lambda: reader.line_num + 1, None), reader, strict=False)]
     except csv.Error as error:
-        raise FairwatchError(f"{path} is not a readable table: {error}.") from None
-    header = [cell.strip() for cell in rows[0][1]]
+        raise FairwatchError(
+            f"{path} is not a readable table: {error}. Look for a quote that is not closed."
+        ) from None
+    header = [cell.strip() for cell in rows[above][1]]
     names = [fold(name) for name in header if name]
     if len(set(names)) < len(names):
-        raise FairwatchError(f"{path}:{rows[0][0]}: two columns have one name. Rename one.")
-    rows = [(line, row) for line, row in rows[1:] if _holds_a_bet(row, names)]
+        raise FairwatchError(f"{path}:{rows[above][0]}: two columns have one name. Rename one.")
+    # Sorting a sheet can leave bets above the header, where a title would be.
+    strays = [each for each in rows[:above] if _is_full_row(each[1], header)]
+    rows = [
+        (line, row)
+        for line, row in strays + rows[above + 1 :]
+        if _holds_a_bet(row, names) or _swallows_rows(row, delimiter, header)
+    ]
     mark = _decimal_mark(header, rows) or ("usual" if delimiter == "," else None)
     for line, row in rows:
-        if any(map(str.strip, row[len(header) :])):
+        if _swallows_rows(row, delimiter, header):
+            reason = "a quote is not closed, so rows after it were not read. Remove the quote"
+            yield Unreadable(f"{path}:{line}", reason)
+        elif any(map(str.strip, row[len(header) :])):
             reason = f"more cells than the header has. Put quotes around a cell with {delimiter!r}"
             yield Unreadable(f"{path}:{line}", reason)
         else:
@@ -129,6 +142,18 @@ def _unpadded(text: str, delimiter: str) -> str:
     if not all(each[0].startswith('"') or each[1] is not None for each in found):
         return text
     return quoted_or_delimiter.sub(lambda each: delimiter if each[1] else each[0], text)
+
+
+def _swallows_rows(row: list[str], delimiter: str, header: list[str]) -> bool:
+    """A note may span lines, but none of its later lines has half the header's cells."""
+    later_lines = (line for cell in row for line in cell.splitlines()[1:])
+    return any(2 * line.count(delimiter) >= len(header) for line in later_lines)
+
+
+def _is_full_row(row: list[str], header: list[str]) -> bool:
+    return 2 * sum(bool(cell.strip()) for cell in row) > len(header) and any(
+        _HASH.fullmatch(cell.strip()) for cell in row
+    )
 
 
 def _holds_a_bet(row: list[str], names: list[str]) -> bool:
