@@ -19,6 +19,7 @@ from tests.bets.records import (
     dice_entry,
     flat_dice,
     mines_entry,
+    stake_roll,
     verdicts,
 )
 
@@ -67,6 +68,9 @@ SAVED = {
     "totals and comments": f"```\n{table()}# May\nTotal,,,,,,,,6252.5,5002\n```\n",
     "a space after each delimiter": table("|").replace("|", "| "),
     "json from a chat": f"```json\n// May\n{json.dumps(BETS)}\n```",
+    "a bet sorted above the header": "\n".join(
+        table().splitlines()[at] for at in (3, 0, 1, 2, 4, 5)
+    ),
     "old mac": table().replace("\r\n", "\r"),
     "two files joined": table() + "\ufeff" + table(),
     "bom": table().encode("utf-8-sig"),
@@ -74,6 +78,9 @@ SAVED = {
     "utf-16 with no bom": json.dumps(BETS).encode("utf-16-be"),
     "json": json.dumps(BETS, indent=2),
     "wrapped json": json.dumps({"bets": BETS}),
+    "bets under two names": json.dumps(
+        {"bets": BETS[:2], "older": BETS[2:], "log": [{"at": 1}, 2]}
+    ),
     "json lines": "\r\n\r\n".join(map(json.dumps, BETS)).encode("utf-8-sig"),
 }
 
@@ -137,6 +144,42 @@ def test_a_bad_record_is_named_with_its_cause(audited, content, says):
     report = audited(content)
     assert says in report.unreadable[0]
     assert report.findings == []
+
+
+@pytest.mark.parametrize(
+    ("notes", "verified", "unread"),
+    [
+        (["", '"lucky day', "", "", ""], 1, [":3: a quote is not closed"]),
+        (["", '"lucky', "", 'day"', ""], 2, [":3: a quote is not closed"]),
+        (["", '"lucky,\nday, again"', "", "", ""], 5, []),
+    ],
+)
+def test_a_stray_quote_hides_no_rows_in_silence(audited, notes, verified, unread):
+    bets = [flat_dice(nonce, "lucky", note=note) for nonce, note in enumerate(notes)]
+    report = audited(
+        "\n".join(",".join(map(str, row)) for row in [bets[0], *map(dict.values, bets)])
+    )
+    assert verdicts(report) == {"verified": verified}
+    assert all(says in line for says, line in zip(unread, report.unreadable, strict=True))
+
+
+@pytest.mark.parametrize(("typed", "saved"), [("007", "7"), ("true", "TRUE"), ("False", "FALSE")])
+def test_a_client_seed_that_a_spreadsheet_retyped_accuses_nobody(typed, saved):
+    report = audit_records([flat_dice(1, typed, client_seed=saved)])
+    assert (verdicts(report), report.findings) == ({"unverifiable": 1}, [])
+    assert "spreadsheet" in report.hints[0]
+
+
+@pytest.mark.parametrize("shape", ["{:.6G}", "{:.8f}"])
+def test_payouts_that_a_spreadsheet_or_a_screen_rounded_accuse_nobody(shape):
+    def bet(nonce):
+        target, stake = 1 + nonce / 100, 0.00004512
+        payout = stake * 99 / (100 - target) * (stake_roll(nonce) > target)
+        return flat_dice(nonce, target=f"{target:.2f}", amount=stake, payout=shape.format(payout))
+
+    report = audit_records(map(bet, range(200)))
+    assert report.findings == []
+    assert "rounded" in report.hints[0]
 
 
 def test_reading_goes_on_after_a_bad_line(audited):

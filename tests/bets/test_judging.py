@@ -76,6 +76,22 @@ def test_a_limbo_result_on_the_older_grid_proves_nothing():
     assert judged(limbo(older * 1.01)) == mismatch("result_mismatch")
 
 
+def test_a_limbo_result_may_be_shortened_but_not_changed():
+    def limbo(outcome):
+        return flat_dice(4, scheme="stake-limbo", outcome=outcome, target=10**6, payout=0)
+
+    result = 0.99 * 2**24 / (stake_draws(4, [2**24])[0] + 1)
+    shown = int(result * 100)
+    assert judged(limbo(f"{shown / 100:.2f}")) == VERIFIED
+    assert judged(limbo(f"{result:.7f}")) == UNVERIFIABLE
+    assert judged(limbo(f"{(shown + 1) / 100:.2f}")) == mismatch("result_mismatch")
+
+
+def test_a_stake_lost_with_no_tile_open_is_not_verified():
+    state = mines_entry(1)["data"]["stateMines"] | {"rounds": []}
+    assert judged(entry("mines", 1, state, 0)) == UNCONFIRMED
+
+
 def test_blackjack_hands_are_put_back_in_order():
     def table(nonce, player, dealer, **more):
         hands = [{"cards": each} for each in player]
@@ -117,7 +133,9 @@ def test_duels_unconfirmed_rules_accuse_nobody():
     assert judged(duel_dice(payout=short)) == mismatch("payout_mismatch")
     assert judged(duel_dice("under", payout="0.5")) == UNCONFIRMED
     assert judged(duel_dice(edge=Fraction(1, 200))) == UNCONFIRMED
-    assert judged(duel_dice(edge=Fraction(1, 200), edge_percent="0.5")) == VERIFIED
+    stated = audit_records([duel_dice(edge=Fraction(1, 200), edge_percent="0.5")])
+    assert (verdicts(stated), accusations(stated)) == VERIFIED
+    assert stated.not_run == {"duel-dice": {"the higher edge stated": 1}}
     assert judged(duel_dice(edge=Fraction(1, 200), edge_percent="0.1")) == mismatch(
         "payout_mismatch"
     )
@@ -175,6 +193,16 @@ def test_duel_crash_needs_a_fresh_seed_and_a_bet_before_the_beacon():
     assert judged(duel_crash(placed_at=1_692_803_367_000 + 298_000)) == UNCONFIRMED
     assert judged(duel_crash(placed_at=1_692_803_367_000 + 310_000)) == mismatch("order_violation")
     assert judged(duel_crash(1), duel_crash(2)) == ({"verified": 1, "mismatch": 1}, ["seed_reuse"])
+
+
+def test_a_duel_crash_seed_under_two_beacons_is_reuse_even_with_no_round_numbers():
+    def flat(letter):
+        word = hmac.new(bytes.fromhex(SEED), letter * 48 + b":0", "sha256").hexdigest()[:8]
+        point = max(100, 999 * 2**32 // (int(word, 16) + 1) // 10) / 100
+        seeds = {"server_seed": SEED, "commitment": DUEL_HASH, "drand_signature": letter.hex() * 48}
+        return {"scheme": "duel-crash", "outcome": point, **seeds}
+
+    assert judged(flat(b"A"), flat(b"B")) == ({"verified": 1, "mismatch": 1}, ["seed_reuse"])
 
 
 def crash_rounds(count):

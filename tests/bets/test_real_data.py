@@ -1,5 +1,6 @@
 """Real bets and other verifiers' vectors, which stay outside the project."""
 
+import hmac
 from copy import deepcopy
 from decimal import Decimal
 from functools import reduce
@@ -8,7 +9,7 @@ from operator import getitem
 import pytest
 
 from fairwatch.bets import audit_files, audit_records, derive
-from tests.bets.records import accusations, verdicts
+from tests.bets.records import UNCONFIRMED, accusations, judged, verdicts
 from tests.support.data import load, shared
 
 
@@ -129,3 +130,17 @@ def test_a_later_crash_hash_verifies_archived_bets(vectors):
     report = audit_records(bets, seeds=[rounds[5]["server_seed"]])
     assert verdicts(report) == {"verified": 7, "mismatch": 1, "unverifiable": 1}
     assert (accusations(report), report.hints) == (["outcome_mismatch"], [])
+
+    for target, left_at in ((2, 0), (2, 0.5), (1.05, 1.3)):
+        odd = {"cashoutAt": target, "payout": 3 * left_at, "payoutMultiplier": left_at}
+        records = [bet(rounds[1], result="stopped", **odd)]
+        assert judged(*records, seeds=[rounds[1]["server_seed"]]) == UNCONFIRMED
+
+
+def test_the_published_crash_chain_takes_no_other_salt(vectors):
+    real = next(each for each in vectors if each["scheme"] == "stake-crash")
+    word = int(hmac.new(real["server_seed"].encode(), b"other", "sha256").hexdigest()[:8], 16)
+    forged = real | {"client_seed": "other", "outcome": max(1, 0.99 * 2**32 / (word + 1))}
+    report = audit_records([forged])
+    assert verdicts(report) == {"unverifiable": 1}
+    assert real["client_seed"] in report.hints[0]

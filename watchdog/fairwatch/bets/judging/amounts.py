@@ -4,6 +4,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 PLACES = 18
+_SCREEN_UNIT = Fraction(1, 10**8)
 
 
 def to_decimal(exact: Fraction) -> Decimal:
@@ -17,10 +18,14 @@ def last_place(written: Decimal) -> Fraction:
 
 
 def is_rounding_of(written: Decimal, exact: Fraction, *, least_digits: int) -> bool:
-    """Whether a spreadsheet or a screen could have shortened `exact` to this."""
-    unit = last_place(written)
+    """Whether a spreadsheet or a screen could have shortened `exact` to this.
+
+    They keep `least_digits` digits or 8 decimals, and may then drop the zeros at the end.
+    """
+    coarsest = max(Fraction(10) ** (written.adjusted() + 1 - least_digits), _SCREEN_UNIT)
+    unit = min(last_place(written), coarsest)
     return (
-        len(written.as_tuple().digits) >= least_digits
+        bool(written)
         and unit > Fraction(1, 10**PLACES)
         and -unit / 2 <= exact - Fraction(written) < unit
     )

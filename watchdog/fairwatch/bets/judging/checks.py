@@ -24,7 +24,10 @@ def judge(bet: Bet, keyring: Keyring) -> Sheet:
     if operator == "6proclub":
         check_run(sheet)
         return sheet
-    if bet.scheme == "stake-crash" and not bet.editable:
+    salt = stake.CRASH_SALT
+    if bet.commitment == stake.CRASH_CHAIN_END and bet.client_seed not in (None, "", salt):
+        sheet.suspect_input(f"this chain's salt is {salt}. Give that as the client seed.")
+    elif bet.scheme == "stake-crash" and not bet.editable:
         # An archive declares no crash point, so the bet is settled against the derived one.
         if has_seed and bet.server_seed:
             sheet.bet = replace(bet, outcome=cut(stake.crash(bet.server_seed)))

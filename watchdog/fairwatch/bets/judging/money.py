@@ -5,12 +5,12 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from fairwatch.bets.judging.amounts import is_rounding_of, to_decimal
-from fairwatch.bets.judging.rules import Due, ImpossiblePlayError, due
+from fairwatch.bets.judging.rules import SINGLE_PRECISION, Due, ImpossiblePlayError, due
 from fairwatch.bets.judging.sheet import Sheet
 from fairwatch.bets.model import Bet
 from fairwatch.games import duel
 
-_SINGLE, _DOUBLE = Fraction(1, 10**6), Fraction(1, 10**12)
+_DOUBLE = Fraction(1, 10**12)
 _DUEL_DRIFT = Fraction(1, 10**13)
 _DUEL_HALF_UNIT = Fraction(1, 2 * 10**18)
 # Duel's two Plinko tables differ by this much of an entry, or by one in its eighth decimal.
@@ -41,6 +41,8 @@ def check_money(sheet: Sheet) -> None:
         return
     if bet.terms.stake is None or bet.payout is None:
         sheet.not_run.append("payout")
+    if edge > duel.EDGE and bet.scheme.startswith("duel"):
+        sheet.not_run.append("the higher edge stated")
     if fault := _fault(bet, owed, edge):
         _report(sheet, fault, owed.unconfirmed or _edge_doubt(bet, edge))
 
@@ -54,7 +56,7 @@ def _check_without_rule(sheet: Sheet) -> None:
         return
     sheet.not_run.append("multiplier")
     product = Fraction(bet.terms.stake) * Fraction(bet.multiplier)
-    if not _near(bet.payout, product, _SINGLE):
+    if not _near(bet.payout, product, SINGLE_PRECISION):
         doubt = "We do not know how this bet is settled, but its stake and multiplier disagree."
         _report(sheet, _Fault("payout_mismatch", product, bet.payout), doubt)
 
@@ -62,7 +64,8 @@ def _check_without_rule(sheet: Sheet) -> None:
 def _report(sheet: Sheet, fault: _Fault, doubt: str | None) -> None:
     check, expected, observed = fault
     if isinstance(expected, Fraction) and isinstance(observed, Decimal):
-        if sheet.bet.editable and is_rounding_of(observed, expected, least_digits=6):
+        digits = 5 if check == "multiplier_mismatch" else 6
+        if sheet.bet.editable and is_rounding_of(observed, expected, least_digits=digits):
             sheet.suspect_input(
                 "an amount fits only as far as it is written, as when a spreadsheet has rounded "
                 "it. Import amounts as text."
@@ -101,13 +104,15 @@ def _fault(bet: Bet, owed: Due, edge: Fraction) -> _Fault | None:
 
 def _stake_fault(bet: Bet, owed: Due) -> _Fault | None:
     multiplier = owed.multiplier * owed.won
-    if bet.multiplier is not None and not _near(bet.multiplier, multiplier, _SINGLE):
+    if bet.multiplier is not None and not _near(bet.multiplier, multiplier, SINGLE_PRECISION):
         return _Fault("multiplier_mismatch", multiplier, bet.multiplier)
     if bet.terms.stake is None or bet.payout is None:
         return None
     payout = Fraction(bet.terms.stake) * multiplier
     # A manual exit is known only from the multiplier, in single precision.
-    is_right = _near(bet.payout, payout, _SINGLE if bet.scheme == "stake-crash" else _DOUBLE)
+    is_right = _near(
+        bet.payout, payout, SINGLE_PRECISION if bet.scheme == "stake-crash" else _DOUBLE
+    )
     return None if is_right else _Fault("payout_mismatch", payout, bet.payout)
 
 

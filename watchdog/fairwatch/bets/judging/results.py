@@ -10,7 +10,7 @@ from fractions import Fraction
 
 from msgspec.structs import replace
 
-from fairwatch.bets.judging.amounts import is_rounding_of
+from fairwatch.bets.judging.amounts import is_rounding_of, last_place
 from fairwatch.bets.judging.seeds import SWAPPED
 from fairwatch.bets.judging.sheet import Sheet
 from fairwatch.bets.model import HIDDEN_CARD, Bet
@@ -20,6 +20,7 @@ from fairwatch.games import stake
 _CHECK_BY_GAME = {"mines": "board_mismatch", "crash": "crash_point_mismatch"}
 _DOUBLE_NOISE = Fraction(1, 10**12)
 _DAMAGED_SEED = re.compile(r"\d[.,]\d+E\+\d+|.*\ufffd.*|#NAME\?")
+_RETYPED = "a spreadsheet seems to have rewritten the client seed. Import that column as text."
 
 
 def check_result(sheet: Sheet) -> None:
@@ -104,17 +105,37 @@ def _nonce_note(bet: Bet) -> str:
 
 
 def _mistake(bet: Bet, derived: dict[str, Derived]) -> str | None:
-    declared, exact = bet.outcome, derived.get("")
-    if (
-        CATALOG[bet.scheme].operator == "guide"
-        and isinstance(declared, Decimal)
-        and isinstance(exact, Decimal)
-        and is_rounding_of(declared, Fraction(exact), least_digits=3)
-    ):
-        return "the roll fits only as far as it is written. Give it with all its decimals."
+    if _is_shortened(bet, derived.get("")):
+        return "the result fits only as far as it is written. Give it with all its decimals."
     if bet.editable and _DAMAGED_SEED.fullmatch(bet.client_seed or ""):
-        return "a spreadsheet seems to have rewritten the client seed. Import that column as text."
+        return _RETYPED
     return next((hint for hint, other in _corrections(bet) if _derives(other)), None)
+
+
+def _is_shortened(bet: Bet, exact: Derived) -> bool:
+    declared, (operator, game, *_) = bet.outcome, CATALOG[bet.scheme]
+    if not (bet.editable and isinstance(declared, Decimal)):
+        return False
+    # Stake shows two decimals and cuts off the rest, so a result that short must match.
+    may_be_longer = operator == "guide" or (
+        last_place(declared) < Fraction(1, 100) if operator == "stake" else game == "limbo"
+    )
+    return (
+        may_be_longer
+        and isinstance(exact, Decimal | Fraction)
+        and is_rounding_of(declared, Fraction(exact), least_digits=3)
+    )
+
+
+def _retyped_from(bet: Bet) -> list[str]:
+    """What a spreadsheet may have turned into this client seed."""
+    client = bet.client_seed or ""
+    # One of several other seeds would often give a Plinko slot by chance.
+    if not bet.editable or CATALOG[bet.scheme].game == "plinko":
+        return []
+    if client in ("TRUE", "FALSE"):
+        return [client.lower(), client.title()]
+    return ["0" * count + client for count in range(1, 5)] if client.isdecimal() else []
 
 
 def _corrections(bet: Bet) -> Iterator[tuple[str, Bet]]:
@@ -125,6 +146,7 @@ def _corrections(bet: Bet) -> Iterator[tuple[str, Bet]]:
         yield "the result fits the seed in lower case.", replace(bet, server_seed=seed.lower())
     if bet.scheme == "guide-dice":
         yield "the roll fits guide-dice-hmac.", replace(bet, scheme="guide-dice-hmac")
+    yield from ((_RETYPED, replace(bet, client_seed=each)) for each in _retyped_from(bet))
     spellings = {
         "without the spaces around it": client.strip(),
         "with its accents composed": unicodedata.normalize("NFC", client),

@@ -10,6 +10,9 @@ from fairwatch.games import duel, paytables, stake
 
 _TABLE = "The casino may have changed its table since we copied it."
 _TIE = "No bet that ties with its target has been seen."
+_NEAR_CRASH = "How Stake settles a bet this near the crash point is not known."
+SINGLE_PRECISION = Fraction(1, 10**6)
+"""Stake keeps multipliers in single precision."""
 
 
 class Due(NamedTuple):
@@ -58,14 +61,18 @@ def _crash(bet: Bet, edge: Fraction | None) -> Due | None:
     point, target = Fraction(bet.outcome), Fraction(left_at)
     if edge is not None:
         return Due(target * (1 - edge), point >= target)
-    # Stake keeps multipliers in single precision.
-    is_close = abs(point - target) < Fraction(1, 100) + target / 10**6
-    doubt = "How Stake settles a bet this near the crash point is not known." if is_close else None
-    return Due(target, point >= round(target, 2), doubt)
+    latest = Fraction(bet.terms.target or left_at) * (1 + SINGLE_PRECISION)
+    if bet.terms.manual and not 1 <= target <= latest:
+        doubt = "A manual exit below 1.00x, or past its own target, has not been seen."
+        return Due(max(Fraction(1), min(target, Fraction(bet.terms.target or 1))), True, doubt)
+    is_close = abs(point - target) < Fraction(1, 100) + target * SINGLE_PRECISION
+    return Due(target, point >= round(target, 2), _NEAR_CRASH if is_close else None)
 
 
 def _mines(bet: Bet, edge: Fraction | None) -> Due | None:
     mines, opened, board = bet.terms.mines, bet.terms.picks, bet.outcome
+    if opened == () and edge is None:
+        return Due(Fraction(1), unconfirmed="A game that ends with no tile open has not been seen.")
     if mines is None or not opened or not isinstance(board, tuple):
         return None
     hits = sum(tile in board for tile in opened)

@@ -23,7 +23,7 @@ class Series:
         seed = bet.commitment or bet.server_seed
         if seed is not None and bet.scheme == "duel-crash":
             first = self._first_use.setdefault((bet.scheme, seed), bet)
-            if first.drand_round != bet.drand_round or first.round != bet.round:
+            if _crash_round(first) != _crash_round(bet):
                 sheet.fail("seed_reuse", detail=f"The other round is at {first.source}.")
         if seed is None or bet.nonce is None:
             return
@@ -61,3 +61,7 @@ class Series:
                 detail=f"Commitment {pair[1][:8]} lacks "
                 f"{', '.join(listed[:_MAX_GAPS_LISTED])}{more}.",
             )
+
+
+def _crash_round(bet: Bet) -> tuple[object, ...]:
+    return bet.round, bet.drand_round, bet.drand_signature
