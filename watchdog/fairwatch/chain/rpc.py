@@ -30,7 +30,7 @@ _PUBLIC_RATE, _PUBLIC_RATE_PER_METHOD = 9.0, 3.6
 # A program's code is at most 10 MiB, and comes in base64.
 MAX_REPLY_BYTES = 32 * 2**20
 REQUEST_SECONDS = 15
-METHOD_NOT_FOUND, INVALID_PARAMETERS = -32601, -32602
+METHOD_NOT_FOUND, INVALID_PARAMETERS, NODE_BEHIND = -32601, -32602, -32016
 
 # The node is well but cannot answer this one request. Any other error rests the endpoint.
 _ABOUT_THE_REQUEST = {
@@ -41,7 +41,7 @@ _ABOUT_THE_REQUEST = {
     -32011: "the node keeps no history",
     -32014: "the block's statuses are not ready",
     -32015: "the transaction's version is too new",
-    -32016: "the node is behind",
+    NODE_BEHIND: "the node is behind",
     -32019: "the archive is unreachable",
     -32020: "the node does not know the cursor",
     METHOD_NOT_FOUND: "the node lacks the method",

@@ -5,7 +5,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from fairwatch.audit.review import range_gap
-from fairwatch.chain.listing import Listed, first_available_slot, list_page
+from fairwatch.chain.listing import Cursor, Listed, first_available_slot, list_page
 from fairwatch.chain.rpc import RpcError
 from fairwatch.pipeline.subscriber.feed import FAILURES_BEFORE_GAP, STAGE, Feed
 from fairwatch.store.backlog import Retry, Span
@@ -13,6 +13,7 @@ from fairwatch.store.session import Session
 
 _LONGEST_RETRY_SECONDS = 3600
 _LOOK_SECONDS = 1
+_FAILURES_BEFORE_RESTART = FAILURES_BEFORE_GAP - 2
 
 
 class _PrunedError(RpcError):
@@ -51,8 +52,7 @@ async def _list_next_page(
         if entries and entries[-1].slot == first_slot:
             span = replace(span, anchored=False)
         if page.cursor:
-            retry = Retry(gap_since=span.retry.gap_since)
-            return entries, replace(span, cursor=page.cursor, retry=retry), None
+            return entries, _after_page(span, page.cursor), None
         nothing_at_all = span.cursor is None and not page.passed_range
         kept_from = 0 if page.passed_range else await first_available_slot(rpc, page.source)
         if kept_from > first_slot:
@@ -70,15 +70,24 @@ async def _has_transactions(feed: Feed) -> bool:
     return checkpoint is not None and checkpoint.anchored
 
 
+def _after_page(span: Span, cursor: Cursor) -> Span:
+    """Walking back down to where the list failed before is no progress, and forgives nothing."""
+    retracing = span.retry.failures >= _FAILURES_BEFORE_RESTART and cursor.slot >= span.last_slot
+    failures = span.retry.failures if retracing else 0
+    return replace(span, cursor=cursor, retry=Retry(failures, 0, span.retry.gap_since))
+
+
 def _after_failure(feed: Feed, span: Span, error: RpcError) -> Span:
     retry = feed.after_failure(span.retry, error, _LONGEST_RETRY_SECONDS)
     if error.outage:
         return replace(span, retry=retry)
     feed.rpc.rotate()
+    due = retry.failures % FAILURES_BEFORE_GAP == _FAILURES_BEFORE_RESTART
+    cursor = span.cursor
+    if not due or isinstance(error, _PrunedError) or not cursor or cursor.slot > span.last_slot:
+        return replace(span, retry=retry)
     # The cursor's own transaction may have been pruned. Walking down from the tip needs none.
-    lost = retry.failures % FAILURES_BEFORE_GAP == FAILURES_BEFORE_GAP - 2
-    keep = isinstance(error, _PrunedError) or not lost
-    return replace(span, retry=retry, cursor=span.cursor if keep else None)
+    return replace(span, last_slot=cursor.slot, cursor=None, retry=retry)
 
 
 def _save(span: Span, entries: list[Listed], rest: Span | None, why: str, session: Session) -> None:

@@ -24,7 +24,7 @@ from fairwatch.chain.listing import (
     list_page,
 )
 from fairwatch.chain.pacing import backoff
-from fairwatch.chain.rpc import RpcError
+from fairwatch.chain.rpc import NODE_BEHIND, RpcError
 from fairwatch.chain.stream import LogStream
 from fairwatch.pipeline.subscriber.feed import STAGE, Feed
 from fairwatch.store.backlog import Span
@@ -45,10 +45,10 @@ _MAX_PAGES = 10
 _NOTIFICATION_GRACE_SECONDS = 0.3
 _SILENCE_SECONDS = 5
 _STUCK_NODE_SECONDS = 20
-_NODE_BEHIND = -32016
 # Failed polls, about ten seconds of them, before an empty list is believed.
 _ANCHOR_PATIENCE = 7
-_AWAY_SLOTS = 1000
+# A little more than those polls take. No node prunes what is this recent.
+_AWAY_SLOTS = 150
 
 
 class _Walk(Struct):
@@ -82,7 +82,7 @@ class Follower:
                 if self._failures & (self._failures - 1) == 0:
                     log.warning("cannot list transactions; retrying", reason=str(error))
                 # Behind a load balancer, the slot and the list can come from different nodes.
-                if error.code == _NODE_BEHIND and self._failures % 2 == 0:
+                if error.code == NODE_BEHIND and self._failures % 2 == 0:
                     self._tip_due_at = time.monotonic() + _TIP_SECONDS
                 await asyncio.sleep(backoff(self._failures, first=0.1, longest=IDLE_POLL_SECONDS))
                 continue
