@@ -317,7 +317,7 @@ async def test_a_node_that_forbids_the_question_of_its_history_leaves_a_gap_and_
         assert (await service.coverage())["gaps"] == 1
 
 
-@pytest.mark.parametrize(("slots_away", "gaps"), [(10, 0), (2000, 1)])
+@pytest.mark.parametrize(("slots_away", "gaps"), [(10, 0), (500, 1)])
 async def test_an_idle_programs_last_transaction_may_be_pruned_unannounced(
     node, archive, sqlite_url, monkeypatch, slots_away, gaps
 ):
@@ -331,3 +331,47 @@ async def test_an_idle_programs_last_transaction_may_be_pruned_unannounced(
     async with watching(node, db=sqlite_url) as service:
         await service.audited(archive.slot)
         assert (await service.coverage())["gaps"] == gaps
+
+
+async def test_history_pruned_unannounced_while_we_were_away_is_a_gap_and_no_stall(
+    node, archive, sqlite_url
+):
+    archive.add(crash_rounds(archive.chain, 0, 1))
+    async with watching(node, db=sqlite_url, from_slot=FIRST_SLOT) as service:
+        await service.audited(archive.slot)
+    lost, kept = crash_rounds(archive.chain, 1, 3), crash_rounds(archive.chain, 3, 5)
+    archive.add(lost + kept)
+    archive.prune(kept[0]["slot"])
+    archive.first_available_slot = 0
+    async with watching(node, db=sqlite_url) as service:
+        report = await service.audited(archive.slot)
+    (gap,) = (each for each in report["findings"] if each["game"] is None)
+    assert gap["slot"] < lost[0]["slot"] < lost[-1]["slot"] < gap["until_slot"] <= kept[1]["slot"]
+    assert report["rounds"] == {"crash": {"verified": 3}}
+
+
+@pytest.mark.parametrize("fault", ["stale", "pruned unannounced"])
+async def test_audit_takes_from_a_second_endpoint_what_the_first_lacks(node, archive, fault):
+    complete = Archive(archive.chain, slot_hashes=False)
+    complete.add(history())
+    archive.add(history()[:50] if fault == "stale" else history())
+    if fault != "stale":
+        archive.prune(FIRST_SLOT + 250)
+        archive.first_available_slot = 0
+    async with Node(complete) as deep:
+        result = await audit_rpc(node, "--rpc", deep.url, "--from-slot", FIRST_SLOT)
+    assert result == (1, outline(EXPECTED))
+
+
+@pytest.mark.parametrize("slot_ahead_of_list", [0, 1])
+async def test_audit_says_where_it_had_to_stop(node, archive, slot_ahead_of_list):
+    archive.add(crash_rounds(archive.chain, 0, 2))
+    node.intercept = lambda method, _params, truth: (
+        truth() + slot_ahead_of_list if method == "getSlot" else truth()
+    )
+    slots = ("--from-slot", FIRST_SLOT, "--to-slot", archive.slot + 100)
+    flags = ("--idl", IDL, "--rpc", node.url, "--rpc-rate", 5000, "--json", *slots)
+    result = await asyncio.to_thread(fairwatch, "audit", *flags)
+    report = json.loads(result.stdout)
+    assert (report["to_slot"], outline(report)) == (archive.slot, ({"crash": {"verified": 2}}, []))
+    assert f"only up to slot {archive.slot}" in result.stderr

@@ -85,8 +85,9 @@ async def list_page(
     return Page(wanted, following, source)
 
 
-async def finalized_slot(rpc: Rpc) -> int:
-    slot: int = await rpc.call("getSlot", [{"commitment": "finalized"}], Slot)
+async def finalized_slot(rpc: Rpc, *, second_opinion: bool = False) -> int:
+    params = [{"commitment": "finalized"}]
+    slot: int = await rpc.call("getSlot", params, Slot, second_opinion=second_opinion)
     return slot
 
 

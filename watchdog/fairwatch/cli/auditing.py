@@ -26,7 +26,8 @@ def audit_files(
     return report, problems.count
 
 
-def audit_slots(casino: Casino, settings: Settings, last_slot: int | None) -> Report:
+def audit_slots(casino: Casino, settings: Settings, last_slot: int | None) -> tuple[Report, int]:
+    """Also return the last slot audited."""
     # Imported here, so that an audit of files does not pay for the network's libraries.
     import asyncio
 
@@ -39,13 +40,16 @@ def audit_slots(casino: Casino, settings: Settings, last_slot: int | None) -> Re
         raise FairwatchError("--to-slot is before --from-slot. Swap them.")
     configure_logs(settings)
 
-    async def read() -> Report:
+    async def read() -> tuple[Report, int]:
         async with connect(settings.rpc_urls, settings.rpc_rate) as rpc:
             with counting("transactions fetched") as progress:
                 return await audit_range(rpc, casino, first_slot, last_slot, progress)
 
     try:
-        return asyncio.run(read())
+        report, reached = asyncio.run(read())
     except RpcError as error:
         warn(f"fairwatch: {error}. Check --rpc, or try again later.")
         raise SystemExit(NOTHING_CHECKED) from None
+    if last_slot is not None and reached < last_slot:
+        warn(f"The nodes list only up to slot {reached}, so later slots were not audited.")
+    return report, reached

@@ -54,9 +54,11 @@ def audit(
     if not files and (not settings.rpc or settings.from_slot is None):
         raise FairwatchError("Nothing to audit. Give files, or --rpc URL with --from-slot N.")
     casino = load_casino(settings)
+    slots, unreadable = {}, 0
     if files:
         report, unreadable = auditing.audit_files(casino, files, jobs, complete=complete)
     else:
-        report, unreadable = auditing.audit_slots(casino, settings, to_slot), 0
-    print_report(report, as_json=as_json, program=casino.program, unreadable=unreadable)
+        report, reached = auditing.audit_slots(casino, settings, to_slot)
+        slots = {"from_slot": settings.from_slot, "to_slot": reached}
+    print_report(report, as_json=as_json, program=casino.program, unreadable=unreadable, **slots)
     raise Exit(exit_status(report, unreadable))

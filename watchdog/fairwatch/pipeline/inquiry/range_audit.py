@@ -11,7 +11,7 @@ from fairwatch.audit.model import RecordedHash
 from fairwatch.audit.review import range_gap, transaction_gap
 from fairwatch.chain.fetch import fetch_reading
 from fairwatch.chain.listing import Cursor, Listed, finalized_slot, first_available_slot, list_page
-from fairwatch.chain.rpc import Rpc, RpcError, persist
+from fairwatch.chain.rpc import NODE_BEHIND, Rpc, RpcError, persist
 from fairwatch.errors import FairwatchError
 from fairwatch.pipeline.subscriber.slot_hashes import read_slot_hashes
 
@@ -20,19 +20,47 @@ _CONNECTIONS = 16
 
 async def audit_range(
     rpc: Rpc, casino: Casino, first: int, last: int | None, progress: Callable[[int], None]
-) -> Report:
-    """`progress` is told how many transactions have been read."""
+) -> tuple[Report, int]:
+    """Also return the last slot audited, since the nodes may not have reached `last`.
+
+    `progress` is told how many transactions have been read.
+    """
     await rpc.check_clusters()
-    tip = await persist(lambda: finalized_slot(rpc))
+    tip = await _highest_tip(rpc)
     if first > tip:
         raise FairwatchError(f"--from-slot is beyond the chain's finalized slot, {tip}.")
-    last = tip if last is None else min(last, tip)
+    last = max(first, await _listable(rpc, casino.program, min(tip, tip if last is None else last)))
     recorded: list[RecordedHash] = []
     with suppress(RpcError):
         recorded = await read_slot_hashes(rpc)
     reader = _RangeReader(rpc, casino.program, Ledger(casino, recorded), progress)
     await reader.read(first, last)
-    return reader.ledger.close(complete=True, last_slot=last)
+    return reader.ledger.close(complete=True, last_slot=last), last
+
+
+async def _highest_tip(rpc: Rpc) -> int:
+    """Also put the next endpoint first if it is further ahead."""
+    tip = await persist(lambda: finalized_slot(rpc))
+    with suppress(RpcError):
+        if (
+            rpc.endpoint_count > 1
+            and (other := await finalized_slot(rpc, second_opinion=True)) > tip
+        ):
+            rpc.rotate()
+            return other
+    return tip
+
+
+async def _listable(rpc: Rpc, program: str, slot: int) -> int:
+    """Behind a load balancer, the list can stay behind the slot that was called finalized."""
+    try:
+        await persist(partial(list_page, rpc, program, 0, limit=1, node_slot=slot))
+    except RpcError as error:
+        with suppress(RpcError):
+            if error.code == NODE_BEHIND:
+                newest = (await list_page(rpc, program, 0, limit=1)).entries
+                return min([slot, *(each.slot for each in newest)])
+    return slot
 
 
 class _RangeReader:
@@ -48,7 +76,8 @@ class _RangeReader:
         self._count = 0
 
     async def read(self, first: int, last: int) -> None:
-        # Where one endpoint's history ends, the next one's may go on.
+        # Where one endpoint's history ends, the next one's may go on, whatever the first claims.
+        vouched = False
         for _ in range(self._rpc.endpoint_count):
             try:
                 kept_from = await self._walk(first, last)
@@ -57,14 +86,16 @@ class _RangeReader:
                     first, min(last, self._cursor.slot) if self._cursor else last, str(error)
                 )
             else:
-                if kept_from <= first:
+                if kept_from is None:
                     return
+                vouched |= kept_from <= first
                 reason = f"the node's history begins at slot {kept_from}"
                 missing = range_gap(first, min(last, kept_from - 1), reason)
-        self.ledger.notice(missing)
+        if not vouched:
+            self.ledger.notice(missing)
 
-    async def _walk(self, first: int, last: int) -> int:
-        """Go on down from the cursor, and return the slot from which the list was whole."""
+    async def _walk(self, first: int, last: int) -> int | None:
+        """Go on down from the cursor. If the list just ends, return the node's oldest slot."""
         rpc = self._rpc
         previous: set[str] = set()
         while True:
@@ -79,7 +110,7 @@ class _RangeReader:
             await asyncio.gather(*(self._fetch(wanted[each]) for each in wanted.keys() - previous))
             previous = set(wanted)
             if page.passed_range:
-                return first
+                return None
             if page.cursor is None:
                 rpc.rotate(page.source)
                 return await persist(partial(first_available_slot, rpc, page.source))
