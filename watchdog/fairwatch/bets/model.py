@@ -1,5 +1,6 @@
 """What a history holds, whatever shape it came in. No field holds an address or an account."""
 
+import re
 from collections.abc import Callable
 from decimal import Decimal
 
@@ -10,6 +11,7 @@ Progress = Callable[[str, int], None]
 """Takes what is being counted, such as "bets checked", and the count so far."""
 
 HIDDEN_CARD = "?"
+HASH = re.compile("[0-9a-f]{64}")
 
 
 class Terms(Struct, frozen=True, kw_only=True, gc=False):

@@ -1,13 +1,12 @@
 """Join revealed seeds to bets by hashing, and check a seed that a record itself gives."""
 
-import re
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from fairwatch.bets.judging.crash_chain import Chains, OutOfHashesError
 from fairwatch.bets.judging.sheet import Sheet
-from fairwatch.bets.model import Bet, Progress, Revealed
+from fairwatch.bets.model import HASH, Bet, Progress, Revealed
 from fairwatch.bets.schemes import CATALOG, commitments
 from fairwatch.games.stake import CRASH_CHAIN_LENGTH
 
@@ -19,7 +18,6 @@ _HASH_AS_SEED = (
 SWAPPED = "the server seed and the client seed are swapped."
 
 _OPERATORS = sorted({scheme.operator for scheme in CATALOG.values()})
-_HASH = re.compile(r"[0-9a-f]{64}")
 
 
 def spellings(seed: str) -> list[str]:
@@ -128,7 +126,7 @@ class Keyring:
 
     def _locate(self, end: str, seed: str, latest: int) -> None:
         try:
-            if _HASH.fullmatch(seed) and self._chains.locate(end, seed, latest):
+            if HASH.fullmatch(seed) and self._chains.locate(end, seed, latest):
                 self._used.add(seed)
                 self._located.add((end, seed))
         except OutOfHashesError:
@@ -146,7 +144,7 @@ class Keyring:
             sheet.fail("commitment_mismatch", expected, seed, detail)
         else:
             detail = f"It does not lead to the chain's end, {end}, in that round's steps."
-            observed = seed if _HASH.fullmatch(seed) else "not a hash"
+            observed = seed if HASH.fullmatch(seed) else "not a hash"
             sheet.fail("commitment_mismatch", expected, observed, detail)
         return False
 

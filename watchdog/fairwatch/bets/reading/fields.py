@@ -10,6 +10,8 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any, Literal
 
+from fairwatch.bets.model import HASH
+
 Mark = Literal[".", ",", "usual"] | None
 """A file's decimal mark, if its numbers show one. "usual": 1.234 is a fraction, 1,234 unclear."""
 
@@ -25,7 +27,6 @@ _PLAIN = re.compile(r"([0-9]{1,40}(\.[0-9]{0,60})?|\.[0-9]{1,60})([eE][-+]?[0-9]
 _GROUPED = re.compile(r"[1-9]\d{0,2}([., '’\u00a0\u202f])\d{3}(?:\1\d{3})*(?=$|[.,])")
 _EITHER_WAY = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _DECORATION = "$€£+x× \u00a0"
-_HASH = re.compile(r"[0-9a-f]{64}")
 _LABEL = re.compile(r"[A-Za-z0-9]+(?:[ _-][A-Za-z0-9]+)*(?::[0-9]+)?")
 _LIST_SEPARATOR = re.compile(r"[\s,;|\[\]()\"']+")
 
@@ -128,7 +129,7 @@ class Fields:
 
     def hash(self, *names: str) -> str | None:
         text = self.word(*names)
-        if text is not None and not _HASH.fullmatch(text := text.removeprefix("0x")):
+        if text is not None and not HASH.fullmatch(text := text.removeprefix("0x")):
             raise FieldError(f"{names[0]} is not a hash of 64 hex digits")
         return text
 

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from fairwatch.bets.model import Unreadable
+from fairwatch.bets.model import HASH, Unreadable
 from fairwatch.bets.reading.fields import Fields, Mark, fold, literal_decoder, mark_shown_by
 from fairwatch.errors import FairwatchError
 
@@ -28,7 +28,6 @@ _MARKS = (
 _BETWEEN_VALUES = re.compile(r"(?:[\s,\ufeff\x1a]+|(?:```|//|#)[^\r\n]*)*")
 _NOT_A_BET = re.compile(r"```|#|(?:grand )?totals?:?$|sum:?$", re.IGNORECASE)
 _JSON_START = re.compile(r'\{|\[\s*(?:[\[\]{"]|$)')
-_HASH = re.compile("[0-9a-fA-F]{64}")
 _KEY_COLUMNS = {"scheme", "serverseed", "clientseed", "nonce", "commitment", "outcome", "result"}
 _NUMBER_COLUMNS = {"amount", "stake", "payout", "recordedamountwon", "target", "multiplier"}
 
@@ -152,7 +151,7 @@ def _swallows_rows(row: list[str], delimiter: str, header: list[str]) -> bool:
 
 def _is_full_row(row: list[str], header: list[str]) -> bool:
     return 2 * sum(bool(cell.strip()) for cell in row) > len(header) and any(
-        _HASH.fullmatch(cell.strip()) for cell in row
+        HASH.fullmatch(cell.strip().lower()) for cell in row
     )
 
 
