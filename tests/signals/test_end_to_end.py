@@ -1,6 +1,5 @@
 """The simulated casino's real transactions, through `audit` and through `run`."""
 
-import asyncio
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
@@ -18,7 +17,7 @@ from fairwatch.store.signals import current_evidence, start_sample
 from fairwatch.store.tallies import DAY, FIVE_MINUTES
 from tests.support import data
 from tests.support.rounds import crash_point, crash_round, digest, landed, mines_round, new_chain
-from tests.support.service import COMMAND, PATIENCE_SECONDS, fairwatch
+from tests.support.service import demo_until, fairwatch
 from tests.support.stored import deliver, store
 
 
@@ -132,18 +131,7 @@ def test_an_unknown_cheat_lists_the_known_ones():
 
 async def test_the_demo_catches_its_cheats():
     awaited = {"WARNING void_rate", "WARNING result_bias"}
-    flags = "--listen", "127.0.0.1:0", "--cheat", "voids", "--cheat", "timed-crash"
-    demo = await asyncio.create_subprocess_exec(
-        *COMMAND, "demo", *flags, stdout=asyncio.subprocess.PIPE
-    )
-    try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
-            while awaited and (line := (await demo.stdout.readline()).decode()):
-                awaited = {text for text in awaited if text not in line}
-    finally:
-        demo.terminate()
-        await demo.communicate()
-    assert (awaited, demo.returncode) == (set(), 0)
+    assert await demo_until(awaited, "--cheat", "voids", "--cheat", "timed-crash") == (set(), 0)
 
 
 @pytest.mark.parametrize(("lost", "found"), [("closes", ["void_rate"]), ("closes and starts", [])])

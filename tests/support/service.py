@@ -35,6 +35,21 @@ def fairwatch(*arguments, env=None, **options):
     return result
 
 
+async def demo_until(awaited, *flags):
+    """Run the demo until it has printed each text. Return those unseen, and its exit status."""
+    demo = await asyncio.create_subprocess_exec(
+        *COMMAND, "demo", "--listen", "127.0.0.1:0", *flags, stdout=asyncio.subprocess.PIPE
+    )
+    try:
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            while awaited and (line := (await demo.stdout.readline()).decode()):
+                awaited = {text for text in awaited if text not in line}
+    finally:
+        demo.terminate()
+        await demo.communicate()
+    return awaited, demo.returncode
+
+
 def free_port():
     """A free port, left in TIME_WAIT so that the kernel offers it to nobody else for a minute."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
