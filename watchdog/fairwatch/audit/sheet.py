@@ -83,7 +83,7 @@ class Sheet:
 
 
 class BriefSheet(Sheet):
-    """Keeps only what went wrong, which is all that a verdict needs."""
+    """For judging in bulk. Only `failures` and `missing` are whole, and a verdict needs no more."""
 
     __slots__ = ()
 

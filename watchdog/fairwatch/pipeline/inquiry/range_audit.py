@@ -29,7 +29,8 @@ async def audit_range(
     tip = await _highest_tip(rpc)
     if first > tip:
         raise FairwatchError(f"--from-slot is beyond the chain's finalized slot, {tip}.")
-    last = max(first, await _listable(rpc, casino.program, min(tip, tip if last is None else last)))
+    wanted = tip if last is None else min(last, tip)
+    last = max(first, await _listable(rpc, casino.program, wanted))
     recorded: list[RecordedHash] = []
     with suppress(RpcError):
         recorded = await read_slot_hashes(rpc)
@@ -41,14 +42,13 @@ async def audit_range(
 async def _highest_tip(rpc: Rpc) -> int:
     """Also put the next endpoint first if it is further ahead."""
     tip = await persist(lambda: finalized_slot(rpc))
-    with suppress(RpcError):
-        if (
-            rpc.endpoint_count > 1
-            and (other := await finalized_slot(rpc, second_opinion=True)) > tip
-        ):
-            rpc.rotate()
-            return other
-    return tip
+    other = tip
+    if rpc.endpoint_count > 1:
+        with suppress(RpcError):
+            other = await finalized_slot(rpc, second_opinion=True)
+    if other > tip:
+        rpc.rotate()
+    return max(tip, other)
 
 
 async def _listable(rpc: Rpc, program: str, slot: int) -> int:
