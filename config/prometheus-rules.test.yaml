@@ -200,7 +200,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: fairwatch, check: program_upgraded, severity: warning, about: casino}
             exp_annotations:
-              summary: The program's code or upgrade authority changed.
+              summary: The program's code or upgrade authority changed, or it was closed.
               description: "Findings of program_upgraded: 2."
               runbook_url: docs/runbook.md#fairwatchprogramchanged
 

@@ -94,11 +94,11 @@ groups:
       - alert: FairwatchProgramChanged
         expr: |
           job_check:fairwatch_open_findings:unacknowledged{
-            job="fairwatch", check=~"program_upgraded|authority_changed"
+            job="fairwatch", check=~"program_upgraded|authority_changed|program_closed"
           } > 0
         labels: {severity: warning, about: casino}
         annotations:
-          summary: The program's code or upgrade authority changed.
+          summary: The program's code or upgrade authority changed, or it was closed.
           description: "Findings of {{ $labels.check }}: {{ $value }}."
           runbook_url: docs/runbook.md#fairwatchprogramchanged
 
@@ -181,7 +181,6 @@ groups:
             It stands at slot {{ $value | printf "%.0f" }}. This says nothing about the casino.
           runbook_url: docs/runbook.md#fairwatchauditstalled
 
-      # 750 slots are five minutes at 400 ms each.
       - alert: FairwatchAuditLagging
         expr: |
           max by (namespace, job) (fairwatch_chain_slot{job="fairwatch"})
@@ -192,6 +191,16 @@ groups:
           summary: The audit is far behind the chain.
           description: It is {{ $value | printf "%.0f" }} slots behind.
           runbook_url: docs/runbook.md#fairwatchauditlagging
+
+      - alert: FairwatchRpcBudgetExceeded
+        expr: fairwatch_rpc_budget_exceeded{job="fairwatch"} == 1
+        for: 30m
+        labels: {severity: warning, about: watchdog}
+        annotations:
+          summary: The audit needs more requests than rpc_budget allows.
+          description: >-
+            {{ $labels.instance }} goes on auditing every round, so the plan may run out.
+          runbook_url: docs/runbook.md#fairwatchrpcbudgetexceeded
 
       - alert: FairwatchChainNotSeen
         expr: |

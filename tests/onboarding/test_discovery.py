@@ -35,7 +35,7 @@ async def explore(transactions, *, given=0, accounts=None, trouble=None, interce
     async with Node(archive, trouble) as node, connect([node.url], 5000) as rpc:
         node.intercept = intercept
         wishes = Wishes(read_profiles(PROFILES), **wishes)
-        return await discover(rpc, reference, wishes, lambda count: None)
+        return await discover(rpc, reference, wishes, lambda *_: None)
 
 
 def audited(found):

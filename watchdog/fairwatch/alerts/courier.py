@@ -5,7 +5,6 @@ the same to the byte. The next is composed only then: an outage ends in a summar
 """
 
 import asyncio
-import time
 from functools import partial
 
 import structlog
@@ -19,6 +18,7 @@ from fairwatch.alerts.pacing import FEW_HELD, LIMITS, Outlook, Pace
 from fairwatch.alerts.routing import STAGE, is_catching_up
 from fairwatch.alerts.sending import TOO_LARGE, Outcome
 from fairwatch.alerts.stalls import STALL, Stall
+from fairwatch.clock import steady_time
 from fairwatch.pipeline.runtime import Doorbell, Runtime
 from fairwatch.store.alert_queue import AlertQueue, Outbox
 from fairwatch.store.destinations import Delivery, Destinations
@@ -54,7 +54,7 @@ class Courier:
 
     async def run(self) -> None:
         while True:
-            wait = await self._runtime.read(STAGE, self._due_at) - time.time()
+            wait = await self._runtime.read(STAGE, self._due_at) - steady_time()
             if wait > 0:
                 await self.doorbell.wait(min(wait, _LOOK_SECONDS))
             elif delivery := await self._runtime.write(STAGE, self._claim):
@@ -94,7 +94,7 @@ class Courier:
     def _claim(self, session: Session) -> Delivery | None:
         """Decides afresh under the lock, because another monitor may have been quicker."""
         session.lock(STAGE)
-        table, now = Destinations(session.connection), time.time()
+        table, now = Destinations(session.connection), steady_time()
         delivery = table.delivery(self._name)
         if delivery is None:
             memory = table.recall(self._name, _Memory)
@@ -149,7 +149,7 @@ class Courier:
             table.save_delivery(replace(delivery, id=shorter.id, body=encode(shorter), retry_at=0))
             return
         failures = delivery.failures + 1
-        retry_at = time.time() + outcome.wait(failures)
+        retry_at = steady_time() + outcome.wait(failures)
         table.save_delivery(replace(delivery, failures=failures, retry_at=retry_at))
 
 

@@ -4,11 +4,11 @@ Destinations are registered in the database, so monitors with different settings
 rolling update, lose nothing for each other.
 """
 
-import time
 from collections.abc import Sequence
 
 from fairwatch.alerts.destinations import Destination
 from fairwatch.audit.findings import Finding
+from fairwatch.clock import steady_time
 from fairwatch.store.alert_queue import AlertQueue, Change, Outbox
 from fairwatch.store.destinations import Destinations, Registration
 from fairwatch.store.session import Session
@@ -46,7 +46,7 @@ def renew(session: Session, ours: Sequence[Destination]) -> list[str]:
     table = Destinations(session.connection)
     for each in ours:
         table.register(_registration(each))
-    long_ago = time.time() - FORGET_AFTER_SECONDS
+    long_ago = steady_time() - FORGET_AFTER_SECONDS
     abandoned = [each.name for each in table.all() if each.seen_at < long_ago]
     for name in abandoned:
         table.remove(name)
@@ -71,7 +71,7 @@ def route(session: Session) -> None:
                 moved.append((finding, new, _is_live(finding, live_from, behind)))
             elif old and not new:
                 dropped.append(finding.id)
-        queue.put(moved, time.time())
+        queue.put(moved, steady_time())
         queue.forget(dropped)
 
 
@@ -103,4 +103,4 @@ def _next_stage(stage: str | None, change: Change, wanted: bool) -> str | None:
 
 def _registration(destination: Destination) -> Registration:
     severities = sorted(destination.severities)
-    return Registration(destination.name, destination.kind, severities, time.time())
+    return Registration(destination.name, destination.kind, severities, steady_time())

@@ -15,6 +15,7 @@ from fairwatch.alerts.routing import STAGE, renew
 from fairwatch.alerts.settings import AlertSettings
 from fairwatch.alerts.stalls import STALL, Position, Stall, StallDetector
 from fairwatch.alerts.webhook import call
+from fairwatch.clock import steady_time
 from fairwatch.pipeline.runtime import Runtime
 from fairwatch.store.session import Session
 
@@ -33,18 +34,18 @@ class Watch:
         self._interval = min(_LOOK_SECONDS, settings.stall_seconds / 4)
         self._detector = self._new_detector()
         self._position = Position(0, 0)
-        self._written_at = time.time()
+        self._written_at = steady_time()
 
     async def run(self) -> None:
         """Each turn writes, which proves the database: a full one can still be read."""
         while True:
             position = await self._runtime.read(STAGE, _position)
             self._forgive_outage()
-            stall = self._detector.observe(position, time.time())
-            keeps_up = self._detector.keeps_up(position, time.time())
+            stall = self._detector.observe(position, steady_time())
+            keeps_up = self._detector.keeps_up(position, steady_time())
             forgotten = await self._runtime.write(STAGE, partial(self._record, stall, keeps_up))
             self._forgive_outage()
-            self._position, self._written_at = position, time.time()
+            self._position, self._written_at = position, steady_time()
             for name in forgotten:
                 log.info("forgot a destination that is no longer configured", destination=name)
             await asyncio.sleep(self._interval)
@@ -53,7 +54,7 @@ class Watch:
         while True:
             await asyncio.sleep(self._interval)
             last_write = self._written_at
-            if time.time() - last_write > self._patience:
+            if steady_time() - last_write > self._patience:
                 stall = Stall.of("database", last_write)
                 await courier.deliver_unstored(composer.stall("firing", stall))
                 while self._written_at == last_write:  # noqa: ASYNC110
@@ -64,7 +65,7 @@ class Watch:
         period, failing = self._settings.heartbeat_seconds, False
         while True:
             # The position is the last one that was written, so it ages while the database is down.
-            if not self._detector.keeps_up(self._position, time.time()):
+            if not self._detector.keeps_up(self._position, steady_time()):
                 await asyncio.sleep(min(period, self._interval))
                 continue
             outcome = await call(session, "GET", url)
@@ -80,11 +81,11 @@ class Watch:
         return self._settings.stall_seconds
 
     def _new_detector(self) -> StallDetector:
-        return StallDetector(self._patience, self._settings.max_lag_slots, time.time())
+        return StallDetector(self._patience, self._settings.max_lag_slots, steady_time())
 
     def _forgive_outage(self) -> None:
         """Nothing could move while the database was away, and that was reported as such."""
-        if time.time() - self._written_at > self._patience:
+        if steady_time() - self._written_at > self._patience:
             self._detector = self._new_detector()
 
     def _record(self, stall: Stall | None, keeps_up: bool, session: Session) -> list[str]:
@@ -106,4 +107,6 @@ def _position(session: Session) -> Position:
     backfill = (
         session.backlog.size() if unfinished is not None and unfinished <= audited + 1 else None
     )
-    return Position(checkpoint.chain_seen_at, checkpoint.chain_slot - audited, backfill)
+    # A time in the future was written before our clock stepped back, and is no sign of life.
+    seen_at = steady_time() - abs(time.time() - checkpoint.chain_seen_at)
+    return Position(seen_at, checkpoint.chain_slot - audited, backfill)

@@ -35,6 +35,7 @@ _MEANINGS: dict[Severity, dict[str, str]] = {
         "round_overdue": "The round is still open after its time-out.",
         "program_upgraded": "The program's code changed.",
         "authority_changed": "The program's upgrade authority changed.",
+        "program_closed": "The program has been closed.",
         "rule_unconfirmed": "A rule that we could have wrong did not hold.",
     },
     "info": {

@@ -100,6 +100,18 @@ def range_gap(first_slot: int, last_slot: int, reason: str = "") -> Finding:
     )
 
 
+def mentions_gap(count: int, first_slot: int, last_slot: int, *, waiting: bool) -> Finding:
+    fate = "wait to be read" if waiting else "were not read. `fairwatch audit --rpc` can read them"
+    return Finding(
+        check="coverage_gap",
+        subject="mentions waiting" if waiting else "mentions dropped",
+        slot=first_slot,
+        until_slot=last_slot,
+        detail="Transactions that mention the program, with a cut log that shows no call of it, "
+        f"came faster than we may fetch. {count} of them {fate}.",
+    )
+
+
 def overdue_finding(round_: Round) -> Finding:
     return Finding(
         check="round_overdue",

@@ -1,24 +1,20 @@
-"""Read accounts: the SlotHashes sysvar, and a program's code and upgrade authority."""
+"""Read accounts, among them the SlotHashes sysvar."""
 
 import struct
 from base64 import b64decode
-from hashlib import sha256
 from itertools import pairwise
 from typing import Any
 
 from msgspec import Struct
 
-from fairwatch.chain.keys import to_base58
 from fairwatch.chain.rpc import Rpc, RpcError
 from fairwatch.chain.transaction import MAX_SLOT, Slot
 
 SLOT_HASHES = "SysvarS1otHashes111111111111111111111111111"
+SLOT_HASHES_KEPT = 512
 UPGRADEABLE_LOADER = "BPFLoaderUpgradeab1e11111111111111111111111"
 
 _SLOT_HASH = struct.Struct("<Q32s")
-_PROGRAM = struct.Struct("<I32s")
-_PROGRAM_DATA = struct.Struct("<IQB32s")
-_PROGRAM_TAG, _PROGRAM_DATA_TAG = 2, 3
 
 
 class Account(Struct, frozen=True):
@@ -40,13 +36,6 @@ class _Value(Struct):
 class _AccountInfo(Struct):
     context: _Context
     value: _Value | None
-
-
-class ProgramHeader(Struct, frozen=True):
-    deployed_slot: int
-    """Changed by an upgrade, but also by an Extend, which anyone may send."""
-    authority: str | None
-    """None if the program is immutable."""
 
 
 async def fetch_account(
@@ -90,29 +79,3 @@ def parents_in(sysvar: bytes) -> list[tuple[int, int, bytes]]:
     parents = {slot + 1: (slot, slot_hash) for slot, slot_hash in entries}
     parents |= {child: parent for (child, _), parent in pairwise(entries)}
     return [(slot, *parent) for slot, parent in sorted(parents.items())]
-
-
-def program_data_address(program: Account) -> str | None:
-    """None for a program under an older loader, which cannot change."""
-    if program.owner != UPGRADEABLE_LOADER or len(program.data) < _PROGRAM.size:
-        return None
-    tag, address = _PROGRAM.unpack_from(program.data)
-    return to_base58(address) if tag == _PROGRAM_TAG else None
-
-
-PROGRAM_HEADER_BYTES = _PROGRAM_DATA.size
-
-
-def program_header(program_data: bytes) -> ProgramHeader | None:
-    if len(program_data) < _PROGRAM_DATA.size:
-        return None
-    tag, slot, mutable, authority = _PROGRAM_DATA.unpack_from(program_data)
-    if tag != _PROGRAM_DATA_TAG or slot > MAX_SLOT:
-        return None
-    # An immutable program keeps its last authority's bytes.
-    return ProgramHeader(slot, to_base58(authority) if mutable else None)
-
-
-def code_hash(program_data: bytes) -> str:
-    """Without the zero padding, which an Extend lengthens."""
-    return sha256(program_data[_PROGRAM_DATA.size :].rstrip(b"\0")).hexdigest()

@@ -1,7 +1,7 @@
 """Fetch one transaction and read the program's events from it."""
 
-from contextlib import suppress
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
@@ -11,10 +11,28 @@ from fairwatch.chain.rpc import Rpc, RpcError
 from fairwatch.chain.transaction import MalformedTransactionError, Transaction
 
 
-def transaction_params(signature: str) -> list[Any]:
+async def fetch_transaction(
+    rpc: Rpc, signature: str, *, second_opinion: bool = False
+) -> Transaction:
+    """Raise RpcError unless a node gives the very transaction."""
     # Under a lower ceiling, one version 1 transaction fails the call for ever.
     options = {"commitment": "finalized", "encoding": "json", "maxSupportedTransactionVersion": 1}
-    return [signature, options]
+    transaction = await rpc.call(
+        "getTransaction", [signature, options], Transaction, second_opinion=second_opinion
+    )
+    with well_formed():
+        if transaction.signature != signature:
+            raise RpcError("getTransaction failed: the node gave another transaction")
+    return transaction
+
+
+@contextmanager
+def well_formed() -> Iterator[None]:
+    """Parts of a transaction are parsed on demand. If one is malformed, the node is at fault."""
+    try:
+        yield
+    except MalformedTransactionError as error:
+        raise RpcError(f"getTransaction failed: {error}") from None
 
 
 async def fetch_reading(rpc: Rpc, program: str, listed: Listed) -> Reading:
@@ -38,17 +56,10 @@ def _has_logs(reading: Reading) -> bool:
 async def fetch_once(
     rpc: Rpc, program: str, listed: Listed, *, second_opinion: bool = False
 ) -> Reading:
-    params = transaction_params(listed.signature)
-    transaction = await rpc.call(
-        "getTransaction", params, Transaction, second_opinion=second_opinion
-    )
+    transaction = await fetch_transaction(rpc, listed.signature, second_opinion=second_opinion)
     if transaction.block_time is None:
         transaction = replace(transaction, block_time=listed.block_time)
     if transaction.transaction_index is None:
         transaction = replace(transaction, transaction_index=listed.transaction_index)
-    try:
-        if transaction.signature != listed.signature:
-            raise RpcError("getTransaction failed: the node gave another transaction")
+    with well_formed():
         return read_transaction(transaction, program)
-    except MalformedTransactionError as error:
-        raise RpcError(f"getTransaction failed: {error}") from None

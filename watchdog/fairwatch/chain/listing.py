@@ -8,14 +8,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from fairwatch.chain.endpoint import INVALID_PARAMETERS, METHOD_NOT_FOUND
 from fairwatch.chain.events import Event, place
-from fairwatch.chain.rpc import INVALID_PARAMETERS, METHOD_NOT_FOUND, Rpc, RpcError
+from fairwatch.chain.rpc import Rpc, RpcError
 from fairwatch.chain.transaction import BlockPosition, Signature, Slot, UnixTime
 
 PAGE_LIMIT = 1000
+# A node's list can trail its finalized slot. An empty stretch is believed once it is this long.
+INDEX_TRAIL_SLOTS = 32
 # For providers that refuse the protocol's own limit.
 _SMALL_PAGE_LIMIT = 100
+_OLDEST_KEPT = 6
 
 
 class Listed(Struct, rename="camel", frozen=True, gc=False):
@@ -34,6 +39,8 @@ class Cursor(Struct, frozen=True):
     slot: int
     more_follows: bool
     """We have seen an older entry, so an empty page means that the node lost its place."""
+    oldest: tuple[str, ...] = ()
+    """The oldest few successful transactions so far, oldest first."""
 
 
 class Page(Struct, frozen=True):
@@ -82,7 +89,14 @@ async def list_page(
     if cursor and following.signature == cursor.signature:
         rpc.rotate(source)
         raise RpcError("getSignaturesForAddress failed: the node's pages go round in a circle")
-    return Page(wanted, following, source)
+    oldest = dict.fromkeys([*cursor_at(entries).oldest, *(cursor.oldest if cursor else ())])
+    return Page(wanted, replace(following, oldest=(*oldest,)[:_OLDEST_KEPT]), source)
+
+
+def cursor_at(entries: Sequence[Listed]) -> Cursor:
+    """To go on below the last of these."""
+    landed = [each.signature for each in reversed(entries) if each.err is None]
+    return Cursor(entries[-1].signature, entries[-1].slot, False, (*landed[:_OLDEST_KEPT],))
 
 
 async def finalized_slot(rpc: Rpc, *, second_opinion: bool = False) -> int:
@@ -91,10 +105,13 @@ async def finalized_slot(rpc: Rpc, *, second_opinion: bool = False) -> int:
     return slot
 
 
-async def first_available_slot(rpc: Rpc, source: int | None = None) -> int:
+async def first_available_slot(
+    rpc: Rpc, source: int | None = None, known_slot: int | None = None
+) -> int:
     """Below this, the node has pruned its history. A node that will not say is taken at 0.
 
-    To learn why a list ended, ask the endpoint that gave it: another may keep more.
+    To learn why a list ended, ask the endpoint that gave it: another may keep more. It has
+    shown that it holds `known_slot`, so a higher answer is not believed.
     """
     try:
         slot: int = (await rpc.call_traced("getFirstAvailableBlock", [], Slot, only=source))[0]
@@ -102,7 +119,7 @@ async def first_available_slot(rpc: Rpc, source: int | None = None) -> int:
         if error.code != METHOD_NOT_FOUND:
             raise
         return 0
-    return slot
+    return slot if known_slot is None else min(slot, known_slot)
 
 
 def _next_cursor(entries: list[Listed], previous: Cursor | None, *, full: bool) -> Cursor:

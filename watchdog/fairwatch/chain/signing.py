@@ -6,16 +6,16 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from fairwatch.chain.fetch import transaction_params
-from fairwatch.chain.keys import to_base58
+from fairwatch.chain.fetch import fetch_transaction, well_formed
+from fairwatch.chain.keys import from_base58
 from fairwatch.chain.listing import Listed
 from fairwatch.chain.rpc import Rpc, RpcError
-from fairwatch.chain.transaction import MalformedTransactionError, Slot, Transaction
+from fairwatch.chain.transaction import Call, Slot
 
 T = TypeVar("T")
 
 SYSTEM_PROGRAM = "1" * 32
-ADVANCE_NONCE = to_base58((4).to_bytes(4, "little"))
+_ADVANCE_NONCE = (4).to_bytes(4, "little")
 
 # A blockhash expires after 150 blocks, and some slots have no block.
 _MAX_AGE_SLOTS = 180
@@ -49,15 +49,12 @@ class SigningProbe:
         """Raise RpcError if the node cannot say."""
         # First, so that a node without getBlock is asked for nothing else.
         await self._read_block(slot)
-        transaction = await self._call("getTransaction", transaction_params(signature), Transaction)
-        try:
-            if transaction.signature != signature:
-                raise RpcError("getTransaction failed: the node gave another transaction")
+        await self._pace()
+        transaction = await fetch_transaction(self._rpc, signature)
+        with well_formed():
             first = next(transaction.calls(), None)
             blockhash = transaction.message().recent_blockhash
-        except MalformedTransactionError as error:
-            raise RpcError(f"getTransaction failed: {error}") from None
-        if first and (first.program, first.data) == (SYSTEM_PROGRAM, ADVANCE_NONCE):
+        if first and _advances_nonce(first):
             return Signing(None, durable_nonce=True)
         return Signing(await self._age(blockhash, slot) if blockhash else None, False)
 
@@ -105,3 +102,11 @@ class SigningProbe:
     async def _call(self, method: str, params: list[Any], kind: type[T]) -> T:
         await self._pace()
         return await self._rpc.call(method, params, kind)
+
+
+def _advances_nonce(call: Call) -> bool:
+    """The runtime reads the tag and ignores any bytes after it."""
+    try:
+        return call.program == SYSTEM_PROGRAM and from_base58(call.data).startswith(_ADVANCE_NONCE)
+    except ValueError:
+        return False

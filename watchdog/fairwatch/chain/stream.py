@@ -7,16 +7,17 @@ from collections.abc import Callable
 from itertools import islice
 from urllib.parse import urlsplit
 
-import aiohttp
 import msgspec
 import structlog
 from msgspec import Raw, Struct
+from websockets import InvalidStatus, WebSocketException
+from websockets.asyncio.client import ClientConnection, connect
 
+from fairwatch.chain.endpoint import REQUEST_SECONDS, USER_AGENT, describe_failure
 from fairwatch.chain.keys import PHANTOM_SIGNATURE
 from fairwatch.chain.listing import Listed
 from fairwatch.chain.logs import scan_logs
 from fairwatch.chain.pacing import backoff, retry_after
-from fairwatch.chain.rpc import REQUEST_SECONDS, describe_failure
 from fairwatch.chain.transaction import Notification, NotificationParams
 
 log = structlog.get_logger()
@@ -25,9 +26,9 @@ MAX_HEARD = 50_000
 MAX_FRAME_BYTES = 4 * 2**20
 # Well past the time from confirmed to finalized. What is not listed by then was a phantom.
 _FORGET_SECONDS = 120
-_PING_SECONDS = 20
 # A connection that lasted this long was a good one, so the backoff starts again.
 _STABLE_SECONDS = 5
+_SILENCE_SECONDS = 5
 
 
 class _Frame(Struct, gc=False):
@@ -38,10 +39,11 @@ class _Frame(Struct, gc=False):
 _decode_frame = msgspec.json.Decoder(_Frame).decode
 
 
-class _Hint(Struct, gc=False):
-    slot: int
+class Hint(Struct, gc=False):
     payloads: tuple[bytes, ...] | None
     """None if the logs are not enough, or two notifications disagreed."""
+    only_mentions: bool
+    """The log is cut short, and shows no call of the program. Anyone can send such a one."""
     heard_at: float
 
 
@@ -50,121 +52,124 @@ class Heard:
 
     def __init__(self, program: str) -> None:
         self._program = program
-        self._hints: OrderedDict[str, _Hint] = OrderedDict()
+        # A busy leader also notifies the attempts that it gave up, under an earlier slot.
+        self._hints: OrderedDict[tuple[str, int], Hint] = OrderedDict()
+        self._taken: OrderedDict[str, None] = OrderedDict()
 
     def add(self, notification: Notification) -> None:
-        value, slot = notification.value, notification.context.slot
-        if value.signature == PHANTOM_SIGNATURE:
-            return
-        payloads = None
+        value = notification.value
+        hint = Hint(None, False, time.monotonic())
         if value.err is None and value.logs:
             scan = scan_logs(value.logs, self._program)
-            payloads = scan.payloads if scan.complete and not scan.self_calls else None
-        if (earlier := self._hints.get(value.signature)) is None:
-            self._hints[value.signature] = _Hint(slot, payloads, time.monotonic())
-            if len(self._hints) > MAX_HEARD:
-                self._hints.popitem(last=False)
-        elif (earlier.slot, earlier.payloads) != (slot, payloads):
-            earlier.payloads = None
+            if not scan.complete:
+                call = f"Program {self._program} invoke"
+                hint.only_mentions = not any(line.startswith(call) for line in value.logs)
+            elif not scan.self_calls:
+                hint.payloads = scan.payloads
+        earlier = self._hints.setdefault((value.signature, notification.context.slot), hint)
+        if (earlier.payloads, earlier.only_mentions) != (hint.payloads, hint.only_mentions):
+            earlier.payloads, earlier.only_mentions = None, False
+        if len(self._hints) > MAX_HEARD:
+            self._hints.popitem(last=False)
 
-    def __contains__(self, signature: str) -> bool:
-        return signature in self._hints
+    def take(self, listed: Listed) -> Hint | None:
+        """Also note that it was listed, so that a notification which comes late costs nothing."""
+        self._taken[listed.signature] = None
+        if len(self._taken) > MAX_HEARD:
+            self._taken.popitem(last=False)
+        return self._hints.pop((listed.signature, listed.slot), None)
 
-    def take(self, listed: Listed) -> tuple[bytes, ...] | None:
-        """Return a successful transaction's payloads, or None if it has to be fetched."""
-        hint = self._hints.get(listed.signature)
-        if hint is None or hint.payloads is None or hint.slot != listed.slot:
-            return None
-        return self._hints.pop(listed.signature).payloads
-
-    def take_unlisted(self, up_to_slot: int, most: int) -> list[Listed]:
-        """Remove and return notifications with events, in slots that are done without them."""
+    def unlisted(self, up_to_slot: int, most: int) -> list[Listed]:
+        """Notifications with events, in slots that are done without them."""
         passed = (
-            Listed(signature, hint.slot)
-            for signature, hint in self._hints.items()
-            if hint.payloads and hint.slot <= up_to_slot
+            Listed(signature, slot)
+            for (signature, slot), hint in self._hints.items()
+            if hint.payloads and slot <= up_to_slot and signature not in self._taken
         )
-        unlisted = [*islice(passed, most)]
-        for each in unlisted:
-            del self._hints[each.signature]
-        return unlisted
+        return [*islice(passed, most)]
 
     def expects_listing(self, after_slot: int) -> bool:
         """Whether the newest notification is of a slot that is yet to be listed."""
         expired = time.monotonic() - _FORGET_SECONDS
         while self._hints and next(iter(self._hints.values())).heard_at < expired:
             self._hints.popitem(last=False)
-        return bool(self._hints) and next(reversed(self._hints.values())).slot > after_slot
+        return bool(self._hints) and next(reversed(self._hints))[1] > after_slot
 
 
 class LogStream:
     """One `logsSubscribe` connection, kept up for ever."""
 
     def __init__(self, number: int, url: str, program: str) -> None:
+        self.heard_slot: int | None = None
+        """It owes us every transaction after this slot. None until that is known."""
         self._number = number
         self._url = url
         self._program = program
-        self._socket: aiohttp.ClientWebSocketResponse | None = None
-        self._last_frame_at = 0.0
+        self._socket: ClientConnection | None = None
+        self._owed: tuple[int, float] | None = None
 
     @property
     def connected(self) -> bool:
         return self._socket is not None
 
-    async def run(
-        self,
-        session: aiohttp.ClientSession,
-        heard: Heard,
-        wake: Callable[[], None],
-    ) -> None:
+    @property
+    def in_doubt(self) -> bool:
+        return self._owed is not None
+
+    async def run(self, heard: Heard, wake: Callable[[], None]) -> None:
         failures = 0
         while True:
             began, wait = time.monotonic(), None
             try:
-                reason = await self._listen(session, heard, wake)
-            except (aiohttp.ClientError, OSError, ValueError) as error:
+                reason = await self._listen(heard, wake)
+            except InvalidStatus as error:
+                reason = f"HTTP {error.response.status_code}"
+                wait = retry_after(next(iter(error.response.headers.get_all("Retry-After")), None))
+            except (WebSocketException, OSError, ValueError) as error:
                 reason = describe_failure(error)
-                if isinstance(error, aiohttp.ClientResponseError) and error.headers:
-                    wait = retry_after(error.headers.get("Retry-After"))
             finally:
-                self._socket = None
+                self._socket = self.heard_slot = self._owed = None
             failures = 1 if time.monotonic() - began > _STABLE_SECONDS else failures + 1
             log.warning("log stream down; listing goes on", stream=self._number, reason=reason)
             wake()
             await asyncio.sleep(wait or backoff(failures))
 
-    async def drop_if_silent_since(self, moment: float) -> None:
-        """A socket can answer pings and deliver nothing. Only the signature list shows that."""
-        if self._socket and self._last_frame_at < moment:
-            log.warning("log stream is silent while transactions land", stream=self._number)
-            await self._socket.close()
+    async def drop_if_silent(self, listed_slot: int) -> None:
+        """A socket can answer pings and deliver nothing. Only the signature list shows that.
 
-    async def _listen(
-        self, session: aiohttp.ClientSession, heard: Heard, wake: Callable[[], None]
-    ) -> str:
-        async with asyncio.timeout(REQUEST_SECONDS):
-            socket = await session.ws_connect(
-                self._url,
-                heartbeat=_PING_SECONDS,
-                max_msg_size=MAX_FRAME_BYTES,
-                timeout=aiohttp.ClientWSTimeout(ws_close=1),
-            )
-        async with socket:
+        `listed_slot` is that of the newest successful transaction in the list.
+        """
+        if self._socket is None or self.heard_slot is None:
+            return
+        if self._owed and self._owed[0] > self.heard_slot:
+            if time.monotonic() - self._owed[1] > _SILENCE_SECONDS:
+                log.warning("log stream is silent while transactions land", stream=self._number)
+                await self._socket.close()
+        else:
+            self._owed = (listed_slot, time.monotonic()) if listed_slot > self.heard_slot else None
+
+    async def _listen(self, heard: Heard, wake: Callable[[], None]) -> str:
+        async with connect(
+            self._url,
+            proxy=None,
+            compression=None,
+            user_agent_header=USER_AGENT,
+            open_timeout=REQUEST_SECONDS,
+            close_timeout=1,
+            max_size=MAX_FRAME_BYTES,
+        ) as socket:
             # Of the three commitments, only `confirmed` never skips a slot.
             params = [{"mentions": [self._program]}, {"commitment": "confirmed"}]
-            await socket.send_json(
-                {"jsonrpc": "2.0", "id": 1, "method": "logsSubscribe", "params": params}
-            )
-            self._socket, self._last_frame_at = socket, time.monotonic()
+            request = {"jsonrpc": "2.0", "id": 1, "method": "logsSubscribe", "params": params}
+            await socket.send(msgspec.json.encode(request), text=True)
+            self._socket = socket
             async for message in socket:
-                if message.type not in (aiohttp.WSMsgType.TEXT, aiohttp.WSMsgType.BINARY):
-                    break
                 try:
-                    frame = _decode_frame(message.data)
+                    frame = _decode_frame(message)
                 except (ValueError, RecursionError):
                     continue  # The transaction will be listed, and then fetched.
-                if frame.params:
-                    self._last_frame_at = time.monotonic()
+                if frame.params and frame.params.result.value.signature != PHANTOM_SIGNATURE:
+                    self.heard_slot = max(self.heard_slot or 0, frame.params.result.context.slot)
                     heard.add(frame.params.result)
                 elif frame.error and bytes(frame.error) != b"null":
                     return "the node refused the subscription"

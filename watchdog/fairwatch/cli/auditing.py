@@ -2,6 +2,7 @@
 
 import gc
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.ledger import Ledger, Report
@@ -10,6 +11,9 @@ from fairwatch.cli.parallel_reading import read_into
 from fairwatch.cli.terminal import Problems, counting, warn
 from fairwatch.config.settings import Settings
 from fairwatch.errors import FairwatchError
+
+if TYPE_CHECKING:
+    from fairwatch.pipeline.inquiry.range_audit import RangeAudit
 
 
 def audit_files(
@@ -26,8 +30,7 @@ def audit_files(
     return report, problems.count
 
 
-def audit_slots(casino: Casino, settings: Settings, last_slot: int | None) -> tuple[Report, int]:
-    """Also return the last slot audited."""
+def audit_slots(casino: Casino, settings: Settings, last_slot: int | None) -> "RangeAudit":
     # Imported here, so that an audit of files does not pay for the network's libraries.
     import asyncio
 
@@ -40,16 +43,16 @@ def audit_slots(casino: Casino, settings: Settings, last_slot: int | None) -> tu
         raise FairwatchError("--to-slot is before --from-slot. Swap them.")
     configure_logs(settings)
 
-    async def read() -> tuple[Report, int]:
+    async def read() -> "RangeAudit":
         async with connect(settings.rpc_urls, settings.rpc_rate) as rpc:
             with counting("transactions fetched") as progress:
                 return await audit_range(rpc, casino, first_slot, last_slot, progress)
 
     try:
-        report, reached = asyncio.run(read())
+        audited = asyncio.run(read())
     except RpcError as error:
         warn(f"fairwatch: {error}. Check --rpc, or try again later.")
         raise SystemExit(NOTHING_CHECKED) from None
-    if last_slot is not None and reached < last_slot:
-        warn(f"The nodes list only up to slot {reached}, so later slots were not audited.")
-    return report, reached
+    if last_slot is not None and audited.to_slot < last_slot:
+        warn(f"The nodes list only up to slot {audited.to_slot}, so later slots were not audited.")
+    return audited

@@ -1,16 +1,20 @@
 """Print an audit's report, and turn it into an exit status."""
 
 import json
+import math
 import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from fairwatch.audit.findings import SEVERITIES, Finding
 from fairwatch.audit.ledger import Report
 from fairwatch.audit.model import VERDICTS
 from fairwatch.cli.options import BAD_INPUT, CLEAN, FINDINGS, NOTHING_CHECKED
+
+if TYPE_CHECKING:
+    from fairwatch.pipeline.inquiry.range_audit import RangeAudit
 
 _MAX_SHOWN_PER_CHECK = 10
 _COLOURS = {"critical": "1;31", "warning": "1;33", "info": "36", "good": "1;32"}
@@ -43,6 +47,35 @@ def print_report(report: Report, *, as_json: bool, **extra: Any) -> None:
     if report.rounds:
         print(verdict_table(report.rounds), end="\n\n")
     print(_conclusion(report, extra.get("unreadable", 0)))
+
+
+def print_range_report(audited: "RangeAudit", program: str, *, as_json: bool) -> None:
+    coverage = {
+        "share_seen": round(audited.share_seen, 6),
+        "unlisted_slots": audited.unlisted_slots,
+        "unread_transactions": audited.unread_transactions,
+    }
+    slots = {
+        "from_slot": audited.from_slot,
+        "to_slot": audited.to_slot,
+        "deployed_slot": audited.deployed_slot,
+    }
+    print_report(
+        audited.report, as_json=as_json, program=program, unreadable=0, coverage=coverage, **slots
+    )
+    if as_json:
+        return
+    span = f"slots {audited.from_slot} to {audited.to_slot}"
+    if audited.unlisted_slots:
+        share = f"{math.floor(audited.share_seen * 100)}%"
+        missing = f"{audited.unlisted_slots:,} slots could not be listed"
+        print(paint("warning", f"Only {share} of {span} was seen: {missing}."))
+    else:
+        print(f"All of {span} were listed.")
+    if audited.unread_transactions:
+        print(paint("warning", f"Listed transactions not read: {audited.unread_transactions:,}."))
+    if audited.deployed_slot:
+        print(f"The program was last deployed in slot {audited.deployed_slot}, inside this range.")
 
 
 def describe_finding(finding: Finding) -> str:
@@ -111,10 +144,12 @@ def _conclusion(report: Report, unreadable: int) -> str:
             else "the input holds no round of this casino"
         )
         text = f"Nothing was checked: {why}."
+    elif counts["info"]:
+        text = (
+            "Every check that could run has held. Some of the history could not be seen; see above."
+        )
     else:
         text = paint("good", "Every check that could run has held.")
-        if counts["info"]:
-            text += " Some of the history could not be seen; see above."
     if unreadable:
         text += f" {unreadable:,} record{'s' * (unreadable > 1)} could not be read."
     return text

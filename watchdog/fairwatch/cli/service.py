@@ -72,7 +72,8 @@ async def serve(
         await runtime.read("service", partial(identity.warn_of_changed_rules, casino=casino))
         rpc = None
         if settings.rpc and {"subscriber", "monitor"} & {*settings.role}:
-            rpc = await stack.enter_async_context(connect(settings.rpc_urls, settings.rpc_rate))
+            connection = connect(settings.rpc_urls, settings.rpc_rate, settings.rpc_budget)
+            rpc = await stack.enter_async_context(connection)
         _register_metrics(settings, runtime, rpc)
         await stack.enter_async_context(open_http(settings, runtime, listener))
         log.info(
@@ -114,7 +115,7 @@ async def _run_roles(
     roles = settings.role
     publisher, consumer = bus
     # Intake stops first. The rest goes on until what was taken in is stored and reviewed.
-    intake: list[Job] = [identity.remember_cluster(runtime, rpc)] if rpc else []
+    intake: list[Job] = [identity.remember_cluster(runtime, rpc), rpc.budget.watch()] if rpc else []
     rest: list[Job] = []
     drains: list[Callable[[], Awaitable[None]]] = []
     if "subscriber" in roles and rpc:

@@ -51,6 +51,7 @@ class Settings(Rules, BaseSettings):
     rpc: Annotated[list[HttpUrl], NoDecode, Repeatable] = []
     ws: Annotated[list[SocketUrl], NoDecode, Repeatable] = []
     rpc_rate: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    rpc_budget: Annotated[int, Field(ge=1, le=10**15)] | None = None
     from_slot: SlotSetting | None = None
 
     db: SecretStr = SecretStr("sqlite:///fairwatch.db")

@@ -1,26 +1,27 @@
 """Ask a node for all that a configuration rests on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from fairwatch.chain.clusters import cluster_of
 from fairwatch.chain.events import Event, Reading
-from fairwatch.chain.fetch import transaction_params
+from fairwatch.chain.fetch import fetch_transaction, well_formed
 from fairwatch.chain.idl import Idl
 from fairwatch.chain.idl_account import UnusableIdlError, fetch_anchor_idl, fetch_metadata_idl
 from fairwatch.chain.rpc import Rpc, RpcError, persist
-from fairwatch.chain.transaction import MalformedTransactionError, Transaction
 from fairwatch.errors import FairwatchError
 from fairwatch.onboarding.emitters import readings_by_program, why_no_casino
 from fairwatch.onboarding.inference.mines import SETTLE, START
-from fairwatch.onboarding.links import Reference, cluster_of
+from fairwatch.onboarding.links import Reference
 from fairwatch.onboarding.planning import propose
 from fairwatch.onboarding.profiles import Profile
 from fairwatch.onboarding.proposal import Proposal
-from fairwatch.onboarding.sampling import Sample
+from fairwatch.onboarding.sampling import Progress, Sample
 
 USUAL_SAMPLE = 400
 LARGEST_USUAL_SAMPLE = 1200
 _COMFORTABLE_GAMES = 40
+_SECONDS_A_STEP = 60
 _MAX_RIVALS = 4
 
 
@@ -41,10 +42,7 @@ class Discovery:
     cluster: str | None
 
 
-async def discover(
-    rpc: Rpc, reference: Reference, wishes: Wishes, progress: Callable[[int], None]
-) -> Discovery:
-    """`progress` is told how many transactions have been read."""
+async def discover(rpc: Rpc, reference: Reference, wishes: Wishes, progress: Progress) -> Discovery:
     await rpc.check_clusters()
     readings = await _read_transaction(rpc, reference)
     explorer = _Explorer(rpc, wishes, progress, cluster_of(rpc.genesis_hash) or reference.cluster)
@@ -73,9 +71,8 @@ async def discover(
 
 
 async def _read_transaction(rpc: Rpc, reference: Reference) -> dict[str, Reading]:
-    params = transaction_params(reference.signature)
     try:
-        transaction = await persist(lambda: rpc.call("getTransaction", params, Transaction), 5)
+        transaction = await persist(lambda: fetch_transaction(rpc, reference.signature), 5)
     except RpcError as error:
         if error.outage:
             raise
@@ -88,18 +85,12 @@ async def _read_transaction(rpc: Rpc, reference: Reference) -> dict[str, Reading
         raise FairwatchError(
             "That transaction failed, so its events never happened. Give one that succeeded."
         )
-    try:
-        if transaction.signature != reference.signature:
-            raise RpcError("getTransaction failed: the node gave another transaction")
+    with well_formed():
         return readings_by_program(transaction)
-    except MalformedTransactionError as error:
-        raise RpcError(f"getTransaction failed: {error}") from None
 
 
 class _Explorer:
-    def __init__(
-        self, rpc: Rpc, wishes: Wishes, progress: Callable[[int], None], cluster: str | None
-    ) -> None:
+    def __init__(self, rpc: Rpc, wishes: Wishes, progress: Progress, cluster: str | None) -> None:
         self._rpc = rpc
         self._wishes = wishes
         self._progress = progress
@@ -144,7 +135,7 @@ class _Explorer:
         size = self._wishes.sample or USUAL_SAMPLE
         plays_mines = any(each.payload.startswith((START, SETTLE)) for each in given)
         while True:
-            await sample.grow(size)
+            await sample.grow(size, None if self._wishes.sample else _SECONDS_A_STEP)
             # The given transaction may be from before an upgrade, so it is a last resort.
             events = sample.events or given
             proposal = propose(
@@ -156,9 +147,17 @@ class _Explorer:
                 plays_mines=plays_mines,
             )
             last = self._wishes.sample or sample.exhausted or size >= LARGEST_USUAL_SAMPLE
-            if last or not _wants_more(proposal, events):
+            # From a slow node, more is asked only if there is no layout without it.
+            enough = sample.cut_short and not proposal.mines_unread
+            if last or enough or not _wants_more(proposal, events):
                 break
             size += USUAL_SAMPLE
+        if sample.cut_short and not sample.exhausted:
+            problems.append(
+                f"The node allows few requests, so the sample is only {sample.transactions} "
+                f"transactions. Rare events may be missing from it; --sample {USUAL_SAMPLE} waits "
+                "for more."
+            )
         if sample.missed:
             problems.append(f"The node did not give {sample.missed} of the sample's transactions.")
         proposal.warnings[:0] = problems

@@ -7,13 +7,6 @@ from urllib.parse import parse_qs, urlsplit
 from fairwatch.chain.keys import is_address, is_signature
 from fairwatch.errors import FairwatchError
 
-_CLUSTERS = {
-    "5eykt4UsFv8P8NJdTREpY1vzqKqZKvdpKuc147dw2N9d": "mainnet",
-    "EtWTRABZaYq6iMfeYKouRu166VU2xqa1wcaWoxPkrZBG": "devnet",
-    "4uhcVJyU9pJkvQyS88uRDiswHXSCkY3zQawwpjk2NsNY": "testnet",
-}
-"""By genesis hash."""
-
 
 class Reference(NamedTuple):
     signature: str
@@ -40,10 +33,6 @@ def parse_reference(text: str) -> Reference:
         "(main|dev|test)net", "".join(query.get("cluster") or query.get("network", ()))
     )
     return Reference(signature, named[0] if named else None)
-
-
-def cluster_of(genesis_hash: str | None) -> str | None:
-    return _CLUSTERS.get(genesis_hash or "")
 
 
 def explorer_url(cluster: str | None) -> str | None:

@@ -1,6 +1,8 @@
 """Read a program's most recent transactions."""
 
 import asyncio
+import math
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -11,19 +13,26 @@ from fairwatch.chain.rpc import Rpc, RpcError, persist
 
 _BATCH = 32
 _ATTEMPTS = 5
+# About twenty games, which is the least that a layout can be read from.
+_FEWEST = 60
 # Anyone can bury a program under failed transactions.
 _MAX_PAGES = 50
+
+Progress = Callable[[int, int], None]
+"""Is told how many transactions have been read, and of how many."""
 
 
 class Sample:
     """An unbroken stretch of history, back from the tip."""
 
-    def __init__(self, rpc: Rpc, program: str, progress: Callable[[int], None]) -> None:
+    def __init__(self, rpc: Rpc, program: str, progress: Progress) -> None:
         self.program = program
         self.transactions = 0
         self.missed = 0
         """Listed, but not to be had."""
         self.exhausted = False
+        self.cut_short = False
+        """By the node's rate limit."""
         self._rpc = rpc
         self._progress = progress
         self._events: list[Event] = []
@@ -37,25 +46,45 @@ class Sample:
         """In chain order."""
         return self._events[::-1]
 
-    async def grow(self, size: int) -> None:
-        """Read on until `size` successful transactions were asked for, or history ends."""
-        while (wanted := min(_BATCH, size - self.transactions - self.missed)) > 0:
+    async def grow(self, size: int, seconds: float | None = None) -> None:
+        """Read on until `size` successful transactions were asked for, or history ends.
+
+        With `seconds`, settle for fewer if the node allows too few requests in that time.
+        """
+        until = math.inf if seconds is None else time.monotonic() + seconds
+        fewest = min(size, self._asked + _FEWEST)
+        while True:
+            rate = self._rpc.rate_for("getTransaction")
+            if seconds is not None:
+                affordable = self._asked + rate * (until - time.monotonic())
+                self.cut_short |= affordable < size
+                size = int(max(fewest, min(size, affordable)))
+            if (wanted := min(_BATCH, max(4, int(2 * rate)), size - self._asked)) <= 0:
+                return
             while self._pages_left and len(self._queue) < wanted:
                 await self._list_more()
-            batch, self._queue = self._queue[:wanted], self._queue[wanted:]
-            if not batch:
+            if not self._queue:
                 self.exhausted = True
                 return
-            outcomes = await asyncio.gather(*map(self._fetch, batch))
-            errors = [each for each in outcomes if isinstance(each, RpcError)]
-            if len(errors) == len(batch) and (errors[0].outage or not self.transactions):
-                raise errors[0]
-            for reading in outcomes:
-                if isinstance(reading, Reading):
-                    self._events += reversed(reading.events)
-            self.missed += len(errors)
-            self.transactions += len(batch) - len(errors)
-            self._progress(self.transactions)
+            total = size if self._pages_left else min(size, self._asked + len(self._queue))
+            batch, self._queue = self._queue[:wanted], self._queue[wanted:]
+            await self._read(batch)
+            self._progress(self._asked, total)
+
+    @property
+    def _asked(self) -> int:
+        return self.transactions + self.missed
+
+    async def _read(self, batch: list[Listed]) -> None:
+        outcomes = await asyncio.gather(*map(self._fetch, batch))
+        errors = [each for each in outcomes if isinstance(each, RpcError)]
+        if len(errors) == len(batch) and (errors[0].outage or not self.transactions):
+            raise errors[0]
+        for reading in outcomes:
+            if isinstance(reading, Reading):
+                self._events += reversed(reading.events)
+        self.missed += len(errors)
+        self.transactions += len(batch) - len(errors)
 
     async def _list_more(self) -> None:
         page = await persist(partial(list_page, self._rpc, self.program, 0, self._cursor))

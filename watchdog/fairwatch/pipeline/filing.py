@@ -1,7 +1,7 @@
 """Put events with their rounds and judge those rounds again. Every verdict is written here."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import zip_longest
 
 from msgspec.structs import replace
@@ -28,8 +28,8 @@ def file_events(
     *,
     rejudge: Contexts | None = None,
     replacing: Collection[str] = (),
-) -> None:
-    """Add events to their rounds. One that is already stored stays as it is.
+) -> Changes:
+    """Add events to their rounds, and return what is left for review. Stored events stay.
 
     `rejudge` names keys to judge even if nothing is new, with any new contexts by round id.
     Those keys lose their stored events of the signatures in `replacing`.
@@ -57,9 +57,23 @@ def file_events(
     _settle_findings(session, changes, findings)
     changes = [(old, new) for old, new in changes if old != new]
     session.rounds.save(changes)
-    session.inbox.put(_for_review(changes))
+    session.late_rounds.add(_late(session, changes))
+    session.inbox.put(review := _for_review(changes))
     if strays:
         file_events(session, casino, strays)
+    return review
+
+
+def _late(session: Session, changes: list[_Change]) -> Iterator[Round]:
+    """The rounds that have not been weighed, and ended where the signals may have been already."""
+    progress = session.coverage.review()
+    weighed_until = progress.timeline_slot if progress else 0
+    passed = max(weighed_until, session.coverage.highest_mark())
+    for old, new in changes:
+        if new and (end := new.round.end_slot) is not None and end <= passed:
+            was = old.round.end_slot if old else None
+            if was is None or was > weighed_until:
+                yield new.round
 
 
 def _judge(

@@ -1,7 +1,7 @@
 """Work that is known and not yet done. It lives on disk, so it is bounded and survives a kill."""
 
-import time
 from collections.abc import Iterable
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -10,6 +10,7 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Dialect,
+    Row,
     Table,
     bindparam,
     delete,
@@ -20,7 +21,8 @@ from sqlalchemy import (
 )
 
 from fairwatch.chain.listing import Cursor, Listed
-from fairwatch.store.schema import pending, spans
+from fairwatch.clock import steady_time
+from fairwatch.store.schema import deferred, pending, spans
 from fairwatch.store.sql import execute_many, insert
 
 
@@ -69,7 +71,7 @@ class Backlog:
         return bool(self._connection.execute(delete(spans).where(_is(span))).rowcount)
 
     def due_span(self) -> Span | None:
-        query = select(spans).where(spans.c.retry_at <= time.time()).order_by(spans.c.first_slot)
+        query = select(spans).where(spans.c.retry_at <= steady_time()).order_by(spans.c.first_slot)
         row = self._connection.execute(query.limit(1)).first()
         if row is None:
             return None
@@ -94,15 +96,31 @@ class Backlog:
 
     def due_pending(self, limit: int, first_slot: int = 0) -> list[Pending]:
         """Oldest first, so that starts come before their closes and the audited slot moves."""
-        due = (pending.c.retry_at <= time.time()) & (pending.c.slot >= first_slot)
+        due = (pending.c.retry_at <= steady_time()) & (pending.c.slot >= first_slot)
         query = select(pending).where(due).order_by(pending.c.slot)
         return [
-            Pending(
-                Listed(row.signature, row.slot, None, row.block_time, row.block_index),
-                Retry(row.failures, row.retry_at, row.gap_since),
-            )
+            Pending(_listed(row), Retry(row.failures, row.retry_at, row.gap_since))
             for row in self._connection.execute(query.limit(limit))
         ]
+
+    def defer(self, entries: Iterable[Listed]) -> None:
+        rows = [
+            (each.signature, each.slot, each.transaction_index, each.block_time) for each in entries
+        ]
+        execute_many(self._connection, _insert_deferred, rows)
+
+    def deferred(self, limit: int) -> list[Listed]:
+        rows = self._connection.execute(select(deferred).order_by(deferred.c.slot).limit(limit))
+        return [*map(_listed, rows)]
+
+    def remove_deferred(self, signatures: Iterable[str]) -> None:
+        self._connection.execute(delete(deferred).where(deferred.c.signature.in_([*signatures])))
+
+    def deferred_extent(self) -> tuple[int, int, int]:
+        """How many there are, and their first and last slot."""
+        query = select(func.count(), func.min(deferred.c.slot), func.max(deferred.c.slot))
+        count, first, last = self._connection.execute(query).one()
+        return count, first or 0, last or 0
 
     def first_unfinished_slot(self, gaps_since: float | None = None) -> int | None:
         """The earliest slot with work left. Gaps count only if they are as recent as is given."""
@@ -129,6 +147,10 @@ class Backlog:
         return unlisted, unfetched
 
 
+def _listed(row: Row[Any]) -> Listed:
+    return Listed(row.signature, row.slot, None, row.block_time, row.block_index)
+
+
 def _is_awaited(table: Table, gaps_since: float | None) -> ColumnElement[bool]:
     no_gap = table.c.gap_since.is_(None)
     return no_gap if gaps_since is None else no_gap | (table.c.gap_since >= gaps_since)
@@ -145,6 +167,10 @@ def _progress(span: Span) -> dict[str, object]:
 
 def _insert_pending(dialect: Dialect) -> ClauseElement:
     return insert(dialect, pending).on_conflict_do_nothing()
+
+
+def _insert_deferred(dialect: Dialect) -> ClauseElement:
+    return insert(dialect, deferred).on_conflict_do_nothing()
 
 
 def _delete_pending(_dialect: Dialect) -> ClauseElement:

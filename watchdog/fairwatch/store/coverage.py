@@ -1,10 +1,12 @@
 """How far the subscriber has listed, and how far the verifiers have come."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from secrets import token_hex
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import (
     ClauseElement,
     Connection,
@@ -41,6 +43,8 @@ class Checkpoint(Struct, frozen=True):
     chain_slot: int
     chain_seen_at: float
     """When the chain was last seen to move, by our own clock."""
+    slot_seconds: float | None = None
+    """The length of a slot, once it has been measured."""
 
 
 class Review(Struct, frozen=True):
@@ -52,7 +56,8 @@ class Review(Struct, frozen=True):
 
 
 class Coverage:
-    def __init__(self, connection: Connection, state: State) -> None:
+    def __init__(self, connection: Connection, state: State, lock: Callable[[str], None]) -> None:
+        self._lock = lock
         self._connection = connection
         self._state = state
         self.offsets = Offsets(connection)
@@ -62,6 +67,29 @@ class Coverage:
 
     def save_checkpoint(self, checkpoint: Checkpoint) -> None:
         self._state.put("checkpoint", checkpoint)
+
+    def merge_checkpoint(self, ours: Checkpoint) -> None:
+        """Another subscriber may be ahead of this one."""
+        theirs = self._locked_checkpoint() or ours
+        if ours.listed_slot >= theirs.listed_slot:
+            self.save_checkpoint(replace(ours, first_slot=min(ours.first_slot, theirs.first_slot)))
+
+    def backdate(self, chain_seen_at: float) -> None:
+        """After our clock has stepped back, the stored time lies in the future."""
+        if (stored := self._locked_checkpoint()) and stored.chain_seen_at > time.time():
+            self.save_checkpoint(replace(stored, chain_seen_at=chain_seen_at))
+
+    def rewind(self, checkpoint: Checkpoint) -> None:
+        """Every position had run ahead of the chain, on a node's word."""
+        slot = max(0, checkpoint.listed_slot)
+        self._lock("monitor")
+        self._lock("checkpoint")
+        self.save_checkpoint(checkpoint)
+        self.retreat(slot)
+        if review := self.review():
+            self.save_review(Review(min(review.slot, slot), min(review.timeline_slot, slot)))
+        if (self._state.get("pruned_slot", int) or 0) > slot:
+            self._state.put("pruned_slot", slot)
 
     def audited_slot(self) -> int:
         """Everything up to here is verified and reviewed, or is shown as a gap."""
@@ -80,6 +108,9 @@ class Coverage:
 
     def verified_slot(self) -> int:
         return self._connection.scalar(select(func.min(watermarks.c.slot))) or 0
+
+    def highest_mark(self) -> int:
+        return self._connection.scalar(select(func.max(watermarks.c.slot))) or 0
 
     def advance(self, slots: Mapping[int, int], partitions: int, epoch: str | None = None) -> None:
         """Take, by partition, the slot up to which its messages are now stored.
@@ -115,6 +146,10 @@ class Coverage:
 
     def begin_epoch(self) -> None:
         self._state.put(_EPOCH, token_hex(8))
+
+    def _locked_checkpoint(self) -> Checkpoint | None:
+        self._lock("checkpoint")
+        return self.checkpoint()
 
     def _hold_epoch(self, epoch: str) -> bool:
         """The shared lock makes a retreat wait for this transaction, and then undo it."""

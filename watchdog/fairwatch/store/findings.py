@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, Row, Select, func, insert, select, update
 
 from fairwatch.audit.findings import Finding
+from fairwatch.clock import steady_time
 from fairwatch.store.schema import findings, outbox
 from fairwatch.store.sql import chunks
 from fairwatch.store.tallies import Tallies
@@ -71,6 +72,11 @@ class Findings:
                 ended_at = (old.ended_at or time.time()) if finding.resolved else None
                 self._write(old, replace(old, finding=finding, status=status, ended_at=ended_at))
 
+    def report_new(self, reported: Sequence[Finding]) -> None:
+        """Leave alone those that are known already, perhaps in more detail."""
+        known = self._locked(each.id for each in reported)
+        self.report(each for each in reported if each.id not in known)
+
     def withdraw(self, ids: Iterable[str]) -> None:
         for old in self._locked(ids).values():
             if old.status != "withdrawn":
@@ -90,7 +96,7 @@ class Findings:
             self._write(old, replace(old, reread_at=until))
 
     def awaiting_reread(self, limit: int) -> list[StoredFinding]:
-        due = (findings.c.reread == "pending") & (findings.c.reread_at <= time.time())
+        due = (findings.c.reread == "pending") & (findings.c.reread_at <= steady_time())
         order = (findings.c.reread_at, findings.c.seq)
         return self._all(select(findings).where(due).order_by(*order).limit(limit))
 

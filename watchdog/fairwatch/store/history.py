@@ -114,6 +114,9 @@ class StoredHistory:
     def ended_between(self, first: int, last: int) -> list[Round]:
         return self._rounds(_ROUNDS.where(rounds.c.end_slot.between(first, last)))
 
+    def any_before(self, slot: int) -> bool:
+        return bool(self._connection.scalar(select(exists().where(rounds.c.slot < slot))))
+
     def stride(self, first: int, last: int, most: int) -> int:
         """Return the slot up to which about `most` rounds begin or end, from `first` on."""
         for column in (rounds.c.slot, rounds.c.end_slot):

@@ -170,6 +170,26 @@ pending = Table(
     Index("pending_by_slot", "slot"),
 )
 
+# Listed transactions that seem only to mention the program. They wait behind all other work.
+deferred = Table(
+    "deferred",
+    metadata,
+    Column("signature", Name, primary_key=True),
+    Column("slot", BigInteger, nullable=False),
+    Column("block_index", Integer),
+    Column("block_time", BigInteger),
+    Index("deferred_by_slot", "slot"),
+)
+
+# Rounds that were stored after the signals may have passed their slot.
+late_rounds = Table(
+    "late_rounds",
+    metadata,
+    Column("id", Name, primary_key=True),
+    Column("game", Name, primary_key=True),
+    Column("queued_at", Double, nullable=False),
+)
+
 # For each partition of the bus, the slot up to which its messages are verified.
 watermarks = Table(
     "watermarks",

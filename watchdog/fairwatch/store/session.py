@@ -11,6 +11,7 @@ from fairwatch.store.coverage import Coverage
 from fairwatch.store.findings import Findings
 from fairwatch.store.history import StoredHistory
 from fairwatch.store.inbox import Inbox
+from fairwatch.store.late_rounds import LateRounds
 from fairwatch.store.loose_events import LooseEvents
 from fairwatch.store.rounds import Rounds
 from fairwatch.store.state import State
@@ -38,7 +39,8 @@ class Session:
         self.loose_events = LooseEvents(connection)
         self.inbox = Inbox(connection)
         self.backlog = Backlog(connection)
-        self.coverage = Coverage(connection, self.state)
+        self.coverage = Coverage(connection, self.state, self.lock)
+        self.late_rounds = LateRounds(connection)
 
     def lock(self, name: str) -> None:
         """Wait for whoever else holds this name, and hold it until the transaction ends."""

@@ -25,6 +25,8 @@ class CoverageSummary(Struct):
     """Truncated logs and undecodable events."""
     unlisted_ranges: int
     unfetched_transactions: int
+    slot_seconds: float | None = None
+    """The length of a slot, once it has been measured."""
 
 
 class Summary(Struct):
@@ -88,6 +90,7 @@ def read_summary(session: Session, *, windows: bool = True) -> Summary:
         _across_games(totals["all"], "open:coverage_gap"),
         sum(_across_games(totals["all"], name) for name in blind),
         *session.backlog.size(),
+        slot_seconds=checkpoint.slot_seconds if checkpoint else None,
     )
     return Summary(coverage, totals)
 

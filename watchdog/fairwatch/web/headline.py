@@ -10,12 +10,11 @@ from fairwatch.store.summary import CoverageSummary, Summary
 State = Literal["proof", "suspicion", "stale", "partial", "unchecked", "healthy"]
 Caveat = Literal["never_seen", "silent", "behind", "gaps", "blind_spots", "backlog"]
 
-# The subscriber looks at least every 10 seconds, so this is a dozen failures in a row.
+# The subscriber looks at least every 20 seconds, so this is six failures in a row or more.
 MAX_SILENCE_SECONDS = 120
-# About two minutes.
 MAX_LAG_SLOTS = 300
-# Transactions wait a moment to be fetched all the time. After half a minute they are a backlog.
-BACKLOG_LAG_SLOTS = 75
+# Transactions wait a moment to be fetched all the time. This far behind, they are a backlog.
+BACKLOG_LAG_SLOTS = 150
 
 TITLES: dict[State, str] = {
     "proof": "A check that cannot fail by chance has failed",
@@ -47,7 +46,8 @@ class Headline(Struct, frozen=True):
 def headline(summary: Summary, now: float) -> Headline:
     coverage = summary.coverage
     lag = max(0, coverage.chain_slot - max(coverage.audited_slot, coverage.first_slot - 1))
-    silence = max(0, int(now) - coverage.chain_seen_at) if coverage.chain_seen_at else None
+    # A time in the future was written before our clock stepped back, and is no sign of life.
+    silence = abs(int(now) - coverage.chain_seen_at) if coverage.chain_seen_at else None
     caveats = _caveats(coverage, lag, silence)
     findings = summary.open_findings()
     checked = _total(summary, "verdict:verified", "verdict:void", "verdict:mismatch")

@@ -18,6 +18,7 @@ from fairwatch.audit.model import VERDICTS
 from fairwatch.audit.signals.state import TimelineState
 from fairwatch.audit.signals.wagers import CHECKS
 from fairwatch.audit.tallies import DELAY_BUCKETS
+from fairwatch.chain.budget import Budget
 from fairwatch.chain.rpc import Rpc
 from fairwatch.health import Health
 from fairwatch.store.database import Database, StoreUnavailableError
@@ -54,6 +55,7 @@ class ProcessMetrics(Collector):
             outcomes = ("ok", "throttled", "failed")
             requests = (([outcome], self._rpc.requests[outcome]) for outcome in outcomes)
             yield counter("rpc_requests", "Requests to RPC nodes.", ["outcome"], requests)
+            yield from _budget(self._rpc.budget)
 
 
 class StoreMetrics(Collector):
@@ -97,6 +99,16 @@ def _filled(family: GaugeMetricFamily | CounterMetricFamily, samples: Samples) -
     return family
 
 
+def _budget(budget: Budget) -> Iterator[Metric]:
+    text = "Requests that this process would make in 30 days, at its pace over the last day."
+    yield single("rpc_projected_monthly_requests", text, round(budget.projected()))
+    if budget.monthly:
+        yield single("rpc_budget_requests", "The setting rpc_budget.", budget.monthly)
+        yield single("rpc_budget_exceeded", "1 while it cannot be kept.", budget.exceeded())
+        given_up = (([work], holds) for work, holds in budget.given_up().items())
+        yield gauge("rpc_work_given_up", "Optional work cut to keep it.", ["work"], given_up)
+
+
 def _coverage(summary: Summary) -> Iterator[Metric]:
     coverage = summary.coverage
     yield single(
@@ -108,6 +120,8 @@ def _coverage(summary: Summary) -> Iterator[Metric]:
         "When the chain was last seen to move.",
         coverage.chain_seen_at,
     )
+    if coverage.slot_seconds:
+        yield single("slot_seconds", "The length of a slot, as measured.", coverage.slot_seconds)
     yield single("coverage_gaps", "Transactions and ranges that we could not see.", coverage.gaps)
     yield single(
         "backlog_transactions", "Listed and not yet fetched.", coverage.unfetched_transactions

@@ -18,7 +18,12 @@ def audit(
     assume_layout: options.AssumeLayout = False,
     as_json: options.Json = False,
     complete: Annotated[
-        bool, Option("--complete", help="The files leave nothing out, so a round can be overdue.")
+        bool,
+        Option(
+            "--complete",
+            help="The files leave nothing out, so a round can be overdue. "
+            "With --rpc: exit 3 unless the whole range was seen.",
+        ),
     ] = False,
     jobs: Annotated[
         int | None,
@@ -36,7 +41,8 @@ def audit(
     Give either files, or --rpc with --from-slot.
     """
     from fairwatch.cli import auditing
-    from fairwatch.cli.report import exit_status, print_report
+    from fairwatch.cli.report import exit_status, print_range_report, print_report
+    from fairwatch.cli.terminal import warn
     from fairwatch.config.loading import load_casino, load_settings
 
     if files and (rpc or from_slot is not None or to_slot is not None):
@@ -54,11 +60,18 @@ def audit(
     if not files and (not settings.rpc or settings.from_slot is None):
         raise FairwatchError("Nothing to audit. Give files, or --rpc URL with --from-slot N.")
     casino = load_casino(settings)
-    slots, unreadable = {}, 0
     if files:
         report, unreadable = auditing.audit_files(casino, files, jobs, complete=complete)
-    else:
-        report, reached = auditing.audit_slots(casino, settings, to_slot)
-        slots = {"from_slot": settings.from_slot, "to_slot": reached}
-    print_report(report, as_json=as_json, program=casino.program, unreadable=unreadable, **slots)
-    raise Exit(exit_status(report, unreadable))
+        print_report(report, as_json=as_json, program=casino.program, unreadable=unreadable)
+        raise Exit(exit_status(report, unreadable))
+    audited = auditing.audit_slots(casino, settings, to_slot)
+    print_range_report(audited, casino.program, as_json=as_json)
+    status = exit_status(audited.report)
+    if (
+        complete
+        and status == options.CLEAN
+        and (audited.report.findings or audited.to_slot < (to_slot or 0))
+    ):
+        warn("fairwatch: --complete was given, and part of the range could not be seen.")
+        status = options.NOTHING_CHECKED
+    raise Exit(status)

@@ -21,6 +21,10 @@ def run(
         ),
     ] = None,
     rpc_rate: options.RpcRate = None,
+    rpc_budget: Annotated[
+        int | None,
+        Option("--rpc-budget", metavar="N", help="Requests a month. Default: no limit."),
+    ] = None,
     from_slot: options.FromSlot = None,
     db: options.Db = None,
     listen: options.Listen = None,
@@ -67,6 +71,7 @@ def run(
         rpc=rpc,
         ws=ws,
         rpc_rate=rpc_rate,
+        rpc_budget=rpc_budget,
         from_slot=from_slot,
         db=db,
         listen=listen,

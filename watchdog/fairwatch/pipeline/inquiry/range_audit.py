@@ -1,54 +1,106 @@
 """Read a range of slots from a node straight into an offline audit."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from typing import TypeVar
+
+import structlog
+from msgspec import Struct
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.ledger import Ledger, Report
 from fairwatch.audit.model import RecordedHash
 from fairwatch.audit.review import range_gap, transaction_gap
+from fairwatch.chain.endpoint import NODE_BEHIND
 from fairwatch.chain.fetch import fetch_reading
-from fairwatch.chain.listing import Cursor, Listed, finalized_slot, first_available_slot, list_page
-from fairwatch.chain.rpc import NODE_BEHIND, Rpc, RpcError, persist
+from fairwatch.chain.listing import (
+    INDEX_TRAIL_SLOTS,
+    Cursor,
+    Listed,
+    Page,
+    finalized_slot,
+    first_available_slot,
+    list_page,
+)
+from fairwatch.chain.program import CLOSE, code_address, loader_calls, read_state
+from fairwatch.chain.rpc import Rpc, RpcError, persist
+from fairwatch.chain.tip import Tip
 from fairwatch.errors import FairwatchError
+from fairwatch.pipeline.history_end import check_end_of_list
+from fairwatch.pipeline.program_changes import changes_within, closed
 from fairwatch.pipeline.subscriber.slot_hashes import read_slot_hashes
+
+T = TypeVar("T")
+log = structlog.get_logger()
 
 _CONNECTIONS = 16
 
+Progress = Callable[[int, int | None], None]
+"""Is told how many transactions have been read, and how many there are, once that is known."""
+
+
+class RangeAudit(Struct):
+    report: Report
+    from_slot: int
+    to_slot: int
+    """The last slot audited, since the nodes may not have reached the one asked for."""
+    unlisted_slots: int
+    unread_transactions: int
+    deployed_slot: int | None
+    """When the program was last deployed, if that is inside the range."""
+
+    @property
+    def share_seen(self) -> float:
+        return 1 - self.unlisted_slots / (self.to_slot - self.from_slot + 1)
+
 
 async def audit_range(
-    rpc: Rpc, casino: Casino, first: int, last: int | None, progress: Callable[[int], None]
-) -> tuple[Report, int]:
-    """Also return the last slot audited, since the nodes may not have reached `last`.
-
-    `progress` is told how many transactions have been read.
-    """
+    rpc: Rpc, casino: Casino, first: int, last: int | None, progress: Progress
+) -> RangeAudit:
     await rpc.check_clusters()
-    tip = await _highest_tip(rpc)
+    tip = await _vouched(rpc, partial(_highest_tip, rpc, casino.program))
     if first > tip:
         raise FairwatchError(f"--from-slot is beyond the chain's finalized slot, {tip}.")
     wanted = tip if last is None else min(last, tip)
     last = max(first, await _listable(rpc, casino.program, wanted))
     recorded: list[RecordedHash] = []
     with suppress(RpcError):
-        recorded = await read_slot_hashes(rpc)
-    reader = _RangeReader(rpc, casino.program, Ledger(casino, recorded), progress)
-    await reader.read(first, last)
-    return reader.ledger.close(complete=True, last_slot=last), last
+        async with rpc.vouched():
+            read = await read_slot_hashes(rpc)
+        recorded = read
+    reader = _RangeReader(rpc, casino, Ledger(casino, recorded), range(first, last + 1), progress)
+    await reader.read()
+    if last > tip - INDEX_TRAIL_SLOTS:
+        await reader.read_newest_again()
+    deployed_slot = None
+    try:
+        deployed_slot = await _vouched(rpc, partial(reader.read_program, to_tip=wanted == tip), 3)
+    except RpcError as error:
+        log.warning("cannot tell whether the program changed in the range", reason=str(error))
+    settled = min(last, max(reader.newest_slot, tip - INDEX_TRAIL_SLOTS))
+    report = reader.ledger.close(complete=True, last_slot=settled)
+    return RangeAudit(report, first, last, reader.unlisted_slots, reader.unread, deployed_slot)
 
 
-async def _highest_tip(rpc: Rpc) -> int:
+async def _vouched(rpc: Rpc, request: Callable[[], Awaitable[T]], attempts: int = 7) -> T:
+    async def once() -> T:
+        async with rpc.vouched():
+            return await request()
+
+    return await persist(once, attempts)
+
+
+async def _highest_tip(rpc: Rpc, program: str) -> int:
     """Also put the next endpoint first if it is further ahead."""
-    tip = await persist(lambda: finalized_slot(rpc))
-    other = tip
+    tip = await Tip(rpc, program).read()
     if rpc.endpoint_count > 1:
         with suppress(RpcError):
-            other = await finalized_slot(rpc, second_opinion=True)
-    if other > tip:
-        rpc.rotate()
-    return max(tip, other)
+            if await finalized_slot(rpc, second_opinion=True) > tip:
+                rpc.rotate()
+                return await Tip(rpc, program).read()
+    return tip
 
 
 async def _listable(rpc: Rpc, program: str, slot: int) -> int:
@@ -65,65 +117,107 @@ async def _listable(rpc: Rpc, program: str, slot: int) -> int:
 
 class _RangeReader:
     def __init__(
-        self, rpc: Rpc, program: str, ledger: Ledger, progress: Callable[[int], None]
+        self, rpc: Rpc, casino: Casino, ledger: Ledger, slots: range, progress: Progress
     ) -> None:
-        self._rpc = rpc
-        self._program = program
         self.ledger = ledger
+        self.newest_slot = self.unlisted_slots = self.unread = 0
+        self._rpc = rpc
+        self._casino = casino
+        self._slots = slots
         self._progress = progress
         self._connections = asyncio.Semaphore(_CONNECTIONS)
         self._cursor: Cursor | None = None
+        self._listed: set[str] = set()
+        self._oldest_slot = slots.stop
         self._count = 0
+        self._all_listed = False
 
-    async def read(self, first: int, last: int) -> None:
+    async def read(self) -> None:
         # Where one endpoint's history ends, the next one's may go on, whatever the first claims.
-        vouched = False
+        first, last = self._slots[0], self._slots[-1]
+        ended_in_order, reason, until = False, "", last
         for _ in range(self._rpc.endpoint_count):
             try:
-                kept_from = await self._walk(first, last)
-            except RpcError as error:
-                missing = range_gap(
-                    first, min(last, self._cursor.slot) if self._cursor else last, str(error)
-                )
-            else:
-                if kept_from is None:
+                page = await self._walk()
+                if page.passed_range:
                     return
-                vouched |= kept_from <= first
-                reason = f"the node's history begins at slot {kept_from}"
-                missing = range_gap(first, min(last, kept_from - 1), reason)
-        if not vouched:
-            self.ledger.notice(missing)
+                self._rpc.rotate(page.source)
+                known = self._cursor.slot if self._cursor else last + 1
+                kept_from = await persist(
+                    partial(first_available_slot, self._rpc, page.source, known)
+                )
+                if kept_from > first:
+                    reason, until = f"the node's history begins at slot {kept_from}", kept_from - 1
+                    continue
+                check = partial(check_end_of_list, self._rpc, self._casino, first, last)
+                await persist(partial(check, self._cursor), 3)
+                ended_in_order = True
+            except RpcError as error:
+                reason, until = str(error), self._cursor.slot if self._cursor else last
+        if not ended_in_order:
+            self.unlisted_slots = min(last, until) - first + 1
+            self.ledger.notice(range_gap(first, min(last, until), reason))
 
-    async def _walk(self, first: int, last: int) -> int | None:
-        """Go on down from the cursor. If the list just ends, return the node's oldest slot."""
-        rpc = self._rpc
-        previous: set[str] = set()
+    async def read_newest_again(self) -> None:
+        """The node's list may have trailed its finalized slot when we began."""
+        floor = max(self._slots[0], self._slots[-1] - INDEX_TRAIL_SLOTS)
+        with suppress(RpcError):
+            page = await _vouched(self._rpc, partial(self._page, floor, None), 2)
+            await self._fetch_new(page)
+
+    async def read_program(self, *, to_tip: bool) -> int | None:
+        """Notice changes to the program. Return its last deployment's slot, if in the range."""
+        rpc, slots = self._rpc, self._slots
+        if (address := await code_address(rpc, self._casino.program)) is None:
+            return None
+        now = await read_state(rpc, address) or await read_state(rpc, address, second_opinion=True)
+        deployed = now.deployed_slot if now else 0
+        calls = await loader_calls(rpc, address, slots[0], slots[-1], deployed)
+        if now:
+            played = self._oldest_slot < deployed
+            findings = changes_within(slots, now, calls, played_before=played)
+        else:
+            findings = [closed(calls)] if to_tip or any(each.tag == CLOSE for each in calls) else []
+        for finding in findings:
+            self.ledger.notice(finding)
+        return deployed if deployed and deployed in slots else None
+
+    async def _walk(self) -> Page:
+        """Go on down from the cursor, and return the last page."""
         while True:
-            page = await persist(
-                partial(list_page, rpc, self._program, first, self._cursor, node_slot=last)
-            )
-            wanted = {
-                each.signature: each
-                for each in page.entries
-                if each.slot <= last and each.err is None
-            }
-            await asyncio.gather(*(self._fetch(wanted[each]) for each in wanted.keys() - previous))
-            previous = set(wanted)
-            if page.passed_range:
-                return None
+            page = await _vouched(self._rpc, partial(self._page, self._slots[0], self._cursor))
+            self._all_listed = page.cursor is None
+            await self._fetch_new(page)
             if page.cursor is None:
-                rpc.rotate(page.source)
-                return await persist(partial(first_available_slot, rpc, page.source))
+                return page
             self._cursor = page.cursor
+
+    async def _page(self, floor: int, cursor: Cursor | None) -> Page:
+        program, last = self._casino.program, self._slots[-1]
+        return await list_page(self._rpc, program, floor, cursor, node_slot=last)
+
+    async def _fetch_new(self, page: Page) -> None:
+        self.newest_slot = max([self.newest_slot, *(each.slot for each in page.entries)])
+        new = {
+            each.signature: each
+            for each in page.entries
+            if each.slot in self._slots and each.err is None and each.signature not in self._listed
+        }
+        self._listed.update(new)
+        await asyncio.gather(*map(self._fetch, new.values()))
 
     async def _fetch(self, listed: Listed) -> None:
         async def once() -> None:
             async with self._connections:
-                self.ledger.add(await fetch_reading(self._rpc, self._program, listed))
+                reading = await fetch_reading(self._rpc, self._casino.program, listed)
+            self.ledger.add(reading)
+            if reading.events:
+                self._oldest_slot = min(self._oldest_slot, listed.slot)
 
         try:
             await persist(once)
         except RpcError as error:
+            self.unread += 1
             self.ledger.notice(transaction_gap(listed.signature, listed.slot, str(error)))
         self._count += 1
-        self._progress(self._count)
+        self._progress(self._count, len(self._listed) if self._all_listed else None)

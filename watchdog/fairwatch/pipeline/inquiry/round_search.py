@@ -17,10 +17,10 @@ from fairwatch.audit.ledger import Ledger
 from fairwatch.audit.model import RecordedHash, Round
 from fairwatch.audit.rederivation import audited, key_of, rounds_holding
 from fairwatch.chain.events import Event, read_transaction
-from fairwatch.chain.fetch import fetch_reading, transaction_params
+from fairwatch.chain.fetch import fetch_reading, fetch_transaction, well_formed
 from fairwatch.chain.listing import Cursor, Listed, list_page
 from fairwatch.chain.rpc import Rpc, RpcError, persist
-from fairwatch.chain.transaction import MalformedTransactionError, Transaction
+from fairwatch.chain.transaction import Transaction
 from fairwatch.pipeline.subscriber.slot_hashes import read_slot_hashes
 
 # A node lists only from the tip down, a thousand at a time, so later transactions can be far off.
@@ -49,16 +49,10 @@ async def find_rounds(
     rpc: Rpc, casino: Casino, signature: str, most: int, progress: Callable[[int], None]
 ) -> Found:
     """Read at most `most` transactions. Raise RpcError if the given one cannot be had."""
-    transaction = await persist(
-        partial(rpc.call, "getTransaction", transaction_params(signature), Transaction)
-    )
-    try:
-        if transaction.signature != signature:
-            raise RpcError("getTransaction failed: the node gave another transaction")
+    transaction = await persist(partial(fetch_transaction, rpc, signature))
+    with well_formed():
         reading = read_transaction(transaction, casino.program)
         accounts = _accounts(transaction)
-    except MalformedTransactionError as error:
-        raise RpcError(f"getTransaction failed: {error}") from None
     found = Found(notes=[reading.blind_spot.reason] if reading.blind_spot else [])
     keys = [*filter(None, (key_of(casino, event) for event in reading.events))]
     if not keys:

@@ -1,48 +1,37 @@
 """Watch the program's code and upgrade authority."""
 
+import time
 from functools import partial
 
+import structlog
 from msgspec import Struct
 
 from fairwatch.audit.findings import Finding
-from fairwatch.chain.accounts import (
-    PROGRAM_HEADER_BYTES,
-    UPGRADEABLE_LOADER,
-    Account,
-    ProgramHeader,
-    code_hash,
-    fetch_account,
-    program_data_address,
-    program_header,
-)
-from fairwatch.chain.fetch import transaction_params
-from fairwatch.chain.keys import from_base58
-from fairwatch.chain.listing import list_page
+from fairwatch.chain.program import ProgramState, code_address, loader_calls, read_state
 from fairwatch.chain.rpc import Rpc, RpcError
-from fairwatch.chain.transaction import Transaction
+from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.pipeline.monitor.role import STAGE
+from fairwatch.pipeline.program_changes import changes_between, changes_within, closed
 from fairwatch.pipeline.runtime import Runtime, repeat
+from fairwatch.store.coverage import Checkpoint
 from fairwatch.store.session import Session
 
+log = structlog.get_logger()
+
 _LOOK_SECONDS = 10
-# Anyone can mention the account, so the transactions read on one look are limited.
-_MAX_TRANSACTIONS = 8
-_UPGRADE = (3,)
-_SET_AUTHORITY = (4, 7)
+_REQUESTS_PER_LOOK, _SHARE_OF_BUDGET = 2, 0.08
+# A reading this far ahead of the subscriber's tip had a false slot, and must not bar later ones.
+_IMPOSSIBLE_LEAD_SLOTS = 1000
+_CLOSED = closed([]).id
 
 
-class ProgramState(Struct, frozen=True):
-    read_at_slot: int
-    deployed_slot: int
-    code_hash: str
-    authority: str | None
-
-
-class _LoaderCall(Struct, frozen=True):
-    signature: str
-    slot: int
-    tag: int
-    accounts: list[str]
+class _Stored(Struct):
+    state: ProgramState | None
+    checkpoint: Checkpoint | None
+    audited_slot: int
+    reviewed_from: int | None
+    """From this slot on, changes to the program have been looked for."""
+    is_closed: bool
 
 
 async def watch_program(runtime: Runtime, rpc: Rpc) -> None:
@@ -51,125 +40,85 @@ async def watch_program(runtime: Runtime, rpc: Rpc) -> None:
     async def look() -> None:
         nonlocal address
         if address is None:
-            program = await fetch_account(rpc, runtime.casino.program, length=64)
-            if program is None:
-                raise RpcError("the program does not exist on this cluster; check --program")
-            address = program_data_address(program) or ""
+            async with rpc.vouched():
+                found = await code_address(rpc, runtime.casino.program)
+            address = found or ""
         if address:
             await _look(runtime, rpc, address)
+            await _look_back(runtime, rpc, address)
 
-    await repeat(look, _LOOK_SECONDS, "cannot watch the program for upgrades")
+    affordable = _REQUESTS_PER_LOOK / (_SHARE_OF_BUDGET * rpc.budget.per_second)
+    await repeat(look, max(_LOOK_SECONDS, affordable), "cannot watch the program for upgrades")
 
 
 async def _look(runtime: Runtime, rpc: Rpc, address: str) -> None:
-    before = await runtime.read(STAGE, lambda session: session.state.get("program", ProgramState))
-    now = await _read_state(rpc, address, before)
-    # A lagging node shows the past, which must not read as a change back.
-    if before and (
-        now.read_at_slot < before.read_at_slot or now.deployed_slot < before.deployed_slot
-    ):
+    stored, began = await runtime.read(STAGE, _stored), time.monotonic()
+    before, now = stored.state, await read_state(rpc, address, stored.state)
+    if now is None and stored.is_closed:
         return
+    if now is None or not now.agrees_with(before):
+        again = await read_state(rpc, address, now, second_opinion=True)
+        if again is not now and not (again and again.agrees_with(now)):
+            raise RpcError("two readings of the program disagree")
+        await rpc.vouch(began)
+    since = before.read_at_slot if before else 0
+    chain_slot = stored.checkpoint.chain_slot if stored.checkpoint else 0
+    if 0 < chain_slot < since - _IMPOSSIBLE_LEAD_SLOTS:
+        since = chain_slot
+    elif before and now and (now.read_at_slot < since or now.deployed_slot < before.deployed_slot):
+        return  # A lagging node shows the past, which must not read as a change back.
     findings = []
-    if before:
-        calls = await _loader_calls(rpc, address, before.read_at_slot + 1, now.read_at_slot)
-        findings = [*_code_changes(before, now, calls), *_authority_changes(before, now, calls)]
+    if now is None:
+        findings = [closed(await loader_calls(rpc, address, since, MAX_SLOT))]
+    elif before:
+        calls = await loader_calls(rpc, address, since + 1, now.read_at_slot, now.deployed_slot)
+        findings = changes_between(before, now, calls)
+    if findings:
+        await rpc.vouch(began)
     await runtime.write(STAGE, partial(_save, before, now, findings))
 
 
-async def _read_state(rpc: Rpc, address: str, before: ProgramState | None) -> ProgramState:
-    """The code can be megabytes long, so it is read only if the header has changed."""
-    if before:
-        account, header = await _read_account(rpc, address, PROGRAM_HEADER_BYTES)
-        if header.deployed_slot == before.deployed_slot:
-            return ProgramState(
-                account.slot, header.deployed_slot, before.code_hash, header.authority
-            )
-    account, header = await _read_account(rpc, address, None)
-    return ProgramState(
-        account.slot, header.deployed_slot, code_hash(account.data), header.authority
+async def _look_back(runtime: Runtime, rpc: Rpc, address: str) -> None:
+    """A backfill covers slots from before our first look."""
+    stored = await runtime.read(STAGE, _stored)
+    now, checkpoint = stored.state, stored.checkpoint
+    if now is None or checkpoint is None or checkpoint.first_slot == stored.reviewed_from:
+        return
+    if stored.audited_slot < min(now.deployed_slot, checkpoint.listed_slot):
+        return
+    slots = range(checkpoint.first_slot, stored.reviewed_from or now.read_at_slot + 1)
+    async with rpc.vouched():
+        calls = await loader_calls(rpc, address, slots.start, slots.stop - 1, now.deployed_slot)
+
+    def save(session: Session) -> None:
+        played = session.history.any_before(now.deployed_slot)
+        findings = changes_within(slots, now, calls, played_before=played)
+        session.findings.report_new(findings)
+        session.state.put("program_reviewed_from", slots.start)
+
+    await runtime.write(STAGE, save)
+    if now.deployed_slot in slots:
+        log.info("the program was last deployed inside the audited range", slot=now.deployed_slot)
+
+
+def _stored(session: Session) -> _Stored:
+    return _Stored(
+        session.state.get("program", ProgramState),
+        session.coverage.checkpoint(),
+        session.coverage.audited_slot(),
+        session.state.get("program_reviewed_from", int),
+        bool(session.findings.page(id=_CLOSED)),
     )
-
-
-async def _read_account(
-    rpc: Rpc, address: str, length: int | None
-) -> tuple[Account, ProgramHeader]:
-    account = await fetch_account(rpc, address, length=length)
-    if account is None or (header := program_header(account.data)) is None:
-        raise RpcError("the program's code account is missing; it may have been closed")
-    return account, header
-
-
-async def _loader_calls(rpc: Rpc, address: str, first: int, last: int) -> list[_LoaderCall]:
-    """Oldest first. These name the transaction, and show a change that was undone in time."""
-    calls = []
-    try:
-        entries = (await list_page(rpc, address, first, limit=100)).entries
-        landed = [each for each in entries if each.err is None and each.slot <= last]
-        for listed in reversed(landed[:_MAX_TRANSACTIONS]):
-            params = transaction_params(listed.signature)
-            for call in (await rpc.call("getTransaction", params, Transaction)).calls():
-                if call.program == UPGRADEABLE_LOADER and call.accounts[:1] == [address]:
-                    tag = int.from_bytes(from_base58(call.data)[:4], "little")
-                    calls.append(_LoaderCall(listed.signature, listed.slot, tag, call.accounts))
-    except RpcError as error:
-        if error.outage:
-            raise
-    except ValueError:
-        pass  # The comparison of the accounts stands without the transactions.
-    return calls
-
-
-def _code_changes(
-    before: ProgramState, now: ProgramState, calls: list[_LoaderCall]
-) -> list[Finding]:
-    upgrades = [call for call in calls if call.tag in _UPGRADE]
-    if now.code_hash != before.code_hash:
-        detail = "Event layouts and rules may have changed with it."
-    elif len(upgrades) > 1:
-        detail = f"It was deployed {len(upgrades)} times in a row and ended as it began."
-    else:
-        return []
-    finding = Finding(
-        check="program_upgraded",
-        subject=f"{now.deployed_slot} {now.code_hash}",
-        signature=upgrades[-1].signature if upgrades else None,
-        slot=upgrades[-1].slot if upgrades else now.deployed_slot,
-        expected=before.code_hash,
-        observed=now.code_hash,
-        detail=detail,
-    )
-    return [finding]
-
-
-def _authority_changes(
-    before: ProgramState, now: ProgramState, calls: list[_LoaderCall]
-) -> list[Finding]:
-    # The accounts are the code, the old authority and the new one.
-    handovers = [
-        call
-        for call in calls
-        if call.tag in _SET_AUTHORITY and call.accounts[2:3] != call.accounts[1:2]
-    ]
-    if now.authority == before.authority and len(handovers) < 2:
-        return []
-    slot = handovers[-1].slot if handovers else now.read_at_slot
-    finding = Finding(
-        check="authority_changed",
-        subject=f"{slot} {now.authority}",
-        signature=handovers[-1].signature if handovers else None,
-        slot=slot,
-        expected=before.authority or "none",
-        observed=now.authority or "none",
-        detail="It has since changed back." if now.authority == before.authority else None,
-    )
-    return [finding]
 
 
 def _save(
-    before: ProgramState | None, now: ProgramState, findings: list[Finding], session: Session
+    before: ProgramState | None, now: ProgramState | None, findings: list[Finding], session: Session
 ) -> None:
     session.lock("program")
     # Otherwise another monitor has just looked, and has reported what there was.
     if session.state.get("program", ProgramState) == before:
-        session.state.put("program", now)
         session.findings.report(findings)
+        if now:
+            session.state.put("program", now)
+            # A closed program cannot come back, so the nodes were wrong.
+            session.findings.withdraw([_CLOSED])

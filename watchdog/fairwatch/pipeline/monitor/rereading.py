@@ -5,7 +5,6 @@ it replaces the first and the round is judged again.
 """
 
 import asyncio
-import time
 from functools import partial
 
 import structlog
@@ -19,6 +18,7 @@ from fairwatch.chain.fetch import fetch_once
 from fairwatch.chain.listing import Listed
 from fairwatch.chain.pacing import backoff
 from fairwatch.chain.rpc import Rpc, RpcError
+from fairwatch.clock import steady_time
 from fairwatch.pipeline.filing import file_events
 from fairwatch.pipeline.monitor.reviewing import review_changes, review_rounds
 from fairwatch.pipeline.monitor.role import GAP_PATIENCE_SECONDS, STAGE
@@ -90,13 +90,13 @@ def _is_premature(session: Session, finding: Finding, accused: StoredRound | Non
     """Two closes are two rounds if a second start lies between them, and it may be on its way."""
     if finding.check != "double_close" or accused is None or finding.slot is None:
         return False
-    gaps_since = time.time() - GAP_PATIENCE_SECONDS
+    gaps_since = steady_time() - GAP_PATIENCE_SECONDS
     return session.backlog.has_work_between(accused.round.close_slot or 0, finding.slot, gaps_since)
 
 
 def _postpone(finding_ids: list[str], session: Session) -> None:
     for finding_id in finding_ids:
-        session.findings.postpone_reread(finding_id, time.time() + _POSTPONE_SECONDS)
+        session.findings.postpone_reread(finding_id, steady_time() + _POSTPONE_SECONDS)
 
 
 async def _read_again(program: str, rpc: Rpc, cases: list[_Case]) -> dict[str, Reading]:
@@ -117,7 +117,8 @@ async def _hashes_again(rpc: Rpc, cases: list[_Case]) -> dict[int, RecordedHash]
     if not any(case.recorded for case in cases):
         return {}
     try:
-        return {each.slot: each for each in await read_slot_hashes(rpc, second_opinion=True)}
+        async with rpc.vouched():
+            return {each.slot: each for each in await read_slot_hashes(rpc, second_opinion=True)}
     except RpcError:
         return {}
 
@@ -145,7 +146,7 @@ def _conclude(
             session.findings.set_reread(case.stored.finding.id, "confirmed")
         elif patient and failures < MAX_FAILURES:
             session.findings.set_reread(
-                case.stored.finding.id, "pending", time.time() + backoff(failures)
+                case.stored.finding.id, "pending", steady_time() + backoff(failures)
             )
         else:
             session.findings.set_reread(case.stored.finding.id, "unavailable")

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.model import Context, Round, RoundKey
 from fairwatch.audit.review import affected_by, gap_before, review, sequence_gap
@@ -27,6 +29,15 @@ def review_changes(session: Session, casino: Casino, changes: list[Changes]) -> 
     if rounds:
         _review_once_confirmed(session, casino)
     _heal_sequence_gaps(session, arrivals)
+
+
+def review_own(session: Session, casino: Casino, arrivals: list[Arrival]) -> None:
+    """Before a batch is committed, so that none of its rounds is ever seen verified in error."""
+    review_rounds(
+        session,
+        casino,
+        [*_suspects(session, [replace(each, entangled=False) for each in arrivals])],
+    )
 
 
 def review_rounds(session: Session, casino: Casino, rounds: Iterable[Round]) -> None:

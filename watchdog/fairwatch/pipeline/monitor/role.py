@@ -9,6 +9,8 @@ from functools import partial
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.review import overdue_finding, sequence_gap
+from fairwatch.chain.listing import INDEX_TRAIL_SLOTS
+from fairwatch.clock import steady_time
 from fairwatch.pipeline.monitor.reviewing import review_changes, review_rounds
 from fairwatch.pipeline.monitor.signals import advance_signals
 from fairwatch.pipeline.runtime import Runtime
@@ -54,20 +56,36 @@ def monitor_step(session: Session, casino: Casino) -> bool:
         return True
     saved = session.coverage.review()
     before = saved or Review()
-    unfinished = session.backlog.first_unfinished_slot(time.time() - GAP_PATIENCE_SECONDS)
-    settled = verified if unfinished is None else min(verified, unfinished - 1)
-    reached = before.timeline_slot
+    settled = _settled_slot(session, verified)
+    first, reached = before.timeline_slot + 1, before.timeline_slot
     if settled > reached:
-        reached = session.history.stride(reached + 1, settled, _TIMELINE_ROUNDS)
-        _review_slots(session, casino, before.timeline_slot + 1, reached)
-    advance_signals(session, casino, before.timeline_slot + 1, reached)
-    more = reached < settled
-    after = Review(reached if more else verified, reached)
+        reached = session.history.stride(first, settled, _TIMELINE_ROUNDS)
+        _review_slots(session, casino, first, reached)
+    ended = session.history.ended_between(first, reached) if first <= reached else []
+    # Asked afterwards, since a round and its place in this queue become visible together.
+    queued = session.late_rounds.among_ended(first, reached) if ended else ()
+    open_since = steady_time() - _HEALED_GAP_SECONDS
+    late = session.late_rounds.take(min(settled, reached), open_since, _TIMELINE_ROUNDS)
+    ended = [each for each in ended if (each.game, each.id) not in queued] + late
+    advance_signals(session, casino, first, reached, ended)
+    more = reached < settled or len(late) == _TIMELINE_ROUNDS
+    after = Review(min(reached, verified) if more else verified, reached)
     if after != saved:
         session.coverage.save_review(after)
-        if not more:
-            _report_overdue(session, settled)
+    if (after != saved or late) and not more:
+        _report_overdue(session, settled)
     return more
+
+
+def _settled_slot(session: Session, verified: int) -> int:
+    """Up to this slot nothing more is expected, so a round that is still open was left open."""
+    unfinished = session.backlog.first_unfinished_slot(steady_time() - GAP_PATIENCE_SECONDS)
+    settled = verified if unfinished is None else min(verified, unfinished - 1)
+    if checkpoint := session.coverage.checkpoint():
+        # A node writes its list in order, so only a listed transaction proves how far that is.
+        proven = checkpoint.resume_slot - (not checkpoint.anchored)
+        settled = min(settled, max(proven, checkpoint.listed_slot - INDEX_TRAIL_SLOTS))
+    return settled
 
 
 def _review_slots(session: Session, casino: Casino, first: int, last: int) -> None:

@@ -27,14 +27,13 @@ from fairwatch.store.session import Session
 _HASH_PATIENCE_SLOTS = 512
 
 
-def advance_signals(session: Session, casino: Casino, first: int, last: int) -> None:
-    """Take the slots from `first` to `last`. With none, weigh the starts that were waiting."""
+def advance_signals(
+    session: Session, casino: Casino, first: int, last: int, ended: list[Round]
+) -> None:
+    """Weigh these rounds and the starts that were waiting. The slots are the newly settled ones."""
     settings = casino.rules.signals
-    ended: list[Round] = []
-    if first <= last:
-        if settings.sample_rate:
-            starts.choose(session, first, last)
-        ended = session.history.ended_between(first, last)
+    if first <= last and settings.sample_rate:
+        starts.choose(session, first, last)
     state = signals.load_timeline(session)
     waiting = [len(game.starts) for game in state.games.values()]
     if not ended and not any(waiting):

@@ -1,5 +1,6 @@
 """List the ranges of slots that the follower left behind, a page at a time, into the backlog."""
 
+import time
 from functools import partial
 
 from msgspec.structs import replace
@@ -7,12 +8,14 @@ from msgspec.structs import replace
 from fairwatch.audit.review import range_gap
 from fairwatch.chain.listing import Cursor, Listed, first_available_slot, list_page
 from fairwatch.chain.rpc import RpcError
+from fairwatch.pipeline.history_end import ListEndedEarlyError, check_end_of_list
 from fairwatch.pipeline.subscriber.feed import FAILURES_BEFORE_GAP, STAGE, Feed
 from fairwatch.store.backlog import Retry, Span
 from fairwatch.store.session import Session
 
 _LONGEST_RETRY_SECONDS = 3600
 _LOOK_SECONDS = 1
+_LACKS_KNOWN = "the node's list lacks a transaction that we have already seen"
 _FAILURES_BEFORE_RESTART = FAILURES_BEFORE_GAP - 2
 
 
@@ -39,30 +42,39 @@ async def _list_next_page(
     feed: Feed, span: Span
 ) -> tuple[list[Listed], Span | None, RpcError | None]:
     """Return what was listed, what is left of the span, and why that could not be listed."""
-    rpc, first_slot = feed.rpc, span.first_slot
+    rpc, first_slot, casino = feed.rpc, span.first_slot, feed.runtime.casino
     entries: list[Listed] = []
+    rest, failure, began = span, None, time.monotonic()
     try:
         # Asked first, so that a range that is gone does not cost a walk from the tip each time.
         if span.retry.failures and (kept_from := await first_available_slot(rpc)) > span.last_slot:
             raise _PrunedError(kept_from)
         page = await list_page(
-            rpc, feed.runtime.casino.program, first_slot, span.cursor, node_slot=span.last_slot
+            rpc, casino.program, first_slot, span.cursor, node_slot=span.last_slot
         )
         entries = [each for each in page.entries if each.slot <= span.last_slot]
         if entries and entries[-1].slot == first_slot:
-            span = replace(span, anchored=False)
+            rest = replace(rest, anchored=False)
         if page.cursor:
-            return entries, _after_page(span, page.cursor), None
-        nothing_at_all = span.cursor is None and not page.passed_range
-        kept_from = 0 if page.passed_range else await first_available_slot(rpc, page.source)
-        if kept_from > first_slot:
-            span = replace(span, last_slot=min(span.last_slot, kept_from - 1))
-            raise _PrunedError(kept_from)
-        if span.anchored or (nothing_at_all and await _has_transactions(feed)):
-            raise RpcError("the node's list lacks a transaction that we have already seen")
+            rest = _after_page(rest, page.cursor)
+        elif not page.passed_range:
+            end = span.cursor.slot if span.cursor else span.last_slot + 1
+            if (kept_from := await first_available_slot(rpc, page.source, end)) > first_slot:
+                rest = replace(rest, last_slot=min(span.last_slot, kept_from - 1))
+                raise _PrunedError(kept_from)
+            rest = replace(rest, last_slot=min(span.last_slot, end))
+            if span.cursor is None and await _has_transactions(feed):
+                raise RpcError(_LACKS_KNOWN)
+            await check_end_of_list(rpc, casino, first_slot, span.last_slot, span.cursor)
+        if page.cursor is None and rest.anchored:
+            raise RpcError(_LACKS_KNOWN)
     except RpcError as error:
-        return entries, span, error
-    return entries, None, None
+        failure = error
+    try:
+        await rpc.vouch(began)
+    except RpcError as error:
+        return [], span, error
+    return entries, rest if failure or page.cursor else None, failure
 
 
 async def _has_transactions(feed: Feed) -> bool:
@@ -84,7 +96,8 @@ def _after_failure(feed: Feed, span: Span, error: RpcError) -> Span:
     feed.rpc.rotate()
     due = retry.failures % FAILURES_BEFORE_GAP == _FAILURES_BEFORE_RESTART
     cursor = span.cursor
-    if not due or isinstance(error, _PrunedError) or not cursor or cursor.slot > span.last_slot:
+    ended = isinstance(error, _PrunedError | ListEndedEarlyError)
+    if not due or ended or not cursor or cursor.slot > span.last_slot:
         return replace(span, retry=retry)
     # The cursor's own transaction may have been pruned. Walking down from the tip needs none.
     return replace(span, last_slot=cursor.slot, cursor=None, retry=retry)

@@ -5,9 +5,11 @@ from typing import Literal, get_args
 
 from prometheus_client import Counter
 
+from fairwatch.chain.events import Reading
 from fairwatch.chain.pacing import backoff
 from fairwatch.chain.rpc import Rpc, RpcError
 from fairwatch.chain.stream import Heard
+from fairwatch.clock import steady_time
 from fairwatch.pipeline.bus import Publisher
 from fairwatch.pipeline.runtime import Doorbell, Runtime
 from fairwatch.store.backlog import Retry
@@ -50,6 +52,12 @@ class Feed:
         self.to_list.ring()
         self.to_fetch.ring()
 
+    async def publish(self, readings: list[Reading]) -> None:
+        await self.publisher.publish(
+            [event for reading in readings for event in reading.events],
+            [reading.blind_spot for reading in readings if reading.blind_spot],
+        )
+
     async def mark_progress(self) -> None:
         slot = await self.runtime.read(STAGE, _published_slot)
         # Repeated now and then, for a partition or a database that is new.
@@ -60,14 +68,15 @@ class Feed:
 
     def after_failure(self, retry: Retry, error: RpcError, longest_wait: float) -> Retry:
         """While no node answers at all, the audit falls behind; that makes no gap."""
-        all_down = error.outage and time.monotonic() - self.rpc.answered_at > _RECENTLY_SECONDS
+        unanswered = time.monotonic() - self.rpc.answered_at > _RECENTLY_SECONDS
+        all_down = error.outage and (unanswered or self.rpc.refusals)
         failures = retry.failures + (not all_down)
-        gap_since = retry.gap_since or (time.time() if failures >= FAILURES_BEFORE_GAP else None)
+        gap_since = retry.gap_since or (steady_time() if failures >= FAILURES_BEFORE_GAP else None)
         wait = backoff(max(failures, 1), longest=longest_wait)
         if gap_since:
             # A fresh gap is tried often, since most heal at once; an old one seldom.
-            wait = min(wait, max(2, (time.time() - gap_since) / 4))
-        return Retry(failures, time.time() + wait, gap_since)
+            wait = min(wait, max(2, (steady_time() - gap_since) / 4))
+        return Retry(failures, steady_time() + wait, gap_since)
 
 
 def _published_slot(session: Session) -> int | None:

@@ -9,6 +9,7 @@ from fairwatch.audit.review import transaction_gap
 from fairwatch.chain.events import Reading
 from fairwatch.chain.fetch import fetch_reading
 from fairwatch.chain.rpc import RpcError
+from fairwatch.clock import Pace
 from fairwatch.pipeline.subscriber.feed import STAGE, Feed
 from fairwatch.store.backlog import Pending
 from fairwatch.store.session import Session
@@ -28,11 +29,15 @@ class Fetcher:
     def __init__(self, feed: Feed) -> None:
         self._feed = feed
         self._connections = asyncio.Semaphore(_MAX_CONNECTIONS)
-        # Half a second of the budget, which is as long as a listing may have to queue behind them.
-        self._window = int(min(max(2, feed.rpc.rate / 2), _MAX_IN_FLIGHT))
         self._in_flight: dict[str, tuple[Pending, asyncio.Task[_Outcome]]] = {}
+        self._pace = Pace()
         self._fetched = 0
-        self._reported_at = time.monotonic()
+        self._report_at = time.monotonic() + _PROGRESS_SECONDS
+
+    @property
+    def _window(self) -> int:
+        """Half a second's requests, which is as long as a listing may queue behind them."""
+        return int(min(max(2, self._feed.rpc.rate_for("getTransaction") / 2), _MAX_IN_FLIGHT))
 
     async def run(self) -> None:
         try:
@@ -48,8 +53,8 @@ class Fetcher:
             listed = pending.listed
             if listed.signature in self._in_flight:
                 continue
-            if (payloads := self._feed.heard.take(listed)) is not None:
-                done.append((pending, Reading(listed.events(payloads))))
+            if (hint := self._feed.heard.take(listed)) and hint.payloads is not None:
+                done.append((pending, Reading(listed.events(hint.payloads))))
                 self._feed.count("stream", 1)
             elif len(self._in_flight) < self._window:
                 self._in_flight[listed.signature] = (
@@ -61,6 +66,7 @@ class Fetcher:
                 [task for _, task in self._in_flight.values()], timeout=_LOOK_SECONDS
             )
         elif not done:
+            self._pace, self._report_at = Pace(), time.monotonic() + _PROGRESS_SECONDS
             await self._feed.to_fetch.wait(_LOOK_SECONDS)
         for signature, (pending, task) in [*self._in_flight.items()]:
             if task.done():
@@ -89,11 +95,7 @@ class Fetcher:
         return reading
 
     async def _deliver(self, done: list[tuple[Pending, _Outcome]]) -> None:
-        readings = [outcome for _, outcome in done if isinstance(outcome, Reading)]
-        await self._feed.publisher.publish(
-            [event for reading in readings for event in reading.events],
-            [reading.blind_spot for reading in readings if reading.blind_spot],
-        )
+        await self._feed.publish([outcome for _, outcome in done if isinstance(outcome, Reading)])
         had = [pending.listed for pending, outcome in done if isinstance(outcome, Reading)]
         failed = [
             (
@@ -120,12 +122,12 @@ class Fetcher:
         await self._feed.mark_progress()
 
     async def _report_progress(self) -> None:
-        elapsed = time.monotonic() - self._reported_at
-        if elapsed < _PROGRESS_SECONDS:
+        self._pace.observe(self._fetched)
+        if time.monotonic() < self._report_at:
             return
+        self._report_at = time.monotonic() + _PROGRESS_SECONDS
         unlisted, left = await self._feed.runtime.read(STAGE, lambda each: each.backlog.size())
-        per_second = self._fetched / elapsed
-        if per_second and (unlisted or left > self._window):
+        if (per_second := self._pace.per_second) and (unlisted or left > self._window):
             log.info(
                 "backfill",
                 transactions_left=left,
@@ -133,4 +135,3 @@ class Fetcher:
                 per_second=round(per_second, 1),
                 minutes_left=round(left / per_second / 60, 1),
             )
-        self._fetched, self._reported_at = 0, time.monotonic()

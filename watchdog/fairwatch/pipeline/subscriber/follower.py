@@ -6,27 +6,26 @@ if one matches, and otherwise left in the backlog, so nothing here ever waits fo
 
 import asyncio
 import time
+from collections.abc import Collection
+from contextlib import suppress
 from functools import partial
-from itertools import count
 
 import structlog
-from msgspec import Struct
 from msgspec.structs import replace
 
+from fairwatch.chain.endpoint import NODE_BEHIND
 from fairwatch.chain.events import Event
-from fairwatch.chain.listing import (
-    PAGE_LIMIT,
-    Cursor,
-    Listed,
-    Page,
-    finalized_slot,
-    first_available_slot,
-    list_page,
-)
+from fairwatch.chain.listing import PAGE_LIMIT, Listed, list_page
 from fairwatch.chain.pacing import backoff
-from fairwatch.chain.rpc import NODE_BEHIND, RpcError
+from fairwatch.chain.rpc import RpcError
 from fairwatch.chain.stream import LogStream
+from fairwatch.chain.tip import SlotLength, Tip
+from fairwatch.chain.transaction import Slot
+from fairwatch.clock import steady_time
+from fairwatch.pipeline.subscriber import mentions
 from fairwatch.pipeline.subscriber.feed import STAGE, Feed
+from fairwatch.pipeline.subscriber.slot_hashes import HashRecorder
+from fairwatch.pipeline.subscriber.walk import AWAY_SLOTS, Walk, walk_to_checkpoint
 from fairwatch.store.backlog import Span
 from fairwatch.store.coverage import Checkpoint
 from fairwatch.store.session import Session
@@ -34,28 +33,20 @@ from fairwatch.store.session import Session
 log = structlog.get_logger()
 
 IDLE_POLL_SECONDS = 5
-_UNSTREAMED_POLL_SECONDS = 2
+_UNSTREAMED_POLL_SECONDS = _PUBLIC_POLL_SECONDS = 2
 _FASTEST_POLL_SECONDS = 0.4
-# Polling may use at most half of the request budget.
+# Any slower, and the audit would count as stalled. A budget that asks for more cannot be kept.
+_SLOWEST_POLL_SECONDS = 20
+# The tip, the list, the slot hashes and the cluster.
 _REQUESTS_PER_POLL = 4
-_TIP_SECONDS = 1
-# A longer walk is left to the backfill, so that it does not hold up what is new.
-_MAX_PAGES = 10
+_SHARE_OF_RATE, _SHARE_OF_BUDGET = 0.5, 0.7
 # A notification may trail the listing a little, and waiting is cheaper than fetching.
 _NOTIFICATION_GRACE_SECONDS = 0.3
-_SILENCE_SECONDS = 5
 _STUCK_NODE_SECONDS = 20
 # Failed polls, about ten seconds of them, before an empty list is believed.
 _ANCHOR_PATIENCE = 7
-# A little more than those polls take. No node prunes what is this recent.
-_AWAY_SLOTS = 150
-
-
-class _Walk(Struct):
-    entries: dict[str, Listed]
-    remainder: Span | None = None
-    """What the walk should have listed and did not."""
-    anchor_lost: bool = False
+# No node that lags is this far behind for long, so it is our own position that is wrong.
+_IMPOSSIBLE_LEAD_SLOTS = 10_000
 
 
 class Follower:
@@ -65,172 +56,210 @@ class Follower:
         self._program = feed.runtime.casino.program
         self._streams = streams
         self._from_slot = from_slot
+        self._tip = Tip(feed.rpc, self._program)
+        self._hashes = HashRecorder(feed.runtime, feed.rpc)
+        self._by_block_times = SlotLength()
         self._seen: set[str] = set()
         self._page_limit = PAGE_LIMIT
-        self._tip_due_at = 0.0
         self._failures = 0
-        self._unheard_at: float | None = None
+        self._node_is_behind = False
+        self._last_tip: int | None = None
+        self._index_trail = 0
+        """How many slots the node's list has lately been behind its finalized slot."""
+        self._moved_at: float | None = None
 
     async def run(self) -> None:
+        health = self._feed.runtime.health
         checkpoint: Checkpoint | None = None
         while True:
             began = time.monotonic()
             try:
-                checkpoint = await self._poll(checkpoint or await self._resume())
+                checkpoint = await self._poll(checkpoint or await self._resume(), began)
             except RpcError as error:
-                self._failures += 1
-                if self._failures & (self._failures - 1) == 0:
-                    log.warning("cannot list transactions; retrying", reason=str(error))
-                # Behind a load balancer, the slot and the list can come from different nodes.
-                if error.code == NODE_BEHIND and self._failures % 2 == 0:
-                    self._tip_due_at = time.monotonic() + _TIP_SECONDS
-                await asyncio.sleep(backoff(self._failures, first=0.1, longest=IDLE_POLL_SECONDS))
+                await self._after_failure(error, began)
                 continue
-            self._failures = 0
-            self._feed.runtime.health.beat(STAGE)
-            await self._watch_for_silence()
+            self._failures, self._node_is_behind = 0, False
+            health.recover("rpc")
+            health.beat(STAGE)
             await self._rest(checkpoint, began)
+
+    async def _after_failure(self, error: RpcError, began: float) -> None:
+        runtime = self._feed.runtime
+        with suppress(RpcError):
+            await self._rpc.vouch(began)
+        if refusals := self._rpc.refusals:
+            runtime.health.fail("rpc", "; ".join(refusals))
+        self._failures += 1
+        if self._failures & (self._failures - 1) == 0:
+            log.warning("cannot list transactions; retrying", reason=str(error))
+        # Behind a load balancer, the slot and the list can come from different nodes.
+        self._node_is_behind = error.code == NODE_BEHIND and self._failures > 1
+        if self._moved_at is not None:
+            seen_at = self._chain_seen_at(self._moved_at)
+            await runtime.write(STAGE, lambda session: session.coverage.backdate(seen_at))
+        longest = max(IDLE_POLL_SECONDS, self._shortest_poll())
+        await asyncio.sleep(backoff(self._failures, first=0.1, longest=longest))
 
     async def _resume(self) -> Checkpoint:
         runtime, from_slot = self._feed.runtime, self._from_slot
         if from_slot is None and not await runtime.read(STAGE, lambda s: s.coverage.checkpoint()):
-            tip = await finalized_slot(self._rpc)
-            newest = (await list_page(self._rpc, self._program, 0, limit=1)).entries
+            async with self._rpc.vouched():
+                tip = await self._tip.read()
+                newest = (await list_page(self._rpc, self._program, 0, limit=1)).entries
             from_slot = min(newest[0].slot, tip) + 1 if newest else tip
         checkpoint = await runtime.write(STAGE, partial(_begin, from_slot=from_slot))
         log.info("following", program=self._program, after_slot=checkpoint.listed_slot)
         return checkpoint
 
-    async def _poll(self, checkpoint: Checkpoint) -> Checkpoint:
-        tip = None
-        if time.monotonic() >= self._tip_due_at:
-            tip = await finalized_slot(self._rpc)
-        walk = await self._walk(checkpoint, tip)
-        if tip is not None:
-            self._tip_due_at = time.monotonic() + _TIP_SECONDS
+    async def _poll(self, checkpoint: Checkpoint, began: float) -> Checkpoint:
+        feed, tip = self._feed, await self._tip.read()
+        await self._date_new_streams(tip)
+        walk = await walk_to_checkpoint(
+            self._rpc,
+            self._program,
+            checkpoint,
+            None if self._node_is_behind else tip,
+            self._page_limit,
+            patient=self._failures < _ANCHOR_PATIENCE,
+        )
         new = [each for each in walk.entries.values() if each.signature not in self._seen]
-        events, unheard = self._match(new)
-        await self._feed.publisher.publish(events, [])
-        advanced = self._advance(checkpoint, walk, tip)
+        landed = [each for each in reversed(new) if each.err is None]
+        newest_landed = min(tip, max((each.slot for each in landed), default=0))
+        hashes = await self._hashes.read(tip, newest_landed)
+        # A list that shows a transaction which we know is of our cluster, and needs no more proof.
+        if new or hashes or not walk.entries:
+            await self._rpc.vouch(began)
+        checkpoint = await self._undo_overshoot(checkpoint, walk, new, tip)
+        await self._hashes.store(hashes)
+        events, unheard, mentioning = self._match(landed)
+        feed.count("failed", len(new) - len(landed))
+        await feed.publisher.publish(events, [])
+        advanced = self._advance(checkpoint, walk, new, tip)
         streaming = any(stream.connected for stream in self._streams)
-        due_at = time.time() + _NOTIFICATION_GRACE_SECONDS * streaming
+        due_at = steady_time() + _NOTIFICATION_GRACE_SECONDS * streaming
+        room = mentions.room_for(self._rpc, len(mentioning))
 
         def save(session: Session) -> None:
             session.backlog.add_pending(unheard, due_at)
+            mentions.admit(session, mentioning, room)
             if walk.remainder:
                 session.backlog.add_span(walk.remainder)
-            _save_checkpoint(session, advanced)
+            session.coverage.merge_checkpoint(advanced)
 
-        await self._feed.runtime.write(STAGE, save)
-        if self._feed.live_from_slot is None or walk.remainder or len(unheard) > PAGE_LIMIT:
-            self._feed.live_from_slot = advanced.chain_slot + 1
-        elif unheard:
-            self._unheard_at = self._unheard_at or time.monotonic()
+        await feed.runtime.write(STAGE, save)
+        if feed.live_from_slot is None or walk.remainder or len(unheard) > PAGE_LIMIT:
+            feed.live_from_slot = advanced.chain_slot + 1
         self._seen = {
-            each.signature for each in walk.entries.values() if each.slot == advanced.resume_slot
+            each.signature for each in walk.entries.values() if each.slot >= advanced.resume_slot
         }
         self._page_limit = min(PAGE_LIMIT, 2 * len(walk.entries) + 50)
-        if unheard or walk.remainder:
-            self._feed.backlog_changed()
-        await self._feed.mark_progress()
+        if unheard or mentioning or walk.remainder:
+            feed.backlog_changed()
+        await feed.mark_progress()
+        for stream in self._streams:
+            await stream.drop_if_silent(newest_landed)
         return advanced
 
-    async def _walk(self, checkpoint: Checkpoint, tip: int | None) -> _Walk:
-        entries: dict[str, Listed] = {}
-        floor, cursor, limit = checkpoint.resume_slot, None, self._page_limit
-        for number in count(1):
-            page = await list_page(
-                self._rpc, self._program, floor, cursor, limit=limit, node_slot=tip
-            )
-            entries.update((each.signature, each) for each in page.entries)
-            cursor, limit = page.cursor, PAGE_LIMIT
-            if cursor is None:
-                break
-            if number == _MAX_PAGES:
-                return _Walk(entries, Span(floor, cursor.slot, checkpoint.anchored, cursor))
-        oldest = min(entries.values(), key=lambda each: each.slot, default=None)
-        if (oldest and oldest.slot == floor) or (page.passed_range and not checkpoint.anchored):
-            return _Walk(entries)
-        return await self._unproven(checkpoint, _Walk(entries), oldest, page, tip)
+    async def _date_new_streams(self, tip: int) -> None:
+        """What was confirmed before a socket opened is listed after, and is no sign of silence."""
+        if new := [each for each in self._streams if each.connected and each.heard_slot is None]:
+            confirmed = await self._rpc.call("getSlot", [{"commitment": "confirmed"}], Slot)
+            for stream in new:
+                stream.heard_slot = max(stream.heard_slot or 0, min(confirmed, tip + AWAY_SLOTS))
 
-    async def _unproven(
-        self,
-        checkpoint: Checkpoint,
-        walk: _Walk,
-        oldest: Listed | None,
-        page: Page,
-        tip: int | None,
-    ) -> _Walk:
-        """The list ended without reaching known ground. Note what may be missing from it."""
-        floor, first_unlisted = checkpoint.resume_slot, checkpoint.listed_slot + 1
-        cursor = Cursor(oldest.signature, oldest.slot, more_follows=False) if oldest else None
-        try:
-            kept_from = await first_available_slot(self._rpc, page.source)
-        except RpcError:
-            if oldest is None:
-                raise
-            return replace(walk, remainder=Span(floor, oldest.slot, checkpoint.anchored, cursor))
-        if checkpoint.anchored and kept_from <= floor:
-            if oldest:
-                return replace(walk, remainder=Span(floor, oldest.slot, True, cursor))
-            if page.passed_range or tip is None or self._failures < _ANCHOR_PATIENCE:
-                self._rpc.rotate(page.source)
-                raise RpcError("the node does not list a transaction that we have already seen")
-            # The nodes have pruned more than they admit. That hides nothing unless we were away.
-            away = tip - checkpoint.listed_slot > _AWAY_SLOTS
-            return _Walk({}, Span(floor, tip, anchored=True) if away else None, anchor_lost=True)
-        if kept_from <= first_unlisted:
-            return walk
-        return replace(walk, remainder=Span(first_unlisted, kept_from - 1, False, cursor))
+    async def _undo_overshoot(
+        self, checkpoint: Checkpoint, walk: Walk, new: list[Listed], tip: int
+    ) -> Checkpoint:
+        """If several replies in a row were too high, the chain itself shows it in the end."""
+        lead = checkpoint.listed_slot - max(tip, checkpoint.resume_slot)
+        refuted = any(checkpoint.resume_slot < each.slot <= tip for each in new)
+        if lead <= (AWAY_SLOTS if refuted else _IMPOSSIBLE_LEAD_SLOTS) or not walk.reached:
+            return checkpoint
+        log.warning("our position was ahead of the chain; going back", slots=lead)
+        slot = checkpoint.resume_slot - (not checkpoint.anchored)
+        back = replace(checkpoint, listed_slot=slot, chain_slot=max(0, slot))
+        await self._feed.runtime.write(STAGE, lambda session: session.coverage.rewind(back))
+        self._feed.live_from_slot = self._last_tip = None
+        return back
 
-    def _match(self, new: list[Listed]) -> tuple[list[Event], list[Listed]]:
+    def _match(self, landed: list[Listed]) -> tuple[list[Event], list[Listed], list[Listed]]:
+        """Return the events that were heard, what must be fetched, and what only mentions us."""
         events: list[Event] = []
-        unheard = []
-        heard = 0
-        for listed in reversed(new):
-            if listed.err is not None:
-                continue
-            payloads = self._feed.heard.take(listed)
-            if payloads is None:
-                unheard.append(listed)
+        unheard: list[Listed] = []
+        mentioning: list[Listed] = []
+        for listed in landed:
+            hint = self._feed.heard.take(listed)
+            if hint and hint.payloads is not None:
+                events += listed.events(hint.payloads)
             else:
-                heard += 1
-                events += listed.events(payloads)
-        self._feed.count("stream", heard)
-        self._feed.count("failed", len(new) - heard - len(unheard))
-        return events, unheard
+                (mentioning if hint and hint.only_mentions else unheard).append(listed)
+        self._feed.count("stream", len(landed) - len(unheard) - len(mentioning))
+        return events, unheard, mentioning
 
-    def _advance(self, checkpoint: Checkpoint, walk: _Walk, tip: int | None) -> Checkpoint:
-        newest = max((each.slot for each in walk.entries.values()), default=None)
-        # The newest listed slot counts as whole once the node has called it finalized.
-        listed_slot = max(checkpoint.listed_slot, tip or 0, (newest or 0) - 1)
-        advanced = replace(checkpoint, listed_slot=listed_slot)
+    def _advance(
+        self, checkpoint: Checkpoint, walk: Walk, new: Collection[Listed], tip: int
+    ) -> Checkpoint:
+        # An entry beyond the tip is audited, but only a later reply can make it our position.
+        believed = [each for each in walk.entries.values() if each.slot <= tip]
+        newest = max((each.slot for each in believed), default=None)
+        whole_up_to = 0 if self._node_is_behind else self._indexed_slot(new, tip)
+        advanced = replace(
+            checkpoint,
+            listed_slot=max(checkpoint.listed_slot, whole_up_to, (newest or 0) - 1),
+            slot_seconds=self._slot_seconds(believed) or checkpoint.slot_seconds,
+        )
         if newest is not None:
             advanced = replace(advanced, resume_slot=newest, anchored=True)
         elif walk.remainder:
-            advanced = replace(advanced, resume_slot=walk.remainder.last_slot + 1, anchored=False)
+            resume_slot = min(walk.remainder.last_slot, tip) + 1
+            advanced = replace(advanced, resume_slot=resume_slot, anchored=False)
         elif walk.anchor_lost:
             advanced = replace(advanced, anchored=False)
-        chain_slot = max(tip or 0, newest or 0)
-        if chain_slot > checkpoint.chain_slot:
-            return replace(advanced, chain_slot=chain_slot, chain_seen_at=time.time())
-        if time.time() - checkpoint.chain_seen_at > _STUCK_NODE_SECONDS:
+        if tip > checkpoint.chain_slot:
+            self._moved_at, advanced = time.monotonic(), replace(advanced, chain_slot=tip)
+        elif self._moved_at is None:
+            self._moved_at = time.monotonic() - abs(time.time() - checkpoint.chain_seen_at)
+        if time.monotonic() - self._moved_at > _STUCK_NODE_SECONDS:
             self._rpc.rotate()
-        return advanced
+        return replace(advanced, chain_seen_at=self._chain_seen_at(self._moved_at))
 
-    async def _watch_for_silence(self) -> None:
-        if self._unheard_at and time.monotonic() - self._unheard_at > _SILENCE_SECONDS:
-            for stream in self._streams:
-                await stream.drop_if_silent_since(self._unheard_at)
-            self._unheard_at = None
+    def _indexed_slot(self, new: Collection[Listed], tip: int) -> int:
+        """Another thread writes the node's list, so it can trail the finalized slot."""
+        last_tip, self._last_tip = self._last_tip, tip
+        if last_tip is not None:
+            trail = max((last_tip + 1 - each.slot for each in new), default=0)
+            self._index_trail = min(AWAY_SLOTS, max(0, trail, self._index_trail - 1))
+        return tip if tip == last_tip else tip - self._index_trail
+
+    def _slot_seconds(self, newest_first: list[Listed]) -> float | None:
+        for each in (*newest_first[-1:], *newest_first[:1]):
+            if each.block_time is not None:
+                self._by_block_times.observe(each.slot, each.block_time)
+        return self._by_block_times.seconds or self._tip.by_our_clock.seconds
+
+    @staticmethod
+    def _chain_seen_at(moved_at: float) -> float:
+        """By the system's clock as it is now, even if that has stepped since."""
+        return time.time() - (time.monotonic() - moved_at)
+
+    def _shortest_poll(self) -> float:
+        rpc = self._rpc
+        return min(
+            _SLOWEST_POLL_SECONDS,
+            max(
+                _FASTEST_POLL_SECONDS if rpc.rate_is_given else _PUBLIC_POLL_SECONDS,
+                min(IDLE_POLL_SECONDS, _REQUESTS_PER_POLL / (_SHARE_OF_RATE * rpc.rate)),
+                1 / (_SHARE_OF_RATE * rpc.rate_for("getSignaturesForAddress")),
+                _REQUESTS_PER_POLL / (_SHARE_OF_BUDGET * rpc.budget.per_second),
+            ),
+        )
 
     async def _rest(self, checkpoint: Checkpoint, began: float) -> None:
-        shortest = max(_FASTEST_POLL_SECONDS, _REQUESTS_PER_POLL / self._rpc.rate)
-        await asyncio.sleep(began + min(shortest, IDLE_POLL_SECONDS) - time.monotonic())
+        await asyncio.sleep(began + self._shortest_poll() - time.monotonic())
         behind = checkpoint.listed_slot < checkpoint.chain_slot
         if behind or self._feed.heard.expects_listing(checkpoint.listed_slot):
             return
-        streaming = self._unheard_at is None and any(each.connected for each in self._streams)
+        streaming = any(each.connected and not each.in_doubt for each in self._streams)
         longest = IDLE_POLL_SECONDS if streaming else _UNSTREAMED_POLL_SECONDS
         await self._feed.notified.wait(began + longest - time.monotonic())
 
@@ -248,12 +277,3 @@ def _begin(session: Session, from_slot: int | None) -> Checkpoint:
         checkpoint = replace(checkpoint, first_slot=from_slot)
     session.coverage.save_checkpoint(checkpoint)
     return checkpoint
-
-
-def _save_checkpoint(session: Session, ours: Checkpoint) -> None:
-    """Another subscriber may be ahead of this one."""
-    session.lock("checkpoint")
-    theirs = session.coverage.checkpoint() or ours
-    if ours.listed_slot >= theirs.listed_slot:
-        first_slot = min(ours.first_slot, theirs.first_slot)
-        session.coverage.save_checkpoint(replace(ours, first_slot=first_slot))

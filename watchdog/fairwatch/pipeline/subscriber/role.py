@@ -13,8 +13,8 @@ from fairwatch.pipeline.subscriber.backfill import run_backfill
 from fairwatch.pipeline.subscriber.feed import STAGE, Feed
 from fairwatch.pipeline.subscriber.fetcher import Fetcher
 from fairwatch.pipeline.subscriber.follower import Follower
+from fairwatch.pipeline.subscriber.mentions import fetch_deferred
 from fairwatch.pipeline.subscriber.sampling import sample_starts
-from fairwatch.pipeline.subscriber.slot_hashes import record_slot_hashes
 from fairwatch.pipeline.subscriber.stragglers import look_up_stragglers
 
 
@@ -36,10 +36,10 @@ async def run_subscriber(
     ).set_function(lambda: sum(stream.connected for stream in streams))
     async with asyncio.TaskGroup() as tasks:
         for stream in streams:
-            tasks.create_task(stream.run(rpc.session, feed.heard, feed.notified.ring))
+            tasks.create_task(stream.run(feed.heard, feed.notified.ring))
         tasks.create_task(Follower(feed, streams, from_slot).run())
         tasks.create_task(run_backfill(feed))
         tasks.create_task(Fetcher(feed).run())
         tasks.create_task(look_up_stragglers(feed))
-        tasks.create_task(record_slot_hashes(runtime, rpc))
+        tasks.create_task(fetch_deferred(feed))
         tasks.create_task(sample_starts(runtime, rpc))

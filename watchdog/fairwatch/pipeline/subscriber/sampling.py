@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from fairwatch.audit.model import Round
 from fairwatch.audit.signals.records import StartSample
-from fairwatch.chain.pacing import RateLimiter, backoff
-from fairwatch.chain.rpc import METHOD_NOT_FOUND, Rpc, RpcError
+from fairwatch.chain.endpoint import METHOD_NOT_FOUND
+from fairwatch.chain.pacing import backoff, evenly
+from fairwatch.chain.rpc import Rpc, RpcError
 from fairwatch.chain.signing import SigningProbe
 from fairwatch.pipeline.runtime import Runtime
 from fairwatch.pipeline.subscriber.feed import STAGE
@@ -30,7 +31,15 @@ async def sample_starts(runtime: Runtime, rpc: Rpc) -> None:
     rate = min(runtime.casino.rules.signals.sample_rate, _SHARE_OF_RATE * rpc.rate)
     if not rate:
         return
-    probe = SigningProbe(rpc, RateLimiter(rate).wait)
+    limiter = evenly(rate)
+
+    async def pace() -> None:
+        """This is optional work, so it waits for the budget and for every fetch of a round."""
+        await limiter.acquire()
+        while await runtime.read(STAGE, _fetches_wait) or not rpc.budget.grant("start_timing"):  # noqa: ASYNC110
+            await asyncio.sleep(1)
+
+    probe = SigningProbe(rpc, pace)
     failures = 0
     while True:
         chosen, round_ = await runtime.read(STAGE, _next)
@@ -39,7 +48,9 @@ async def sample_starts(runtime: Runtime, rpc: Rpc) -> None:
             continue
         sample, rest = StartSample(), 0.0
         try:
-            sample = await _measure(probe, round_) if round_ else sample
+            async with rpc.vouched():
+                measured = await _measure(probe, round_) if round_ else sample
+            sample = measured
             failures = 0
         except RpcError as error:
             failures += 1
@@ -50,6 +61,10 @@ async def sample_starts(runtime: Runtime, rpc: Rpc) -> None:
         save = partial(starts.save_measurement, chosen=chosen, round_=round_, sample=sample)
         await runtime.write(STAGE, save)
         await asyncio.sleep(rest)
+
+
+def _fetches_wait(session: Session) -> bool:
+    return session.backlog.first_unfinished_slot() is not None
 
 
 def _next(session: Session) -> tuple[starts.Chosen | None, Round | None]:

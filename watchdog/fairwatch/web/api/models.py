@@ -31,6 +31,7 @@ class Coverage(BaseModel):
     blind_spots: int = Field(description="Truncated logs and undecodable events.")
     unlisted_ranges: int
     unfetched_transactions: int
+    slot_seconds: float | None
 
 
 class Headline(BaseModel):
