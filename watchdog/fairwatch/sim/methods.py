@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from fairwatch.sim.archive import Archive
+from fairwatch.sim.chain import Block
 
 
 class NodeError(Exception):
@@ -65,12 +66,21 @@ def _account(archive: Archive, tip: int, address: str, options: dict[str, Any]) 
     return {"context": {"slot": tip}, "value": value}
 
 
-def _block(archive: Archive, tip: int, slot: int, _options: dict[str, Any]) -> Any:
+def _find_block(archive: Archive, tip: int, slot: int) -> Block:
     if slot > tip:
         raise NodeError(-32004, f"Block not available for slot {slot}")
     block = archive.block(slot)
     if block is None:
         raise NodeError(-32007, f"Slot {slot} was skipped, or missing")
+    return block
+
+
+def _block_time(archive: Archive, tip: int, slot: int, _options: dict[str, Any]) -> Any:
+    return _find_block(archive, tip, slot).time
+
+
+def _block(archive: Archive, tip: int, slot: int, _options: dict[str, Any]) -> Any:
+    block = _find_block(archive, tip, slot)
     parent = archive.block(block.parent_slot)
     return {
         "blockhash": block.blockhash,
@@ -84,6 +94,7 @@ def _block(archive: Archive, tip: int, slot: int, _options: dict[str, Any]) -> A
 _METHODS: dict[str, Callable[[Archive, int, Any, dict[str, Any]], Any]] = {
     "getAccountInfo": _account,
     "getBlock": _block,
+    "getBlockTime": _block_time,
     "getFirstAvailableBlock": lambda archive, *_: archive.first_available_slot,
     "getGenesisHash": lambda archive, *_: archive.genesis_hash,
     "getSignaturesForAddress": _signatures,
