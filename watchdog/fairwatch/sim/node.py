@@ -21,6 +21,8 @@ Interceptor = Callable[[str, list[Any], Callable[[], Any]], Any]
 """Takes the method, its parameters and a way to get the true result. Returns a result or an HTTP
 response, or raises NodeError."""
 
+_MOST_EARLY_NOTIFICATIONS = 5
+
 
 @dataclass
 class Trouble:
@@ -35,6 +37,8 @@ class Trouble:
     http_hang_up: float = 0
     lagging: float = 0
     lag_slots: int = 20
+    early: float = 0
+    """Notified several times, first under the previous slot and with other logs, as Agave does."""
 
 
 class Node:
@@ -87,6 +91,9 @@ class Node:
             for entry in (each for each in entries if address in each.addresses):
                 if self._happens(trouble.phantom):
                     outbox.put_nowait(self._phantom(entry))
+                if self._happens(trouble.early):
+                    for _ in range(self._random.randint(1, _MOST_EARLY_NOTIFICATIONS)):
+                        outbox.put_nowait(self._early(entry))
                 if not self._happens(trouble.dropped):
                     for _ in range(1 + self._happens(trouble.repeated)):
                         outbox.put_nowait(entry.frame)
@@ -96,9 +103,15 @@ class Node:
     def _phantom(self, beside: Entry) -> bytes:
         """A simulation's logs, under no signature or one that will never land."""
         signature = self._random.choice([PHANTOM_SIGNATURE, to_base58(self._random.randbytes(64))])
+        return notification(signature, beside.slot, None, self._invented_logs())
+
+    def _early(self, entry: Entry) -> bytes:
+        """The logs of an execution that did not make it into the previous block."""
+        return notification(entry.signature, entry.slot - 1, None, self._invented_logs())
+
+    def _invented_logs(self) -> list[str]:
         event = CrashPrepared(self._random.randrange(2**32), self._random.randbytes(32))
-        logs = program_logs(self.archive.chain.program, [event])
-        return notification(signature, beside.slot, None, logs)
+        return program_logs(self.archive.chain.program, [event])
 
     async def _serve_request(self, request: web.Request) -> web.StreamResponse:
         try:
