@@ -1,0 +1,75 @@
+"""Run the casino on the validator that `make validator` started."""
+
+import argparse
+import sys
+
+from validator.casino import Casino, Round
+from validator.compiler import CompileError
+from validator.games import play_cheat, play_crash, play_honest_sample, play_mines
+from validator.instructions import Cheat
+from validator.node import FOLDER, RPC_PORT, Validator
+from validator.rpc import ChainError
+from validator.sending import SOL
+
+CHEATS = {each.name.lower().replace("_", "-"): each for each in Cheat if each != Cheat.HONEST}
+
+_FAIRWATCH = ".venv/bin/fairwatch"
+# Beside the ledger, so that the database goes when its chain does.
+_OUT = FOLDER.relative_to(FOLDER.parents[1]) / "watch"
+
+
+def deploy(casino: Casino) -> None:
+    if not casino.is_open:
+        print("Deploying the casino and playing its first rounds...", flush=True)
+        casino.open()
+        play_honest_sample(casino)
+    print(f"casino     {casino.program.address}")
+    print('\nNext: make play ARGS="--cheat payout". Afterwards: make validator-stop')
+
+
+def play(casino: Casino, url: str, cheats: list[str]) -> None:
+    player = casino.new_player()
+    _show(play_crash(casino, player))
+    honest = play_mines(casino, player)
+    _show(honest)
+    for name in cheats:
+        _show(play_cheat(casino, player, CHEATS[name]))
+    config, rpc = f"--config {_OUT}/fairwatch.toml", f"--rpc {url} --rpc-rate 100"
+    print(
+        "\nSet up from one signature, then watch:\n"
+        f"  {_FAIRWATCH} init {honest.signature} {rpc} --out {_OUT} --force\n"
+        f"  {_FAIRWATCH} run {config} {rpc} --db sqlite:///{_OUT}/casino.db --from-slot 1\n"
+        "Or have the last round explained, after init:\n"
+        f"  {_FAIRWATCH} verify {casino.rounds[-1].signature} {config} {rpc}"
+    )
+
+
+def _show(round_: Round) -> None:
+    conduct = next((f"cheat: {name}" for name in CHEATS if CHEATS[name] == round_.cheat), "honest")
+    money = f"staked {round_.stake / SOL:.4f} SOL, received {round_.received / SOL:.4f}"
+    print(f"{round_.game}, {conduct}: {round_.ending}; {money}\n  {round_.signature}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m validator", description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("deploy", help="deploy the casino and give it a history, unless it has one")
+    playing = commands.add_parser("play", help="play an honest round of each game, then any cheats")
+    playing.add_argument("--cheat", action="append", default=[], choices=CHEATS, help="repeatable")
+    arguments = parser.parse_args()
+
+    validator = Validator(FOLDER, RPC_PORT)
+    casino = Casino(validator.rpc, "fairwatch")
+    if not validator.pid or (arguments.command == "play" and not casino.is_open):
+        sys.exit("The casino is not running. Start it with: make validator")
+    try:
+        if arguments.command == "deploy":
+            deploy(casino)
+        else:
+            play(casino, validator.url, arguments.cheat)
+    except (ChainError, CompileError) as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()
