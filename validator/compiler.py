@@ -14,11 +14,11 @@ _SEGMENT = struct.Struct("<IIQQQQQQ")
 _SECTION = struct.Struct("<IIQQQQIIQQ")
 _SYMBOL = struct.Struct("<IBBHQQ")
 _RELOCATION = struct.Struct("<QII")
-_IMMEDIATE = struct.Struct("<4xI")
+_IMMEDIATE_OFFSET = 4
 _SYMBOL_TABLE, _RELOCATIONS = 2, 9
 _LOADED, _LOADED_CODE = 0b010, 0b110
 _GLOBAL_FUNCTION = 0x12
-_ADDRESS_LOAD = 1
+_ADDRESS_IN_CODE, _ADDRESS_IN_CONSTANT = 1, 2
 _CONSTANTS_ADDRESS, _CODE_ADDRESS = 0, 1 << 32
 
 
@@ -59,7 +59,7 @@ def _link(sections: list[_Section]) -> bytes:
     symbols = [*_SYMBOL.iter_unpack(symbol_table.content)]
     (entry,) = (value for _, kind, _, _, value, _ in symbols if kind == _GLOBAL_FUNCTION)
 
-    constants, addresses = b"", {}
+    constants, addresses = bytearray(), {}
     for number, section in enumerate(sections):
         if section.flags == _LOADED:
             addresses[number] = _CONSTANTS_ADDRESS + len(constants)
@@ -69,11 +69,20 @@ def _link(sections: list[_Section]) -> bytes:
     for section in (each for each in sections if each.kind == _RELOCATIONS):
         for offset, kind, symbol in _RELOCATION.iter_unpack(section.content):
             home, value = symbols[symbol][3:5]
-            if section.applies_to != text or kind != _ADDRESS_LOAD or home not in addresses:
+            if home in addresses and kind == _ADDRESS_IN_CODE:
+                _add(code, offset + _IMMEDIATE_OFFSET, addresses[home] + value)
+            elif home in addresses and kind == _ADDRESS_IN_CONSTANT:
+                start = addresses[section.applies_to] - _CONSTANTS_ADDRESS
+                _add(constants, start + offset, addresses[home] + value)
+            else:
                 raise CompileError("The casino may refer only to its own functions and constants.")
-            (addend,) = _IMMEDIATE.unpack_from(code, offset)
-            struct.pack_into("<I", code, offset + 4, addresses[home] + value + addend)
-    return _executable(constants, bytes(code), entry)
+    return _executable(bytes(constants), bytes(code), entry)
+
+
+def _add(content: bytearray, offset: int, address: int) -> None:
+    """Constants lie below 2**32, so only the low word of an address changes."""
+    (addend,) = struct.unpack_from("<I", content, offset)
+    struct.pack_into("<I", content, offset, address + addend)
 
 
 def _executable(constants: bytes, code: bytes, entry: int) -> bytes:

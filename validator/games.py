@@ -145,4 +145,5 @@ def _shuffle(inputs: bytes, mines_count: int) -> list[int]:
 
 def _words(inputs: bytes) -> Iterator[int]:
     for block in count():
-        yield from struct.unpack(">8I", sha256(inputs + b"mines" + struct.pack("<Q", block)).digest())
+        digest = sha256(inputs + b"mines" + struct.pack("<Q", block)).digest()
+        yield from struct.unpack(">8I", digest)
