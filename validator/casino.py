@@ -66,13 +66,17 @@ class Casino:
     def is_open(self) -> bool:
         return read_account(self.rpc, self.house.pubkey()) is not None
 
-    def open(self) -> Landed:
-        """Deploy the program and fund the house. Return the deployment."""
+    @property
+    def first_slot(self) -> int:
+        """The first in which the program's current code could run."""
+        return self.program.deployed_slot + 1
+
+    def open(self) -> None:
+        """Deploy the program and fund the house."""
         airdrop(self.rpc, self.operator.pubkey(), 10 * _BANKROLL)
-        deployment = self.program.deploy(compile_casino())
+        self.program.deploy(compile_casino())
         fund = self._creation(self.house, HOUSE_BYTES, _BANKROLL)
         send(self.rpc, [fund], [self.operator, self.house])
-        return deployment
 
     def new_player(self) -> Player:
         player = Player(Keypair(), Keypair())

@@ -10,7 +10,7 @@ from solders.system_program import ID as SYSTEM_PROGRAM
 from solders.system_program import create_account
 
 from validator.rpc import Rpc
-from validator.sending import Landed, in_parallel, send
+from validator.sending import Landed, in_parallel, read_account, send
 
 LOADER = Pubkey.from_string("BPFLoaderUpgradeab1e11111111111111111111111")
 
@@ -42,6 +42,10 @@ class Program:
         self.data_address = Pubkey.find_program_address([bytes(self.address)], LOADER)[0]
         self.authority = payer
         self._rpc, self._key, self._payer = rpc, key, payer
+
+    @property
+    def deployed_slot(self) -> int:
+        return struct.unpack_from("<4xQ", read_account(self._rpc, self.data_address))[0]
 
     def deploy(self, code: bytes) -> Landed:
         accounts = [
