@@ -71,10 +71,10 @@ class Casino:
         """The first in which the program's current code could run."""
         return self.program.deployed_slot + 1
 
-    def open(self) -> None:
+    def open(self, release: int = 1) -> None:
         """Deploy the program and fund the house."""
         airdrop(self.rpc, self.operator.pubkey(), 10 * _BANKROLL)
-        self.program.deploy(compile_casino())
+        self.program.deploy(compile_casino(release))
         fund = self._creation(self.house, HOUSE_BYTES, _BANKROLL)
         send(self.rpc, [fund], [self.operator, self.house])
 

@@ -19,21 +19,25 @@ FOLDER = CACHE / "validator"
 _ENCLOSURE = [sys.executable, "-I", str(Path(__file__).with_name("enclosure.py"))]
 # Nobody holds this key. With no --mint, Agave would look for the user's own wallet.
 _NOBODY = "1nc1nerator11111111111111111111111111111111"
+_ALL_SHREDS = 50_000_000
+_PRUNING_MARGIN_SLOTS = 4
 
 
 class Validator(Server):
-    """Its WebSocket is on the port after `port`. `flags` go to Agave at each start."""
+    """Its WebSocket is on the port after `port`. `first_slot` makes a new chain skip ahead."""
 
     name = "validator"
     stop_signal = signal.SIGKILL
 
-    def __init__(self, folder: Path | None = None, port: int | None = None) -> None:
+    def __init__(
+        self, folder: Path | None = None, port: int | None = None, *, first_slot: int = 0
+    ) -> None:
         super().__init__(folder, port or _free_pair())
         self.url = f"http://127.0.0.1:{self.port}"
         self.ws_url = f"ws://127.0.0.1:{self.port + 1}"
         self.rpc = Rpc(self.port)
-        # Alpenglow finalizes a slot at once, where this build would take 40 seconds.
-        self.flags = ["--alpenglow", "--limit-ledger-size", "50000000"]
+        self._first_slot = first_slot
+        self._shreds_kept = _ALL_SHREDS
 
     def stop(self) -> None:
         was_running = self.pid
@@ -41,13 +45,23 @@ class Validator(Server):
         if was_running:
             wait_for(lambda: _is_free(self.port) and _is_free(self.port + 1), "the relay to end")
 
-    def begin_new_chain(self) -> None:
+    def begin_new_chain(self, first_slot: int = 0) -> None:
         """Another genesis, at the same URLs."""
         self.stop()
         shutil.rmtree(self.folder / "ledger")
+        self._first_slot = first_slot
         self.start()
 
+    def prune_through(self, slot: int) -> None:
+        """Agave prunes only past slot 512, and only what a restart has flushed to disk."""
+        self.rpc.pass_slot(max(slot + _PRUNING_MARGIN_SLOTS, 512))
+        self.stop()
+        self._shreds_kept = 1
+        self.start()
+        wait_for(lambda: self.rpc.call("getFirstAvailableBlock") > slot, "the ledger to be pruned")
+
     def _prepare(self) -> list[str]:
+        skips_ahead = self._first_slot and not (self.folder / "ledger").exists()
         return [
             *_ENCLOSURE,
             *("--relay", str(self.port), str(RPC_PORT)),
@@ -55,7 +69,11 @@ class Validator(Server):
             # Unoptimised code overflows the usual stack.
             *("--", "env", "RUST_MIN_STACK=67108864", "RUST_LOG=warn", str(binary())),
             *("--log", "--ledger", str(self.folder / "ledger"), "--mint", _NOBODY),
-            *("--bind-address", "127.0.0.1", "--rpc-port", str(RPC_PORT), *self.flags),
+            *("--bind-address", "127.0.0.1", "--rpc-port", str(RPC_PORT)),
+            *("--limit-ledger-size", str(self._shreds_kept)),
+            *(("--warp-slot", str(self._first_slot)) if skips_ahead else ()),
+            # Alpenglow finalizes a slot at once, where this build would take 40 seconds.
+            "--alpenglow",
         ]
 
     def _answers(self) -> bool:

@@ -6,13 +6,18 @@ from validator.node import Validator, check_prerequisites
 
 
 @pytest.fixture(scope="module")
-def validator():
+def first_slot():
+    return 0
+
+
+@pytest.fixture(scope="module")
+def validator(first_slot):
     """A chain for each module, since some end theirs. Two at once would starve each other."""
     try:
         check_prerequisites()
     except NotInstalledError as error:
         pytest.skip(str(error))
-    with Validator() as started:
+    with Validator(first_slot=first_slot) as started:
         yield started
 
 

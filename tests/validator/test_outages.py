@@ -9,7 +9,6 @@ from tests.support.service import eventually
 from tests.validator.commands import Watchdog, known_layouts
 from tests.validator.expectations import faults_in, faults_of, totals_in, totals_of
 from validator.casino import Casino
-from validator.compiler import compile_casino
 from validator.games import play_crash, play_mines
 from validator.instructions import Cheat
 from validator.sending import in_parallel
@@ -64,7 +63,7 @@ async def test_totals_stay_exact_when_either_side_is_killed(validator, casino, w
         closing_time.set()
         await playing
 
-    report = await watchdog.caught_up()
+    await watchdog.caught_up()
     assert closed_rounds(casino) == len(casino.rounds) >= 4 * len(TABLES)
     report = await eventually(
         watchdog.report, lambda each: totals_in(each) == totals_of(casino.rounds)
@@ -81,10 +80,10 @@ async def test_nothing_is_stored_from_a_new_chain_at_the_same_url(validator, cas
 
     # The new chain is ahead of the old, and has other code at the program's address, so that
     # nothing but its genesis gives it away.
-    validator.begin_new_chain("--warp-slot", str(old_tip + 1000))
+    validator.begin_new_chain(first_slot=old_tip + 1000)
     new_genesis = validator.rpc.call("getGenesisHash")
     impostor = Casino(validator.rpc, casino.name)
-    impostor.open(compile_casino(release=2))
+    impostor.open(release=2)
     in_parallel(lambda table: table(impostor, impostor.new_player()), TABLES)
     assert new_genesis != old_genesis
 

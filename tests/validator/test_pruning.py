@@ -6,15 +6,14 @@ from tests.support.service import fairwatch
 from tests.validator.commands import RPC_RATE, ask, known_layouts
 from tests.validator.expectations import findings_of, totals_in, totals_of
 from validator.games import play_mines
-from validator.rpc import wait_for
 
 pytestmark = pytest.mark.validator
 
 
 @pytest.fixture(scope="module")
-def validator_flags():
+def first_slot():
     """Agave prunes nothing before slot 512."""
-    return "--warp-slot", "520"
+    return 512
 
 
 @pytest.fixture(scope="module")

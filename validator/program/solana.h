@@ -64,7 +64,11 @@ static u32 big_endian(const u8 *bytes) {
 }
 
 /* The sysvar is a count, then pairs of slot and hash, newest first. */
-static void read_parent_hash(Hash *hash) { sol_get_sysvar(&SLOT_HASHES, hash, 16, sizeof *hash); }
+APART void read_parent_hash(Hash *hash) {
+  Hash on_stack; /* The runtime refuses to write a sysvar straight into an account. */
+  sol_get_sysvar(&SLOT_HASHES, &on_stack, 16, sizeof on_stack);
+  COPY(*hash, on_stack);
+}
 
 /* False unless the input holds just so many accounts, all different. */
 APART bool read_accounts(u8 *input, Account *accounts, u64 count) {
