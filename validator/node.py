@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from scripts.servers import CACHE, NotInstalledError, Server, ServerError
@@ -19,25 +20,33 @@ FOLDER = CACHE / "validator"
 _ENCLOSURE = [sys.executable, "-I", str(Path(__file__).with_name("enclosure.py"))]
 # Nobody holds this key. With no --mint, Agave would look for the user's own wallet.
 _NOBODY = "1nc1nerator11111111111111111111111111111111"
+# By default, a test validator keeps only a few minutes of history.
 _ALL_SHREDS = 50_000_000
-_PRUNING_MARGIN_SLOTS = 4
+_FIRST_PRUNING_SLOT = 512
+
+# Begins where pruning can, and has short slots so that its first snapshot comes soon.
+PRUNABLE = ("--warp-slot", str(_FIRST_PRUNING_SLOT), "--ticks-per-slot", "32")
 
 
 class Validator(Server):
-    """Its WebSocket is on the port after `port`. `first_slot` makes a new chain skip ahead."""
+    """Its WebSocket is on the port after `port`. `genesis_flags` shape a new chain."""
 
     name = "validator"
     stop_signal = signal.SIGKILL
 
     def __init__(
-        self, folder: Path | None = None, port: int | None = None, *, first_slot: int = 0
+        self,
+        folder: Path | None = None,
+        port: int | None = None,
+        genesis_flags: Sequence[str] = (),
     ) -> None:
         super().__init__(folder, port or _free_pair())
         self.url = f"http://127.0.0.1:{self.port}"
         self.ws_url = f"ws://127.0.0.1:{self.port + 1}"
         self.rpc = Rpc(self.port)
-        self._first_slot = first_slot
+        self._genesis_flags = genesis_flags
         self._shreds_kept = _ALL_SHREDS
+        self._ledger = self.folder / "ledger"
 
     def stop(self) -> None:
         was_running = self.pid
@@ -45,35 +54,41 @@ class Validator(Server):
         if was_running:
             wait_for(lambda: _is_free(self.port) and _is_free(self.port + 1), "the relay to end")
 
-    def begin_new_chain(self, first_slot: int = 0) -> None:
+    def begin_new_chain(self, *genesis_flags: str) -> None:
         """Another genesis, at the same URLs."""
         self.stop()
-        shutil.rmtree(self.folder / "ledger")
-        self._first_slot = first_slot
+        shutil.rmtree(self._ledger)
+        self._genesis_flags = genesis_flags
         self.start()
 
-    def prune_through(self, slot: int) -> None:
-        """Agave prunes only past slot 512, and only what a restart has flushed to disk."""
-        self.rpc.pass_slot(max(slot + _PRUNING_MARGIN_SLOTS, 512))
+    def prune(self) -> None:
+        """Have it throw away its history so far. Quick only on a chain that began as PRUNABLE."""
+        last_slot = self.rpc.slot()
+        # It cannot restart from the snapshot that a warp leaves.
+        wait_for(lambda: self._snapshot_slot() > _FIRST_PRUNING_SLOT, "a snapshot")
+        # It counts only the shreds in RocksDB's files, which a restart writes.
         self.stop()
         self._shreds_kept = 1
         self.start()
-        wait_for(lambda: self.rpc.call("getFirstAvailableBlock") > slot, "the ledger to be pruned")
+        wait_for(lambda: self.rpc.call("getFirstAvailableBlock") > last_slot, "it to prune")
+
+    def _snapshot_slot(self) -> int:
+        archives = self._ledger.glob("snapshot-*.tar.zst")
+        return max((int(each.name.split("-")[1]) for each in archives), default=0)
 
     def _prepare(self) -> list[str]:
-        skips_ahead = self._first_slot and not (self.folder / "ledger").exists()
+        # Alpenglow finalizes a slot at once, where this build would take 40 seconds.
+        genesis = ("--alpenglow", "--mint", _NOBODY, *self._genesis_flags)
         return [
             *_ENCLOSURE,
             *("--relay", str(self.port), str(RPC_PORT)),
             *("--relay", str(self.port + 1), str(RPC_PORT + 1)),
             # Unoptimised code overflows the usual stack.
             *("--", "env", "RUST_MIN_STACK=67108864", "RUST_LOG=warn", str(binary())),
-            *("--log", "--ledger", str(self.folder / "ledger"), "--mint", _NOBODY),
-            *("--bind-address", "127.0.0.1", "--rpc-port", str(RPC_PORT)),
+            *("--log", "--ledger", str(self._ledger)),
             *("--limit-ledger-size", str(self._shreds_kept)),
-            *(("--warp-slot", str(self._first_slot)) if skips_ahead else ()),
-            # Alpenglow finalizes a slot at once, where this build would take 40 seconds.
-            "--alpenglow",
+            *("--bind-address", "127.0.0.1", "--rpc-port", str(RPC_PORT)),
+            *(() if self._ledger.exists() else genesis),
         ]
 
     def _answers(self) -> bool:

@@ -6,18 +6,18 @@ from validator.node import Validator, check_prerequisites
 
 
 @pytest.fixture(scope="module")
-def first_slot():
-    return 0
+def genesis_flags():
+    return ()
 
 
 @pytest.fixture(scope="module")
-def validator(first_slot):
+def validator(genesis_flags):
     """A chain for each module, since some end theirs. Two at once would starve each other."""
     try:
         check_prerequisites()
     except NotInstalledError as error:
         pytest.skip(str(error))
-    with Validator(first_slot=first_slot) as started:
+    with Validator(genesis_flags=genesis_flags) as started:
         yield started
 
 

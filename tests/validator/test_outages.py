@@ -80,7 +80,7 @@ async def test_nothing_is_stored_from_a_new_chain_at_the_same_url(validator, cas
 
     # The new chain is ahead of the old, and has other code at the program's address, so that
     # nothing but its genesis gives it away.
-    validator.begin_new_chain(first_slot=old_tip + 1000)
+    validator.begin_new_chain("--warp-slot", str(old_tip + 1000))
     new_genesis = validator.rpc.call("getGenesisHash")
     impostor = Casino(validator.rpc, casino.name)
     impostor.open(release=2)
