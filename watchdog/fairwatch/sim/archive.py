@@ -9,6 +9,7 @@ from operator import attrgetter
 
 import msgspec
 from msgspec import Raw, Struct
+from solders.pubkey import Pubkey
 
 from fairwatch.chain.accounts import SLOT_HASHES, UPGRADEABLE_LOADER
 from fairwatch.chain.keys import from_base58, to_base58
@@ -16,6 +17,10 @@ from fairwatch.sim.chain import SLOT_HASHES_KEPT, Block, Chain, Json
 
 _SLOT = attrgetter("slot")
 _NUMBER = attrgetter("number")
+_SLOT_HASH = struct.Struct("<Q32s")
+_SYSVAR_OWNER = "Sysvar1111111111111111111111111111111111111"
+
+SUBSCRIPTION = 1
 
 
 class Entry(Struct, gc=False):
@@ -35,8 +40,13 @@ def notification(signature: str, slot: int, error: object, logs: list[str] | Non
         "context": {"slot": slot},
         "value": {"signature": signature, "err": error, "logs": logs},
     }
-    params = {"result": result, "subscription": 1}
+    params = {"result": result, "subscription": SUBSCRIPTION}
     return msgspec.json.encode({"jsonrpc": "2.0", "method": "logsNotification", "params": params})
+
+
+def _program_data_address(program: str) -> str:
+    loader = Pubkey.from_string(UPGRADEABLE_LOADER)
+    return str(Pubkey.find_program_address([from_base58(program)], loader)[0])
 
 
 class Archive:
@@ -49,7 +59,7 @@ class Archive:
         self.accounts: dict[str, tuple[str, bytes]] = {}
         """By address: the owner and the data."""
         self.listeners: list[Callable[[list[Entry]], None]] = []
-        self.program_data = to_base58(sha256(chain.program.encode()).digest())
+        self.program_data = _program_data_address(chain.program)
         self.slot = chain.blocks[-1].slot
         self._keep = keep
         self._slot_hashes = slot_hashes
@@ -103,10 +113,9 @@ class Archive:
         newest = [block for block in reversed(self.chain.blocks) if block.slot < tip][
             :SLOT_HASHES_KEPT
         ]
-        entries = b"".join(struct.pack("<Q32s", each.slot, each.bank_hash) for each in newest)
-        return "Sysvar1111111111111111111111111111111111111", struct.pack(
-            "<Q", len(newest)
-        ) + entries
+        entries = b"".join(_SLOT_HASH.pack(each.slot, each.bank_hash) for each in newest)
+        padded = entries.ljust(SLOT_HASHES_KEPT * _SLOT_HASH.size, b"\0")
+        return _SYSVAR_OWNER, struct.pack("<Q", len(newest)) + padded
 
     def block(self, slot: int) -> Block | None:
         blocks = self.chain.blocks

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from random import Random
 from typing import Any, Self
 
@@ -12,9 +13,9 @@ import msgspec
 from aiohttp import WSMsgType, web
 
 from fairwatch.chain.keys import PHANTOM_SIGNATURE, to_base58
-from fairwatch.sim.archive import Archive, Entry, notification
+from fairwatch.sim.archive import SUBSCRIPTION, Archive, Entry, notification
 from fairwatch.sim.chain import program_logs
-from fairwatch.sim.methods import NodeError, answer
+from fairwatch.sim.methods import INVALID_PARAMS, METHOD_NOT_FOUND, NodeError, answer
 from fairwatch.sim.wire import CrashPrepared
 
 Interceptor = Callable[[str, list[Any], Callable[[], Any]], Any]
@@ -115,48 +116,67 @@ class Node:
 
     async def _serve_request(self, request: web.Request) -> web.StreamResponse:
         try:
-            call = msgspec.json.decode(await request.read())
+            body = msgspec.json.decode(await request.read())
         except ConnectionError:
             return web.Response(status=400)
-        method, params, trouble = call["method"], call.get("params", []), self.trouble
-        self.requests[method] += 1
+        calls, trouble = body if isinstance(body, list) else [body], self.trouble
+        self.requests.update(call["method"] for call in calls)
         if self._happens(trouble.throttled):
             return web.Response(status=429, headers={"Retry-After": "0"})
         if self._happens(trouble.http_hang_up) and request.transport:
             request.transport.abort()
             return web.Response()
         tip = self.archive.slot - trouble.lag_slots * self._happens(trouble.lagging)
+        replies = [_reply(call, partial(self._answer, tip)) for call in calls]
+        for reply in replies:
+            if isinstance(response := reply.get("result"), web.StreamResponse):
+                return response
+        encoded = msgspec.json.encode(replies if isinstance(body, list) else replies[0])
+        return web.Response(body=encoded, content_type="application/json")
 
+    def _answer(self, tip: int, method: str, params: list[Any]) -> Any:
         def truth() -> Any:
-            if method == "getTransaction" and self._happens(trouble.null):
+            if method == "getTransaction" and self._happens(self.trouble.null):
                 return None
             return answer(self.archive, tip, method, params)
 
-        reply = {"jsonrpc": "2.0", "id": call.get("id")}
-        try:
-            reply["result"] = self.intercept(method, params, truth) if self.intercept else truth()
-        except NodeError as error:
-            reply["error"] = {"code": error.code, "message": str(error)}
-        if isinstance(response := reply.get("result"), web.StreamResponse):
-            return response
-        return web.Response(body=msgspec.json.encode(reply), content_type="application/json")
+        return self.intercept(method, params, truth) if self.intercept else truth()
 
     async def _serve_socket(self, request: web.Request) -> web.StreamResponse:
         socket = web.WebSocketResponse(compress=False)
         await socket.prepare(request)
         outbox: asyncio.Queue[bytes | None] = asyncio.Queue()
         sender = asyncio.create_task(_send_frames(socket, outbox))
+
+        def subscription(method: str, params: list[Any]) -> Any:
+            if method == "logsSubscribe":
+                self.requests[method] += 1
+                if len(addresses := params[0]["mentions"]) != 1:
+                    raise NodeError(INVALID_PARAMS, "Invalid Request: Only 1 address supported")
+                self._outboxes[socket] = addresses[0], outbox
+                return SUBSCRIPTION
+            if method != "logsUnsubscribe":
+                raise NodeError(METHOD_NOT_FOUND, "Method not found")
+            if params != [SUBSCRIPTION] or not self._outboxes.pop(socket, None):
+                raise NodeError(INVALID_PARAMS, "Invalid subscription id.")
+            return True
+
         try:
             async for message in socket:
-                call = message.json() if message.type == WSMsgType.TEXT else {}
-                if call.get("method") == "logsSubscribe":
-                    self.requests["logsSubscribe"] += 1
-                    await socket.send_json({"jsonrpc": "2.0", "id": call["id"], "result": 1})
-                    self._outboxes[socket] = call["params"][0]["mentions"][0], outbox
+                if message.type == WSMsgType.TEXT:
+                    outbox.put_nowait(msgspec.json.encode(_reply(message.json(), subscription)))
         finally:
             self._outboxes.pop(socket, None)
             sender.cancel()
         return socket
+
+
+def _reply(call: dict[str, Any], respond: Callable[[str, list[Any]], Any]) -> dict[str, Any]:
+    envelope = {"jsonrpc": "2.0", "id": call.get("id")}
+    try:
+        return envelope | {"result": respond(call["method"], call.get("params") or [])}
+    except NodeError as error:
+        return envelope | {"error": error.to_json()}
 
 
 async def _send_frames(socket: web.WebSocketResponse, outbox: asyncio.Queue[bytes | None]) -> None:
