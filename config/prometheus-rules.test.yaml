@@ -371,6 +371,24 @@ tests:
               description: The verifier on a has stalled.
               runbook_url: docs/runbook.md#fairwatchstagestalled
 
+  - name: one process cannot keep its request budget
+    interval: 1m
+    input_series:
+      - series: fairwatch_rpc_budget_exceeded{job="fairwatch",instance="a"}
+        values: 1x40
+      - series: fairwatch_rpc_budget_exceeded{job="fairwatch",instance="b"}
+        values: 0x40
+    alert_rule_test:
+      - {eval_time: 29m, alertname: FairwatchRpcBudgetExceeded, exp_alerts: []}
+      - eval_time: 30m
+        alertname: FairwatchRpcBudgetExceeded
+        exp_alerts:
+          - exp_labels: {job: fairwatch, instance: a, severity: warning, about: watchdog}
+            exp_annotations:
+              summary: The audit needs more requests than rpc_budget allows.
+              description: a goes on auditing every round, so the plan may run out.
+              runbook_url: docs/runbook.md#fairwatchrpcbudgetexceeded
+
   - name: the database blinks, then goes down
     interval: 1m
     input_series:

@@ -7,9 +7,10 @@ from itertools import count
 
 import pytest
 
-from fairwatch.chain import listing
+from fairwatch.chain import listing, stream
 from fairwatch.chain.events import EMIT_CPI_TAG
 from fairwatch.chain.keys import PHANTOM_SIGNATURE, event_authority, to_base58
+from fairwatch.pipeline.subscriber import follower
 from fairwatch.sim.archive import notification
 from fairwatch.sim.chain import FIRST_SLOT, program_logs
 from fairwatch.sim.methods import NodeError
@@ -52,6 +53,7 @@ def send_self_call(chain, data):
     call = {"programIdIndex": 1, "accounts": [2], "data": to_base58(data), "stackHeight": 2}
     transaction["meta"]["innerInstructions"] = [{"index": 0, "instructions": [call]}]
     transaction["meta"]["logMessages"] = frame(PROGRAM, 1, *frame(PROGRAM, 2))
+    return transaction
 
 
 def games(first, last):
@@ -161,19 +163,23 @@ async def test_a_signature_announced_twice_counts_once(service, node, archive):
 
 @pytest.mark.parametrize("code", [None, -32005, -32016, -32019, -32021, 429, -31415], ids=str)
 async def test_null_and_any_error_inside_http_200_are_retried(service, node, archive, code):
-    attempts = count()
+    """Attempts are counted by signature, since the start is fetched too, to measure its timing."""
+    asked = []
 
-    def at_first_refuse(method, _params, truth):
-        if method != "getTransaction" or next(attempts) >= 2:
+    def at_first_refuse(method, params, truth):
+        if method != "getTransaction":
+            return truth()
+        asked.append(params[0])
+        if params[0] != settle or asked.count(settle) > 2:
             return truth()
         if code:
             raise NodeError(code)
         return None
 
+    settle = signature(send_self_call(archive.chain, EMIT_CPI_TAG + bytes(SETTLE)))
     node.intercept = at_first_refuse
-    send_self_call(archive.chain, EMIT_CPI_TAG + bytes(SETTLE))
     assert await after(service, archive) == CLEAN
-    assert next(attempts) == 3
+    assert asked.count(settle) == 3
 
 
 async def test_an_unknown_error_variant_and_a_malformed_frame_stop_nothing(service, node, archive):
@@ -265,3 +271,35 @@ async def test_a_slot_with_more_transactions_than_a_page_is_listed_whole(node, a
     archive.add(landed(tuple(games(0, listing.PAGE_LIMIT // 2 + 60)), chain=archive.chain))
     async with watching(node, db=sqlite_url, from_slot=FIRST_SLOT) as service:
         assert outline(await service.audited(archive.slot)) == ({"mines": {"verified": 560}}, [])
+
+
+@pytest.mark.parametrize("kind", ["self-call", "cut log", "failed", "before it connected"])
+async def test_a_healthy_socket_is_kept_through_a_fetch_and_then_quiet(
+    node, archive, sqlite_url, monkeypatch, kind
+):
+    monkeypatch.setattr(stream, "_SILENCE_SECONDS", 0)
+    monkeypatch.setattr(follower, "IDLE_POLL_SECONDS", 0.4)
+    archive.add(landed(START, chain=archive.chain))
+    async with watching(node, db=sqlite_url, from_slot=FIRST_SLOT) as service:
+        await eventually(lambda: node.subscribers)
+        await service.audited(archive.slot)
+        if kind == "self-call":
+            send_self_call(archive.chain, EMIT_CPI_TAG + bytes(SETTLE))
+        elif kind == "cut log":
+            archive.chain.send()["meta"]["logMessages"] = ["Log truncated"]
+        elif kind == "failed":
+            archive.chain.send(failed=True)
+        await after(service, archive, announce=kind != "failed")
+        polls = node.requests["getSlot"]
+        await eventually(lambda: node.requests["getSlot"] > polls + 3)
+    assert node.requests["logsSubscribe"] == 1
+
+
+async def test_a_leaders_abandoned_attempts_cost_no_fetch(service, node, archive):
+    real = archive.chain.send(SETTLE)
+    node.push(
+        notification(signature(real), real["slot"] - 1, None, program_logs(PROGRAM, [FORGED]))
+    )
+    before = (await service.metrics())["fairwatch_subscriber_transactions_total", "fetch"]
+    assert await after(service, archive) == CLEAN
+    assert (await service.metrics())["fairwatch_subscriber_transactions_total", "fetch"] == before

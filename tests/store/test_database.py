@@ -1,3 +1,7 @@
+import gzip
+import sqlite3
+from contextlib import closing
+
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -5,6 +9,8 @@ from alembic.migration import MigrationContext
 from fairwatch.errors import FairwatchError
 from fairwatch.store.database import Database
 from fairwatch.store.schema import metadata
+from tests.support.data import DATA, EXPECTED, audit, casino, history, outline
+from tests.support.stored import store, stored_report
 
 
 def test_the_migrations_build_the_schema(database):
@@ -34,3 +40,14 @@ def test_a_bad_url_is_explained_without_its_password(url):
     with pytest.raises(FairwatchError, match="database") as refusal:
         Database(url)
     assert "hunter2" not in str(refusal.value)
+
+
+def test_a_database_of_the_first_release_opens_whole_and_goes_on(tmp_path):
+    """The sample was written by that release, from the history's first 120 transactions."""
+    with closing(sqlite3.connect(tmp_path / "old.db")) as connection:
+        dump = (DATA / "released" / "database-0001.sql.gz").read_bytes()
+        connection.executescript(gzip.decompress(dump).decode())
+    with closing(Database(f"sqlite:///{tmp_path}/old.db")) as database:
+        database.migrate()
+        assert outline(stored_report(database, casino())) == outline(audit(history()[:120]))
+        assert outline(store(database, history()[120:])) == outline(EXPECTED)

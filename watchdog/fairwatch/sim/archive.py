@@ -68,7 +68,7 @@ class Archive:
         self._by_address: dict[str, list[Entry]] = {}
         pointer = struct.pack("<I32s", 2, from_base58(self.program_data))
         self.accounts[chain.program] = UPGRADEABLE_LOADER, pointer
-        self.deploy(b"\x7fELF the first release", chain.operator)
+        self.deploy(b"\x7fELF the first release", chain.operator, chain.first_slot - 1)
 
     def deploy(self, code: bytes, authority: str | None, slot: int | None = None) -> None:
         key = from_base58(authority or self.chain.operator)

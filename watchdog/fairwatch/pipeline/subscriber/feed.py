@@ -1,5 +1,6 @@
 """What the subscriber's tasks share: the node, the notifications heard, and the bus."""
 
+import math
 import time
 from typing import Literal, get_args
 
@@ -34,6 +35,8 @@ class Feed:
         self.to_fetch = Doorbell()
         self.live_from_slot: int | None = None
         """Fetches from this slot on go ahead of the backfill's."""
+        self.failed_at = -math.inf
+        """When a listing or a fetch last had to be put off."""
         self._marked: tuple[int | None, float] = None, 0
         self._transactions = Counter(
             "fairwatch_subscriber_transactions",
@@ -68,6 +71,7 @@ class Feed:
 
     def after_failure(self, retry: Retry, error: RpcError, longest_wait: float) -> Retry:
         """While no node answers at all, the audit falls behind; that makes no gap."""
+        self.failed_at = time.monotonic()
         unanswered = time.monotonic() - self.rpc.answered_at > _RECENTLY_SECONDS
         all_down = error.outage and (unanswered or self.rpc.refusals)
         failures = retry.failures + (not all_down)

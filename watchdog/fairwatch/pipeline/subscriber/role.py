@@ -42,4 +42,4 @@ async def run_subscriber(
         tasks.create_task(Fetcher(feed).run())
         tasks.create_task(look_up_stragglers(feed))
         tasks.create_task(fetch_deferred(feed))
-        tasks.create_task(sample_starts(runtime, rpc))
+        tasks.create_task(sample_starts(feed))

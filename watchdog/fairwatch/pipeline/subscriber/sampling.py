@@ -1,20 +1,21 @@
 """Measure the starts that the monitor chose, within a small part of the RPC budget."""
 
 import asyncio
+import time
 from contextlib import suppress
 from functools import partial
 
 import structlog
+from aiolimiter import AsyncLimiter
 from msgspec.structs import replace
 
 from fairwatch.audit.model import Round
 from fairwatch.audit.signals.records import StartSample
 from fairwatch.chain.endpoint import METHOD_NOT_FOUND
 from fairwatch.chain.pacing import backoff, evenly
-from fairwatch.chain.rpc import Rpc, RpcError
+from fairwatch.chain.rpc import RpcError
 from fairwatch.chain.signing import SigningProbe
-from fairwatch.pipeline.runtime import Runtime
-from fairwatch.pipeline.subscriber.feed import STAGE
+from fairwatch.pipeline.subscriber.feed import STAGE, Feed
 from fairwatch.store import starts
 from fairwatch.store.session import Session
 
@@ -25,21 +26,15 @@ _SHARE_OF_RATE = 0.1
 _LOOK_REQUESTS = 20
 _LONGEST_REST_SECONDS = 3600
 _WARN_AT_FAILURE = 5
+_CALM_SECONDS, _SHORT_QUEUE = 5, 10
 
 
-async def sample_starts(runtime: Runtime, rpc: Rpc) -> None:
+async def sample_starts(feed: Feed) -> None:
+    runtime, rpc = feed.runtime, feed.rpc
     rate = min(runtime.casino.rules.signals.sample_rate, _SHARE_OF_RATE * rpc.rate)
     if not rate:
         return
-    limiter = evenly(rate)
-
-    async def pace() -> None:
-        """This is optional work, so it waits for the budget and for every fetch of a round."""
-        await limiter.acquire()
-        while await runtime.read(STAGE, _fetches_wait) or not rpc.budget.grant("start_timing"):  # noqa: ASYNC110
-            await asyncio.sleep(1)
-
-    probe = SigningProbe(rpc, pace)
+    probe = SigningProbe(rpc, partial(_wait_for_turn, feed, evenly(rate)))
     failures = 0
     while True:
         chosen, round_ = await runtime.read(STAGE, _next)
@@ -63,8 +58,15 @@ async def sample_starts(runtime: Runtime, rpc: Rpc) -> None:
         await asyncio.sleep(rest)
 
 
-def _fetches_wait(session: Session) -> bool:
-    return session.backlog.first_unfinished_slot() is not None
+async def _wait_for_turn(feed: Feed, limiter: AsyncLimiter) -> None:
+    """This is optional work, so it stands back while rounds are failing or queueing."""
+    await limiter.acquire()
+    while True:
+        _, waiting = await feed.runtime.read(STAGE, lambda session: session.backlog.size())
+        calm = time.monotonic() - feed.failed_at > _CALM_SECONDS and waiting <= _SHORT_QUEUE
+        if calm and feed.rpc.budget.grant("start_timing"):
+            return
+        await asyncio.sleep(1)
 
 
 def _next(session: Session) -> tuple[starts.Chosen | None, Round | None]:
