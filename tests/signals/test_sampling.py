@@ -1,11 +1,14 @@
 """Measuring Mines starts against a node on loopback."""
 
+import asyncio
 import time
 from contextlib import closing
 
 import pytest
 
 from fairwatch.chain.keys import to_base58
+from fairwatch.chain.rpc import connect
+from fairwatch.chain.signing import SigningProbe
 from fairwatch.sim.archive import Archive
 from fairwatch.sim.casino import SimulatedCasino
 from fairwatch.sim.chain import FIRST_SLOT
@@ -21,7 +24,7 @@ FAST = {"from_slot": FIRST_SLOT, "signals": {"sample_rate": 500}}
 ACCOUNTS = [to_base58(ALICE)]
 
 
-def play(archive, nonce, blocks_old=1, *, failures=0, durable=False):
+def play(archive, nonce, blocks_old=1, *, failures=0, durable=False, trailing=b""):
     """Return the age of the start's blockhash, in slots."""
     chain = archive.chain
     signed_at = chain.blocks[-blocks_old]
@@ -33,7 +36,8 @@ def play(archive, nonce, blocks_old=1, *, failures=0, durable=False):
         message = sent["transaction"]["message"]
         message["accountKeys"].append("11111111111111111111111111111111")
         # AdvanceNonceAccount, the System program's instruction 4.
-        message["instructions"].insert(0, {"programIdIndex": 3, "accounts": [], "data": "6vx8P"})
+        data = to_base58(b"\x04\0\0\0" + trailing)
+        message["instructions"].insert(0, {"programIdIndex": 3, "accounts": [], "data": data})
     archive.add(chain.seal())
     chain.send(settle, accounts=ACCOUNTS)
     archive.add(chain.seal(3))
@@ -126,3 +130,13 @@ async def test_timed_mines_starts_are_caught_from_the_sample(sqlite_url):
             return {(each["check"], each["game"]) for each in await service.findings()}
 
         await eventually(play_on, lambda seen: ("start_timing", "mines") in seen)
+
+
+@pytest.mark.parametrize("trailing", [b"", b"\0", b"any bytes"])
+async def test_a_durable_nonce_is_recognised_whatever_follows_its_tag(trailing):
+    archive = aged_archive()
+    play(archive, 0, durable=True, trailing=trailing)
+    start = next(iter(archive.by_signature.values()))
+    async with Node(archive) as node, connect([node.url], 5000) as rpc:
+        probe = SigningProbe(rpc, lambda: asyncio.sleep(0))
+        assert (await probe.signing(start.signature, start.slot)).durable_nonce

@@ -102,11 +102,10 @@ def _filled(family: GaugeMetricFamily | CounterMetricFamily, samples: Samples) -
 def _budget(budget: Budget) -> Iterator[Metric]:
     text = "Requests that this process would make in 30 days, at its pace over the last day."
     yield single("rpc_projected_monthly_requests", text, round(budget.projected()))
-    if budget.monthly:
-        yield single("rpc_budget_requests", "The setting rpc_budget.", budget.monthly)
-        yield single("rpc_budget_exceeded", "1 while it cannot be kept.", budget.exceeded())
-        given_up = (([work], holds) for work, holds in budget.given_up().items())
-        yield gauge("rpc_work_given_up", "Optional work cut to keep it.", ["work"], given_up)
+    yield single("rpc_budget_requests", "The setting rpc_budget, or 0.", budget.monthly or 0)
+    yield single("rpc_budget_exceeded", "1 while the budget cannot be kept.", budget.exceeded())
+    given_up = (([work], holds) for work, holds in budget.given_up().items())
+    yield gauge("rpc_work_given_up", "Optional work cut to keep the budget.", ["work"], given_up)
 
 
 def _coverage(summary: Summary) -> Iterator[Metric]:
@@ -120,8 +119,7 @@ def _coverage(summary: Summary) -> Iterator[Metric]:
         "When the chain was last seen to move.",
         coverage.chain_seen_at,
     )
-    if coverage.slot_seconds:
-        yield single("slot_seconds", "The length of a slot, as measured.", coverage.slot_seconds)
+    yield single("slot_seconds", "A slot's length; 0 until measured.", coverage.slot_seconds or 0)
     yield single("coverage_gaps", "Transactions and ranges that we could not see.", coverage.gaps)
     yield single(
         "backlog_transactions", "Listed and not yet fetched.", coverage.unfetched_transactions

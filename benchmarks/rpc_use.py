@@ -1,0 +1,106 @@
+"""What fairwatch asks of a node: under a free plan's budget, and at the public endpoint's limit."""
+
+import argparse
+import asyncio
+import json
+import time
+from collections import defaultdict, deque
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from aiohttp import web
+
+from fairwatch.chain.budget import MONTH_SECONDS
+from fairwatch.sim.archive import Archive
+from fairwatch.sim.casino import SimulatedCasino
+from fairwatch.sim.node import Node
+from tests.support.data import IDL
+from tests.support.rounds import new_chain, signature
+from tests.support.service import COMMAND, Process, eventually
+
+SLOT_SECONDS = 0.2
+# A player sends two transactions in about 14 slots, and Crash adds some.
+PLAYERS_FOR_FIVE_A_SECOND = 7
+PUBLIC_LIMIT, PUBLIC_WINDOW_SECONDS = 10, 10
+
+
+async def follow(folder, seconds, *, busy, budget):
+    chain = new_chain(slot_seconds=SLOT_SECONDS)
+    casino, archive = SimulatedCasino(chain, players=PLAYERS_FOR_FIVE_A_SECOND), Archive(chain)
+    name = f"{'busy' if busy else 'idle'}, budget {budget or 'none'}"
+    async with Node(archive) as node:
+        flags = ("--idl", IDL, "--db", f"sqlite:///{folder}/{busy}{budget}.db", "--rpc", node.url)
+        limit = {"FAIRWATCH_RPC_BUDGET": str(budget)} if budget else {}
+        with Process(folder / "run.log", *flags, env=limit) as service:
+            await eventually(lambda: node.subscribers)
+            await service.ready()
+            began, first_slot, sent, behind = time.monotonic(), chain.slot, 0, 0
+            node.requests.clear()
+            for step in count():
+                if time.monotonic() - began > seconds:
+                    break
+                block = casino.step() if busy else chain.seal()
+                archive.add(block)
+                sent += len(block)
+                if step % 5 == 0:
+                    audited = (await service.coverage())["audited_slot"]
+                    behind = max(behind, archive.slot - audited)
+                due = began + (chain.slot - first_slot) * SLOT_SECONDS
+                await asyncio.sleep(due - time.monotonic())
+            projected = (await service.metrics())["fairwatch_rpc_projected_monthly_requests",]
+    monthly = node.requests.total() / seconds * MONTH_SECONDS
+    print(
+        f"{name}: {sent / seconds:.1f} transactions a second, {monthly:,.0f} requests a month "
+        f"(its own projection {projected:,.0f}), at most {behind} slots behind"
+    )
+
+
+async def initialise(folder):
+    casino = SimulatedCasino(new_chain(slot_seconds=SLOT_SECONDS))
+    archive, played = Archive(casino.chain), []
+    for block in casino.play(1500):
+        archive.add(block)
+        played += block
+    recent, throttled = defaultdict(deque), count()
+
+    def public_limit(method, _params, truth):
+        """Limits are stated only in a refusal, which is the harder case."""
+        times = recent[method]
+        while times and times[0] < time.monotonic() - PUBLIC_WINDOW_SECONDS:
+            times.popleft()
+        if method in ("getTransaction", "getSignaturesForAddress") and len(times) >= PUBLIC_LIMIT:
+            next(throttled)
+            headers = {"Retry-After": "10", "x-ratelimit-method-limit": str(PUBLIC_LIMIT)}
+            return web.Response(status=429, headers=headers)
+        times.append(time.monotonic())
+        return truth()
+
+    async with Node(archive) as node:
+        node.intercept, began = public_limit, time.monotonic()
+        flags = (signature(played[-1]), "--rpc", node.url, "--out", folder / "casino", "--json")
+        child = await asyncio.create_subprocess_exec(
+            *COMMAND, "init", *flags, stdout=asyncio.subprocess.PIPE
+        )
+        outcome = json.loads((await child.communicate())[0])
+    print(
+        f"init at the public limit: {time.monotonic() - began:.0f} s, {outcome['transactions']} "
+        f"transactions, {next(throttled)} refusals, {outcome['sample']['rounds']}"
+    )
+
+
+async def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=int, default=300)
+    seconds = parser.parse_args().seconds
+    with TemporaryDirectory() as name:
+        runs = (
+            follow(Path(name), seconds, busy=busy, budget=budget)
+            for busy in (False, True)
+            for budget in (None, 1_000_000)
+        )
+        await asyncio.gather(*runs, initialise(Path(name)))
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
