@@ -16,31 +16,36 @@ CHEATS = {each.name.lower().replace("_", "-"): each for each in Cheat if each !=
 _FAIRWATCH = ".venv/bin/fairwatch"
 # Beside the ledger, so that the database goes when its chain does.
 _OUT = FOLDER.relative_to(FOLDER.parents[1]) / "watch"
+_CONFIG = f"--config {_OUT}/fairwatch.toml"
+# The default suits a public endpoint, and would make this take minutes.
+_RATE = "--rpc-rate 50"
 
 
-def deploy(casino: Casino) -> None:
+def deploy(casino: Casino, url: str) -> None:
     if not casino.is_open:
         print("Deploying the casino and playing its first rounds...", flush=True)
         casino.open()
         play_honest_sample(casino)
-    print(f"casino     {casino.program.address}")
-    print('\nNext: make play ARGS="--cheat payout". Afterwards: make validator-stop')
+    signature = play_mines(casino, casino.new_player()).signature
+    database = f"--db sqlite:///{_OUT}/casino.db"
+    print(
+        f"casino     {casino.program.address}\n\n"
+        "Set up from the signature of one game, then watch:\n"
+        f"  {_FAIRWATCH} init {signature} --rpc {url} {_RATE} --out {_OUT}\n"
+        f"  {_FAIRWATCH} run {_CONFIG} {_RATE} {database} --from-slot {casino.first_slot}\n\n"
+        'Then, in another terminal: make play ARGS="--cheat payout"'
+    )
 
 
-def play(casino: Casino, url: str, cheats: list[str]) -> None:
+def play(casino: Casino, cheats: list[str]) -> None:
     player = casino.new_player()
     _show(play_crash(casino, player))
-    honest = play_mines(casino, player)
-    _show(honest)
+    _show(play_mines(casino, player))
     for name in cheats:
         _show(play_cheat(casino, player, CHEATS[name]))
-    config, rpc = f"--config {_OUT}/fairwatch.toml", f"--rpc {url} --rpc-rate 100"
     print(
-        "\nSet up from one signature, then watch:\n"
-        f"  {_FAIRWATCH} init {honest.signature} {rpc} --out {_OUT} --force\n"
-        f"  {_FAIRWATCH} run {config} {rpc} --db sqlite:///{_OUT}/casino.db --from-slot 1\n"
-        "Or have the last round explained, after init:\n"
-        f"  {_FAIRWATCH} verify {casino.rounds[-1].signature} {config} {rpc}"
+        "\nTo have the last round explained:\n"
+        f"  {_FAIRWATCH} verify {casino.rounds[-1].signature} {_CONFIG} {_RATE}"
     )
 
 
@@ -64,9 +69,9 @@ def main() -> None:
         sys.exit("The casino is not running. Start it with: make validator")
     try:
         if arguments.command == "deploy":
-            deploy(casino)
+            deploy(casino, validator.url)
         else:
-            play(casino, validator.url, arguments.cheat)
+            play(casino, arguments.cheat)
     except (ChainError, CompileError) as error:
         sys.exit(str(error))
 

@@ -5,8 +5,8 @@ set -euo pipefail
 agave=4.2.2 # From 4.3 it needs Rust 1.97.
 oldest_rust=1.95
 rocksdb='rocksdb=10.9.1=*default'
-packages=(build-essential clang libclang-dev libprotobuf-dev libssl-dev libudev-dev pkg-config
-  protobuf-compiler)
+packages=(build-essential clang libclang-dev libprotobuf-dev libssl-dev libudev-dev llvm
+  pkg-config protobuf-compiler)
 cache=${FAIRWATCH_TEST_VALIDATOR_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/fairwatch-validator}
 
 fail() {
@@ -73,9 +73,14 @@ solana-sha256-hasher.opt-level = 2
 TOML
 }
 
+is_built() {
+  [[ $("$cache/solana-test-validator" --version 2>/dev/null) == *" $agave "* ]]
+}
+
+# A build that fails keeps its intermediates, so that the next goes on from there.
 build() {
   local source=$cache/agave-validator-$agave
-  echo "Building Agave $agave in $cache. It takes about 15 minutes on 2 cores, once." >&2
+  echo "Building Agave $agave in $cache. It takes 8 to 15 minutes on 2 cores, once." >&2
   [[ -e rocks/lib/librocksdb.so ]] ||
     micromamba create --yes --quiet --prefix "$cache/rocks" --channel conda-forge "$rocksdb"
   unpack_crate
@@ -94,7 +99,7 @@ build() {
 [[ $(uname -s) == Linux ]] ||
   fail "it runs in a network namespace, which only Linux has. Use a Linux machine, or run: make demo"
 
-if [[ -x $cache/solana-test-validator ]]; then
+if is_built; then
   command -v clang >/dev/null || install_packages clang
   exit
 fi
@@ -107,4 +112,4 @@ cache=$PWD
 # Checkouts share the cache, and another may be building.
 exec 9>build.lock
 flock 9
-[[ -x solana-test-validator ]] || build
+is_built || build
