@@ -2,6 +2,8 @@
 
 import json
 
+import psutil
+
 from tests.support.data import IDL
 from tests.support.service import Process, eventually, fairwatch
 
@@ -24,7 +26,13 @@ class Watchdog(Process):
     def __init__(self, folder, validator, *flags):
         node = ("--rpc", validator.url, "--ws", validator.ws_url, *RPC_RATE)
         super().__init__(folder / "run.log", "--db", f"sqlite:///{folder}/run.db", *node, *flags)
-        self._rpc = validator.rpc
+        self._validator = validator
+
+    def websockets(self):
+        """The local address of each, which a new connection does not share."""
+        remote = "127.0.0.1", self._validator.port + 1
+        connections = psutil.Process(self.child.pid).net_connections()
+        return [each.laddr for each in connections if each.raddr == remote]
 
     async def subscribed(self):
         await self.ready()
@@ -32,7 +40,7 @@ class Watchdog(Process):
 
     async def caught_up(self):
         """Return its report once it has audited all that is finalized now."""
-        return await self.audited(self._rpc.slot())
+        return await self.audited(self._validator.rpc.slot())
 
     async def round(self, round_):
         return await self.json(f"/api/v1/rounds/{round_.game}/{round_.id}")

@@ -29,14 +29,14 @@ async def watchdog(validator, casino, tmp_path):
 
 @pytest.mark.parametrize("quirk", [Quirk.SELF_CALL, Quirk.FLOOD], ids=lambda each: each.name)
 async def test_a_socket_is_kept_through_quiet_after_logs_without_the_event(casino, watchdog, quirk):
+    (socket,) = watchdog.websockets()
     start_mines(casino, casino.new_player(), quirks=quirk)
     await asyncio.sleep(QUIET_SECONDS)
     await watchdog.caught_up()
     metrics = await watchdog.metrics()
     assert metrics["fairwatch_subscriber_transactions_total", "fetch"] >= 1
     assert "silent" not in watchdog.log
-    assert metrics["fairwatch_log_streams_connected",] == 1
-    assert metrics["fairwatch_log_stream_reconnects_total",] == 0
+    assert watchdog.websockets() == [socket]
 
 
 async def test_a_round_with_a_false_slot_hash_is_never_shown_as_verified(casino, watchdog):
