@@ -32,6 +32,8 @@ from validator.sending import Landed, in_parallel
 
 pytestmark = pytest.mark.validator
 
+HONEST = ["mines", "crash", "self-call", "failed lie"]
+
 
 @dataclass
 class Evening:
@@ -83,6 +85,16 @@ def evening(casino, watchdog):
     return Evening([*casino.rounds], named, close_mines(casino, unrecorded, quirks=Quirk.FLOOD))
 
 
+@pytest.fixture(scope="module")
+def explanations(validator, config, evening):
+    """Asked for together, since the chain forgets a slot's hash after 512 blocks."""
+    names = [*HONEST, *CHECK_OF]
+    answers = in_parallel(
+        lambda name: ask("verify", validator, evening.named[name].signature, *config), names
+    )
+    return dict(zip(names, answers, strict=True))
+
+
 def test_init_finds_the_program_and_infers_its_layouts(casino, set_up):
     _, status, printed = set_up
     assert (status, printed["program"]) == (0, str(casino.program.address))
@@ -109,7 +121,7 @@ async def test_run_takes_events_from_the_websocket_and_passes_over_the_failure(e
     assert metrics["fairwatch_subscriber_transactions_total", "failed"] == 1
 
 
-@pytest.mark.parametrize("name", ["mines", "crash", "self-call", "failed lie"])
+@pytest.mark.parametrize("name", HONEST)
 async def test_run_verifies_an_honest_round_with_its_slot_hash(evening, watchdog, name):
     played = evening.named[name]
     await watchdog.caught_up()
@@ -133,18 +145,18 @@ def test_audit_counts_every_round_and_finds_each_fault(validator, casino, config
     assert cut == [evening.cut_close.signature]
 
 
-@pytest.mark.parametrize("name", ["mines", "crash", "self-call"])
-def test_verify_upholds_an_honest_round_with_its_slot_hash(validator, config, evening, name):
+@pytest.mark.parametrize("name", HONEST)
+def test_verify_upholds_an_honest_round_with_its_slot_hash(evening, explanations, name):
     played = evening.named[name]
-    status, explained = ask("verify", validator, played.signature, *config)
+    status, explained = explanations[name]
     assert (status, explained["round"], explained["verdict"]) == (0, played.id, "verified")
     assert status_of("slot_hash_mismatch", explained) == "passed"
 
 
 @pytest.mark.parametrize("cheat", CHECK_OF, ids=lambda each: each.name)
-def test_verify_names_the_fault(validator, config, evening, cheat):
+def test_verify_names_the_fault(evening, explanations, cheat):
     played = evening.named[cheat]
-    status, explained = ask("verify", validator, played.signature, *config)
+    status, explained = explanations[cheat]
     assert (status, explained["verdict"]) == (1, verdict_of(played))
     assert faults_in(explained) == faults_of([played])
 
