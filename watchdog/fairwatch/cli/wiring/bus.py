@@ -7,7 +7,7 @@ from contextlib import aclosing, asynccontextmanager
 from fairwatch.config.settings import ROLES, Settings
 from fairwatch.errors import FairwatchError
 from fairwatch.pipeline.bus import Consumer, LocalBus, Publisher
-from fairwatch.pipeline.kafka.custody import leave_topic
+from fairwatch.pipeline.kafka.recovery import leave_topic
 from fairwatch.pipeline.runtime import Runtime
 
 

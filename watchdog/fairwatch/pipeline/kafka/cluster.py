@@ -2,8 +2,8 @@
 
 import asyncio
 import ssl
-from collections.abc import AsyncIterator, Awaitable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
 import structlog
@@ -12,7 +12,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.conn import create_conn
 
 from fairwatch.errors import FairwatchError
-from fairwatch.pipeline.kafka.custody import Topic
+from fairwatch.pipeline.kafka.recovery import Topic
 from fairwatch.pipeline.kafka.settings import BrokerSettings
 
 log = structlog.get_logger()
@@ -34,6 +34,7 @@ class Cluster:
         self.dead_letter_topic = settings.dead_letter_topic or f"{self.topic}.dead"
         self.group = settings.group or f"{self.topic}.verifiers"
         self._created: set[str] = set()
+        self._stopping: set[asyncio.Task[None]] = set()
         # A bad file is refused now. Each connection reads the files again, as they may be renewed.
         self._access()
 
@@ -58,19 +59,15 @@ class Cluster:
 
     @asynccontextmanager
     async def producer(self) -> AsyncIterator[AIOKafkaProducer]:
-        producer = AIOKafkaProducer(
-            **self._client(), acks="all", enable_idempotence=True, max_batch_size=_BATCH_BYTES
-        )
+        # An idempotent producer never gives a batch up, so it could not be stopped in an outage.
+        # This one keeps each partition's order too, and verifiers take repeats in any case.
+        producer = AIOKafkaProducer(**self._client(), acks="all", max_batch_size=_BATCH_BYTES)
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
                 await producer.start()
             yield producer
         finally:
-            # `stop` would wait for ever to deliver to a broker that is gone. What is not
-            # acknowledged by now is sent again anyway, and the client has no public way to drop it.
-            producer._closed = True
-            await _briefly(producer._sender.close())
-            await _briefly(producer.client.close())
+            await self._stop(producer)
 
     @asynccontextmanager
     async def consumer(self, *, in_group: bool = False) -> AsyncIterator[AIOKafkaConsumer]:
@@ -89,9 +86,19 @@ class Cluster:
                 await consumer.start()
             yield consumer
         finally:
-            await _briefly(consumer.stop())
-            # That may have been cut short while it told an absent broker that it was leaving.
-            await _briefly(consumer._client.close())
+            await self._stop(consumer)
+
+    async def _stop(self, client: AIOKafkaProducer | AIOKafkaConsumer) -> None:
+        """With the broker gone, stopping lasts until requests time out. Nobody waits for that."""
+        stopping = asyncio.create_task(client.stop())
+        self._stopping.add(stopping)
+        stopping.add_done_callback(self._stopped)
+        await asyncio.wait([stopping], timeout=_CLOSING_SECONDS)
+
+    def _stopped(self, stopping: asyncio.Task[None]) -> None:
+        self._stopping.remove(stopping)
+        if not stopping.cancelled() and (error := stopping.exception()):
+            log.debug("a Kafka client did not stop cleanly", reason=type(error).__name__)
 
     async def _start(self, admin: AIOKafkaAdminClient) -> None:
         try:
@@ -165,12 +172,3 @@ def _tls_context(settings: BrokerSettings) -> ssl.SSLContext:
             f"Cannot use {files}: {error.strerror}. Give readable, unencrypted PEM files."
         ) from None
     return context
-
-
-async def _briefly(closing: Awaitable[None]) -> None:
-    # A task of its own, as the client lets the cancelling of its own tasks escape from here.
-    task = asyncio.ensure_future(closing)
-    await asyncio.wait([task], timeout=_CLOSING_SECONDS)
-    task.cancel()
-    with suppress(asyncio.CancelledError, asyncio.InvalidStateError):
-        task.exception()

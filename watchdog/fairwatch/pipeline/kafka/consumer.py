@@ -7,12 +7,13 @@ from functools import partial
 
 import structlog
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition, errors
+from msgspec.structs import asdict
 from prometheus_client import Counter, Gauge
 
 from fairwatch.errors import FairwatchError
 from fairwatch.pipeline.bus import MAX_BATCH_EVENTS, Batch, Handler
 from fairwatch.pipeline.identity import known_cluster
-from fairwatch.pipeline.kafka import custody
+from fairwatch.pipeline.kafka import recovery
 from fairwatch.pipeline.kafka.cluster import BROKER_ERRORS, TIMEOUT_SECONDS, Cluster
 from fairwatch.pipeline.kafka.messages import MAX_MESSAGE_BYTES
 from fairwatch.pipeline.kafka.outage import Outages
@@ -56,31 +57,9 @@ class KafkaConsumer:
         self._outages = Outages(cluster, runtime.health, STAGE)
         self._busy = asyncio.Lock()
         self._warned_of_foreign = False
-        self._lag = Gauge(
-            "fairwatch_kafka_consumer_lag",
-            "Messages in this verifier's partitions that it has not stored yet.",
-            registry=None,
-        )
-        self._assigned = Gauge(
-            "fairwatch_kafka_assigned_partitions",
-            "Partitions that this verifier reads.",
-            registry=None,
-        )
-        self._dead_letters = Counter(
-            "fairwatch_kafka_dead_letters",
-            "Unreadable messages that this verifier has put in the dead-letter topic.",
-            registry=None,
-        )
-        self._foreign = Counter(
-            "fairwatch_kafka_foreign_messages",
-            "Messages about another program or Solana cluster that this verifier passed over.",
-            registry=None,
-        )
 
     async def consume(self, handle: Handler) -> None:
-        # Only now, so that a process that is no verifier does not report a lag of 0.
-        for metric in (self._lag, self._assigned, self._dead_letters, self._foreign):
-            self._runtime.registry.register(metric)
+        self._register_metrics()
         while True:
             try:
                 await self._take_part(handle)
@@ -92,9 +71,24 @@ class KafkaConsumer:
         """The lock is never given back. What is not in hand is safe in the topic."""
         await self._busy.acquire()
 
+    def _register_metrics(self) -> None:
+        """Not before `consume`, so that a process that is no verifier reports no lag of 0."""
+        gauge = partial(Gauge, namespace="fairwatch_kafka", registry=self._runtime.registry)
+        counter = partial(Counter, namespace="fairwatch_kafka", registry=self._runtime.registry)
+        self._lag = gauge(
+            "consumer_lag", "Messages in this verifier's partitions that it has not stored yet."
+        )
+        self._assigned = gauge("assigned_partitions", "Partitions that this verifier reads.")
+        self._dead_letters = counter(
+            "dead_letters", "Unreadable messages that this verifier put in the dead-letter topic."
+        )
+        self._foreign = counter(
+            "foreign_messages", "Messages passed over as about another program or Solana cluster."
+        )
+
     async def _take_part(self, handle: Handler) -> None:
         cluster = self._cluster
-        topic = await custody.take_custody(self._runtime, STAGE, cluster.prepare)
+        topic = await recovery.claim_topic(self._runtime, STAGE, cluster.prepare)
         async with cluster.consumer(in_group=True) as client, asyncio.TaskGroup() as tasks:
             share = _Share(client, topic.partitions)
             client.subscribe([cluster.topic], listener=share)
@@ -157,7 +151,7 @@ class KafkaConsumer:
     ) -> None:
         runtime = self._runtime
         if lost := losses(polled, share.stored, ends):
-            await runtime.write(STAGE, partial(custody.make_up_for_loss, resumed_at=lost))
+            await runtime.write(STAGE, partial(recovery.make_up_for_loss, resumed_at=lost))
             share.stored |= {partition: offset for (_, partition), offset in lost.items()}
         solana_cluster, epoch = await runtime.read(STAGE, _cluster_and_epoch)
         batch = Batch(partitions=share.partitions, epoch=epoch)
@@ -198,7 +192,7 @@ class KafkaConsumer:
             ]
             await asyncio.gather(*acknowledged)
         letters = [letter for letter, _record in sorting.dead]
-        await self._runtime.write(STAGE, partial(custody.report_dead_letters, letters=letters))
+        await self._runtime.write(STAGE, partial(recovery.report_dead_letters, letters=letters))
         self._dead_letters.inc(len(letters))
 
 
@@ -208,11 +202,8 @@ def _cluster_and_epoch(session: Session) -> tuple[str | None, str | None]:
 
 def _withdraw_dead_letters(sorting: Sorting, session: Session) -> None:
     for place, offsets in sorting.replayed.items():
-        custody.withdraw_dead_letters(session, place, offsets)
+        recovery.withdraw_dead_letters(session, place, offsets)
 
 
-def _headers(letter: custody.DeadLetter) -> list[tuple[str, bytes]]:
-    return [
-        (f"fairwatch.{name}", str(getattr(letter, name)).encode())
-        for name in letter.__struct_fields__
-    ]
+def _headers(letter: recovery.DeadLetter) -> list[tuple[str, bytes]]:
+    return [(f"fairwatch.{name}", str(value).encode()) for name, value in asdict(letter).items()]

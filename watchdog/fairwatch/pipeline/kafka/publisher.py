@@ -14,9 +14,9 @@ from fairwatch.chain.events import BlindSpot, Event
 from fairwatch.errors import FairwatchError
 from fairwatch.pipeline.identity import known_cluster
 from fairwatch.pipeline.kafka.cluster import BROKER_ERRORS, TIMEOUT_SECONDS, Cluster
-from fairwatch.pipeline.kafka.custody import take_custody
 from fairwatch.pipeline.kafka.messages import Writer
 from fairwatch.pipeline.kafka.outage import Outages
+from fairwatch.pipeline.kafka.recovery import claim_topic
 from fairwatch.pipeline.runtime import Runtime
 from fairwatch.pipeline.subscriber.feed import STAGE
 from fairwatch.store.session import Session, lane_of
@@ -92,7 +92,7 @@ class KafkaPublisher:
 
     async def _connect(self) -> _Link:
         runtime = self._runtime
-        topic = await take_custody(runtime, STAGE, self._cluster.prepare)
+        topic = await claim_topic(runtime, STAGE, self._cluster.prepare)
         self._epoch = self._epoch or await runtime.read(STAGE, _epoch)
         writer = Writer(runtime.casino, await runtime.read(STAGE, known_cluster))
         producer = await self._open.enter_async_context(self._cluster.producer())

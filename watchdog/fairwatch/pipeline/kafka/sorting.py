@@ -6,13 +6,13 @@ from typing import Protocol
 
 from fairwatch.chain.events import BlindSpot
 from fairwatch.pipeline.bus import Batch
-from fairwatch.pipeline.kafka.custody import DeadLetter
 from fairwatch.pipeline.kafka.messages import (
     BlindSpotMessage,
     EventMessage,
     UnreadableError,
     read_message,
 )
+from fairwatch.pipeline.kafka.recovery import DeadLetter
 from fairwatch.store.offsets import Place
 
 

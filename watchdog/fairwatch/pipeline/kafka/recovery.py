@@ -44,7 +44,7 @@ class Topic(Struct, frozen=True):
         return len(self.beginnings)
 
 
-async def take_custody(
+async def claim_topic(
     runtime: Runtime, stage: str, prepare: Callable[[], Awaitable[Topic]]
 ) -> Topic:
     """From now on, each message in the topic is owed to this database."""

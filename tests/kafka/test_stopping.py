@@ -1,0 +1,37 @@
+"""Clients are stopped through their public calls, even when the broker answers nothing."""
+
+import asyncio
+import os
+import signal
+import time
+
+import pytest
+
+from fairwatch.pipeline.kafka.cluster import Cluster
+from fairwatch.pipeline.kafka.settings import BrokerSettings
+from scripts.servers import Kafka
+
+
+@pytest.mark.parametrize("fate", [signal.SIGSTOP, signal.SIGKILL], ids=["frozen", "dead"])
+async def test_leaving_a_silent_broker_is_prompt_and_leaves_no_task_behind(private, fate):
+    before = asyncio.all_tasks()
+    with private(Kafka) as kafka:
+        settings = BrokerSettings(partitions=1, session_timeout_seconds=6)
+        cluster, pid = Cluster([kafka.address], settings, "stopping"), kafka.pid
+        await cluster.prepare()
+        async with cluster.producer() as producer, cluster.consumer(in_group=True) as consumer:
+            consumer.subscribe([cluster.topic])
+            await producer.send_and_wait(cluster.topic, b"delivered")
+            assert (await consumer.getone()).value == b"delivered"
+            os.kill(pid, fate)
+            undelivered = await producer.send(cluster.topic, b"never acknowledged")
+            began = time.monotonic()
+        try:
+            assert time.monotonic() - began < 8
+            async with asyncio.timeout(90):
+                while left := asyncio.all_tasks() - before:
+                    await asyncio.wait(left)
+            assert undelivered.exception() is not None
+        finally:
+            if fate == signal.SIGSTOP:
+                os.kill(pid, signal.SIGKILL)
