@@ -15,7 +15,7 @@ from fairwatch.alerts.wording import text_of
 from fairwatch.store.alert_queue import Count
 from fairwatch.store.findings import StoredFinding
 from tests.alerts.support import Mailbox, alerting, finding, refuse, report, samples, withdraw
-from tests.support.service import eventually
+from tests.support.service import eventually, free_port
 
 TOKEN = "s3cr3tT0kenAbcdefghijklm"
 URLS = {
@@ -83,20 +83,39 @@ async def test_chat_messages_fit_and_can_mention_nobody(chat, service):
 
 
 @pytest.mark.parametrize(
-    ("service", "reply"),
+    ("service", "reply", "wait"),
     [
-        ("slack", {"headers": {"Retry-After": "42"}}),
-        ("telegram", {"text": '{"ok": false, "parameters": {"retry_after": 42}}'}),
+        ("slack", {"headers": {"Retry-After": "42"}}, 60),
+        ("telegram", {"text": '{"ok": false, "parameters": {"retry_after": 42}}'}, 42),
     ],
 )
-async def test_a_429_is_seen_through_apprise_and_nothing_is_logged(chat, caplog, service, reply):
+async def test_a_429_is_seen_through_apprise_and_never_logged(chat, caplog, service, reply, wait):
     caplog.set_level(logging.DEBUG)
     chat.reply = refuse(429, **reply)
     sent = message(finding(1))
     outcome = await Notifier(URLS[service]).send(sent.id, encode(sent))
-    assert (outcome.name, outcome.wait(1)) == ("throttled", 42)
+    assert (outcome.name, outcome.wait(1)) == ("throttled", wait)
     assert TOKEN in chat.requests[0].path
     assert TOKEN not in caplog.text + repr(outcome)
+
+
+@pytest.mark.parametrize("service", URLS)
+@pytest.mark.parametrize("status", [403, 413, 500])
+async def test_a_refusal_is_told_by_its_status_alone(chat, caplog, service, status):
+    caplog.set_level(logging.DEBUG)
+    chat.reply = refuse(status, text=f"no such hook: {TOKEN}")
+    sent = message(finding(1))
+    outcome = await Notifier(URLS[service]).send(sent.id, encode(sent))
+    assert (outcome.failure, outcome.http_status) == (f"HTTP {status}", status)
+    assert TOKEN not in caplog.text
+
+
+async def test_a_closed_port_is_told_by_the_kind_of_error_alone(caplog):
+    caplog.set_level(logging.DEBUG)
+    sent = message(finding(1))
+    outcome = await Notifier(f"json://127.0.0.1:{free_port()}/{TOKEN}").send(sent.id, encode(sent))
+    assert outcome.failure == "ConnectionError"
+    assert TOKEN not in caplog.text
 
 
 async def test_discord_is_asked_again_no_sooner_than_it_says(chat):

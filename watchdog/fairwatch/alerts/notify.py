@@ -1,7 +1,7 @@
 """Slack, Discord, Telegram, email and the rest, through Apprise.
 
-Apprise says only whether it worked, and its log quotes URLs. So that log goes nowhere, and the
-cause of a failure is observed on the way: the HTTP reply, or the class of the exception.
+Apprise says only whether it worked, and its log quotes URLs. So that log goes nowhere, and only
+numbers and the class of an exception are taken from it, as the cause of a failure.
 """
 
 import asyncio
@@ -11,14 +11,12 @@ import sys
 import threading
 from concurrent.futures import Future
 from contextvars import ContextVar
-from functools import cache
-from typing import Any
 
-import requests
 from apprise import Apprise, AppriseAsset, NotifyFormat, NotifyType
+from msgspec.structs import replace
 
 from fairwatch.alerts.messages import Message, decode
-from fairwatch.alerts.sending import MAX_REPLY_BYTES, Outcome, http_failure
+from fairwatch.alerts.sending import Outcome, http_failure
 from fairwatch.alerts.wording import text_of
 
 # Apprise has its own time-outs for each step. This bounds a service that trickles its reply.
@@ -26,13 +24,17 @@ _PATIENCE_SECONDS = 45
 # Under Discord's 2,000 characters, the least of the chat services.
 _MAX_LENGTH = 1900
 
-_failures: ContextVar[list[Outcome]] = ContextVar("failures")
+# How Apprise's plugins end their report of a refused request.
+_HTTP_STATUS = re.compile(r"\berror=([345]\d\d)\b")
+# Apprise passes no header on, so a 429 whose body names no delay is taken to ask for this one.
+_THROTTLED_SECONDS = 60
+
+_cause: ContextVar["_Cause"] = ContextVar("cause")
 
 
 class Notifier:
     def __init__(self, url: str) -> None:
         """Raises ValueError if Apprise cannot use the URL."""
-        _observe_apprise()
         # Without these blanks, messages would load Apprise's icons from a third party.
         asset = AppriseAsset(async_mode=False, image_url_mask="", image_url_logo="")
         asset.app_id = asset.app_desc = "fairwatch"
@@ -61,8 +63,7 @@ class Notifier:
             return Outcome(f"no answer within {_PATIENCE_SECONDS} seconds")
 
     def _notify(self, message: Message) -> Outcome:
-        failures: list[Outcome] = []
-        _failures.set(failures)
+        _cause.set(cause := _Cause())
         try:
             # Declared as text, so that Apprise escapes it for services that take markup.
             accepted = self._apprise.notify(
@@ -73,10 +74,28 @@ class Notifier:
             )
         except Exception as error:  # Some hundred plugins, any of which may raise anything.
             return Outcome(type(error).__name__)
-        if accepted:
-            return Outcome()
-        unexplained = Outcome("the service did not accept it")
-        return max(failures, key=lambda each: each.retry_after or 0, default=unexplained)
+        return Outcome() if accepted else cause.outcome
+
+
+class _Cause:
+    """What the log of one attempt tells of its failure."""
+
+    def __init__(self) -> None:
+        self.outcome = Outcome("the service did not accept it")
+
+    def note(self, line: str) -> None:
+        status = self.outcome.http_status
+        if line.startswith("Response Details") and status:
+            delay = http_failure(status, None, line.encode()).retry_after
+            self.outcome = replace(self.outcome, retry_after=delay or self.outcome.retry_after)
+        elif self.outcome.name == "throttled":
+            return  # With several recipients, the one who asks us to wait decides.
+        elif line.startswith("Failed") and (found := _HTTP_STATUS.search(line)):
+            self.outcome = http_failure(int(found[1]), None, b"")
+            if self.outcome.name == "throttled":
+                self.outcome = replace(self.outcome, retry_after=_THROTTLED_SECONDS)
+        elif error := sys.exception():  # Plugins log a failure while they handle its exception.
+            self.outcome = Outcome(type(error).__name__)
 
 
 def _colour(message: Message) -> NotifyType:
@@ -88,30 +107,16 @@ def _colour(message: Message) -> NotifyType:
     return NotifyType.WARNING if "warning" in severities or message.stall else NotifyType.INFO
 
 
-class _ExceptionNames(logging.Handler):
-    """Plugins log a failure while they handle its exception."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if error := sys.exception():
-            _failures.get([]).append(Outcome(type(error).__name__))
+def _note_and_drop(record: logging.LogRecord) -> bool:
+    if cause := _cause.get(None):
+        cause.note(record.getMessage())
+    return False
 
 
-@cache
-def _observe_apprise() -> None:
-    logger = logging.getLogger("apprise")
-    logger.propagate = False
-    logger.setLevel(logging.WARNING)
-    logger.addHandler(_ExceptionNames())
-    # It quotes the URL when it dislikes a reply.
-    logging.getLogger("urllib3").setLevel(logging.CRITICAL)
-    # Plugins call `requests.post`, which takes no hook from outside. Nothing else here uses it.
-    send = requests.Session.send
-
-    def send_and_observe(*arguments: Any, **options: Any) -> requests.Response:
-        response = send(*arguments, **options)
-        if not response.ok:
-            delay, body = response.headers.get("Retry-After"), response.content[:MAX_REPLY_BYTES]
-            _failures.get([]).append(http_failure(response.status_code, delay, body))
-        return response
-
-    requests.Session.send = send_and_observe  # type: ignore[method-assign]
+_apprise_log = logging.getLogger("apprise")
+_apprise_log.addFilter(_note_and_drop)
+_apprise_log.propagate = False
+# A refusal's body is logged at this level alone.
+_apprise_log.setLevel(logging.DEBUG)
+# It quotes the URL when it dislikes a reply.
+logging.getLogger("urllib3").setLevel(logging.CRITICAL)
