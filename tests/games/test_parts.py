@@ -1,22 +1,10 @@
-import hashlib
-
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from fairwatch.games import dice, gamba
-from fairwatch.games._keccak import keccak256
-
-
-@given(st.binary(max_size=300))
-def test_keccak_with_sha3s_padding_is_sha3(message):
-    assert keccak256(message, padding=0x06) == hashlib.sha3_256(message).digest()
 
 
 def test_keccak_of_nothing_is_ethereums_empty_code_hash():
-    assert (
-        keccak256(b"").hex() == "c5d2460186f7233c927e7db2dcc703c0e500b653ca82273b7bfad8045d85a470"
-    )
+    assert dice.roll(b"", "keccak256", 8, "big", range(2**62)) == 0xC5D2460186F7233C % 2**62
 
 
 @pytest.mark.parametrize(

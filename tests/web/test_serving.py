@@ -3,17 +3,16 @@
 import asyncio
 import re
 import threading
-import time
 from contextlib import closing
 from urllib.parse import urlsplit
 
 import aiohttp
 import pytest
+from starlette.responses import PlainTextResponse
 
 from fairwatch.errors import FairwatchError
 from fairwatch.store.database import Database, StoreUnavailableError
-from fairwatch.web import site as site_module
-from fairwatch.web.cache import BriefCache
+from fairwatch.web import server
 from fairwatch.web.site import MAX_WAITING_READS, BusyError, Site
 from tests.support import data
 from tests.support.rounds import crash_round, landed
@@ -127,30 +126,60 @@ async def test_waiting_visitors_leave_the_audit_its_threads_and_connections(data
         assert report["rounds"] == (await site.summary()).rounds(["crash"]) != {}
 
 
-async def test_reads_past_their_share_of_the_processor_wait(database, monkeypatch):
-    def burn(_session):
-        until = time.thread_time() + 0.03
-        while time.thread_time() < until:
-            pass
-
-    monkeypatch.setattr(site_module, "_BURST_SECONDS", 0)
-    with closing(Site(data.casino(), database, cpu_share=0.1)) as site:
-        began = time.monotonic()
-        for _ in range(2):
-            await site.read(burn)
-        assert time.monotonic() - began >= 0.3
+async def test_a_configuration_that_sets_a_share_of_the_processor_still_serves(database_url):
+    async with website(database_url, web={"cpu_share": 0.1}) as site:
+        assert await site.status("/") == 200
 
 
-async def test_the_cache_shares_answers_but_keeps_no_failure():
-    cache, made = BriefCache(3600, size=2), []
+async def test_visitors_share_one_summary_but_no_failure(database, monkeypatch):
+    reads, read = [], Database.read
 
-    async def make():
-        made.append(None)
-        if len(made) == 1:
-            raise BusyError("once")
-        return len(made)
+    def fails_once(self):
+        reads.append(None)
+        if len(reads) == 1:
+            raise StoreUnavailableError("once")
+        return read(self)
 
-    with pytest.raises(BusyError):
-        await cache.get("a", make)
-    assert await asyncio.gather(*(cache.get("a", make) for _ in range(3))) == [2, 2, 2]
-    assert [await cache.get(key, make) for key in "abca"] == [2, 3, 4, 5]
+    monkeypatch.setattr(Database, "read", fails_once)
+    with closing(Site(data.casino(), database)) as site:
+        with pytest.raises(StoreUnavailableError):
+            await site.summary()
+        await asyncio.gather(*(site.summary() for _ in range(5)))
+    assert len(reads) == 2
+
+
+async def ask(listener):
+    reader, writer = await asyncio.open_connection(*listener.getsockname())
+    writer.write(b"GET / HTTP/1.1\r\nHost: x\r\nX-Forwarded-For: 127.0.0.9\r\n\r\n")
+    return reader, writer
+
+
+async def test_a_connection_that_is_being_answered_does_not_make_room():
+    asked, release = asyncio.Event(), asyncio.Event()
+
+    async def slow(scope, receive, send):
+        asked.set()
+        await release.wait()
+        await PlainTextResponse("done")(scope, receive, send)
+
+    with server.bind("127.0.0.1:0") as listener:
+        async with server.serving(slow, listener, 2):
+            busy = await ask(listener)
+            await asked.wait()
+            idle = [await asyncio.open_connection(*listener.getsockname()) for _ in range(2)]
+            assert await idle[0][0].read() == b""
+            release.set()
+            assert (await busy[0].readuntil(b"done")).startswith(b"HTTP/1.1 200")
+            for _, writer in (busy, *idle):
+                writer.close()
+
+
+async def test_a_client_that_stops_reading_is_disconnected(monkeypatch):
+    monkeypatch.setattr(server, "_STALLED_SECONDS", 0.1)
+    size = 2**26
+    with server.bind("127.0.0.1:0") as listener:
+        async with server.serving(PlainTextResponse(bytes(size)), listener, 8):
+            reader, writer = await ask(listener)
+            await asyncio.sleep(1)
+            assert 0 < len(await reader.read()) < size
+            writer.close()

@@ -81,10 +81,7 @@ def outcomes(bet: Bet) -> dict[str, Derived]:
     if scheme.operator == "guide":
         keyed = bet.scheme == "guide-dice-hmac"
         return {"": Decimal(repr(guide.dice(seed, client, nonce, keyed=keyed)))}
-    # Stake's and Duel's modules have one function for each game, named after it.
-    module, key = (stake, seed) if scheme.operator == "stake" else (duel, duel_key(seed))
-    derived = getattr(module, scheme.game)(key, client, nonce, *_size(bet, scheme.game))
-    return {"": tuple(derived) if isinstance(derived, list) else derived}
+    return {"": _original(bet, seed, client, nonce)}
 
 
 def duel_key(seed: str) -> bytes:
@@ -114,6 +111,17 @@ def cut(exact: Fraction) -> Decimal:
     return Decimal(int(exact * 100)).scaleb(-2)
 
 
-def _size(bet: Bet, game: str) -> list[int]:
-    name = {"mines": "mines", "plinko": "rows", "blackjack": "cards"}.get(game)
-    return [] if name is None else [need(getattr(bet.terms, name), f"number of {name}")]
+def _original(bet: Bet, seed: str, client: str, nonce: int) -> Derived:
+    """Stake and Duel offer the same games, and differ in whether the seed is text or bytes."""
+    operator, game, *_ = CATALOG[bet.scheme]
+    casino, key = (stake, seed) if operator == "stake" else (duel, duel_key(seed))
+    inputs, terms = (key, client, nonce), bet.terms
+    calls: dict[str, Callable[[], Derived]] = {
+        "dice": lambda: casino.dice(*inputs),
+        "limbo": lambda: casino.limbo(*inputs),
+        "keno": lambda: tuple(casino.keno(*inputs)),
+        "mines": lambda: tuple(casino.mines(*inputs, need(terms.mines, "number of mines"))),
+        "plinko": lambda: casino.plinko(*inputs, need(terms.rows, "number of rows")),
+        "blackjack": lambda: tuple(casino.blackjack(*inputs, need(terms.cards, "number of cards"))),
+    }
+    return calls[game]()

@@ -2,14 +2,23 @@
 
 import os
 import sys
-from importlib import import_module
-from pkgutil import iter_modules
 from typing import Annotated
 
 import typer
 
 from fairwatch import __version__
-from fairwatch.cli import commands
+from fairwatch.cli.commands import (
+    alerts,
+    audit,
+    bets,
+    decode,
+    demo,
+    derive,
+    init,
+    reaudit,
+    run,
+    verify,
+)
 from fairwatch.cli.options import BAD_INPUT, INTERNAL_ERROR
 from fairwatch.errors import FairwatchError, InternalError
 
@@ -20,13 +29,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-# Each module under `commands` defines a function, or a group of commands, of its own name.
-for _module in iter_modules(commands.__path__):
-    _command = getattr(import_module(f"{commands.__name__}.{_module.name}"), _module.name)
-    if isinstance(_command, typer.Typer):
-        app.add_typer(_command, name=_module.name)
-    else:
-        app.command()(_command)
+app.command()(audit.audit)
+app.command()(bets.bets)
+app.command()(decode.decode)
+app.command()(demo.demo)
+app.command()(derive.derive)
+app.command()(init.init)
+app.command()(reaudit.reaudit)
+app.command()(run.run)
+app.command()(verify.verify)
+app.add_typer(alerts.alerts, name="alerts")
 
 
 def _print_version(asked: bool) -> None:

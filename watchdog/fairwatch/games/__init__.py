@@ -1,1 +1,1 @@
-"""The casinos' mathematics: pure functions on exact integers, standard library only."""
+"""The casinos' mathematics: pure functions on exact integers."""

@@ -3,7 +3,7 @@
 import hashlib
 from typing import Literal
 
-from fairwatch.games._keccak import keccak256
+from Crypto.Hash import keccak
 
 __all__ = ["payout", "roll", "winning_rolls"]
 
@@ -17,7 +17,7 @@ _BPS = 10_000
 def roll(message: bytes, hash_name: HashName, size: int, order: ByteOrder, rolls: range) -> int:
     """Hash the message, read its first `size` bytes as a number, and reduce that modulo `rolls`."""
     if hash_name == "keccak256":
-        digest = keccak256(message)
+        digest = keccak.new(data=message, digest_bits=256).digest()
     else:
         digest = hashlib.new(hash_name, message).digest()
     return rolls[int.from_bytes(digest[:size], order) % len(rolls)]

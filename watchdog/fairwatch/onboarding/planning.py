@@ -8,7 +8,7 @@ from fairwatch.audit.mines import EVENTS
 from fairwatch.chain.events import Event
 from fairwatch.chain.idl import Idl
 from fairwatch.errors import FairwatchError
-from fairwatch.onboarding.bystanders import add_ignored_events
+from fairwatch.onboarding.ignored_events import add_ignored_events
 from fairwatch.onboarding.inference.layout import Layout, NotInferredError, TooFewRoundsError
 from fairwatch.onboarding.inference.mines import SETTLE, START, infer_mines
 from fairwatch.onboarding.profiles import Profile

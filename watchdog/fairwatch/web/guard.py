@@ -1,8 +1,8 @@
 """What every request passes through: the path prefix, the limits and the security headers."""
 
 import asyncio
-import time
 
+from aiolimiter import AsyncLimiter
 from starlette.datastructures import MutableHeaders
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -31,8 +31,7 @@ class Guard:
     def __init__(self, app: ASGIApp, *, prefix: str, requests_per_second: float) -> None:
         self._app = app
         self._prefix = prefix
-        self._interval = 1 / requests_per_second
-        self._next_turn = 0.0
+        self._turns = AsyncLimiter(requests_per_second * _BURST_SECONDS, _BURST_SECONDS)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -63,11 +62,9 @@ class Guard:
 
     async def _take_turn(self) -> bool:
         """Making a hasty client wait costs less than refusing it over and over."""
-        now = time.monotonic()
-        turn = max(self._next_turn, now - _BURST_SECONDS)
-        if turn - now > _MAX_DELAY_SECONDS:
+        try:
+            async with asyncio.timeout(_MAX_DELAY_SECONDS):
+                await self._turns.acquire()
+        except TimeoutError:
             return False
-        self._next_turn = turn + self._interval
-        if turn > now:
-            await asyncio.sleep(turn - now)
         return True

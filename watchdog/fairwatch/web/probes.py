@@ -1,21 +1,21 @@
 """What every role serves: metrics, liveness and readiness."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from aiolimiter import AsyncLimiter
+from async_lru import alru_cache
 from fastapi import APIRouter
 from fastapi.responses import JSONResponse, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from fairwatch.pipeline.runtime import Runtime
 from fairwatch.store.database import StoreUnavailableError
-from fairwatch.web.cache import BriefCache
 
 T = TypeVar("T")
 
-_REST_PER_WORK = 9
+_RUNS_PER_SECOND = 20
 
 
 def probe_routes(runtime: Runtime) -> APIRouter:
@@ -61,20 +61,13 @@ def metrics_route(runtime: Runtime) -> APIRouter:
 def _sparingly(work: Callable[[], T]) -> Callable[[], Awaitable[T]]:
     """Anyone may call these routes, and they must not queue behind the public's pages.
 
-    So callers share one run, and runs take a tenth of a core at most. Nothing old is served.
+    So callers share one run, and runs are limited. Nothing old is served.
     """
-    running: BriefCache[T] = BriefCache(0)
-    rested_at = 0.0
+    runs = AsyncLimiter(_RUNS_PER_SECOND, 1)
 
-    def timed() -> T:
-        nonlocal rested_at
-        began = time.thread_time()
-        result = work()
-        rested_at = time.monotonic() + _REST_PER_WORK * (time.thread_time() - began)
-        return result
-
+    @alru_cache(ttl=0)
     async def run() -> T:
-        await asyncio.sleep(rested_at - time.monotonic())
-        return await asyncio.to_thread(timed)
+        async with runs:
+            return await asyncio.to_thread(work)
 
-    return lambda: running.get(None, run)
+    return run

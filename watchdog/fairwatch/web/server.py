@@ -2,17 +2,19 @@
 
 import asyncio
 import socket
-import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from typing import Any
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from fairwatch.errors import FairwatchError
 
 _STALLED_SECONDS = 30
+
+_Peer = tuple[str, int]
 
 
 class _Server(uvicorn.Server):
@@ -22,47 +24,68 @@ class _Server(uvicorn.Server):
         yield
 
 
-def _bounded_protocol(max_connections: int) -> type[asyncio.Protocol]:
-    class Bounded(H11Protocol):
-        """Keeps visitors from using up the file descriptors that the audit needs too.
+class _Connections:
+    """Keeps visitors from using up the file descriptors that the audit needs too.
 
-        uvicorn's own limit refuses every newcomer, probes included, for as long as idle sockets
-        fill it. Here the connection that has been idle longest makes room.
-        """
+    uvicorn's own limit refuses every newcomer, probes included, for as long as idle sockets fill
+    it. Here the connection that has been idle longest makes room.
+    """
 
-        _stall: asyncio.TimerHandle | None = None
+    def __init__(self, app: ASGIApp, most: int) -> None:
+        self._app = app
+        self._most = most
+        self._open: dict[_Peer, asyncio.Transport] = {}
+        """Ordered by when each last had something to do."""
+        self._busy: set[_Peer] = set()
 
-        def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        peer = scope["client"]
+        self._busy.add(peer)
+        try:
+            await self._app(scope, receive, send)
+        finally:
+            self._busy.discard(peer)
+            if peer in self._open:
+                self._open[peer] = self._open.pop(peer)
+
+    def admit(self, peer: _Peer, transport: asyncio.Transport) -> None:
+        self._open[peer] = transport
+        if len(self._open) > self._most:
+            self._open.pop(next((p for p in self._open if p not in self._busy), peer)).abort()
+
+    def forget(self, peer: _Peer) -> None:
+        self._open.pop(peer, None)
+
+
+def _protocol(connections: _Connections) -> type[asyncio.Protocol]:
+    class Watched(H11Protocol):
+        """Adds to asyncio's callbacks alone, and reads none of uvicorn's state."""
+
+        __stall: asyncio.TimerHandle | None = None
+
+        def connection_made(self, transport: Any) -> None:
             super().connection_made(transport)
             # asyncio sets this only on sockets made with IPPROTO_TCP, which `create_server`'s are
             # not. Without it, a reply's body can wait 40 ms for its headers to be acknowledged.
             transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            self.idle_since = time.monotonic()
-            if len(self.connections) > max_connections:
-                idle = (
-                    each
-                    for each in self.connections
-                    if isinstance(each, Bounded)
-                    and (not each.cycle or each.cycle.response_complete)
-                )
-                evicted = min(idle, key=lambda each: each.idle_since)
-                self.connections.discard(evicted)
-                evicted.transport.abort()
+            self.__peer = (transport.get_extra_info("peername") or ("", 0))[:2]
+            self.__abort = transport.abort
+            connections.admit(self.__peer, transport)
 
-        def on_response_complete(self) -> None:
-            self.idle_since = time.monotonic()
-            super().on_response_complete()
+        def connection_lost(self, exc: Exception | None) -> None:
+            connections.forget(self.__peer)
+            super().connection_lost(exc)
 
         def pause_writing(self) -> None:
             super().pause_writing()
-            self._stall = self.loop.call_later(_STALLED_SECONDS, self.transport.abort)
+            self.__stall = asyncio.get_running_loop().call_later(_STALLED_SECONDS, self.__abort)
 
         def resume_writing(self) -> None:
             super().resume_writing()
-            if self._stall:
-                self._stall.cancel()
+            if self.__stall:
+                self.__stall.cancel()
 
-    return Bounded
+    return Watched
 
 
 def bind(listen: str, setting: str = "--listen") -> socket.socket:
@@ -86,12 +109,15 @@ def url_of(listener: socket.socket) -> str:
 async def serving(
     app: ASGIApp, listener: socket.socket, max_connections: int
 ) -> AsyncIterator[None]:
+    connections = _Connections(app, max_connections)
     config = uvicorn.Config(
-        app,
+        connections,
         log_config=None,
         access_log=False,
         lifespan="off",
-        http=_bounded_protocol(max_connections),
+        http=_protocol(connections),
+        # Connections are known by their peer, which no header may change.
+        proxy_headers=False,
         ws="none",
         server_header=False,
         timeout_graceful_shutdown=2,

@@ -18,4 +18,4 @@ class WebSettings(Section):
     max_connections: Annotated[int, Field(ge=8, le=65_536)] = 400
     requests_per_second: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 200
     cpu_share: Annotated[float, Field(gt=0, le=1)] = 0.25
-    """Of one core, for visitors' reads, in a process that also has another role."""
+    """Has no effect. It is accepted so that configurations that set it still load."""

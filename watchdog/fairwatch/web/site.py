@@ -1,11 +1,10 @@
 """What the pages and the API share, and their only way to the database.
 
-Visitors get two threads of their own, so two connections, and a share of one core. However many
-there are, the audit keeps its threads, its connections and most of the interpreter.
+Visitors get two threads of their own, so two connections. However many there are, the audit keeps
+its threads and its connections.
 """
 
 import asyncio
-import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -14,12 +13,12 @@ from typing import TypeVar
 from urllib.parse import quote
 
 import structlog
+from async_lru import alru_cache
 
 from fairwatch.audit.casino import Casino
 from fairwatch.store.database import Database, StoreUnavailableError
 from fairwatch.store.session import Session
 from fairwatch.store.summary import Summary, read_summary
-from fairwatch.web.cache import BriefCache
 from fairwatch.web.settings import DEFAULT_EXPLORER_URL
 
 T = TypeVar("T")
@@ -29,8 +28,6 @@ SUMMARY_SECONDS = 0.2
 MAX_WAITING_READS = 256
 _THREADS = 2
 _REPEAT_WARNING_SECONDS = 60
-# Unused processor time is saved up to this much, so that a short rush is served at full speed.
-_BURST_SECONDS = 5.0
 
 
 class BusyError(StoreUnavailableError):
@@ -45,17 +42,15 @@ class Site:
         *,
         public_url: str | None = None,
         explorer_url: str = DEFAULT_EXPLORER_URL,
-        cpu_share: float = 1,
     ) -> None:
         self.casino = casino
         self.database = database
         self.public_url = public_url.rstrip("/") if public_url else None
         self.explorer_url = explorer_url
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="web")
-        self._allowance = _Allowance(cpu_share)
         self._waiting = 0
         self._next_warning = 0.0
-        self._summaries: BriefCache[Summary] = BriefCache(SUMMARY_SECONDS)
+        self.summary = alru_cache(ttl=SUMMARY_SECONDS)(self._read_summary)
 
     async def read(self, work: Callable[[Session], T]) -> T:
         """Run `work` in one read transaction. Raise BusyError at once if too many wait."""
@@ -67,20 +62,17 @@ class Site:
         finally:
             self._waiting -= 1
 
-    async def summary(self) -> Summary:
-        """All time only. It is one reading, so its `audited_slot` is never ahead of its totals."""
-        read = partial(read_summary, windows=False)
-        return await self._summaries.get(None, lambda: self.read(read))
-
     def explorer_link(self, signature: str) -> str:
         return self.explorer_url.replace("{signature}", quote(signature, safe=""))
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
+    async def _read_summary(self) -> Summary:
+        """All time only. It is one reading, so its `audited_slot` is never ahead of its totals."""
+        return await self.read(partial(read_summary, windows=False))
+
     def _run(self, work: Callable[[Session], T]) -> T:
-        time.sleep(self._allowance.wait())
-        began = time.thread_time()
         try:
             with self.database.read() as session:
                 return work(session)
@@ -90,26 +82,3 @@ class Site:
                 self._next_warning = time.monotonic() + _REPEAT_WARNING_SECONDS
                 log.warning("a visitor's read failed", reason=str(error))
             raise
-        finally:
-            self._allowance.spend(time.thread_time() - began)
-
-
-class _Allowance:
-    """Seconds of processor time, earned at `share` a second."""
-
-    def __init__(self, share: float) -> None:
-        self._share = share
-        self._left = _BURST_SECONDS
-        self._counted_at = time.monotonic()
-        self._lock = threading.Lock()
-
-    def spend(self, seconds: float) -> None:
-        with self._lock:
-            now = time.monotonic()
-            earned = (now - self._counted_at) * self._share
-            self._left, self._counted_at = min(self._left + earned, _BURST_SECONDS) - seconds, now
-
-    def wait(self) -> float:
-        """How long until the debt is paid."""
-        self.spend(0)
-        return max(0, -self._left / self._share)

@@ -48,9 +48,9 @@ def judge(bet: Bet, keyring: Keyring) -> Sheet:
 
 
 def _check_terms(sheet: Sheet) -> None:
-    requested, settled = sheet.bet.requested, sheet.bet.terms
+    requested, settled = sheet.bet.requested, asdict(sheet.bet.terms)
     for name, asked in asdict(requested).items() if requested else ():
-        given = getattr(settled, name)
+        given = settled[name]
         if isinstance(asked, tuple) and isinstance(given, tuple):
             asked, given = tuple(sorted(asked)), tuple(sorted(given))
         if asked is not None and asked != given:

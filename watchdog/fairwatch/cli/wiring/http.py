@@ -24,7 +24,6 @@ async def open_http(
                 runtime.database,
                 public_url=settings.public_url,
                 explorer_url=settings.explorer_url,
-                cpu_share=1 if {*settings.role} == {"web"} else web.cpu_share,
             )
             stack.callback(site.close)
         if settings.metrics_listen:

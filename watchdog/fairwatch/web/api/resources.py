@@ -130,7 +130,7 @@ def _round_routes(site: Site) -> APIRouter:
 
 
 async def _reply(site: Site, read: Callable[[Session], object]) -> Response:
-    """Encoded in the reading thread, so that it counts against the visitors' allowance."""
+    """Encoded in the reading thread, so that a long page does not hold up the event loop."""
     body = await site.read(lambda session: msgspec.json.encode(read(session)))
     return Response(body, media_type=_JSON)
 

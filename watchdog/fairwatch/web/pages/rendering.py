@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
+from async_lru import alru_cache
 from fastapi import Request, Response
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
@@ -15,7 +16,6 @@ from fairwatch import __version__
 from fairwatch.audit.findings import SEVERITIES, SEVERITY_OF
 from fairwatch.audit.model import VERDICTS
 from fairwatch.store.session import Session
-from fairwatch.web.cache import BriefCache
 from fairwatch.web.pages.assets import ASSET_VERSION, Body
 from fairwatch.web.pages.language import LANGUAGES, Language, preferred
 from fairwatch.web.settings import WebSettings
@@ -71,7 +71,7 @@ class Visit:
 class Renderer:
     def __init__(self, site: Site, settings: WebSettings) -> None:
         self._site = site
-        self._pages: BriefCache[Body] = BriefCache(SUMMARY_SECONDS)
+        self._drawn = alru_cache(ttl=SUMMARY_SECONDS, key=lambda visit, *_: visit)(self._draw)
         self._templates = Environment(
             loader=FileSystemLoader(Path(__file__).parent / "templates"),
             autoescape=True,
@@ -95,17 +95,16 @@ class Renderer:
     async def page(
         self, request: Request, visit: Visit, template: str, read: Callable[[Session], Facts]
     ) -> Response:
-        """`read` gives the template's variables. Drawing counts against the visitors' share too."""
-
-        def draw(session: Session) -> Body:
-            return self._body(visit, template, read(session))
-
-        body = await self._pages.get(visit, lambda: self._site.read(draw))
+        """`read` gives the template's variables."""
+        body = await self._drawn(visit, template, read)
         return body.response(request, {"Content-Language": visit.language.code})
 
     def error(self, request: Request, status: int, headers: Mapping[str, str] | None) -> Response:
         body = self._body(Visit.of(request), "error", {"status": status})
         return body.response(request, headers or {}, status)
+
+    async def _draw(self, visit: Visit, template: str, read: Callable[[Session], Facts]) -> Body:
+        return await self._site.read(lambda session: self._body(visit, template, read(session)))
 
     def _body(self, visit: Visit, template: str, facts: Facts) -> Body:
         html = self._templates.get_template(f"{template}.html").render(
