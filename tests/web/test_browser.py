@@ -109,18 +109,20 @@ async def test_the_browser_derives_the_published_vectors(page, database_url):
     async with website(database_url) as site:
         await page.goto(f"{site.url}/about")
         derived = await page.evaluate(
-            """async ([script, boards, points]) => {
-              const games = await import(script);
+            """async ([folder, boards, points]) => {
+              const mines = await import(`${folder}/mines/judge.js`);
+              const crash = await import(`${folder}/crash/judge.js`);
               return Promise.all([
                 ...boards.map((b) =>
-                  games.minesBoard(b.server_seed, b.slothash, b.user, b.nonce, b.mines_count)),
+                  mines.board(b.server_seed, b.slothash, b.user, b.nonce, b.mines_count)),
                 ...points.flatMap((p) =>
-                  [100, 150].map((edge) => games.crashPoint(p.blockhash, p.local_e, edge))),
-                ...[[3, 1], [3, 2], [24, 1], [1, 24]].map((m) => games.minesMultiplier(...m, 150)),
+                  [100, 150].map(async (edge) =>
+                    (await crash.pointUnder({ slot_hash: p.blockhash, seed: p.local_e }))(edge))),
+                ...[[3, 1], [3, 2], [24, 1], [1, 24]].map((m) => mines.multiplier(...m, 150)),
               ]);
             }""",
             [
-                f"/static/{ASSET_VERSION}/games.js",
+                f"/static/{ASSET_VERSION}/games",
                 [each | {"user": from_base58(each["user"]).hex()} for each in boards],
                 points,
             ],

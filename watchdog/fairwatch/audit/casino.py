@@ -12,6 +12,7 @@ from fairwatch.audit.binding import Binding, bind
 from fairwatch.audit.catalog import Rules
 from fairwatch.audit.findings import SEVERITY_OF, Finding
 from fairwatch.audit.game import Bound
+from fairwatch.audit.games import FIRST_RELEASED, installed_games
 from fairwatch.audit.model import NO_CONTEXT, Context, Round, RoundKey, Verdict
 from fairwatch.audit.sheet import Sheet
 from fairwatch.chain.borsh import UndecodableError
@@ -89,9 +90,10 @@ class Casino:
     def fingerprint(self) -> str:
         """Changes whenever a stored verdict might."""
         idls = {slot: idl.document for slot, idl in self.layouts.idls.items()}
-        return sha256(
-            json.dumps([idls, self.rules.model_dump(exclude={"signals"})]).encode()
-        ).hexdigest()
+        # Installing a game that this casino lacks changes no verdict.
+        unused = installed_games().keys() - {*FIRST_RELEASED, *self.games}
+        terms = self.rules.model_dump(exclude={"signals", *unused})
+        return sha256(json.dumps([idls, terms]).encode()).hexdigest()
 
     def bind(self, event: Event) -> Bound | None:
         """Return None for an event that belongs to no round. Raise UndecodableError."""

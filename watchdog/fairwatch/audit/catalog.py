@@ -1,36 +1,38 @@
-"""The on-chain games. A new one is listed here."""
+"""The settings that verdicts rest on, with a section for each installed game."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
-from pydantic import Field
+from pydantic import Field, create_model
 
-from fairwatch.audit.crash import Crash, CrashRules
-from fairwatch.audit.dice import Dice, DiceRules
-from fairwatch.audit.gamba import Gamba
-from fairwatch.audit.game import Game, GameRules
-from fairwatch.audit.mines import Mines, MinesRules
+from fairwatch.audit.game import Game
+from fairwatch.audit.games import installed_games
 from fairwatch.audit.signals.settings import SignalSettings
 from fairwatch.setting_types import Section
 
+_GameName: TypeAlias = Literal[tuple(installed_games())]  # type: ignore[valid-type]
+_SECTIONS: dict[str, Any] = {
+    name: (game.rules_type, game.rules_type()) for name, game in installed_games().items()
+}
+if TYPE_CHECKING:
+    _GameSections = Section
+else:
+    _GameSections = create_model("GameSections", __base__=Section, **_SECTIONS)
 
-class Rules(Section):
+
+class Rules(_GameSections):
     """The terms that verdicts rest on, besides the IDL."""
 
-    mines: MinesRules = MinesRules()
-    crash: CrashRules = CrashRules()
-    dice: DiceRules = DiceRules()
-    gamba: GameRules = GameRules()
-    only_games: list[Literal["mines", "crash", "dice", "gamba"]] = []
+    only_games: list[_GameName] = []
     """Event names are not unique across programs, so a profile names its games. Empty: all."""
     signals: SignalSettings = SignalSettings()
     ignored_events: list[Annotated[str, Field(pattern="^([0-9a-fA-F]{2})+$")]] = []
     """Discriminators, in hex, of events outside the IDL that are known to close no round."""
 
+    def section(self, game: str) -> Any:
+        return getattr(self, game)
+
     def games(self) -> list[Game]:
-        games: list[Game] = [
-            Mines(self.mines),
-            Crash(self.crash),
-            Dice(self.dice),
-            Gamba(self.gamba),
+        chosen = self.only_games or installed_games()
+        return [
+            game(self.section(name)) for name, game in installed_games().items() if name in chosen
         ]
-        return [game for game in games if not self.only_games or game.name in self.only_games]

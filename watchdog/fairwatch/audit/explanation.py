@@ -10,7 +10,6 @@ from fairwatch.audit.casino import Casino, Judgement
 from fairwatch.audit.game import Bound
 from fairwatch.audit.model import Play, RecordedHash, Round
 from fairwatch.chain.events import Event
-from fairwatch.games.mines import tiles
 
 
 class NamedEvent(Struct, frozen=True):
@@ -121,10 +120,14 @@ def _play_to_json(play: Play) -> dict[str, Any]:
         "multiplier_bps": _amount(play.multiplier_bps),
         "draw": play.draw,
         "voided_by": play.voided_by,
-        "mines": tiles(picks.board) if picks else None,
-        "revealed": tiles(picks.revealed) if picks else None,
+        "mines": _tiles(picks.board) if picks else None,
+        "revealed": _tiles(picks.revealed) if picks else None,
         "bust_tile": picks.bust_tile if picks else None,
     }
+
+
+def _tiles(mask: int) -> list[int]:
+    return [tile for tile in range(mask.bit_length()) if mask >> tile & 1]
 
 
 def _amount(value: float | None) -> str | None:

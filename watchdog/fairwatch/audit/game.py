@@ -1,18 +1,25 @@
-"""What a game supplies. The pipeline and the store know no game by name."""
+"""What a game supplies. Nothing outside a game's folder knows it by name."""
 
-from collections.abc import Callable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from inspect import getfile
+from pathlib import Path
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from fairwatch.audit.model import Context, Play, Round, RoundKey
 from fairwatch.audit.sheet import Sheet
 from fairwatch.chain.events import Event
+from fairwatch.chain.keys import address_of
 from fairwatch.setting_types import Section
 
 FieldType = Literal["bytes32", "integer", "flag", "tile", "text", "integers"]
+Paint = Callable[[str, str], str]
+"""Colours a text for the terminal, given a tone: `good` or `critical`."""
 
+GAME_NAME = "[a-z][a-z_]{0,31}"
 NO_TILE = 255
 """What a `tile` field holds when the event's option is empty."""
 
@@ -57,34 +64,48 @@ class Bound(Struct, gc=False):
     event: Event
 
 
-class Game(Protocol):
-    @property
-    def name(self) -> str: ...
+class Game(ABC):
+    name: str
+    events: Mapping[str, EventSpec]
+    """By kind, which is also the event's name in the configuration."""
+    rules_type: type[GameRules] = GameRules
+    """The game's section of the configuration."""
+    reach = 0
+    """How many rounds on either side `note` needs to see."""
 
-    @property
-    def rules(self) -> GameRules: ...
+    def __init__(self, rules: GameRules) -> None:
+        self.rules = rules
 
-    @property
-    def events(self) -> Mapping[str, EventSpec]:
-        """By kind, which is also the event's name in the configuration."""
+    @classmethod
+    def folder(cls) -> Path:
+        """Holds whichever the game has of texts/, picture.html, picture.css and judge.js."""
+        return Path(getfile(cls)).parent
 
-    @property
-    def reach(self) -> int:
-        """How many rounds on either side `note` needs to see."""
+    def identify(self, data: Any) -> RoundKey:
+        return RoundKey(self.name, address_of(data.user), data.nonce)
 
-    def identify(self, data: Any) -> RoundKey: ...
-
+    @abstractmethod
     def split(self, events: list[Bound]) -> list[list[Bound]]:
         """Divide one key's events, given in chain order, into rounds.
 
         Each round's list begins with the event that dates the round.
         """
 
+    @abstractmethod
     def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
         """Run the round's own checks on the sheet, and fill in what `round_` has room for."""
 
     def what_if(self, events: list[Bound], slot_hash: bytes) -> Play | None:
         """The result had the round captured another slot hash; None until its seed is revealed."""
+        return None
+
+    def multiplier_at(self, draw: float, slot: int) -> int | None:
+        """In basis points, for a game in which `Play.draw` alone decides the multiplier."""
+        return None
+
+    def text_picture(self, play: Play, paint: Paint) -> Iterable[str]:
+        """The result as lines of ASCII, which every terminal and log can show."""
+        return ()
 
     def note(
         self, round_: Round, before: Sequence[Round], after: Sequence[Round], confirmed: bool
@@ -93,3 +114,4 @@ class Game(Protocol):
 
         `confirmed` says that some round of this game `confirms_rules`.
         """
+        return None

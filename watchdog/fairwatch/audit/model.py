@@ -12,6 +12,9 @@ from msgspec import Struct
 Verdict = Literal["verified", "mismatch", "void", "open", "unverifiable"]
 VERDICTS: tuple[Verdict, ...] = ("verified", "mismatch", "void", "open", "unverifiable")
 
+TILES = 25
+"""On the board of any game that reports `Picks`."""
+
 _GENERATION_MARK = "~"
 
 
@@ -36,7 +39,7 @@ class RoundKey(Struct, frozen=True, gc=False, cache_hash=True):
 
 
 class Picks(Struct, array_like=True, gc=False):
-    """A board of 25 tiles and what the player is said to have opened, as masks."""
+    """A board and what the player is said to have opened, as masks."""
 
     board: int
     revealed: int

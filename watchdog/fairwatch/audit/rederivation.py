@@ -17,6 +17,7 @@ from fairwatch.audit.explanation import (
     round_to_json,
 )
 from fairwatch.audit.findings import Finding
+from fairwatch.audit.game import Game
 from fairwatch.audit.ledger import Ledger
 from fairwatch.audit.model import RecordedHash, Round, RoundKey
 from fairwatch.audit.sheet import Check
@@ -25,6 +26,7 @@ from fairwatch.chain.events import Event, Reading
 
 
 class Rederivation(Struct, frozen=True):
+    game: Game
     round: Round
     events: list[NamedEvent]
     checks: list[Check]
@@ -85,6 +87,7 @@ def rederive(
     events = named_events(casino, judgement.events)
     layouts = layouts_of(casino, [round_.game], (each.event.slot for each in events))
     return Rederivation(
+        casino.games[round_.game],
         round_,
         events,
         [*map(_within_sight, judgement.sheet.checks)],

@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from itertools import accumulate
 
-from fairwatch.audit.model import Picks, Round
+from fairwatch.audit.model import TILES, Picks, Round
 from fairwatch.audit.signals import wagers
 from fairwatch.audit.signals.records import Records
 from fairwatch.audit.signals.scoring import Moment, Scorer
@@ -16,7 +16,6 @@ from fairwatch.audit.signals.settings import SignalSettings
 from fairwatch.audit.signals.state import GameState, PlayerKey, PlayerState, TimelineState
 from fairwatch.audit.signals.timing import queue_start, weigh_starts
 from fairwatch.audit.signals.wording import Scope, tier_names
-from fairwatch.games.mines import TILES
 
 _VOID_OUTCOMES = {
     None: wagers.PLAYED,

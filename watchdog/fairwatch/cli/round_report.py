@@ -9,13 +9,13 @@ import msgspec
 
 from fairwatch.audit.explanation import Alternative
 from fairwatch.audit.findings import MEANING_OF
-from fairwatch.audit.model import Picks, Play
+from fairwatch.audit.game import Game
+from fairwatch.audit.model import Play
 from fairwatch.audit.rederivation import Rederivation
 from fairwatch.audit.sheet import Check
 from fairwatch.cli.report import paint
 from fairwatch.cli.verifying import Verification
 
-_SIDE = 5
 _MAX_VALUE_LENGTH = 200
 _MAX_ALTERNATIVES = 16
 _MARKS = {
@@ -85,7 +85,7 @@ def _round(verification: Verification, rederived: Rederivation) -> Lines:
         f"The events, read with the layouts from {verification.layouts_from}": _events(rederived),
         f"The terms, from {verification.terms_from}": _terms(rederived),
         "Other rounds that bear on this one": _related(verification),
-        "The result, as declared": _result(round_.play or Play()),
+        "The result, as declared": _result(rederived.game, round_.play or Play()),
         "The checks": (line for check in rederived.checks for line in _check(check)),
         f"Other slots, by the hashes in {verification.hashes_from}": _alternatives(rederived),
         "The transactions, on the chain": _confirmations(verification),
@@ -116,12 +116,11 @@ def _related(verification: Verification) -> Lines:
         yield f"{each.game} round {each.round} {_RELEVANCE[each.why]}"
 
 
-def _result(play: Play) -> Lines:
+def _result(game: Game, play: Play) -> Lines:
     if play.voided_by:
         by = {"operator": " by the operator", "timeout": " after its time-out", "unknown": ""}
         yield f"Cancelled{by[play.voided_by]}."
-    if play.picks:
-        yield from _board(play.picks)
+    yield from game.text_picture(play, paint)
     amounts = [
         play.multiplier_bps is not None and f"multiplier {_times(play.multiplier_bps)}",
         play.stake is not None and f"stake {play.stake:,.0f}",
@@ -129,27 +128,6 @@ def _result(play: Play) -> Lines:
     ]
     if any(amounts):
         yield "; ".join(each for each in amounts if each)
-
-
-def _board(picks: Picks) -> Lines:
-    """In ASCII, which every terminal and log can show."""
-
-    def cell(tile: int) -> str:
-        mine, opened = picks.board >> tile & 1, picks.revealed >> tile & 1
-        if tile == picks.bust_tile:
-            return paint("critical", "X" if mine else "!")
-        if opened:
-            return paint("critical", "!") if mine else paint("good", "o")
-        return "*" if mine else "."
-
-    rows = [[cell(row * _SIDE + column) for column in range(_SIDE)] for row in range(_SIDE)]
-    odd = any("!" in each for row in rows for each in row)
-    legend = ["*  mine", "o  safe pick", "X  bust", ".  unopened", "!  impossible" * odd]
-    edge = "   +" + "-" * (3 * _SIDE) + "+"
-    yield edge
-    for number, (row, key) in enumerate(zip(rows, legend, strict=True)):
-        yield f"{number * _SIDE:>2} | {'  '.join(row)} |   {key}"
-    yield edge
 
 
 def _check(check: Check) -> Lines:

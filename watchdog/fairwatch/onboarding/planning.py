@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fairwatch.audit.binding import bind
-from fairwatch.audit.mines import EVENTS
+from fairwatch.audit.games.mines.game import EVENTS
 from fairwatch.chain.events import Event
 from fairwatch.chain.idl import Idl
 from fairwatch.errors import FairwatchError

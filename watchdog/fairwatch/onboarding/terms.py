@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from fairwatch.audit.game import Bound
-from fairwatch.audit.mines import Settle, Start
+from fairwatch.audit.games.mines.game import Settle, Start
 from fairwatch.audit.model import RoundKey
 from fairwatch.chain.events import Event
 from fairwatch.games import crash, mines
@@ -31,7 +31,7 @@ def _add_crash_edges(proposal: Proposal, events: list[Bound]) -> None:
         if each.kind == "finalize"
         for draw in [crash.draw(each.data.slot_hash, each.data.seed)]
     ]
-    rules = proposal.profile.rules.crash
+    rules = proposal.profile.rules.section("crash")
     if eras := crash_eras(rounds, rules.known_edges):
         edges = [{"from_slot": era.from_slot, "bps": era.bps} for era in eras]
         proposal.table("crash")["edges"] = edges
@@ -82,7 +82,7 @@ def _add_mines_edge(proposal: Proposal, games: list[_Game]) -> None:
     elif edges:
         proposal.warnings.append(
             f"Too few wins to establish Mines' edge. The profile's "
-            f"{proposal.profile.rules.mines.edge_bps} bps applies; see [mines] edge_bps."
+            f"{proposal.profile.rules.section('mines').edge_bps} bps applies; see [mines] edge_bps."
         )
 
 

@@ -9,9 +9,8 @@ from functools import cache, partial
 from math import comb, log, prod
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from fairwatch.audit.model import Picks
+from fairwatch.audit.model import TILES, Picks
 from fairwatch.audit.signals.settings import SignalSettings
-from fairwatch.games.mines import TILES
 
 Cheat = TypeVar("Cheat")
 

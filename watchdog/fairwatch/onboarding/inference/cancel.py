@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from fairwatch.audit.mines import EVENTS
+from fairwatch.audit.games.mines.game import EVENTS
 from fairwatch.chain.events import Event
 from fairwatch.chain.idl import default_discriminator
 from fairwatch.onboarding.inference.layout import KEY, Fit, Layout, Spot

@@ -6,7 +6,7 @@ from itertools import groupby
 from math import perm
 from typing import NamedTuple
 
-from fairwatch.audit.crash import EDGE_RUN_LENGTH
+from fairwatch.audit.games.crash.game import EDGE_RUN_LENGTH
 from fairwatch.games import mines
 from fairwatch.onboarding.inference.votes import FEWEST_OF_A_KIND, QUORUM
 

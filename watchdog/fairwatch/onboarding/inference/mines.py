@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from itertools import product
 
-from fairwatch.audit.mines import EVENTS
+from fairwatch.audit.games.mines.game import EVENTS
 from fairwatch.chain.events import Event
 from fairwatch.chain.idl import default_discriminator
 from fairwatch.onboarding.inference.board import FEWEST_ROUNDS, pair_by_seed, place_board

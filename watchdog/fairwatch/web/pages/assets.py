@@ -1,4 +1,4 @@
-"""The stylesheet, the scripts and the icon, served from memory."""
+"""The site's and the games' stylesheets, scripts and images, served from memory."""
 
 import gzip
 from collections.abc import Mapping
@@ -6,6 +6,8 @@ from hashlib import sha256
 from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Request, Response
+
+from fairwatch.audit.games import installed_games
 
 _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
@@ -26,23 +28,27 @@ class Body:
         return Response(self.content, status, headers, self._media_type)
 
 
-_ASSETS = {
-    path.name: Body(path.read_bytes(), _TYPES[path.suffix])
-    for path in sorted((Path(__file__).parent / "static").iterdir())
+_FOLDERS = {"": Path(__file__).parent / "static"} | {
+    f"games/{name}/": game.folder() for name, game in installed_games().items()
+}
+ASSETS = {
+    prefix + path.name: Body(path.read_bytes(), _TYPES[path.suffix])
+    for prefix, folder in _FOLDERS.items()
+    for path in sorted(folder.iterdir())
     if path.suffix in _TYPES
 }
-ASSET_VERSION = sha256(b"".join(each.content for each in _ASSETS.values())).hexdigest()[:10]
+ASSET_VERSION = sha256(b"".join(each.content for each in ASSETS.values())).hexdigest()[:10]
 
 
 def asset_routes() -> APIRouter:
     router = APIRouter(include_in_schema=False)
 
-    @router.get("/static/{version}/{name}")
+    @router.get("/static/{version}/{name:path}")
     async def asset(request: Request, version: str, name: str) -> Response:
-        if name not in _ASSETS:
+        if name not in ASSETS:
             raise HTTPException(404)
         # During an upgrade, one replica's page can ask another for a version that it lacks.
         lasting = "public, max-age=31536000, immutable" if version == ASSET_VERSION else "no-store"
-        return _ASSETS[name].response(request, {"Cache-Control": lasting})
+        return ASSETS[name].response(request, {"Cache-Control": lasting})
 
     return router

@@ -8,10 +8,10 @@ from statistics import median
 from typing import Any
 
 from fairwatch.audit.casino import Casino
+from fairwatch.audit.game import Game
 from fairwatch.audit.signals.intervals import Z_95, ratio_interval
 from fairwatch.audit.signals.wagers import CHECKS
 from fairwatch.audit.tallies import DELAY_BUCKETS, DRAW_TENTHS
-from fairwatch.games import crash
 from fairwatch.store.lookups import Lookups
 from fairwatch.store.session import Session
 from fairwatch.store.signals import SignalEvidence, current_evidence
@@ -73,6 +73,7 @@ def chart_facts(session: Session, casino: Casino, t: Language, window: str) -> d
     signals = sorted(current_evidence(session), key=lambda each: CHECKS.index(each.check))
     allowed = casino.rules.signals.allowed_void_share
     labels = axis.labels(t)
+    slot = session.coverage.verified_slot()
     games = {}
     for name, game in casino.games.items():
         steps = [series.get(index, {}).get(name, {}) for index in range(len(labels))]
@@ -80,7 +81,7 @@ def chart_facts(session: Session, casino: Casino, t: Language, window: str) -> d
         games[name] = [
             *(_voids(t, labels, steps, allowed) if "cancel" in game.events else ()),
             *_returns(t, labels, steps),
-            *_draws(t, amounts, _crash_edge(session, casino) if name == "crash" else None),
+            *_draws(t, amounts, game, slot),
             *_delays(t, amounts),
             *(
                 _signal(t, labels, each, history.get((name, each.check), {}))
@@ -129,11 +130,7 @@ def _returns(t: Language, labels: list[str], steps: list[Amounts]) -> Iterator[C
     yield Chart(t("chart.returns"), note, labels, layers, t.brief_percent, from_zero=False)
 
 
-def _crash_edge(session: Session, casino: Casino) -> int:
-    return casino.rules.crash.edge_at(session.coverage.verified_slot())
-
-
-def _draws(t: Language, amounts: Amounts, crash_edge: int | None) -> Iterator[Chart]:
+def _draws(t: Language, amounts: Amounts, game: Game, slot: int) -> Iterator[Chart]:
     counts = [amounts.get(f"draw:{tenth}", 0) for tenth in range(DRAW_TENTHS)]
     if not (total := sum(counts)):
         return
@@ -149,11 +146,9 @@ def _draws(t: Language, amounts: Amounts, crash_edge: int | None) -> Iterator[Ch
         Layer("bars", t("chart.rounds"), counts),
         Layer("expected", t("chart.theory"), [mean] * DRAW_TENTHS),
     ]
-    if crash_edge is None:
-        name, labels = "chart.results", [str(tenth + 1) for tenth in range(DRAW_TENTHS)]
-    else:
-        draws = (tenth * crash.DRAW_RANGE // DRAW_TENTHS for tenth in range(DRAW_TENTHS))
-        name, labels = "chart.points", [t.multiplier(crash.point_bps(d, crash_edge)) for d in draws]
+    lowest = [game.multiplier_at(tenth / DRAW_TENTHS, slot) for tenth in range(DRAW_TENTHS)]
+    labels = [str(n) if bps is None else t.multiplier(bps) for n, bps in enumerate(lowest, 1)]
+    name = f"{game.name}.results" if f"{game.name}.results" in t.texts else "chart.results"
     yield Chart(t(name), t(f"{name}_note"), labels, layers, t.brief)
 
 

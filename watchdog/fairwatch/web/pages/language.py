@@ -10,6 +10,7 @@ from typing import Any
 from markupsafe import Markup
 
 from fairwatch.audit.findings import MEANING_OF
+from fairwatch.audit.games import game_texts
 
 # What varies within one of the audit's own phrases: hashes, addresses, times and lists of numbers.
 _VALUE = re.compile(r"\b\w{32,}(?::[\d~]+)?|[\d-]{10} [\d:]{5} UTC|\d+(?:(?:, |[.,])\d+)*")
@@ -21,7 +22,9 @@ _UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
 class Language:
     def __init__(self, code: str) -> None:
         self.code = code
-        self.texts = _load(code)
+        # A game that lacks the language speaks English, and none can replace the site's texts.
+        games = (*game_texts("en"), *game_texts(code))
+        self.texts = dict(text for table in games for text in _flattened(table)) | _load(code)
         self._phrases = {} if code == "en" else _load(f"{code}.phrases")
         self._marks = str.maketrans(",.", self.texts["format.marks"])
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from math import sqrt
 from typing import Literal
 
-from fairwatch.audit.model import Picks, Play, Round
-from fairwatch.games.mines import TILES
+from fairwatch.audit.model import TILES, Picks, Play, Round
 
 # Fair play strays further than this for about one player in twenty.
 _USUAL_DEVIATIONS = 2
@@ -22,10 +21,9 @@ class Luck:
     """Paid less staked, summed round by round."""
     expected_net: list[float] = field(default_factory=list)
     bad: int = 0
-    """Mines hit, or results in the worse half."""
+    """Busts, or results in the worse half."""
     expected_bad: float = 0
     variance: float = 0
-    by_picks: bool = False
 
     @property
     def usual_spread(self) -> float:
@@ -57,7 +55,6 @@ class Luck:
     def _add_odds(self, play: Play) -> None:
         chances: list[float] = []
         if play.picks:
-            self.by_picks = True
             self.bad += play.picks.bust_tile is not None
             chances = _hazards(play.picks)
         elif play.draw is not None and not play.undirected:

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from fastapi import Request, Response
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, FileSystemLoader, PrefixLoader, StrictUndefined
 
 from fairwatch import __version__
 from fairwatch.audit.findings import SEVERITIES, SEVERITY_OF
@@ -72,8 +72,10 @@ class Renderer:
     def __init__(self, site: Site, settings: WebSettings) -> None:
         self._site = site
         self._pages: BriefCache[Body] = BriefCache(SUMMARY_SECONDS)
+        own = FileSystemLoader(Path(__file__).parent / "templates")
+        games = {name: FileSystemLoader(game.folder()) for name, game in site.casino.games.items()}
         self._templates = Environment(
-            loader=FileSystemLoader(Path(__file__).parent / "templates"),
+            loader=ChoiceLoader([own, PrefixLoader(games)]),
             autoescape=True,
             undefined=StrictUndefined,
             trim_blocks=True,

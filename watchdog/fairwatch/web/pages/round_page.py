@@ -1,29 +1,26 @@
 """One round: what is drawn, and what the visitor's browser is given to check for itself."""
 
 import json
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any
 
 import msgspec
 
 from fairwatch.audit.casino import Casino
-from fairwatch.audit.explanation import Alternative
 from fairwatch.audit.findings import CRITICAL_CHECKS
-from fairwatch.audit.model import Picks
-from fairwatch.games.mines import TILES
-from fairwatch.pipeline.inquiry.explain import NEIGHBOURING_SLOTS, Explanation
+from fairwatch.audit.game import Bound
+from fairwatch.chain.borsh import UndecodableError
+from fairwatch.chain.events import Event
+from fairwatch.pipeline.inquiry.explain import NEIGHBOURING_SLOTS, Explanation, find_round
+from fairwatch.pipeline.inquiry.testify import gather_evidence
 from fairwatch.store.session import Session
 from fairwatch.store.signals import start_sample
+from fairwatch.web.pages.assets import ASSETS
 from fairwatch.web.pages.language import Language
 
 _STATUS_ORDER = ("failed", "not_run", "passed")
-_EARLIER_SLOTS_SHOWN = 7
-
-
-class Tile(NamedTuple):
-    number: int
-    kind: str
-    disputed: bool
-    """The seed and the casino disagree on whether it holds a mine."""
+# Seven earlier slots, the start's own, and those after it.
+_SLOTS_SHOWN = 8 + NEIGHBOURING_SLOTS
 
 
 def round_facts(
@@ -31,60 +28,63 @@ def round_facts(
 ) -> dict[str, Any]:
     round_ = explanation.round
     checks = sorted(explanation.checks, key=lambda each: _STATUS_ORDER.index(each.status))
-    derived = next(
-        (getattr(each.expected, "mask", None) for each in checks if each.name == "board_mismatch"),
-        None,
-    )
     sample = start_sample(session, round_)
-    picks = round_.play.picks if round_.play else None
+    events = _bound(casino, (each.event for each in explanation.events))
+    inputs = None
+    if events and round_.close_slot is not None:
+        inputs = json.dumps(_browser_inputs(session, casino, explanation, events))
+    stylesheet = f"games/{round_.game}/picture.css"
     return {
         "explanation": explanation,
         "round": round_,
+        "game": casino.games[round_.game],
+        "events": events,
+        "stylesheet": stylesheet if stylesheet in ASSETS else None,
         "checks": [each.to_json() for each in checks],
-        "tiles": board(picks, derived) if picks else None,
-        "board": board,
         "delay": sample.delay if sample and sample.delay is not None else round_.start_delay,
-        "roll": next((each.fields.get("roll") for each in explanation.events), None),
-        "alternatives": _nearest(explanation.alternatives),
-        "inputs": _browser_inputs(explanation, casino),
+        "alternatives": explanation.alternatives[-_SLOTS_SHOWN:],
+        "inputs": inputs,
         "check_names": json.dumps({name: t.name("check", name) for name in CRITICAL_CHECKS}),
     }
 
 
-def board(picks: Picks, derived: int | None = None) -> list[Tile]:
-    disputed = 0 if derived is None else derived ^ picks.board
-
-    def kind(tile: int) -> str:
-        if tile == picks.bust_tile:
-            return "bust"
-        if picks.board >> tile & 1:
-            return "bust" if picks.revealed >> tile & 1 else "mine"
-        return "pick" if picks.revealed >> tile & 1 else "plain"
-
-    return [Tile(tile, kind(tile), bool(disputed >> tile & 1)) for tile in range(TILES)]
-
-
-def _browser_inputs(explanation: Explanation, casino: Casino) -> str | None:
-    """The events' own fields and the terms, as JSON. No result of ours is among them."""
-    if explanation.round.close_slot is None or not explanation.events:
+def _browser_inputs(
+    session: Session, casino: Casino, explanation: Explanation, events: list[Bound]
+) -> Any:
+    """The terms, and the events of the round and of those that its evidence file holds."""
+    round_ = explanation.round
+    stored = find_round(session, casino, round_.game, round_.id)
+    if stored is None or f"games/{round_.game}/judge.js" not in ASSETS:
         return None
-    events = [
-        {"kind": bound.kind, "slot": bound.event.slot, **msgspec.structs.asdict(bound.data)}
-        for each in explanation.events
-        if (bound := casino.bind(each.event))
-    ]
-    game = casino.games[explanation.round.game]
-    inputs = {
-        "game": game.name,
-        "rules": game.rules.model_dump(exclude={"events"}),
-        "note": explanation.context.note,
-        "events": events,
+    others = {
+        each.round: _bound(casino, (event.to_event() for event in each.events))
+        for each in (gather_evidence(session, casino, stored).related if round_.link else ())
+        if each.game == round_.game
     }
-    return json.dumps(_exact(inputs), separators=(",", ":"))
+    previous = session.history.before(round_, 1) if others else ()
+    failed = {each.name for each in explanation.checks if each.status == "failed"}
+    inputs = {
+        "game": round_.game,
+        "rules": casino.games[round_.game].rules.model_dump(exclude={"events"}),
+        "events": events,
+        "previous": next((others.get(each.id) for each in previous), None),
+        "others": [*others.values()],
+        "alleged": [check for check in CRITICAL_CHECKS if check in failed],
+    }
+    return _exact(inputs)
+
+
+def _bound(casino: Casino, events: Iterable[Event]) -> list[Bound]:
+    try:
+        return [*filter(None, map(casino.bind, events))]
+    except UndecodableError:
+        return []
 
 
 def _exact(value: Any) -> Any:
     """Integers as text, since JavaScript rounds large ones, and bytes as hex."""
+    if isinstance(value, Bound):
+        value = {**msgspec.structs.asdict(value.data), "kind": value.kind, "slot": value.event.slot}
     if isinstance(value, dict):
         return {key: _exact(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
@@ -94,7 +94,3 @@ def _exact(value: Any) -> Any:
     if isinstance(value, int):
         return str(value)
     return value.hex() if isinstance(value, bytes) else value
-
-
-def _nearest(alternatives: list[Alternative]) -> list[Alternative]:
-    return alternatives[-(_EARLIER_SLOTS_SHOWN + 1 + NEIGHBOURING_SLOTS) :]

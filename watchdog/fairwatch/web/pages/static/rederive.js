@@ -1,6 +1,6 @@
 // The button that re-derives a round. All wording comes from the page, in its language.
 
-import { canJudge, judge } from "./judge.js";
+import { judge } from "./judge.js";
 
 function copy(panel, name) {
   return panel.querySelector(`template[data-name="${name}"]`).content.cloneNode(true);
@@ -19,7 +19,7 @@ async function rederive(panel) {
   const result = panel.querySelector("[data-keep]");
   const round = JSON.parse(panel.dataset.round);
   if (!globalThis.crypto?.subtle) return result.replaceChildren(copy(panel, "no-crypto"));
-  if (!canJudge(round.game)) return result.replaceChildren(copy(panel, "no-game"));
+  if (!round) return result.replaceChildren(copy(panel, "no-game"));
   const { steps, status } = await judge(round);
   const names = JSON.parse(panel.dataset.names);
   const outcome = copy(panel, status);

@@ -11,11 +11,11 @@ from typing import Any
 from msgspec import Struct
 
 from fairwatch.audit import one_shot
-from fairwatch.audit.game import Bound, EventSpec, FieldSpec, GameRules
-from fairwatch.audit.model import Context, Play, Round, RoundKey
+from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game
+from fairwatch.audit.model import Context, Play, Round
 from fairwatch.audit.sheet import Sheet
 from fairwatch.chain.events import Event
-from fairwatch.chain.keys import address_of, from_base58
+from fairwatch.chain.keys import from_base58
 from fairwatch.games import gamba
 
 _WRAPPED_SOL = from_base58("So11111111111111111111111111111111111111112")
@@ -67,7 +67,7 @@ EVENTS = {
 }
 
 
-class Gamba:
+class Gamba(Game):
     """A round's link is `[the hash that it publishes for the next seed]`.
 
     Its note is `[the hash published for its own seed, whether a miss is proof, a replayed id]`.
@@ -77,17 +77,8 @@ class Gamba:
     events = EVENTS
     reach = 1
 
-    def __init__(self, rules: GameRules) -> None:
-        self.rules = rules
-
-    def identify(self, data: Settle) -> RoundKey:
-        return RoundKey(self.name, address_of(data.user), data.nonce)
-
     def split(self, events: list[Bound]) -> list[list[Bound]]:
         return one_shot.split_by(events, lambda each: each.data.rng_seed)
-
-    def what_if(self, events: list[Bound], slot_hash: bytes) -> Play | None:
-        return None
 
     def note(
         self, round_: Round, before: Sequence[Round], after: Sequence[Round], confirmed: bool

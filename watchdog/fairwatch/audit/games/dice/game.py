@@ -9,11 +9,10 @@ from msgspec import Struct
 from pydantic import Field, model_validator
 
 from fairwatch.audit import one_shot
-from fairwatch.audit.game import Bound, EventSpec, FieldSpec, GameRules
-from fairwatch.audit.model import Context, Play, Round, RoundKey
+from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game, GameRules
+from fairwatch.audit.model import Context, Play, Round
 from fairwatch.audit.sheet import Sheet
 from fairwatch.chain.events import Event
-from fairwatch.chain.keys import address_of
 from fairwatch.errors import FairwatchError
 from fairwatch.games import dice
 from fairwatch.setting_types import EdgeSetting, Section
@@ -84,20 +83,19 @@ class Bet(Struct, gc=False):
     """By name, every field that the formula may hash."""
 
 
-class Dice:
+class Dice(Game):
     """Only a round that shares its nonce has a link. Its note is `[the id that it replays]`."""
 
     name = "dice"
     reach = 1
+    rules_type = DiceRules
+    rules: DiceRules
 
     def __init__(self, rules: DiceRules) -> None:
-        self.rules = rules
+        super().__init__(rules)
         self._rolls = range(rules.range[0], rules.range[1] + 1) if rules.range else None
         self._inputs = rules.formula.typed_inputs() if rules.formula else []
         self.events = {"settle": _event_spec(rules, self._inputs)}
-
-    def identify(self, data: Bet) -> RoundKey:
-        return RoundKey(self.name, address_of(data.user), data.nonce)
 
     def split(self, events: list[Bound]) -> list[list[Bound]]:
         return one_shot.split_by(events, lambda each: each.data.slot_hash)

@@ -11,12 +11,7 @@ from typing import Any
 from msgspec import Struct
 from pydantic import Field, field_validator
 
-from fairwatch.audit.game import (
-    Bound,
-    EventSpec,
-    FieldSpec,
-    GameRules,
-)
+from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game, GameRules
 from fairwatch.audit.lifecycle import NO_START, check_commitment, check_single_close, split_rounds
 from fairwatch.audit.model import Context, Play, Round, RoundKey
 from fairwatch.audit.sheet import Sheet
@@ -90,7 +85,7 @@ EVENTS = {
 }
 
 
-class Crash:
+class Crash(Game):
     """A round's link is `[lowest fitting edge, highest, whether the configured one fails]`,
     or empty once it has closed under the configured edge alone, or under none.
 
@@ -101,9 +96,8 @@ class Crash:
     events = EVENTS
     # Far enough to see a whole run beyond a round or two that we missed.
     reach = 2 * EDGE_RUN_LENGTH
-
-    def __init__(self, rules: CrashRules) -> None:
-        self.rules = rules
+    rules_type = CrashRules
+    rules: CrashRules
 
     def identify(self, data: Prepare | Start | Finalize) -> RoundKey:
         return RoundKey(self.name, "", data.round_id)
@@ -138,6 +132,9 @@ class Crash:
         draw = crash.draw(slot_hash, close.data.seed)
         point = crash.point_bps(draw, self.rules.edge_at(close.event.slot))
         return Play(multiplier_bps=float(point), draw=draw / crash.DRAW_RANGE)
+
+    def multiplier_at(self, draw: float, slot: int) -> int:
+        return crash.point_bps(int(draw * crash.DRAW_RANGE), self.rules.edge_at(slot))
 
     def note(
         self, round_: Round, before: Sequence[Round], after: Sequence[Round], confirmed: bool
@@ -209,7 +206,7 @@ def _check_entropy(starts: list[Bound], close: Bound, sheet: Sheet) -> None:
     if not starts:
         sheet.lack("entropy_mismatch", NO_START)
         return
-    # A second start with another hash is a second roll of the dice, whichever was then used.
+    # A second start with another hash is a second draw, whichever was then used.
     used = close.data.slot_hash
     captured = next((each.data.slot_hash for each in starts if each.data.slot_hash != used), used)
     sheet.compare("entropy_mismatch", close.event, captured, used)

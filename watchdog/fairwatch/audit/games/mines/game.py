@@ -1,17 +1,17 @@
 """Judge a round of Mines."""
 
-from collections.abc import Sequence
-from typing import Annotated, Any
+from collections.abc import Iterable
+from typing import Annotated
 
 from msgspec import Struct
 from pydantic import Field
 
-from fairwatch.audit.game import Bound, EventSpec, FieldSpec, GameRules
+from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game, GameRules, Paint
+from fairwatch.audit.games.mines.picture import Tile, board_lines, tiles_of
 from fairwatch.audit.lifecycle import NO_START, check_commitment, check_single_close, split_rounds
-from fairwatch.audit.model import Context, Picks, Play, Round, RoundKey
+from fairwatch.audit.model import Context, Picks, Play, Round
 from fairwatch.audit.sheet import Sheet
 from fairwatch.chain.events import Event
-from fairwatch.chain.keys import address_of
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.games import mines
 from fairwatch.setting_types import EdgeSetting, SlotSetting
@@ -113,24 +113,23 @@ EVENTS = {
 }
 
 
-class Mines:
+class Mines(Game):
     name = "mines"
     events = EVENTS
-    reach = 0
-
-    def __init__(self, rules: MinesRules) -> None:
-        self.rules = rules
-
-    def identify(self, data: Start | Settle | Cancel) -> RoundKey:
-        return RoundKey(self.name, address_of(data.user), data.nonce)
+    rules_type = MinesRules
+    rules: MinesRules
 
     def split(self, events: list[Bound]) -> list[list[Bound]]:
         return split_rounds(events, ("start",))
 
-    def note(
-        self, round_: Round, before: Sequence[Round], after: Sequence[Round], confirmed: bool
-    ) -> list[Any] | None:
-        return None
+    def text_picture(self, play: Play, paint: Paint) -> Iterable[str]:
+        return board_lines(play.picks, paint) if play.picks else ()
+
+    def tiles(self, picks: Picks, events: list[Bound]) -> list[Tile]:
+        """For picture.html: the declared board, against the one that the seed gives."""
+        settle = next((each.data for each in events if each.kind == "settle"), None)
+        start = next((each.data for each in events if each.kind == "start"), None)
+        return tiles_of(picks, settle and _derived_board(settle, _mine_count(start, settle)))
 
     def what_if(self, events: list[Bound], slot_hash: bytes) -> Play | None:
         """The same tiles on the other board. The order of the picks is not on the chain."""
@@ -185,9 +184,7 @@ class Mines:
         if start:
             sheet.compare("entropy_mismatch", event, start.slot_hash, settle.slot_hash)
             _check_terms(start, settle, event, sheet)
-        mine_count = settle.mines
-        if mine_count is None:
-            mine_count = start.mines if start and start.mines else settle.board.bit_count()
+        mine_count = _mine_count(start, settle)
         _check_board(settle, mine_count, event, sheet)
         coherent = _check_outcome(settle, event, sheet)
         play.payout = None if settle.payout is None else float(settle.payout)
@@ -253,9 +250,20 @@ class _Tiles(Struct, frozen=True, gc=False):
         return f"tiles {', '.join(map(str, mines.tiles(self.mask)))}" if self.mask else "no tiles"
 
 
+def _mine_count(start: Start | None, settle: Settle) -> int:
+    if settle.mines is not None:
+        return settle.mines
+    return start.mines if start and start.mines else settle.board.bit_count()
+
+
+def _derived_board(settle: Settle, mine_count: int) -> int | None:
+    if not 1 <= mine_count < mines.TILES:
+        return None
+    return mines.board(settle.seed, settle.slot_hash, settle.user, settle.nonce, mine_count)
+
+
 def _check_board(settle: Settle, mine_count: int, event: Event, sheet: Sheet) -> None:
-    if 1 <= mine_count < mines.TILES:
-        derived = mines.board(settle.seed, settle.slot_hash, settle.user, settle.nonce, mine_count)
+    if derived := _derived_board(settle, mine_count):
         sheet.compare("board_mismatch", event, _Tiles(derived), _Tiles(settle.board))
     else:
         sheet.require("board_mismatch", event, False, "1 to 24 mines", f"{mine_count} mines")

@@ -1,0 +1,59 @@
+"""Find the on-chain games, built in or not, through the `fairwatch.games` entry point."""
+
+import re
+import tomllib
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from fairwatch.audit.game import GAME_NAME, Game
+from fairwatch.errors import FairwatchError
+
+FIRST_RELEASED = ("mines", "crash", "dice", "gamba")
+"""Stored fingerprints hold these games' sections, in this order, whether audited or not."""
+
+
+@cache
+def installed_games() -> dict[str, type[Game]]:
+    """One that cannot be loaded stops everything, or its rounds would go silently unaudited."""
+    found: dict[str, type[Game]] = {}
+    for entry in entry_points(group="fairwatch.games"):
+        try:
+            if entry.name in found:
+                raise ValueError(f"{found[entry.name].__module__} has a game of that name too")
+            found[entry.name] = _load(entry)
+        except Exception as error:
+            raise broken_game(entry.name, f"({entry.value}) cannot be loaded", error) from error
+    if not found.keys() >= {*FIRST_RELEASED}:
+        raise FairwatchError("The built-in games are not registered. Install fairwatch again.")
+    return {name: found[name] for name in (*FIRST_RELEASED, *sorted(found))}
+
+
+def game_texts(language: str) -> list[dict[str, Any]]:
+    """The tables of each game that has texts in this language."""
+    tables = []
+    for name, game in installed_games().items():
+        if (path := game.folder() / "texts" / f"{language}.toml").exists():
+            try:
+                tables.append(tomllib.loads(path.read_text(encoding="utf-8")))
+            except (OSError, ValueError) as error:
+                raise broken_game(name, f"cannot read {path}", error) from error
+    return tables
+
+
+def broken_game(name: str, problem: str, cause: Exception) -> FairwatchError:
+    return FairwatchError(
+        f"The game {name} {problem}. {type(cause).__name__}: {cause}. "
+        "Mend, upgrade or uninstall its package."
+    )
+
+
+def _load(entry: EntryPoint) -> type[Game]:
+    game = entry.load()
+    if not (isinstance(game, type) and issubclass(game, Game)):
+        raise TypeError("it is no subclass of fairwatch.plugin.Game")
+    if game.name != entry.name or not re.fullmatch(GAME_NAME, entry.name):
+        raise ValueError(f"its name must be that of its entry point, and match {GAME_NAME}")
+    if not game(game.rules_type()).events:
+        raise ValueError("it has no events")
+    return game

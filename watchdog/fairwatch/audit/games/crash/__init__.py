@@ -1,0 +1,1 @@
+"""Crash: one shared round at a time, prepared, started and finalized."""

@@ -1,0 +1,1 @@
+"""Dice: one roll in one transaction, by a formula that the configuration gives."""

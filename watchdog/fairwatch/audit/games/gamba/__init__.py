@@ -1,0 +1,1 @@
+"""Gamba: a draw from a list of multipliers, with seeds chained from game to game."""

@@ -1,0 +1,22 @@
+"""Write an on-chain game in a package of your own. Public: see docs/adding-a-game.md."""
+
+from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game, GameRules
+from fairwatch.audit.lifecycle import check_commitment, check_single_close, split_rounds
+from fairwatch.audit.model import Context, Play, Round, RoundKey
+from fairwatch.audit.sheet import Sheet
+
+__all__ = [
+    "Bound",
+    "Context",
+    "EventSpec",
+    "FieldSpec",
+    "Game",
+    "GameRules",
+    "Play",
+    "Round",
+    "RoundKey",
+    "Sheet",
+    "check_commitment",
+    "check_single_close",
+    "split_rounds",
+]
