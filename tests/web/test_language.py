@@ -1,23 +1,10 @@
-from string import Formatter
-
 import pytest
 
-from fairwatch.audit.findings import SEVERITY_OF
+from fairwatch.audit.findings import Facts, Finding
+from fairwatch.audit.values import English, Identifier, Joined, say
 from fairwatch.web.pages.language import LANGUAGES, preferred
 
 ENGLISH, SPANISH = LANGUAGES["en"], LANGUAGES["es"]
-
-
-def shape(text):
-    fields = {name for _, name, _, _ in Formatter().parse(text) if name}
-    return fields, text.count("|"), text.count("\n")
-
-
-def test_spanish_has_every_text_with_the_same_blanks():
-    meanings = {f"meaning.{check}": shape("") for check in SEVERITY_OF}
-    english = {key: shape(text) for key, text in ENGLISH.texts.items()}
-    assert {key: shape(text) for key, text in SPANISH.texts.items()} == english | meanings
-    assert all(f"check.{check}" in english for check in SEVERITY_OF)
 
 
 @pytest.mark.parametrize(
@@ -34,12 +21,17 @@ def test_the_browsers_preference(header, code):
     assert preferred(header).code == code
 
 
-def test_numbers():
-    assert (ENGLISH.number(-1234.5, 1), SPANISH.number(-1234.5, 1)) == ("−1,234.5", "−1.234,5")
-    assert ENGLISH.multiplier(19_999) == "1.99×"
-    assert [*map(ENGLISH.brief, (0, 999.9, 25_300_000))] == ["0", "1k", "25.3M"]
+def test_words_with_no_key_are_marked_as_english_and_everything_is_escaped():
+    gap = say("gap.transaction", reason=English("<b> {}"))
+    assert SPANISH.value(gap).endswith('dado (<span lang="en">&lt;b&gt; {}</span>).')
+    assert ENGLISH.value(gap).endswith("to us (&lt;b&gt; {}).")
+    assert (
+        SPANISH.value(Joined((Identifier("<a>"), say("close.one")))) == "&lt;a&gt; un solo cierre"
+    )
 
 
-def test_an_untranslated_phrase_is_marked_as_english_and_escaped():
-    assert SPANISH.phrase("tiles 1, 20") == "casillas 1, 20"
-    assert SPANISH.phrase("<b> {}") == '<span lang="en">&lt;b&gt; {}</span>'
+def test_a_finding_whose_key_we_no_longer_have_falls_back_to_its_english():
+    facts = Facts(say("uninstalled.heads"), say("uninstalled.tails"))
+    finding = Finding(check="result_mismatch", expected="heads", observed="tails", facts=facts)
+    marked = '<span lang="en">heads</span>', '<span lang="en">tails</span>', None
+    assert SPANISH.finding(finding) == marked

@@ -1,9 +1,11 @@
 """Write an on-chain game in a package of your own. Public: see docs/adding-a-game.md."""
 
+from fairwatch.audit import values
 from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game, GameRules
 from fairwatch.audit.lifecycle import check_commitment, check_single_close, split_rounds
 from fairwatch.audit.model import Context, Play, Round, RoundKey
 from fairwatch.audit.sheet import Sheet
+from fairwatch.audit.values import say
 
 __all__ = [
     "Bound",
@@ -18,5 +20,7 @@ __all__ = [
     "Sheet",
     "check_commitment",
     "check_single_close",
+    "say",
     "split_rounds",
+    "values",
 ]

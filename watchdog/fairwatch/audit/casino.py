@@ -15,12 +15,37 @@ from fairwatch.audit.game import Bound
 from fairwatch.audit.games import FIRST_RELEASED, installed_games
 from fairwatch.audit.model import NO_CONTEXT, Context, Round, RoundKey, Verdict
 from fairwatch.audit.sheet import Sheet
+from fairwatch.audit.values import (
+    Count,
+    English,
+    Hash,
+    Identifier,
+    Name,
+    Slot,
+    say,
+)
 from fairwatch.chain.borsh import UndecodableError
-from fairwatch.chain.events import BlindSpot, Event
+from fairwatch.chain.events import (
+    CUT_SHORT,
+    NO_LOGS,
+    OVERSIZED,
+    SELF_CALLS_UNSEEN,
+    BlindSpot,
+    Event,
+)
 from fairwatch.chain.idl import EventLayout, Idl
 from fairwatch.errors import FairwatchError
 
 _NO_CONTEXTS: Mapping[str, Context] = {}
+_FRESH = say("history.fresh")
+_NO_RECORD = say("missing.slot_hash")
+# A blind spot's reason crosses the bus as a sentence.
+_BLIND_SPOTS = {
+    CUT_SHORT: say("unreadable.cut_short"),
+    NO_LOGS: say("unreadable.no_logs"),
+    SELF_CALLS_UNSEEN: say("unreadable.self_calls"),
+    OVERSIZED: say("unreadable.oversized"),
+}
 
 
 class Judgement(Struct, gc=False):
@@ -141,19 +166,18 @@ def undecodable_finding(event: Event, error: UndecodableError) -> Finding:
         subject=f"{event.signature}:{event.position}",
         signature=event.signature,
         slot=event.slot,
-        observed=f"{len(event.payload)} bytes beginning {event.payload[:8].hex()}",
-        detail=f"The cause: {error}. Correct the IDL, or list the event under ignored_events.",
+    ).saying(
+        say("unreadable.cause", cause=English(str(error))),
+        observed=say(
+            "unreadable.bytes", n=Count(len(event.payload)), beginning=Hash(event.payload[:8].hex())
+        ),
     )
 
 
 def blind_spot_finding(spot: BlindSpot) -> Finding:
     return Finding(
-        check="logs_truncated",
-        subject=spot.signature,
-        signature=spot.signature,
-        slot=spot.slot,
-        detail=spot.reason,
-    )
+        check="logs_truncated", subject=spot.signature, signature=spot.signature, slot=spot.slot
+    ).saying(_BLIND_SPOTS.get(spot.reason) or English(spot.reason))
 
 
 def _distinct(events: list[Bound]) -> list[Bound]:
@@ -190,10 +214,15 @@ def _check_against_history(
     reuse, recorded = context.reuse, context.recorded
     if reuse and reuse.commitment == round_.commitment:
         check = "seed_reuse_consecutive" if reuse.consecutive else "seed_reuse"
-        observed = f"{reuse.commitment.hex()}, as in {reuse.game} round {reuse.round}"
-        sheet.require(check, None, False, "a fresh commitment", observed)
+        observed = say(
+            "history.reused",
+            commitment=Hash(reuse.commitment.hex()),
+            game=Name(reuse.game, "game"),
+            round=Identifier(reuse.round),
+        )
+        sheet.require(check, None, False, _FRESH, observed)
     elif round_.commitment:
-        sheet.compare("seed_reuse", None, "a fresh commitment", "a fresh commitment")
+        sheet.compare("seed_reuse", None, _FRESH, _FRESH)
     if recorded and recorded.slot == round_.start_slot:
         start = next(
             each
@@ -207,10 +236,10 @@ def _check_against_history(
             recorded.parent_hash == round_.slot_hash,
             recorded.parent_hash,
             round_.slot_hash,
-            f"The hash of slot {recorded.parent_slot} rests on our own record of the chain.",
+            say("history.own_record", slot=Slot(recorded.parent_slot)),
         )
     elif round_.slot_hash:
-        sheet.skip("slot_hash_mismatch", "We have no record of that slot's hash.")
+        sheet.skip("slot_hash_mismatch", _NO_RECORD)
 
 
 def _verdict(round_: Round, sheet: Sheet) -> Verdict:

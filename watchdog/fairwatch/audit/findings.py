@@ -1,56 +1,94 @@
 """The checks, how grave each is, and the record of one that failed."""
 
+import re
 from hashlib import sha256
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from fairwatch.audit.texts import exact_text
+from fairwatch.audit.values import Amount, English, Hash, Multiplier, Number, Value
 
 Severity = Literal["critical", "warning", "info"]
 SEVERITIES: tuple[Severity, ...] = ("critical", "warning", "info")
 
-_MEANINGS: dict[Severity, dict[str, str]] = {
-    "critical": {
-        "commitment_mismatch": "The revealed seed does not hash to the commitment.",
-        "entropy_mismatch": "The slot hash at the close differs from the one at the start.",
-        "terms_mismatch": "The mine count or the stake changed between the start and the close.",
-        "board_mismatch": "The declared board is not the one that the seed gives.",
-        "crash_point_mismatch": "The declared crash point is not the one that the seed gives.",
-        "result_mismatch": "The declared result is not the one that the seed gives.",
-        "outcome_mismatch": "The declared outcome contradicts the declared result.",
-        "multiplier_mismatch": "The declared multiplier is not the one that the rules give.",
-        "payout_mismatch": "The payout is not the one that the rules give.",
-        "refund_mismatch": "The refund is not the whole stake.",
-        "order_violation": "The round's transactions landed in an order that the rules forbid.",
-        "double_close": "The round was closed twice.",
-        "seed_reuse_consecutive": "The commitment is the same as in the previous round.",
-        "seed_reuse": "The commitment is the same as in an earlier round.",
-        "slot_hash_mismatch": "The captured slot hash is not the one that we recorded.",
-    },
-    "warning": {
-        "void_rate": "More rounds are voided or abandoned than is allowed.",
-        "loss_rate": "Players lose more often than the odds say.",
-        "board_targeting": "Mines lie under players' habitual tiles more often than by chance.",
-        "result_bias": "Results favour the house more than by chance.",
-        "start_timing": "Late starts go with results that favour the house.",
-        "round_overdue": "The round is still open after its time-out.",
-        "program_upgraded": "The program's code changed.",
-        "authority_changed": "The program's upgrade authority changed.",
-        "rule_unconfirmed": "A rule that we could have wrong did not hold.",
-    },
-    "info": {
-        "logs_truncated": "We could not see all of a transaction's events.",
-        "event_undecodable": "We could not read one of the program's events.",
-        "coverage_gap": "We could not see part of the program's history.",
-    },
+# Each also has a name and a meaning in `texts`.
+_CHECKS: dict[Severity, tuple[str, ...]] = {
+    "critical": (
+        "commitment_mismatch",
+        "entropy_mismatch",
+        "terms_mismatch",
+        "board_mismatch",
+        "crash_point_mismatch",
+        "result_mismatch",
+        "outcome_mismatch",
+        "multiplier_mismatch",
+        "payout_mismatch",
+        "refund_mismatch",
+        "order_violation",
+        "double_close",
+        "seed_reuse_consecutive",
+        "seed_reuse",
+        "slot_hash_mismatch",
+    ),
+    "warning": (
+        "void_rate",
+        "loss_rate",
+        "board_targeting",
+        "result_bias",
+        "start_timing",
+        "round_overdue",
+        "program_upgraded",
+        "authority_changed",
+        "rule_unconfirmed",
+    ),
+    "info": (
+        "logs_truncated",
+        "event_undecodable",
+        "coverage_gap",
+    ),
 }
+SEVERITY_OF = {check: severity for severity, checks in _CHECKS.items() for check in checks}
+CRITICAL_CHECKS = _CHECKS["critical"]
 
-SEVERITY_OF = {check: severity for severity, checks in _MEANINGS.items() for check in checks}
-MEANING_OF = {check: text for checks in _MEANINGS.values() for check, text in checks.items()}
-CRITICAL_CHECKS = tuple(_MEANINGS["critical"])
+_COMPARE_AMOUNTS = ("payout_mismatch", "refund_mismatch")
+_COMPARE_MULTIPLIERS = ("multiplier_mismatch", "crash_point_mismatch")
+
+
+class Facts(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What a finding or a check has to say, in no language."""
+
+    expected: Value | None = None
+    observed: Value | None = None
+    detail: Value | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: each and each.to_json() for name, each in asdict(self).items()}
+
+    def exact(self) -> dict[str, str | None]:
+        return {name: each and str(each) for name, each in asdict(self).items()}
+
+
+def typed(raw: object, check: str, token: str | None = None) -> Value | None:
+    """Give a raw value the type that this check compares."""
+    if raw is None or isinstance(raw, Value):
+        return raw
+    if isinstance(raw, bytes):
+        return Hash(raw.hex())
+    if type(raw) is not int:
+        return English(str(raw))
+    if check in _COMPARE_AMOUNTS:
+        return Amount(raw, token)
+    return Multiplier(raw) if check in _COMPARE_MULTIPLIERS else Number(raw)
+
+
+def meaning_of(check: str) -> str:
+    return exact_text(f"meaning.{check}")
 
 
 class Finding(Struct, frozen=True, kw_only=True, gc=False):
-    """Its texts are ours, with numbers, hashes and addresses: never free text from the chain."""
+    """Built as `Finding(check=…, …).saying(…)`. It never holds free text from the chain."""
 
     check: str
     game: str | None = None
@@ -66,10 +104,30 @@ class Finding(Struct, frozen=True, kw_only=True, gc=False):
     expected: str | None = None
     observed: str | None = None
     detail: str | None = None
+    """With the two above: the exact form of `facts`, which JSON gives and every release reads."""
     resolved: bool = False
     """What it reports did happen, and has stopped."""
     stakes: str | None = None
     """Set only on a finding about one stake tier."""
+    facts: Facts | None = None
+    """None if it was stored before findings had values."""
+
+    def saying(
+        self,
+        detail: Value | None = None,
+        *,
+        expected: Value | None = None,
+        observed: Value | None = None,
+    ) -> Self:
+        return self.with_facts(Facts(expected, observed, detail))
+
+    def with_facts(self, facts: Facts) -> Self:
+        return replace(self, facts=facts, **facts.exact())
+
+    def facts_from_text(self) -> Facts:
+        """What the exact form alone tells: a bare number or hash has a type, and no more."""
+        parts = (self.expected, self.observed, self.detail)
+        return Facts(*(typed(_parsed(each), self.check) for each in parts))
 
     @property
     def id(self) -> str:
@@ -83,7 +141,7 @@ class Finding(Struct, frozen=True, kw_only=True, gc=False):
 
     @property
     def message(self) -> str:
-        return " ".join(filter(None, (MEANING_OF[self.check], self.detail)))
+        return " ".join(filter(None, (meaning_of(self.check), self.detail)))
 
     def to_json(self) -> dict[str, Any]:
         optional = {"player": self.player, "stakes": self.stakes, "until_slot": self.until_slot}
@@ -99,5 +157,12 @@ class Finding(Struct, frozen=True, kw_only=True, gc=False):
             "expected": self.expected,
             "observed": self.observed,
             "message": self.message,
+            "facts": (self.facts or self.facts_from_text()).to_json(),
             **{name: value for name, value in optional.items() if value is not None},
         }
+
+
+def _parsed(text: str | None) -> object:
+    if text and re.fullmatch("[0-9a-f]{64}", text):
+        return Hash(text)
+    return int(text) if text and text.isdecimal() else text

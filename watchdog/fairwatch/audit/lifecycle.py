@@ -9,8 +9,15 @@ from hashlib import sha256
 
 from fairwatch.audit.game import Bound
 from fairwatch.audit.sheet import Sheet
+from fairwatch.audit.values import (
+    Identifier,
+    Name,
+    Slot,
+    say,
+)
 
-NO_START = "We did not see the round start."
+NO_START = say("missing.start")
+ONE_CLOSE = say("close.one")
 
 
 class _Life:
@@ -65,7 +72,7 @@ def split_rounds(events: list[Bound], stages: tuple[str, ...]) -> list[list[Boun
 
 def check_commitment(sheet: Sheet, commit: Bound | None, reveal: Bound) -> None:
     if commit is None:
-        sheet.lack("commitment_mismatch", "We did not see the round's commitment.")
+        sheet.lack("commitment_mismatch", say("missing.commitment"))
     else:
         revealed = sha256(reveal.data.seed).digest()
         sheet.compare("commitment_mismatch", reveal.event, commit.data.commitment, revealed)
@@ -73,11 +80,23 @@ def check_commitment(sheet: Sheet, commit: Bound | None, reveal: Bound) -> None:
 
 def check_single_close(sheet: Sheet, closes: list[Bound]) -> None:
     if len(closes) == 1:
-        sheet.compare("double_close", None, "one close", "one close")
+        sheet.compare("double_close", None, ONE_CLOSE, ONE_CLOSE)
     else:
         first, second = closes[:2]
-        observed = f"a {first.kind} in {first.event.signature} and a {second.kind}"
-        sheet.require("double_close", second.event, False, "one close", observed)
+        observed = say(
+            "close.two",
+            first=Name(first.kind, "event"),
+            signature=Identifier(first.event.signature),
+            second=Name(second.kind, "event"),
+        )
+        sheet.require("double_close", second.event, False, ONE_CLOSE, observed)
+
+
+def check_close_follows(sheet: Sheet, opening: Bound, close: Bound) -> None:
+    began, ended = opening.event.slot, close.event.slot
+    if ended < began or sheet.keeps_passes:
+        slots = say("order.close_from", slot=Slot(began)), say("order.slot", slot=Slot(ended))
+        sheet.require("order_violation", close.event, ended >= began, *slots)
 
 
 def _is_one_plain_round(events: list[Bound], stages: tuple[str, ...]) -> bool:

@@ -3,9 +3,13 @@
 from collections.abc import Callable, Hashable, Sequence
 
 from fairwatch.audit.game import Bound
-from fairwatch.audit.lifecycle import check_single_close
+from fairwatch.audit.lifecycle import ONE_CLOSE, check_single_close
 from fairwatch.audit.model import Round
 from fairwatch.audit.sheet import Sheet
+from fairwatch.audit.values import (
+    Identifier,
+    say,
+)
 
 # A reopened account counts from 0 or from 1, so those two may honestly come twice in a row.
 _HIGHEST_FIRST_NONCE = 1
@@ -29,7 +33,7 @@ def replayed_round(round_: Round, before: Sequence[Round]) -> str | None:
 def close(round_: Round, events: list[Bound], replayed: str | None, sheet: Sheet) -> None:
     round_.close_slot, round_.close_time = round_.slot, round_.time
     if replayed and len(events) == 1:
-        observed = f"a second result for the nonce of round {replayed}"
-        sheet.require("double_close", events[0].event, False, "one close", observed)
+        observed = say("close.replayed", round=Identifier(replayed))
+        sheet.require("double_close", events[0].event, False, ONE_CLOSE, observed)
     else:
         check_single_close(sheet, events)

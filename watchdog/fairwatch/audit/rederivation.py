@@ -21,6 +21,9 @@ from fairwatch.audit.game import Game
 from fairwatch.audit.ledger import Ledger
 from fairwatch.audit.model import RecordedHash, Round, RoundKey
 from fairwatch.audit.sheet import Check
+from fairwatch.audit.values import (
+    Value,
+)
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event, Reading
 
@@ -31,7 +34,7 @@ class Rederivation(Struct, frozen=True):
     events: list[NamedEvent]
     checks: list[Check]
     findings: list[Finding]
-    missing: str | None
+    missing: Value | None
     alternatives: list[Alternative]
     terms: dict[str, Any]
     layouts: list[dict[str, Any]]
@@ -39,7 +42,7 @@ class Rederivation(Struct, frozen=True):
     def to_json(self) -> dict[str, Any]:
         return {
             **round_to_json(self.round),
-            "missing": self.missing,
+            "missing": self.missing and str(self.missing),
             "events": [each.to_json() for each in self.events],
             "checks": [each.to_json() for each in self.checks],
             "findings": [each.to_json() for each in self.findings],

@@ -12,6 +12,13 @@ from msgspec.structs import replace
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.game import Game
 from fairwatch.audit.model import Context, RecordedHash, Reuse, Round, series_order
+from fairwatch.audit.values import (
+    Count,
+    English,
+    Number,
+    Slot,
+    say,
+)
 
 
 class History(Protocol):
@@ -70,9 +77,10 @@ def sequence_gap(round_: Round, history: History) -> Finding | None:
         signature=round_.signature,
         slot=previous.slot,
         until_slot=round_.slot,
-        expected=f"number {previous.counter + 1}",
-        observed=f"number {round_.counter}",
-        detail=f"The counter skips {skipped} round{'s' * (skipped > 1)} that we never saw.",
+    ).saying(
+        say("gap.skipped", n=Count(skipped)),
+        expected=say("gap.number", number=Number(previous.counter + 1)),
+        observed=say("gap.number", number=Number(round_.counter)),
     )
 
 
@@ -83,21 +91,14 @@ def gap_before(round_: Round) -> Finding:
 
 
 def transaction_gap(signature: str, slot: int, reason: str = "") -> Finding:
-    detail = f"This transaction is listed, but no node has given it to us ({reason})."
-    return Finding(
-        check="coverage_gap", subject=signature, signature=signature, slot=slot, detail=detail
-    )
+    gap = Finding(check="coverage_gap", subject=signature, signature=signature, slot=slot)
+    return gap.saying(say("gap.transaction", reason=English(reason)))
 
 
 def range_gap(first_slot: int, last_slot: int, reason: str = "") -> Finding:
     return Finding(
-        check="coverage_gap",
-        subject=f"from {first_slot}",
-        slot=first_slot,
-        until_slot=last_slot,
-        detail=f"Slots {first_slot} to {last_slot} could not be listed ({reason}). "
-        "An endpoint with a longer history can fill them in.",
-    )
+        check="coverage_gap", subject=f"from {first_slot}", slot=first_slot, until_slot=last_slot
+    ).saying(say("gap.range", first=Slot(first_slot), last=Slot(last_slot), reason=English(reason)))
 
 
 def overdue_finding(round_: Round) -> Finding:
@@ -107,9 +108,10 @@ def overdue_finding(round_: Round) -> Finding:
         round=round_.id,
         signature=round_.signature,
         slot=round_.slot,
-        expected=f"a close by slot {round_.deadline}",
-        observed="no close",
-        detail="The player may simply have left it.",
+    ).saying(
+        say("close.left"),
+        expected=say("close.by_slot", slot=Slot(round_.deadline or 0)),
+        observed=say("close.none"),
     )
 
 

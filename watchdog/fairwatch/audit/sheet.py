@@ -1,12 +1,14 @@
 """The worksheet on which a round's checks are recorded as they run."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
-from fairwatch.audit.findings import Finding
+from fairwatch.audit.findings import Facts, Finding, typed
 from fairwatch.audit.model import Round
+from fairwatch.audit.values import English, Value
 from fairwatch.chain.events import Event
+from fairwatch.chain.keys import address_of
 
 
 class Check(Struct, gc=False):
@@ -16,15 +18,21 @@ class Check(Struct, gc=False):
     # Values stay raw until shown, because nearly every check passes and is never looked at.
     expected: object = None
     observed: object = None
-    detail: str | None = None
+    detail: Value | str | None = None
+    token: bytes | None = None
 
-    def to_json(self) -> dict[str, str | None]:
+    def facts(self) -> Facts:
+        token = address_of(self.token) if self.token else None
+        raw = (self.expected, self.observed, self.detail)
+        return Facts(*(typed(each, self.name, token) for each in raw))
+
+    def to_json(self) -> dict[str, Any]:
+        facts = self.facts()
         return {
             "check": self.name,
             "status": self.status,
-            "expected": _show(self.expected),
-            "observed": _show(self.observed),
-            "detail": self.detail,
+            **facts.exact(),
+            "facts": facts.to_json(),
         }
 
     def to_finding(self, round_: Round) -> Finding:
@@ -35,27 +43,29 @@ class Check(Struct, gc=False):
             round=round_.id,
             signature=origin.signature,
             slot=origin.slot,
-            expected=_show(self.expected),
-            observed=_show(self.observed),
-            detail=self.detail,
-        )
+        ).with_facts(self.facts())
 
 
 class Sheet:
-    """Record each check at most once per round."""
+    """Record each check at most once per round.
 
-    __slots__ = ("checks", "failures", "missing")
+    A value is one of `audit.values`, or raw: bytes are a hash, an integer has the unit that its
+    check compares, and a string is English that is never translated.
+    """
+
+    __slots__ = ("checks", "failures", "missing", "token")
+    keeps_passes = True
+    """If not, a check that holds need not be recorded, nor its values built."""
 
     def __init__(self) -> None:
         self.checks: list[Check] = []
         self.failures: list[Check] = []
-        self.missing: str | None = None
+        self.missing: Value | None = None
+        self.token: bytes | None = None
+        """The mint of the round's amounts. A game that knows it sets it before its checks."""
 
     def compare(self, name: str, event: Event | None, expected: object, observed: object) -> bool:
-        if expected == observed:
-            self.checks.append(Check(name, "passed", event, expected, observed))
-            return True
-        return self.require(name, event, False, expected, observed)
+        return self.require(name, event, expected == observed, expected, observed)
 
     def require(
         self,
@@ -64,37 +74,34 @@ class Sheet:
         holds: bool,
         expected: object,
         observed: object,
-        detail: str | None = None,
+        detail: Value | str | None = None,
     ) -> bool:
-        check = Check(name, "passed" if holds else "failed", event, expected, observed, detail)
+        check = Check(
+            name, "passed" if holds else "failed", event, expected, observed, detail, self.token
+        )
         self.checks.append(check)
         if not holds:
             self.failures.append(check)
         return holds
 
-    def skip(self, name: str, reason: str) -> None:
+    def skip(self, name: str, reason: Value | str) -> None:
         """The check could not run, and the round can be verified without it."""
         self.checks.append(Check(name, "not_run", detail=reason))
 
-    def lack(self, name: str, reason: str) -> None:
+    def lack(self, name: str, reason: Value | str) -> None:
         """The check could not run, and without it the round is unverifiable."""
         self.skip(name, reason)
-        self.missing = self.missing or reason
+        self.missing = self.missing or (English(reason) if isinstance(reason, str) else reason)
 
 
 class BriefSheet(Sheet):
     """For judging in bulk. Only `failures` and `missing` are whole, and a verdict needs no more."""
 
     __slots__ = ()
+    keeps_passes = False
 
     def compare(self, name: str, event: Event | None, expected: object, observed: object) -> bool:
         return expected == observed or self.require(name, event, False, expected, observed)
 
-    def skip(self, name: str, reason: str) -> None:
+    def skip(self, name: str, reason: Value | str) -> None:
         pass
-
-
-def _show(value: object) -> str | None:
-    if value is None:
-        return None
-    return value.hex() if isinstance(value, bytes) else str(value)

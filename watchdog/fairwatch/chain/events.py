@@ -19,6 +19,7 @@ EMIT_CPI_TAG = bytes.fromhex("e445a52e51cb9a1d")
 CUT_SHORT = "The transaction's log is cut short or damaged, so later events may be missing."
 NO_LOGS = "The node kept no log of the transaction."
 SELF_CALLS_UNSEEN = "The program called itself, and the payloads of those calls are not on record."
+OVERSIZED = "One of the transaction's events is too large for the bus."
 
 
 class Event(Struct, array_like=True, frozen=True, gc=False):

@@ -10,7 +10,9 @@ from typing import Any, Protocol, TypeVar
 from fairwatch.audit.findings import SEVERITIES, Finding
 from fairwatch.audit.ledger import Report
 from fairwatch.audit.model import VERDICTS
+from fairwatch.audit.values import Amount, Multiplier, Value
 from fairwatch.cli.options import BAD_INPUT, CLEAN, FINDINGS, NOTHING_CHECKED
+from fairwatch.wording import TOKENS, Wording
 
 _MAX_SHOWN_PER_CHECK = 10
 _COLOURS = {"critical": "1;31", "warning": "1;33", "info": "36", "good": "1;32"}
@@ -52,13 +54,21 @@ def describe_finding(finding: Finding) -> str:
         finding.player and f"player {finding.player}",
     ]
     title = f"{paint(finding.severity, finding.severity.upper())} {finding.check}"
+    said = finding.facts or finding.facts_from_text()
     facts = {
-        "expected": finding.expected,
-        "observed": finding.observed,
+        "expected": with_unit(said.expected),
+        "observed": with_unit(said.observed),
         "slot": finding.slot,
         "signature": finding.signature,
     }
     return paragraph(f"{title}  {' '.join(filter(None, about))}".rstrip(), finding.message, facts)
+
+
+def with_unit(value: Value | None) -> str | None:
+    """The exact value, as an explorer shows it, and beside it what a player would call it."""
+    if isinstance(value, Multiplier) or (isinstance(value, Amount) and value.token in TOKENS):
+        return f"{value} ({Wording('en').value(value)})"
+    return str(value) if value else None
 
 
 def paragraph(title: str, message: str, facts: Mapping[str, object]) -> str:

@@ -8,12 +8,13 @@ from typing import Any
 import msgspec
 
 from fairwatch.audit.explanation import Alternative
-from fairwatch.audit.findings import MEANING_OF
+from fairwatch.audit.findings import meaning_of
 from fairwatch.audit.game import Game
 from fairwatch.audit.model import Play
 from fairwatch.audit.rederivation import Rederivation
 from fairwatch.audit.sheet import Check
-from fairwatch.cli.report import paint
+from fairwatch.audit.texts import audit_texts
+from fairwatch.cli.report import paint, with_unit
 from fairwatch.cli.verifying import Verification
 
 _MAX_VALUE_LENGTH = 200
@@ -25,25 +26,6 @@ _MARKS = {
     "confirmed": ("good", "confirmed"),
     "differs": ("critical", "DIFFERS"),
     "unavailable": ("info", "unavailable"),
-}
-# What each check asks. `MEANING_OF` words only the failure.
-_QUESTIONS = {
-    "commitment_mismatch": "The revealed seed hashes to the commitment",
-    "entropy_mismatch": "The close uses the slot hash that the start captured",
-    "terms_mismatch": "The terms did not change",
-    "board_mismatch": "The seed gives the declared board",
-    "crash_point_mismatch": "The seed gives the declared crash point",
-    "result_mismatch": "The seed gives the declared result",
-    "outcome_mismatch": "The outcome agrees with the result",
-    "multiplier_mismatch": "The multiplier follows from the rules",
-    "payout_mismatch": "The payout follows from the rules",
-    "refund_mismatch": "The whole stake was refunded",
-    "order_violation": "The transactions landed in order",
-    "double_close": "The round was closed once",
-    "seed_reuse": "The seed was fresh",
-    "seed_reuse_consecutive": "The seed was fresh",
-    "slot_hash_mismatch": "The captured slot hash was the chain's",
-    "rule_unconfirmed": "The rules that we assume hold",
 }
 _RELEVANCE = {
     "same_commitment": "has the same commitment",
@@ -131,17 +113,18 @@ def _result(game: Game, play: Play) -> Lines:
 
 
 def _check(check: Check) -> Lines:
-    shown = check.to_json()
+    facts = check.facts()
+    expected, observed = with_unit(facts.expected), with_unit(facts.observed)
     failed = check.status == "failed"
-    question = _QUESTIONS.get(check.name, check.name)
+    question = audit_texts("en").get(f"question.{check.name}", check.name)
     yield f"{_mark(check.status, 8)}{question}" + (f" ({check.name})" if failed else "")
-    if shown["expected"] != shown["observed"]:
-        yield f"{'':8}  expected {shown['expected']}"
-        yield f"{'':8}  observed {shown['observed']}"
-    elif shown["expected"]:
-        yield f"{'':8}  {shown['expected']}"
-    if check.detail:
-        yield f"{'':8}  {check.detail}"
+    if expected != observed:
+        yield f"{'':8}  expected {expected}"
+        yield f"{'':8}  observed {observed}"
+    elif expected:
+        yield f"{'':8}  {expected}"
+    if facts.detail:
+        yield f"{'':8}  {facts.detail}"
 
 
 def _alternatives(rederived: Rederivation) -> Lines:
@@ -194,13 +177,13 @@ def _conclusion(verification: Verification) -> Lines:
 
 def _verdict(rederived: Rederivation) -> str:
     verdict = rederived.round.verdict
-    broken = (MEANING_OF[each.check] for each in rederived.findings if each.severity == "critical")
+    broken = (meaning_of(each.check) for each in rederived.findings if each.severity == "critical")
     tone, reason = {
         "verified": ("good", "Every check that could run has held."),
         "mismatch": ("critical", " ".join(broken)),
         "void": ("info", "The round was cancelled, and nothing else is wrong."),
         "open": ("info", "No close of the round was seen."),
-        "unverifiable": ("warning", rederived.missing or ""),
+        "unverifiable": ("warning", str(rederived.missing or "")),
     }[verdict]
     return f"{paint(tone, verdict)}. {reason}".rstrip()
 

@@ -109,6 +109,7 @@ async def repeat(step: Callable[[], Awaitable[object]], seconds: float, failure:
 def _log_findings(findings: Findings) -> None:
     for finding in findings.raised[:_MAX_LOGGED_FINDINGS]:
         facts = {name: value for name, value in finding.to_json().items() if value is not None}
+        del facts["facts"]  # The message says the same.
         getattr(log, _LOG_LEVELS[finding.severity])("finding", **facts)
     for finding in findings.ended[:_MAX_LOGGED_FINDINGS]:
         log.info("finding ended", id=finding.id, check=finding.check, round=finding.round)

@@ -140,7 +140,8 @@ class Scorer:
     def _report(self, test: EProcess, scope: Scope, *, resolved: bool) -> None:
         if test.episode and test.episode.reported:
             threshold = budget.threshold(test.share, self._settings)
-            finding = describe(scope, test.episode, threshold, resolved=resolved)
+            tiers = self._settings.stake_tiers
+            finding = describe(scope, test.episode, threshold, tiers, resolved=resolved)
             self.findings[finding.id] = finding
 
 

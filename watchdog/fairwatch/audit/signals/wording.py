@@ -1,6 +1,5 @@
-"""A signal in plain words."""
+"""What a signal has to say, as a finding."""
 
-from datetime import UTC, datetime
 from itertools import pairwise
 from math import exp, log
 from typing import NamedTuple
@@ -8,6 +7,18 @@ from typing import NamedTuple
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.signals.e_process import Episode, between
 from fairwatch.audit.signals.wagers import Counts
+from fairwatch.audit.values import (
+    Amount,
+    English,
+    Joined,
+    Number,
+    Share,
+    Slot,
+    Statistic,
+    Time,
+    Value,
+    say,
+)
 
 
 class Scope(NamedTuple):
@@ -19,45 +30,8 @@ class Scope(NamedTuple):
     tier: str = ""
 
 
-class _Words(NamedTuple):
-    hits: str
-    trials: str
-    innocent: str
-
-
-_WORDS = {
-    "void_rate": _Words(
-        "voided or abandoned",
-        "rounds",
-        "an outage of the casino or the cluster, players who walk away from their games, or "
-        "closes that are missing from our input",
-    ),
-    "loss_rate": _Words(
-        "busts",
-        "picks",
-        "winning games that were voided, left open or missing from our input, since those "
-        "leave only the busts on the record",
-    ),
-    "board_targeting": _Words(
-        "with a mine under a tile of the player's previous game",
-        "boards",
-        "winning games that were voided, left open or missing from our input",
-    ),
-    "result_bias": _Words(
-        "in the lower half of their range",
-        "results",
-        "good results that are missing from our input, or a faulty source of randomness",
-    ),
-    "start_timing": _Words(
-        "with a result that favours the house",
-        "late starts",
-        "good results that were voided or are missing from our input. Congestion makes starts "
-        "late, but it cannot choose their results",
-    ),
-}
-
-
 def tier_names(bounds: tuple[int, ...]) -> list[str]:
+    """These are stored, and are part of a finding's id."""
     edges = [f"{bound:,}" for bound in bounds]
     if not edges:
         return []
@@ -65,22 +39,30 @@ def tier_names(bounds: tuple[int, ...]) -> list[str]:
     return [f"under {edges[0]}", *middle, f"of {edges[-1]} or more"]
 
 
-def describe(scope: Scope, episode: Episode, threshold: float, *, resolved: bool) -> Finding:
-    words, since = _WORDS[scope.check], episode.since
+def describe(
+    scope: Scope, episode: Episode, threshold: float, tiers: tuple[int, ...], *, resolved: bool
+) -> Finding:
+    words, since, voids = f"signal.{scope.check}", episode.since, scope.check == "void_rate"
     counts = between(since.totals, episode.peak_totals)
-    bound = "at most" if scope.check == "void_rate" else "about"
-    expected = f"{bound} {counts.expected:,.1f} ({counts.expected / (counts.trials or 1):.1%})"
-    observed = f"{counts.hits:,.0f} ({counts.hits / (counts.trials or 1):.1%})"
-    among = f"of {counts.trials:,.0f} {words.trials}"
-    whose = " of this player" if scope.player else scope.tier and f" at stakes {scope.tier}"
+    trials = say(f"{words}.trials", n=Statistic(counts.trials))
+    expected = say(
+        "signal.at_most" if voids else "signal.about",
+        n=Statistic(counts.expected, 1),
+        share=Share(counts.expected / (counts.trials or 1)),
+    )
+    observed = say(
+        f"{words}.hits", n=Statistic(counts.hits), share=Share(counts.hits / (counts.trials or 1))
+    )
+    began: Value = Slot(since.slot)
+    if since.time is not None:
+        began = say("signal.dated", slot=began, time=Time(since.time))
+    whose = _whose(trials, scope, tiers)
     sentences = (
-        f"Since slot {since.slot}{_date(since.time)}, {among}{whose} we saw {observed} "
-        f"{words.hits}, and expected {expected}.",
-        _kinds_of_void(counts) if scope.check == "void_rate" else "",
-        f"The evidence against fair play reached {_odds(episode.peak)} to 1; this test warns at "
-        f"{_odds(threshold)} to 1.",
-        f"It has stopped; the evidence was strongest at slot {episode.peak_slot}." * resolved,
-        f"This is statistics, not proof. Innocent causes: {words.innocent}.",
+        say("signal.seen", since=began, trials=whose, observed=observed, expected=expected),
+        _kinds_of_void(counts) if voids else None,
+        say("signal.evidence", odds=_odds(episode.peak), threshold=_odds(threshold)),
+        say("signal.stopped", slot=Slot(episode.peak_slot)) if resolved else None,
+        say("signal.caution", causes=say(f"{words}.innocent")),
     )
     about = "player" if scope.player else f"stakes {scope.tier}" if scope.tier else "all"
     return Finding(
@@ -90,30 +72,47 @@ def describe(scope: Scope, episode: Episode, threshold: float, *, resolved: bool
         subject=f"{about}, episode {episode.number}",
         slot=since.slot,
         until_slot=episode.peak_slot,
-        expected=f"{expected} {among}",
-        observed=f"{observed} {words.hits}",
-        detail=" ".join(filter(None, sentences)),
         resolved=resolved,
         stakes=scope.tier or None,
+    ).saying(
+        Joined(tuple(filter(None, sentences))),
+        expected=say("signal.expected", expected=expected, trials=trials),
+        observed=observed,
     )
 
 
-def _kinds_of_void(counts: Counts) -> str:
+def _whose(trials: Value, scope: Scope, bounds: tuple[int, ...]) -> Value:
+    if scope.player:
+        return say("signal.of_player", trials=trials)
+    if scope.tier:
+        return say("signal.at_stakes", trials=trials, tier=_tier(scope.tier, bounds))
+    return trials
+
+
+def _tier(name: str, bounds: tuple[int, ...]) -> Value:
+    names = tier_names(bounds)
+    if name not in names:
+        return English(name)  # The tiers were changed during its episode.
+    at = names.index(name)
+    if at == 0:
+        return say("tier.under", high=Amount(bounds[0]))
+    if at == len(bounds):
+        return say("tier.over", low=Amount(bounds[-1]))
+    return say("tier.between", low=Amount(bounds[at - 1]), high=Amount(bounds[at]))
+
+
+def _kinds_of_void(counts: Counts) -> Value | None:
     kinds = {
-        "cancelled by the operator": counts.cancels,
-        "left until the time-out": counts.timeouts,
-        "cancelled under a time-out that we do not know": (
-            counts.hits - counts.cancels - counts.timeouts
-        ),
+        "signal.void_rate.cancels": counts.cancels,
+        "signal.void_rate.timeouts": counts.timeouts,
+        "signal.void_rate.others": counts.hits - counts.cancels - counts.timeouts,
     }
-    listed = ", ".join(f"{count:,.0f} {kind}" for kind, count in kinds.items() if count)
-    return f"Of those: {listed}." if listed else ""
+    listed = tuple(say(kind, n=Statistic(count)) for kind, count in kinds.items() if count)
+    return say("signal.kinds", kinds=Joined(listed, ", ")) if listed else None
 
 
-def _odds(level: float) -> str:
+def _odds(level: float) -> Value:
     digits = level / log(10)
-    return f"{float(f'{exp(level):.2g}'):,.0f}" if digits < 9 else f"over 10^{int(digits)}"
-
-
-def _date(time: int | None) -> str:
-    return "" if time is None else f" ({datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M} UTC)"
+    if digits < 9:
+        return Statistic(float(f"{exp(level):.2g}"))
+    return say("signal.power", exponent=Number(int(digits)))

@@ -11,6 +11,10 @@ from fairwatch.audit.explanation import Alternative, NamedEvent, alternatives, n
 from fairwatch.audit.game import Bound
 from fairwatch.audit.model import Context, RecordedHash, Round
 from fairwatch.audit.sheet import Check
+from fairwatch.audit.values import (
+    Value,
+    say,
+)
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event
 from fairwatch.store.findings import StoredFinding
@@ -33,7 +37,7 @@ class Explanation(Struct, frozen=True):
     """The events are no longer kept, so the lists below are empty."""
     events: list[NamedEvent] = []
     checks: list[Check] = []
-    missing: str | None = None
+    missing: Value | None = None
     """Why the round cannot be verified."""
     alternatives: list[Alternative] = []
     """The start slot, those around it and those passed over, where we recorded the hash."""
@@ -54,8 +58,7 @@ def explain_round(session: Session, casino: Casino, game: str, round_id: str) ->
         return Explanation(round_, context, findings, pruned=True)
     judgement = _judge(casino, stored, context)
     if judgement is None:
-        reason = "Its events do not fit the present layouts. It waits for `fairwatch reaudit`."
-        return Explanation(round_, context, findings, missing=reason)
+        return Explanation(round_, context, findings, missing=say("missing.layouts"))
     return Explanation(
         judgement.round,
         context,

@@ -8,14 +8,13 @@ from msgspec import Meta, Raw, Struct
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.model import RoundKey
 from fairwatch.chain.borsh import UndecodableError
-from fairwatch.chain.events import BlindSpot, Event
+from fairwatch.chain.events import OVERSIZED, BlindSpot, Event
 from fairwatch.chain.transaction import BlockPosition, Signature, Slot, UnixTime
 
 VERSION: Final = 1
 # Under the mebibyte that a broker takes by default.
 MAX_MESSAGE_BYTES = 900_000
 
-_OVERSIZED = "One of the transaction's events is too large for the bus."
 _NULL = Raw(b"null")
 _Sentence = Annotated[str, Meta(pattern=r"\A[ -~]{0,500}\Z")]
 
@@ -99,7 +98,7 @@ class Writer:
         if len(value) > MAX_MESSAGE_BYTES:
             value = _encode(EventMessage(*fields))
         if len(value) > MAX_MESSAGE_BYTES:
-            return self.blind_spot(BlindSpot(event.signature, event.slot, _OVERSIZED))
+            return self.blind_spot(BlindSpot(event.signature, event.slot, OVERSIZED))
         return key or _by_signature(event.signature), value
 
     def blind_spot(self, spot: BlindSpot) -> tuple[RoundKey, bytes]:

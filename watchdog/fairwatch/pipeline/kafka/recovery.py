@@ -11,6 +11,11 @@ import structlog
 from msgspec import Struct
 
 from fairwatch.audit.findings import Finding
+from fairwatch.audit.values import (
+    English,
+    Number,
+    say,
+)
 from fairwatch.pipeline.runtime import Runtime
 from fairwatch.store.backlog import Span
 from fairwatch.store.offsets import Place
@@ -91,8 +96,13 @@ def report_dead_letters(session: Session, letters: Iterable[DeadLetter]) -> None
             subject=_subject(each.topic, each.partition, each.offset),
             slot=min(first, last),
             until_slot=last,
-            detail=f"The message at offset {each.offset} of partition {each.partition} on our "
-            f"bus could not be read: {each.fault}. It may have held an event.",
+        ).saying(
+            say(
+                "gap.message",
+                offset=Number(each.offset),
+                partition=Number(each.partition),
+                fault=English(each.fault),
+            )
         )
         for each in letters
     )

@@ -5,6 +5,7 @@ from functools import partial
 from msgspec import Struct
 
 from fairwatch.audit.findings import Finding
+from fairwatch.audit.values import Count, Hash, Identifier, Value, say
 from fairwatch.chain.accounts import (
     PROGRAM_HEADER_BYTES,
     UPGRADEABLE_LOADER,
@@ -124,9 +125,9 @@ def _code_changes(
 ) -> list[Finding]:
     upgrades = [call for call in calls if call.tag in _UPGRADE]
     if now.code_hash != before.code_hash:
-        detail = "Event layouts and rules may have changed with it."
+        detail = say("program.upgraded")
     elif len(upgrades) > 1:
-        detail = f"It was deployed {len(upgrades)} times in a row and ended as it began."
+        detail = say("program.redeployed", n=Count(len(upgrades)))
     else:
         return []
     finding = Finding(
@@ -134,10 +135,7 @@ def _code_changes(
         subject=f"{now.deployed_slot} {now.code_hash}",
         signature=upgrades[-1].signature if upgrades else None,
         slot=upgrades[-1].slot if upgrades else now.deployed_slot,
-        expected=before.code_hash,
-        observed=now.code_hash,
-        detail=detail,
-    )
+    ).saying(detail, expected=Hash(before.code_hash), observed=Hash(now.code_hash))
     return [finding]
 
 
@@ -158,11 +156,16 @@ def _authority_changes(
         subject=f"{slot} {now.authority}",
         signature=handovers[-1].signature if handovers else None,
         slot=slot,
-        expected=before.authority or "none",
-        observed=now.authority or "none",
-        detail="It has since changed back." if now.authority == before.authority else None,
+    ).saying(
+        say("program.changed_back") if now.authority == before.authority else None,
+        expected=_authority(before),
+        observed=_authority(now),
     )
     return [finding]
+
+
+def _authority(state: ProgramState) -> Value:
+    return Identifier(state.authority) if state.authority else say("program.no_authority")
 
 
 def _save(

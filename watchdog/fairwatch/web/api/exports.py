@@ -31,7 +31,7 @@ Format = Literal["csv", "jsonl"]
 
 _MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
 _FORMULA_STARTS = ("=", "+", "-", "@")
-_FINDING_COLUMNS = [*models.Finding.model_fields]
+_FINDING_COLUMNS = [name for name in models.Finding.model_fields if name != "facts"]
 _ROUND_COLUMNS = [
     *(name for name in models.Round.model_fields if name != "play"),
     *models.Play.model_fields,

@@ -54,6 +54,14 @@ class Summary(BaseModel):
     coverage: Coverage
 
 
+class Facts(BaseModel):
+    """The same as typed values, each with a `type` such as `amount`, `multiplier` or `phrase`."""
+
+    expected: dict[str, Any] | None
+    observed: dict[str, Any] | None
+    detail: dict[str, Any] | None
+
+
 class Finding(BaseModel):
     id: str
     check: str
@@ -69,6 +77,7 @@ class Finding(BaseModel):
     expected: str | None
     observed: str | None
     message: str
+    facts: Facts
     reread: Reread | None = Field(description="Whether a second reading of the chain agreed.")
     raised_at: UnixTime
     ended_at: UnixTime | None
@@ -131,6 +140,7 @@ class Check(BaseModel):
     expected: str | None
     observed: str | None
     detail: str | None
+    facts: Facts
 
 
 class Alternative(BaseModel):

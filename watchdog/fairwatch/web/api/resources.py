@@ -141,7 +141,7 @@ def _detail(session: Session, site: Site, game: str, round_id: str) -> dict[str,
         raise HTTPException(404, _NO_ROUND)
     return {
         **round_to_json(explanation.round),
-        "missing": explanation.missing,
+        "missing": explanation.missing and str(explanation.missing),
         "pruned": explanation.pruned,
         "events": [each.to_json() for each in explanation.events],
         "checks": [each.to_json() for each in explanation.checks],

@@ -40,7 +40,7 @@ def round_facts(
         "game": casino.games[round_.game],
         "events": events,
         "stylesheet": stylesheet if stylesheet in ASSETS else None,
-        "checks": [each.to_json() for each in checks],
+        "checks": checks,
         "delay": sample.delay if sample and sample.delay is not None else round_.start_delay,
         "alternatives": explanation.alternatives[-_SLOTS_SHOWN:],
         "inputs": inputs,

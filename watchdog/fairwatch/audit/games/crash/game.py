@@ -11,10 +11,21 @@ from typing import Any
 from msgspec import Struct
 from pydantic import Field, field_validator
 
+from fairwatch.audit import values
 from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game, GameRules
-from fairwatch.audit.lifecycle import NO_START, check_commitment, check_single_close, split_rounds
+from fairwatch.audit.lifecycle import (
+    NO_START,
+    check_close_follows,
+    check_commitment,
+    check_single_close,
+    split_rounds,
+)
 from fairwatch.audit.model import Context, Play, Round, RoundKey
 from fairwatch.audit.sheet import Sheet
+from fairwatch.audit.values import (
+    Slot,
+    say,
+)
 from fairwatch.games import crash
 from fairwatch.setting_types import EdgeSetting, Section, SlotSetting
 
@@ -177,18 +188,12 @@ class Crash(Game):
             expected = crash.point_bps(draw, edge)
             sheet.compare("crash_point_mismatch", close.event, expected, declared)
             return
-        reason = f"The crash point fits an edge of {other} bps, not the configured {edge}."
-        sheet.lack("crash_point_mismatch", reason)
+        ours, theirs = values.Edge(edge), values.Edge(other)
+        sheet.lack("crash_point_mismatch", say("crash.checks.other_edge", other=theirs, edge=ours))
         if first:
-            sheet.require(
-                "rule_unconfirmed",
-                close.event,
-                False,
-                f"an edge of {edge} bps",
-                f"an edge of {other} bps",
-                f"From this round on, crash points fit an edge of {other} bps. If the casino did "
-                "change its edge, add it to crash.edges and run `fairwatch reaudit`.",
-            )
+            edges = say("crash.checks.edge", edge=ours), say("crash.checks.edge", edge=theirs)
+            detail = say("crash.checks.edge_changed", other=theirs)
+            sheet.require("rule_unconfirmed", close.event, False, *edges, detail)
 
 
 def _fitting(neighbours: Sequence[Round], edge: int) -> list[Round]:
@@ -217,11 +222,10 @@ def _check_order(
 ) -> None:
     opening = start or prepare
     if close and opening and close.event.slot < opening.event.slot:
-        expected = f"a close in slot {opening.event.slot} or later"
-        sheet.require("order_violation", close.event, False, expected, f"slot {close.event.slot}")
+        check_close_follows(sheet, opening, close)
     elif prepare and start:
         committed, started = prepare.event.slot, start.event.slot
-        expected = f"a commitment before slot {started}"
-        sheet.require(
-            "order_violation", start.event, committed < started, expected, f"slot {committed}"
-        )
+        if committed >= started or sheet.keeps_passes:
+            expected = say("crash.checks.commitment_before", slot=Slot(started))
+            observed = say("order.slot", slot=Slot(committed))
+            sheet.require("order_violation", start.event, committed < started, expected, observed)

@@ -12,12 +12,17 @@ from fairwatch.audit import one_shot
 from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game, GameRules
 from fairwatch.audit.model import Context, Play, Round
 from fairwatch.audit.sheet import Sheet
+from fairwatch.audit.values import (
+    Number,
+    say,
+)
 from fairwatch.chain.events import Event
 from fairwatch.errors import FairwatchError
 from fairwatch.games import dice
 from fairwatch.setting_types import EdgeSetting, Section
 
 _INPUT = r"^(tag|slothash|user|nonce|[a-z][a-z0-9_]*:(bytes32|u8|u16|u32|u64))$"
+_NO_FORMULA, _NO_PAYOUT_RULE = say("dice.no_formula"), say("dice.no_payout_rule")
 _Roll = Annotated[int, Field(ge=0, le=2**32)]
 
 
@@ -127,11 +132,9 @@ class Dice(Game):
         if derived is not None:
             sheet.compare("result_mismatch", event, derived, bet.roll)
         else:
-            sheet.lack(
-                "result_mismatch", "The roll's formula is not published, and none is configured."
-            )
-            if rolls := self._rolls:
-                expected = f"a roll from {rolls[0]} to {rolls[-1]}"
+            sheet.lack("result_mismatch", _NO_FORMULA)
+            if (rolls := self._rolls) and (bet.roll not in rolls or sheet.keeps_passes):
+                expected = say("dice.rolls", lowest=Number(rolls[0]), highest=Number(rolls[-1]))
                 sheet.require("outcome_mismatch", event, bet.roll in rolls, expected, bet.roll)
         self._check_payout(bet, derived, event, sheet)
         one_shot.close(round_, events, context.note[0] if context.note else None, sheet)
@@ -171,9 +174,7 @@ class Dice(Game):
             or bet.target is None
             or bet.payout is None
         ):
-            sheet.lack(
-                "payout_mismatch", "The payout's rule is not published, and none is configured."
-            )
+            sheet.lack("payout_mismatch", _NO_PAYOUT_RULE)
             return
         winning = dice.winning_rolls(rule, bet.target, rolls)
         prize = 0

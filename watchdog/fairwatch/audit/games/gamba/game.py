@@ -14,12 +14,19 @@ from fairwatch.audit import one_shot
 from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game
 from fairwatch.audit.model import Context, Play, Round
 from fairwatch.audit.sheet import Sheet
+from fairwatch.audit.values import (
+    Amount,
+    Hash,
+    Value,
+    say,
+)
 from fairwatch.chain.events import Event
-from fairwatch.chain.keys import from_base58
+from fairwatch.chain.keys import address_of, from_base58
 from fairwatch.games import gamba
 
 _WRAPPED_SOL = from_base58("So11111111111111111111111111111111111111112")
 _SHA256_HEX = re.compile("[0-9a-fA-F]{64}")
+# Stored in links, so it is no text that could be reworded.
 _NOT_A_HASH = "text that is no SHA-256 in hex"
 _EXTRAS = ("creator_fee", "gamba_fee", "pool_fee", "jackpot_fee", "jackpot_payout_to_user")
 
@@ -95,6 +102,7 @@ class Gamba(Game):
         settle: Settle = events[0].data
         event = events[0].event
         promised, proven, replayed = context.note or (None, False, None)
+        sheet.token = settle.token_mint
         round_.commitment = gamba.seed_hash(settle.rng_seed)
         published = settle.next_seed_hash
         round_.link = [published.lower() if _SHA256_HEX.fullmatch(published) else _NOT_A_HASH]
@@ -109,7 +117,7 @@ class Gamba(Game):
         one_shot.close(round_, events, replayed, sheet)
 
 
-_Doubt = tuple[object, object, str]
+_Doubt = tuple[Value, Value, Value]
 
 
 def _describe(settle: Settle) -> Play:
@@ -127,14 +135,13 @@ def _check_link(
     promised: str | None, revealed: str, proven: bool, event: Event, sheet: Sheet
 ) -> _Doubt | None:
     if promised is None:
-        reason = "We did not see the wallet's previous game, which held this seed's hash."
-        sheet.lack("commitment_mismatch", reason)
-    elif promised == revealed or proven:
-        sheet.compare("commitment_mismatch", event, promised, revealed)
-    else:
-        reason = "The seed's hash differs, but our way of hashing it has not yet held on any game."
-        sheet.lack("commitment_mismatch", reason)
-        return promised, revealed, reason
+        sheet.lack("commitment_mismatch", say("gamba.no_previous"))
+    elif promised != revealed or sheet.keeps_passes:
+        published = say("gamba.not_a_hash") if promised == _NOT_A_HASH else Hash(promised)
+        if promised != revealed and not proven:
+            sheet.lack("commitment_mismatch", reason := say("gamba.hashing_unconfirmed"))
+            return published, Hash(revealed), reason
+        sheet.compare("commitment_mismatch", event, published, Hash(revealed))
     return None
 
 
@@ -144,10 +151,12 @@ def _check_amounts(settle: Settle, event: Event, sheet: Sheet) -> _Doubt | None:
         derived = gamba.result_index(settle.rng_seed, settle.client_seed, settle.nonce, len(bet))
         sheet.compare("result_mismatch", event, derived, index)
     else:
-        sheet.require("result_mismatch", event, False, "a bet with outcomes", "an empty bet")
+        sheet.require(
+            "result_mismatch", event, False, say("gamba.outcomes"), say("gamba.empty_bet")
+        )
     if index >= len(bet):
         for check in ("multiplier_mismatch", "payout_mismatch"):
-            sheet.lack(check, "The result on which it rests is outside the bet.")
+            sheet.lack(check, say("gamba.outside_bet"))
         return None
     # A wrong index or multiplier is one fault: what follows from either version of it is no other.
     fitting = (bet[index], bet[derived])
@@ -162,9 +171,9 @@ def _check_amounts(settle: Settle, event: Event, sheet: Sheet) -> _Doubt | None:
     if settle.payout not in due and _is_rounding_or_fees(
         abs(settle.payout - due[0]), settle.extras
     ):
-        reason = "The payout is off by rounding or by fees, whose rules Gamba has not published."
-        sheet.lack("payout_mismatch", reason)
-        return due[0], settle.payout, reason
+        sheet.lack("payout_mismatch", reason := say("gamba.rounding_or_fees"))
+        token = address_of(settle.token_mint) if settle.token_mint else None
+        return Amount(due[0], token), Amount(settle.payout, token), reason
     sheet.compare(
         "payout_mismatch", event, settle.payout if settle.payout in due else due[0], settle.payout
     )

@@ -7,10 +7,26 @@ from msgspec import Struct
 from pydantic import Field
 
 from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game, GameRules, Paint
-from fairwatch.audit.games.mines.picture import Tile, board_lines, tiles_of
-from fairwatch.audit.lifecycle import NO_START, check_commitment, check_single_close, split_rounds
+from fairwatch.audit.games.mines.picture import Cell, board_lines, tiles_of
+from fairwatch.audit.lifecycle import (
+    NO_START,
+    check_close_follows,
+    check_commitment,
+    check_single_close,
+    split_rounds,
+)
 from fairwatch.audit.model import Context, Picks, Play, Round
 from fairwatch.audit.sheet import Sheet
+from fairwatch.audit.values import (
+    Amount,
+    Count,
+    Joined,
+    Number,
+    Tile,
+    Tiles,
+    Value,
+    say,
+)
 from fairwatch.chain.events import Event
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.games import mines
@@ -69,6 +85,7 @@ class Cancel(Struct, gc=False):
     refund: int | None
 
 
+_CASH_OUT, _BUST = say("mines.outcome.cash_out"), say("mines.outcome.bust")
 _IDENTITY = (FieldSpec("user", "bytes32"), FieldSpec("nonce", "integer"))
 _SLOT_HASH = FieldSpec("slothash", "bytes32", aliases=("slot_hash",))
 
@@ -125,7 +142,7 @@ class Mines(Game):
     def text_picture(self, play: Play, paint: Paint) -> Iterable[str]:
         return board_lines(play.picks, paint) if play.picks else ()
 
-    def tiles(self, picks: Picks, events: list[Bound]) -> list[Tile]:
+    def tiles(self, picks: Picks, events: list[Bound]) -> list[Cell]:
         """For picture.html: the declared board, against the one that the seed gives."""
         settle = next((each.data for each in events if each.kind == "settle"), None)
         start = next((each.data for each in events if each.kind == "start"), None)
@@ -159,9 +176,7 @@ class Mines(Game):
             check_commitment(sheet, opening, close)
             self._judge_settle(play, start, close.data, close.event, sheet)
         if opening:
-            began, ended = opening.event.slot, close.event.slot
-            expected = f"a close in slot {began} or later"
-            sheet.require("order_violation", close.event, ended >= began, expected, f"slot {ended}")
+            check_close_follows(sheet, opening, close)
         else:
             sheet.missing = NO_START
         check_single_close(sheet, closes)
@@ -194,7 +209,7 @@ class Mines(Game):
         if settle.revealed is not None and settle.bust_tile is not None:
             play.picks = Picks(settle.board, settle.revealed, settle.bust)
         if start is None or not coherent:
-            reason = "The outcome on which it rests is contradictory." if start else NO_START
+            reason = say("mines.missing.outcome") if start else NO_START
             sheet.lack("multiplier_mismatch", reason)
             sheet.skip("payout_mismatch", reason)
         else:
@@ -213,41 +228,29 @@ def _judge_cancel(
     if start is None:
         sheet.lack("refund_mismatch", NO_START)
     elif start.stake is None or cancel.data.refund is None:
-        sheet.skip("refund_mismatch", "The layout lacks the stake or the refund.")
+        sheet.skip("refund_mismatch", say("mines.missing.refund"))
     else:
         sheet.compare("refund_mismatch", cancel.event, start.stake, cancel.data.refund)
 
 
-class _Terms(Struct, frozen=True, gc=False):
-    mines: int | None
-    stake: int | None
-
-    def __str__(self) -> str:
-        shown = ((self.mines, f"{self.mines} mines"), (self.stake, f"stake {self.stake}"))
-        return ", ".join(text for value, text in shown if value is not None)
+def _terms(mine_count: int | None, stake: int | None) -> Value:
+    terms = (
+        None if mine_count is None else say("mines.terms.count", n=Count(mine_count)),
+        None if stake is None else say("mines.terms.stake", amount=Amount(stake)),
+    )
+    return Joined(tuple(filter(None, terms)), ", ")
 
 
 def _check_terms(start: Start, settle: Settle, event: Event, sheet: Sheet) -> None:
     """Only terms that both events carry can be compared."""
-    agreed = _Terms(
-        None if settle.mines is None else start.mines, None if settle.stake is None else start.stake
-    )
-    declared = _Terms(
-        None if start.mines is None else settle.mines, None if start.stake is None else settle.stake
-    )
-    if agreed.mines is None and agreed.stake is None:
-        sheet.skip("terms_mismatch", "The start and the close have no term in common.")
-    else:
-        sheet.compare("terms_mismatch", event, agreed, declared)
-
-
-class _Tiles(Struct, frozen=True, gc=False):
-    """A mask that is shown as its tiles."""
-
-    mask: int
-
-    def __str__(self) -> str:
-        return f"tiles {', '.join(map(str, mines.tiles(self.mask)))}" if self.mask else "no tiles"
+    has_mines = start.mines is not None and settle.mines is not None
+    has_stake = start.stake is not None and settle.stake is not None
+    agreed = start.mines if has_mines else None, start.stake if has_stake else None
+    declared = settle.mines if has_mines else None, settle.stake if has_stake else None
+    if not (has_mines or has_stake):
+        sheet.skip("terms_mismatch", say("mines.missing.terms"))
+    elif agreed != declared or sheet.keeps_passes:
+        sheet.compare("terms_mismatch", event, _terms(*agreed), _terms(*declared))
 
 
 def _mine_count(start: Start | None, settle: Settle) -> int:
@@ -264,30 +267,34 @@ def _derived_board(settle: Settle, mine_count: int) -> int | None:
 
 def _check_board(settle: Settle, mine_count: int, event: Event, sheet: Sheet) -> None:
     if derived := _derived_board(settle, mine_count):
-        sheet.compare("board_mismatch", event, _Tiles(derived), _Tiles(settle.board))
+        sheet.compare("board_mismatch", event, Tiles(derived), Tiles(settle.board))
     else:
-        sheet.require("board_mismatch", event, False, "1 to 24 mines", f"{mine_count} mines")
+        declared = say("mines.terms.count", n=Count(mine_count))
+        sheet.require("board_mismatch", event, False, say("mines.terms.possible"), declared)
 
 
 def _check_outcome(settle: Settle, event: Event, sheet: Sheet) -> bool:
     revealed, bust, won = settle.revealed or 0, settle.bust, settle.won
     if revealed >> mines.TILES:
-        fault = "revealed tiles from 0 to 24", f"revealed {_Tiles(revealed)}"
+        fault = say("mines.outcome.on_board"), say("mines.outcome.revealed", tiles=Tiles(revealed))
     elif revealed & settle.board:
-        fault = "no mine among the revealed tiles", f"mines on {_Tiles(revealed & settle.board)}"
+        mined = Tiles(revealed & settle.board)
+        fault = say("mines.outcome.all_safe"), say("mines.outcome.mines_on", tiles=mined)
     elif bust is not None and not settle.board >> bust & 1:
-        fault = "a mine on the bust tile", f"no mine on tile {bust}"
+        fault = say("mines.outcome.mine_on_bust"), say("mines.outcome.no_mine_on", tile=Tile(bust))
     elif settle.is_win is not None and settle.is_win > 1:
-        fault = "a win flag of 0 or 1", f"a win flag of {settle.is_win}"
+        flag = Number(settle.is_win)
+        fault = say("mines.outcome.valid_flag"), say("mines.outcome.flag", flag=flag)
     elif won and bust is not None:
-        fault = "no bust tile in a win", f"a win with a bust on tile {bust}"
+        declared = say("mines.outcome.win_with_bust", tile=Tile(bust))
+        fault = say("mines.outcome.win_without_bust"), declared
     elif won is False and bust is None and settle.bust_tile is not None:
-        fault = "a bust tile in a loss", "a loss with no bust tile"
+        fault = say("mines.outcome.loss_with_bust"), say("mines.outcome.loss_without_bust")
     elif settle.revealed is None or settle.bust_tile is None:
-        sheet.skip("outcome_mismatch", "The layout lacks the revealed tiles or the bust tile.")
+        sheet.skip("outcome_mismatch", say("mines.missing.picks"))
         return True
     else:
-        outcome = "safe picks, then a cash-out" if bust is None else "safe picks, then a mine"
+        outcome = _CASH_OUT if bust is None else _BUST
         return sheet.compare("outcome_mismatch", event, outcome, outcome)
     return sheet.require("outcome_mismatch", event, False, *fault)
 
@@ -297,15 +304,15 @@ def _check_multiplier(
 ) -> int | None:
     """Return the multiplier that the picks reached, if that can be told."""
     if settle.revealed is None:
-        sheet.lack("multiplier_mismatch", "The layout lacks the revealed tiles.")
+        sheet.lack("multiplier_mismatch", say("mines.missing.revealed"))
         return None
     try:
         reached = mines.multiplier_bps(mine_count, settle.revealed.bit_count(), edge_bps)
     except ValueError:
-        sheet.lack("multiplier_mismatch", "The board on which it rests is impossible.")
+        sheet.lack("multiplier_mismatch", say("mines.missing.board"))
         return None
     if settle.multiplier_bps is None:
-        sheet.lack("multiplier_mismatch", "The layout lacks the multiplier.")
+        sheet.lack("multiplier_mismatch", say("mines.missing.multiplier"))
     else:
         expected = 0 if settle.multiplier_bps == 0 and not settle.won else reached
         sheet.compare("multiplier_mismatch", event, expected, settle.multiplier_bps)
@@ -317,7 +324,7 @@ def _check_payout(
 ) -> None:
     paid, won = settle.payout, settle.won
     if paid is None or won is None:
-        sheet.skip("payout_mismatch", "The layout lacks the payout or the win flag.")
+        sheet.skip("payout_mismatch", say("mines.missing.payout"))
         return
     if not won:
         sheet.compare("payout_mismatch", event, 0, paid)
@@ -334,8 +341,8 @@ def _check_payout(
         if stake is not None and multiplier is not None
     ]
     if not due:
-        sheet.skip("payout_mismatch", "The layout lacks the stake or the multiplier.")
+        sheet.skip("payout_mismatch", say("mines.missing.stake"))
     elif paid not in due and cap is None and paid < due[0]:
-        sheet.skip("payout_mismatch", "The payout is short, but a cap unknown to us may apply.")
+        sheet.skip("payout_mismatch", say("mines.missing.cap"))
     else:
         sheet.compare("payout_mismatch", event, paid if paid in due else due[0], paid)

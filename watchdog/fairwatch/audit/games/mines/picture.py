@@ -10,14 +10,14 @@ from fairwatch.games.mines import TILES
 _SIDE = 5
 
 
-class Tile(NamedTuple):
+class Cell(NamedTuple):
     number: int
     kind: str
     disputed: bool
     """The seed and the casino disagree on whether it holds a mine."""
 
 
-def tiles_of(picks: Picks, derived_board: int | None) -> list[Tile]:
+def tiles_of(picks: Picks, derived_board: int | None) -> list[Cell]:
     disputed = 0 if derived_board is None else derived_board ^ picks.board
 
     def kind(tile: int) -> str:
@@ -27,7 +27,7 @@ def tiles_of(picks: Picks, derived_board: int | None) -> list[Tile]:
             return "bust" if picks.revealed >> tile & 1 else "mine"
         return "pick" if picks.revealed >> tile & 1 else "plain"
 
-    return [Tile(tile, kind(tile), bool(disputed >> tile & 1)) for tile in range(TILES)]
+    return [Cell(tile, kind(tile), bool(disputed >> tile & 1)) for tile in range(TILES)]
 
 
 def board_lines(picks: Picks, paint: Paint) -> Iterator[str]:

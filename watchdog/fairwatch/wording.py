@@ -1,0 +1,145 @@
+"""Word numbers, dates and the values of findings for people, in one language."""
+
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from decimal import Decimal, localcontext
+
+from babel import Locale
+from babel.dates import format_datetime, format_timedelta
+from babel.numbers import format_compact_decimal, format_decimal, format_percent
+
+from fairwatch.audit import values
+from fairwatch.audit.findings import Facts
+from fairwatch.audit.texts import audit_texts
+
+TOKENS = {"So11111111111111111111111111111111111111112": ("SOL", 9)}
+"""By mint: the symbol, and the decimals."""
+
+_TWO_DAYS = 2 * 86_400
+
+
+class Wording:
+    def __init__(self, code: str) -> None:
+        self.code = code
+        self.texts = audit_texts(code)
+        self._locale = Locale(code)
+
+    def __call__(self, key: str, **blanks: object) -> str:
+        return self.texts[key].format(**blanks)
+
+    def count(self, key: str, number: float, **blanks: object) -> str:
+        return self._form(key, number).format(n=self.number(number), **blanks)
+
+    def name(self, kind: str, name: str) -> str:
+        """A game, check or event that has no text yet goes by its own name."""
+        return self.texts.get(f"{kind}.{name}") or name.replace("_", " ").capitalize()
+
+    def number(self, value: float, decimals: int = 0) -> str:
+        # Adding zero keeps a small loss from reading as a negative zero.
+        return self._decimal(round(value, decimals) + 0, _pattern(decimals))
+
+    def brief(self, value: float) -> str:
+        """Three digits at most, for a chart."""
+        rounded = Decimal(f"{value + 0:.3g}")
+        if abs(rounded) < 1000:
+            return self._decimal(rounded, "0.######")
+        shown = format_compact_decimal(rounded, locale=self._locale, fraction_digits=2)
+        return shown.replace("-", "−")
+
+    def percent(self, share: float, decimals: int = 1) -> str:
+        rounded = Decimal(f"{round(share, decimals + 2) + 0:.{decimals + 2}f}")
+        return self._percent(rounded, _pattern(decimals))
+
+    def brief_percent(self, share: float) -> str:
+        return self._percent(Decimal(f"{share + 0:.3g}"), "#,##0.######")
+
+    def multiplier(self, bps: float, *, exact: bool = False) -> str:
+        """Rounded down, as a casino shows it: 1.999 has not reached 2.00."""
+        shown = int(bps) if exact else int(bps) // 100 * 100
+        return self._decimal(Decimal(f"{shown}e-4"), _pattern(4 if exact else 2)) + "×"
+
+    def amount(self, units: int, token: str | None) -> str:
+        """To the last unit, since an amount that is off by one is a finding."""
+        if token not in TOKENS:
+            return self.count("unit.base_units", units)
+        symbol, decimals = TOKENS[token]
+        whole = self._decimal(Decimal(f"{units}e-{decimals}"), "#,##0." + "#" * decimals)
+        return f"{whole}\N{NO-BREAK SPACE}{symbol}"
+
+    def duration(self, seconds: float) -> str:
+        return format_timedelta(
+            max(int(seconds), 0),
+            threshold=2,
+            format="long" if seconds >= _TWO_DAYS else "short",
+            locale=self._locale,
+        )
+
+    def moment(self, time: float, form: str = "moment") -> str:
+        # Nodes and events supply the times, and a wild one must not break the page.
+        when = datetime.fromtimestamp(min(max(time, 0), 2**37), UTC)
+        return format_datetime(when, self.texts[f"date.{form}"], locale=self._locale)
+
+    def facts(self, facts: Facts) -> tuple[str | None, ...]:
+        """What was expected, what was observed, and the detail. Unequal ones look unequal."""
+        expected, observed = facts.expected, facts.observed
+        exact = False
+        if expected and observed and expected != observed:
+            exact = self.value(expected) == self.value(observed)
+        parts = expected, observed, facts.detail
+        return tuple(self.value(each, exact=exact) if each else None for each in parts)
+
+    def value(self, value: values.Value, *, exact: bool = False) -> str:  # noqa: C901
+        match value:
+            case values.Amount(units, token):
+                return self.amount(units, token)
+            case values.Multiplier(bps):
+                return self.multiplier(bps, exact=exact)
+            case values.Edge(bps):
+                return self._percent(Decimal(bps).scaleb(-4), "#,##0.##")
+            case values.Count(count):
+                return self.number(count)
+            case values.Statistic(number, decimals):
+                return self.number(number, decimals)
+            case values.Share(ratio):
+                return self.percent(ratio)
+            case values.Time(unix):
+                return self.moment(unix)
+            case values.Name(name, kind):
+                return self.name(kind, name)
+            case values.English(text):
+                return self._english(text)
+            case values.Tiles():
+                return self.value(value.phrase())
+            case values.Joined(parts, separator):
+                return self._join(separator, (self.value(each, exact=exact) for each in parts))
+            case values.Phrase(key, blanks):
+                shown = {name: self.value(each, exact=exact) for name, each in blanks.items()}
+                return self._fill(self._form(key, value.n), shown)
+        return str(value)
+
+    def _english(self, text: str) -> str:
+        return text
+
+    def _join(self, separator: str, parts: Iterable[str]) -> str:
+        return separator.join(parts)
+
+    def _fill(self, text: str, blanks: Mapping[str, str]) -> str:
+        return text.format(**blanks)
+
+    def _form(self, key: str, number: float | None) -> str:
+        """A text holds its singular and its plural, with a bar between, or one form for both."""
+        singular = number is not None and self._locale.plural_form(number) == "one"
+        return self.texts[key].split("|")[0 if singular else -1]
+
+    def _decimal(self, value: float | Decimal, pattern: str) -> str:
+        # A payout that is due can be the product of two 64-bit numbers.
+        with localcontext(prec=100):
+            return format_decimal(value, pattern, self._locale).replace("-", "−")
+
+    def _percent(self, share: Decimal, pattern: str) -> str:
+        ours = self._locale.percent_formats[None].pattern.replace("#,##0", pattern)
+        return format_percent(share, ours, self._locale).replace("-", "−")
+
+
+def _pattern(decimals: int) -> str:
+    return "#,##0." + "0" * decimals if decimals else "#,##0"
