@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from inspect import getfile
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self, get_type_hints
 
 from msgspec import Struct
 
@@ -46,6 +46,18 @@ class FieldSpec:
     aliases: tuple[str, ...] = ()
 
 
+_TYPES: dict[Any, Any] = {bytes: "bytes32", int: "integer", str: "text", list[int]: "integers"}
+
+
+def _field(name: str, hint: Any) -> FieldSpec:
+    for plain, kind in _TYPES.items():
+        if hint in (plain, plain | None):
+            return FieldSpec(name, kind, "essential" if hint == plain else "optional")
+    if not isinstance(spec := getattr(hint, "__metadata__", [None])[0], FieldSpec):
+        raise TypeError(f"annotate the field {name} with a FieldSpec")
+    return spec
+
+
 @dataclass(frozen=True, slots=True)
 class EventSpec:
     name: str
@@ -53,6 +65,12 @@ class EventSpec:
     """Takes the fields' values in order, with None for one that the layout lacks."""
     fields: tuple[FieldSpec, ...]
     required: bool = True
+
+    @classmethod
+    def of(cls, name: str, data: type[Struct], *, required: bool = True) -> Self:
+        """Each of `data`'s fields goes by its own name, unless annotated with a `FieldSpec`."""
+        hints = get_type_hints(data, include_extras=True)
+        return cls(name, data, tuple(_field(*each) for each in hints.items()), required)
 
 
 class Bound(Struct, gc=False):

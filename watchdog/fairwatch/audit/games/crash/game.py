@@ -6,7 +6,7 @@ edge may show our configuration to be wrong, not the casino.
 
 from collections.abc import Sequence
 from itertools import groupby, takewhile
-from typing import Any
+from typing import Annotated, Any
 
 from msgspec import Struct
 from pydantic import Field, field_validator
@@ -49,40 +49,19 @@ class CrashRules(GameRules):
 
 class Prepare(Struct, gc=False):
     round_id: int
-    commitment: bytes
+    commitment: Annotated[bytes, FieldSpec("commit_hash", "bytes32")]
 
 
 class Start(Struct, gc=False):
     round_id: int
-    slot_hash: bytes
+    slot_hash: Annotated[bytes, FieldSpec("blockhash", "bytes32")]
 
 
 class Finalize(Struct, gc=False):
     round_id: int
-    seed: bytes
-    point_bps: int
-    slot_hash: bytes
-
-
-_ROUND_ID = FieldSpec("round_id", "integer")
-_SLOT_HASH = FieldSpec("blockhash", "bytes32")
-
-EVENTS = {
-    "prepare": EventSpec(
-        "CrashRoundPrepared", Prepare, (_ROUND_ID, FieldSpec("commit_hash", "bytes32"))
-    ),
-    "start": EventSpec("CrashGameStarted", Start, (_ROUND_ID, _SLOT_HASH)),
-    "finalize": EventSpec(
-        "CrashRoundFinalized",
-        Finalize,
-        (
-            _ROUND_ID,
-            FieldSpec("local_e", "bytes32"),
-            FieldSpec("crash_point_bps", "integer"),
-            _SLOT_HASH,
-        ),
-    ),
-}
+    seed: Annotated[bytes, FieldSpec("local_e", "bytes32")]
+    point_bps: Annotated[int, FieldSpec("crash_point_bps", "integer")]
+    slot_hash: Annotated[bytes, FieldSpec("blockhash", "bytes32")]
 
 
 class Crash(Game):
@@ -93,7 +72,11 @@ class Crash(Game):
     """
 
     name = "crash"
-    events = EVENTS
+    events = {
+        "prepare": EventSpec.of("CrashRoundPrepared", Prepare),
+        "start": EventSpec.of("CrashGameStarted", Start),
+        "finalize": EventSpec.of("CrashRoundFinalized", Finalize),
+    }
     # Far enough to see a whole run beyond a round or two that we missed.
     reach = 2 * EDGE_RUN_LENGTH
     rules_type = CrashRules

@@ -6,7 +6,7 @@ Players write `client_seed`, and the operator writes the seeds. No text of eithe
 import re
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Any
+from typing import Annotated, Any
 
 from msgspec import Struct
 
@@ -21,14 +21,13 @@ from fairwatch.games import gamba
 _WRAPPED_SOL = from_base58("So11111111111111111111111111111111111111112")
 _SHA256_HEX = re.compile("[0-9a-fA-F]{64}")
 _NOT_A_HASH = "text that is no SHA-256 in hex"
-_EXTRAS = ("creator_fee", "gamba_fee", "pool_fee", "jackpot_fee", "jackpot_payout_to_user")
 
 
 class Settle(Struct, gc=False):
     user: bytes
     nonce: int
     rng_seed: str
-    next_seed_hash: str
+    next_seed_hash: Annotated[str, FieldSpec("next_rng_seed_hashed", "text")]
     client_seed: str
     bet: list[int]
     result_index: int
@@ -36,35 +35,17 @@ class Settle(Struct, gc=False):
     wager: int
     payout: int
     token_mint: bytes | None
-    extras: list[int]
-    """The fees and the jackpot, which we believe to be apart from the payout."""
+    creator_fee: int | None
+    gamba_fee: int | None
+    pool_fee: int | None
+    jackpot_fee: int | None
+    jackpot_payout_to_user: int | None
 
-
-def _build(*values: Any) -> Settle:
-    own, extras = values[: -len(_EXTRAS)], values[-len(_EXTRAS) :]
-    return Settle(*own, extras=[each for each in extras if each])  # type: ignore[misc]
-
-
-EVENTS = {
-    "settle": EventSpec(
-        "GameSettled",
-        _build,
-        (
-            FieldSpec("user", "bytes32"),
-            FieldSpec("nonce", "integer"),
-            FieldSpec("rng_seed", "text"),
-            FieldSpec("next_rng_seed_hashed", "text"),
-            FieldSpec("client_seed", "text"),
-            FieldSpec("bet", "integers"),
-            FieldSpec("result_index", "integer"),
-            FieldSpec("multiplier_bps", "integer"),
-            FieldSpec("wager", "integer"),
-            FieldSpec("payout", "integer"),
-            FieldSpec("token_mint", "bytes32", "optional"),
-            *(FieldSpec(name, "integer", "optional") for name in _EXTRAS),
-        ),
-    )
-}
+    @property
+    def extras(self) -> list[int]:
+        """The fees and the jackpot, which we believe to be apart from the payout."""
+        fees = self.creator_fee, self.gamba_fee, self.pool_fee, self.jackpot_fee
+        return [each for each in (*fees, self.jackpot_payout_to_user) if each]
 
 
 class Gamba(Game):
@@ -74,7 +55,7 @@ class Gamba(Game):
     """
 
     name = "gamba"
-    events = EVENTS
+    events = {"settle": EventSpec.of("GameSettled", Settle)}
     reach = 1
 
     def split(self, events: list[Bound]) -> list[list[Bound]]:

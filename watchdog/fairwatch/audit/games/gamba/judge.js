@@ -27,7 +27,8 @@ async function* checkAmounts({ bet, result_index: index, multiplier_bps: multipl
   yield kit.step("multiplier_mismatch", kit.either(fitting, multiplier), multiplier);
   // Nor is it published how a payout is rounded, or which of the fees come out of it.
   const due = [multiplier, ...fitting].map((bps) => kit.payout(game.wager, bps));
-  const sums = game.extras.reduce((some, fee) => [...some, ...some.map((sum) => sum + BigInt(fee))], [0n]);
+  const extras = [game.creator_fee, game.gamba_fee, game.pool_fee, game.jackpot_fee, game.jackpot_payout_to_user];
+  const sums = extras.reduce((some, fee) => [...some, ...some.map((sum) => sum + BigInt(fee ?? 0))], [0n]);
   const distance = (one, other) => (one < other ? other - one : one - other);
   const doubtful = sums.some((sum) => distance(sum, distance(due[0], BigInt(game.payout))) <= 1n);
   yield kit.step("payout_mismatch", kit.either(due, game.payout), game.payout, doubtful);

@@ -25,13 +25,17 @@ class MinesRules(GameRules):
     timeout_slots: SlotSetting | None = None
 
 
+_SlotHash = Annotated[bytes, FieldSpec("slothash", "bytes32", aliases=("slot_hash",))]
+_Stake = Annotated[int | None, FieldSpec("amount", "integer", "optional")]
+
+
 class Start(Struct, gc=False):
     user: bytes
     nonce: int
-    commitment: bytes
-    slot_hash: bytes
-    mines: int | None
-    stake: int | None
+    commitment: Annotated[bytes, FieldSpec("commit_hash", "bytes32")]
+    slot_hash: _SlotHash
+    mines: Annotated[int | None, FieldSpec("mines_count", "integer", "optional")]
+    stake: _Stake
     edge_bps: int | None
     max_payout: int | None
     timeout_slots: int | None
@@ -40,16 +44,16 @@ class Start(Struct, gc=False):
 class Settle(Struct, gc=False):
     user: bytes
     nonce: int
-    seed: bytes
-    slot_hash: bytes
-    mines: int | None
-    board: int
-    revealed: int | None
-    bust_tile: int | None
-    multiplier_bps: int | None
-    is_win: int | None
+    seed: Annotated[bytes, FieldSpec("server_seed", "bytes32")]
+    slot_hash: _SlotHash
+    mines: Annotated[int | None, FieldSpec("mines_count", "integer", "documented")]
+    board: Annotated[int, FieldSpec("mines_mask", "integer")]
+    revealed: Annotated[int | None, FieldSpec("revealed_mask", "integer", "documented")]
+    bust_tile: Annotated[int | None, FieldSpec("bust_tile", "tile", "documented")]
+    multiplier_bps: Annotated[int | None, FieldSpec("multiplier_bps", "integer", "documented")]
+    is_win: Annotated[int | None, FieldSpec("is_win", "flag", "documented")]
     payout: int | None
-    stake: int | None
+    stake: _Stake
 
     @property
     def bust(self) -> int | None:
@@ -69,47 +73,10 @@ class Cancel(Struct, gc=False):
     refund: int | None
 
 
-_IDENTITY = (FieldSpec("user", "bytes32"), FieldSpec("nonce", "integer"))
-_SLOT_HASH = FieldSpec("slothash", "bytes32", aliases=("slot_hash",))
-
 EVENTS = {
-    "start": EventSpec(
-        "MinesGameStarted",
-        Start,
-        (
-            *_IDENTITY,
-            FieldSpec("commit_hash", "bytes32"),
-            _SLOT_HASH,
-            FieldSpec("mines_count", "integer", "optional"),
-            FieldSpec("amount", "integer", "optional"),
-            FieldSpec("edge_bps", "integer", "optional"),
-            FieldSpec("max_payout", "integer", "optional"),
-            FieldSpec("timeout_slots", "integer", "optional"),
-        ),
-    ),
-    "settle": EventSpec(
-        "MinesGameSettled",
-        Settle,
-        (
-            *_IDENTITY,
-            FieldSpec("server_seed", "bytes32"),
-            _SLOT_HASH,
-            FieldSpec("mines_count", "integer", "documented"),
-            FieldSpec("mines_mask", "integer"),
-            FieldSpec("revealed_mask", "integer", "documented"),
-            FieldSpec("bust_tile", "tile", "documented"),
-            FieldSpec("multiplier_bps", "integer", "documented"),
-            FieldSpec("is_win", "flag", "documented"),
-            FieldSpec("payout", "integer", "optional"),
-            FieldSpec("amount", "integer", "optional"),
-        ),
-    ),
-    "cancel": EventSpec(
-        "MinesGameCancelled",
-        Cancel,
-        (*_IDENTITY, FieldSpec("refund", "integer", "optional")),
-        required=False,
-    ),
+    "start": EventSpec.of("MinesGameStarted", Start),
+    "settle": EventSpec.of("MinesGameSettled", Settle),
+    "cancel": EventSpec.of("MinesGameCancelled", Cancel, required=False),
 }
 
 
