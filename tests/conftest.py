@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.support")
-pytest_plugins = ["tests.support.databases"]
+pytest_plugins = ["tests.support.chromium", "tests.support.databases"]
 
 settings.register_profile(
     "seeded",

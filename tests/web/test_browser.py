@@ -1,17 +1,15 @@
-"""The pages in a real Chromium. Any console error or request to another host fails a test."""
+"""The pages in a real Chromium."""
 
-import shutil
 from dataclasses import replace
-from urllib.parse import urlsplit
 
 import pytest
-import pytest_asyncio
 
 from fairwatch.audit.findings import Finding
 from fairwatch.chain.keys import from_base58, to_base58
 from fairwatch.sim import wire
 from fairwatch.web.pages.assets import ASSET_VERSION
-from tests.support import data
+from tests.support import chromium, data
+from tests.support.chromium import PHONE, rederive
 from tests.support.one_shot import DICE_RULES, dice_bet, dice_idl, gamba_casino, gamba_game
 from tests.support.rounds import (
     ALICE,
@@ -25,56 +23,15 @@ from tests.support.rounds import (
 from tests.support.stored import store
 from tests.web.sites import see_chain, simulate, website
 
-playwright = pytest.importorskip("playwright.async_api")
-axe = pytest.importorskip("axe_playwright_python.async_playwright")
-expect = playwright.expect
+expect = pytest.importorskip("playwright.async_api").expect
 expect.set_options(timeout=60_000)
-
-CHROMIUM = shutil.which("chromium")
-pytestmark = [
-    pytest.mark.skipif(CHROMIUM is None, reason="needs Debian's chromium on PATH"),
-    pytest.mark.asyncio(loop_scope="module"),
-    pytest.mark.xdist_group("browser"),
-]
-PHONE = {"width": 390, "height": 844}
+axe = pytest.importorskip("axe_playwright_python.async_playwright")
+pytestmark = chromium.MARKS
 
 
 @pytest.fixture
 def database_url(sqlite_url):
     return sqlite_url
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
-    async with playwright.async_playwright() as driver:
-        # Chromium's own background traffic must not leave the machine either.
-        rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        launched = await driver.chromium.launch(executable_path=CHROMIUM, args=[rules])
-        yield launched
-        await launched.close()
-
-
-@pytest_asyncio.fixture(loop_scope="module")
-async def page(browser):
-    opened = await browser.new_page(viewport=PHONE)
-    opened.set_default_timeout(60_000)
-    errors, hosts = [], set()
-    opened.on("console", lambda message: message.type == "error" and errors.append(message.text))
-    opened.on("pageerror", errors.append)
-    opened.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
-    yield opened
-    await opened.close()
-    # A live page goes on asking for a moment after its test has stopped the server.
-    assert [each for each in errors if "net::ERR_" not in str(each)] == []
-    assert hosts == {"127.0.0.1"}
-
-
-async def rederive(page, url):
-    """Return the browser's conclusion, and the steps that failed."""
-    await page.goto(url)
-    await page.get_by_role("button", name="Re-derive in my browser").click()
-    conclusion = await page.locator("[data-result]").get_attribute("data-result")
-    return conclusion, await page.locator("#rederive .failed [data-check]").all_inner_texts()
 
 
 async def test_search_leads_to_a_round_and_to_its_player(page, database, database_url):

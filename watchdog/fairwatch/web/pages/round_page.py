@@ -56,9 +56,10 @@ def _browser_inputs(
     stored = find_round(session, casino, round_.game, round_.id)
     if stored is None or f"games/{round_.game}/judge.js" not in ASSETS:
         return None
+    related = gather_evidence(session, casino, stored).related if stored.round.link else []
     others = {
         each.round: _bound(casino, (event.to_event() for event in each.events))
-        for each in (gather_evidence(session, casino, stored).related if round_.link else ())
+        for each in related
         if each.game == round_.game
     }
     previous = session.history.before(round_, 1) if others else ()

@@ -48,6 +48,7 @@ export default async function* ({ events, rules, others }) {
   yield kit.step("crash_point_mismatch", point, close.point_bps, doubtful);
 
   const closed = (start ?? prepare) && kit.checkOrder(start ?? prepare, close);
-  if (closed) yield closed.status === "passed" && prepare && start ? kit.checkOrder(prepare, start, 1n) : closed;
+  if (closed?.status === "failed") yield closed;
+  else if (prepare && start) yield kit.checkOrder(prepare, start, 1n);
   yield kit.checkSingleClose(closes);
 }

@@ -19,8 +19,8 @@ async function rederive(panel) {
   const result = panel.querySelector("[data-keep]");
   const round = JSON.parse(panel.dataset.round);
   if (!globalThis.crypto?.subtle) return result.replaceChildren(copy(panel, "no-crypto"));
-  if (!round) return result.replaceChildren(copy(panel, "no-game"));
-  const { steps, status } = await judge(round);
+  const { steps, status } = (round && (await judge(round).catch(console.error))) ?? {};
+  if (!steps) return result.replaceChildren(copy(panel, "no-game"));
   const names = JSON.parse(panel.dataset.names);
   const outcome = copy(panel, status);
   steps.sort((one, other) => (other.status === "failed") - (one.status === "failed"));

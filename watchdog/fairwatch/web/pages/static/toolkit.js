@@ -50,6 +50,7 @@ export function checkOrder(earlier, later, leastSlots = 0n) {
 
 /** For a round of one event. A reopened account counts from 0 or 1, so those may come twice. */
 export function checkNonceUsedOnce({ events, previous }) {
+  if (previous?.length === 0 && events.length === 1) return skipped("double_close");
   const replayed = previous?.[0]?.nonce === events[0].nonce && events[0].nonce > 1;
   return checkSingleClose(replayed ? [...previous, ...events] : events);
 }
