@@ -12,7 +12,7 @@ from fairwatch.audit.binding import Binding, bind
 from fairwatch.audit.catalog import Rules
 from fairwatch.audit.findings import SEVERITY_OF, Finding
 from fairwatch.audit.game import Bound
-from fairwatch.audit.games import FIRST_RELEASED, installed_games
+from fairwatch.audit.games import FIRST_RELEASED, broken_game, installed_games
 from fairwatch.audit.model import NO_CONTEXT, Context, Round, RoundKey, Verdict
 from fairwatch.audit.sheet import Sheet
 from fairwatch.chain.borsh import UndecodableError
@@ -214,6 +214,9 @@ def _check_against_history(
 
 
 def _verdict(round_: Round, sheet: Sheet) -> Verdict:
+    for check in sheet.failures:
+        if check.name not in SEVERITY_OF:
+            raise broken_game(round_.game, "reports an unknown check", ValueError(check.name))
     if sheet.failures and any(SEVERITY_OF[each.name] == "critical" for each in sheet.failures):
         return "mismatch"
     if round_.close_slot is None:

@@ -139,7 +139,7 @@ class Evidence(_Part):
         except ValidationError as error:
             raise FairwatchError(
                 f"The evidence's terms are not valid: {_first_fault(error)}. "
-                "Download it again, or upgrade fairwatch."
+                f"Download it again, upgrade fairwatch, or install the game {self.game}."
             ) from None
 
 

@@ -8,6 +8,7 @@ from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource
 
 from fairwatch.alerts.settings import AlertSettings
 from fairwatch.audit.catalog import Rules
+from fairwatch.audit.games import broken_game, installed_games
 from fairwatch.pipeline.kafka.settings import BrokerSettings
 from fairwatch.setting_types import (
     Address,
@@ -88,3 +89,8 @@ class Settings(Rules, BaseSettings):
 
     def rules(self) -> Rules:
         return Rules(**{name: getattr(self, name) for name in Rules.model_fields})
+
+
+for _name, _game in installed_games().items():
+    if not isinstance(Settings.model_fields[_name].default, _game.rules_type):
+        raise broken_game(_name, "cannot be loaded", ValueError("a setting has that name"))

@@ -4,6 +4,8 @@ import re
 import tomllib
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from traceback import extract_tb
 from typing import Any
 
 from fairwatch.audit.game import GAME_NAME, Game
@@ -48,12 +50,24 @@ def broken_game(name: str, problem: str, cause: Exception) -> FairwatchError:
     )
 
 
+def blame_plugin(error: Exception) -> FairwatchError | None:
+    """Explain an error that arose in the code of a game from another package."""
+    for frame in reversed(extract_tb(error.__traceback__)):
+        for name, game in installed_games().items():
+            foreign = not game.__module__.startswith(__name__)
+            if foreign and Path(frame.filename).is_relative_to(game.folder()):
+                return broken_game(name, f"failed at {frame.filename}:{frame.lineno}", error)
+    return None
+
+
 def _load(entry: EntryPoint) -> type[Game]:
     game = entry.load()
     if not (isinstance(game, type) and issubclass(game, Game)):
         raise TypeError("it is no subclass of fairwatch.plugin.Game")
     if game.name != entry.name or not re.fullmatch(GAME_NAME, entry.name):
         raise ValueError(f"its name must be that of its entry point, and match {GAME_NAME}")
+    if not (game.folder() / "__init__.py").exists():
+        raise ValueError("it must be in a package, which is its folder")
     if not game(game.rules_type()).events:
         raise ValueError("it has no events")
     return game

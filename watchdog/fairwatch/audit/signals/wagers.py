@@ -117,18 +117,18 @@ def _void_count(allowed: float, outcome: int) -> Counts:
     return Counts(1, outcome != PLAYED, allowed, outcome == CANCELLED, outcome == TIMED_OUT)
 
 
-def _picks(outcome: int) -> list[tuple[float, bool]]:
+def pick_chances(outcome: int) -> list[tuple[float, bool]]:
     """Each pick's chance of being a mine, and whether it was one."""
     mines, safe, bust = _unpack(outcome)
     return [(mines / (TILES - pick), pick == safe) for pick in range(safe + bust)]
 
 
 def _loss_ratio(tolerance: float, outcome: int, size: float) -> float:
-    return prod(_tilt(chance, hit, size, tolerance) for chance, hit in _picks(outcome))
+    return prod(_tilt(chance, hit, size, tolerance) for chance, hit in pick_chances(outcome))
 
 
 def _loss_count(outcome: int) -> Counts:
-    picks = _picks(outcome)
+    picks = pick_chances(outcome)
     return Counts(len(picks), outcome & 1, sum(chance for chance, _ in picks))
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, TypeAlias
 from fastapi import Depends, Query
 
 from fairwatch.audit.findings import SEVERITY_OF, Severity
+from fairwatch.audit.games import installed_games
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.store.findings import STANDING, Status
 from fairwatch.store.paging import FindingFilter, Place, RoundFilter
@@ -14,7 +15,7 @@ CheckName: TypeAlias = Literal[tuple(SEVERITY_OF)]  # type: ignore[valid-type]
 
 _GAME = "[a-z_]{1,32}"
 _CURSOR = "The `next` of the page before."
-_Game = Annotated[str | None, Query(pattern=f"^{_GAME}$", examples=["mines"])]
+_Game = Annotated[str | None, Query(pattern=f"^{_GAME}$", examples=[*installed_games()])]
 
 
 async def _finding_filter(

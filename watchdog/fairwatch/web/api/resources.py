@@ -10,6 +10,7 @@ from pydantic import BeforeValidator
 
 from fairwatch.audit.evidence import Evidence
 from fairwatch.audit.explanation import round_to_json
+from fairwatch.audit.games import installed_games
 from fairwatch.pipeline.inquiry.explain import explain_round, find_round
 from fairwatch.pipeline.inquiry.testify import gather_evidence
 from fairwatch.store.paging import finding_by_id, findings_page, list_rounds, load_rounds
@@ -36,8 +37,10 @@ _Limit = Annotated[
     Query(ge=1, le=MAX_PAGE),
     BeforeValidator(lambda value: _DEFAULT_PAGE if value == "" else value),
 ]
-_GameName = Annotated[str, Path(examples=["mines"])]
-_RoundId = Annotated[str, Path(alias="round", description="`<user>:<nonce>`, or Crash's number.")]
+_GameName = Annotated[str, Path(examples=[*installed_games()])]
+_RoundId = Annotated[
+    str, Path(alias="round", description="`<user>:<nonce>`, or a shared round's number.")
+]
 
 
 def resource_routes(site: Site) -> APIRouter:

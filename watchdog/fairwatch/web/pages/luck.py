@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from math import sqrt
 from typing import Literal
 
-from fairwatch.audit.model import TILES, Picks, Play, Round
+from fairwatch.audit.model import Play, Round
+from fairwatch.audit.signals.wagers import loss_outcome, pick_chances
 
 # Fair play strays further than this for about one player in twenty.
 _USUAL_DEVIATIONS = 2
@@ -56,7 +57,8 @@ class Luck:
         chances: list[float] = []
         if play.picks:
             self.bad += play.picks.bust_tile is not None
-            chances = _hazards(play.picks)
+            # Their sum is the busts to expect, whatever the strategy.
+            chances = [chance for chance, _ in pick_chances(loss_outcome(play.picks))]
         elif play.draw is not None and not play.undirected:
             self.bad += play.draw < 0.5
             chances = [0.5]
@@ -71,9 +73,3 @@ def luck_of(rounds: Iterable[Round]) -> Luck:
         if round_.play and round_.verdict == "verified":
             luck.add(round_.play)
     return luck
-
-
-def _hazards(picks: Picks) -> list[float]:
-    """Each pick's chance of a mine. Their sum is the busts to expect, whatever the strategy."""
-    made = picks.revealed.bit_count() + (picks.bust_tile is not None)
-    return [picks.board.bit_count() / (TILES - earlier) for earlier in range(made)]

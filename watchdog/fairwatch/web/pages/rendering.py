@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
+import jinja2
 from fastapi import Request, Response
-from jinja2 import ChoiceLoader, Environment, FileSystemLoader, PrefixLoader, StrictUndefined
 
 from fairwatch import __version__
 from fairwatch.audit.findings import SEVERITIES, SEVERITY_OF
+from fairwatch.audit.games import broken_game
 from fairwatch.audit.model import VERDICTS
 from fairwatch.store.session import Session
 from fairwatch.web.cache import BriefCache
@@ -72,12 +73,12 @@ class Renderer:
     def __init__(self, site: Site, settings: WebSettings) -> None:
         self._site = site
         self._pages: BriefCache[Body] = BriefCache(SUMMARY_SECONDS)
-        own = FileSystemLoader(Path(__file__).parent / "templates")
-        games = {name: FileSystemLoader(game.folder()) for name, game in site.casino.games.items()}
-        self._templates = Environment(
-            loader=ChoiceLoader([own, PrefixLoader(games)]),
+        own = jinja2.FileSystemLoader(Path(__file__).parent / "templates")
+        games = {n: jinja2.FileSystemLoader(game.folder()) for n, game in site.casino.games.items()}
+        self._templates = jinja2.Environment(
+            loader=jinja2.ChoiceLoader([own, jinja2.PrefixLoader(games)]),
             autoescape=True,
-            undefined=StrictUndefined,
+            undefined=jinja2.StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
             auto_reload=False,
@@ -93,6 +94,11 @@ class Renderer:
             SEVERITIES=SEVERITIES,
             SEVERITY_OF=SEVERITY_OF,
         )
+        for name in games:
+            try:
+                self._templates.select_template([f"{name}/picture.html", "picture.html"])
+            except jinja2.TemplateSyntaxError as error:
+                raise broken_game(name, f"fails at {error.name}:{error.lineno}", error) from None
 
     async def page(
         self, request: Request, visit: Visit, template: str, read: Callable[[Session], Facts]
