@@ -27,8 +27,8 @@ def spaced(text):
         (Multiplier(19_999), "19999", "1.99×", "1,99×"),
         (Amount(22_400_000_000, SOL), "22400000000", "22.4 SOL", "22,4 SOL"),
         (Amount(1, SOL), "1", "0.000000001 SOL", "0,000000001 SOL"),
-        (Amount(1), "1", "1 base unit", "1 unidad base"),
-        (Amount(490_429, "another"), "490429", "490,429 base units", "490.429 unidades base"),
+        (Amount(1), "1", "1 base unit", "1 unidad mínima"),
+        (Amount(490_429, "another"), "490429", "490,429 base units", "490.429 unidades mínimas"),
         (Edge(150), "150 bps", "1.5%", "1,5 %"),
         (Share(0.0658), "6.6%", "6.6%", "6,6 %"),
         (Slot(400_000_123), "400000123", "400000123", "400000123"),
@@ -48,6 +48,11 @@ def spaced(text):
 def test_a_value_in_each_form(value, exact, english, spanish):
     shown = [spaced(each.value(value)) for each in (ENGLISH, SPANISH)]
     assert [str(value), *shown] == [exact, english, spanish]
+
+
+def test_a_key_with_no_text_still_says_its_values():
+    lost = say("plugin.typo", slot=Slot(7))
+    assert str(lost) == SPANISH.value(lost) == "plugin.typo slot=7"
 
 
 def test_the_largest_amounts_keep_every_digit():

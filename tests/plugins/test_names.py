@@ -21,7 +21,6 @@ MAY_NAME_GAMES = (
     "bets/",
     "cli/bets_report.py",
     "cli/commands/derive.py",
-    "web/pages/texts/es.phrases.toml",
 )
 # Released names that must stay, and the same word in its ordinary sense.
 ALLOWED = (

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from decimal import Decimal, localcontext
+from functools import lru_cache
 
-from babel import Locale
-from babel.dates import format_datetime, format_timedelta
-from babel.numbers import format_compact_decimal, format_decimal, format_percent
+from babel import Locale, dates, numbers
 
 from fairwatch.audit import values
 from fairwatch.audit.findings import Facts
@@ -16,6 +15,12 @@ TOKENS = {"So11111111111111111111111111111111111111112": ("SOL", 9)}
 """By mint: the symbol, and the decimals."""
 
 _TWO_DAYS = 2 * 86_400
+
+# Babel takes some 10 microseconds for each value, and open pages ask for the same ones again.
+_remembered = lru_cache(maxsize=4096)
+format_datetime = _remembered(dates.format_datetime)
+format_decimal = _remembered(numbers.format_decimal)
+format_percent = _remembered(numbers.format_percent)
 
 
 class Wording:
@@ -43,7 +48,7 @@ class Wording:
         rounded = Decimal(f"{value + 0:.3g}")
         if abs(rounded) < 1000:
             return self._decimal(rounded, "0.######")
-        shown = format_compact_decimal(rounded, locale=self._locale, fraction_digits=2)
+        shown = numbers.format_compact_decimal(rounded, locale=self._locale, fraction_digits=2)
         return shown.replace("-", "−")
 
     def percent(self, share: float, decimals: int = 1) -> str:
@@ -67,7 +72,7 @@ class Wording:
         return f"{whole}\N{NO-BREAK SPACE}{symbol}"
 
     def duration(self, seconds: float) -> str:
-        return format_timedelta(
+        return dates.format_timedelta(
             max(int(seconds), 0),
             threshold=2,
             format="long" if seconds >= _TWO_DAYS else "short",
@@ -112,7 +117,7 @@ class Wording:
                 return self.value(value.phrase())
             case values.Joined(parts, separator):
                 return self._join(separator, (self.value(each, exact=exact) for each in parts))
-            case values.Phrase(key, blanks):
+            case values.Phrase(key, blanks) if key in self.texts:
                 shown = {name: self.value(each, exact=exact) for name, each in blanks.items()}
                 return self._fill(self._form(key, value.n), shown)
         return str(value)

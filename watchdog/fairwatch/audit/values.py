@@ -143,8 +143,10 @@ class Phrase(_Value, frozen=True):
         return None
 
     def __str__(self) -> str:
-        forms = exact_text(self.key).split("|")
-        return forms[0 if self.n == 1 else -1].format(**self.values)
+        try:
+            return exact_text(self.key).split("|")[0 if self.n == 1 else -1].format(**self.values)
+        except KeyError:  # A slip in a plug-in's texts must not cost a finding.
+            return " ".join([self.key, *(f"{name}={each}" for name, each in self.values.items())])
 
     def _json_fields(self) -> dict[str, Any]:
         return {"key": self.key, "values": {name: v.to_json() for name, v in self.values.items()}}

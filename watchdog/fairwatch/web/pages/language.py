@@ -17,10 +17,11 @@ class Language(Wording):
         self.texts = self.texts | read_texts(Path(__file__).parent / "texts", code)
 
     def finding(self, finding: Finding) -> tuple[str | None, ...]:
-        try:
-            return self.facts(finding.facts or finding.facts_from_text())
-        except KeyError:  # Stored by another release, or by a game that is no longer installed.
-            return self.facts(finding.facts_from_text())
+        facts, stored = finding.facts, [finding.expected, finding.observed, finding.detail]
+        # They differ if the keys are another release's, or a game's that is no longer installed.
+        if facts is None or [*facts.exact().values()] != stored:
+            facts = finding.facts_from_text()
+        return self.facts(facts)
 
     def _english(self, text: str) -> str:
         return text if self.code == "en" else Markup('<span lang="en">{}</span>').format(text)
