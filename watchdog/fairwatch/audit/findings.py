@@ -41,6 +41,7 @@ _CHECKS: dict[Severity, tuple[str, ...]] = {
         "round_overdue",
         "program_upgraded",
         "authority_changed",
+        "program_closed",
         "rule_unconfirmed",
     ),
     "info": (

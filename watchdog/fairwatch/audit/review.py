@@ -101,6 +101,16 @@ def range_gap(first_slot: int, last_slot: int, reason: str = "") -> Finding:
     ).saying(say("gap.range", first=Slot(first_slot), last=Slot(last_slot), reason=English(reason)))
 
 
+def mentions_gap(count: int, first_slot: int, last_slot: int, *, waiting: bool) -> Finding:
+    fate = say("gap.waiting", n=Count(count)) if waiting else say("gap.dropped", n=Count(count))
+    return Finding(
+        check="coverage_gap",
+        subject="mentions waiting" if waiting else "mentions dropped",
+        slot=first_slot,
+        until_slot=last_slot,
+    ).saying(Joined((say("gap.mentions"), fate)))
+
+
 def overdue_finding(round_: Round) -> Finding:
     return Finding(
         check="round_overdue",

@@ -1,13 +1,16 @@
 """What the subscriber's tasks share: the node, the notifications heard, and the bus."""
 
+import math
 import time
 from typing import Literal, get_args
 
 from prometheus_client import Counter
 
+from fairwatch.chain.events import Reading
 from fairwatch.chain.pacing import backoff
 from fairwatch.chain.rpc import Rpc, RpcError
 from fairwatch.chain.stream import Heard
+from fairwatch.clock import steady_time
 from fairwatch.pipeline.bus import Publisher
 from fairwatch.pipeline.runtime import Doorbell, Runtime
 from fairwatch.store.backlog import Retry
@@ -32,6 +35,8 @@ class Feed:
         self.to_fetch = Doorbell()
         self.live_from_slot: int | None = None
         """Fetches from this slot on go ahead of the backfill's."""
+        self.failed_at = -math.inf
+        """When a listing or a fetch last had to be put off."""
         self._marked: tuple[int | None, float] = None, 0
         self._transactions = Counter(
             "fairwatch_subscriber_transactions",
@@ -50,6 +55,12 @@ class Feed:
         self.to_list.ring()
         self.to_fetch.ring()
 
+    async def publish(self, readings: list[Reading]) -> None:
+        await self.publisher.publish(
+            [event for reading in readings for event in reading.events],
+            [reading.blind_spot for reading in readings if reading.blind_spot],
+        )
+
     async def mark_progress(self) -> None:
         slot = await self.runtime.read(STAGE, _published_slot)
         # Repeated now and then, for a partition or a database that is new.
@@ -60,14 +71,16 @@ class Feed:
 
     def after_failure(self, retry: Retry, error: RpcError, longest_wait: float) -> Retry:
         """While no node answers at all, the audit falls behind; that makes no gap."""
-        all_down = error.outage and time.monotonic() - self.rpc.answered_at > _RECENTLY_SECONDS
+        self.failed_at = time.monotonic()
+        unanswered = time.monotonic() - self.rpc.answered_at > _RECENTLY_SECONDS
+        all_down = error.outage and (unanswered or self.rpc.refusals)
         failures = retry.failures + (not all_down)
-        gap_since = retry.gap_since or (time.time() if failures >= FAILURES_BEFORE_GAP else None)
+        gap_since = retry.gap_since or (steady_time() if failures >= FAILURES_BEFORE_GAP else None)
         wait = backoff(max(failures, 1), longest=longest_wait)
         if gap_since:
             # A fresh gap is tried often, since most heal at once; an old one seldom.
-            wait = min(wait, max(2, (time.time() - gap_since) / 4))
-        return Retry(failures, time.time() + wait, gap_since)
+            wait = min(wait, max(2, (steady_time() - gap_since) / 4))
+        return Retry(failures, steady_time() + wait, gap_since)
 
 
 def _published_slot(session: Session) -> int | None:

@@ -1,19 +1,21 @@
 """Measure the starts that the monitor chose, within a small part of the RPC budget."""
 
 import asyncio
+import time
 from contextlib import suppress
 from functools import partial
 
 import structlog
+from aiolimiter import AsyncLimiter
 from msgspec.structs import replace
 
 from fairwatch.audit.model import Round
 from fairwatch.audit.signals.records import StartSample
-from fairwatch.chain.pacing import RateLimiter, backoff
-from fairwatch.chain.rpc import METHOD_NOT_FOUND, Rpc, RpcError
+from fairwatch.chain.endpoint import METHOD_NOT_FOUND
+from fairwatch.chain.pacing import backoff, evenly
+from fairwatch.chain.rpc import RpcError
 from fairwatch.chain.signing import SigningProbe
-from fairwatch.pipeline.runtime import Runtime
-from fairwatch.pipeline.subscriber.feed import STAGE
+from fairwatch.pipeline.subscriber.feed import STAGE, Feed
 from fairwatch.store import starts
 from fairwatch.store.session import Session
 
@@ -24,13 +26,15 @@ _SHARE_OF_RATE = 0.1
 _LOOK_REQUESTS = 20
 _LONGEST_REST_SECONDS = 3600
 _WARN_AT_FAILURE = 5
+_CALM_SECONDS, _SHORT_QUEUE = 5, 10
 
 
-async def sample_starts(runtime: Runtime, rpc: Rpc) -> None:
+async def sample_starts(feed: Feed) -> None:
+    runtime, rpc = feed.runtime, feed.rpc
     rate = min(runtime.casino.rules.signals.sample_rate, _SHARE_OF_RATE * rpc.rate)
     if not rate:
         return
-    probe = SigningProbe(rpc, RateLimiter(rate).wait)
+    probe = SigningProbe(rpc, partial(_wait_for_turn, feed, evenly(rate)))
     failures = 0
     while True:
         chosen, round_ = await runtime.read(STAGE, _next)
@@ -39,7 +43,9 @@ async def sample_starts(runtime: Runtime, rpc: Rpc) -> None:
             continue
         sample, rest = StartSample(), 0.0
         try:
-            sample = await _measure(probe, round_) if round_ else sample
+            async with rpc.vouched():
+                measured = await _measure(probe, round_) if round_ else sample
+            sample = measured
             failures = 0
         except RpcError as error:
             failures += 1
@@ -50,6 +56,17 @@ async def sample_starts(runtime: Runtime, rpc: Rpc) -> None:
         save = partial(starts.save_measurement, chosen=chosen, round_=round_, sample=sample)
         await runtime.write(STAGE, save)
         await asyncio.sleep(rest)
+
+
+async def _wait_for_turn(feed: Feed, limiter: AsyncLimiter) -> None:
+    """This is optional work, so it stands back while rounds are failing or queueing."""
+    await limiter.acquire()
+    while True:
+        _, waiting = await feed.runtime.read(STAGE, lambda session: session.backlog.size())
+        calm = time.monotonic() - feed.failed_at > _CALM_SECONDS and waiting <= _SHORT_QUEUE
+        if calm and feed.rpc.budget.grant("start_timing"):
+            return
+        await asyncio.sleep(1)
 
 
 def _next(session: Session) -> tuple[starts.Chosen | None, Round | None]:
