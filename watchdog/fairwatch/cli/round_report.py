@@ -8,14 +8,15 @@ from typing import Any
 import msgspec
 
 from fairwatch.audit.explanation import Alternative
-from fairwatch.audit.findings import MEANING_OF
-from fairwatch.audit.model import Picks, Play
+from fairwatch.audit.findings import meaning_of
+from fairwatch.audit.game import Game
+from fairwatch.audit.model import Play
 from fairwatch.audit.rederivation import Rederivation
 from fairwatch.audit.sheet import Check
-from fairwatch.cli.report import paint
+from fairwatch.audit.texts import audit_texts
+from fairwatch.cli.report import paint, with_unit
 from fairwatch.cli.verifying import Verification
 
-_SIDE = 5
 _MAX_VALUE_LENGTH = 200
 _MAX_ALTERNATIVES = 16
 _MARKS = {
@@ -25,25 +26,6 @@ _MARKS = {
     "confirmed": ("good", "confirmed"),
     "differs": ("critical", "DIFFERS"),
     "unavailable": ("info", "unavailable"),
-}
-# What each check asks. `MEANING_OF` words only the failure.
-_QUESTIONS = {
-    "commitment_mismatch": "The revealed seed hashes to the commitment",
-    "entropy_mismatch": "The close uses the slot hash that the start captured",
-    "terms_mismatch": "The terms did not change",
-    "board_mismatch": "The seed gives the declared board",
-    "crash_point_mismatch": "The seed gives the declared crash point",
-    "result_mismatch": "The seed gives the declared result",
-    "outcome_mismatch": "The outcome agrees with the result",
-    "multiplier_mismatch": "The multiplier follows from the rules",
-    "payout_mismatch": "The payout follows from the rules",
-    "refund_mismatch": "The whole stake was refunded",
-    "order_violation": "The transactions landed in order",
-    "double_close": "The round was closed once",
-    "seed_reuse": "The seed was fresh",
-    "seed_reuse_consecutive": "The seed was fresh",
-    "slot_hash_mismatch": "The captured slot hash was the chain's",
-    "rule_unconfirmed": "The rules that we assume hold",
 }
 _RELEVANCE = {
     "same_commitment": "has the same commitment",
@@ -85,7 +67,7 @@ def _round(verification: Verification, rederived: Rederivation) -> Lines:
         f"The events, read with the layouts from {verification.layouts_from}": _events(rederived),
         f"The terms, from {verification.terms_from}": _terms(rederived),
         "Other rounds that bear on this one": _related(verification),
-        "The result, as declared": _result(round_.play or Play()),
+        "The result, as declared": _result(rederived.game, round_.play or Play()),
         "The checks": (line for check in rederived.checks for line in _check(check)),
         f"Other slots, by the hashes in {verification.hashes_from}": _alternatives(rederived),
         "The transactions, on the chain": _confirmations(verification),
@@ -116,12 +98,11 @@ def _related(verification: Verification) -> Lines:
         yield f"{each.game} round {each.round} {_RELEVANCE[each.why]}"
 
 
-def _result(play: Play) -> Lines:
+def _result(game: Game, play: Play) -> Lines:
     if play.voided_by:
         by = {"operator": " by the operator", "timeout": " after its time-out", "unknown": ""}
         yield f"Cancelled{by[play.voided_by]}."
-    if play.picks:
-        yield from _board(play.picks)
+    yield from game.text_picture(play, paint)
     amounts = [
         play.multiplier_bps is not None and f"multiplier {_times(play.multiplier_bps)}",
         play.stake is not None and f"stake {play.stake:,.0f}",
@@ -131,39 +112,19 @@ def _result(play: Play) -> Lines:
         yield "; ".join(each for each in amounts if each)
 
 
-def _board(picks: Picks) -> Lines:
-    """In ASCII, which every terminal and log can show."""
-
-    def cell(tile: int) -> str:
-        mine, opened = picks.board >> tile & 1, picks.revealed >> tile & 1
-        if tile == picks.bust_tile:
-            return paint("critical", "X" if mine else "!")
-        if opened:
-            return paint("critical", "!") if mine else paint("good", "o")
-        return "*" if mine else "."
-
-    rows = [[cell(row * _SIDE + column) for column in range(_SIDE)] for row in range(_SIDE)]
-    odd = any("!" in each for row in rows for each in row)
-    legend = ["*  mine", "o  safe pick", "X  bust", ".  unopened", "!  impossible" * odd]
-    edge = "   +" + "-" * (3 * _SIDE) + "+"
-    yield edge
-    for number, (row, key) in enumerate(zip(rows, legend, strict=True)):
-        yield f"{number * _SIDE:>2} | {'  '.join(row)} |   {key}"
-    yield edge
-
-
 def _check(check: Check) -> Lines:
-    shown = check.to_json()
+    facts = check.facts()
+    expected, observed = with_unit(facts.expected), with_unit(facts.observed)
     failed = check.status == "failed"
-    question = _QUESTIONS.get(check.name, check.name)
+    question = audit_texts("en").get(f"question.{check.name}", check.name)
     yield f"{_mark(check.status, 8)}{question}" + (f" ({check.name})" if failed else "")
-    if shown["expected"] != shown["observed"]:
-        yield f"{'':8}  expected {shown['expected']}"
-        yield f"{'':8}  observed {shown['observed']}"
-    elif shown["expected"]:
-        yield f"{'':8}  {shown['expected']}"
-    if check.detail:
-        yield f"{'':8}  {check.detail}"
+    if expected != observed:
+        yield f"{'':8}  expected {expected}"
+        yield f"{'':8}  observed {observed}"
+    elif expected:
+        yield f"{'':8}  {expected}"
+    if facts.detail:
+        yield f"{'':8}  {facts.detail}"
 
 
 def _alternatives(rederived: Rederivation) -> Lines:
@@ -216,13 +177,13 @@ def _conclusion(verification: Verification) -> Lines:
 
 def _verdict(rederived: Rederivation) -> str:
     verdict = rederived.round.verdict
-    broken = (MEANING_OF[each.check] for each in rederived.findings if each.severity == "critical")
+    broken = (meaning_of(each.check) for each in rederived.findings if each.severity == "critical")
     tone, reason = {
         "verified": ("good", "Every check that could run has held."),
         "mismatch": ("critical", " ".join(broken)),
         "void": ("info", "The round was cancelled, and nothing else is wrong."),
         "open": ("info", "No close of the round was seen."),
-        "unverifiable": ("warning", rederived.missing or ""),
+        "unverifiable": ("warning", str(rederived.missing or "")),
     }[verdict]
     return f"{paint(tone, verdict)}. {reason}".rstrip()
 

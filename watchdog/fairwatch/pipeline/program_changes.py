@@ -1,6 +1,7 @@
 """Findings about the program itself, for the service and for an audit of a range alike."""
 
 from fairwatch.audit.findings import Finding
+from fairwatch.audit.values import Count, Hash, Identifier, Joined, Slot, Value, say
 from fairwatch.chain.program import (
     CLOSE,
     DEPLOY,
@@ -12,7 +13,7 @@ from fairwatch.chain.program import (
     ProgramState,
 )
 
-_MAY_HAVE_CHANGED = "Event layouts and rules may have changed with it."
+_MAY_HAVE_CHANGED = say("program.upgraded")
 
 
 def changes_between(
@@ -24,11 +25,11 @@ def changes_between(
     if now.code_hash != before.code_hash:
         findings.append(_upgraded(now, upgrades, before.code_hash, _MAY_HAVE_CHANGED))
     elif len(upgrades) > 1:
-        detail = f"It was deployed {len(upgrades)} times in a row and ended as it began."
+        detail = say("program.redeployed", n=Count(len(upgrades)))
         findings.append(_upgraded(now, upgrades, before.code_hash, detail))
     if now.authority != before.authority or len(handovers) > 1:
         slot = handovers[-1].slot if handovers else now.read_at_slot
-        undone = "It has since changed back." if now.authority == before.authority else None
+        undone = say("program.changed_back") if now.authority == before.authority else None
         findings.append(_handed_over(slot, handovers, before.authority, now.authority, undone))
     return findings
 
@@ -47,10 +48,7 @@ def changes_within(
     )
     if upgrades or (now.deployed_slot in slots and played_before and not explained):
         slot = upgrades[-1].slot if upgrades else now.deployed_slot
-        detail = (
-            f"It was deployed in slot {slot}, inside the audited range, so earlier rounds ran "
-            f"under code that we never saw. {_MAY_HAVE_CHANGED}"
-        )
+        detail = Joined((say("program.in_range", slot=Slot(slot)), _MAY_HAVE_CHANGED))
         findings.append(_upgraded(now, upgrades, None, detail))
     for call in _handovers(calls):
         old, new, *_ = *call.accounts[1:], None, None
@@ -64,8 +62,7 @@ def closed(calls: list[LoaderCall]) -> Finding:
         check="program_closed",
         signature=closing.signature if closing else None,
         slot=closing.slot if closing else None,
-        detail="No open round can be settled or refunded any more.",
-    )
+    ).saying(say("program.closed"))
 
 
 def _upgrades(calls: list[LoaderCall]) -> list[LoaderCall]:
@@ -83,28 +80,26 @@ def _handovers(calls: list[LoaderCall]) -> list[LoaderCall]:
 
 
 def _upgraded(
-    now: ProgramState, upgrades: list[LoaderCall], old_hash: str | None, detail: str
+    now: ProgramState, upgrades: list[LoaderCall], old_hash: str | None, detail: Value
 ) -> Finding:
     return Finding(
         check="program_upgraded",
         subject=f"{now.deployed_slot} {now.code_hash}",
         signature=upgrades[-1].signature if upgrades else None,
         slot=upgrades[-1].slot if upgrades else now.deployed_slot,
-        expected=old_hash,
-        observed=now.code_hash,
-        detail=detail,
-    )
+    ).saying(detail, expected=Hash(old_hash) if old_hash else None, observed=Hash(now.code_hash))
 
 
 def _handed_over(
-    slot: int, handovers: list[LoaderCall], old: str | None, new: str | None, detail: str | None
+    slot: int, handovers: list[LoaderCall], old: str | None, new: str | None, detail: Value | None
 ) -> Finding:
     return Finding(
         check="authority_changed",
         subject=f"{slot} {new}",
         signature=handovers[-1].signature if handovers else None,
         slot=slot,
-        expected=old or "none",
-        observed=new or "none",
-        detail=detail,
-    )
+    ).saying(detail, expected=_authority(old), observed=_authority(new))
+
+
+def _authority(address: str | None) -> Value:
+    return Identifier(address) if address else say("program.no_authority")

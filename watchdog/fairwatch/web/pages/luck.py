@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from math import sqrt
 from typing import Literal
 
-from fairwatch.audit.model import Picks, Play, Round
-from fairwatch.games.mines import TILES
+from fairwatch.audit.model import Play, Round
+from fairwatch.audit.signals.wagers import loss_outcome, pick_chances
 
 # Fair play strays further than this for about one player in twenty.
 _USUAL_DEVIATIONS = 2
@@ -22,10 +22,9 @@ class Luck:
     """Paid less staked, summed round by round."""
     expected_net: list[float] = field(default_factory=list)
     bad: int = 0
-    """Mines hit, or results in the worse half."""
+    """Busts, or results in the worse half."""
     expected_bad: float = 0
     variance: float = 0
-    by_picks: bool = False
 
     @property
     def usual_spread(self) -> float:
@@ -57,9 +56,9 @@ class Luck:
     def _add_odds(self, play: Play) -> None:
         chances: list[float] = []
         if play.picks:
-            self.by_picks = True
             self.bad += play.picks.bust_tile is not None
-            chances = _hazards(play.picks)
+            # Their sum is the busts to expect, whatever the strategy.
+            chances = [chance for chance, _ in pick_chances(loss_outcome(play.picks))]
         elif play.draw is not None and not play.undirected:
             self.bad += play.draw < 0.5
             chances = [0.5]
@@ -74,9 +73,3 @@ def luck_of(rounds: Iterable[Round]) -> Luck:
         if round_.play and round_.verdict == "verified":
             luck.add(round_.play)
     return luck
-
-
-def _hazards(picks: Picks) -> list[float]:
-    """Each pick's chance of a mine. Their sum is the busts to expect, whatever the strategy."""
-    made = picks.revealed.bit_count() + (picks.bust_tile is not None)
-    return [picks.board.bit_count() / (TILES - earlier) for earlier in range(made)]

@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
+import jinja2
+from async_lru import alru_cache
 from fastapi import Request, Response
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from fairwatch import __version__
 from fairwatch.audit.findings import SEVERITIES, SEVERITY_OF
+from fairwatch.audit.games import broken_game
 from fairwatch.audit.model import VERDICTS
 from fairwatch.store.session import Session
-from fairwatch.web.cache import BriefCache
 from fairwatch.web.pages.assets import ASSET_VERSION, Body
 from fairwatch.web.pages.language import LANGUAGES, Language, preferred
 from fairwatch.web.settings import WebSettings
@@ -71,11 +72,13 @@ class Visit:
 class Renderer:
     def __init__(self, site: Site, settings: WebSettings) -> None:
         self._site = site
-        self._pages: BriefCache[Body] = BriefCache(SUMMARY_SECONDS)
-        self._templates = Environment(
-            loader=FileSystemLoader(Path(__file__).parent / "templates"),
+        self._drawn = alru_cache(ttl=SUMMARY_SECONDS, key=lambda visit, *_: visit)(self._draw)
+        own = jinja2.FileSystemLoader(Path(__file__).parent / "templates")
+        games = {n: jinja2.FileSystemLoader(game.folder()) for n, game in site.casino.games.items()}
+        self._templates = jinja2.Environment(
+            loader=jinja2.ChoiceLoader([own, jinja2.PrefixLoader(games)]),
             autoescape=True,
-            undefined=StrictUndefined,
+            undefined=jinja2.StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
             auto_reload=False,
@@ -91,21 +94,25 @@ class Renderer:
             SEVERITIES=SEVERITIES,
             SEVERITY_OF=SEVERITY_OF,
         )
+        for name in games:
+            try:
+                self._templates.select_template([f"{name}/picture.html", "picture.html"])
+            except jinja2.TemplateSyntaxError as error:
+                raise broken_game(name, f"fails at {error.name}:{error.lineno}", error) from None
 
     async def page(
         self, request: Request, visit: Visit, template: str, read: Callable[[Session], Facts]
     ) -> Response:
-        """`read` gives the template's variables. Drawing counts against the visitors' share too."""
-
-        def draw(session: Session) -> Body:
-            return self._body(visit, template, read(session))
-
-        body = await self._pages.get(visit, lambda: self._site.read(draw))
+        """`read` gives the template's variables."""
+        body = await self._drawn(visit, template, read)
         return body.response(request, {"Content-Language": visit.language.code})
 
     def error(self, request: Request, status: int, headers: Mapping[str, str] | None) -> Response:
         body = self._body(Visit.of(request), "error", {"status": status})
         return body.response(request, headers or {}, status)
+
+    async def _draw(self, visit: Visit, template: str, read: Callable[[Session], Facts]) -> Body:
+        return await self._site.read(lambda session: self._body(visit, template, read(session)))
 
     def _body(self, visit: Visit, template: str, facts: Facts) -> Body:
         html = self._templates.get_template(f"{template}.html").render(

@@ -1,6 +1,6 @@
 // The button that re-derives a round. All wording comes from the page, in its language.
 
-import { canJudge, judge } from "./judge.js";
+import { judge } from "./judge.js";
 
 function copy(panel, name) {
   return panel.querySelector(`template[data-name="${name}"]`).content.cloneNode(true);
@@ -19,8 +19,8 @@ async function rederive(panel) {
   const result = panel.querySelector("[data-keep]");
   const round = JSON.parse(panel.dataset.round);
   if (!globalThis.crypto?.subtle) return result.replaceChildren(copy(panel, "no-crypto"));
-  if (!canJudge(round.game)) return result.replaceChildren(copy(panel, "no-game"));
-  const { steps, status } = await judge(round);
+  const { steps, status } = (round && (await judge(round).catch(console.error))) ?? {};
+  if (!steps) return result.replaceChildren(copy(panel, "no-game"));
   const names = JSON.parse(panel.dataset.names);
   const outcome = copy(panel, status);
   steps.sort((one, other) => (other.status === "failed") - (one.status === "failed"));

@@ -6,20 +6,26 @@ edge may show our configuration to be wrong, not the casino.
 
 from collections.abc import Sequence
 from itertools import groupby, takewhile
-from typing import Any
+from typing import Annotated, Any
 
 from msgspec import Struct
 from pydantic import Field, field_validator
 
-from fairwatch.audit.game import (
-    Bound,
-    EventSpec,
-    FieldSpec,
-    GameRules,
+from fairwatch.audit import values
+from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game, GameRules
+from fairwatch.audit.lifecycle import (
+    NO_START,
+    check_close_follows,
+    check_commitment,
+    check_single_close,
+    split_rounds,
 )
-from fairwatch.audit.lifecycle import NO_START, check_commitment, check_single_close, split_rounds
 from fairwatch.audit.model import Context, Play, Round, RoundKey
 from fairwatch.audit.sheet import Sheet
+from fairwatch.audit.values import (
+    Slot,
+    say,
+)
 from fairwatch.games import crash
 from fairwatch.setting_types import EdgeSetting, Section, SlotSetting
 
@@ -54,43 +60,22 @@ class CrashRules(GameRules):
 
 class Prepare(Struct, gc=False):
     round_id: int
-    commitment: bytes
+    commitment: Annotated[bytes, FieldSpec("commit_hash", "bytes32")]
 
 
 class Start(Struct, gc=False):
     round_id: int
-    slot_hash: bytes
+    slot_hash: Annotated[bytes, FieldSpec("blockhash", "bytes32")]
 
 
 class Finalize(Struct, gc=False):
     round_id: int
-    seed: bytes
-    point_bps: int
-    slot_hash: bytes
+    seed: Annotated[bytes, FieldSpec("local_e", "bytes32")]
+    point_bps: Annotated[int, FieldSpec("crash_point_bps", "integer")]
+    slot_hash: Annotated[bytes, FieldSpec("blockhash", "bytes32")]
 
 
-_ROUND_ID = FieldSpec("round_id", "integer")
-_SLOT_HASH = FieldSpec("blockhash", "bytes32")
-
-EVENTS = {
-    "prepare": EventSpec(
-        "CrashRoundPrepared", Prepare, (_ROUND_ID, FieldSpec("commit_hash", "bytes32"))
-    ),
-    "start": EventSpec("CrashGameStarted", Start, (_ROUND_ID, _SLOT_HASH)),
-    "finalize": EventSpec(
-        "CrashRoundFinalized",
-        Finalize,
-        (
-            _ROUND_ID,
-            FieldSpec("local_e", "bytes32"),
-            FieldSpec("crash_point_bps", "integer"),
-            _SLOT_HASH,
-        ),
-    ),
-}
-
-
-class Crash:
+class Crash(Game):
     """A round's link is `[lowest fitting edge, highest, whether the configured one fails]`,
     or empty once it has closed under the configured edge alone, or under none.
 
@@ -98,12 +83,15 @@ class Crash:
     """
 
     name = "crash"
-    events = EVENTS
+    events = {
+        "prepare": EventSpec.of("CrashRoundPrepared", Prepare),
+        "start": EventSpec.of("CrashGameStarted", Start),
+        "finalize": EventSpec.of("CrashRoundFinalized", Finalize),
+    }
     # Far enough to see a whole run beyond a round or two that we missed.
     reach = 2 * EDGE_RUN_LENGTH
-
-    def __init__(self, rules: CrashRules) -> None:
-        self.rules = rules
+    rules_type = CrashRules
+    rules: CrashRules
 
     def identify(self, data: Prepare | Start | Finalize) -> RoundKey:
         return RoundKey(self.name, "", data.round_id)
@@ -138,6 +126,9 @@ class Crash:
         draw = crash.draw(slot_hash, close.data.seed)
         point = crash.point_bps(draw, self.rules.edge_at(close.event.slot))
         return Play(multiplier_bps=float(point), draw=draw / crash.DRAW_RANGE)
+
+    def multiplier_at(self, draw: float, slot: int) -> int:
+        return crash.point_bps(int(draw * crash.DRAW_RANGE), self.rules.edge_at(slot))
 
     def note(
         self, round_: Round, before: Sequence[Round], after: Sequence[Round], confirmed: bool
@@ -180,18 +171,12 @@ class Crash:
             expected = crash.point_bps(draw, edge)
             sheet.compare("crash_point_mismatch", close.event, expected, declared)
             return
-        reason = f"The crash point fits an edge of {other} bps, not the configured {edge}."
-        sheet.lack("crash_point_mismatch", reason)
+        ours, theirs = values.Edge(edge), values.Edge(other)
+        sheet.lack("crash_point_mismatch", say("crash.checks.other_edge", other=theirs, edge=ours))
         if first:
-            sheet.require(
-                "rule_unconfirmed",
-                close.event,
-                False,
-                f"an edge of {edge} bps",
-                f"an edge of {other} bps",
-                f"From this round on, crash points fit an edge of {other} bps. If the casino did "
-                "change its edge, add it to crash.edges and run `fairwatch reaudit`.",
-            )
+            edges = say("crash.checks.edge", edge=ours), say("crash.checks.edge", edge=theirs)
+            detail = say("crash.checks.edge_changed", other=theirs)
+            sheet.require("rule_unconfirmed", close.event, False, *edges, detail)
 
 
 def _fitting(neighbours: Sequence[Round], edge: int) -> list[Round]:
@@ -209,7 +194,7 @@ def _check_entropy(starts: list[Bound], close: Bound, sheet: Sheet) -> None:
     if not starts:
         sheet.lack("entropy_mismatch", NO_START)
         return
-    # A second start with another hash is a second roll of the dice, whichever was then used.
+    # A second start with another hash is a second draw, whichever was then used.
     used = close.data.slot_hash
     captured = next((each.data.slot_hash for each in starts if each.data.slot_hash != used), used)
     sheet.compare("entropy_mismatch", close.event, captured, used)
@@ -220,11 +205,10 @@ def _check_order(
 ) -> None:
     opening = start or prepare
     if close and opening and close.event.slot < opening.event.slot:
-        expected = f"a close in slot {opening.event.slot} or later"
-        sheet.require("order_violation", close.event, False, expected, f"slot {close.event.slot}")
+        check_close_follows(sheet, opening, close)
     elif prepare and start:
         committed, started = prepare.event.slot, start.event.slot
-        expected = f"a commitment before slot {started}"
-        sheet.require(
-            "order_violation", start.event, committed < started, expected, f"slot {committed}"
-        )
+        if committed >= started or sheet.keeps_passes:
+            expected = say("crash.checks.commitment_before", slot=Slot(started))
+            observed = say("order.slot", slot=Slot(committed))
+            sheet.require("order_violation", start.event, committed < started, expected, observed)

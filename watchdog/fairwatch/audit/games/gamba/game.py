@@ -6,29 +6,35 @@ Players write `client_seed`, and the operator writes the seeds. No text of eithe
 import re
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Any
+from typing import Annotated, Any
 
 from msgspec import Struct
 
 from fairwatch.audit import one_shot
-from fairwatch.audit.game import Bound, EventSpec, FieldSpec, GameRules
-from fairwatch.audit.model import Context, Play, Round, RoundKey
+from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game
+from fairwatch.audit.model import Context, Play, Round
 from fairwatch.audit.sheet import Sheet
+from fairwatch.audit.values import (
+    Amount,
+    Hash,
+    Value,
+    say,
+)
 from fairwatch.chain.events import Event
 from fairwatch.chain.keys import address_of, from_base58
 from fairwatch.games import gamba
 
 _WRAPPED_SOL = from_base58("So11111111111111111111111111111111111111112")
 _SHA256_HEX = re.compile("[0-9a-fA-F]{64}")
+# Stored in links, so it is no text that could be reworded.
 _NOT_A_HASH = "text that is no SHA-256 in hex"
-_EXTRAS = ("creator_fee", "gamba_fee", "pool_fee", "jackpot_fee", "jackpot_payout_to_user")
 
 
 class Settle(Struct, gc=False):
     user: bytes
     nonce: int
     rng_seed: str
-    next_seed_hash: str
+    next_seed_hash: Annotated[str, FieldSpec("next_rng_seed_hashed", "text")]
     client_seed: str
     bet: list[int]
     result_index: int
@@ -36,58 +42,31 @@ class Settle(Struct, gc=False):
     wager: int
     payout: int
     token_mint: bytes | None
-    extras: list[int]
-    """The fees and the jackpot, which we believe to be apart from the payout."""
+    creator_fee: int | None
+    gamba_fee: int | None
+    pool_fee: int | None
+    jackpot_fee: int | None
+    jackpot_payout_to_user: int | None
+
+    @property
+    def extras(self) -> list[int]:
+        """The fees and the jackpot, which we believe to be apart from the payout."""
+        fees = self.creator_fee, self.gamba_fee, self.pool_fee, self.jackpot_fee
+        return [each for each in (*fees, self.jackpot_payout_to_user) if each]
 
 
-def _build(*values: Any) -> Settle:
-    own, extras = values[: -len(_EXTRAS)], values[-len(_EXTRAS) :]
-    return Settle(*own, extras=[each for each in extras if each])  # type: ignore[misc]
-
-
-EVENTS = {
-    "settle": EventSpec(
-        "GameSettled",
-        _build,
-        (
-            FieldSpec("user", "bytes32"),
-            FieldSpec("nonce", "integer"),
-            FieldSpec("rng_seed", "text"),
-            FieldSpec("next_rng_seed_hashed", "text"),
-            FieldSpec("client_seed", "text"),
-            FieldSpec("bet", "integers"),
-            FieldSpec("result_index", "integer"),
-            FieldSpec("multiplier_bps", "integer"),
-            FieldSpec("wager", "integer"),
-            FieldSpec("payout", "integer"),
-            FieldSpec("token_mint", "bytes32", "optional"),
-            *(FieldSpec(name, "integer", "optional") for name in _EXTRAS),
-        ),
-    )
-}
-
-
-class Gamba:
+class Gamba(Game):
     """A round's link is `[the hash that it publishes for the next seed]`.
 
     Its note is `[the hash published for its own seed, whether a miss is proof, a replayed id]`.
     """
 
     name = "gamba"
-    events = EVENTS
+    events = {"settle": EventSpec.of("GameSettled", Settle)}
     reach = 1
-
-    def __init__(self, rules: GameRules) -> None:
-        self.rules = rules
-
-    def identify(self, data: Settle) -> RoundKey:
-        return RoundKey(self.name, address_of(data.user), data.nonce)
 
     def split(self, events: list[Bound]) -> list[list[Bound]]:
         return one_shot.split_by(events, lambda each: each.data.rng_seed)
-
-    def what_if(self, events: list[Bound], slot_hash: bytes) -> Play | None:
-        return None
 
     def note(
         self, round_: Round, before: Sequence[Round], after: Sequence[Round], confirmed: bool
@@ -104,6 +83,7 @@ class Gamba:
         settle: Settle = events[0].data
         event = events[0].event
         promised, proven, replayed = context.note or (None, False, None)
+        sheet.token = settle.token_mint
         round_.commitment = gamba.seed_hash(settle.rng_seed)
         published = settle.next_seed_hash
         round_.link = [published.lower() if _SHA256_HEX.fullmatch(published) else _NOT_A_HASH]
@@ -118,7 +98,7 @@ class Gamba:
         one_shot.close(round_, events, replayed, sheet)
 
 
-_Doubt = tuple[object, object, str]
+_Doubt = tuple[Value, Value, Value]
 
 
 def _describe(settle: Settle) -> Play:
@@ -136,14 +116,13 @@ def _check_link(
     promised: str | None, revealed: str, proven: bool, event: Event, sheet: Sheet
 ) -> _Doubt | None:
     if promised is None:
-        reason = "We did not see the wallet's previous game, which held this seed's hash."
-        sheet.lack("commitment_mismatch", reason)
-    elif promised == revealed or proven:
-        sheet.compare("commitment_mismatch", event, promised, revealed)
-    else:
-        reason = "The seed's hash differs, but our way of hashing it has not yet held on any game."
-        sheet.lack("commitment_mismatch", reason)
-        return promised, revealed, reason
+        sheet.lack("commitment_mismatch", say("gamba.no_previous"))
+    elif promised != revealed or sheet.keeps_passes:
+        published = say("gamba.not_a_hash") if promised == _NOT_A_HASH else Hash(promised)
+        if promised != revealed and not proven:
+            sheet.lack("commitment_mismatch", reason := say("gamba.hashing_unconfirmed"))
+            return published, Hash(revealed), reason
+        sheet.compare("commitment_mismatch", event, published, Hash(revealed))
     return None
 
 
@@ -153,10 +132,12 @@ def _check_amounts(settle: Settle, event: Event, sheet: Sheet) -> _Doubt | None:
         derived = gamba.result_index(settle.rng_seed, settle.client_seed, settle.nonce, len(bet))
         sheet.compare("result_mismatch", event, derived, index)
     else:
-        sheet.require("result_mismatch", event, False, "a bet with outcomes", "an empty bet")
+        sheet.require(
+            "result_mismatch", event, False, say("gamba.outcomes"), say("gamba.empty_bet")
+        )
     if index >= len(bet):
         for check in ("multiplier_mismatch", "payout_mismatch"):
-            sheet.lack(check, "The result on which it rests is outside the bet.")
+            sheet.lack(check, say("gamba.outside_bet"))
         return None
     # A wrong index or multiplier is one fault: what follows from either version of it is no other.
     fitting = (bet[index], bet[derived])
@@ -171,9 +152,9 @@ def _check_amounts(settle: Settle, event: Event, sheet: Sheet) -> _Doubt | None:
     if settle.payout not in due and _is_rounding_or_fees(
         abs(settle.payout - due[0]), settle.extras
     ):
-        reason = "The payout is off by rounding or by fees, whose rules Gamba has not published."
-        sheet.lack("payout_mismatch", reason)
-        return due[0], settle.payout, reason
+        sheet.lack("payout_mismatch", reason := say("gamba.rounding_or_fees"))
+        token = address_of(settle.token_mint) if settle.token_mint else None
+        return Amount(due[0], token), Amount(settle.payout, token), reason
     sheet.compare(
         "payout_mismatch", event, settle.payout if settle.payout in due else due[0], settle.payout
     )

@@ -9,16 +9,20 @@ from msgspec import Struct
 from pydantic import Field, model_validator
 
 from fairwatch.audit import one_shot
-from fairwatch.audit.game import Bound, EventSpec, FieldSpec, GameRules
-from fairwatch.audit.model import Context, Play, Round, RoundKey
+from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game, GameRules
+from fairwatch.audit.model import Context, Play, Round
 from fairwatch.audit.sheet import Sheet
+from fairwatch.audit.values import (
+    Number,
+    say,
+)
 from fairwatch.chain.events import Event
-from fairwatch.chain.keys import address_of
 from fairwatch.errors import FairwatchError
 from fairwatch.games import dice
 from fairwatch.setting_types import EdgeSetting, Section
 
 _INPUT = r"^(tag|slothash|user|nonce|[a-z][a-z0-9_]*:(bytes32|u8|u16|u32|u64))$"
+_NO_FORMULA, _NO_PAYOUT_RULE = say("dice.no_formula"), say("dice.no_payout_rule")
 _Roll = Annotated[int, Field(ge=0, le=2**32)]
 
 
@@ -84,20 +88,19 @@ class Bet(Struct, gc=False):
     """By name, every field that the formula may hash."""
 
 
-class Dice:
+class Dice(Game):
     """Only a round that shares its nonce has a link. Its note is `[the id that it replays]`."""
 
     name = "dice"
     reach = 1
+    rules_type = DiceRules
+    rules: DiceRules
 
     def __init__(self, rules: DiceRules) -> None:
-        self.rules = rules
+        super().__init__(rules)
         self._rolls = range(rules.range[0], rules.range[1] + 1) if rules.range else None
         self._inputs = rules.formula.typed_inputs() if rules.formula else []
         self.events = {"settle": _event_spec(rules, self._inputs)}
-
-    def identify(self, data: Bet) -> RoundKey:
-        return RoundKey(self.name, address_of(data.user), data.nonce)
 
     def split(self, events: list[Bound]) -> list[list[Bound]]:
         return one_shot.split_by(events, lambda each: each.data.slot_hash)
@@ -129,11 +132,9 @@ class Dice:
         if derived is not None:
             sheet.compare("result_mismatch", event, derived, bet.roll)
         else:
-            sheet.lack(
-                "result_mismatch", "The roll's formula is not published, and none is configured."
-            )
-            if rolls := self._rolls:
-                expected = f"a roll from {rolls[0]} to {rolls[-1]}"
+            sheet.lack("result_mismatch", _NO_FORMULA)
+            if (rolls := self._rolls) and (bet.roll not in rolls or sheet.keeps_passes):
+                expected = say("dice.rolls", lowest=Number(rolls[0]), highest=Number(rolls[-1]))
                 sheet.require("outcome_mismatch", event, bet.roll in rolls, expected, bet.roll)
         self._check_payout(bet, derived, event, sheet)
         one_shot.close(round_, events, context.note[0] if context.note else None, sheet)
@@ -173,9 +174,7 @@ class Dice:
             or bet.target is None
             or bet.payout is None
         ):
-            sheet.lack(
-                "payout_mismatch", "The payout's rule is not published, and none is configured."
-            )
+            sheet.lack("payout_mismatch", _NO_PAYOUT_RULE)
             return
         winning = dice.winning_rolls(rule, bet.target, rolls)
         prize = 0
