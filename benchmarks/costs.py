@@ -17,14 +17,12 @@ def growth(folder):
     results = []
     for transactions in (SMALL, LARGE):
         write_history(path := folder / "history.jsonl", transactions)
-        results.append(measure_audit(path, "--jobs", 1))
+        results.append(measure_audit(path))
     (small, few), (large, many) = results
     slower = large.cpu_seconds / small.cpu_seconds
     per_round = (large.peak_bytes - small.peak_bytes) / (many - few)
-    faster = large.wall_seconds / measure_audit(path)[0].wall_seconds
     print(f"audit on {many / few:.1f} times the input: {slower:.1f} times the time")
     print(f"audit's memory per closed round: {per_round:,.0f} bytes")
-    print(f"audit on all cores: {faster:.2f} times as fast as on one")
 
 
 async def requests(folder):

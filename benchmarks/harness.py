@@ -119,11 +119,10 @@ class LiveRun:
 
 
 @asynccontextmanager
-async def live_run(folder, chain):
+async def live_run(folder, chain, casino_flags=("--idl", IDL)):
     async with Node(Archive(chain, keep=4 * LEAD_TRANSACTIONS)) as node:
         flags = (
-            "--idl",
-            IDL,
+            *casino_flags,
             "--db",
             f"sqlite:///{folder}/run.db",
             "--rpc",

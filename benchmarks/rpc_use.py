@@ -34,7 +34,7 @@ async def follow(folder, seconds, *, busy, budget):
         limit = {"FAIRWATCH_RPC_BUDGET": str(budget)} if budget else {}
         with Process(folder / "run.log", *flags, env=limit) as service:
             await eventually(lambda: node.subscribers)
-            await service.ready()
+            await service.audited(archive.slot)
             began, first_slot, sent, behind = time.monotonic(), chain.slot, 0, 0
             node.requests.clear()
             for step in count():

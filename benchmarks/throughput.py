@@ -57,7 +57,7 @@ async def run_seconds(transactions, players):
 def one_pass(path, count, options):
     """A shared host's speed drifts, so contenders take turns and are compared within a pass."""
     seconds = dict(peer_seconds(path, count))
-    seconds["fairwatch audit"] = measure_audit(path, "--jobs", 1)[0].cpu_seconds
+    seconds["fairwatch audit"] = measure_audit(path)[0].cpu_seconds
     seconds["fairwatch run"] = asyncio.run(run_seconds(options.transactions, options.players))
     return seconds
 

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from fairwatch.alerts.stalls import Position, StallDetector
-from fairwatch.store.database import StoreUnavailableError
+from fairwatch.store.errors import StoreUnavailableError
 from tests.alerts.support import TIP, Receiver, alerting, rows, samples, stand_at
 from tests.support.service import eventually
 

@@ -5,7 +5,7 @@ import pytest
 
 from fairwatch.audit.casino import Casino, Layouts
 from fairwatch.audit.catalog import Rules
-from fairwatch.audit.ledger import Ledger
+from fairwatch.audit.offline import OfflineAudit
 from fairwatch.chain.idl import Idl
 from fairwatch.errors import FairwatchError
 from tests.support.data import (
@@ -84,13 +84,13 @@ def test_without_the_cap_only_a_short_payout_is_excused(error, found):
     ],
 )
 def test_a_check_whose_field_is_absent_is_listed_as_not_run(field, verdict, not_run):
-    ledger = Ledger(
+    offline = OfflineAudit(
         casino(renamed(**{field: "hidden"}), mines={"events": {"settle": {"absent": [field]}}})
     )
     for transaction in landed(*mines_round()):
-        ledger.add(reading(transaction))
-    assert ledger.close().rounds == {"mines": {verdict: 1}}
-    judgement = ledger.explain("mines", next(iter(ledger.rounds())).id)
+        offline.add(reading(transaction))
+    assert offline.close().rounds == {"mines": {verdict: 1}}
+    judgement = offline.explain("mines", next(iter(offline.rounds())).id)
     skipped = {check.name for check in judgement.sheet.checks if check.status == "not_run"}
     assert skipped == {not_run, "slot_hash_mismatch"}
 

@@ -1,8 +1,8 @@
 import pytest
 from pydantic import ValidationError
 
-from fairwatch.audit.ledger import Ledger
 from fairwatch.audit.model import RecordedHash
+from fairwatch.audit.offline import OfflineAudit
 from fairwatch.errors import FairwatchError
 from tests.support.data import audit, casino, checks, outline, reading
 from tests.support.one_shot import DICE_RULES, dice_bet, dice_idl
@@ -47,11 +47,11 @@ def test_faults(database, bets, rules, found):
 
 def test_the_slot_hash_is_checked_with_no_formula():
     (transaction,) = landed(dice_bet(0))
-    ledger = Ledger(
+    offline = OfflineAudit(
         dice(), [RecordedHash(transaction["slot"], transaction["slot"] - 1, digest("true"))]
     )
-    ledger.add(reading(transaction))
-    assert checks(ledger.close().to_json()) == ["slot_hash_mismatch"]
+    offline.add(reading(transaction))
+    assert checks(offline.close().to_json()) == ["slot_hash_mismatch"]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import json
 from base64 import b64decode, b64encode
 from hashlib import sha256
 
-from fairwatch.pipeline.inquiry.testify import gather_evidence
+from fairwatch.pipeline.inquiry.evidence import gather_evidence
 from tests.support import data
 from tests.support.service import fairwatch
 

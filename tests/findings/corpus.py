@@ -4,8 +4,8 @@ from dataclasses import replace
 from math import log
 
 from fairwatch.audit.casino import blind_spot_finding, undecodable_finding
+from fairwatch.audit.engine.coverage import overdue_finding, range_gap, transaction_gap
 from fairwatch.audit.model import Context, RecordedHash, Round
-from fairwatch.audit.review import overdue_finding, range_gap, transaction_gap
 from fairwatch.audit.signals.e_process import Episode, Mark
 from fairwatch.audit.signals.wording import Scope, describe
 from fairwatch.chain import events

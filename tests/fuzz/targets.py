@@ -6,7 +6,7 @@ from base64 import b64decode
 from contextlib import suppress
 from pathlib import Path
 
-from fairwatch.audit.ledger import Ledger
+from fairwatch.audit.offline import OfflineAudit
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event, Reading
 from fairwatch.chain.files import read_records, split_records
@@ -57,9 +57,9 @@ def files(data):
 
 
 def _report(audited, found):
-    ledger = Ledger(audited)
-    ledger.add(Reading(found))
-    return json.dumps(ledger.close(complete=True).to_json())
+    offline = OfflineAudit(audited)
+    offline.add(Reading(found))
+    return json.dumps(offline.close(complete=True).to_json())
 
 
 def _event_seeds():

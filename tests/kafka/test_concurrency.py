@@ -10,7 +10,8 @@ import pytest
 
 from fairwatch.pipeline.bus import Batch
 from fairwatch.pipeline.verifier import store_batch
-from fairwatch.store.database import Database, StoreUnavailableError
+from fairwatch.store.database import Database
+from fairwatch.store.errors import StoreUnavailableError
 from tests.support import data
 from tests.support.rounds import ALICE, BOB, digest, landed, mines_round, round_id
 from tests.support.stored import deliver, store, stored_report
@@ -35,7 +36,7 @@ def test_a_seed_is_found_reused_by_two_rounds_that_are_stored_at_once(database):
         # The later round is stored and reviewed while the earlier one is still invisible.
         deliver(database, casino, batch_of([second]))
         assert stored_report(database, casino)["findings"] == []
-    deliver(database, casino, Batch())
+    deliver(database, casino, Batch(watermarks={0: second["slot"]}))
     (finding,) = stored_report(database, casino)["findings"]
     assert (finding["check"], finding["round"]) == ("seed_reuse", round_id(BOB, 0))
 

@@ -301,3 +301,22 @@ def test_reaudit_with_a_corrected_idl_gives_the_audit_that_should_have_been(
         fields[1]["name"], fields[4]["name"] = fields[4]["name"], fields[1]["name"]
     assert outline(store(database, history(), casino(idl))) != outline(EXPECTED)
     assert reaudit(tmp_path, database_url)[:2] == (1, outline(EXPECTED))
+
+
+async def test_a_close_that_only_a_notification_repeats_is_no_double_close(
+    node, archive, sqlite_url
+):
+    start, settle = mines_round()
+    async with watching(node, db=sqlite_url) as service:
+        await service.ready()
+        await eventually(lambda: node.subscribers)
+        archive.add(landed(start, chain=archive.chain))
+        closing = archive.chain.send(settle)
+        logs = program_logs(PROGRAM, [settle, settle])
+        node.push(notification(signature(closing), closing["slot"], None, logs))
+        archive.add(archive.chain.seal(), announce=False)
+        await service.audited(archive.slot)
+        await eventually(
+            service.report, lambda each: outline(each) == ({"mines": {"verified": 1}}, [])
+        )
+        assert (await service.metrics())["fairwatch_subscriber_transactions_total", "fetch"] == 0

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import pytest
 
-from fairwatch.audit.ledger import Ledger
 from fairwatch.audit.model import RecordedHash
+from fairwatch.audit.offline import OfflineAudit
 from fairwatch.audit.signals.wagers import CHECKS
 from fairwatch.pipeline.bus import Batch
 from fairwatch.sim.casino import SimulatedCasino
@@ -42,10 +42,10 @@ def signals(findings):
 
 
 def audited(transactions):
-    ledger = Ledger(data.casino())
+    offline = OfflineAudit(data.casino())
     for transaction in transactions:
-        ledger.add(data.reading(transaction))
-    return ledger.close().to_json()["findings"]
+        offline.add(data.reading(transaction))
+    return offline.close().to_json()["findings"]
 
 
 @pytest.mark.parametrize("name", CHEATS)

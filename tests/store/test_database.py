@@ -7,7 +7,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from fairwatch.errors import FairwatchError
+from fairwatch.pipeline.runtime import Runtime
 from fairwatch.store.database import Database
+from fairwatch.store.errors import StoreError, StoreUnavailableError
 from fairwatch.store.schema import metadata
 from tests.support.data import DATA, EXPECTED, audit, casino, history, outline
 from tests.support.stored import store, stored_report
@@ -51,3 +53,12 @@ def test_a_database_of_the_first_release_opens_whole_and_goes_on(tmp_path):
         database.migrate()
         assert outline(stored_report(database, casino())) == outline(audit(history()[:120]))
         assert outline(store(database, history()[120:])) == outline(EXPECTED)
+
+
+async def test_a_statement_that_can_never_work_is_not_retried(database):
+    def bug(session):
+        session.connection.exec_driver_sql("SELECT no_such_column FROM state")
+
+    with pytest.raises(StoreError, match="Trying again cannot help") as failure:
+        await Runtime(casino(), database).write("verifier", bug)
+    assert not isinstance(failure.value, StoreUnavailableError)

@@ -8,7 +8,7 @@ import pytest
 
 from fairwatch.audit.casino import Casino, Layouts
 from fairwatch.audit.catalog import Rules
-from fairwatch.audit.ledger import Ledger
+from fairwatch.audit.offline import OfflineAudit
 from fairwatch.chain.events import read_transaction
 from fairwatch.chain.idl import Idl
 from fairwatch.chain.transaction import Transaction
@@ -54,10 +54,10 @@ def reading(transaction, program=PROGRAM):
 
 def audit(transactions, audited=None, **closing):
     """Return the offline audit's report, as JSON."""
-    ledger = Ledger(audited or casino())
+    offline = OfflineAudit(audited or casino())
     for transaction in transactions:
-        ledger.add(reading(transaction))
-    return ledger.close(**closing).to_json()
+        offline.add(reading(transaction))
+    return offline.close(**closing).to_json()
 
 
 def outline(report):

@@ -11,7 +11,8 @@ import pytest
 from starlette.responses import PlainTextResponse
 
 from fairwatch.errors import FairwatchError
-from fairwatch.store.database import Database, StoreUnavailableError
+from fairwatch.store.database import Database
+from fairwatch.store.errors import StoreUnavailableError
 from fairwatch.web import server
 from fairwatch.web.site import MAX_WAITING_READS, BusyError, Site
 from tests.support import data

@@ -10,8 +10,9 @@ from prometheus_client.registry import Collector
 
 from fairwatch.alerts.sending import Outcome, OutcomeName
 from fairwatch.store.alert_queue import AlertQueue
-from fairwatch.store.database import Database, StoreUnavailableError
+from fairwatch.store.database import Database
 from fairwatch.store.destinations import Destinations
+from fairwatch.store.errors import StoreError
 from fairwatch.store.session import Session
 
 
@@ -48,7 +49,7 @@ class Undelivered(Collector):
     def collect(self) -> Iterator[Metric]:
         # While the database is away, the last figures are the best that there are.
         if self._last:
-            with suppress(StoreUnavailableError), self._database.read() as session:
+            with suppress(StoreError), self._database.read() as session:
                 self._last = {name: _undelivered(session, name) for name in self._last}
         count = GaugeMetricFamily(
             "fairwatch_alerts_undelivered",

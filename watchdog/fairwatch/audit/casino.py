@@ -4,7 +4,6 @@ import json
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from hashlib import sha256
-from typing import Any
 
 from msgspec import Struct
 
@@ -109,9 +108,6 @@ class Casino:
                 f"({expected}). Choose another --profile, or name its events in the configuration."
             )
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Casino, (self.program, self.layouts, self.rules)
-
     def fingerprint(self) -> str:
         """Changes whenever a stored verdict might."""
         idls = {slot: idl.document for slot, idl in self.layouts.idls.items()}
@@ -127,37 +123,56 @@ class Casino:
             binding = self._bindings.get(id(self.layouts.match(event)))
         return binding.read(event) if binding else None
 
+    def rebind(self, key: RoundKey, events: Iterable[Event]) -> list[Bound]:
+        """Read stored events with today's IDL, leaving out any that no longer fit the key."""
+        kept = []
+        for event in events:
+            try:
+                if (bound := self.bind(event)) and bound.key == key:
+                    kept.append(bound)
+            except UndecodableError:
+                continue
+        return kept
+
     def judge(
         self,
         key: RoundKey,
-        events: Iterable[Bound],
+        events: list[Bound],
         contexts: Mapping[str, Context] = _NO_CONTEXTS,
         first_generation: int = 1,
         new_sheet: type[Sheet] = Sheet,
     ) -> list[Judgement]:
         """Judge every round under one key. The events' order and repetition do not matter."""
-        game = self.games[key.game]
         judgements = []
-        for generation, own in enumerate(game.split(_distinct([*events])), first_generation):
-            first, round_id = own[0].event, key.round_id(generation)
-            round_ = Round(
-                key.game,
-                round_id,
-                key.player,
-                key.counter,
-                first.signature,
-                first.slot,
-                first.index,
-                first.time,
-            )
-            context, sheet = contexts.get(round_id, NO_CONTEXT), new_sheet()
-            game.judge(round_, own, context, sheet)
-            if key.game in self._partly_bound:
-                round_.deadline = None
-            _check_against_history(round_, own, context, sheet)
-            round_.verdict = _verdict(round_, sheet)
-            judgements.append(Judgement(round_, own, context, sheet))
+        rounds = self.games[key.game].split(_distinct(events))
+        for generation, own in enumerate(rounds, first_generation):
+            round_id = key.round_id(generation)
+            context = contexts.get(round_id, NO_CONTEXT)
+            judgements.append(self.judge_round(round_id, own, context, new_sheet()))
         return judgements
+
+    def judge_round(
+        self, round_id: str, events: list[Bound], context: Context, sheet: Sheet
+    ) -> Judgement:
+        """Take one round's events, as `judge` has divided and ordered them."""
+        key, first = events[0].key, events[0].event
+        round_ = Round(
+            key.game,
+            round_id,
+            key.player,
+            key.counter,
+            first.signature,
+            first.slot,
+            first.index,
+            first.time,
+        )
+        self.games[key.game].judge(round_, events, context, sheet)
+        if key.game in self._partly_bound:
+            round_.deadline = None
+        if context is not NO_CONTEXT or sheet.keeps_passes:
+            _check_against_history(round_, events, context, sheet)
+        round_.verdict = _verdict(round_, sheet)
+        return Judgement(round_, events, context, sheet)
 
 
 def undecodable_finding(event: Event, error: UndecodableError) -> Finding:
@@ -198,8 +213,8 @@ def _distinct(events: list[Bound]) -> list[Bound]:
 
 
 def _preference(event: Event) -> tuple[bool, bool, int, bytes]:
-    # A notification has no time, and may be of a simulation.
-    return event.time is None, event.index is None, event.slot, event.payload
+    # A notification has no time, and may be of a simulation or of an earlier, abandoned attempt.
+    return event.time is None, event.index is None, -event.slot, event.payload
 
 
 def _event_order(bound: Bound) -> tuple[int, int, str, int]:

@@ -5,6 +5,8 @@ any of whose events we may have missed. Seeds and slot hashes say which events b
 slots decide only where those cannot.
 """
 
+from bisect import bisect_left, bisect_right, insort
+from collections import defaultdict
 from hashlib import sha256
 
 from fairwatch.audit.game import Bound
@@ -18,6 +20,8 @@ from fairwatch.audit.values import (
 
 NO_START = say("missing.start")
 ONE_CLOSE = say("close.one")
+# A close that lands before its own start is paired with it across at most this many rounds.
+_LOOK_AHEAD = 2
 
 
 class _Life:
@@ -57,16 +61,24 @@ def split_rounds(events: list[Bound], stages: tuple[str, ...]) -> list[list[Boun
         return [events]
     lives = [_Life(each) for each in events if each.kind == stages[0]]
     closes = [each for each in events if each.kind not in stages]
-    committed = {life.commitment for life in lives}
+    by_commitment = defaultdict(list)
+    for life in lives:
+        by_commitment[life.commitment].append(life)
     # A seed that names its round goes first. The other closes take what is left, in order.
-    for close in sorted(closes, key=lambda each: _implied_commitment(each) not in committed):
-        life = _life_of_close(lives, close) or _begin(lives, close)
+    implied = [(_implied_commitment(each), each) for each in closes]
+    for commitment, close in sorted(implied, key=lambda each: each[0] not in by_commitment):
+        named = by_commitment[commitment] if commitment else []
+        life = _life_of_close(lives, close, named) or _begin(lives, close)
+        nameless = life.commitment is None
         life.closes.append(close)
+        if nameless and commitment:
+            insort(named, life, key=_first_slot)
     for start in (each for each in events if each.kind in stages[1:]):
         life = _life_of_start(lives, start) or _begin(lives, start)
         life.starts.append(start)
+    order = {id(each): place for place, each in enumerate(events)}
     for life in lives:
-        life.closes.sort(key=events.index)
+        life.closes.sort(key=lambda each: order[id(each)])
     return [life.events() for life in lives]
 
 
@@ -109,19 +121,20 @@ def _is_one_plain_round(events: list[Bound], stages: tuple[str, ...]) -> bool:
     return True
 
 
-def _life_of_close(lives: list[_Life], close: Bound) -> _Life | None:
-    begun = [life for life in lives if life.first.event.slot <= close.event.slot]
-    if commitment := _implied_commitment(close):
-        if named := [life for life in begun if life.commitment == commitment]:
-            # Only a reused seed names several rounds.
-            return _current([life for life in named if life.saw(close)] or named, close)
-        for life in lives[len(begun) :]:
-            if life.commitment == commitment and not life.closes:
-                return life
-    if not begun:
+def _life_of_close(lives: list[_Life], close: Bound, named: list[_Life]) -> _Life | None:
+    """`named` holds the rounds whose commitment is that of the close's seed."""
+    slot = close.event.slot
+    if earlier := [life for life in named if _first_slot(life) <= slot]:
+        # Only a reused seed names several rounds.
+        return _current([life for life in earlier if life.saw(close)] or earlier, close)
+    count = bisect_right(lives, slot, key=_first_slot)
+    for life in lives[count : count + _LOOK_AHEAD]:
+        if life in named and not life.closes:
+            return life
+    if not count:
         return None
-    life = _current(begun, close)
-    if commitment and life.closes and not life.saw(close):
+    life = _current(lives[max(0, bisect_left(lives, slot, key=_first_slot) - 1) : count], close)
+    if hasattr(close.data, "seed") and life.closes and not life.saw(close):
         return None  # Another seed and another slot hash: a later game, whose start we missed.
     return life
 
@@ -138,8 +151,7 @@ def _life_of_start(lives: list[_Life], start: Bound) -> _Life | None:
 
 def _current(begun: list[_Life], close: Bound) -> _Life:
     """The round that was live. One that began in the close's own slot may have begun after it."""
-    same_slot = sum(life.first.event.slot == close.event.slot for life in begun)
-    candidates = begun[-same_slot - 1 :]
+    candidates = begun[max(0, bisect_left(begun, close.event.slot, key=_first_slot) - 1) :]
     unclosed = [life for life in candidates if not life.closes]
     refund = getattr(close.data, "refund", None)
     repaid = [life for life in unclosed if getattr(life.first.data, "stake", None) == refund]
@@ -148,9 +160,12 @@ def _current(begun: list[_Life], close: Bound) -> _Life:
 
 def _begin(lives: list[_Life], first: Bound) -> _Life:
     life = _Life(first)
-    lives.append(life)
-    lives.sort(key=lambda each: each.first.event.slot)
+    insort(lives, life, key=_first_slot)
     return life
+
+
+def _first_slot(life: _Life) -> int:
+    return life.first.event.slot
 
 
 def _implied_commitment(close: Bound) -> bytes | None:

@@ -13,14 +13,22 @@ from fairwatch.audit.values import (
 
 # A reopened account counts from 0 or from 1, so those two may honestly come twice in a row.
 _HIGHEST_FIRST_NONCE = 1
+# Entropy that returns after more reopenings than this makes a new round, whose checks show it.
+_LOOK_BACK = 3
 
 
 def split_by(events: list[Bound], identity: Callable[[Bound], Hashable]) -> list[list[Bound]]:
     """Events under one key are of one round if they share its entropy, and otherwise of two."""
-    rounds: dict[Hashable, list[Bound]] = {}
+    if len(events) == 1:
+        return [events]
+    rounds: list[list[Bound]] = []
     for event in events:
-        rounds.setdefault(identity(event), []).append(event)
-    return [*rounds.values()]
+        recent = (each for each in rounds[-_LOOK_BACK:] if identity(each[0]) == identity(event))
+        if own := next(recent, None):
+            own.append(event)
+        else:
+            rounds.append([event])
+    return rounds
 
 
 def replayed_round(round_: Round, before: Sequence[Round]) -> str | None:

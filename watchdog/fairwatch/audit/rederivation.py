@@ -18,8 +18,8 @@ from fairwatch.audit.explanation import (
 )
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.game import Game
-from fairwatch.audit.ledger import Ledger
 from fairwatch.audit.model import RecordedHash, Round, RoundKey
+from fairwatch.audit.offline import OfflineAudit
 from fairwatch.audit.sheet import Check
 from fairwatch.audit.values import (
     Value,
@@ -54,11 +54,11 @@ class Rederivation(Struct, frozen=True):
 
 def audited(
     casino: Casino, events: Iterable[Event], records: Iterable[RecordedHash] = ()
-) -> Ledger:
-    ledger = Ledger(casino, records)
-    ledger.add(Reading([*events]))
-    ledger.close()
-    return ledger
+) -> OfflineAudit:
+    offline = OfflineAudit(casino, records)
+    offline.add(Reading([*events]))
+    offline.close()
+    return offline
 
 
 def key_of(casino: Casino, event: Event) -> RoundKey | None:
@@ -68,11 +68,13 @@ def key_of(casino: Casino, event: Event) -> RoundKey | None:
     return None
 
 
-def rounds_holding(casino: Casino, ledger: Ledger, events: Sequence[Event]) -> list[Judgement]:
-    """The ledger's rounds that any of these events belongs to."""
+def rounds_holding(
+    casino: Casino, offline: OfflineAudit, events: Sequence[Event]
+) -> list[Judgement]:
+    """The audit's rounds that any of these events belongs to."""
     keys = {key_of(casino, event) for event in events}
     wanted = {(event.signature, event.position) for event in events}
-    candidates = (ledger.explain(r.game, r.id) for r in ledger.rounds() if r.key in keys)
+    candidates = (offline.explain(r.game, r.id) for r in offline.rounds() if r.key in keys)
     return [
         judgement
         for judgement in filter(None, candidates)
@@ -117,8 +119,8 @@ def rederive_evidence(evidence: Evidence, casino: Casino) -> tuple[Rederivation 
         if each not in fitting
     )
     records = evidence.recorded.records()
-    ledger = audited(casino, (each.to_event() for each in evidence.all_events()), records)
-    judgements = rounds_holding(casino, ledger, fitting)
+    offline = audited(casino, (each.to_event() for each in evidence.all_events()), records)
+    judgements = rounds_holding(casino, offline, fitting)
     if not judgements:
         return None, faults
     judgement = min(judgements, key=lambda each: each.round.verdict != "mismatch")

@@ -5,9 +5,9 @@ depend on workers, restarts or how the slots are cut into calls.
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
-from itertools import accumulate
+from collections.abc import Iterable
 
+from fairwatch.audit.engine.coverage import Blindness
 from fairwatch.audit.model import TILES, Picks, Round
 from fairwatch.audit.signals import wagers
 from fairwatch.audit.signals.records import Records
@@ -52,7 +52,9 @@ class Timeline:
         """Take all the rounds that ended in a range of slots, later than any before."""
         ordered = sorted(rounds, key=end_order)
         self._load({(each.game, each.player) for each in ordered if each.player})
-        may_have_closed = self._blindness([*filter(_is_abandoned, ordered)])
+        since = min((each.slot for each in ordered if _is_abandoned(each)), default=None)
+        spots = () if since is None else self._records.blind_spots(since)
+        may_have_closed = Blindness(spots, as_known_then=True).could_hide_close
         sampled = self._records.sampled(ordered)
         games, swept = self.state.games, -1
         for round_ in ordered:
@@ -159,20 +161,6 @@ class Timeline:
             game.players += 1
             player = self.players[key] = PlayerState(game.players, round_.counter - 1, round_.slot)
         return player
-
-    def _blindness(self, abandoned: list[Round]) -> Callable[[Round], bool]:
-        """Return a test of whether we could have missed a round's close."""
-        since = min((each.slot for each in abandoned), default=None)
-        spots = () if since is None else self._records.blind_spots(since)
-        # A skipped counter, which names its game, is only known once the next round is seen.
-        spans = sorted(
-            (last if each.game else each.slot or 0, last)
-            for each in spots
-            for last in [each.until_slot or each.slot or 0]
-        )
-        firsts = [first for first, _ in spans]
-        reach = [-1, *accumulate((last for _, last in spans), max)]
-        return lambda round_: reach[bisect_right(firsts, round_.end_slot or 0)] >= round_.slot
 
     def _end_idle_episodes(self, slot: int) -> None:
         horizon = slot - self._settings.idle_slots

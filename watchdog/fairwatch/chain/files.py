@@ -2,10 +2,9 @@
 
 import codecs
 import json
-import math
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from functools import partial
 from io import BufferedReader, TextIOWrapper
 from itertools import chain, islice
 from pathlib import Path
@@ -50,20 +49,6 @@ class Unreadable(Struct, frozen=True):
         return f"{self.path}:{self.line}: {self.reason}"
 
 
-class Part(Struct, frozen=True):
-    """A range of a file's bytes that can be read by itself."""
-
-    path: Path
-    start: int
-    end: int
-    by_lines: bool
-
-    def lines_before(self) -> int:
-        with _opened(self.path) as file:
-            pieces = range(self.start, 0, -_BUFFER_BYTES)
-            return sum(file.read(min(left, _BUFFER_BYTES)).count(b"\n") for left in pieces)
-
-
 class _Record(Struct, rename="camel", gc=False):
     """Any of the wrappings, so that the common case is parsed in one pass."""
 
@@ -81,33 +66,13 @@ _decode_transaction = msgspec.json.Decoder(Transaction).decode
 _decode_record = msgspec.json.Decoder(_Record | list[Raw] | None).decode
 
 
-def read_file(path: Path, program: str, part: Part | None = None) -> Iterator[Reading | Unreadable]:
-    """Yield what each record holds. A bad record is yielded as such, and reading goes on.
-
-    Lines are numbered from the beginning of `part`.
-    """
-    with _opened(path) as file:
-        if part and part.by_lines:
-            file.seek(part.start)
-            records = _split_lines(file, part.end - part.start)
-        else:
-            records = split_records(file, path)
-        yield from read_records(records, str(path), program)
-
-
-def divide(path: Path, part_bytes: int) -> Iterator[Part]:
-    """Cut JSON Lines at the ends of lines. Any other file is one part."""
-    with _opened(path) as file:
-        size, start = path.stat().st_size, 0
-        if _document_encoding(file, path):
-            yield Part(path, 0, size, by_lines=False)
-            return
-        while start < size:
-            file.seek(start + part_bytes)
-            _skip_line(file)
-            end = min(file.tell(), size)
-            yield Part(path, start, end, by_lines=True)
-            start = end
+def read_file(path: Path, program: str) -> Iterator[Reading | Unreadable]:
+    """Yield what each record holds. A bad record is yielded as such, and reading goes on."""
+    try:
+        with cast(BufferedReader, path.open("rb", _BUFFER_BYTES)) as file:
+            yield from read_records(split_records(file, path), str(path), program)
+    except OSError as error:
+        raise FairwatchError(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def read_records(
@@ -146,16 +111,7 @@ def _parse_record(text: bytes | Raw, depth: int = 0) -> Iterator[Transaction | N
 def split_records(file: BufferedReader, path: Path) -> Iterator[tuple[int, bytes]]:
     """Yield each top-level JSON value's text, with the line on which it begins."""
     encoding = _document_encoding(file, path)
-    return _split_document(file, encoding, path) if encoding else _split_lines(file, math.inf)
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[BufferedReader]:
-    try:
-        with cast(BufferedReader, path.open("rb", _BUFFER_BYTES)) as file:
-            yield file
-    except OSError as error:
-        raise FairwatchError(f"Cannot read {path}: {error.strerror}.") from None
+    return _split_document(file, encoding, path) if encoding else _split_lines(file)
 
 
 def _document_encoding(file: BufferedReader, path: Path) -> str | None:
@@ -203,26 +159,14 @@ def _unwrap(
         yield from _unwrap(record.result, depth + 1)
 
 
-def _split_lines(file: BufferedReader, size: float) -> Iterator[tuple[int, bytes]]:
-    number = 0
-    while size > 0 and (line := file.readline(MAX_LINE_BYTES + 1)):
-        number += 1
-        size -= len(line)
-        if len(line) > MAX_LINE_BYTES and not line.endswith(b"\n"):
-            size -= _skip_line(file)
+def _split_lines(file: BufferedReader) -> Iterator[tuple[int, bytes]]:
+    for number, line in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b""), 1):
+        rest = line
+        while len(rest) > MAX_LINE_BYTES and not rest.endswith(b"\n"):
+            rest = file.readline(MAX_LINE_BYTES + 1)
         # Joining files with `cat` leaves byte order marks in the middle.
-        line = line.removeprefix(codecs.BOM_UTF8)
-        if line and not line.isspace():
-            yield number, line
-
-
-def _skip_line(file: BufferedReader) -> int:
-    skipped = 0
-    while piece := file.readline(_BUFFER_BYTES):
-        skipped += len(piece)
-        if piece.endswith(b"\n"):
-            break
-    return skipped
+        if (text := line.removeprefix(codecs.BOM_UTF8)) and not text.isspace():
+            yield number, text
 
 
 def _split_document(file: BufferedReader, encoding: str, path: Path) -> Iterator[tuple[int, bytes]]:

@@ -53,8 +53,9 @@ class Tip:
 
     async def _with_witnesses(self, slot: int) -> list[int]:
         """Ask again, and ask in another way: an account is read at the finalized slot."""
-        again = await finalized_slot(self._rpc)
-        with suppress(RpcError):
-            if account := await fetch_account(self._rpc, self._program, length=0):
-                return [slot, again, account.slot]
-        return [slot, again, await finalized_slot(self._rpc)]
+        async with self._rpc.vouched():
+            again = await finalized_slot(self._rpc)
+            with suppress(RpcError):
+                if account := await fetch_account(self._rpc, self._program, length=0):
+                    return [slot, again, account.slot]
+            return [slot, again, await finalized_slot(self._rpc)]

@@ -1,13 +1,14 @@
 """The work of `fairwatch audit`."""
 
 import gc
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fairwatch.audit.casino import Casino
-from fairwatch.audit.ledger import Ledger, Report
+from fairwatch.audit.offline import OfflineAudit, Report
+from fairwatch.chain.files import Unreadable, read_file
 from fairwatch.cli.options import NOTHING_CHECKED
-from fairwatch.cli.parallel_reading import read_into
 from fairwatch.cli.terminal import Problems, counting, warn
 from fairwatch.config.settings import Settings
 from fairwatch.errors import FairwatchError
@@ -15,17 +16,24 @@ from fairwatch.errors import FairwatchError
 if TYPE_CHECKING:
     from fairwatch.pipeline.inquiry.range_audit import RangeAudit
 
+_PROGRESS_RECORDS = 4096
 
-def audit_files(
-    casino: Casino, paths: list[Path], jobs: int | None, *, complete: bool
-) -> tuple[Report, int]:
+
+def audit_files(casino: Casino, paths: list[Path], *, complete: bool) -> tuple[Report, int]:
     """Return the report, and how many records could not be read."""
     # Everything is kept until the end and nothing forms a cycle, so collecting only costs time.
     gc.disable()
-    ledger, problems = Ledger(casino), Problems()
+    offline, problems = OfflineAudit(casino), Problems()
+    records = chain.from_iterable(read_file(path, casino.program) for path in paths)
     with counting("transactions read") as progress:
-        read_into(ledger.pile, paths, jobs, problems, progress)
-    report = ledger.close(complete=complete and not problems.count)
+        for count, found in enumerate(records, 1):
+            if isinstance(found, Unreadable):
+                problems.report(found)
+            else:
+                offline.add(found)
+            if not count % _PROGRESS_RECORDS:
+                progress(count)
+    report = offline.close(complete=complete and not problems.count)
     gc.freeze()  # Python collects once more as it exits.
     return report, problems.count
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from fairwatch.audit.ledger import Report
+from fairwatch.audit.offline import Report
 from fairwatch.chain.rpc import RpcError, connect
 from fairwatch.cli.logs import configure_logs
 from fairwatch.cli.terminal import counting

@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from fairwatch.audit.casino import Casino
-from fairwatch.audit.ledger import Report
+from fairwatch.audit.offline import Report
 from fairwatch.cli.report import exit_status, print_report
 from fairwatch.cli.terminal import counting, warn
 from fairwatch.config.settings import Settings

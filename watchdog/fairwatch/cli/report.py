@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from fairwatch.audit.findings import SEVERITIES, Finding
-from fairwatch.audit.ledger import Report
 from fairwatch.audit.model import VERDICTS
+from fairwatch.audit.offline import Report
 from fairwatch.audit.values import Amount, Multiplier, Value
 from fairwatch.cli.options import BAD_INPUT, CLEAN, FINDINGS, NOTHING_CHECKED
 from fairwatch.wording import TOKENS, Wording

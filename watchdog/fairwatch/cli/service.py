@@ -13,6 +13,7 @@ from prometheus_client import ProcessCollector
 
 from fairwatch import __version__
 from fairwatch.audit.casino import Casino
+from fairwatch.audit.games import blame_plugin
 from fairwatch.chain.rpc import Rpc, connect
 from fairwatch.chain.stream import stream_url
 from fairwatch.cli.wiring.alerts import run_alerts
@@ -163,6 +164,8 @@ async def _until(stop: asyncio.Event, job: Job) -> None:
             cause = _first_of(error)
             if isinstance(cause, FairwatchError):
                 raise cause
+            if isinstance(cause, Exception) and (blamed := blame_plugin(cause)):
+                raise blamed
             # Logged, not raised, so that the traceback is cleared of secrets like any other line.
             log.critical("stopping on an error in fairwatch itself", exc_info=error)
             raise InternalError

@@ -68,8 +68,8 @@ class Sample:
                 return
             total = size if self._pages_left else min(size, self._asked + len(self._queue))
             batch, self._queue = self._queue[:wanted], self._queue[wanted:]
-            await self._read(batch)
             self._progress(self._asked, total)
+            await self._read(batch)
 
     @property
     def _asked(self) -> int:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.game import Bound
-from fairwatch.audit.ledger import Ledger
+from fairwatch.audit.offline import OfflineAudit
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event, Reading
 from fairwatch.onboarding.profiles import Profile
@@ -30,10 +30,10 @@ class Trial:
     def __init__(self, casino: Casino, events: Sequence[Event]) -> None:
         self._casino = casino
         self._events = events
-        self._ledger = Ledger(casino)
-        self._ledger.add(Reading([*events]))
-        self.report = self._ledger.close()
-        self.rounds = [*self._ledger.rounds()]
+        self._offline = OfflineAudit(casino)
+        self._offline.add(Reading([*events]))
+        self.report = self._offline.close()
+        self.rounds = [*self._offline.rounds()]
 
     def count(self, verdict: str) -> int:
         return sum(each.verdict == verdict for each in self.rounds)
@@ -64,7 +64,7 @@ class Trial:
         ran: Counter[tuple[str, str]] = Counter()
         failed: Counter[tuple[str, str]] = Counter()
         for round_ in self.rounds:
-            judgement = self._ledger.explain(round_.game, round_.id)
+            judgement = self._offline.explain(round_.game, round_.id)
             for check in judgement.sheet.checks if judgement else ():
                 if check.name in _OF_FIELDS and check.status != "not_run":
                     ran[round_.game, check.name] += 1

@@ -15,7 +15,8 @@ from fairwatch.audit.casino import Casino
 from fairwatch.chain.pacing import backoff
 from fairwatch.chain.rpc import RpcError
 from fairwatch.health import Health
-from fairwatch.store.database import Database, StoreUnavailableError
+from fairwatch.store.database import Database
+from fairwatch.store.errors import StoreUnavailableError
 from fairwatch.store.findings import Findings
 from fairwatch.store.session import Session
 

@@ -5,10 +5,10 @@ from functools import partial
 from prometheus_client import Counter
 
 from fairwatch.audit.casino import Casino, blind_spot_finding
+from fairwatch.audit.engine.core import Engine
 from fairwatch.pipeline.bus import Batch, Consumer
-from fairwatch.pipeline.filing import file_events
-from fairwatch.pipeline.monitor.reviewing import review_own
 from fairwatch.pipeline.runtime import Runtime
+from fairwatch.store.engine_storage import SqlStorage
 from fairwatch.store.session import Session
 
 STAGE = "verifier"
@@ -34,7 +34,7 @@ async def run_verifier(runtime: Runtime, consumer: Consumer) -> None:
 
 def store_batch(session: Session, casino: Casino, batch: Batch) -> None:
     if batch.events:
-        review_own(session, casino, file_events(session, casino, batch.events).arrivals)
+        Engine(casino, SqlStorage(session)).add(batch.events)
     session.findings.report(map(blind_spot_finding, batch.blind_spots))
     if batch.watermarks:
         session.coverage.advance(batch.watermarks, batch.partitions, batch.epoch)

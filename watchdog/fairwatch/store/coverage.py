@@ -53,6 +53,10 @@ class Review(Struct, frozen=True):
     slot: int = 0
     timeline_slot: int = 0
     """Rounds that ended up to here have been fed to the timeline. A fresh gap holds it back."""
+    overdue_slot: int = 0
+    """Rounds whose time-out passed up to here have been held against our blind spots."""
+    overdue_after: float = 0
+    """That waits until this time, since the events of a gap that healed may be on the bus."""
 
 
 class Coverage:
@@ -87,18 +91,14 @@ class Coverage:
         self.save_checkpoint(checkpoint)
         self.retreat(slot)
         if review := self.review():
-            self.save_review(Review(min(review.slot, slot), min(review.timeline_slot, slot)))
+            self.save_review(Review(min(review.slot, slot), min(review.timeline_slot, slot), 0))
         if (self._state.get("pruned_slot", int) or 0) > slot:
             self._state.put("pruned_slot", slot)
 
     def audited_slot(self) -> int:
         """Everything up to here is verified and reviewed, or is shown as a gap."""
-        verified, review = self.verified_slot(), self.review()
-        if review is None:
-            # The monitor may start later than the verifiers.
-            unreviewed = self._connection.scalar(select(schema.inbox.c.seq).limit(1))
-            return verified if unreviewed is None else 0
-        return min(verified, review.slot)
+        review = self.review()
+        return min(self.verified_slot(), review.slot) if review else 0
 
     def review(self) -> Review | None:
         return self._state.get("review", Review)

@@ -12,19 +12,15 @@ from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy import URL, Engine, create_engine, event, make_url
 from sqlalchemy.engine.interfaces import DBAPIConnection
-from sqlalchemy.exc import ArgumentError, DBAPIError
-from sqlalchemy.exc import TimeoutError as PoolTimeoutError
+from sqlalchemy.exc import ArgumentError
 
 from fairwatch.errors import FairwatchError
+from fairwatch.store.errors import translated_errors
 from fairwatch.store.session import Session
 
 _USAGE = "Use sqlite:///fairwatch.db or postgresql://user:password@host/database."
 _BUSY_SECONDS = 5
 _SQLITE_CACHE_KIB = 24 * 1024
-
-
-class StoreUnavailableError(FairwatchError):
-    """Locked, full, unreachable or in a conflict. The transaction left no trace: try it again."""
 
 
 class Database:
@@ -66,7 +62,7 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Session]:
-        with _translated_errors(), self._reader.connect() as connection:
+        with translated_errors(), self._reader.connect() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN")
             yield Session(connection)
@@ -74,12 +70,12 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Session]:
         """All that is written in the block becomes durable together, or none of it does."""
-        with _translated_errors(), self._turn, self._writer.begin() as connection:
+        with translated_errors(), self._turn, self._writer.begin() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             session = Session(connection)
             yield session
-            session.tallies.flush()
+            session.flush()
 
     def close(self) -> None:
         self._reader.dispose()
@@ -139,15 +135,3 @@ def _postgresql_engine(url: URL, isolation: str) -> Engine:
         connection.commit()
 
     return engine
-
-
-@contextmanager
-def _translated_errors() -> Iterator[None]:
-    try:
-        yield
-    except DBAPIError as error:
-        # The driver's own first line names the cause and, unlike the URL, holds no password.
-        cause = str(error.orig).partition("\n")[0]
-        raise StoreUnavailableError(f"The database failed: {cause}") from None
-    except PoolTimeoutError:
-        raise StoreUnavailableError("The database failed: every connection is busy") from None

@@ -11,12 +11,14 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Connection, Row, Select, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, Select, insert, select, update
 
 from fairwatch.audit.findings import Finding
 from fairwatch.clock import steady_time
+from fairwatch.store.errors import StoreUnavailableError
 from fairwatch.store.schema import findings, outbox
 from fairwatch.store.sql import chunks
+from fairwatch.store.sql import insert as upsert
 from fairwatch.store.tallies import Tallies
 
 Status = Literal["open", "resolved", "withdrawn"]
@@ -54,6 +56,7 @@ class Findings:
         self.raised: list[Finding] = []
         self.ended: list[Finding] = []
         """In this transaction."""
+        self.blindness_changed_at: int | None = None
 
     def report(self, reported: Iterable[Finding]) -> None:
         """Raise or update findings. Repeating one is harmless."""
@@ -122,16 +125,15 @@ class Findings:
         query = select(findings).where(*conditions).order_by(findings.c.seq.desc()).limit(limit)
         return self._all(query)
 
-    def blind_until(self, healed_since: float) -> int:
-        """The last slot in which we may have missed something, or -1.
-
-        A gap that has only just healed still counts: its events may be on the bus.
-        """
-        info = select(func.max(findings.c.last_slot)).where(findings.c.severity == "info")
-        still = info.where(findings.c.status == "open")
-        lately = info.where(findings.c.status == "withdrawn", findings.c.ended_at >= healed_since)
-        slots = (self._connection.scalar(query) for query in (still, lately))
-        return max((slot for slot in slots if slot is not None), default=-1)
+    def blind_spots(self, from_slot: int) -> list[Finding]:
+        """The open `info` findings that reach this slot or a later one."""
+        columns = findings.c
+        reaching = (
+            columns.severity == "info",
+            columns.status == "open",
+            columns.last_slot >= from_slot,
+        )
+        return [each.finding for each in self._all(select(findings).where(*reaching))]
 
     def _locked(self, ids: Iterable[str]) -> dict[str, StoredFinding]:
         query = select(findings).order_by(findings.c.id).with_for_update()
@@ -166,12 +168,19 @@ class Findings:
             "body": msgspec.json.encode(finding).decode(),
         }
         if old is None:
-            seq = self._connection.scalar(insert(findings).returning(findings.c.seq), values)
+            statement = upsert(self._connection.dialect, findings).on_conflict_do_nothing()
+            if (
+                seq := self._connection.scalar(statement.returning(findings.c.seq), values)
+            ) is None:
+                raise StoreUnavailableError("Another worker was raising the same finding.")
             new = replace(new, seq=seq)
         else:
             self._connection.execute(update(findings).where(findings.c.seq == old.seq), values)
             self._tallies.add(finding.game or "", None, _contribution(old), -1)
         self._tallies.add(finding.game or "", None, _contribution(new))
+        if finding.severity == "info":
+            slots = finding.slot, (old or new).finding.slot, self.blindness_changed_at
+            self.blindness_changed_at = min((e for e in slots if e is not None), default=None)
         if (new.status == "open") != (old is not None and old.status == "open"):
             status = "firing" if new.status == "open" else "resolved"
             (self.raised if new.status == "open" else self.ended).append(finding)

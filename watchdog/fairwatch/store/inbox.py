@@ -1,31 +1,23 @@
-"""What the monitor has yet to review.
-
-An entry becomes visible together with the rounds that it names. So of two rounds stored at the
-same moment by two workers, the one reviewed second always sees the other.
-"""
+"""Notes for the monitor, each of which becomes visible with the change that it is about."""
 
 import msgspec
 from msgspec import Struct
 from sqlalchemy import Connection, delete, insert, select
 
 from fairwatch.store.schema import inbox
-from fairwatch.store.sql import chunks
 
 
-class Arrival(Struct, array_like=True, gc=False):
-    """Enough of a new or changed round to tell, without loading it, that it needs no review."""
-
+class Arrival(Struct, array_like=True):
     game: str
     id: str
-    slot: int
-    commitment: bytes | None
-    start_slot: int | None
-    slot_hash: bytes | None
-    entangled: bool
-    """It has or had a link or a context, so it needs review in any case."""
 
 
-class Changes(Struct, gc=False):
+class Note(Struct, omit_defaults=True):
+    overdue_from: int | None = None
+    """From this slot on, what we could not see has changed, and so has what is overdue."""
+    filling: bool = False
+    """A gap is being filled, so more events of those slots may be on the bus."""
+    # Verifiers of database revision 0001 left their review to the monitor, in these.
     arrivals: list[Arrival] = []
     withdrawn_commitments: list[bytes] = []
     recorded_slots: tuple[int, int] | None = None
@@ -35,12 +27,11 @@ class Inbox:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def put(self, changes: Changes) -> None:
-        if changes.arrivals or changes.withdrawn_commitments or changes.recorded_slots:
-            self._connection.execute(insert(inbox), {"body": msgspec.msgpack.encode(changes)})
+    def put(self, note: Note) -> None:
+        self._connection.execute(insert(inbox), {"body": msgspec.msgpack.encode(note)})
 
-    def take(self, limit: int | None) -> list[Changes]:
+    def take(self, limit: int) -> list[Note]:
         rows = self._connection.execute(select(inbox).order_by(inbox.c.seq).limit(limit)).all()
-        for taken in chunks(row.seq for row in rows):
-            self._connection.execute(delete(inbox).where(inbox.c.seq.in_(taken)))
-        return [msgspec.msgpack.decode(row.body, type=Changes) for row in rows]
+        if rows:
+            self._connection.execute(delete(inbox).where(inbox.c.seq.in_(row.seq for row in rows)))
+        return [msgspec.msgpack.decode(row.body, type=Note) for row in rows]

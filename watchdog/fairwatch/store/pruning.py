@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 from sqlalchemy import delete
 
+from fairwatch.audit.engine.storage import StoredRound
 from fairwatch.audit.model import NO_CONTEXT
-from fairwatch.store.rounds import StoredRound
 from fairwatch.store.schema import slot_hashes, starts
 from fairwatch.store.session import Session
 
@@ -29,9 +29,11 @@ def prune_step(session: Session, before_time: int) -> tuple[int, bool]:
     # A round whose seed was used again is the proof of that.
     shared = session.history.shared(each.commitment for each in old if each.commitment)
     stored = [
-        only
-        for only, *later in session.rounds.under({each.key for each in old}).values()
-        if not later and only.round.verdict == "verified" and only.round.commitment not in shared
+        each
+        for each in session.rounds.among((e.game, e.id) for e in old if e.id == e.key.round_id())
+        if each.generations == 1
+        and each.round.verdict == "verified"
+        and each.round.commitment not in shared
     ]
     # Removed and added again, because SQLite cannot reuse the room that a shrunken row leaves.
     session.rounds.save([(each, None) for each in stored])
@@ -46,4 +48,4 @@ def prune_step(session: Session, before_time: int) -> tuple[int, bool]:
 def _outline(stored: StoredRound) -> StoredRound:
     round_ = stored.round
     play = replace(round_.play, picks=None) if round_.play else None
-    return StoredRound(replace(round_, slot_hash=None, play=play), [], NO_CONTEXT, 1)
+    return StoredRound(replace(round_, slot_hash=None, play=play), NO_CONTEXT, [], 1)

@@ -7,7 +7,6 @@ from typing import Any
 from zlib import crc32
 
 import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import (
     ClauseElement,
@@ -21,7 +20,8 @@ from sqlalchemy import (
     update,
 )
 
-from fairwatch.audit.model import NO_CONTEXT, Context, Round, RoundKey
+from fairwatch.audit.engine.storage import RoundRef, StoredRound, Summary
+from fairwatch.audit.model import NO_CONTEXT, Context, Round
 from fairwatch.audit.tallies import contribution
 from fairwatch.chain.events import Event
 from fairwatch.store.schema import rounds, signatures
@@ -38,39 +38,13 @@ _STORED = select(rounds.c.summary, rounds.c.events, rounds.c.context, rounds.c.g
 _PROGRESS = ("end_slot", "closed", "verdict", "generations", "context", "summary", "events")
 
 
-class StoredRound(Struct, gc=False):
-    round: Round
-    events: list[Event]
-    context: Context
-    generations: int
-    """How many rounds share this one's key."""
-
-    @property
-    def pruned(self) -> bool:
-        return not self.events
-
-
 class Rounds:
     def __init__(self, connection: Connection, tallies: Tallies) -> None:
         self._connection = connection
         self._tallies = tallies
 
     def get(self, game: str, round_id: str) -> StoredRound | None:
-        return next(self._by_ids([(game, round_id)]), None)
-
-    def under(self, keys: Iterable[RoundKey]) -> dict[RoundKey, list[StoredRound]]:
-        found = {
-            first.round.key: [first]
-            for first in self._by_ids((key.game, key.round_id()) for key in keys)
-        }
-        later_ids = [
-            (key.game, key.round_id(generation))
-            for key, (first,) in found.items()
-            for generation in range(2, first.generations + 1)
-        ]
-        for later in self._by_ids(later_ids):
-            found[later.round.key].append(later)
-        return found
+        return next(self.among([(game, round_id)]), None)
 
     def with_signature(self, signature: str) -> list[StoredRound]:
         slots = select(signatures.c.round_slot).where(signatures.c.checksum == _checksum(signature))
@@ -120,7 +94,7 @@ class Rounds:
         time = round_.time if round_.close_time is None else round_.close_time
         self._tallies.add(round_.game, time, contribution(round_), sign)
 
-    def _by_ids(self, ids: Iterable[tuple[str, str]]) -> Iterator[StoredRound]:
+    def among(self, ids: Iterable[RoundRef]) -> Iterator[StoredRound]:
         by_game = defaultdict(list)
         for game, round_id in ids:
             by_game[game].append(round_id)
@@ -136,15 +110,16 @@ def counter_column(counter: int) -> int:
     return min(counter, 2**63 - 1)
 
 
+def unpack_summary(summary: bytes, context: bytes | None) -> Summary:
+    return Summary(unpack_round(summary), _unpack_context(context) if context else NO_CONTEXT)
+
+
 def _stored(summary: bytes, events: bytes, context: bytes | None, generations: int) -> StoredRound:
     round_, own = unpack_round(summary), _unpack_events(events)
     if own:
         own[0] = replace(own[0], signature=round_.signature)
     return StoredRound(
-        round_,
-        own,
-        NO_CONTEXT if context is None else _unpack_context(context),
-        generations,
+        round_, _unpack_context(context) if context else NO_CONTEXT, own, generations
     )
 
 

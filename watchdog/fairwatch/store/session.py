@@ -10,7 +10,7 @@ from fairwatch.store.backlog import Backlog
 from fairwatch.store.coverage import Coverage
 from fairwatch.store.findings import Findings
 from fairwatch.store.history import StoredHistory
-from fairwatch.store.inbox import Inbox
+from fairwatch.store.inbox import Inbox, Note
 from fairwatch.store.late_rounds import LateRounds
 from fairwatch.store.loose_events import LooseEvents
 from fairwatch.store.rounds import Rounds
@@ -35,12 +35,19 @@ class Session:
         self.tallies = Tallies(connection)
         self.findings = Findings(connection, self.tallies)
         self.rounds = Rounds(connection, self.tallies)
-        self.history = StoredHistory(connection, self.tallies)
+        self.history = StoredHistory(connection)
         self.loose_events = LooseEvents(connection)
         self.inbox = Inbox(connection)
         self.backlog = Backlog(connection)
         self.coverage = Coverage(connection, self.state, self.lock)
         self.late_rounds = LateRounds(connection)
+
+    def flush(self) -> None:
+        """The last step before a commit."""
+        if (changed := self.findings.blindness_changed_at) is not None:
+            healed = any(each.severity == "info" for each in self.findings.ended)
+            self.inbox.put(Note(overdue_from=changed, filling=healed))
+        self.tallies.flush()
 
     def lock(self, name: str) -> None:
         """Wait for whoever else holds this name, and hold it until the transaction ends."""

@@ -1,21 +1,19 @@
 """The signals' state, the history of their evidence, and what is known of each start."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 from sqlalchemy import ClauseElement, Dialect, bindparam, select
 
-from fairwatch.audit.findings import Finding
 from fairwatch.audit.model import Round
 from fairwatch.audit.signals.records import StartSample
 from fairwatch.audit.signals.scoring import Reading, reading
 from fairwatch.audit.signals.settings import SignalSettings
 from fairwatch.audit.signals.state import PlayerKey, PlayerState, TimelineState
 from fairwatch.store import starts
-from fairwatch.store.findings import stored_finding
-from fairwatch.store.schema import findings, signal_evidence, signal_players
+from fairwatch.store.schema import signal_evidence, signal_players
 from fairwatch.store.session import Session
 from fairwatch.store.sql import InList, execute_many, insert, select_among
 from fairwatch.store.tallies import DAY, FIVE_MINUTES, HOUR
@@ -86,15 +84,6 @@ def save_readings(session: Session, readings: Mapping[tuple[str, str, int], Read
             highest[key] = max(each, highest.get(key, each))
     rows = [(*key, *each) for key, each in sorted(highest.items())]
     execute_many(session.connection, _keep_highest, rows)
-
-
-def blind_spots(session: Session, from_slot: int) -> Iterable[Finding]:
-    query = select(findings).where(
-        findings.c.severity == "info",
-        findings.c.status == "open",
-        findings.c.last_slot >= from_slot,
-    )
-    return [stored_finding(row).finding for row in session.connection.execute(query)]
 
 
 def _states_of(players: InList) -> ClauseElement:

@@ -17,6 +17,7 @@ Totals = dict[str, dict[str, float]]
 class Tallies:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self._stored: Totals | None = None
         self._changes: defaultdict[tuple[str, int | None], defaultdict[str, float]] = defaultdict(
             lambda: defaultdict(float)
         )
@@ -29,8 +30,12 @@ class Tallies:
         for name, amount in amounts:
             changes[name] += sign * amount
 
-    def unflushed(self, game: str, name: str) -> float:
-        return sum(each.get(name, 0) for (of, _), each in self._changes.items() if of == game)
+    def total(self, game: str, name: str) -> float:
+        """For all time, with what this transaction has added."""
+        if self._stored is None:
+            self._stored = self.totals()
+        added = sum(each.get(name, 0) for (of, _), each in self._changes.items() if of == game)
+        return self._stored.get(game, {}).get(name, 0) + added
 
     def flush(self) -> None:
         """Written last and in order: every writer needs these rows, and holds them until commit."""
@@ -43,6 +48,7 @@ class Tallies:
                 for period, start_time in periods:
                     rows[period, start_time, game, name] += change
         self._changes.clear()
+        self._stored = None
         changed = [(*key, change) for key, change in sorted(rows.items()) if change]
         execute_many(self._connection, _increment, changed)
 

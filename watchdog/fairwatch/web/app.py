@@ -10,7 +10,7 @@ from starlette.types import ASGIApp
 
 from fairwatch import __version__
 from fairwatch.pipeline.runtime import Runtime
-from fairwatch.store.database import StoreUnavailableError
+from fairwatch.store.errors import StoreError
 from fairwatch.web.api import api_routes
 from fairwatch.web.guard import Guard
 from fairwatch.web.pages.assets import asset_routes
@@ -57,7 +57,7 @@ def _explain_errors(app: FastAPI, renderer: Renderer) -> None:
             return renderer.error(request, error.status_code, error.headers)
         return await http_exception_handler(request, error)
 
-    @app.exception_handler(StoreUnavailableError)
+    @app.exception_handler(StoreError)
     async def store_unavailable(request: Request, _error: Exception) -> Response:
         detail = "The database is busy or unavailable. Try again shortly."
         return await refused(request, HTTPException(503, detail, {"Retry-After": "5"}))

@@ -21,7 +21,8 @@ from fairwatch.audit.tallies import DELAY_BUCKETS
 from fairwatch.chain.budget import Budget
 from fairwatch.chain.rpc import Rpc
 from fairwatch.health import Health
-from fairwatch.store.database import Database, StoreUnavailableError
+from fairwatch.store.database import Database
+from fairwatch.store.errors import StoreError
 from fairwatch.store.signals import SignalEvidence, current_evidence, load_timeline
 from fairwatch.store.summary import Summary, read_summary
 
@@ -68,7 +69,7 @@ class StoreMetrics(Collector):
             with self._database.read() as session:
                 summary = read_summary(session)
                 timeline, evidence = load_timeline(session), current_evidence(session)
-        except StoreUnavailableError:
+        except StoreError:
             # Zeros would read as a clean audit, so the totals are left out.
             yield single("store_up", "1 if the database could be read.", 0)
             return

@@ -11,7 +11,7 @@ from fastapi.responses import JSONResponse, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from fairwatch.pipeline.runtime import Runtime
-from fairwatch.store.database import StoreUnavailableError
+from fairwatch.store.errors import StoreError
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ def probe_routes(runtime: Runtime) -> APIRouter:
         try:
             with runtime.database.read() as session:
                 session.coverage.checkpoint()
-        except StoreUnavailableError:
+        except StoreError:
             return False
         return True
 

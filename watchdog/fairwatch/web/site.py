@@ -16,7 +16,8 @@ import structlog
 from async_lru import alru_cache
 
 from fairwatch.audit.casino import Casino
-from fairwatch.store.database import Database, StoreUnavailableError
+from fairwatch.store.database import Database
+from fairwatch.store.errors import StoreError
 from fairwatch.store.session import Session
 from fairwatch.store.summary import Summary, read_summary
 from fairwatch.web.settings import DEFAULT_EXPLORER_URL
@@ -30,7 +31,7 @@ _THREADS = 2
 _REPEAT_WARNING_SECONDS = 60
 
 
-class BusyError(StoreUnavailableError):
+class BusyError(StoreError):
     """Too many visitors are waiting already."""
 
 
@@ -76,7 +77,7 @@ class Site:
         try:
             with self.database.read() as session:
                 return work(session)
-        except StoreUnavailableError as error:
+        except StoreError as error:
             # Visitors are not told the cause, and must not be able to fill the log with it.
             if time.monotonic() >= self._next_warning:
                 self._next_warning = time.monotonic() + _REPEAT_WARNING_SECONDS

@@ -27,7 +27,7 @@ def audit(
     ] = False,
     jobs: Annotated[
         int | None,
-        Option("--jobs", metavar="N", min=1, help="Cores for large files. Default: all."),
+        Option("--jobs", metavar="N", min=1, hidden=True, help="Accepted, and has no effect."),
     ] = None,
     rpc: options.RpcUrls = None,
     rpc_rate: options.RpcRate = None,
@@ -61,7 +61,7 @@ def audit(
         raise FairwatchError("Nothing to audit. Give files, or --rpc URL with --from-slot N.")
     casino = load_casino(settings)
     if files:
-        report, unreadable = auditing.audit_files(casino, files, jobs, complete=complete)
+        report, unreadable = auditing.audit_files(casino, files, complete=complete)
         print_report(report, as_json=as_json, program=casino.program, unreadable=unreadable)
         raise Exit(exit_status(report, unreadable))
     audited = auditing.audit_slots(casino, settings, to_slot)

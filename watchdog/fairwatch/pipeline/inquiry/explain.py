@@ -1,24 +1,19 @@
-"""Judge one stored round again, for a reader. The cost does not grow with the history."""
-
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+"""Lay out the checks behind one stored verdict. The cost does not grow with the history."""
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fairwatch.audit.casino import Casino, Judgement
+from fairwatch.audit.casino import Casino
+from fairwatch.audit.engine.core import explain
+from fairwatch.audit.engine.storage import StoredRound
 from fairwatch.audit.explanation import Alternative, NamedEvent, alternatives, named_events
-from fairwatch.audit.game import Bound
 from fairwatch.audit.model import Context, RecordedHash, Round
 from fairwatch.audit.sheet import Check
 from fairwatch.audit.values import (
     Value,
     say,
 )
-from fairwatch.chain.borsh import UndecodableError
-from fairwatch.chain.events import Event
 from fairwatch.store.findings import StoredFinding
-from fairwatch.store.rounds import StoredRound
 from fairwatch.store.session import Session
 from fairwatch.store.signals import start_sample
 
@@ -52,16 +47,19 @@ def explain_round(session: Session, casino: Casino, game: str, round_id: str) ->
     first_passed = first_passed_slot(session, round_)
     records = recorded_around(session, stored, first_passed)
     recorded = next((each for each in records if each.slot == round_.start_slot), None)
-    context = replace(stored.context, recorded=recorded)
     findings = session.findings.of_rounds(game, [round_id])
     if stored.pruned:
-        return Explanation(round_, context, findings, pruned=True)
-    judgement = _judge(casino, stored, context)
-    if judgement is None:
-        return Explanation(round_, context, findings, missing=say("missing.layouts"))
+        return Explanation(
+            round_, replace(stored.context, recorded=recorded), findings, pruned=True
+        )
+    judgement = explain(casino, stored, recorded)
+    accused = {each.finding.check for each in findings} - {"round_overdue"}
+    # There is one verdict, the stored one. Checks are shown only if they lead to it.
+    if judgement is None or {each.name for each in judgement.sheet.failures} != accused:
+        return Explanation(round_, stored.context, findings, missing=say("missing.layouts"))
     return Explanation(
-        judgement.round,
-        context,
+        round_,
+        judgement.context,
         findings,
         events=named_events(casino, judgement.events),
         checks=judgement.sheet.checks,
@@ -100,21 +98,3 @@ def recorded_around(
     if contradicting := stored.context.recorded:
         records.setdefault(contradicting.slot, contradicting)
     return [records[each] for each in sorted(records)]
-
-
-def _judge(casino: Casino, stored: StoredRound, context: Context) -> Judgement | None:
-    key = stored.round.key
-    events = [each for each in _bound(casino, stored.events) if each.key == key]
-    if len(events) < len(stored.events):
-        return None
-    # Judged apart from the other rounds under its key, it counts as their first.
-    judgement = casino.judge(key, events, {key.round_id(): context})[0]
-    judgement.round.id = stored.round.id
-    return judgement
-
-
-def _bound(casino: Casino, events: Iterable[Event]) -> Iterator[Bound]:
-    for event in events:
-        with suppress(UndecodableError):
-            if bound := casino.bind(event):
-                yield bound

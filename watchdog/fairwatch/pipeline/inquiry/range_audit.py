@@ -10,9 +10,9 @@ import structlog
 from msgspec import Struct
 
 from fairwatch.audit.casino import Casino
-from fairwatch.audit.ledger import Ledger, Report
+from fairwatch.audit.engine.coverage import range_gap, transaction_gap
 from fairwatch.audit.model import RecordedHash
-from fairwatch.audit.review import range_gap, transaction_gap
+from fairwatch.audit.offline import OfflineAudit, Report
 from fairwatch.chain.endpoint import NODE_BEHIND
 from fairwatch.chain.fetch import fetch_reading
 from fairwatch.chain.listing import (
@@ -70,7 +70,9 @@ async def audit_range(
         async with rpc.vouched():
             read = await read_slot_hashes(rpc)
         recorded = read
-    reader = _RangeReader(rpc, casino, Ledger(casino, recorded), range(first, last + 1), progress)
+    reader = _RangeReader(
+        rpc, casino, OfflineAudit(casino, recorded), range(first, last + 1), progress
+    )
     await reader.read()
     if last > tip - INDEX_TRAIL_SLOTS:
         await reader.read_newest_again()
@@ -80,7 +82,7 @@ async def audit_range(
     except RpcError as error:
         log.warning("cannot tell whether the program changed in the range", reason=str(error))
     settled = min(last, max(reader.newest_slot, tip - INDEX_TRAIL_SLOTS))
-    report = reader.ledger.close(complete=True, last_slot=settled)
+    report = reader.offline.close(complete=True, last_slot=settled)
     return RangeAudit(report, first, last, reader.unlisted_slots, reader.unread, deployed_slot)
 
 
@@ -117,9 +119,9 @@ async def _listable(rpc: Rpc, program: str, slot: int) -> int:
 
 class _RangeReader:
     def __init__(
-        self, rpc: Rpc, casino: Casino, ledger: Ledger, slots: range, progress: Progress
+        self, rpc: Rpc, casino: Casino, offline: OfflineAudit, slots: range, progress: Progress
     ) -> None:
-        self.ledger = ledger
+        self.offline = offline
         self.newest_slot = self.unlisted_slots = self.unread = 0
         self._rpc = rpc
         self._casino = casino
@@ -156,7 +158,7 @@ class _RangeReader:
                 reason, until = str(error), self._cursor.slot if self._cursor else last
         if not ended_in_order:
             self.unlisted_slots = min(last, until) - first + 1
-            self.ledger.notice(range_gap(first, min(last, until), reason))
+            self.offline.notice(range_gap(first, min(last, until), reason))
 
     async def read_newest_again(self) -> None:
         """The node's list may have trailed its finalized slot when we began."""
@@ -179,7 +181,7 @@ class _RangeReader:
         else:
             findings = [closed(calls)] if to_tip or any(each.tag == CLOSE for each in calls) else []
         for finding in findings:
-            self.ledger.notice(finding)
+            self.offline.notice(finding)
         return deployed if deployed and deployed in slots else None
 
     async def _walk(self) -> Page:
@@ -210,7 +212,7 @@ class _RangeReader:
         async def once() -> None:
             async with self._connections:
                 reading = await fetch_reading(self._rpc, self._casino.program, listed)
-            self.ledger.add(reading)
+            self.offline.add(reading)
             if reading.events:
                 self._oldest_slot = min(self._oldest_slot, listed.slot)
 
@@ -218,6 +220,6 @@ class _RangeReader:
             await persist(once)
         except RpcError as error:
             self.unread += 1
-            self.ledger.notice(transaction_gap(listed.signature, listed.slot, str(error)))
+            self.offline.notice(transaction_gap(listed.signature, listed.slot, str(error)))
         self._count += 1
         self._progress(self._count, len(self._listed) if self._all_listed else None)

@@ -13,8 +13,8 @@ from functools import partial
 from typing import Literal
 
 from fairwatch.audit.casino import Casino, Judgement
-from fairwatch.audit.ledger import Ledger
 from fairwatch.audit.model import RecordedHash, Round
+from fairwatch.audit.offline import OfflineAudit
 from fairwatch.audit.rederivation import audited, key_of, rounds_holding
 from fairwatch.chain.events import Event, read_transaction
 from fairwatch.chain.fetch import fetch_reading, fetch_transaction, well_formed
@@ -143,10 +143,10 @@ class _Search:
         self.judge()
 
     def judge(self) -> None:
-        ledger = audited(self._casino, self._events, self._found.records)
-        self._found.judgements = rounds_holding(self._casino, ledger, self._given)
+        offline = audited(self._casino, self._events, self._found.records)
+        self._found.judgements = rounds_holding(self._casino, offline, self._given)
         self._wanted = {
-            side for each in self._found.judgements for side in self._lacking(ledger, each)
+            side for each in self._found.judgements for side in self._lacking(offline, each)
         }
 
     async def run(self, origin: Listed, addresses: list[str]) -> None:
@@ -207,24 +207,24 @@ class _Search:
         self._progress(self._found.transactions_read)
         return None
 
-    def _lacking(self, ledger: Ledger, judgement: Judgement) -> list[Side]:
+    def _lacking(self, offline: OfflineAudit, judgement: Judgement) -> list[Side]:
         round_ = judgement.round
         game = self._casino.games[round_.game]
         # Neighbours can excuse a round, or confirm the rule that it broke.
         in_doubt = round_.link and round_.verdict != "verified"
 
-        def closed(look: Callable[..., list[Round]], count: int) -> bool:
-            rounds = look(round_, count)
-            return len(rounds) == count and all(each.close_slot is not None for each in rounds)
+        before, after = offline.neighbours(round_, game.reach + 1)
+
+        def closed(rounds: list[Round], count: int) -> bool:
+            return len(rounds) >= count and all(e.close_slot is not None for e in rounds[:count])
 
         far_enough = judgement.events[0].kind == next(iter(game.events))
-        previous = next((each.commitment for each in ledger.before(round_, 1)), None)
+        previous = next((each.commitment for each in before[:1]), None)
         if round_.commitment and round_.counter and not previous:
             far_enough &= self._found.transactions_read >= _READS_FOR_PREVIOUS
         lacks: dict[Side, object] = {
-            "older": not far_enough or (in_doubt and not closed(ledger.before, game.reach + 1)),
-            "newer": round_.close_slot is None
-            or (in_doubt and not closed(ledger.after, game.reach)),
+            "older": not far_enough or (in_doubt and not closed(before, game.reach + 1)),
+            "newer": round_.close_slot is None or (in_doubt and not closed(after, game.reach)),
         }
         return [side for side, holds in lacks.items() if holds]
 

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fairwatch.audit.casino import Casino, undecodable_finding
+from fairwatch.audit.engine.core import Engine
 from fairwatch.audit.findings import Finding
-from fairwatch.audit.review import sequence_gap
 from fairwatch.chain.borsh import UndecodableError
-from fairwatch.chain.transaction import MAX_SLOT
-from fairwatch.pipeline.filing import file_events
-from fairwatch.pipeline.monitor.reviewing import review_rounds
 from fairwatch.pipeline.monitor.role import STAGE, monitor_step
+from fairwatch.store.coverage import Review
 from fairwatch.store.database import Database
+from fairwatch.store.engine_storage import SqlStorage
 from fairwatch.store.session import Session
 
 _PAGE = 1000
@@ -41,7 +41,7 @@ def reaudit(database: Database, casino: Casino, progress: Callable[[int], None])
         with database.write() as session:
             session.lock(STAGE)
             page = session.rounds.page(after_round, _PAGE)
-            file_events(session, casino, rejudge={each.key: {} for each in page})
+            Engine(casino, SqlStorage(session)).rejudge(each.key for each in page)
         outcome.take_note(session)
         outcome.rounds += len(page)
         progress(outcome.rounds)
@@ -53,8 +53,9 @@ def reaudit(database: Database, casino: Casino, progress: Callable[[int], None])
         outcome.take_note(session)
     with database.write() as session:
         session.lock(STAGE)
-        review_rounds(session, casino, session.history.amended_between(0, MAX_SLOT))
-        _recheck_sequence_gaps(session)
+        _recheck_sequence_gaps(session, casino)
+        progress_so_far = session.coverage.review() or Review()
+        session.coverage.save_review(replace(progress_so_far, overdue_slot=0))
     outcome.take_note(session)
     more = True
     while more:
@@ -82,13 +83,11 @@ def _place_loose_events(
             continue
     session.findings.withdraw(undecodable_finding(each, UndecodableError()).id for each in readable)
     session.loose_events.remove(events)
-    file_events(session, casino, events)
+    Engine(casino, SqlStorage(session)).add(events)
     return (events[-1].signature, events[-1].position) if events else None
 
 
-def _recheck_sequence_gaps(session: Session) -> None:
-    for stored in session.findings.page(check_name="coverage_gap"):
-        if stored.finding.game:
-            round_ = session.history.get(stored.finding.game, stored.finding.subject)
-            if round_ is None or sequence_gap(round_, session.history) is None:
-                session.findings.withdraw([stored.finding.id])
+def _recheck_sequence_gaps(session: Session, casino: Casino) -> None:
+    gaps = (each.finding for each in session.findings.page(check_name="coverage_gap"))
+    rounds = session.rounds.among((each.game, each.subject) for each in gaps if each.game)
+    Engine(casino, SqlStorage(session)).check_counters([each.round for each in rounds])

@@ -11,6 +11,9 @@ import structlog
 from msgspec import Struct
 
 from fairwatch.audit.casino import Casino, blind_spot_finding
+from fairwatch.audit.engine.core import Engine
+from fairwatch.audit.engine.readings import compare_readings
+from fairwatch.audit.engine.storage import StoredRound
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.model import RecordedHash
 from fairwatch.chain.events import Event, Reading
@@ -19,13 +22,11 @@ from fairwatch.chain.listing import Listed
 from fairwatch.chain.pacing import backoff
 from fairwatch.chain.rpc import Rpc, RpcError
 from fairwatch.clock import steady_time
-from fairwatch.pipeline.filing import file_events
-from fairwatch.pipeline.monitor.reviewing import review_changes, review_rounds
 from fairwatch.pipeline.monitor.role import GAP_PATIENCE_SECONDS, STAGE
 from fairwatch.pipeline.runtime import Runtime
 from fairwatch.pipeline.subscriber.slot_hashes import read_slot_hashes
+from fairwatch.store.engine_storage import SqlStorage
 from fairwatch.store.findings import StoredFinding
-from fairwatch.store.rounds import StoredRound
 from fairwatch.store.session import Session
 
 log = structlog.get_logger()
@@ -39,8 +40,8 @@ _POSTPONE_SECONDS = 2
 
 class _Case(Struct):
     stored: StoredFinding
-    events: dict[str, list[Event]]
-    """By signature: what the finding rests on."""
+    events: dict[str, Event]
+    """One from each transaction that the finding rests on, by signature."""
     recorded: RecordedHash | None
     premature: bool
 
@@ -76,9 +77,7 @@ def _cases(session: Session, limit: int) -> list[_Case]:
             for neighbour in session.history.before(accused.round, 1):
                 previous = session.rounds.get(neighbour.game, neighbour.id)
                 events += previous.events if previous else []
-        by_signature: dict[str, list[Event]] = {}
-        for event in events:
-            by_signature.setdefault(event.signature, []).append(event)
+        by_signature = {event.signature: event for event in events}
         recorded = accused.context.recorded if accused else None
         cases.append(
             _Case(stored, by_signature, recorded, _is_premature(session, finding, accused))
@@ -108,7 +107,7 @@ async def _read_again(program: str, rpc: Rpc, cases: list[_Case]) -> dict[str, R
             log.debug("cannot re-read a transaction", signature=event.signature, reason=str(error))
             return None
 
-    wanted = {signature: events[0] for case in cases for signature, events in case.events.items()}
+    wanted = {signature: event for case in cases for signature, event in case.events.items()}
     readings = await asyncio.gather(*map(read, wanted.values()))
     return {name: reading for name, reading in zip(wanted, readings, strict=True) if reading}
 
@@ -134,8 +133,8 @@ def _conclude(
     session.lock(STAGE)
     for case in cases:
         agreements = [
-            _compare(session, casino, signature, events, readings.get(signature))
-            for signature, events in case.events.items()
+            _compare(session, casino, signature, readings.get(signature))
+            for signature in case.events
         ]
         if case.stored.finding.check == "slot_hash_mismatch" and not hashes:
             agreements.append(False)
@@ -152,30 +151,24 @@ def _conclude(
             session.findings.set_reread(case.stored.finding.id, "unavailable")
 
 
-def _compare(
-    session: Session, casino: Casino, signature: str, ours: list[Event], theirs: Reading | None
-) -> bool:
+def _compare(session: Session, casino: Casino, signature: str, theirs: Reading | None) -> bool:
     """Return whether what is stored now rests on the second reading."""
     if theirs is None:
         return False
-    seen = {(event.slot, event.payload) for event in theirs.events}
-    if all((event.slot, event.payload) in seen for event in ours):
-        return True
-    if theirs.blind_spot and len(theirs.events) <= max(event.position for event in ours):
-        return False  # This node's log ends before ours did, so it contradicts nothing.
-    log.warning("a transaction reads differently now; auditing it again", signature=signature)
-    session.loose_events.remove(session.loose_events.of(signature))
-    holders = session.rounds.with_signature(signature)
-    rejudge = {each.round.key: {each.round.id: each.context} for each in holders}
-    file_events(session, casino, theirs.events, rejudge=rejudge, replacing=[signature])
-    session.findings.report([blind_spot_finding(theirs.blind_spot)] if theirs.blind_spot else [])
-    # At once, so that a reuse which rested on the first reading is never announced.
-    review_changes(session, casino, session.inbox.take(None))
-    return True
+    holders, loose = session.rounds.with_signature(signature), session.loose_events.of(signature)
+    stored = (event for each in holders for event in each.events if event.signature == signature)
+    comparison = compare_readings([*stored, *loose], theirs)
+    if comparison == "differs":
+        log.warning("a transaction reads differently now; auditing it again", signature=signature)
+        session.loose_events.remove(loose)
+        keys = (each.round.key for each in holders)
+        Engine(casino, SqlStorage(session)).rejudge(keys, theirs.events, replacing=[signature])
+        session.findings.report(map(blind_spot_finding, filter(None, [theirs.blind_spot])))
+    return comparison != "cannot tell"
 
 
 def _doubt_record(session: Session, casino: Casino, slot: int) -> None:
     """Two readings of the sysvar disagree, so neither is evidence."""
     log.warning("endpoints disagree on a slot hash; its check is not run", slot=slot)
     session.history.forget_hash(slot)
-    review_rounds(session, casino, session.history.started_between(slot, slot))
+    Engine(casino, SqlStorage(session)).review(session.history.started_between(slot, slot))

@@ -4,28 +4,29 @@ Each step holds a lock and keeps its place in the database, so two monitors simp
 """
 
 import asyncio
-import time
 from functools import partial
 
+from msgspec.structs import replace
+
 from fairwatch.audit.casino import Casino
-from fairwatch.audit.review import overdue_finding, sequence_gap
+from fairwatch.audit.engine.core import Engine
 from fairwatch.chain.listing import INDEX_TRAIL_SLOTS
 from fairwatch.clock import steady_time
-from fairwatch.pipeline.monitor.reviewing import review_changes, review_rounds
 from fairwatch.pipeline.monitor.signals import advance_signals
 from fairwatch.pipeline.runtime import Runtime
 from fairwatch.store.coverage import Review
+from fairwatch.store.engine_storage import SqlStorage
+from fairwatch.store.inbox import Note
 from fairwatch.store.session import Session
 
 STAGE = "monitor"
 
 _LOOK_SECONDS = 0.25
-_INBOX_ENTRIES = 4
+_NOTES_AT_ONCE = 32
 _TIMELINE_ROUNDS = 2500
 # Most gaps heal within seconds. The timeline waits this long for one, and then goes on without.
 GAP_PATIENCE_SECONDS = 600
 _HEALED_GAP_SECONDS = 10
-# During a backfill, a round's late close may simply not have been fetched yet.
 _CAUGHT_UP_SLOTS = 150
 
 
@@ -48,33 +49,43 @@ async def catch_up(runtime: Runtime) -> None:
 def monitor_step(session: Session, casino: Casino) -> bool:
     """Do a bounded piece of work, and return whether more is waiting."""
     session.lock(STAGE)
-    # Read before the inbox: whatever this slot covers is then in the inbox, or already reviewed.
-    verified = session.coverage.verified_slot()
-    changes = session.inbox.take(_INBOX_ENTRIES)
-    review_changes(session, casino, changes)
-    if len(changes) == _INBOX_ENTRIES:
-        return True
+    engine, verified = Engine(casino, SqlStorage(session)), session.coverage.verified_slot()
     saved = session.coverage.review()
-    before = saved or Review()
-    settled = _settled_slot(session, verified)
-    first, reached = before.timeline_slot + 1, before.timeline_slot
+    notes = session.inbox.take(_NOTES_AT_ONCE)
+    progress = _take_notes(session, engine, notes, saved or Review())
+    settled, first = _settled_slot(session, verified), progress.timeline_slot + 1
+    reached = progress.timeline_slot
     if settled > reached:
         reached = session.history.stride(first, settled, _TIMELINE_ROUNDS)
-        _review_slots(session, casino, first, reached)
-    ended = session.history.ended_between(first, reached) if first <= reached else []
-    # Asked afterwards, since a round and its place in this queue become visible together.
-    queued = session.late_rounds.among_ended(first, reached) if ended else ()
     open_since = steady_time() - _HEALED_GAP_SECONDS
-    late = session.late_rounds.take(min(settled, reached), open_since, _TIMELINE_ROUNDS)
-    ended = [each for each in ended if (each.game, each.id) not in queued] + late
+    late = session.late_rounds.take(min(settled, first - 1), open_since, _TIMELINE_ROUNDS)
+    ended = engine.settle(first, reached, late) if late or first <= reached else []
     advance_signals(session, casino, first, reached, ended)
-    more = reached < settled or len(late) == _TIMELINE_ROUNDS
-    after = Review(min(reached, verified) if more else verified, reached)
-    if after != saved:
-        session.coverage.save_review(after)
-    if (after != saved or late) and not more:
-        _report_overdue(session, settled)
+    more = reached < settled or len(late) == _TIMELINE_ROUNDS or len(notes) == _NOTES_AT_ONCE
+    progress = replace(
+        progress, slot=min(reached, verified) if more else verified, timeline_slot=reached
+    )
+    due = progress.overdue_slot < settled and progress.overdue_after <= steady_time()
+    if due and not more and _caught_up(session, settled):
+        engine.check_overdue(progress.overdue_slot + 1, settled)
+        progress = replace(progress, overdue_slot=settled)
+    if progress != saved:
+        session.coverage.save_review(progress)
     return more
+
+
+def _take_notes(session: Session, engine: Engine, notes: list[Note], progress: Review) -> Review:
+    for note in notes:
+        if (slot := note.overdue_from) is not None and slot <= progress.overdue_slot:
+            progress = replace(progress, overdue_slot=max(0, slot - 1))
+            if note.filling and progress.overdue_after < steady_time() - _HEALED_GAP_SECONDS:
+                progress = replace(progress, overdue_after=steady_time() + _HEALED_GAP_SECONDS)
+        arrived = session.rounds.among((each.game, each.id) for each in note.arrivals)
+        sharers = SqlStorage(session).sharers(note.withdrawn_commitments, every=True)
+        engine.review(each.round for each in (*arrived, *sharers))
+        if note.recorded_slots:
+            engine.review(session.history.started_between(*note.recorded_slots))
+    return progress
 
 
 def _settled_slot(session: Session, verified: int) -> int:
@@ -88,22 +99,7 @@ def _settled_slot(session: Session, verified: int) -> int:
     return settled
 
 
-def _review_slots(session: Session, casino: Casino, first: int, last: int) -> None:
-    history = session.history
-    # Whether a reuse is consecutive can depend on rounds that had not arrived at first.
-    review_rounds(session, casino, history.amended_between(first, last))
-    gaps = (sequence_gap(each, history) for each in history.skipping_between(first, last))
-    session.findings.report(filter(None, gaps))
-
-
-def _report_overdue(session: Session, settled: int) -> None:
+def _caught_up(session: Session, settled: int) -> bool:
+    """During a backfill, a round's late close may simply not have been fetched yet."""
     checkpoint = session.coverage.checkpoint()
-    if checkpoint and checkpoint.listed_slot - settled <= _CAUGHT_UP_SLOTS:
-        blind_until = session.findings.blind_until(time.time() - _HEALED_GAP_SECONDS)
-        overdue = session.history.newly_overdue(blind_until, settled, _TIMELINE_ROUNDS)
-        # A verifier may be closing one of them at this moment.
-        session.lock_lanes(each.key for each in overdue)
-        current = (session.history.get(each.game, each.id) for each in overdue)
-        session.findings.report(
-            overdue_finding(each) for each in current if each and each.close_slot is None
-        )
+    return checkpoint is None or checkpoint.listed_slot - settled <= _CAUGHT_UP_SLOTS

@@ -1,7 +1,6 @@
 """Run the timeline on the store, within the monitor's transaction."""
 
 from collections.abc import Collection, Container, Iterable, Mapping
-from contextlib import suppress
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -19,7 +18,6 @@ from fairwatch.audit.signals.records import (
 )
 from fairwatch.audit.signals.state import PlayerKey, PlayerState
 from fairwatch.audit.timeline import Timeline
-from fairwatch.chain.borsh import UndecodableError
 from fairwatch.store import signals, starts
 from fairwatch.store.session import Session
 
@@ -62,7 +60,7 @@ class _StoredRecords(Records):
         return signals.load_players(self._session, keys)
 
     def blind_spots(self, from_slot: int) -> Iterable[Finding]:
-        return signals.blind_spots(self._session, from_slot)
+        return self._session.findings.blind_spots(from_slot)
 
     def sampled(self, rounds: Collection[Round]) -> Container[tuple[str, str]]:
         slots = [each.slot for each in rounds if can_be_sampled(each)]
@@ -93,7 +91,6 @@ class _StoredRecords(Records):
         hashes = self._session.history.recorded_hashes(slots[0], slots[-1])
         stored = self._session.rounds.get(game, round_id) if hashes else None
         if stored and game in self._casino.games:
-            with suppress(UndecodableError):
-                events = [*filter(None, map(self._casino.bind, stored.events))]
-                return replay(self._casino.games[game], events, hashes.values())
+            events = self._casino.rebind(stored.round.key, stored.events)
+            return replay(self._casino.games[game], events, hashes.values()) if events else []
         return []

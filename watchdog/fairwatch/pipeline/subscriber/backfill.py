@@ -5,7 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from fairwatch.audit.review import range_gap
+from fairwatch.audit.engine.coverage import range_gap
 from fairwatch.chain.listing import Cursor, Listed, first_available_slot, list_page
 from fairwatch.chain.rpc import RpcError
 from fairwatch.pipeline.history_end import ListEndedEarlyError, check_end_of_list

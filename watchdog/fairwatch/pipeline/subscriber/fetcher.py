@@ -5,7 +5,7 @@ import time
 
 import structlog
 
-from fairwatch.audit.review import transaction_gap
+from fairwatch.audit.engine.coverage import transaction_gap
 from fairwatch.chain.events import Reading
 from fairwatch.chain.fetch import fetch_reading
 from fairwatch.chain.rpc import RpcError

@@ -126,8 +126,7 @@ class Follower:
         landed = [each for each in reversed(new) if each.err is None]
         newest_landed = min(tip, max((each.slot for each in landed), default=0))
         hashes = await self._hashes.read(tip, newest_landed)
-        # A list that shows a transaction which we know is of our cluster, and needs no more proof.
-        if new or hashes or not walk.entries:
+        if new or hashes or not walk.reached:
             await self._rpc.vouch(began)
         checkpoint = await self._undo_overshoot(checkpoint, walk, new, tip)
         await self._hashes.store(hashes)

@@ -9,7 +9,7 @@ from functools import partial
 
 from msgspec import Struct
 
-from fairwatch.audit.review import mentions_gap
+from fairwatch.audit.engine.coverage import mentions_gap
 from fairwatch.chain.events import Reading
 from fairwatch.chain.fetch import fetch_reading
 from fairwatch.chain.listing import Listed

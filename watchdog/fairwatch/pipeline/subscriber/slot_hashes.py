@@ -2,16 +2,19 @@
 
 import math
 import time
+from functools import partial
 
 import structlog
 
+from fairwatch.audit.casino import Casino
+from fairwatch.audit.engine.core import Engine
 from fairwatch.audit.model import RecordedHash
 from fairwatch.chain.accounts import SLOT_HASHES, SLOT_HASHES_KEPT, fetch_account, parents_in
 from fairwatch.chain.endpoint import NODE_BEHIND
 from fairwatch.chain.rpc import Rpc, RpcError
 from fairwatch.pipeline.runtime import Runtime
 from fairwatch.pipeline.subscriber.feed import STAGE
-from fairwatch.store.inbox import Changes
+from fairwatch.store.engine_storage import SqlStorage
 from fairwatch.store.session import Session
 
 log = structlog.get_logger()
@@ -70,12 +73,12 @@ class HashRecorder:
 
     async def store(self, records: list[RecordedHash]) -> None:
         if records:
-            await self._runtime.write(STAGE, lambda session: _store(session, records))
-            self._runtime.rounds_changed.ring()
+            await self._runtime.write(STAGE, partial(_store, self._runtime.casino, records))
 
 
-def _store(session: Session, records: list[RecordedHash]) -> None:
+def _store(casino: Casino, records: list[RecordedHash], session: Session) -> None:
     known = session.history.recorded_at(each.slot for each in records)
     if new := [each for each in records if each.slot not in known]:
         session.history.record_hashes(new)
-        session.inbox.put(Changes(recorded_slots=(new[0].slot, new[-1].slot)))
+        started = session.history.started_between(new[0].slot, new[-1].slot)
+        Engine(casino, SqlStorage(session)).review(started)

@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from fairwatch.store.database import StoreUnavailableError
+from fairwatch.store.errors import StoreError
 from fairwatch.web.headline import State, headline
 from fairwatch.web.site import Site
 
@@ -34,7 +34,7 @@ def badge_route(site: Site) -> APIRouter:
         """Green only while coverage is current and whole, and every check has held."""
         try:
             text, colour = _LOOKS[headline(await site.summary(), time.time()).state]
-        except StoreUnavailableError:
+        except StoreError:
             text, colour = "unavailable", _GREY
         return Response(_draw(text, colour), media_type=_SVG, headers=_HEADERS)
 

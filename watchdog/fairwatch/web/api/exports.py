@@ -14,7 +14,7 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from fairwatch.audit.explanation import round_to_json
-from fairwatch.store.database import StoreUnavailableError
+from fairwatch.store.errors import StoreError
 from fairwatch.store.paging import Place, list_findings, list_rounds, load_findings, load_rounds
 from fairwatch.store.session import Session
 from fairwatch.store.sql import chunks
@@ -154,7 +154,7 @@ class _Download(StreamingResponse):
         self._downloads.add(self)
         try:
             # The reply is left unfinished, so that the client sees an error and not a short file.
-            with suppress(TimeoutError, StoreUnavailableError):
+            with suppress(TimeoutError, StoreError):
                 async with asyncio.timeout(MAX_DOWNLOAD_SECONDS):
                     await super().__call__(scope, receive, send)
         finally:

@@ -11,8 +11,8 @@ from pydantic import BeforeValidator
 from fairwatch.audit.evidence import Evidence
 from fairwatch.audit.explanation import round_to_json
 from fairwatch.audit.games import installed_games
+from fairwatch.pipeline.inquiry.evidence import gather_evidence
 from fairwatch.pipeline.inquiry.explain import explain_round, find_round
-from fairwatch.pipeline.inquiry.testify import gather_evidence
 from fairwatch.store.paging import finding_by_id, findings_page, list_rounds, load_rounds
 from fairwatch.store.session import Session
 from fairwatch.web.api import models, queries

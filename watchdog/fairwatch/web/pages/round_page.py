@@ -11,8 +11,8 @@ from fairwatch.audit.findings import CRITICAL_CHECKS
 from fairwatch.audit.game import Bound
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event
+from fairwatch.pipeline.inquiry.evidence import gather_evidence
 from fairwatch.pipeline.inquiry.explain import NEIGHBOURING_SLOTS, Explanation, find_round
-from fairwatch.pipeline.inquiry.testify import gather_evidence
 from fairwatch.store.session import Session
 from fairwatch.store.signals import start_sample
 from fairwatch.web.pages.assets import ASSETS

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from fairwatch.audit.casino import Casino
+from fairwatch.audit.engine.storage import StoredRound
 from fairwatch.audit.evidence import (
     EmittedEvent,
     Evidence,
@@ -15,9 +16,9 @@ from fairwatch.audit.evidence import (
 )
 from fairwatch.audit.game import Game
 from fairwatch.audit.model import Round
+from fairwatch.audit.tallies import CONFIRMS_RULES
 from fairwatch.pipeline.inquiry.explain import find_round, first_passed_slot, recorded_around
 from fairwatch.store.paging import RoundFilter, list_rounds, load_rounds
-from fairwatch.store.rounds import StoredRound
 from fairwatch.store.session import Session
 
 # How far to look for a round that confirms the rules: in the player's series, then the newest.
@@ -81,7 +82,7 @@ def _bearing_on(session: Session, casino: Casino, stored: StoredRound) -> _Relat
 def _confirming_example(session: Session, game: Game, round_: Round) -> list[Round]:
     """A round that confirms the rules, with the earlier ones that it needs, none pruned."""
     history = session.history
-    if not history.rules_confirmed(game.name):
+    if not session.tallies.total(game.name, CONFIRMS_RULES):
         return []
 
     def candidates() -> Iterator[Round]:

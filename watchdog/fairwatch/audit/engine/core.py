@@ -1,0 +1,214 @@
+"""The engine: each step loads a window from storage, judges it, and saves what changed."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from fairwatch.audit.casino import Casino, Judgement, undecodable_finding
+from fairwatch.audit.engine.coverage import Blindness, gap_before, overdue_finding, sequence_gap
+from fairwatch.audit.engine.review import Review, Series
+from fairwatch.audit.engine.storage import Changes, RoundRef, Storage, StoredRound, Summary
+from fairwatch.audit.engine.window import Window
+from fairwatch.audit.game import Bound
+from fairwatch.audit.model import RecordedHash, Round, RoundKey
+from fairwatch.audit.sheet import Sheet
+from fairwatch.chain.borsh import UndecodableError
+from fairwatch.chain.events import Event
+
+
+class Engine:
+    def __init__(self, casino: Casino, storage: Storage) -> None:
+        self._casino = casino
+        self._storage = storage
+
+    def add(self, events: Iterable[Event]) -> None:
+        self.file(self.sort(events))
+
+    def sort(self, events: Iterable[Event]) -> dict[RoundKey, list[Bound]]:
+        """Return events by key, in order of arrival. Those that belong to no round are saved."""
+        by_key: defaultdict[RoundKey, list[Bound]] = defaultdict(list)
+        rest, bind = Changes(), self._casino.bind
+        for event in events:
+            try:
+                bound = bind(event)
+            except UndecodableError as error:
+                bound = None
+                rest.findings.append(undecodable_finding(event, error))
+            if bound is None:
+                rest.loose_events.append(event)
+            else:
+                by_key[bound.key].append(bound)
+        if rest.loose_events:
+            self._storage.save(rest)
+        return by_key
+
+    def file(self, incoming: Mapping[RoundKey, list[Bound]]) -> None:
+        window = Window(self._casino, self._storage)
+        window.file(incoming)
+        self._finish(window)
+
+    def rejudge(
+        self,
+        keys: Iterable[RoundKey],
+        events: Iterable[Event] = (),
+        replacing: Collection[str] = (),
+    ) -> None:
+        """Judge keys afresh. `events` replace all that was stored of the `replacing` signatures."""
+        incoming: dict[RoundKey, list[Bound]] = {key: [] for key in keys}
+        window = Window(self._casino, self._storage)
+        window.file(incoming | self.sort(events), rejudge=True, replacing=replacing)
+        self._finish(window, [*filter(None, window.after.values())])
+
+    def review(self, rounds: Iterable[Round]) -> bool:
+        """Hold stored rounds against the others again. Return whether any changed."""
+        refs = {(each.game, each.id) for each in rounds if each.game in self._casino.games}
+        window = Window(self._casino, self._storage)
+        return bool(refs) and self._finish(window, [*self._storage.get(refs).values()])
+
+    def settle(self, first: int, last: int, late: Sequence[Round] = ()) -> list[Round]:
+        """Do what must wait until no more events of these slots are expected.
+
+        Return the rounds that ended in them, then the `late` ones, which ended earlier.
+        """
+        storage = self._storage
+        ended = [*storage.ended_between(first, last), *late]
+        # Two writers can each store a round without seeing the other's, or a slot hash.
+        records = storage.recorded_at({e.start_slot for e in ended if e.start_slot is not None})
+        doubtful = [
+            each
+            for each in ended
+            if (each.link and each.verdict == "unverifiable")
+            or (
+                (record := records.get(each.start_slot or -1))
+                and record.parent_hash != each.slot_hash
+            )
+        ]
+        if self.review([*storage.sharing_between(first, last), *doubtful, *late]):
+            current = storage.get((each.game, each.id) for each in ended)
+            ended = [each.round for each in current.values()]
+        self.check_counters(storage.skipping_between(first, last))
+        return ended
+
+    def check_counters(self, rounds: Collection[Round]) -> None:
+        """Report or withdraw the gap that a skipped counter before each of these shows."""
+        series, changes = Series(self._storage, rounds, {}, {}), Changes()
+        predecessors = {
+            (each.game, each.id): (
+                each.game,
+                replace(each.key, counter=each.counter - 1).round_id(),
+            )
+            for each in rounds
+        }
+        stored = self._storage.get(predecessors.values())
+        for round_ in rounds:
+            previous = series.previous(round_)
+            # Two starts can land out of order, and then nothing was skipped.
+            seen = predecessors[round_.game, round_.id] in stored
+            if previous and round_.counter > previous.counter + 1 and not seen:
+                changes.findings.append(sequence_gap(previous, round_))
+            else:
+                changes.withdrawn.append(gap_before(round_).id)
+        self._storage.save(changes)
+
+    def check_overdue(self, first: int, last: int) -> None:
+        """Report the rounds whose time-out passed in these slots, if we saw them stay open."""
+        unclosed = self._storage.unclosed_between(first, last)
+        if not unclosed:
+            return
+        # Another writer may be closing one of them at this moment.
+        self._storage.lock(each.key for each in unclosed)
+        blindness = Blindness(self._storage.blind_spots(min(each.slot for each in unclosed)))
+        changes = Changes()
+        for stored in self._storage.get((each.game, each.id) for each in unclosed).values():
+            finding = overdue_finding(stored.round)
+            if stored.round.close_slot is None and not blindness.could_hide_close(stored.round):
+                changes.findings.append(finding)
+            else:
+                changes.withdrawn.append(finding.id)
+        self._storage.save(changes)
+
+    def _finish(self, window: Window, to_review: Iterable[Summary] = ()) -> bool:
+        storage = self._storage
+        changed: dict[RoundRef, Summary] = {(s.round.game, s.round.id): s for s in to_review}
+        gone: list[Round] = []
+        moved: list[Round] = []
+        for ref, new in window.after.items():
+            old = window.before.get(ref)
+            if old is None or new is None or _placing(old.round) != _placing(new.round):
+                gone += [old.round] if old else ()
+                moved += [new.round] if new else ()
+            elif _bearing(old.round) == _bearing(new.round):
+                continue
+            if new:
+                changed[ref] = new
+        review = Review(self._casino, storage, window.after)
+        review.run(changed.values(), gone)
+        amended = review.amended
+        window.amend(
+            {ref: each.context for ref, each in amended.items()},
+            (each.round.key for ref, each in amended.items() if ref not in window.after),
+        )
+        confirmed = {game: storage.rules_confirmed(game) for game in self._casino.games}
+        changes = window.changes()
+        storage.save(changes)
+        self._mend_history(moved, gone)
+        # While a round confirms a game's rules, what would be in doubt is proof.
+        for game in (
+            game for game, was in confirmed.items() if storage.rules_confirmed(game) != was
+        ):
+            accused = storage.get((game, each.round or "") for each in storage.findings_in(game))
+            self.review(each.round for each in accused.values())
+        if window.strays:
+            self.add(window.strays)
+        return bool(changes.rounds)
+
+    def _mend_history(self, moved: list[Round], gone: list[Round]) -> None:
+        """A round that appears or goes in slots that are settled bears on the one after it."""
+        storage = self._storage
+        if not (moved or gone) or not (settled := storage.settled_slot()):
+            return
+        behind = [each for each in (*moved, *gone) if each.slot <= settled]
+        series = Series(storage, behind, {}, {})
+        following = [*filter(None, map(series.following, behind))]
+        gappy = {game for game in self._casino.games if storage.has_finding(game, "coverage_gap")}
+        successors = storage.get(
+            (each.game, replace(each.key, counter=each.counter + 1).round_id())
+            for each in moved
+            if each.game in gappy and each.id == each.key.round_id()
+        )
+        following += storage.get(
+            (each.round.game, each.round.key.round_id(generation + 1))
+            for each in successors.values()
+            for generation in range(each.generations)
+        ).values()
+        if behind or following:
+            affected = [e for e in (*moved, *(f.round for f in following)) if e.slot <= settled]
+            vacated = {gap_before(each).id for each in gone} - {gap_before(e).id for e in affected}
+            storage.save(Changes(withdrawn=[*vacated]))
+            self.check_counters(affected)
+            self.review(each.round for each in following if each.context.reuse)
+
+
+def explain(casino: Casino, stored: StoredRound, record: RecordedHash | None) -> Judgement | None:
+    """The stored round with every check, or None if today's rules would not give that verdict.
+
+    `record` is of the start slot's hash. Storage keeps it with the round only if it contradicts.
+    """
+    round_, context = stored.round, stored.context
+    events = casino.rebind(round_.key, stored.events)
+    if not events or len(events) < len(stored.events):
+        return None
+    if record and record.parent_hash == round_.slot_hash and context.recorded is None:
+        context = replace(context, recorded=record)
+    judgement = casino.judge_round(round_.id, events, context, Sheet())
+    return judgement if judgement.round.verdict == round_.verdict else None
+
+
+def _placing(round_: Round) -> tuple[object, ...]:
+    return round_.slot, round_.index, round_.commitment
+
+
+def _bearing(round_: Round) -> tuple[object, ...]:
+    """With `_placing`, all that a review reads of a round."""
+    return round_.start_slot, round_.slot_hash, round_.link

@@ -1,0 +1,137 @@
+"""Storage in dictionaries, for an audit that needs no database."""
+
+from bisect import bisect_left, bisect_right, insort
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import pairwise
+
+from fairwatch.audit.engine.storage import (
+    EARLIEST_SHARERS,
+    Changes,
+    RoundRef,
+    StoredRound,
+    Stretch,
+    Summary,
+)
+from fairwatch.audit.findings import Finding
+from fairwatch.audit.model import RecordedHash, Round, RoundKey, chain_order, series_order
+
+
+class MemoryStorage:
+    def __init__(self, recorded: Iterable[RecordedHash] = ()) -> None:
+        self.rounds: dict[RoundRef, StoredRound] = {}
+        self.findings: dict[str, Finding] = {}
+        self.recorded = {each.slot: each for each in recorded}
+        self._series: defaultdict[tuple[str, str], list[StoredRound]] = defaultdict(list)
+        self._by_commitment: dict[bytes, list[StoredRound]] = {}
+        self._of_round: defaultdict[RoundRef, set[str]] = defaultdict(set)
+        self._checks: Counter[tuple[str | None, str]] = Counter()
+        self._confirming: Counter[str] = Counter()
+
+    def lock(self, keys: Iterable[RoundKey]) -> None:
+        """There is no other writer."""
+
+    def get(self, refs: Iterable[RoundRef]) -> Mapping[RoundRef, StoredRound]:
+        return {ref: self.rounds[ref] for ref in refs if ref in self.rounds}
+
+    def series(self, stretches: Collection[Stretch]) -> Iterator[Summary]:
+        for game, player, first_slot, last_slot, margin in stretches:
+            series = self._series.get((game, player), [])
+            first = bisect_left(series, first_slot, key=_slot)
+            end = bisect_right(series, last_slot, first, key=_slot)
+            yield from series[max(0, first - margin) : end + margin]
+
+    def sharers(self, commitments: Collection[bytes], *, every: bool = False) -> Iterator[Summary]:
+        for group in filter(None, map(self._by_commitment.get, commitments)):
+            yield from group if every else group[:EARLIEST_SHARERS]
+
+    def recorded_at(self, slots: Collection[int]) -> Mapping[int, RecordedHash]:
+        return self.recorded
+
+    def rules_confirmed(self, game: str) -> bool:
+        return self._confirming[game] > 0
+
+    def settled_slot(self) -> int:
+        """Slots are settled once, when everything has been read."""
+        return 0
+
+    def ended_between(self, first: int, last: int) -> list[Round]:
+        rounds = (each.round for each in self.rounds.values())
+        return [e for e in rounds if (end := e.end_slot) is not None and first <= end <= last]
+
+    def unclosed_between(self, first: int, last: int) -> list[Round]:
+        unclosed = (each.round for each in self.rounds.values() if each.round.close_slot is None)
+        return [e for e in unclosed if (end := e.end_slot) is not None and first <= end <= last]
+
+    def sharing_between(self, first: int, last: int) -> list[Round]:
+        shared = (group for group in self._by_commitment.values() if len(group) > 1)
+        return [each.round for group in shared for each in group if first <= _slot(each) <= last]
+
+    def skipping_between(self, first: int, last: int) -> list[Round]:
+        return [
+            later.round
+            for series in self._series.values()
+            for earlier, later in pairwise(series)
+            if later.round.counter > earlier.round.counter + 1 and first <= _slot(later) <= last
+        ]
+
+    def has_finding(self, game: str, check: str) -> bool:
+        return self._checks[game, check] > 0
+
+    def findings_of(self, refs: Collection[RoundRef]) -> list[Finding]:
+        return [self.findings[each] for ref in refs for each in self._of_round.get(ref, ())]
+
+    def findings_in(self, game: str) -> list[Finding]:
+        return [each for each in self.findings.values() if each.game == game]
+
+    def blind_spots(self, from_slot: int) -> list[Finding]:
+        return [each for each in self.findings.values() if each.severity == "info"]
+
+    def save(self, changes: Changes) -> None:
+        for old, new in changes.rounds:
+            if old:
+                self._remove(old)
+            if new:
+                self._insert(new)
+        for finding_id in (*changes.withdrawn, *(each.id for each in changes.findings)):
+            if finding := self.findings.pop(finding_id, None):
+                self._checks[finding.game, finding.check] -= 1
+                self._of_round[finding.game or "", finding.round or ""].discard(finding_id)
+        for finding_id, finding in {each.id: each for each in changes.findings}.items():
+            self.findings[finding_id] = finding
+            self._checks[finding.game, finding.check] += 1
+            self._of_round[finding.game or "", finding.round or ""].add(finding_id)
+
+    def _insert(self, stored: StoredRound) -> None:
+        round_ = stored.round
+        self.rounds[round_.game, round_.id] = stored
+        series = self._series[round_.game, round_.player]
+        if not series or series[-1].round.slot < round_.slot:
+            series.append(stored)
+        else:
+            insort(series, stored, key=_series_order)
+        if round_.commitment:
+            group = self._by_commitment.setdefault(round_.commitment, [stored])
+            if group[0] is not stored:
+                insort(group, stored, key=lambda each: chain_order(each.round))
+        if round_.confirms_rules:
+            self._confirming[round_.game] += 1
+
+    def _remove(self, stored: StoredRound) -> None:
+        round_ = stored.round
+        del self.rounds[round_.game, round_.id]
+        self._confirming[round_.game] -= round_.confirms_rules
+        series = self._series[round_.game, round_.player]
+        del series[bisect_left(series, series_order(round_), key=_series_order)]
+        if round_.commitment:
+            self._by_commitment[round_.commitment].remove(stored)
+            if not self._by_commitment[round_.commitment]:
+                del self._by_commitment[round_.commitment]
+
+
+def _slot(stored: StoredRound) -> int:
+    return stored.round.slot
+
+
+def _series_order(stored: StoredRound) -> tuple[int, int, str]:
+    return series_order(stored.round)

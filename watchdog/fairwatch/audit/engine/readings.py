@@ -1,0 +1,18 @@
+"""Hold what we stored of a transaction against a second reading of it."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from fairwatch.chain.events import Event, Reading
+
+
+def compare_readings(
+    ours: Iterable[Event], theirs: Reading
+) -> Literal["same", "differs", "cannot tell"]:
+    """Every event counts, in its place: one too many or too few can make a round or break it."""
+    stored = {(each.position, each.slot, each.payload) for each in ours}
+    read = {(each.position, each.slot, each.payload) for each in theirs.events}
+    if stored == read:
+        return "same"
+    # A log that ends before ours did contradicts nothing, if it agrees as far as it goes.
+    return "cannot tell" if theirs.blind_spot and read < stored else "differs"

@@ -1,0 +1,181 @@
+"""Work out what each round's verdict needs from outside it: reuse, slot hashes and neighbours.
+
+Each part is a function of the rounds that exist, so the order of their arrival does not matter.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from fairwatch.audit.casino import Casino
+from fairwatch.audit.engine.storage import RoundRef, Storage, Stretch, Summary
+from fairwatch.audit.model import Reuse, Round, chain_order, series_order
+
+# Rounds of one player that lie further apart than this are looked up separately.
+_STRETCH_SLOTS = 4096
+
+
+class Series:
+    """The rounds around some given ones, in each player's own order."""
+
+    def __init__(
+        self,
+        storage: Storage,
+        around: Iterable[Round],
+        margins: Mapping[str, int],
+        unsaved: Mapping[RoundRef, Summary | None],
+    ) -> None:
+        slots: defaultdict[tuple[str, str, int], list[int]] = defaultdict(list)
+        for round_ in around:
+            slots[round_.game, round_.player, round_.slot // _STRETCH_SLOTS].append(round_.slot)
+        stretches = [
+            Stretch(game, player, min(own), max(own), margins.get(game, 1))
+            for (game, player, _), own in slots.items()
+        ]
+        self._series: dict[tuple[str, str], list[Summary]] = {each[:2]: [] for each in stretches}
+        if stretches:
+            stored = {(each.round.game, each.round.id): each for each in storage.series(stretches)}
+            for each in filter(None, {**stored, **unsaved}.values()):
+                if (series := self._series.get((each.round.game, each.round.player))) is not None:
+                    series.append(each)
+        for series in self._series.values():
+            series.sort(key=_order)
+
+    def locate(self, round_: Round) -> tuple[list[Summary], int]:
+        """The series, and where this round is in it or would be."""
+        series = self._series[round_.game, round_.player]
+        return series, bisect_left(series, series_order(round_), key=_order)
+
+    def previous(self, round_: Round) -> Round | None:
+        series, place = self.locate(round_)
+        return series[place - 1].round if place else None
+
+    def following(self, round_: Round) -> Summary | None:
+        series, place = self.locate(round_)
+        return next(
+            (each for each in series[place : place + 2] if each.round.id != round_.id), None
+        )
+
+
+class Review:
+    def __init__(
+        self, casino: Casino, storage: Storage, unsaved: Mapping[RoundRef, Summary | None]
+    ) -> None:
+        self.amended: dict[RoundRef, Summary] = {}
+        """The rounds whose context must change, each with its new one."""
+        self._casino = casino
+        self._storage = storage
+        self._unsaved = unsaved
+
+    def run(self, changed: Collection[Summary], gone: Collection[Round]) -> None:
+        """`gone` holds rounds as they were, where what their neighbours rely on has changed."""
+        self._check_slot_hashes(changed)
+        self._check_reuse(changed, gone)
+        games = self._casino.games
+        margins = {name: 2 * game.reach for name, game in games.items() if game.reach}
+        linked = [each for each in (*(c.round for c in changed), *gone) if each.game in margins]
+        if linked:
+            self._take_notes(linked, Series(self._storage, linked, margins, self._unsaved))
+
+    def _amend(self, summary: Summary, **part: Any) -> None:
+        ref = summary.round.game, summary.round.id
+        context = self.amended.get(ref, summary).context
+        self.amended[ref] = Summary(summary.round, replace(context, **part))
+
+    def _check_slot_hashes(self, changed: Collection[Summary]) -> None:
+        """A record that matches cannot change a verdict, so only a contradiction is kept."""
+        slots = {slot for each in changed if (slot := each.round.start_slot) is not None}
+        records = self._storage.recorded_at(slots)
+        for each in changed:
+            record = records.get(each.round.start_slot or -1)
+            if record and record.parent_hash == each.round.slot_hash:
+                record = None
+            if record != each.context.recorded:
+                self._amend(each, recorded=record)
+
+    def _check_reuse(self, changed: Collection[Summary], gone: Collection[Round]) -> None:
+        lapsed = {each.commitment for each in gone if each.commitment}
+        sharers = self._sharers(changed, lapsed)
+        suspects = [
+            each for group in sharers.values() for each in group if group[1:] or each.context.reuse
+        ]
+        suspects += (each for each in changed if each.context.reuse and not each.round.commitment)
+        series = Series(self._storage, (each.round for each in suspects), {}, self._unsaved)
+        for each in suspects:
+            group = sharers.get(each.round.commitment or b"", ())
+            reuse = _reuse(each.round, group[0].round, series) if len(group) > 1 else None
+            if reuse != each.context.reuse:
+                self._amend(each, reuse=reuse)
+
+    def _sharers(
+        self, changed: Collection[Summary], lapsed: set[bytes]
+    ) -> dict[bytes, list[Summary]]:
+        """By commitment, in chain order, where one is shared or was."""
+        first_with: dict[bytes, Summary] = {}
+        groups: dict[bytes, dict[RoundRef, Summary]] = {each: {} for each in lapsed}
+
+        def add(summaries: Iterable[Summary]) -> None:
+            for each in summaries:
+                if commitment := each.round.commitment:
+                    first = first_with.setdefault(commitment, each)
+                    if first is not each or each.context.reuse or commitment in lapsed:
+                        group = groups.setdefault(commitment, {})
+                        group |= {(one.round.game, one.round.id): one for one in (each, first)}
+
+        def stored(commitments: Collection[bytes], every: bool) -> Iterable[Summary]:
+            found = self._storage.sharers(commitments, every=every)
+            return filter(None, (self._unsaved.get((s.round.game, s.round.id), s) for s in found))
+
+        add(changed)
+        add(stored([*first_with], False))
+        # Every later round names the earliest, so a new earliest one bears on them all.
+        renamed = [
+            commitment
+            for commitment, group in groups.items()
+            if commitment in lapsed
+            or min(group, key=lambda ref: chain_order(group[ref].round)) in self._unsaved
+        ]
+        add(stored(renamed, True))
+        return {
+            commitment: sorted(group.values(), key=lambda each: chain_order(each.round))
+            for commitment, group in groups.items()
+        }
+
+    def _take_notes(self, changed: list[Round], around: Series) -> None:
+        confirmed = {game: self._storage.rules_confirmed(game) for game in self._casino.games}
+        places: dict[int, tuple[list[Summary], set[int]]] = {}
+        for round_ in changed:
+            series, place = around.locate(round_)
+            reach = self._casino.games[round_.game].reach
+            within = range(max(0, place - reach), min(len(series), place + reach + 1))
+            places.setdefault(id(series), (series, set()))[1].update(within)
+        for series, within_reach in places.values():
+            rounds = [each.round for each in series]
+            for place in within_reach:
+                round_, note = rounds[place], None
+                if round_.link:
+                    game = self._casino.games[round_.game]
+                    before = rounds[max(0, place - game.reach) : place][::-1]
+                    after = rounds[place + 1 : place + 1 + game.reach]
+                    note = game.note(round_, before, after, confirmed[game.name])
+                if note != series[place].context.note:
+                    self._amend(series[place], note=note)
+
+
+def _order(summary: Summary) -> tuple[int, int, str]:
+    return series_order(summary.round)
+
+
+def _reuse(round_: Round, first: Round, series: Series) -> Reuse | None:
+    """`first` is the earliest round with the same commitment."""
+    commitment, previous = round_.commitment or b"", series.previous(round_)
+    # A counter that went back has restarted. One that jumped hides a game between the two.
+    if previous and previous.commitment == commitment and round_.counter <= previous.counter + 1:
+        return Reuse(commitment, previous.game, previous.id, consecutive=True)
+    same_series = (first.game, first.player) == (round_.game, round_.player)
+    if same_series and series_order(first) >= series_order(round_):
+        return None
+    return Reuse(commitment, first.game, first.id, consecutive=False)

@@ -1,0 +1,98 @@
+"""What the engine asks of whatever keeps the rounds: a dictionary, or a database.
+
+Every question is about a whole batch, so a batch of any size costs a few queries.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple, Protocol
+
+from msgspec import Struct
+
+from fairwatch.audit.findings import Finding
+from fairwatch.audit.model import Context, RecordedHash, Round, RoundKey
+from fairwatch.chain.events import Event
+
+RoundRef = tuple[str, str]
+"""A round's game and id."""
+
+EARLIEST_SHARERS = 4
+
+
+class Summary(Struct, gc=False):
+    """A round without its events."""
+
+    round: Round
+    context: Context
+
+
+class StoredRound(Summary, gc=False):
+    events: list[Event]
+    generations: int
+    """On the first round under a key: how many there are."""
+
+    @property
+    def pruned(self) -> bool:
+        return not self.events
+
+
+class Stretch(NamedTuple):
+    """Part of a series, which is one player's rounds of one game."""
+
+    game: str
+    player: str
+    first_slot: int
+    last_slot: int
+    margin: int
+    """At least this many more rounds are wanted on each side."""
+
+
+class Changes(Struct):
+    rounds: list[tuple[StoredRound | None, StoredRound | None]] = []
+    """Each as it was and as it is now; None where it did not or does not exist."""
+    findings: list[Finding] = []
+    withdrawn: list[str] = []
+    """The ids of findings that do not hold, whether or not they were ever raised."""
+    loose_events: list[Event] = []
+    """They belong to no round under today's IDL."""
+
+
+class Storage(Protocol):
+    def lock(self, keys: Iterable[RoundKey]) -> None:
+        """Keep other writers from these players' rounds until the changes are saved."""
+
+    def get(self, refs: Iterable[RoundRef]) -> Mapping[RoundRef, StoredRound]: ...
+
+    def series(self, stretches: Collection[Stretch]) -> Iterable[Summary]:
+        """In any order, and perhaps with repeats."""
+
+    def sharers(self, commitments: Collection[bytes], *, every: bool = False) -> Iterable[Summary]:
+        """The rounds with each commitment: `every` one, or at least the `EARLIEST_SHARERS`."""
+
+    def recorded_at(self, slots: Collection[int]) -> Mapping[int, RecordedHash]: ...
+
+    def rules_confirmed(self, game: str) -> bool: ...
+
+    def settled_slot(self) -> int:
+        """Counters have been checked for skips up to here."""
+
+    def ended_between(self, first: int, last: int) -> list[Round]: ...
+
+    def unclosed_between(self, first: int, last: int) -> list[Round]:
+        """The open rounds whose time-out passed in these slots."""
+
+    def sharing_between(self, first: int, last: int) -> list[Round]:
+        """The rounds that began in these slots, and whose commitment another has too."""
+
+    def skipping_between(self, first: int, last: int) -> list[Round]:
+        """The rounds that began in these slots, with a counter over 1 above the previous one."""
+
+    def has_finding(self, game: str, check: str) -> bool: ...
+
+    def findings_of(self, refs: Collection[RoundRef]) -> Iterable[Finding]: ...
+
+    def findings_in(self, game: str) -> Iterable[Finding]: ...
+
+    def blind_spots(self, from_slot: int) -> Iterable[Finding]:
+        """At least the open `info` findings that reach this slot or a later one."""
+
+    def save(self, changes: Changes) -> None: ...

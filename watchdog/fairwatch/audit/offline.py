@@ -1,0 +1,169 @@
+"""A whole audit in memory, for files, ranges and single rounds."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
+from typing import Any
+
+from msgspec import Struct
+
+from fairwatch.audit.casino import Casino, Judgement, blind_spot_finding
+from fairwatch.audit.engine.core import Engine, explain
+from fairwatch.audit.engine.coverage import range_gap
+from fairwatch.audit.engine.memory import MemoryStorage
+from fairwatch.audit.engine.review import Series
+from fairwatch.audit.engine.storage import Changes
+from fairwatch.audit.findings import SEVERITIES, Finding
+from fairwatch.audit.game import Bound
+from fairwatch.audit.model import VERDICTS, RecordedHash, Round, RoundKey
+from fairwatch.audit.signals.records import KEPT_SLOTS, PassedOver, Records, replay
+from fairwatch.audit.timeline import Timeline
+from fairwatch.chain.events import Event, Reading
+from fairwatch.chain.transaction import MAX_SLOT
+
+_BATCH_EVENTS = 4000
+
+
+class Report(Struct):
+    rounds: dict[str, dict[str, int]]
+    findings: list[Finding]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"rounds": self.rounds, "findings": [each.to_json() for each in self.findings]}
+
+
+class OfflineAudit(Records):
+    """Takes readings in any order, and reports on them all."""
+
+    def __init__(self, casino: Casino, recorded: Iterable[RecordedHash] = ()) -> None:
+        self.casino = casino
+        self._storage = MemoryStorage(recorded)
+        self._engine = Engine(casino, self._storage)
+        self._events: list[Event] = []
+        self._unfinished: dict[RoundKey, list[Bound]] = {}
+        self._newest_slot = 0
+        self._seen_whole: set[str] = set()
+        self._failed: set[str] = set()
+        self._unseen: list[Finding] = []
+
+    def add(self, reading: Reading) -> None:
+        if reading.blind_spot:
+            self.notice(blind_spot_finding(reading.blind_spot))
+        elif reading.beyond_logs and reading.events:
+            self._seen_whole.add(reading.events[0].signature)
+        elif reading.failed:
+            self._failed.add(reading.failed)
+        self._events += reading.events
+        if len(self._events) >= _BATCH_EVENTS:
+            self._file_whole_rounds()
+
+    def notice(self, finding: Finding) -> None:
+        """Record something that is not about one round."""
+        self._storage.save(Changes(findings=[finding]))
+
+    def close(self, *, complete: bool = False, last_slot: int | None = None) -> Report:
+        """Judge everything. `complete` says that the input is all there is up to `last_slot`."""
+        self._file_whole_rounds()
+        self._engine.file(self._unfinished)
+        self._prefer_whole_transactions()
+        last_slot = self._newest_slot if last_slot is None else last_slot
+        ended = [
+            each for each in self._engine.settle(0, MAX_SLOT) if (each.end_slot or 0) <= last_slot
+        ]
+        rounds = [*self.rounds()]
+        self._unseen = self._storage.blind_spots(0)
+        if complete:
+            self._engine.check_overdue(0, last_slot)
+        elif _has_holes(rounds, self._unseen):
+            self._unseen = [range_gap(0, MAX_SLOT)]
+        timeline = Timeline(self.casino.rules.signals, records=self)
+        timeline.advance(ended)
+        findings = [*self._storage.findings.values(), *timeline.scorer.findings.values()]
+        return Report(self._count(rounds), sorted(findings, key=_report_order))
+
+    def rounds(self) -> Iterator[Round]:
+        return map(attrgetter("round"), self._storage.rounds.values())
+
+    def explain(self, game: str, round_id: str) -> Judgement | None:
+        """After `close`: the round with every check."""
+        if (stored := self._storage.rounds.get((game, round_id))) is None:
+            return None
+        return explain(
+            self.casino, stored, self._storage.recorded.get(stored.round.start_slot or -1)
+        )
+
+    def neighbours(self, round_: Round, count: int) -> tuple[list[Round], list[Round]]:
+        """The player's rounds before this one and after it, nearest first."""
+        series, place = Series(self._storage, [round_], {round_.game: count}, {}).locate(round_)
+        rounds = [each.round for each in series]
+        return rounds[:place][::-1][:count], rounds[place + 1 :][:count]
+
+    def blind_spots(self, from_slot: int) -> Iterable[Finding]:
+        return self._unseen
+
+    def passed_over(self, game: str, round_id: str, slots: range) -> list[PassedOver]:
+        hashes = [*filter(None, map(self._storage.recorded.get, slots[-KEPT_SLOTS:]))]
+        judgement = self.explain(game, round_id) if hashes else None
+        return replay(self.casino.games[game], judgement.events, hashes) if judgement else []
+
+    def _file_whole_rounds(self) -> None:
+        """A round waits until it has its usual number of events, so that it is judged once."""
+        usual = {
+            name: sum(spec.required for spec in game.events.values())
+            for name, game in self.casino.games.items()
+        }
+        self._newest_slot = max([self._newest_slot, *map(attrgetter("slot"), self._events)])
+        whole = {}
+        for key, events in self._engine.sort(self._events).items():
+            if earlier := self._unfinished.pop(key, None):
+                events = earlier + events
+            if len(events) >= usual[key.game]:
+                whole[key] = events
+            else:
+                self._unfinished[key] = events
+        self._events = []
+        self._engine.file(whole)
+
+    def _prefer_whole_transactions(self) -> None:
+        """A transaction outranks its notification, which can hide events or a failure."""
+        self._storage.save(
+            Changes(
+                withdrawn=[
+                    each.id
+                    for each in self._storage.findings.values()
+                    if each.check == "logs_truncated" and each.signature in self._seen_whole
+                ]
+            )
+        )
+        misled = {
+            stored.round.key
+            for stored in (self._storage.rounds.values() if self._failed else ())
+            if any(event.signature in self._failed for event in stored.events)
+        }
+        self._engine.rejudge(misled, replacing=self._failed)
+
+    def _count(self, rounds: list[Round]) -> dict[str, dict[str, int]]:
+        counts = Counter(map(attrgetter("game", "verdict"), rounds))
+        table: dict[str, dict[str, int]] = {
+            game: {verdict: counts[game, verdict] for verdict in VERDICTS if counts[game, verdict]}
+            for game in self.casino.games
+        }
+        return {game: verdicts for game, verdicts in table.items() if verdicts}
+
+
+def _has_holes(rounds: list[Round], blind_spots: list[Finding]) -> bool:
+    """Whether transactions are plainly missing, so that an open round may have closed unseen."""
+    if any(each.check == "coverage_gap" for each in blind_spots):
+        return True
+    startless = [each for each in rounds if each.commitment is None]
+    if not startless:
+        return False
+    games_with_starts = {each.game for each in rounds if each.commitment}
+    # Rounds that were under way when the input begins have no start either.
+    lengths = (each.close_slot - each.slot for each in rounds if each.close_slot is not None)
+    under_way_until = min(each.slot for each in rounds) + max(lengths, default=0)
+    return any(each.game in games_with_starts and each.slot > under_way_until for each in startless)
+
+
+def _report_order(finding: Finding) -> tuple[int, int, str]:
+    return SEVERITIES.index(finding.severity), finding.slot or 0, finding.id

@@ -1,0 +1,184 @@
+"""The engine's storage, in SQL, within one transaction."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from sqlalchemy import ClauseElement, Dialect, bindparam, false, func, select
+
+from fairwatch.audit.engine.storage import (
+    EARLIEST_SHARERS,
+    Changes,
+    RoundRef,
+    StoredRound,
+    Stretch,
+    Summary,
+)
+from fairwatch.audit.findings import Finding
+from fairwatch.audit.model import RecordedHash, Round, RoundKey
+from fairwatch.audit.tallies import CONFIRMS_RULES
+from fairwatch.chain.transaction import MAX_SLOT
+from fairwatch.store.inbox import Note
+from fairwatch.store.rounds import unpack_summary
+from fairwatch.store.schema import rounds
+from fairwatch.store.session import Session
+from fairwatch.store.sql import InList, chunks, select_among
+
+_ROUNDS = select(rounds.c.summary)
+_SUMMARIES = select(rounds.c.summary, rounds.c.context)
+_CHAIN_ORDER = (rounds.c.slot, rounds.c.block_index, rounds.c.counter, rounds.c.id)
+_STRETCHES_AT_ONCE = 128
+
+
+class SqlStorage:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._connection = session.connection
+
+    def lock(self, keys: Iterable[RoundKey]) -> None:
+        self._session.lock_lanes(keys)
+
+    def get(self, refs: Iterable[RoundRef]) -> Mapping[RoundRef, StoredRound]:
+        return {(each.round.game, each.round.id): each for each in self._session.rounds.among(refs)}
+
+    def series(self, stretches: Collection[Stretch]) -> Iterator[Summary]:
+        groups = defaultdict(list)
+        for game, player, first_slot, last_slot, margin in stretches:
+            groups[game, margin].append((player, first_slot, last_slot))
+        for (game, margin), wanted in groups.items():
+            for chunk in chunks(wanted, _STRETCHES_AT_ONCE):
+                # Padded with players who do not exist, so that few statements are prepared.
+                size = 1 << (len(chunk) - 1).bit_length()
+                values = [value for each in chunk for value in each] + ["-", 0, 0] * (
+                    size - len(chunk)
+                )
+                query = _series_query(self._connection.dialect, size, margin)
+                rows = self._connection.exec_driver_sql(query, (*values, game, game, game))
+                yield from _summaries(rows.all())
+
+    def sharers(self, commitments: Collection[bytes], *, every: bool = False) -> Iterator[Summary]:
+        counts = [*select_among(self._connection, _count_sharers, commitments)]
+        few = [commitment for commitment, count in counts if every or count <= EARLIEST_SHARERS]
+        yield from _summaries(select_among(self._connection, _with_commitments, few))
+        for commitment in {each for each, _ in counts} - {*few}:
+            query = _SUMMARIES.where(rounds.c.commitment == commitment).order_by(*_CHAIN_ORDER)
+            yield from _summaries(self._connection.execute(query.limit(EARLIEST_SHARERS)))
+
+    def recorded_at(self, slots: Collection[int]) -> Mapping[int, RecordedHash]:
+        return self._session.history.recorded_at(slots)
+
+    def rules_confirmed(self, game: str) -> bool:
+        return self._session.tallies.total(game, CONFIRMS_RULES) > 0
+
+    def settled_slot(self) -> int:
+        review = self._session.coverage.review()
+        return review.timeline_slot if review else 0
+
+    def ended_between(self, first: int, last: int) -> list[Round]:
+        ended = self._session.history.ended_between(first, last)
+        # Asked afterwards, since a round and its place in this queue become visible together.
+        late = self._session.late_rounds.among_ended(first, last) if ended else None
+        return [each for each in ended if (each.game, each.id) not in late] if late else ended
+
+    def unclosed_between(self, first: int, last: int) -> list[Round]:
+        # Over a long range, the sum keeps the database to the index of the open ones.
+        end = rounds.c.end_slot if last - first < 1000 else rounds.c.end_slot + 0
+        query = _ROUNDS.where(rounds.c.closed == false(), end.between(first, last))
+        return self._session.history.rounds(query)
+
+    def sharing_between(self, first: int, last: int) -> list[Round]:
+        return self._session.history.rounds(_SHARING, first=first, last=last)
+
+    def skipping_between(self, first: int, last: int) -> list[Round]:
+        return self._session.history.rounds(_SKIPPING, first=first, last=last)
+
+    def has_finding(self, game: str, check: str) -> bool:
+        return self._session.tallies.total(game, f"open:{check}") > 0
+
+    def findings_of(self, refs: Collection[RoundRef]) -> Iterator[Finding]:
+        for game in {game for game, _ in refs}:
+            ids = (round_id for its_game, round_id in refs if its_game == game)
+            yield from (each.finding for each in self._session.findings.of_rounds(game, ids))
+
+    def findings_in(self, game: str) -> list[Finding]:
+        return [each.finding for each in self._session.findings.page(game=game)]
+
+    def blind_spots(self, from_slot: int) -> Iterable[Finding]:
+        return self._session.findings.blind_spots(from_slot)
+
+    def save(self, changes: Changes) -> None:
+        session = self._session
+        session.loose_events.keep(changes.loose_events)
+        session.findings.withdraw(changes.withdrawn)
+        session.findings.report(changes.findings)
+        if changes.rounds:
+            session.rounds.save(changes.rounds)
+            self._queue_late(changes)
+
+    def _queue_late(self, changes: Changes) -> None:
+        """The monitor may have passed the slot in which a round ended before it was stored."""
+        session, weighed_until = self._session, self.settled_slot()
+        passed = max(weighed_until, session.coverage.highest_mark())
+        unweighed, left_open = [], []
+        for old, new in changes.rounds:
+            if new and (end := new.round.end_slot) is not None and end <= passed:
+                if old is None or (old.round.end_slot or MAX_SLOT) > weighed_until:
+                    unweighed.append(new.round)
+                if new.round.close_slot is None:
+                    left_open.append(end)
+        session.late_rounds.add(unweighed)
+        if left_open:
+            session.inbox.put(Note(overdue_from=min(left_open), filling=True))
+
+
+def _summaries(rows: Iterable[Sequence[Any]]) -> Iterator[Summary]:
+    return (unpack_summary(*row) for row in rows)
+
+
+def _count_sharers(commitments: InList) -> ClauseElement:
+    query = select(rounds.c.commitment, func.count()).where(rounds.c.commitment.in_(commitments))
+    return query.group_by(rounds.c.commitment)
+
+
+def _with_commitments(commitments: InList) -> ClauseElement:
+    return _SUMMARIES.where(rounds.c.commitment.in_(commitments))
+
+
+@cache
+def _series_query(dialect: Dialect, size: int, margin: int) -> str:
+    """Each stretch is widened to the slots of the rounds that lie `margin` beyond its ends."""
+    rows = ", ".join(["(?, CAST(? AS BIGINT), CAST(? AS BIGINT))"] * size)
+    series = "FROM rounds WHERE player = wanted.player AND game = ?"
+    query = f"""
+        WITH wanted (player, first_slot, last_slot) AS (VALUES {rows})
+        SELECT found.summary, found.context FROM wanted CROSS JOIN rounds AS found
+        WHERE found.player = wanted.player AND found.game = ? AND found.slot BETWEEN
+            coalesce((SELECT slot {series} AND slot < first_slot
+                      ORDER BY slot DESC LIMIT 1 OFFSET {margin - 1}), 0)
+        AND coalesce((SELECT slot {series} AND slot > last_slot
+                      ORDER BY slot LIMIT 1 OFFSET {margin - 1}), {MAX_SLOT})
+    """
+    return query if dialect.name == "sqlite" else query.replace("?", "%s")
+
+
+_other = rounds.alias("other")
+_BEGUN = _ROUNDS.where(rounds.c.slot.between(bindparam("first"), bindparam("last")))
+_SHARING = _BEGUN.where(
+    select(_other.c.slot)
+    .where(_other.c.commitment == rounds.c.commitment)
+    .limit(1)
+    .offset(1)
+    .scalar_subquery()
+    .is_not(None)
+)
+_SKIPPING = _BEGUN.where(
+    select(_other.c.counter)
+    .where(_other.c.player == rounds.c.player, _other.c.game == rounds.c.game)
+    .where(_other.c.slot <= rounds.c.slot)
+    .where((_other.c.slot < rounds.c.slot) | (_other.c.counter < rounds.c.counter))
+    .order_by(_other.c.slot.desc(), _other.c.counter.desc())
+    .limit(1)
+    .scalar_subquery()
+    < rounds.c.counter - 1
+)
