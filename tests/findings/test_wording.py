@@ -77,7 +77,7 @@ def test_numbers_for_pages_and_charts():
 
 
 def test_the_terminal_shows_the_exact_value_and_its_unit():
-    assert [*map(with_unit, (Multiplier(23_293), Amount(5)))] == ["23293 (2.32×)", "5"]
+    assert [*map(with_unit, (Multiplier(23_293), Amount(5)))] == ["23293 (2.3293×)", "5"]
 
 
 def test_json_has_typed_values_with_integers_as_text():

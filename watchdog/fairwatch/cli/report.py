@@ -100,7 +100,7 @@ def describe_finding(finding: Finding) -> str:
 def with_unit(value: Value | None) -> str | None:
     """The exact value, as an explorer shows it, and beside it what a player would call it."""
     if isinstance(value, Multiplier) or (isinstance(value, Amount) and value.token in TOKENS):
-        return f"{value} ({Wording('en').value(value)})"
+        return f"{value} ({Wording('en').value(value, exact=True)})"
     return str(value) if value else None
 
 
