@@ -155,17 +155,7 @@ class Casino:
         self, round_id: str, events: list[Bound], context: Context, sheet: Sheet
     ) -> Judgement:
         """Take one round's events, as `judge` has divided and ordered them."""
-        key, first = events[0].key, events[0].event
-        round_ = Round(
-            key.game,
-            round_id,
-            key.player,
-            key.counter,
-            first.signature,
-            first.slot,
-            first.index,
-            first.time,
-        )
+        key, round_ = events[0].key, new_round(round_id, events)
         self.games[key.game].judge(round_, events, context, sheet)
         if key.game in self._partly_bound:
             round_.deadline = None
@@ -173,6 +163,12 @@ class Casino:
             _check_against_history(round_, events, context, sheet)
         round_.verdict = _verdict(round_, sheet)
         return Judgement(round_, events, context, sheet)
+
+
+def new_round(round_id: str, events: list[Bound]) -> Round:
+    key, first = events[0].key, events[0].event
+    place = first.signature, first.slot, first.index, first.time
+    return Round(key.game, round_id, key.player, key.counter, *place)
 
 
 def undecodable_finding(event: Event, error: UndecodableError) -> Finding:

@@ -113,6 +113,13 @@ class Game(ABC):
     def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
         """Run the round's own checks on the sheet, and fill in what `round_` has room for."""
 
+    def outline(self, round_: Round, events: list[Bound]) -> bool:
+        """For speed, where nearly every round needs a `note` and so would be judged twice.
+
+        Fill in the round's commitment and link as `judge` will, and return True.
+        """
+        return False
+
     def what_if(self, events: list[Bound], slot_hash: bytes) -> Play | None:
         """The result had the round captured another slot hash; None until its seed is revealed."""
         return None

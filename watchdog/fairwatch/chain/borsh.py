@@ -100,6 +100,9 @@ def sequence(element: Codec, length: int | None) -> Codec:
         # Checked first, so that a forged length costs nothing.
         if count * max(element.min_size, 1) > len(data) - offset:
             raise UndecodableError(f"a list of {count} does not fit in it")
+        if element.format and len(element.format) == 1 and element.shape != "bool":
+            packed = struct.unpack_from(f"<{count}{element.format}", data, offset)
+            return [*packed], offset + count * element.min_size
         values = []
         for _ in range(count):
             value, offset = element.read(data, offset)

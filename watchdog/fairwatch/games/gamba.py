@@ -1,5 +1,7 @@
 """Gamba's one game: a draw from a list of equally likely multipliers."""
 
+from functools import lru_cache
+from itertools import accumulate
 import hmac
 from collections.abc import Sequence
 from hashlib import sha256
@@ -26,10 +28,7 @@ def result_rank(rng_seed: str, client_seed: str, nonce: int, bet: Sequence[int])
     """Return how good the draw was for the player: exactly uniform on [0, 1), worst first."""
     number, spare = _split_digest(rng_seed, client_seed, nonce)
     drawn = number % len(bet)
-    # The remainder makes the first few outcomes very slightly likelier than the others.
-    each, extra = divmod(2**_NUMBER_BITS, len(bet))
-    worse = [index for index, value in enumerate(bet) if (value, index) < (bet[drawn], drawn)]
-    below = sum(each + (index < extra) for index in worse)
+    below = _chances_below(tuple(bet))[drawn]
     return (below + number // len(bet) + spare) / (1 << _NUMBER_BITS)
 
 
@@ -38,6 +37,17 @@ def payout(wager: int, multiplier_bps: int) -> int:
     return wager * multiplier_bps // _BPS
 
 
+@lru_cache(maxsize=256)
+def _chances_below(bet: tuple[int, ...]) -> dict[int, int]:
+    """By outcome: how many of the numbers give a worse one. Players repeat a few bets."""
+    # The remainder makes the first few outcomes very slightly likelier than the others.
+    each, extra = divmod(2**_NUMBER_BITS, len(bet))
+    worst_first = sorted(range(len(bet)), key=bet.__getitem__)
+    chances = (each + (index < extra) for index in worst_first)
+    return dict(zip(worst_first, accumulate(chances, initial=0), strict=False))
+
+
+@lru_cache(maxsize=1)
 def _split_digest(rng_seed: str, client_seed: str, nonce: int) -> tuple[int, float]:
     """The first five hex digits, and a fraction from bits that the game does not use."""
     digest = hmac.digest(rng_seed.encode(), f"{client_seed}-{nonce}".encode(), "sha256")

@@ -5,18 +5,17 @@ from itertools import zip_longest
 
 from msgspec.structs import replace
 
-from fairwatch.audit.casino import Casino, Judgement
+from fairwatch.audit.casino import Casino, Judgement, new_round
 from fairwatch.audit.engine.storage import Changes, RoundRef, Storage, StoredRound
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.game import Bound
-from fairwatch.audit.model import Context, Round, RoundKey
+from fairwatch.audit.model import NO_CONTEXT, Context, Round, RoundKey
 from fairwatch.audit.sheet import BriefSheet
 from fairwatch.chain.events import Event
 
 # A player can reopen the account for every game, and so put all games under one key. Events that
 # plainly continue its last few rounds are filed without the earlier ones.
 _RECENT_GENERATIONS = 4
-_NOTHING: list[StoredRound] = []
 
 
 class Window:
@@ -28,6 +27,8 @@ class Window:
         self._casino = casino
         self._storage = storage
         self._judgements: dict[RoundRef, Judgement] = {}
+        self._outlined: dict[RoundRef, list[Bound]] = {}
+        """Not judged until `amend`."""
 
     def file(
         self,
@@ -45,7 +46,7 @@ class Window:
         )
         for (key, events), ref in zip(incoming.items(), refs, strict=True):
             if (first := firsts.get(ref)) is None:
-                self._keep(key, self._judge(key, events, _NOTHING, 1), _NOTHING)
+                self._begin(key, ref, events)
                 continue
             recent = [later[each] for each in _recent(first)] if first.generations > 1 else []
             if first.generations > len(recent) + 1:
@@ -61,11 +62,14 @@ class Window:
         if unloaded := [ref for ref in contexts if ref not in self.after]:
             self._storage.lock(keys)
             self.before |= self._storage.get(unloaded)
-        for ref, context in contexts.items():
+        for ref in dict.fromkeys([*self._outlined, *contexts]):
+            context = contexts.get(ref, NO_CONTEXT)
             if (stored := self.after.get(ref, self.before.get(ref))) is None:
                 continue
-            round_, judged = stored.round, self._judgements.get(ref)
-            events = judged.events if judged else self._casino.rebind(round_.key, stored.events)
+            round_, events = stored.round, self._outlined.get(ref)
+            if events is None:
+                judged = self._judgements.get(ref)
+                events = judged.events if judged else self._casino.rebind(round_.key, stored.events)
             # Otherwise it is pruned, or waits for `reaudit`.
             if events and len(events) == len(stored.events):
                 judged = self._casino.judge_round(round_.id, events, context, BriefSheet())
@@ -104,6 +108,18 @@ class Window:
         if new and finding.check == "round_overdue":
             return new.round.close_slot is not None or new.round.deadline != old.deadline
         return new is None or ref in self._judgements
+
+    def _begin(self, key: RoundKey, ref: RoundRef, events: list[Bound]) -> None:
+        game = self._casino.games[key.game]
+        if (
+            len(events) == 1
+            and game.reach
+            and game.outline(round_ := new_round(ref[1], events), events)
+        ):
+            self._outlined[ref] = events
+            self.after[ref] = StoredRound(round_, NO_CONTEXT, [events[0].event], 1)
+        else:
+            self._keep(key, self._casino.judge(key, events, new_sheet=BriefSheet), [])
 
     def _refile(
         self,

@@ -79,18 +79,24 @@ class Gamba(Game):
         broken = round_.commitment is not None and promised != round_.commitment.hex()
         return [promised, broken and confirmed, None]
 
+    def outline(self, round_: Round, events: list[Bound]) -> bool:
+        settle: Settle = events[0].data
+        round_.commitment = gamba.seed_hash(settle.rng_seed)
+        published = settle.next_seed_hash
+        round_.link = [published.lower() if _SHA256_HEX.fullmatch(published) else _NOT_A_HASH]
+        return True
+
     def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
         settle: Settle = events[0].data
         event = events[0].event
         promised, proven, replayed = context.note or (None, False, None)
         sheet.token = settle.token_mint
-        round_.commitment = gamba.seed_hash(settle.rng_seed)
-        published = settle.next_seed_hash
-        round_.link = [published.lower() if _SHA256_HEX.fullmatch(published) else _NOT_A_HASH]
+        self.outline(round_, events)
+        revealed = (round_.commitment or b"").hex()
         round_.play = _describe(settle)
-        round_.confirms_rules = promised == round_.commitment.hex()
+        round_.confirms_rules = promised == revealed
         doubts = [
-            _check_link(promised, round_.commitment.hex(), proven, event, sheet),
+            _check_link(promised, revealed, proven, event, sheet),
             _check_amounts(settle, event, sheet),
         ]
         for expected, observed, detail in [*filter(None, doubts)][:1]:
