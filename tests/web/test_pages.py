@@ -49,7 +49,7 @@ async def test_an_empty_store_has_every_page_in_both_languages(database_url):
     [
         (None, 5, 0, "healthy", "Behind the chain 5 slots"),
         (None, 9000, 0, "stale", "Behind the chain 9,000 slots ≈ 60 min"),
-        (None, 0, 7300, "stale", "We last saw the chain move 2 h ago"),
+        (None, 0, 7300, "stale", "We last saw the chain move 2 hr ago"),
         ("coverage_gap", 0, 0, "partial", "Gaps in coverage 1"),
         ("loss_rate", 0, 0, "suspicion", "proves nothing"),
         ("board_mismatch", 0, 0, "proof", "we are confirming it"),
@@ -83,7 +83,7 @@ async def test_a_signal_is_charted_and_worded_in_spanish(database, database_url)
     async with website(database_url) as site:
         findings = await read(site, "/findings?check=void_rate&lang=es")
         charts = words(await read(site, "/charts"))
-    assert "(100,0 %) anuladas o abandonadas" in findings
+    assert "(100,0\N{NO-BREAK SPACE}%) anuladas o abandonadas" in findings
     assert re.findall('<span lang="en">(.*?)<', findings) == []
     assert "120 of 120 closed rounds were cancelled" in charts
     assert "The line is cut off" in charts
