@@ -14,15 +14,7 @@ from fairwatch.audit.game import Bound
 from fairwatch.audit.games import FIRST_RELEASED, broken_game, installed_games
 from fairwatch.audit.model import NO_CONTEXT, Context, Round, RoundKey, Verdict
 from fairwatch.audit.sheet import Sheet
-from fairwatch.audit.values import (
-    Count,
-    English,
-    Hash,
-    Identifier,
-    Name,
-    Slot,
-    say,
-)
+from fairwatch.audit.values import Count, English, Hash, Identifier, Name, Slot, say
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import (
     CUT_SHORT,

@@ -11,12 +11,7 @@ from hashlib import sha256
 
 from fairwatch.audit.game import Bound
 from fairwatch.audit.sheet import Sheet
-from fairwatch.audit.values import (
-    Identifier,
-    Name,
-    Slot,
-    say,
-)
+from fairwatch.audit.values import Identifier, Name, Slot, say
 
 NO_START = say("missing.start")
 ONE_CLOSE = say("close.one")

@@ -6,10 +6,7 @@ from fairwatch.audit.game import Bound
 from fairwatch.audit.lifecycle import ONE_CLOSE, check_single_close
 from fairwatch.audit.model import Round
 from fairwatch.audit.sheet import Sheet
-from fairwatch.audit.values import (
-    Identifier,
-    say,
-)
+from fairwatch.audit.values import Identifier, say
 
 # A reopened account counts from 0 or from 1, so those two may honestly come twice in a row.
 _HIGHEST_FIRST_NONCE = 1

@@ -21,9 +21,7 @@ from fairwatch.audit.game import Game
 from fairwatch.audit.model import RecordedHash, Round, RoundKey
 from fairwatch.audit.offline import OfflineAudit
 from fairwatch.audit.sheet import Check
-from fairwatch.audit.values import (
-    Value,
-)
+from fairwatch.audit.values import Value
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event, Reading
 

@@ -8,14 +8,7 @@ from msgspec.structs import replace
 
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.model import Round
-from fairwatch.audit.values import (
-    Count,
-    English,
-    Joined,
-    Number,
-    Slot,
-    say,
-)
+from fairwatch.audit.values import Count, English, Joined, Number, Slot, say
 
 
 class Blindness:

@@ -9,10 +9,7 @@ from fairwatch.audit.engine.storage import StoredRound
 from fairwatch.audit.explanation import Alternative, NamedEvent, alternatives, named_events
 from fairwatch.audit.model import Context, RecordedHash, Round
 from fairwatch.audit.sheet import Check
-from fairwatch.audit.values import (
-    Value,
-    say,
-)
+from fairwatch.audit.values import Value, say
 from fairwatch.store.findings import StoredFinding
 from fairwatch.store.session import Session
 from fairwatch.store.signals import start_sample

@@ -11,11 +11,7 @@ import structlog
 from msgspec import Struct
 
 from fairwatch.audit.findings import Finding
-from fairwatch.audit.values import (
-    English,
-    Number,
-    say,
-)
+from fairwatch.audit.values import English, Number, say
 from fairwatch.pipeline.runtime import Runtime
 from fairwatch.store.backlog import Span
 from fairwatch.store.offsets import Place

@@ -22,10 +22,7 @@ from fairwatch.audit.lifecycle import (
 )
 from fairwatch.audit.model import Context, Play, Round, RoundKey
 from fairwatch.audit.sheet import Sheet
-from fairwatch.audit.values import (
-    Slot,
-    say,
-)
+from fairwatch.audit.values import Slot, say
 from fairwatch.games import crash
 from fairwatch.setting_types import EdgeSetting, Section, SlotSetting
 

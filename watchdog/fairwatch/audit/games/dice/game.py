@@ -12,10 +12,7 @@ from fairwatch.audit import one_shot
 from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game, GameRules
 from fairwatch.audit.model import Context, Play, Round
 from fairwatch.audit.sheet import Sheet
-from fairwatch.audit.values import (
-    Number,
-    say,
-)
+from fairwatch.audit.values import Number, say
 from fairwatch.chain.events import Event
 from fairwatch.errors import FairwatchError
 from fairwatch.games import dice

@@ -14,12 +14,7 @@ from fairwatch.audit import one_shot
 from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game
 from fairwatch.audit.model import Context, Play, Round
 from fairwatch.audit.sheet import Sheet
-from fairwatch.audit.values import (
-    Amount,
-    Hash,
-    Value,
-    say,
-)
+from fairwatch.audit.values import Amount, Hash, Value, say
 from fairwatch.chain.events import Event
 from fairwatch.chain.keys import address_of, from_base58
 from fairwatch.games import gamba

@@ -17,16 +17,7 @@ from fairwatch.audit.lifecycle import (
 )
 from fairwatch.audit.model import Context, Picks, Play, Round
 from fairwatch.audit.sheet import Sheet
-from fairwatch.audit.values import (
-    Amount,
-    Count,
-    Joined,
-    Number,
-    Tile,
-    Tiles,
-    Value,
-    say,
-)
+from fairwatch.audit.values import Amount, Count, Joined, Number, Tile, Tiles, Value, say
 from fairwatch.chain.events import Event
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.games import mines
