@@ -113,6 +113,9 @@ def play_honest_sample(casino: Casino) -> list[Round]:
         ]
         if number < 3:
             rounds.append(play_mines(casino, player, stake=SOL + number, mines_count=12 + number))
+        else:
+            # In only two cancels, a byte of the refund can pass for the nonce.
+            rounds.append(play_mines(casino, player, "cancelled"))
         return rounds
 
     return [each for rounds in in_parallel(visit, range(len(endings) + 1)) for each in rounds]
