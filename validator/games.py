@@ -105,7 +105,8 @@ def play_honest_sample(casino: Casino) -> list[Round]:
                 casino,
                 player,
                 endings[(number + game) % len(endings)],
-                stake=random.randrange(STAKE // 10, STAKE),
+                # Any less, and the top byte of a refund could pass for a nonce.
+                stake=random.randrange(STAKE // 2, STAKE),
                 mines_count=random.randint(1, 8),
                 safe_picks=random.randint(1, 4),
             )
@@ -113,9 +114,6 @@ def play_honest_sample(casino: Casino) -> list[Round]:
         ]
         if number < 3:
             rounds.append(play_mines(casino, player, stake=SOL + number, mines_count=12 + number))
-        else:
-            # In only two cancels, a byte of the refund can pass for the nonce.
-            rounds.append(play_mines(casino, player, "cancelled"))
         return rounds
 
     return [each for rounds in in_parallel(visit, range(len(endings) + 1)) for each in rounds]

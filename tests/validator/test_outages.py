@@ -1,7 +1,8 @@
 """The validator and the watchdog are killed in mid-play, and a chain is swapped for another."""
 
 import asyncio
-from threading import Event
+from contextlib import contextmanager
+from threading import Condition, Event
 
 import pytest
 
@@ -15,12 +16,53 @@ from validator.sending import in_parallel
 
 pytestmark = pytest.mark.validator
 
+SETTLING_SLOTS = 8
 TABLES = [
     lambda casino, player: play_mines(casino, player, "won"),
     lambda casino, player: play_mines(casino, player, "lost"),
     lambda casino, player: play_mines(casino, player, cheat=Cheat.PAYOUT),
     play_crash,
 ]
+
+
+class Gate:
+    """Lets the tables be stopped between two transactions, with their rounds open."""
+
+    def __init__(self, act):
+        self._act = act
+        self._changed = Condition()
+        self._is_shut = False
+        self._in_flight = 0
+
+    def act(self, *arguments, **options):
+        with self._changed:
+            self._changed.wait_for(lambda: not self._is_shut)
+            self._in_flight += 1
+        try:
+            return self._act(*arguments, **options)
+        finally:
+            with self._changed:
+                self._in_flight -= 1
+                self._changed.notify_all()
+
+    @contextmanager
+    def shut(self):
+        with self._changed:
+            self._is_shut = True
+            self._changed.wait_for(lambda: not self._in_flight)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._is_shut = False
+                self._changed.notify_all()
+
+
+@pytest.fixture
+def gate(casino, monkeypatch):
+    made = Gate(casino.act)
+    monkeypatch.setattr(casino, "act", made.act)
+    return made
 
 
 @pytest.fixture
@@ -35,7 +77,7 @@ def closed_rounds(casino):
     return sum(each.ending is not None for each in casino.rounds)
 
 
-async def test_totals_stay_exact_when_either_side_is_killed(validator, casino, watchdog):
+async def test_totals_stay_exact_when_either_side_is_killed(validator, casino, watchdog, gate):
     closing_time = Event()
 
     def keep_playing(table):
@@ -55,7 +97,11 @@ async def test_totals_stay_exact_when_either_side_is_killed(validator, casino, w
         watchdog.start()
         await watchdog.subscribed()
         await more_play()
-        validator.stop()
+        # A lone validator has no peer from which to repair its newest blocks. If it lost one, the
+        # operator's record would no longer be the chain's.
+        with gate.shut():
+            validator.rpc.pass_slot(validator.rpc.slot() + SETTLING_SLOTS)
+            validator.stop()
         validator.start()
         await more_play()
         await watchdog.subscribed()
