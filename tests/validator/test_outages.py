@@ -97,12 +97,14 @@ async def test_totals_stay_exact_when_either_side_is_killed(validator, casino, w
         watchdog.start()
         await watchdog.subscribed()
         await more_play()
-        # A lone validator has no peer from which to repair its newest blocks. If it lost one, the
-        # operator's record would no longer be the chain's.
+        # After a kill, a lone validator may build on the parent of its last final block, and fail
+        # to store the block that it builds. Play in either would be lost to everyone.
         with gate.shut():
             validator.rpc.pass_slot(validator.rpc.slot() + SETTLING_SLOTS)
+            last_slot = validator.rpc.slot()
             validator.stop()
-        validator.start()
+            validator.start()
+            validator.rpc.pass_slot(last_slot + 2 * SETTLING_SLOTS)
         await more_play()
         await watchdog.subscribed()
     finally:
