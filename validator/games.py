@@ -105,7 +105,8 @@ def play_honest_sample(casino: Casino) -> list[Round]:
                 casino,
                 player,
                 endings[(number + game) % len(endings)],
-                stake=random.randrange(STAKE // 10, STAKE),
+                # Any less, and the top byte of a refund could pass for a nonce.
+                stake=random.randrange(STAKE // 2, STAKE),
                 mines_count=random.randint(1, 8),
                 safe_picks=random.randint(1, 4),
             )
