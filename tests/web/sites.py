@@ -38,7 +38,7 @@ def simulate(database, transactions, *faults, players=4, **chain_options):
 
 
 def see_chain(database, slot, seconds_ago=0):
-    checkpoint = Checkpoint(400_000_000, slot, slot, True, slot, time.time() - seconds_ago)
+    checkpoint = Checkpoint(400_000_000, slot, slot, True, slot, time.time() - seconds_ago, 0.2)
     with database.write() as session:
         session.coverage.save_checkpoint(checkpoint)
 

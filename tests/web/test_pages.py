@@ -48,7 +48,7 @@ async def test_an_empty_store_has_every_page_in_both_languages(database_url):
     ("check", "ahead", "silence", "state", "said"),
     [
         (None, 5, 0, "healthy", "Behind the chain 5 slots"),
-        (None, 9000, 0, "stale", "Behind the chain 9,000 slots ≈ 60 min"),
+        (None, 9000, 0, "stale", "Behind the chain 9,000 slots ≈ 30 min"),
         (None, 0, 7300, "stale", "We last saw the chain move 2 hr ago"),
         ("coverage_gap", 0, 0, "partial", "Gaps in coverage 1"),
         ("loss_rate", 0, 0, "suspicion", "proves nothing"),

@@ -1,1 +1,1 @@
-"""Private. Deliver what the outbox holds, at least once."""
+"""Deliver what the outbox holds, at least once. Private."""

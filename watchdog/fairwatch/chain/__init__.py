@@ -1,1 +1,1 @@
-"""Private. Solana and Anchor: wire formats, attribution and the RPC protocol. Knows no game."""
+"""Solana and Anchor: wire formats, attribution and the RPC protocol. Knows no game. Private."""

@@ -1,1 +1,1 @@
-"""Private. The settings, where they come from, and the casino that they describe."""
+"""The settings, where they come from, and the casino that they describe. Private."""

@@ -1,10 +1,10 @@
 """Gamba's one game: a draw from a list of equally likely multipliers."""
 
-from functools import lru_cache
-from itertools import accumulate
 import hmac
 from collections.abc import Sequence
+from functools import lru_cache
 from hashlib import sha256
+from itertools import accumulate
 
 __all__ = ["payout", "result_index", "result_rank", "seed_hash"]
 

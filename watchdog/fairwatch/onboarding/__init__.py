@@ -1,1 +1,1 @@
-"""Private. From one of a casino's transactions to a configuration that audits it."""
+"""From one of a casino's transactions to a configuration that audits it. Private."""

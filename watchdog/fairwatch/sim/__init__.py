@@ -1,1 +1,1 @@
-"""Private. A simulated casino behind a loopback Solana node, for the demo, tests and benchmarks."""
+"""A simulated casino behind a loopback Solana node, for the demo, tests and benchmarks. Private."""

@@ -1,1 +1,1 @@
-"""Private. The schema, its migrations and the queries, for SQLite and PostgreSQL alike."""
+"""The schema, its migrations and the queries, for SQLite and PostgreSQL alike. Private."""

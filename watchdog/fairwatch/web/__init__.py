@@ -1,1 +1,1 @@
-"""Private. The dashboard, the API and the metrics. Read-only: every total comes from the store."""
+"""The dashboard, the API and the metrics. Read-only: every total comes from the store. Private."""

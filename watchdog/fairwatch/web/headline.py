@@ -14,7 +14,7 @@ Caveat = Literal["never_seen", "silent", "behind", "gaps", "blind_spots", "backl
 MAX_SILENCE_SECONDS = 120
 MAX_LAG_SLOTS = 300
 # Transactions wait a moment to be fetched all the time. This far behind, they are a backlog.
-BACKLOG_LAG_SLOTS = 150
+BACKLOG_LAG_SLOTS = 90
 
 TITLES: dict[State, str] = {
     "proof": "A check that cannot fail by chance has failed",

@@ -1,1 +1,1 @@
-"""Private. Sequential tests for the cheats that the chain accepts."""
+"""Sequential tests for the cheats that the chain accepts. Private."""

@@ -1,1 +1,1 @@
-"""Private. From bets to verdicts and findings, with no I/O."""
+"""From bets to verdicts and findings, with no I/O. Private."""

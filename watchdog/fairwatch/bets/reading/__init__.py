@@ -1,1 +1,1 @@
-"""Private. From files, as people save them, to bets."""
+"""From files, as people save them, to bets. Private."""

@@ -1,1 +1,1 @@
-"""Private. Work out the Mines layouts from raw events, which verify each other. Pure."""
+"""Work out the Mines layouts from raw events, which verify each other. Pure. Private."""

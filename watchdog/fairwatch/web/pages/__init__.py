@@ -1,1 +1,1 @@
-"""Private. The dashboard: pages drawn on the server, in English and Spanish."""
+"""The dashboard: pages drawn on the server, in English and Spanish. Private."""
