@@ -14,8 +14,8 @@ from statistics import median, quantiles
 import msgspec
 
 from fairwatch.audit.signals.settings import SignalSettings
+from fairwatch.audit.signals.timeline import Timeline
 from fairwatch.audit.signals.wagers import Bet, Bets, bets_for
-from fairwatch.audit.timeline import Timeline
 from tests.signals.worlds import SINGLED_OUT, World, run
 
 HONEST_ROUNDS = 100_000

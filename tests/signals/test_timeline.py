@@ -10,7 +10,7 @@ from fairwatch.audit.findings import Finding
 from fairwatch.audit.model import Play
 from fairwatch.audit.signals.records import Records
 from fairwatch.audit.signals.settings import SignalSettings
-from fairwatch.audit.timeline import Timeline, end_order
+from fairwatch.audit.signals.timeline import Timeline, end_order
 from tests.signals.worlds import SINGLED_OUT, TIMEOUT_SLOTS, World, run
 
 SETTINGS = SignalSettings()

@@ -9,7 +9,7 @@ from random import Random
 from fairwatch.audit.model import Picks, Play, Round
 from fairwatch.audit.signals.records import PassedOver, Records, StartSample
 from fairwatch.audit.signals.settings import SignalSettings
-from fairwatch.audit.timeline import Timeline
+from fairwatch.audit.signals.timeline import Timeline
 
 TIMEOUT_SLOTS = 9000
 SINGLED_OUT = "player 0"

@@ -16,7 +16,7 @@ def store(database, transactions, casino=None, *, batch_size=1000, up_to=None):
         deliver(
             database,
             casino,
-            Batch(events, [each.blind_spot for each in readings if each.blind_spot]),
+            Batch(events, [spot for each in readings for spot in casino.blind_spots(each)]),
         )
     up_to = max((each["slot"] for each in transactions), default=0) if up_to is None else up_to
     deliver(database, casino, Batch(watermarks={0: up_to}))

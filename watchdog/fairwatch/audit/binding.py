@@ -6,6 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 from fairwatch.audit.game import NO_TILE, Bound, EventNames, EventSpec, FieldSpec, Game
+from fairwatch.audit.model import CONFIRMS
 from fairwatch.chain.borsh import Codec, UndecodableError, decode
 from fairwatch.chain.events import Event
 from fairwatch.chain.idl import EventLayout, Idl, snake_case
@@ -13,6 +14,7 @@ from fairwatch.errors import FairwatchError
 
 _Converter = Callable[[Any], Any]
 
+_FIRST_VERSION = 1
 _SHAPES = {
     "bytes32": ("bytes32",),
     "integer": ("unsigned", "signed"),
@@ -59,17 +61,23 @@ class Binding:
         self._name, self._codec = layout.name, layout.codec
         self._header_size = len(layout.discriminator)
         self._build = spec.build
+        numbered = "version" in layout.fields and layout.fields["version"].shape == "unsigned"
+        self._version = positions["version"] if numbered else -1
 
     def read(self, event: Event) -> Bound:
         try:
-            values = decode(self._codec, event.payload, self._header_size)
+            values, end = decode(self._codec, event.payload, self._header_size)
             for position, convert in self._converters:
                 values[position] = convert(values[position])
         except UndecodableError as error:
             raise UndecodableError(f"it begins as {self._name}, but {error}") from None
         values.append(None)
         data = self._build(*self._pick(values))
-        return Bound(self.game.identify(data), self.kind, data, event)
+        bound = Bound(self.game.identify(data), self.kind, data, event)
+        version, surplus = values[self._version] or 0, len(event.payload) - end
+        if version > _FIRST_VERSION or surplus:
+            bound.layout = f"{CONFIRMS} {self.kind} v{version} +{surplus}"
+        return bound
 
 
 def bind(game: Game, idl: Idl) -> dict[str, Binding]:

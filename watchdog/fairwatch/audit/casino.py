@@ -12,23 +12,29 @@ from fairwatch.audit.catalog import Rules
 from fairwatch.audit.findings import SEVERITY_OF, Finding
 from fairwatch.audit.game import Bound
 from fairwatch.audit.games import FIRST_RELEASED, broken_game, installed_games
+from fairwatch.audit.lifecycle import NO_COMMITMENT, NO_START
 from fairwatch.audit.model import NO_CONTEXT, Context, Round, RoundKey, Verdict
 from fairwatch.audit.sheet import Sheet
 from fairwatch.audit.values import Count, English, Hash, Identifier, Name, Slot, say
-from fairwatch.chain.borsh import UndecodableError
+from fairwatch.chain.borsh import KEY, UndecodableError
 from fairwatch.chain.events import (
     CUT_SHORT,
+    FROM_CALLEE,
     NO_LOGS,
     OVERSIZED,
     SELF_CALLS_UNSEEN,
     BlindSpot,
     Event,
+    Reading,
 )
 from fairwatch.chain.idl import EventLayout, Idl
 from fairwatch.errors import FairwatchError
 
 _NO_CONTEXTS: Mapping[str, Context] = {}
+# With `version`, a player, a counter and an amount, a deposit shares four.
+_SHARED_FIELDS = 5
 _FRESH = say("history.fresh")
+_UNCONFIRMED = say("missing.confirmed_layout")
 _NO_RECORD = say("missing.slot_hash")
 # A blind spot's reason crosses the bus as a sentence.
 _BLIND_SPOTS = {
@@ -71,16 +77,16 @@ class Casino:
         self.program = program
         self.layouts = layouts
         self.rules = rules
-        self._ignored = tuple(bytes.fromhex(each) for each in rules.ignored_events)
+        self._ignored = tuple(_discriminator(each, layouts) for each in rules.ignored_events)
         self._bindings: dict[int, Binding] = {}
         catalog = rules.games()
-        # Unless we can read every way to close a round, we cannot say that one stayed open.
-        self._partly_bound: set[str] = set()
+        self.partly_bound: set[str] = set()
+        """Games with a way to close a round that we cannot read, so none is called overdue."""
         for idl in layouts.idls.values():
             for game in catalog:
                 bindings = bind(game, idl)
                 if 0 < len(bindings) < len(game.events):
-                    self._partly_bound.add(game.name)
+                    self.partly_bound.add(game.name)
                 for name, binding in bindings.items():
                     self._bindings[id(idl.events[name])] = binding
         # With one IDL and Anchor's own discriminators, eight bytes say what an event is.
@@ -114,6 +120,35 @@ class Casino:
         if binding is None and not event.payload.startswith(self._ignored):
             binding = self._bindings.get(id(self.layouts.match(event)))
         return binding.read(event) if binding else None
+
+    def unaudited(self, event: Event) -> EventLayout | None:
+        """The layout of an event that `bind` placed in no round, unless it is ignored."""
+        return None if event.payload.startswith(self._ignored) else self.layouts.match(event)
+
+    def looks_like_play(self, layout: EventLayout) -> bool:
+        """Players cause deposits and the like at will, so only these count against the casino."""
+        name = layout.name.lower()
+        audited = (each for idl in self.layouts.idls.values() for each in idl.events.values())
+        return (
+            any(game in name for game in self.games)
+            or any(each.format == "32s" and each is not KEY for each in layout.fields.values())
+            or any(
+                len(layout.fields.keys() & each.fields.keys()) >= _SHARED_FIELDS
+                for each in audited
+                if id(each) in self._bindings
+            )
+        )
+
+    def is_game_event(self, payload: bytes) -> bool:
+        found = (idl.match(payload) for idl in self.layouts.idls.values())
+        return any(id(each) in self._bindings for each in found)
+
+    def blind_spots(self, reading: Reading) -> list[BlindSpot]:
+        spots = [reading.blind_spot] if reading.blind_spot else []
+        for event in reading.from_callees:
+            if self.is_game_event(event.payload):
+                return [*spots, BlindSpot(event.signature, event.slot, FROM_CALLEE, "callee")]
+        return spots
 
     def rebind(self, key: RoundKey, events: Iterable[Event]) -> list[Bound]:
         """Read stored events with today's IDL, leaving out any that no longer fit the key."""
@@ -149,10 +184,15 @@ class Casino:
         """Take one round's events, as `judge` has divided and ordered them."""
         key, round_ = events[0].key, new_round(round_id, events)
         self.games[key.game].judge(round_, events, context, sheet)
-        if key.game in self._partly_bound:
-            round_.deadline = None
+        round_.unopened = sheet.missing is NO_START or sheet.missing is NO_COMMITMENT
         if context is not NO_CONTEXT or sheet.keeps_passes:
             _check_against_history(round_, events, context, sheet)
+        for each in events:
+            if each.layout:
+                round_.layouts += (each.layout,)
+        if round_.layouts and sheet.failures and not context.layouts_confirmed:
+            round_.doubted = True
+            sheet.doubt(_UNCONFIRMED)
         round_.verdict = _verdict(round_, sheet)
         return Judgement(round_, events, context, sheet)
 
@@ -177,10 +217,30 @@ def undecodable_finding(event: Event, error: UndecodableError) -> Finding:
     )
 
 
+def unaudited_finding(name: str) -> Finding:
+    detail = say("unreadable.unaudited", name=Identifier(name))
+    return Finding(check="event_unaudited", subject=name).saying(detail, observed=Identifier(name))
+
+
 def blind_spot_finding(spot: BlindSpot) -> Finding:
     return Finding(
-        check="logs_truncated", subject=spot.signature, signature=spot.signature, slot=spot.slot
+        check="logs_truncated",
+        subject=spot.signature,
+        signature=spot.signature,
+        slot=spot.slot,
+        cause=spot.cause,
     ).saying(_BLIND_SPOTS.get(spot.reason) or English(spot.reason))
+
+
+def _discriminator(listed: str, layouts: Layouts) -> bytes:
+    """Of an event that is listed by its name, or by that very discriminator in hex."""
+    for idl in layouts.idls.values():
+        if listed in idl.events:
+            return idl.events[listed].discriminator
+    try:
+        return bytes.fromhex(listed)
+    except ValueError:
+        return sha256(f"event:{listed}".encode()).digest()[:8]
 
 
 def _distinct(events: list[Bound]) -> list[Bound]:

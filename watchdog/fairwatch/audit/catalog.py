@@ -25,8 +25,10 @@ class Rules(_GameSections):
     only_games: list[_GameName] = []
     """Event names are not unique across programs, so a profile names its games. Empty: all."""
     signals: SignalSettings = SignalSettings()
-    ignored_events: list[Annotated[str, Field(pattern="^([0-9a-fA-F]{2})+$")]] = []
-    """Discriminators, in hex, of events outside the IDL that are known to close no round."""
+    ignored_events: list[
+        Annotated[str, Field(pattern="^(([0-9a-fA-F]{2})+|[A-Z][A-Za-z0-9_]*)$")]
+    ] = []
+    """Events that are known to be harmless, by name or by discriminator in hex."""
 
     def section(self, game: str) -> Any:
         return getattr(self, game)

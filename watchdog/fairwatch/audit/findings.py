@@ -9,6 +9,7 @@ from msgspec.structs import asdict, replace
 
 from fairwatch.audit.texts import exact_text
 from fairwatch.audit.values import Amount, English, Hash, Multiplier, Number, Value
+from fairwatch.chain.events import Cause
 
 Severity = Literal["critical", "warning", "info"]
 SEVERITIES: tuple[Severity, ...] = ("critical", "warning", "info")
@@ -38,6 +39,10 @@ _CHECKS: dict[Severity, tuple[str, ...]] = {
         "board_targeting",
         "result_bias",
         "start_timing",
+        "return_shortfall",
+        "lucky_player",
+        "unaudited_activity",
+        "terms_changed",
         "round_overdue",
         "program_upgraded",
         "authority_changed",
@@ -47,6 +52,7 @@ _CHECKS: dict[Severity, tuple[str, ...]] = {
     "info": (
         "logs_truncated",
         "event_undecodable",
+        "event_unaudited",
         "coverage_gap",
     ),
 }
@@ -112,6 +118,8 @@ class Finding(Struct, frozen=True, kw_only=True, gc=False):
     """Set only on a finding about one stake tier."""
     facts: Facts | None = None
     """None if it was stored before findings had values."""
+    cause: Cause | None = None
+    """Who made a transaction unreadable. None if that was our own input."""
 
     def saying(
         self,

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from fairwatch.audit.model import Context, Play, Round, RoundKey
 from fairwatch.audit.sheet import Sheet
+from fairwatch.audit.values import Value
 from fairwatch.chain.events import Event
 from fairwatch.chain.keys import address_of
 from fairwatch.setting_types import Section
@@ -73,6 +74,18 @@ class EventSpec:
         return cls(name, data, tuple(_field(*each) for each in hints.items()), required)
 
 
+@dataclass(frozen=True, slots=True)
+class Term:
+    """A number that the casino declares for each round, and could choose to suit itself."""
+
+    name: str
+    kind: Callable[[int], Value]
+    configured: int | None = None
+    """If set, any other value is reported. Otherwise the first that is seen becomes the usual."""
+    most: int | None = None
+    """A first value above this is not accepted."""
+
+
 class Bound(Struct, gc=False):
     """An event with its fields read."""
 
@@ -80,6 +93,8 @@ class Bound(Struct, gc=False):
     kind: str
     data: Any
     event: Event
+    layout: str = ""
+    """Set if it is of a later version, or longer than its layout."""
 
 
 class Game(ABC):
@@ -90,6 +105,8 @@ class Game(ABC):
     """The game's section of the configuration."""
     reach = 0
     """How many rounds on either side `note` needs to see."""
+    terms: Sequence[Term] = ()
+    """Those that `judge` writes to `Round.terms`, in that order."""
 
     def __init__(self, rules: GameRules) -> None:
         self.rules = rules
@@ -140,3 +157,7 @@ class Game(ABC):
         `confirmed` says that some round of this game `confirms_rules`.
         """
         return None
+
+    def could_be_explained(self, check: str, round_: Round, after: Sequence[Round]) -> bool:
+        """Whether rounds yet to close could show this mismatch to be a change of the rules."""
+        return False

@@ -14,6 +14,7 @@ from fairwatch.audit.sheet import Sheet
 from fairwatch.audit.values import Identifier, Name, Slot, say
 
 NO_START = say("missing.start")
+NO_COMMITMENT = say("missing.commitment")
 ONE_CLOSE = say("close.one")
 # A close that lands before its own start is paired with it across at most this many rounds.
 _LOOK_AHEAD = 2
@@ -79,7 +80,7 @@ def split_rounds(events: list[Bound], stages: tuple[str, ...]) -> list[list[Boun
 
 def check_commitment(sheet: Sheet, commit: Bound | None, reveal: Bound) -> None:
     if commit is None:
-        sheet.lack("commitment_mismatch", say("missing.commitment"))
+        sheet.lack("commitment_mismatch", NO_COMMITMENT)
     else:
         revealed = sha256(reveal.data.seed).digest()
         sheet.compare("commitment_mismatch", reveal.event, commit.data.commitment, revealed)

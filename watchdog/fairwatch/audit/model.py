@@ -15,6 +15,10 @@ VERDICTS: tuple[Verdict, ...] = ("verified", "mismatch", "void", "open", "unveri
 TILES = 25
 """On the board of any game that reports `Picks`."""
 
+ASSUMED_TIMEOUT_SLOTS = 9000
+CONFIRMS = "confirms"
+"""Begins the name of each total that counts rounds which confirm something."""
+
 _GENERATION_MARK = "~"
 
 
@@ -63,9 +67,11 @@ class Play(Struct, array_like=True, gc=False):
     voided_by: Literal["operator", "timeout", "unknown"] | None = None
     undirected: bool = False
     """Which end of `draw` favours the house is not known, so a bias to either end counts."""
+    short: bool = False
+    """A win paid less than its multiplier gives, and we know of no cap."""
 
 
-class Round(Struct, array_like=True, gc=False):
+class Round(Struct, array_like=True, omit_defaults=True, gc=False):
     game: str
     id: str
     player: str
@@ -93,6 +99,16 @@ class Round(Struct, array_like=True, gc=False):
     """
     confirms_rules: bool = False
     """A rule that we could have wrong held here, so a round that breaks it is at fault."""
+    terms: tuple[int | None, ...] | None = None
+    """What its start declares for each of `Game.terms`."""
+    deadline_assumed: bool = False
+    """The casino declared no time-out that we accept, and none is configured."""
+    unopened: bool = False
+    """We lack an event that should have come before its close."""
+    layouts: tuple[str, ...] = ()
+    """Its events of a later version, or longer than their layout. The IDL may not fit those."""
+    doubted: bool = False
+    """A check failed, and proves nothing while no other round has confirmed those layouts."""
 
     @property
     def key(self) -> RoundKey:
@@ -130,6 +146,7 @@ class Context(Struct, array_like=True, frozen=True, gc=False):
     recorded: RecordedHash | None = None
     note: list[Any] | None = None
     """The game's own conclusion from the neighbouring rounds."""
+    layouts_confirmed: bool = False
 
 
 NO_CONTEXT = Context()

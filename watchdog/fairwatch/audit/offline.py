@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from fairwatch.audit.casino import Casino, Judgement, blind_spot_finding
+from fairwatch.audit.casino import Casino, Judgement
 from fairwatch.audit.engine.core import Engine, explain
 from fairwatch.audit.engine.coverage import range_gap
 from fairwatch.audit.engine.memory import MemoryStorage
@@ -17,7 +17,7 @@ from fairwatch.audit.findings import SEVERITIES, Finding
 from fairwatch.audit.game import Bound
 from fairwatch.audit.model import VERDICTS, RecordedHash, Round, RoundKey
 from fairwatch.audit.signals.records import KEPT_SLOTS, PassedOver, Records, replay
-from fairwatch.audit.timeline import Timeline
+from fairwatch.audit.signals.timeline import Timeline
 from fairwatch.chain.events import Event, Reading
 from fairwatch.chain.transaction import MAX_SLOT
 
@@ -47,12 +47,12 @@ class OfflineAudit(Records):
         self._unseen: list[Finding] = []
 
     def add(self, reading: Reading) -> None:
-        if reading.blind_spot:
-            self.notice(blind_spot_finding(reading.blind_spot))
-        elif reading.beyond_logs and reading.events:
-            self._seen_whole.add(reading.events[0].signature)
-        elif reading.failed:
+        if reading.blind_spot or reading.from_callees:
+            self._engine.notice(self.casino.blind_spots(reading))
+        if reading.failed:
             self._failed.add(reading.failed)
+        elif reading.beyond_logs and reading.events and not reading.blind_spot:
+            self._seen_whole.add(reading.events[0].signature)
         self._events += reading.events
         if len(self._events) >= _BATCH_EVENTS:
             self._file_whole_rounds()
@@ -67,17 +67,21 @@ class OfflineAudit(Records):
         self._engine.file(self._unfinished)
         self._prefer_whole_transactions()
         last_slot = self._newest_slot if last_slot is None else last_slot
-        ended = [
-            each for each in self._engine.settle(0, MAX_SLOT) if (each.end_slot or 0) <= last_slot
-        ]
-        rounds = [*self.rounds()]
+        rounds = self._engine.settle(0, MAX_SLOT)
         self._unseen = self._storage.blind_spots(0)
         if complete:
             self._engine.check_overdue(0, last_slot)
         elif _has_holes(rounds, self._unseen):
             self._unseen = [range_gap(0, MAX_SLOT)]
         timeline = Timeline(self.casino.rules.signals, records=self)
-        timeline.advance(ended)
+        terms = {name: game.terms for name, game in self.casino.games.items()}
+        timeline.observe(
+            rounds, sorted(slot for slot, _ in self._storage.unaudited), terms, MAX_SLOT
+        )
+        for name in self.casino.games:
+            own = [each for each in rounds if each.game == name]
+            timeline.scorer.may_resolve = True
+            timeline.take(name, own, last_slot, last_slot, final=True)
         findings = [*self._storage.findings.values(), *timeline.scorer.findings.values()]
         return Report(self._count(rounds), sorted(findings, key=_report_order))
 
@@ -97,6 +101,9 @@ class OfflineAudit(Records):
         series, place = Series(self._storage, [round_], {round_.game: count}, {}).locate(round_)
         rounds = [each.round for each in series]
         return rounds[:place][::-1][:count], rounds[place + 1 :][:count]
+
+    def confirmations(self, game: str) -> set[str]:
+        return self._storage.confirmations(game)
 
     def blind_spots(self, from_slot: int) -> Iterable[Finding]:
         return self._unseen

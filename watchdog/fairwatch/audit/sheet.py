@@ -93,6 +93,14 @@ class Sheet:
         self.skip(name, reason)
         self.missing = self.missing or (English(reason) if isinstance(reason, str) else reason)
 
+    def doubt(self, reason: Value) -> None:
+        """The fields may have been misread, so the checks that failed prove nothing."""
+        self.checks = [
+            Check(each.name, "not_run", detail=reason) if each in self.failures else each
+            for each in self.checks
+        ]
+        self.failures, self.missing = [], reason
+
 
 class BriefSheet(Sheet):
     """For judging in bulk. Only `failures` and `missing` are whole, and a verdict needs no more."""

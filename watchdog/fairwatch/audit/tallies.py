@@ -6,13 +6,13 @@ and repeats cannot inflate it.
 
 from bisect import bisect_left
 
-from fairwatch.audit.model import Round
+from fairwatch.audit.model import CONFIRMS, Round
 from fairwatch.audit.signals.records import StartSample
 
 DELAY_BUCKETS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 32, 48, 64, 96, 150)
 """Upper bounds, in slots, of the start delay histogram."""
 DRAW_TENTHS = 10
-CONFIRMS_RULES = "confirms_rules"
+CONFIRMS_RULES, DOUBTED = f"{CONFIRMS}_rules", "doubted"
 
 _DRAW_NAMES = [f"draw:{tenth}" for tenth in range(DRAW_TENTHS)]
 
@@ -20,8 +20,10 @@ _DRAW_NAMES = [f"draw:{tenth}" for tenth in range(DRAW_TENTHS)]
 def contribution(round_: Round) -> list[tuple[str, float]]:
     """Return amounts by tally name. They count at the time of the round's close, or its start."""
     amounts = [(f"verdict:{round_.verdict}", 1.0)]
-    if round_.confirms_rules:
-        amounts.append((CONFIRMS_RULES, 1))
+    if round_.confirms_rules or round_.layouts:
+        amounts += ((name, 1) for name in confirmations(round_))
+    if round_.doubted:
+        amounts.append((DOUBTED, 1))
     if round_.start_delay is not None:
         amounts += _delay_contribution(round_.start_delay)
     if round_.close_slot is None:
@@ -41,6 +43,14 @@ def contribution(round_: Round) -> list[tuple[str, float]]:
             ("fair_payout", play.stake * play.fair_return),
         )
     return amounts
+
+
+def confirmations(round_: Round) -> list[str]:
+    """What this round has shown to be right: its game's rules, and the layouts of its events."""
+    names = [CONFIRMS_RULES] if round_.confirms_rules else []
+    # A loss pays nothing, and so could pass with its payout read from the wrong place.
+    won = round_.verdict == "verified" and not (round_.play and round_.play.payout == 0)
+    return [*names, *round_.layouts] if won or round_.verdict == "void" else names
 
 
 def sample_contribution(sample: StartSample) -> list[tuple[str, float]]:

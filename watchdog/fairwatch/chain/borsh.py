@@ -42,10 +42,10 @@ class Codec:
         return max(self.min_size, self.parts)
 
 
-def decode(codec: Codec, data: bytes, offset: int = 0) -> Any:
-    """Read one value. Trailing bytes are allowed, because upgraded programs append fields."""
+def decode(codec: Codec, data: bytes, offset: int = 0) -> tuple[Any, int]:
+    """Return one value and its end. Bytes may follow, because upgraded programs append fields."""
     try:
-        return codec.read(data, offset)[0]
+        return codec.read(data, offset)
     except (struct.error, IndexError):
         raise UndecodableError("it is shorter than its layout") from None
     except RecursionError:
@@ -205,7 +205,7 @@ def _present_float(value: float) -> float | str:
 
 
 BYTES = Codec(_read_bytes, bytes.hex, "other", 4)
-_KEY = _packed("32s", to_base58, "bytes32")
+KEY = _packed("32s", to_base58, "bytes32")
 
 PRIMITIVES: dict[str, Codec] = {
     **{f"u{bits}": integer(bits, signed=False) for bits in (8, 16, 32, 64, 128, 256)},
@@ -215,6 +215,6 @@ PRIMITIVES: dict[str, Codec] = {
     "bool": Codec(_read_bool, bool, "bool", 1, "B"),
     "bytes": BYTES,
     "string": Codec(_read_text, str, "text", 4),
-    "pubkey": _KEY,
-    "publicKey": _KEY,
+    "pubkey": KEY,
+    "publicKey": KEY,
 }

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Literal
 
 from msgspec import Struct
 
 from fairwatch.chain.keys import PHANTOM_SIGNATURE, event_authority, from_base58
-from fairwatch.chain.logs import LogScan, scan_logs
+from fairwatch.chain.logs import LogScan, scan_logs, was_flooded_by
 from fairwatch.chain.transaction import (
     Call,
     MalformedTransactionError,
@@ -20,6 +21,9 @@ CUT_SHORT = "The transaction's log is cut short or damaged, so later events may 
 NO_LOGS = "The node kept no log of the transaction."
 SELF_CALLS_UNSEEN = "The program called itself, and the payloads of those calls are not on record."
 OVERSIZED = "One of the transaction's events is too large for the bus."
+FROM_CALLEE = "A program that ours called emitted one of the games' events."
+
+Cause = Literal["program", "callee", "unknown"]
 
 
 class Event(Struct, array_like=True, frozen=True, gc=False):
@@ -41,6 +45,8 @@ class BlindSpot(Struct, frozen=True, gc=False):
     signature: str
     slot: int
     reason: str
+    cause: Cause | None = None
+    """Who made it unreadable. None if it is our own input that falls short."""
 
 
 class Reading(Struct, gc=False):
@@ -50,6 +56,8 @@ class Reading(Struct, gc=False):
     """The instructions told us more than a log can, so this outranks a notification."""
     failed: str | None = None
     """The signature of a transaction that failed, whatever a notification of it may say."""
+    from_callees: Sequence[Event] = ()
+    """Emitted by programs that ours called. They belong to no round."""
 
 
 def read_transaction(transaction: Transaction, program: str) -> Reading:
@@ -65,7 +73,7 @@ def read_transaction(transaction: Transaction, program: str) -> Reading:
     scan = LogScan((), False, 0) if logs is None else scan_logs(logs, program)
     payloads: Sequence[bytes] = scan.payloads
     index, time = transaction.transaction_index, transaction.block_time
-    if scan.complete and not scan.self_calls and not meta.inner_instructions:
+    if scan.complete and not (scan.self_calls or scan.from_callees or meta.inner_instructions):
         return Reading(place(payloads, signature, slot, index, time))
     reason = _hidden_from_logs(scan)
     if beyond_logs := bool(
@@ -84,8 +92,9 @@ def read_transaction(transaction: Transaction, program: str) -> Reading:
         reason = NO_LOGS
     return Reading(
         place(payloads, signature, slot, index, time),
-        BlindSpot(signature, slot, reason) if reason else None,
+        _blind_spot(signature, slot, reason, logs or (), program),
         beyond_logs,
+        from_callees=place(scan.from_callees, signature, slot, index, time),
     )
 
 
@@ -99,7 +108,8 @@ def read_notification(notification: Notification, program: str) -> Reading:
     reason = _hidden_from_logs(scan)
     return Reading(
         place(scan.payloads, value.signature, slot, None, None),
-        BlindSpot(value.signature, slot, reason) if reason else None,
+        _blind_spot(value.signature, slot, reason, value.logs, program),
+        from_callees=place(scan.from_callees, value.signature, slot, None, None),
     )
 
 
@@ -112,6 +122,15 @@ def place(
         Event(signature, slot, index, position, time, payload)
         for position, payload in enumerate(payloads)
     ]
+
+
+def _blind_spot(
+    signature: str, slot: int, reason: str | None, logs: Sequence[str], program: str
+) -> BlindSpot | None:
+    if reason == CUT_SHORT and "Log truncated" in logs:
+        cause: Cause = "program" if was_flooded_by(logs, program) else "unknown"
+        return BlindSpot(signature, slot, CUT_SHORT, cause)
+    return BlindSpot(signature, slot, reason) if reason else None
 
 
 def _hidden_from_logs(scan: LogScan) -> str | None:

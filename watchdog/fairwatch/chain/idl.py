@@ -43,7 +43,7 @@ class EventLayout:
         """Return the values in field order."""
         if self.codec is None:
             raise UndecodableError(self.problem)
-        values: list[Any] = borsh.decode(self.codec, payload, len(self.discriminator))
+        values: list[Any] = borsh.decode(self.codec, payload, len(self.discriminator))[0]
         return values
 
     def to_json(self, payload: bytes) -> dict[str, Any]:

@@ -2,14 +2,18 @@
 
 import re
 from binascii import a2b_base64
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import takewhile
 
 from msgspec import Struct
 
 _DATA = "Program data: "
 _TEXT = "Program log: "
 _TRUNCATED = "Log truncated"
+_LOG_BYTES = 10_000
+# Its transfer hooks run code of the mint's choosing, which is not the caller's doing.
+_TOKEN_2022 = "TokenzQdBNbLqP5VEhdkAS6EPFLC1PHnBqCXEpPxuEb"
 # Programs cannot print a whole line of this shape: their text always comes behind a prefix.
 _FRAME = re.compile(
     r"Program ([0-9A-Za-z]+) (?:invoke \[([0-9]{1,2})\]|success|failed: .*)", re.DOTALL
@@ -23,12 +27,15 @@ class LogScan(Struct, frozen=True, gc=False):
     """False if the log was cut short or damaged, so that later events may be missing."""
     self_calls: int
     """How often the program called itself. `emit_cpi!` does, and keeps its payload out of logs."""
+    from_callees: tuple[bytes, ...] = ()
+    """What the programs that it called emitted."""
 
 
 def scan_logs(lines: Iterable[str], program: str) -> LogScan:
     """Read up to the first sign of a hole: past it, the stack cannot be trusted."""
     payloads: list[bytes] = []
     stack: list[str] = []
+    from_callees: tuple[bytes, ...] = ()
     self_calls, garbled = 0, False
     called, consumed, returned = _usual_lines(program)
     for line in lines:
@@ -41,8 +48,12 @@ def scan_logs(lines: Iterable[str], program: str) -> LogScan:
         elif line.startswith(_DATA):
             field = line[len(_DATA) :]
             # An Anchor event is exactly one field.
-            if stack[-1] == program and field and " " not in field:
+            if not field or " " in field:
+                continue
+            if stack[-1] == program:
                 payloads.append(_payload(field))
+            elif program in stack and _TOKEN_2022 not in stack:
+                from_callees += (_payload(field),)
         elif line.startswith((consumed, _TEXT)):
             continue
         elif frame := _FRAME.fullmatch(line):
@@ -52,8 +63,27 @@ def scan_logs(lines: Iterable[str], program: str) -> LogScan:
         elif line == _TRUNCATED:
             break
     else:
-        return LogScan(tuple(payloads), not stack and not garbled, self_calls)
-    return LogScan(tuple(payloads), False, self_calls)
+        return LogScan(tuple(payloads), not stack and not garbled, self_calls, from_callees)
+    return LogScan(tuple(payloads), False, self_calls, from_callees)
+
+
+def was_flooded_by(lines: Sequence[str], program: str) -> bool:
+    """Whether one call of the program used up half of a log that was then cut.
+
+    Whoever sends a transaction can fill its log, before the call or with many short calls.
+    """
+    stack: list[str] = []
+    total = own = most = 0
+    for line in takewhile(lambda each: each != _TRUNCATED, lines):
+        frame, size = _FRAME.fullmatch(line), len(line.encode(errors="replace"))
+        if frame and not _follow(stack, *frame.groups()):
+            return False
+        total += size
+        own = own + size * (_TOKEN_2022 not in stack) if program in stack else 0
+        most = max(most, own)
+    if program in stack and _TOKEN_2022 not in stack:
+        most = max(most, own + _LOG_BYTES - total)  # The line that did not fit was dropped whole.
+    return _TRUNCATED in lines and most >= _LOG_BYTES / 2
 
 
 def _follow(stack: list[str], callee: str, depth: str | None) -> bool:

@@ -50,8 +50,9 @@ class Hint(Struct, gc=False):
 class Heard:
     """Notifications waiting to be listed. Forgetting one costs a fetch, and nothing else."""
 
-    def __init__(self, program: str) -> None:
+    def __init__(self, program: str, is_game_event: Callable[[bytes], bool]) -> None:
         self._program = program
+        self._is_game_event = is_game_event
         # A busy leader also notifies the attempts that it gave up, under an earlier slot.
         self._hints: OrderedDict[tuple[str, int], Hint] = OrderedDict()
         self._taken: OrderedDict[str, None] = OrderedDict()
@@ -64,7 +65,7 @@ class Heard:
             if not scan.complete:
                 call = f"Program {self._program} invoke"
                 hint.only_mentions = not any(line.startswith(call) for line in value.logs)
-            elif not scan.self_calls:
+            elif not scan.self_calls and not any(map(self._is_game_event, scan.from_callees)):
                 hint.payloads = scan.payloads
         earlier = self._hints.setdefault((value.signature, notification.context.slot), hint)
         if (earlier.payloads, earlier.only_mentions) != (hint.payloads, hint.only_mentions):

@@ -4,7 +4,7 @@ from functools import partial
 
 from prometheus_client import Counter
 
-from fairwatch.audit.casino import Casino, blind_spot_finding
+from fairwatch.audit.casino import Casino
 from fairwatch.audit.engine.core import Engine
 from fairwatch.pipeline.bus import Batch, Consumer
 from fairwatch.pipeline.runtime import Runtime
@@ -33,9 +33,10 @@ async def run_verifier(runtime: Runtime, consumer: Consumer) -> None:
 
 
 def store_batch(session: Session, casino: Casino, batch: Batch) -> None:
+    engine = Engine(casino, SqlStorage(session))
     if batch.events:
-        Engine(casino, SqlStorage(session)).add(batch.events)
-    session.findings.report(map(blind_spot_finding, batch.blind_spots))
+        engine.add(batch.events)
+    engine.notice(batch.blind_spots)
     if batch.watermarks:
         session.coverage.advance(batch.watermarks, batch.partitions, batch.epoch)
     session.coverage.offsets.advance(batch.offsets)

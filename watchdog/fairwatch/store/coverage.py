@@ -52,11 +52,16 @@ class Review(Struct, frozen=True):
 
     slot: int = 0
     timeline_slot: int = 0
-    """Rounds that ended up to here have been fed to the timeline. A fresh gap holds it back."""
+    """Slots are settled up to here. A fresh gap holds it back."""
     overdue_slot: int = 0
     """Rounds whose time-out passed up to here have been held against our blind spots."""
     overdue_after: float = 0
     """That waits until this time, since the events of a gap that healed may be on the bus."""
+    weighed: dict[str, int] = {}
+    """By game: the signals have taken the rounds that began up to here."""
+
+    def weighed_slot(self, game: str) -> int:
+        return self.weighed.get(game, self.timeline_slot)
 
 
 class Coverage:
@@ -91,7 +96,9 @@ class Coverage:
         self.save_checkpoint(checkpoint)
         self.retreat(slot)
         if review := self.review():
-            self.save_review(Review(min(review.slot, slot), min(review.timeline_slot, slot), 0))
+            weighed = {game: min(its, slot) for game, its in review.weighed.items()}
+            slots = min(review.slot, slot), min(review.timeline_slot, slot)
+            self.save_review(Review(*slots, weighed=weighed))
         if (self._state.get("pruned_slot", int) or 0) > slot:
             self._state.put("pruned_slot", slot)
 

@@ -16,9 +16,11 @@ from fairwatch.audit.engine.storage import (
     Summary,
 )
 from fairwatch.audit.findings import Finding
-from fairwatch.audit.model import RecordedHash, Round, RoundKey
-from fairwatch.audit.tallies import CONFIRMS_RULES
+from fairwatch.audit.model import CONFIRMS, RecordedHash, Round, RoundKey
+from fairwatch.audit.tallies import DOUBTED
 from fairwatch.chain.transaction import MAX_SLOT
+from fairwatch.store import signals
+from fairwatch.store.coverage import Review
 from fairwatch.store.inbox import Note
 from fairwatch.store.rounds import unpack_summary
 from fairwatch.store.schema import rounds
@@ -68,18 +70,18 @@ class SqlStorage:
     def recorded_at(self, slots: Collection[int]) -> Mapping[int, RecordedHash]:
         return self._session.history.recorded_at(slots)
 
-    def rules_confirmed(self, game: str) -> bool:
-        return self._session.tallies.total(game, CONFIRMS_RULES) > 0
+    def confirmations(self, game: str) -> set[str]:
+        return self._session.tallies.names(game, CONFIRMS)
+
+    def has_doubted(self, game: str) -> bool:
+        return self._session.tallies.total(game, DOUBTED) > 0
 
     def settled_slot(self) -> int:
         review = self._session.coverage.review()
         return review.timeline_slot if review else 0
 
-    def ended_between(self, first: int, last: int) -> list[Round]:
-        ended = self._session.history.ended_between(first, last)
-        # Asked afterwards, since a round and its place in this queue become visible together.
-        late = self._session.late_rounds.among_ended(first, last) if ended else None
-        return [each for each in ended if (each.game, each.id) not in late] if late else ended
+    def begun_between(self, first: int, last: int) -> list[Round]:
+        return self._session.history.rounds(_BEGUN, first=first, last=last)
 
     def unclosed_between(self, first: int, last: int) -> list[Round]:
         # Over a long range, the sum keeps the database to the index of the open ones.
@@ -96,6 +98,9 @@ class SqlStorage:
     def has_finding(self, game: str, check: str) -> bool:
         return self._session.tallies.total(game, f"open:{check}") > 0
 
+    def finding(self, finding_id: str) -> Finding | None:
+        return next((each.finding for each in self._session.findings.page(id=finding_id)), None)
+
     def findings_of(self, refs: Collection[RoundRef]) -> Iterator[Finding]:
         for game in {game for game, _ in refs}:
             ids = (round_id for its_game, round_id in refs if its_game == game)
@@ -110,6 +115,7 @@ class SqlStorage:
     def save(self, changes: Changes) -> None:
         session = self._session
         session.loose_events.keep(changes.loose_events)
+        signals.save_unaudited(session, changes.unaudited)
         session.findings.withdraw(changes.withdrawn)
         session.findings.report(changes.findings)
         if changes.rounds:
@@ -117,16 +123,17 @@ class SqlStorage:
             self._queue_late(changes)
 
     def _queue_late(self, changes: Changes) -> None:
-        """The monitor may have passed the slot in which a round ended before it was stored."""
-        session, weighed_until = self._session, self.settled_slot()
-        passed = max(weighed_until, session.coverage.highest_mark())
+        """The monitor may have passed a round's slot, or its time-out, before it was stored."""
+        session, progress = self._session, self._session.coverage.review() or Review()
+        passed = max(progress.timeline_slot, session.coverage.highest_mark())
         unweighed, left_open = [], []
         for old, new in changes.rounds:
-            if new and (end := new.round.end_slot) is not None and end <= passed:
-                if old is None or (old.round.end_slot or MAX_SLOT) > weighed_until:
-                    unweighed.append(new.round)
-                if new.round.close_slot is None:
-                    left_open.append(end)
+            if new and (round_ := new.round).slot <= passed:
+                was = old.round.slot if old else MAX_SLOT
+                if was != round_.slot and was > progress.weighed_slot(round_.game):
+                    unweighed.append(round_)
+                if round_.close_slot is None and (round_.end_slot or MAX_SLOT) <= passed:
+                    left_open.append(round_.end_slot or 0)
         session.late_rounds.add(unweighed)
         if left_open:
             session.inbox.put(Note(overdue_from=min(left_open), filling=True))

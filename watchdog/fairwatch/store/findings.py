@@ -13,6 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, Row, Select, insert, select, update
 
+from fairwatch.audit.engine.coverage import is_blind_spot
 from fairwatch.audit.findings import Finding
 from fairwatch.clock import steady_time
 from fairwatch.store.errors import StoreUnavailableError
@@ -126,14 +127,12 @@ class Findings:
         return self._all(query)
 
     def blind_spots(self, from_slot: int) -> list[Finding]:
-        """The open `info` findings that reach this slot or a later one."""
+        """The open ones that reach this slot or a later one."""
         columns = findings.c
-        reaching = (
-            columns.severity == "info",
-            columns.status == "open",
-            columns.last_slot >= from_slot,
-        )
-        return [each.finding for each in self._all(select(findings).where(*reaching))]
+        reaching = select(findings).where(columns.status == "open", columns.last_slot >= from_slot)
+        doubts = (columns.check_name == "rule_unconfirmed") & columns.round.is_(None)
+        queries = reaching.where(columns.severity == "info"), reaching.where(doubts)
+        return [each.finding for query in queries for each in self._all(query)]
 
     def _locked(self, ids: Iterable[str]) -> dict[str, StoredFinding]:
         query = select(findings).order_by(findings.c.id).with_for_update()
@@ -178,7 +177,7 @@ class Findings:
             self._connection.execute(update(findings).where(findings.c.seq == old.seq), values)
             self._tallies.add(finding.game or "", None, _contribution(old), -1)
         self._tallies.add(finding.game or "", None, _contribution(new))
-        if finding.severity == "info":
+        if is_blind_spot(finding):
             slots = finding.slot, (old or new).finding.slot, self.blindness_changed_at
             self.blindness_changed_at = min((e for e in slots if e is not None), default=None)
         if (new.status == "open") != (old is not None and old.status == "open"):

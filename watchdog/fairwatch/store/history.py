@@ -10,6 +10,7 @@ from sqlalchemy import (
     Executable,
     bindparam,
     exists,
+    false,
     func,
     literal_column,
     select,
@@ -80,6 +81,17 @@ class StoredHistory:
 
     def ended_between(self, first: int, last: int) -> list[Round]:
         return self.rounds(_ROUNDS.where(rounds.c.end_slot.between(first, last)))
+
+    def begun_between(self, game: str, first: int, last: int) -> list[Round]:
+        # Joining the name to nothing keeps the database to the index by slot.
+        within = rounds.c.slot.between(first, last), rounds.c.game.concat("") == game
+        return self.rounds(_ROUNDS.where(*within)) if first <= last else []
+
+    def open_slots(self, game: str, after: int, now: int, limit: int) -> list[int]:
+        """When a game's earliest rounds began that are neither closed nor timed out."""
+        unclosed = rounds.c.closed == false(), rounds.c.slot > after, rounds.c.end_slot + 0 > now
+        query = select(rounds.c.slot).where(*unclosed, rounds.c.game.concat("") == game)
+        return [*self._connection.scalars(query.order_by(rounds.c.slot).limit(limit))]
 
     def any_before(self, slot: int) -> bool:
         return bool(self._connection.scalar(select(exists().where(rounds.c.slot < slot))))

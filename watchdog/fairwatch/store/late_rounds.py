@@ -1,6 +1,6 @@
 """Rounds that were stored after the signals may have passed their slot. Each is weighed once."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from sqlalchemy import ClauseElement, Connection, Dialect, bindparam, delete, select
 
@@ -11,6 +11,7 @@ from fairwatch.store.schema import late_rounds, rounds
 from fairwatch.store.sql import execute_many, insert
 
 _ITS_ROUND = (rounds.c.id == late_rounds.c.id) & (rounds.c.game == late_rounds.c.game)
+_QUEUED = select(late_rounds.c.id).where(late_rounds.c.game == bindparam("game"))
 
 
 class LateRounds:
@@ -21,20 +22,24 @@ class LateRounds:
         rows = sorted((each.id, each.game, steady_time()) for each in late)
         execute_many(self._connection, _insert, rows)
 
-    def among_ended(self, first: int, last: int) -> set[tuple[str, str]]:
-        """The games and ids of those that ended in these slots."""
-        query = select(late_rounds.c.game, late_rounds.c.id).join(rounds, _ITS_ROUND)
-        within = (rounds.c.end_slot + 0).between(first, last)  # Keeps to the short table.
-        return {(game, id_) for game, id_ in self._connection.execute(query.where(within))}
+    def discard(self, game: str, taken: Collection[Round]) -> None:
+        """These were in time for their turn after all."""
+        if taken and (queued := {*self._connection.scalars(_QUEUED, {"game": game})}):
+            rows = [(each.id, game) for each in taken if each.id in queued]
+            execute_many(self._connection, _delete, rows)
 
-    def take(self, by_slot: int, open_since: float, limit: int) -> list[Round]:
-        """Those that ended by a slot. One that is open may just have its close on the way."""
+    def take(
+        self, game: str, begun_by: int, ended_by: int, open_since: float, limit: int
+    ) -> list[Round]:
+        """One that is open may just have its close on the way, so it waits a moment."""
         waited = rounds.c.closed | (late_rounds.c.queued_at <= open_since)
         query = (
             select(rounds.c.summary)
             .select_from(late_rounds.join(rounds, _ITS_ROUND))
-            .where(rounds.c.end_slot + 0 <= by_slot, waited)
-            .order_by(rounds.c.end_slot + 0)
+            .where(late_rounds.c.game == game, waited)
+            # The sums keep the database to the short table.
+            .where(rounds.c.slot + 0 <= begun_by, rounds.c.end_slot + 0 <= ended_by)
+            .order_by(rounds.c.slot + 0)
         )
         taken = [*map(unpack_round, self._connection.scalars(query.limit(limit)).all())]
         execute_many(self._connection, _delete, [(each.id, each.game) for each in taken])

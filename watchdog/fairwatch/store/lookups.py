@@ -37,7 +37,7 @@ class Lookups:
     def signals_about(self, player: str, limit: int) -> list[StoredFinding]:
         """The open ones. Signals are few, so reading them all needs no index by player."""
         query = select(findings).where(
-            findings.c.check_name.in_(CHECKS),
+            findings.c.check_name.in_([*CHECKS, "terms_changed"]),
             findings.c.status == "open",
             findings.c.player == player,
         )

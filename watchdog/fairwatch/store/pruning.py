@@ -18,7 +18,8 @@ def prune_step(session: Session, before_time: int) -> tuple[int, bool]:
     session.lock("monitor")
     first = (session.state.get("pruned_slot", int) or 0) + 1
     progress = session.coverage.review()
-    last = session.history.stride(first, progress.timeline_slot if progress else 0, _ROUNDS_AT_ONCE)
+    weighed = min([progress.timeline_slot, *progress.weighed.values()]) if progress else 0
+    last = session.history.stride(first, weighed, _ROUNDS_AT_ONCE)
     ended = session.history.ended_between(first, last)
     recent = [each.end_slot or 0 for each in ended if (each.close_time or 0) >= before_time]
     last = min(recent, default=last + 1) - 1

@@ -190,6 +190,14 @@ late_rounds = Table(
     Column("queued_at", Double, nullable=False),
 )
 
+# Transactions that the program kept us from judging, until the signals have counted them.
+unaudited = Table(
+    "unaudited",
+    metadata,
+    Column("slot", BigInteger, primary_key=True),
+    Column("signature", Name, primary_key=True),
+)
+
 # For each partition of the bus, the slot up to which its messages are verified.
 watermarks = Table(
     "watermarks",

@@ -1,11 +1,11 @@
 """The signals' state, the history of their evidence, and what is known of each start."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import ClauseElement, Dialect, bindparam, select
+from sqlalchemy import ClauseElement, Dialect, bindparam, delete, select
 
 from fairwatch.audit.model import Round
 from fairwatch.audit.signals.records import StartSample
@@ -13,7 +13,7 @@ from fairwatch.audit.signals.scoring import Reading, reading
 from fairwatch.audit.signals.settings import SignalSettings
 from fairwatch.audit.signals.state import PlayerKey, PlayerState, TimelineState
 from fairwatch.store import starts
-from fairwatch.store.schema import signal_evidence, signal_players
+from fairwatch.store.schema import signal_evidence, signal_players, unaudited
 from fairwatch.store.session import Session
 from fairwatch.store.sql import InList, execute_many, insert, select_among
 from fairwatch.store.tallies import DAY, FIVE_MINUTES, HOUR
@@ -58,6 +58,7 @@ def save_timeline(session: Session, state: TimelineState, settings: SignalSettin
         SignalEvidence(name, check, *reading(signal, settings))
         for name, game in sorted(state.games.items())
         for check, signal in sorted(game.signals.items())
+        if name and signal.rounds
     ]
     session.state.put("signals", _Saved(state, current))
 
@@ -84,6 +85,20 @@ def save_readings(session: Session, readings: Mapping[tuple[str, str, int], Read
             highest[key] = max(each, highest.get(key, each))
     rows = [(*key, *each) for key, each in sorted(highest.items())]
     execute_many(session.connection, _keep_highest, rows)
+
+
+def save_unaudited(session: Session, transactions: Iterable[tuple[int, str]]) -> None:
+    execute_many(session.connection, _insert_unaudited, sorted({*transactions}))
+
+
+def take_unaudited(session: Session, first: int, last: int) -> list[int]:
+    """Their slots, in order. Any before `first` are repeats of those that were counted."""
+    taken = delete(unaudited).where(unaudited.c.slot <= last).returning(unaudited.c.slot)
+    return sorted(slot for slot in session.connection.scalars(taken) if slot >= first)
+
+
+def _insert_unaudited(dialect: Dialect) -> ClauseElement:
+    return insert(dialect, unaudited).on_conflict_do_nothing()
 
 
 def _states_of(players: InList) -> ClauseElement:

@@ -37,6 +37,15 @@ class Tallies:
         added = sum(each.get(name, 0) for (of, _), each in self._changes.items() if of == game)
         return self._stored.get(game, {}).get(name, 0) + added
 
+    def names(self, game: str, prefix: str) -> set[str]:
+        """Those that begin so, and whose total is above zero."""
+        self.total(game, prefix)
+        known = [
+            *(self._stored or {}).get(game, ()),
+            *(name for each in self._changes.values() for name in each),
+        ]
+        return {name for name in {*known} if name.startswith(prefix) and self.total(game, name) > 0}
+
     def flush(self) -> None:
         """Written last and in order: every writer needs these rows, and holds them until commit."""
         rows: defaultdict[tuple[int, int, str, str], float] = defaultdict(float)

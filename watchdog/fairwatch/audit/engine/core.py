@@ -1,20 +1,32 @@
 """The engine: each step loads a window from storage, judges it, and saves what changed."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 
 from msgspec.structs import replace
 
-from fairwatch.audit.casino import Casino, Judgement, undecodable_finding
-from fairwatch.audit.engine.coverage import Blindness, gap_before, overdue_finding, sequence_gap
+from fairwatch.audit.casino import (
+    Casino,
+    Judgement,
+    blind_spot_finding,
+    unaudited_finding,
+    undecodable_finding,
+)
+from fairwatch.audit.engine.coverage import (
+    Blindness,
+    gap_before,
+    layout_doubt,
+    overdue_finding,
+    sequence_gap,
+)
 from fairwatch.audit.engine.review import Review, Series
 from fairwatch.audit.engine.storage import Changes, RoundRef, Storage, StoredRound, Summary
 from fairwatch.audit.engine.window import Window
 from fairwatch.audit.game import Bound
-from fairwatch.audit.model import RecordedHash, Round, RoundKey
+from fairwatch.audit.model import RecordedHash, Round, RoundKey, series_order
 from fairwatch.audit.sheet import Sheet
 from fairwatch.chain.borsh import UndecodableError
-from fairwatch.chain.events import Event
+from fairwatch.chain.events import BlindSpot, Event
 
 
 class Engine:
@@ -31,17 +43,27 @@ class Engine:
         rest, bind = Changes(), self._casino.bind
         for event in events:
             try:
-                bound = bind(event)
+                if bound := bind(event):
+                    by_key[bound.key].append(bound)
+                    continue
+                if layout := self._casino.unaudited(event):
+                    rest.findings.append(unaudited_finding(layout.name))
+                counts = layout is not None and self._casino.looks_like_play(layout)
             except UndecodableError as error:
-                bound = None
                 rest.findings.append(undecodable_finding(event, error))
-            if bound is None:
-                rest.loose_events.append(event)
-            else:
-                by_key[bound.key].append(bound)
+                counts = True
+            rest.loose_events.append(event)
+            rest.unaudited += [(event.slot, event.signature)] * counts
         if rest.loose_events:
             self._storage.save(rest)
         return by_key
+
+    def notice(self, spots: Collection[BlindSpot]) -> None:
+        # A callee's event is no blindness of ours, and one alone is no fault of the program's.
+        findings = [blind_spot_finding(each) for each in spots if each.cause != "callee"]
+        own = [(each.slot, each.signature) for each in spots if each.cause in ("program", "callee")]
+        if spots:
+            self._storage.save(Changes(findings=findings, unaudited=own))
 
     def file(self, incoming: Mapping[RoundKey, list[Bound]]) -> None:
         window = Window(self._casino, self._storage)
@@ -66,29 +88,29 @@ class Engine:
         window = Window(self._casino, self._storage)
         return bool(refs) and self._finish(window, [*self._storage.get(refs).values()])
 
-    def settle(self, first: int, last: int, late: Sequence[Round] = ()) -> list[Round]:
+    def settle(self, first: int, last: int) -> list[Round]:
         """Do what must wait until no more events of these slots are expected.
 
-        Return the rounds that ended in them, then the `late` ones, which ended earlier.
+        Return the rounds that began in them, in that order.
         """
         storage = self._storage
-        ended = [*storage.ended_between(first, last), *late]
+        begun = storage.begun_between(first, last)
         # Two writers can each store a round without seeing the other's, or a slot hash.
-        records = storage.recorded_at({e.start_slot for e in ended if e.start_slot is not None})
+        records = storage.recorded_at({e.start_slot for e in begun if e.start_slot is not None})
         doubtful = [
             each
-            for each in ended
-            if (each.link and each.verdict == "unverifiable")
+            for each in begun
+            if each.doubted
+            or (each.link and each.verdict == "unverifiable")
             or (
                 (record := records.get(each.start_slot or -1))
                 and record.parent_hash != each.slot_hash
             )
         ]
-        if self.review([*storage.sharing_between(first, last), *doubtful, *late]):
-            current = storage.get((each.game, each.id) for each in ended)
-            ended = [each.round for each in current.values()]
+        if self.review([*storage.sharing_between(first, last), *doubtful]):
+            begun = storage.begun_between(first, last)
         self.check_counters(storage.skipping_between(first, last))
-        return ended
+        return sorted(begun, key=series_order)
 
     def check_counters(self, rounds: Collection[Round]) -> None:
         """Report or withdraw the gap that a skipped counter before each of these shows."""
@@ -121,8 +143,12 @@ class Engine:
         blindness = Blindness(self._storage.blind_spots(min(each.slot for each in unclosed)))
         changes = Changes()
         for stored in self._storage.get((each.game, each.id) for each in unclosed).values():
-            finding = overdue_finding(stored.round)
-            if stored.round.close_slot is None and not blindness.could_hide_close(stored.round):
+            round_, finding = stored.round, overdue_finding(stored.round)
+            readable = self._storage.confirmations(round_.game).issuperset(round_.layouts)
+            excused = round_.game in self._casino.partly_bound or blindness.covers(
+                round_, round_.slot, round_.end_slot or 0, cut_logs=True, skips=True
+            )
+            if round_.close_slot is None and readable and not excused:
                 changes.findings.append(finding)
             else:
                 changes.withdrawn.append(finding.id)
@@ -149,19 +175,41 @@ class Engine:
             {ref: each.context for ref, each in amended.items()},
             (each.round.key for ref, each in amended.items() if ref not in window.after),
         )
-        confirmed = {game: storage.rules_confirmed(game) for game in self._casino.games}
+        confirmed = {game: storage.confirmations(game) for game in self._casino.games}
         changes = window.changes()
         storage.save(changes)
         self._mend_history(moved, gone)
-        # While a round confirms a game's rules, what would be in doubt is proof.
-        for game in (
-            game for game, was in confirmed.items() if storage.rules_confirmed(game) != was
-        ):
-            accused = storage.get((game, each.round or "") for each in storage.findings_in(game))
-            self.review(each.round for each in accused.values())
+        doubted = [
+            each.round for pair in changes.rounds for each in pair if each and each.round.doubted
+        ]
+        for game, was in confirmed.items():
+            own = [each for each in doubted if each.game == game]
+            if storage.confirmations(game) != was:
+                self._reconsider(game, own)
+            if own:
+                self._report_doubt(game, own)
         if window.strays:
             self.add(window.strays)
         return bool(changes.rounds)
+
+    def _reconsider(self, game: str, doubted: list[Round]) -> None:
+        """While a round confirms a game's rules or layouts, what would be in doubt is proof."""
+        storage = self._storage
+        accused = storage.get((game, each.round or "") for each in storage.findings_in(game))
+        if doubt := storage.finding(layout_doubt(game).id):
+            earlier = storage.begun_between(doubt.slot or 0, doubt.until_slot or 0)
+            doubted = [*doubted, *(each for each in earlier if each.doubted)]
+        self.review([*doubted, *(each.round for each in accused.values())])
+
+    def _report_doubt(self, game: str, rounds: list[Round]) -> None:
+        storage, doubt_id = self._storage, layout_doubt(game).id
+        if not storage.has_doubted(game):
+            storage.save(Changes(withdrawn=[doubt_id]))
+            return
+        slots = [slot for each in rounds for slot in (each.slot, each.close_slot or each.slot)]
+        if standing := storage.finding(doubt_id):
+            slots += standing.slot or 0, standing.until_slot or 0
+        storage.save(Changes(findings=[layout_doubt(game, min(slots), max(slots))]))
 
     def _mend_history(self, moved: list[Round], gone: list[Round]) -> None:
         """A round that appears or goes in slots that are settled bears on the one after it."""
@@ -211,4 +259,4 @@ def _placing(round_: Round) -> tuple[object, ...]:
 
 def _bearing(round_: Round) -> tuple[object, ...]:
     """With `_placing`, all that a review reads of a round."""
-    return round_.start_slot, round_.slot_hash, round_.link
+    return round_.start_slot, round_.slot_hash, round_.link, round_.layouts, round_.doubted

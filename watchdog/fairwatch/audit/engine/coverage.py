@@ -1,32 +1,70 @@
 """What we could not see, and which rounds that excuses."""
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterable
 from itertools import accumulate
 
 from msgspec.structs import replace
 
 from fairwatch.audit.findings import Finding
-from fairwatch.audit.model import Round
+from fairwatch.audit.model import ASSUMED_TIMEOUT_SLOTS, Round
 from fairwatch.audit.values import Count, English, Joined, Number, Slot, say
+
+_LAYOUT = "layout"
+_Scope = tuple[str, ...]
+_OURS: _Scope = ()
+_CUT_LOGS: _Scope = ("",)
 
 
 class Blindness:
-    """The slots that open `info` findings cover."""
+    """What may excuse a round. What the program itself made unreadable never does."""
 
-    def __init__(self, spots: Iterable[Finding], *, as_known_then: bool = False) -> None:
-        """A skipped counter shows only with the next round, so until then it was not known."""
-        spans = sorted(
-            (last if as_known_then and each.game else each.slot or 0, last)
-            for each in spots
-            for last in [each.until_slot or each.slot or 0]
-        )
-        self._firsts = [first for first, _ in spans]
-        self._reach = [-1, *accumulate((last for _, last in spans), max)]
+    def __init__(self, spots: Iterable[Finding]) -> None:
+        spans: defaultdict[_Scope, list[tuple[int, int]]] = defaultdict(list)
+        for each in spots:
+            if each.slot is not None and (scope := _scope_of(each)) is not None:
+                spans[scope].append((each.slot, each.until_slot or each.slot))
+        self._spans = {}
+        for scope, own in spans.items():
+            firsts, lasts = zip(*sorted(own), strict=True)
+            self._spans[scope] = firsts, [-1, *accumulate(lasts, max)]
 
-    def could_hide_close(self, round_: Round) -> bool:
-        """Between the round's start and its time-out."""
-        return self._reach[bisect_right(self._firsts, round_.end_slot or 0)] >= round_.slot
+    def covers(
+        self, round_: Round, first: int, last: int, *, cut_logs: bool = False, skips: bool = False
+    ) -> bool:
+        """Whether we could have missed one of this player's events in these slots.
+
+        Logs that someone unknown cut, and the player's own skipped counters, count only on request.
+        """
+        scopes = [_OURS, (round_.game,)]
+        scopes += [_CUT_LOGS] * cut_logs + [(round_.game, round_.player)] * skips
+        found = filter(None, map(self._spans.get, scopes))
+        return any(reach[bisect_right(firsts, last)] >= first for firsts, reach in found)
+
+
+def is_blind_spot(finding: Finding) -> bool:
+    return finding.severity == "info" or (finding.check, finding.subject) == (
+        "rule_unconfirmed",
+        _LAYOUT,
+    )
+
+
+def _scope_of(spot: Finding) -> _Scope | None:
+    if spot.check == "rule_unconfirmed":
+        return (spot.game or "",)
+    if spot.check == "coverage_gap":
+        return (spot.game, spot.player or "") if spot.game else _OURS
+    if spot.check == "logs_truncated" and spot.cause != "program":
+        return _CUT_LOGS if spot.cause else _OURS
+    return None
+
+
+def layout_doubt(game: str, first_slot: int = 0, last_slot: int = 0) -> Finding:
+    """One for all of a game's rounds that fail under a layout which is not confirmed."""
+    return Finding(
+        check="rule_unconfirmed", game=game, subject=_LAYOUT, slot=first_slot, until_slot=last_slot
+    ).saying(say("history.layout", slot=Slot(first_slot)))
 
 
 def sequence_gap(previous: Round, round_: Round) -> Finding:
@@ -72,6 +110,7 @@ def mentions_gap(count: int, first_slot: int, last_slot: int, *, waiting: bool) 
 
 
 def overdue_finding(round_: Round) -> Finding:
+    assumed = say("close.assumed", n=Count(ASSUMED_TIMEOUT_SLOTS))
     return Finding(
         check="round_overdue",
         game=round_.game,
@@ -79,7 +118,7 @@ def overdue_finding(round_: Round) -> Finding:
         signature=round_.signature,
         slot=round_.slot,
     ).saying(
-        say("close.left"),
+        Joined((say("close.left"), assumed)) if round_.deadline_assumed else say("close.left"),
         expected=say("close.by_slot", slot=Slot(round_.deadline or 0)),
         observed=say("close.none"),
     )

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import pairwise
 
+from fairwatch.audit.engine.coverage import is_blind_spot
 from fairwatch.audit.engine.storage import (
     EARLIEST_SHARERS,
     Changes,
@@ -15,18 +16,21 @@ from fairwatch.audit.engine.storage import (
 )
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.model import RecordedHash, Round, RoundKey, chain_order, series_order
+from fairwatch.audit.tallies import confirmations
 
 
 class MemoryStorage:
     def __init__(self, recorded: Iterable[RecordedHash] = ()) -> None:
         self.rounds: dict[RoundRef, StoredRound] = {}
         self.findings: dict[str, Finding] = {}
+        self.unaudited: set[tuple[int, str]] = set()
         self.recorded = {each.slot: each for each in recorded}
         self._series: defaultdict[tuple[str, str], list[StoredRound]] = defaultdict(list)
         self._by_commitment: dict[bytes, list[StoredRound]] = {}
         self._of_round: defaultdict[RoundRef, set[str]] = defaultdict(set)
         self._checks: Counter[tuple[str | None, str]] = Counter()
-        self._confirming: Counter[str] = Counter()
+        self._confirming: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._doubted: Counter[str] = Counter()
 
     def lock(self, keys: Iterable[RoundKey]) -> None:
         """There is no other writer."""
@@ -48,16 +52,18 @@ class MemoryStorage:
     def recorded_at(self, slots: Collection[int]) -> Mapping[int, RecordedHash]:
         return self.recorded
 
-    def rules_confirmed(self, game: str) -> bool:
-        return self._confirming[game] > 0
+    def confirmations(self, game: str) -> set[str]:
+        return {name for name, count in self._confirming[game].items() if count}
+
+    def has_doubted(self, game: str) -> bool:
+        return self._doubted[game] > 0
 
     def settled_slot(self) -> int:
         """Slots are settled once, when everything has been read."""
         return 0
 
-    def ended_between(self, first: int, last: int) -> list[Round]:
-        rounds = (each.round for each in self.rounds.values())
-        return [e for e in rounds if (end := e.end_slot) is not None and first <= end <= last]
+    def begun_between(self, first: int, last: int) -> list[Round]:
+        return [each.round for each in self.rounds.values() if first <= each.round.slot <= last]
 
     def unclosed_between(self, first: int, last: int) -> list[Round]:
         unclosed = (each.round for each in self.rounds.values() if each.round.close_slot is None)
@@ -78,6 +84,9 @@ class MemoryStorage:
     def has_finding(self, game: str, check: str) -> bool:
         return self._checks[game, check] > 0
 
+    def finding(self, finding_id: str) -> Finding | None:
+        return self.findings.get(finding_id)
+
     def findings_of(self, refs: Collection[RoundRef]) -> list[Finding]:
         return [self.findings[each] for ref in refs for each in self._of_round.get(ref, ())]
 
@@ -85,9 +94,10 @@ class MemoryStorage:
         return [each for each in self.findings.values() if each.game == game]
 
     def blind_spots(self, from_slot: int) -> list[Finding]:
-        return [each for each in self.findings.values() if each.severity == "info"]
+        return [each for each in self.findings.values() if is_blind_spot(each)]
 
     def save(self, changes: Changes) -> None:
+        self.unaudited.update(changes.unaudited)
         for old, new in changes.rounds:
             if old:
                 self._remove(old)
@@ -114,13 +124,18 @@ class MemoryStorage:
             group = self._by_commitment.setdefault(round_.commitment, [stored])
             if group[0] is not stored:
                 insort(group, stored, key=lambda each: chain_order(each.round))
-        if round_.confirms_rules:
-            self._confirming[round_.game] += 1
+        if round_.confirms_rules or round_.layouts:
+            self._count(round_, 1)
+
+    def _count(self, round_: Round, sign: int) -> None:
+        self._doubted[round_.game] += sign * round_.doubted
+        for name in confirmations(round_):
+            self._confirming[round_.game][name] += sign
 
     def _remove(self, stored: StoredRound) -> None:
         round_ = stored.round
         del self.rounds[round_.game, round_.id]
-        self._confirming[round_.game] -= round_.confirms_rules
+        self._count(round_, -1)
         series = self._series[round_.game, round_.player]
         del series[bisect_left(series, series_order(round_), key=_series_order)]
         if round_.commitment:

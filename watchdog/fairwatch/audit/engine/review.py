@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.engine.storage import RoundRef, Storage, Stretch, Summary
-from fairwatch.audit.model import Reuse, Round, chain_order, series_order
+from fairwatch.audit.model import NO_CONTEXT, Reuse, Round, chain_order, series_order
+from fairwatch.audit.tallies import CONFIRMS_RULES
 
 # Rounds of one player that lie further apart than this are looked up separately.
 _STRETCH_SLOTS = 4096
@@ -74,6 +75,7 @@ class Review:
         """`gone` holds rounds as they were, where what their neighbours rely on has changed."""
         self._check_slot_hashes(changed)
         self._check_reuse(changed, gone)
+        self._check_layouts(changed)
         games = self._casino.games
         margins = {name: 2 * game.reach for name, game in games.items() if game.reach}
         linked = [each for each in (*(c.round for c in changed), *gone) if each.game in margins]
@@ -95,6 +97,20 @@ class Review:
                 record = None
             if record != each.context.recorded:
                 self._amend(each, recorded=record)
+
+    def _check_layouts(self, changed: Collection[Summary]) -> None:
+        known: dict[str, set[str]] = {}
+        for each in (*changed, *self.amended.values()):
+            if layouts := each.round.layouts:
+                if (game := each.round.game) not in known:
+                    known[game] = self._storage.confirmations(game)
+                confirmed = known[game].issuperset(layouts)
+                # It matters only to a round that fails a check, and saves judging the rest twice.
+                matters = each.round.verdict == "mismatch" or each.round.doubted or each.round.link
+                if confirmed != each.context.layouts_confirmed and (
+                    matters or each.context != NO_CONTEXT
+                ):
+                    self._amend(each, layouts_confirmed=confirmed)
 
     def _check_reuse(self, changed: Collection[Summary], gone: Collection[Round]) -> None:
         lapsed = {each.commitment for each in gone if each.commitment}
@@ -145,7 +161,9 @@ class Review:
         }
 
     def _take_notes(self, changed: list[Round], around: Series) -> None:
-        confirmed = {game: self._storage.rules_confirmed(game) for game in self._casino.games}
+        confirmed = {
+            game: CONFIRMS_RULES in self._storage.confirmations(game) for game in self._casino.games
+        }
         places: dict[int, tuple[list[Summary], set[int]]] = {}
         for round_ in changed:
             series, place = around.locate(round_)

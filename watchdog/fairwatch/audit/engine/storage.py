@@ -54,6 +54,8 @@ class Changes(Struct):
     """The ids of findings that do not hold, whether or not they were ever raised."""
     loose_events: list[Event] = []
     """They belong to no round under today's IDL."""
+    unaudited: list[tuple[int, str]] = []
+    """The slot and signature of each transaction that the program kept us from judging."""
 
 
 class Storage(Protocol):
@@ -70,12 +72,15 @@ class Storage(Protocol):
 
     def recorded_at(self, slots: Collection[int]) -> Mapping[int, RecordedHash]: ...
 
-    def rules_confirmed(self, game: str) -> bool: ...
+    def confirmations(self, game: str) -> set[str]:
+        """All that the game's rounds confirm; see `tallies.confirmations`."""
+
+    def has_doubted(self, game: str) -> bool: ...
 
     def settled_slot(self) -> int:
         """Counters have been checked for skips up to here."""
 
-    def ended_between(self, first: int, last: int) -> list[Round]: ...
+    def begun_between(self, first: int, last: int) -> list[Round]: ...
 
     def unclosed_between(self, first: int, last: int) -> list[Round]:
         """The open rounds whose time-out passed in these slots."""
@@ -88,11 +93,13 @@ class Storage(Protocol):
 
     def has_finding(self, game: str, check: str) -> bool: ...
 
+    def finding(self, finding_id: str) -> Finding | None: ...
+
     def findings_of(self, refs: Collection[RoundRef]) -> Iterable[Finding]: ...
 
     def findings_in(self, game: str) -> Iterable[Finding]: ...
 
     def blind_spots(self, from_slot: int) -> Iterable[Finding]:
-        """At least the open `info` findings that reach this slot or a later one."""
+        """At least the open `info` findings, and doubts of a layout, that reach this slot."""
 
     def save(self, changes: Changes) -> None: ...

@@ -54,6 +54,8 @@ class Episode(Struct, array_like=True, gc=False):
     peak_slot: int
     peak_totals: Totals
     reported: bool = False
+    pattern: str = ""
+    """Set if the evidence lies in a pattern, which the counts alone do not show."""
 
 
 class EProcess(Struct, array_like=True, gc=False):
@@ -78,9 +80,10 @@ class EProcess(Struct, array_like=True, gc=False):
         self.pending = []
         self.totals = (*map(add, self.totals, sums),)
         self.batches += 1
-        if len(self.stakes) != len(bet.cheats):
-            self.stakes = [_NOTHING] * len(bet.cheats)
-            self.streaks = [None] * len(bet.cheats)
+        # Cheats are only ever added at the end of a bet, so stored stakes keep their meaning.
+        if added := len(bet.cheats) - len(self.stakes):
+            self.stakes += [_NOTHING] * added
+            self.streaks += [None] * added
         # Each batch brings a fresh stake, so that a long honest past cannot hide a new cheat.
         unspent = _unspent(self.batches)
         fresh = log(_unspent(self.batches - 1) - unspent)
@@ -105,6 +108,12 @@ class EProcess(Struct, array_like=True, gc=False):
         best = max(filter(None, self.streaks), key=lambda each: each.gain, default=None)
         packed = best.since if best else self.opening
         return _unpack_mark(packed) if packed else None
+
+    def pattern(self, bet: Bet[Any], threshold: float) -> str:
+        """What the leading cheat's pattern is, unless a plain one has much of the evidence too."""
+        ranked = sorted(zip(self.stakes, bet.patterns, strict=True), reverse=True)
+        plain = any(stake >= min(threshold, ranked[0][0]) / 2 for stake, name in ranked if not name)
+        return "" if plain else ranked[0][1]
 
     def current_totals(self, bet: Bet[Any]) -> Totals:
         return (*map(sum, zip(self.totals, *map(bet.count, self.pending), strict=True)),)

@@ -44,6 +44,12 @@ class Records:
         """At least the standing `info` findings that reach this slot or a later one."""
         return ()
 
+    def rounds_called(self, game: str, ids: Collection[str]) -> Iterable[Round]:
+        return ()
+
+    def confirmations(self, game: str) -> set[str]:
+        return set()
+
     def sampled(self, rounds: Collection[Round]) -> Container[tuple[str, str]]:
         """The game and id of those that were chosen to have their start measured."""
         return ()

@@ -1,5 +1,6 @@
 """Feed outcomes to the tests, and turn their evidence into episodes and findings."""
 
+from collections.abc import Iterable, Sequence
 from math import log
 from typing import Any, NamedTuple
 
@@ -18,6 +19,8 @@ READING_SECONDS = 300
 
 # A lull this short, within an outage or a cheat, does not end its episode.
 _QUIET_BATCHES = 8
+# With this much evidence of its own, the whole game's test is about to report a pattern too.
+_EVERYONES_LEVEL = 3
 
 
 class Moment(Struct, frozen=True, gc=False):
@@ -49,6 +52,8 @@ class Scorer:
         """The latest version of each, by id."""
         self.readings: dict[tuple[str, str, int], Reading] = {}
         """The highest, by game, check and the start of each `READING_SECONDS`."""
+        self.may_resolve = True
+        """False once outcomes are assumed, since those must not end an episode."""
         self._state = state
         self._settings = settings
         self._bets = bets
@@ -77,11 +82,48 @@ class Scorer:
             if _add(test, bet, outcome, at, signal):
                 self._judge(test, Scope(at.game, check, tier=tier), at, signal)
         if player:
-            if (test := player.tests.get(check)) is None:
-                share = signal.share * budget.PLAYERS * budget.player_share(player.number)
-                test = player.tests[check] = EProcess(share)
-            if _add(test, self._bets.personal[check], outcome, at, signal):
-                self._judge(test, Scope(at.game, check, at.player), at, signal)
+            self.feed_player(check, outcome, at, player, signal)
+
+    def feed_player(
+        self,
+        check: str,
+        outcome: int,
+        at: Moment,
+        player: PlayerState,
+        signal: Signal | None = None,
+    ) -> float:
+        """Return the player's evidence as it was before this outcome."""
+        signal = (
+            signal or self._state.games[at.game].signals.get(check) or self._new_signal(check, at)
+        )
+        if (test := player.tests.get(check)) is None:
+            part = budget.PLAYERS if check in self._bets.wide else 1
+            test = player.tests[check] = EProcess(
+                signal.share * part * budget.player_share(player.number)
+            )
+        level = test.level
+        if _add(test, self._bets.personal[check], outcome, at, signal):
+            self._judge(test, Scope(at.game, check, at.player), at, signal)
+        return level
+
+    def feed_misses(self, check: str, slots: Sequence[int]) -> None:
+        """The same as a `feed` of 0 in each slot, for no game, at a fraction of the cost."""
+        batch, done = self._bets.wide[check].batch, 0
+        while done < len(slots):
+            self.feed(check, 0, Moment("", "", slots[done], None, slots[done]))
+            signal = self._state.games[""].signals[check]
+            pending = signal.overall.pending
+            quiet = min(batch - len(pending) - 1, len(slots) - done - 1) if pending else 0
+            pending += [0] * quiet
+            signal.rounds += quiet
+            done += 1 + quiet
+
+    def gain(self, check: str, outcome: int) -> float:
+        """The logarithm of the outcome's ratio, for the boldest cheat."""
+        return self._bets.wide[check].row(outcome)[-1]
+
+    def report(self, findings: Iterable[Finding]) -> None:
+        self.findings.update((each.id, each) for each in findings)
 
     def end_episode(self, test: EProcess, scope: Scope) -> None:
         self._report(test, scope, resolved=True)
@@ -90,7 +132,9 @@ class Scorer:
 
     def _new_signal(self, check: str, at: Moment) -> Signal:
         games = self._state.games
-        share = budget.signal_share(1 + sum(len(each.signals) for each in games.values()))
+        lesser = check in budget.LESSER_CHECKS
+        earlier = [name in budget.LESSER_CHECKS for each in games.values() for name in each.signals]
+        share = budget.signal_share(1 + earlier.count(lesser), lesser=lesser)
         divided = at.player and check in self._bets.personal
         signal = Signal(share, EProcess(share * budget.WHOLE_GAME if divided else share))
         games[at.game].signals[check] = signal
@@ -114,13 +158,16 @@ class Scorer:
         if level >= episode.peak:
             episode.peak, episode.peak_totals = level, test.totals
             episode.peak_batch, episode.peak_slot = test.batches, at.end_slot
+            bets = self._bets.personal if scope.player else self._bets.wide
+            episode.pattern = test.pattern(bets[scope.check], threshold)
             if not episode.reported:
                 episode.reported = not narrow or self._is_singled_out(
                     episode, scope, signal, threshold
                 )
             self._report(test, scope, resolved=False)
         elif (
-            level < episode.peak - log(self._settings.recovery_factor)
+            self.may_resolve
+            and level < episode.peak - log(self._settings.recovery_factor)
             and test.batches - episode.peak_batch >= _QUIET_BATCHES
         ):
             self.end_episode(test, scope)
@@ -132,6 +179,10 @@ class Scorer:
         self, episode: Episode, scope: Scope, signal: Signal, threshold: float
     ) -> bool:
         """What befalls everyone is one incident, which the whole game's test reports."""
+        if scope.check not in self._bets.wide:
+            return True
+        if episode.pattern:
+            return signal.overall.episode is None and signal.overall.level < _EVERYONES_LEVEL
         own = between(episode.since.totals, episode.peak_totals)
         now = signal.overall.current_totals(self._bets.wide[scope.check])
         others = between(own, between(episode.since.everyones, now))

@@ -19,6 +19,11 @@ class SignalSettings(Section):
     """The share of safe picks that may be missing from the record for innocent reasons."""
     max_player_void_share: float = Field(0.03, gt=0, le=1)
     """Above this, a player's games say nothing about the casino's boards."""
+    return_allowance: float = Field(0.1, ge=0, le=1)
+    """The share of a fair return that may be missing, because some players chase long shots."""
+    allowed_unaudited_share: float = Field(0.01, ge=1e-6, le=0.5)
+    unwatched_terms: Annotated[tuple[str, ...], Repeatable] = ()
+    """Terms that an honest casino varies from round to round, such as a cap that floats."""
     stake_tiers: Annotated[tuple[_Stake, ...], Repeatable, Field(max_length=16)] = tuple(
         10**power for power in range(6, 11)
     )

@@ -6,6 +6,10 @@ from msgspec import Struct, field
 
 from fairwatch.audit.cadence import Cadence
 from fairwatch.audit.signals.e_process import EProcess
+from fairwatch.audit.signals.order import Queue
+from fairwatch.audit.signals.stakes import UsualStake
+from fairwatch.audit.signals.terms import TermWatch
+from fairwatch.chain.transaction import MAX_SLOT
 
 PlayerKey = tuple[str, str]
 """The game and the player."""
@@ -17,14 +21,16 @@ class PlayerState(Struct, array_like=True, gc=False):
     number: int
     counter: int
     slot: int
-    """With `counter`: the latest round to start, of those that have ended."""
+    """With `counter`: the latest round that was taken. `MAX_SLOT` before the first."""
     lapses: float = 0
-    """Recent games that were voided or have not ended. Older ones fade."""
+    """Recent games that were voided, abandoned or missed. Older ones fade."""
     habit: int = 0
     """The tiles touched in the previous game."""
     habit_slot: int = 0
     tests: dict[str, EProcess] = {}
     favourites: int = 0
+    shortfall: float = 0
+    """The evidence that this player's rounds have lately added to `return_shortfall`."""
 
 
 class Start(Struct, gc=False):
@@ -59,6 +65,19 @@ class GameState(Struct):
     cadence: Cadence = field(default_factory=Cadence)
     timing_anomalies: int = 0
     starts: list[Start] = []
+    queue: Queue = field(default_factory=Queue)
+    terms: dict[str, TermWatch] = {}
+    usual_stake: UsualStake = field(default_factory=UsualStake)
+    highest_payout: float = 0
+    cap_reported: bool = False
+    slot: int = MAX_SLOT
+    counter: int = 0
+    """With `slot`: as for a player, in a game whose rounds are everyone's."""
+    first_slot: int = 0
+    longest_round: int = 0
+    unopened_slot: int = 0
+    opened_since: int = 0
+    """With `unopened_slot`: the last newcomer's close with no start that was counted."""
 
 
 class Watched(Struct):

@@ -3,25 +3,42 @@
 A round's outcome is a small integer, so that each likelihood ratio is worked out only once.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from math import comb, log, prod
+from math import ceil, comb, log, prod
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from fairwatch.audit.model import TILES, Picks
+from fairwatch.audit.model import TILES, Picks, Play
 from fairwatch.audit.signals.settings import SignalSettings
 
 Cheat = TypeVar("Cheat")
 
-CHECKS = ("void_rate", "loss_rate", "board_targeting", "result_bias", "start_timing")
+CHECKS = (
+    "void_rate",
+    "loss_rate",
+    "board_targeting",
+    "result_bias",
+    "start_timing",
+    "return_shortfall",
+    "lucky_player",
+    "unaudited_activity",
+)
 PLAYED, CANCELLED, TIMED_OUT, VOIDED_SOMEHOW = range(4)
+ASSUMED_WIN = -1
 DRAW_BANDS = 20
 LONGEST_WAIT = 3
 """How many of the slots passed over bear on the bet."""
 
 _RADIX = 32
 _OUTCOMES = 2 * _RADIX**2
+# Stakes of at least these multiples of the usual one are large, and very large.
+_LARGE_STAKES = (8, 64)
+# A return is counted up to 50 times the stake, in twentieths, and a stake in eighths of the usual.
+_LONGEST_SHOT, _RETURN_STEPS, _WEIGHT_STEPS = 50, 20, 8
+_RETURN_LEVELS = _LONGEST_SHOT * _RETURN_STEPS + 1
+# What a round that was left open is taken to have been: a long run, and a good win.
+_ASSUMED_MINES, _ASSUMED_PICKS, _ASSUMED_RETURN = 3, 12, 5
 
 
 class Counts(NamedTuple):
@@ -32,6 +49,28 @@ class Counts(NamedTuple):
     expected: float = 0
     cancels: float = 0
     timeouts: float = 0
+
+
+class ByDepth(NamedTuple):
+    """Picks before some depth, and from it on, are mines at these multiples of the fair odds.
+
+    Padding a record with safe picks makes early ones too safe and later ones too deadly. Puppets
+    who make up for false busts do the opposite.
+    """
+
+    depth: int
+    early: float
+    late: float
+
+
+class ByStake(NamedTuple):
+    """This share of the rounds is voided whose stake is large (1) or very large (2)."""
+
+    level: int
+    size: float
+
+
+_PATTERNS: dict[type, str] = {ByDepth: "depth", ByStake: "stakes"}
 
 
 class Bet(Generic[Cheat]):
@@ -48,6 +87,7 @@ class Bet(Generic[Cheat]):
         self.count = count
         self.cheats = [*weights]
         self.weights = [weight / sum(weights.values()) for weight in weights.values()]
+        self.patterns = [_PATTERNS.get(type(each), "") for each in weights]
         self.batch = batch
         self.row = cache(self._row)
 
@@ -58,6 +98,32 @@ class Bet(Generic[Cheat]):
 
 def loss_outcome(picks: Picks) -> int:
     return _pack(picks.board.bit_count(), picks.revealed.bit_count(), picks.bust_tile is not None)
+
+
+def void_outcome(kind: int, size: float) -> int:
+    """`size` is the stake as a multiple of the usual one."""
+    return kind if size < _LARGE_STAKES[0] else kind + 4 * (1 + (size >= _LARGE_STAKES[1]))
+
+
+def luck_of_draw(play: Play) -> int | None:
+    return None if play.draw is None or play.undirected else even_outcome(play.draw < 0.5)
+
+
+def return_outcome(play: Play, size: float) -> int | None:
+    """Each part is rounded in the casino's favour. A cap is left to the test of terms."""
+    weight = _WEIGHT_STEPS if size >= 1 else int(size * _WEIGHT_STEPS)
+    if not weight or play.fair_return is None or not play.stake:
+        return None
+    if play.picks.bust_tile is not None if play.picks else play.payout == 0:
+        level = 0
+    elif play.multiplier_bps is not None:
+        level = ceil(play.multiplier_bps * _RETURN_STEPS / 10_000)
+    elif play.payout is not None:
+        level = ceil((play.payout + 1) * _RETURN_STEPS / play.stake)
+    else:
+        return None
+    percent = min(max(int(play.fair_return * 100), 0), 100)
+    return (percent * _RADIX + weight) * _RETURN_LEVELS + min(level, _RETURN_LEVELS - 1)
 
 
 def board_outcome(board: int, habit: int) -> int:
@@ -109,12 +175,19 @@ def _tilt(chance: float, hit: int, size: float, tolerance: float = 0) -> float:
     return 1 + size * (1 - tolerated) / tolerated
 
 
-def _void_ratio(allowed: float, outcome: int, size: float) -> float:
-    return _tilt(allowed, outcome != PLAYED, size)
+def _void_ratio(allowed: float, outcome: int, cheat: float | ByStake) -> float:
+    level, kind = divmod(outcome, 4)
+    least, size = cheat if isinstance(cheat, ByStake) else (0, cheat)
+    return _tilt(allowed, kind != PLAYED, size) if level >= least else 1
 
 
 def _void_count(allowed: float, outcome: int) -> Counts:
-    return Counts(1, outcome != PLAYED, allowed, outcome == CANCELLED, outcome == TIMED_OUT)
+    kind = outcome % 4
+    return Counts(1, kind != PLAYED, allowed, kind == CANCELLED, kind == TIMED_OUT)
+
+
+def _unaudited_count(allowed: float, outcome: int) -> Counts:
+    return Counts(1, outcome, allowed)
 
 
 def pick_chances(outcome: int) -> list[tuple[float, bool]]:
@@ -123,13 +196,61 @@ def pick_chances(outcome: int) -> list[tuple[float, bool]]:
     return [(mines / (TILES - pick), pick == safe) for pick in range(safe + bust)]
 
 
-def _loss_ratio(tolerance: float, outcome: int, size: float) -> float:
-    return prod(_tilt(chance, hit, size, tolerance) for chance, hit in pick_chances(outcome))
+def _loss_ratio(tolerance: float, outcome: int, cheat: float | ByDepth) -> float:
+    if outcome == ASSUMED_WIN:
+        return min(1, _loss_ratio(tolerance, _pack(_ASSUMED_MINES, _ASSUMED_PICKS, False), cheat))
+    if not isinstance(cheat, ByDepth):
+        return prod(_tilt(chance, hit, cheat, tolerance) for chance, hit in pick_chances(outcome))
+    ratio = 1.0
+    for depth, (chance, hit) in enumerate(pick_chances(outcome)):
+        odds = cheat.early if depth < cheat.depth else cheat.late
+        tolerated = chance + tolerance * (1 - chance) * (odds > 1)
+        ratio *= (odds if hit else 1) / (1 + tolerated * (odds - 1))
+    return ratio
+
+
+def _luck_chances(outcome: int) -> list[tuple[float, bool]]:
+    return pick_chances(outcome) if outcome >= _pack(1, 0, False) else [(0.5, bool(outcome))]
+
+
+def _luck_ratio(outcome: int, size: float) -> float:
+    """The cheat: in this share of games, the player cannot lose."""
+    chances = _luck_chances(outcome)
+    survival = prod(1 - chance for chance, _ in chances)
+    return 1 - size + (0 if outcome & 1 or survival <= 0 else size / survival)
+
+
+def _luck_count(outcome: int) -> Counts:
+    chances = _luck_chances(outcome)
+    return Counts(len(chances), outcome & 1, sum(chance for chance, _ in chances))
+
+
+def _return_parts(outcome: int) -> tuple[float, float, float]:
+    """The fair return, the round's weight, and what it returned."""
+    if outcome == ASSUMED_WIN:
+        return 1, 1, _ASSUMED_RETURN
+    rest, level = divmod(outcome, _RETURN_LEVELS)
+    percent, weight = divmod(rest, _RADIX)
+    return percent / 100, weight / _WEIGHT_STEPS, level / _RETURN_STEPS
+
+
+def _return_ratio(allowance: float, outcome: int, boldness: float) -> float:
+    fair, weight, returned = _return_parts(outcome)
+    least = fair * (1 - allowance)
+    return 1 + boldness * weight * (least - returned) / (_LONGEST_SHOT - least)
+
+
+def _return_count(outcome: int) -> Counts:
+    """The weights stand in the place of the cancels."""
+    fair, weight, returned = _return_parts(outcome)
+    return (
+        Counts() if outcome == ASSUMED_WIN else Counts(1, weight * returned, weight * fair, weight)
+    )
 
 
 def _loss_count(outcome: int) -> Counts:
-    picks = pick_chances(outcome)
-    return Counts(len(picks), outcome & 1, sum(chance for chance, _ in picks))
+    picks = [] if outcome == ASSUMED_WIN else pick_chances(outcome)
+    return Counts(len(picks), sum(hit for _, hit in picks), sum(chance for chance, _ in picks))
 
 
 def _hit_chance(outcome: int) -> float:
@@ -139,12 +260,14 @@ def _hit_chance(outcome: int) -> float:
 
 def _targeting_ratio(tolerance: float, outcome: int, cheat: tuple[bool, float]) -> float:
     at_favourites, size = cheat
+    if outcome == ASSUMED_WIN:
+        return 1 - size
     aimed = divmod(outcome, _OUTCOMES)[at_favourites]
     return _tilt(_hit_chance(aimed), aimed & 1, size, tolerance)
 
 
 def _targeting_count(outcome: int) -> Counts:
-    return _board_count(outcome // _OUTCOMES)
+    return Counts() if outcome == ASSUMED_WIN else _board_count(outcome // _OUTCOMES)
 
 
 def _board_count(outcome: int) -> Counts:
@@ -182,6 +305,11 @@ def _doubling(first: float, points: int) -> dict[float, float]:
     return {first * 2**step: min(1, 2.0 ** (3 - step)) for step in range(points)}
 
 
+def _with_patterns(plain: Mapping[float, float], patterns: Sequence[Any]) -> dict[Any, float]:
+    """The patterns get a sixth of the stake between them."""
+    return {**plain, **dict.fromkeys(patterns, sum(plain.values()) / 5 / len(patterns))}
+
+
 def _at_both_aims(*sizes: float) -> dict[tuple[bool, float], float]:
     return {(at_favourites, size): 1 for at_favourites in (False, True) for size in sizes}
 
@@ -199,6 +327,15 @@ _DRAW_CHEATS = {
     }.items()
     for size, weight in sizes.items()
 }
+_DEPTHS = (
+    *(ByDepth(depth, 0.8, 2) for depth in (2, 3, 4, 5, 7, 10)),
+    *(ByDepth(depth, 0.9, 6) for depth in (6, 9, 13)),
+    ByDepth(1, 1.4, 1),
+    ByDepth(3, 1.3, 0.75),
+    ByDepth(6, 1.15, 0.4),
+)
+_ONE_PLAYERS_DEPTHS = (ByDepth(4, 0.8, 2.5), ByDepth(9, 0.7, 5))
+_STAKES = (ByStake(1, 0.04), ByStake(1, 0.3), ByStake(2, 0.1), ByStake(2, 0.6))
 
 
 @dataclass(frozen=True)
@@ -216,18 +353,24 @@ def bets_for(settings: SignalSettings) -> Bets:
     loss = partial(_loss_ratio, tolerance), _loss_count
     board = partial(_targeting_ratio, tolerance), _targeting_count
     timing = partial(_timing_ratio, tolerance), _timing_count
+    returns = partial(_return_ratio, settings.return_allowance), _return_count
+    hidden = settings.allowed_unaudited_share
+    unaudited = partial(_tilt, hidden), partial(_unaudited_count, hidden)
     large = dict.fromkeys((0.03, 0.08, 0.2, 0.5), 1.0)
     return Bets(
         {
-            "void_rate": Bet(*void, _doubling(0.004, 8), 20),
-            "loss_rate": Bet(*loss, _doubling(0.004, 7), 25),
+            "void_rate": Bet(*void, _with_patterns(_doubling(0.004, 8), _STAKES), 20),
+            "loss_rate": Bet(*loss, _with_patterns(_doubling(0.004, 7), _DEPTHS), 25),
             "board_targeting": Bet(*board, _at_both_aims(0.02, 0.06, 0.15, 0.4), 25),
             "result_bias": Bet(_draw_ratio, _draw_count, _DRAW_CHEATS, 10),
             "start_timing": Bet(*timing, _doubling(0.025, 6), 5),
+            "return_shortfall": Bet(*returns, {0.5: 1, 0.98: 3}, 25),
+            "unaudited_activity": Bet(*unaudited, {0.015: 1, 0.08: 1, 0.4: 1}, 25),
         },
         {
             "void_rate": Bet(*void, large, 10),
-            "loss_rate": Bet(*loss, large, 10),
+            "loss_rate": Bet(*loss, _with_patterns(large, _ONE_PLAYERS_DEPTHS), 10),
+            "lucky_player": Bet(_luck_ratio, _luck_count, {0.15: 1, 0.8: 1}, 10),
             "board_targeting": Bet(*board, _at_both_aims(0.12, 0.45), 20),
             "result_bias": Bet(_draw_ratio, _draw_count, {(10, 0.15): 1, (10, 0.5): 1}, 10),
         },

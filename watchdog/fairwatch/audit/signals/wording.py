@@ -20,6 +20,12 @@ from fairwatch.audit.values import (
     say,
 )
 
+_EXPECTED = {
+    "void_rate": "signal.at_most",
+    "unaudited_activity": "signal.at_most",
+    "return_shortfall": "signal.return_shortfall.expected",
+}
+
 
 class Scope(NamedTuple):
     """What one test is about: a game, or one of its players or stake tiers."""
@@ -45,14 +51,14 @@ def describe(
     words, since, voids = f"signal.{scope.check}", episode.since, scope.check == "void_rate"
     counts = between(since.totals, episode.peak_totals)
     trials = say(f"{words}.trials", n=Statistic(counts.trials))
+    # Returns are weighed by stake, and the weights stand in the place of the cancels.
+    whole = (counts.cancels if scope.check == "return_shortfall" else counts.trials) or 1
     expected = say(
-        "signal.at_most" if voids else "signal.about",
+        _EXPECTED.get(scope.check, "signal.about"),
         n=Statistic(counts.expected, 1),
-        share=Share(counts.expected / (counts.trials or 1)),
+        share=Share(counts.expected / whole),
     )
-    observed = say(
-        f"{words}.hits", n=Statistic(counts.hits), share=Share(counts.hits / (counts.trials or 1))
-    )
+    observed = say(f"{words}.hits", n=Statistic(counts.hits), share=Share(counts.hits / whole))
     began: Value = Slot(since.slot)
     if since.time is not None:
         began = say("signal.dated", slot=began, time=Time(since.time))
@@ -60,6 +66,7 @@ def describe(
     sentences = (
         say("signal.seen", since=began, trials=whose, observed=observed, expected=expected),
         _kinds_of_void(counts) if voids else None,
+        say(f"signal.pattern.{episode.pattern}") if episode.pattern else None,
         say("signal.evidence", odds=_odds(episode.peak), threshold=_odds(threshold)),
         say("signal.stopped", slot=Slot(episode.peak_slot)) if resolved else None,
         say("signal.caution", causes=say(f"{words}.innocent")),
@@ -67,7 +74,7 @@ def describe(
     about = "player" if scope.player else f"stakes {scope.tier}" if scope.tier else "all"
     return Finding(
         check=scope.check,
-        game=scope.game,
+        game=scope.game or None,
         player=scope.player or None,
         subject=f"{about}, episode {episode.number}",
         slot=since.slot,

@@ -16,7 +16,7 @@ from fairwatch.audit.evidence import (
 )
 from fairwatch.audit.game import Game
 from fairwatch.audit.model import Round
-from fairwatch.audit.tallies import CONFIRMS_RULES
+from fairwatch.audit.tallies import CONFIRMS_RULES, confirmations
 from fairwatch.pipeline.inquiry.explain import find_round, first_passed_slot, recorded_around
 from fairwatch.store.paging import RoundFilter, list_rounds, load_rounds
 from fairwatch.store.session import Session
@@ -70,19 +70,22 @@ def _bearing_on(session: Session, casino: Casino, stored: StoredRound) -> _Relat
         yield reuse.game, reuse.round, "same_commitment"
         # Without the round just before, reuse from further back could pass for consecutive.
         yield from ((each.game, each.id, "neighbour") for each in history.before(round_, 1))
+    for layout in round_.layouts if stored.context.layouts_confirmed else ():
+        for each in _confirming_example(session, game, round_, layout):
+            yield each.game, each.id, "confirms_rules"
     if not round_.link:
         return
     before, after = history.before(round_, game.reach), history.after(round_, game.reach)
     yield from ((each.game, each.id, "neighbour") for each in (*reversed(before), *after))
     if game.note(round_, before, after, True) != game.note(round_, before, after, False):
-        for each in _confirming_example(session, game, round_):
+        for each in _confirming_example(session, game, round_, CONFIRMS_RULES):
             yield each.game, each.id, "confirms_rules"
 
 
-def _confirming_example(session: Session, game: Game, round_: Round) -> list[Round]:
-    """A round that confirms the rules, with the earlier ones that it needs, none pruned."""
+def _confirming_example(session: Session, game: Game, round_: Round, what: str) -> list[Round]:
+    """A round that confirms something, with the earlier ones that it needs, none pruned."""
     history = session.history
-    if not session.tallies.total(game.name, CONFIRMS_RULES):
+    if not session.tallies.total(game.name, what):
         return []
 
     def candidates() -> Iterator[Round]:
@@ -91,7 +94,7 @@ def _confirming_example(session: Session, game: Game, round_: Round) -> list[Rou
         places, _ = list_rounds(session, [game.name], RoundFilter(game.name), None, _NEWEST_ROUNDS)
         yield from load_rounds(session, places)
 
-    for candidate in (each for each in candidates() if each.confirms_rules):
+    for candidate in (each for each in candidates() if what in confirmations(each)):
         needed = [*history.before(candidate, game.reach), candidate]
         kept = (session.rounds.get(each.game, each.id) for each in needed)
         if all(each and not each.pruned for each in kept):

@@ -8,7 +8,7 @@ from msgspec import Meta, Raw, Struct
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.model import RoundKey
 from fairwatch.chain.borsh import UndecodableError
-from fairwatch.chain.events import OVERSIZED, BlindSpot, Event
+from fairwatch.chain.events import OVERSIZED, BlindSpot, Cause, Event
 from fairwatch.chain.transaction import BlockPosition, Signature, Slot, UnixTime
 
 VERSION: Final = 1
@@ -47,6 +47,7 @@ class BlindSpotMessage(_Message, tag="blind_spot"):
     signature: Signature
     slot: Slot
     reason: _Sentence
+    cause: Cause | None = None
 
 
 class MarkMessage(_Message, tag="mark"):
@@ -102,7 +103,9 @@ class Writer:
         return key or _by_signature(event.signature), value
 
     def blind_spot(self, spot: BlindSpot) -> tuple[RoundKey, bytes]:
-        message = BlindSpotMessage(*self._heading, spot.signature, spot.slot, spot.reason)
+        message = BlindSpotMessage(
+            *self._heading, spot.signature, spot.slot, spot.reason, spot.cause
+        )
         return _by_signature(spot.signature), _encode(message)
 
     def mark(self, slot: int, partitions: int, epoch: str) -> bytes:

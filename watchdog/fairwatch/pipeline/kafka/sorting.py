@@ -52,7 +52,9 @@ class Sorting:
             elif isinstance(message, EventMessage):
                 batch.events.append(message.event())
             elif isinstance(message, BlindSpotMessage):
-                batch.blind_spots.append(BlindSpot(message.signature, message.slot, message.reason))
+                batch.blind_spots.append(
+                    BlindSpot(message.signature, message.slot, message.reason, message.cause)
+                )
             elif (message.epoch, message.partitions) == (batch.epoch, batch.partitions):
                 batch.watermarks[place[1]] = max(message.slot, batch.watermarks.get(place[1], 0))
         batch.offsets[place] = records[-1].offset + 1

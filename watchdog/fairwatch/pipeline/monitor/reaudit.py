@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fairwatch.audit.casino import Casino, undecodable_finding
+from fairwatch.audit.casino import Casino, unaudited_finding, undecodable_finding
 from fairwatch.audit.engine.core import Engine
 from fairwatch.audit.findings import Finding
 from fairwatch.chain.borsh import UndecodableError
@@ -82,6 +82,12 @@ def _place_loose_events(
         except UndecodableError:
             continue
     session.findings.withdraw(undecodable_finding(each, UndecodableError()).id for each in readable)
+    harmless = [
+        casino.layouts.at(e.slot).match(e.payload)
+        for e in readable
+        if casino.bind(e) or not casino.unaudited(e)
+    ]
+    session.findings.withdraw(unaudited_finding(each.name).id for each in harmless if each)
     session.loose_events.remove(events)
     Engine(casino, SqlStorage(session)).add(events)
     return (events[-1].signature, events[-1].position) if events else None

@@ -5,6 +5,7 @@ it replaces the first and the round is judged again.
 """
 
 import asyncio
+import time
 from functools import partial
 
 import structlog
@@ -15,7 +16,7 @@ from fairwatch.audit.engine.core import Engine
 from fairwatch.audit.engine.readings import compare_readings
 from fairwatch.audit.engine.storage import StoredRound
 from fairwatch.audit.findings import Finding
-from fairwatch.audit.model import RecordedHash
+from fairwatch.audit.model import RecordedHash, Round
 from fairwatch.chain.events import Event, Reading
 from fairwatch.chain.fetch import fetch_once
 from fairwatch.chain.listing import Listed
@@ -36,6 +37,7 @@ MAX_FAILURES = 9
 _LOOK_SECONDS = 0.25
 _MAX_AT_ONCE = 16
 _POSTPONE_SECONDS = 2
+_SHORTEST_HOLD_SECONDS, _LONGEST_HOLD_SECONDS = 15, 90
 
 
 class _Case(Struct):
@@ -49,7 +51,7 @@ class _Case(Struct):
 async def run_rereading(runtime: Runtime, rpc: Rpc | None) -> None:
     at_once = int(min(max(1, rpc.rate / 4), _MAX_AT_ONCE)) if rpc else _MAX_AT_ONCE
     while True:
-        cases = await runtime.read(STAGE, partial(_cases, limit=at_once))
+        cases = await runtime.read(STAGE, partial(_cases, casino=runtime.casino, limit=at_once))
         if not cases:
             await runtime.findings_changed.wait(_LOOK_SECONDS)
             continue
@@ -64,7 +66,7 @@ async def run_rereading(runtime: Runtime, rpc: Rpc | None) -> None:
         )
 
 
-def _cases(session: Session, limit: int) -> list[_Case]:
+def _cases(session: Session, casino: Casino, limit: int) -> list[_Case]:
     cases = []
     for stored in session.findings.awaiting_reread(limit):
         finding = stored.finding
@@ -79,9 +81,10 @@ def _cases(session: Session, limit: int) -> list[_Case]:
                 events += previous.events if previous else []
         by_signature = {event.signature: event for event in events}
         recorded = accused.context.recorded if accused else None
-        cases.append(
-            _Case(stored, by_signature, recorded, _is_premature(session, finding, accused))
+        early = _is_premature(session, finding, accused) or (
+            accused is not None and _may_be_explained(session, casino, stored, accused.round)
         )
+        cases.append(_Case(stored, by_signature, recorded, early))
     return cases
 
 
@@ -91,6 +94,22 @@ def _is_premature(session: Session, finding: Finding, accused: StoredRound | Non
         return False
     gaps_since = steady_time() - GAP_PATIENCE_SECONDS
     return session.backlog.has_work_between(accused.round.close_slot or 0, finding.slot, gaps_since)
+
+
+def _may_be_explained(
+    session: Session, casino: Casino, stored: StoredFinding, round_: Round
+) -> bool:
+    """The next few rounds can show that a rule has changed. Each is given twice this one's time."""
+    game = casino.games.get(round_.game)
+    if game is None or not round_.link:
+        return False
+    after = session.history.after(round_, game.reach)
+    length = (round_.close_time or 0) - (round_.time or round_.close_time or 0)
+    closed = sum(each.close_slot is not None for each in after)
+    allowed = min(max(2 * length, _SHORTEST_HOLD_SECONDS), _LONGEST_HOLD_SECONDS) * (closed + 1)
+    return abs(time.time() - stored.raised_at) < allowed and game.could_be_explained(
+        stored.finding.check, round_, after
+    )
 
 
 def _postpone(finding_ids: list[str], session: Session) -> None:

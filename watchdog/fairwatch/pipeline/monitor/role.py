@@ -12,7 +12,7 @@ from fairwatch.audit.casino import Casino
 from fairwatch.audit.engine.core import Engine
 from fairwatch.chain.listing import INDEX_TRAIL_SLOTS
 from fairwatch.clock import steady_time
-from fairwatch.pipeline.monitor.signals import advance_signals
+from fairwatch.pipeline.monitor.signals import ROUNDS_AT_ONCE, SignalStep
 from fairwatch.pipeline.runtime import Runtime
 from fairwatch.store.coverage import Review
 from fairwatch.store.engine_storage import SqlStorage
@@ -23,7 +23,6 @@ STAGE = "monitor"
 
 _LOOK_SECONDS = 0.25
 _NOTES_AT_ONCE = 32
-_TIMELINE_ROUNDS = 2500
 # Most gaps heal within seconds. The timeline waits this long for one, and then goes on without.
 GAP_PATIENCE_SECONDS = 600
 _HEALED_GAP_SECONDS = 10
@@ -56,14 +55,19 @@ def monitor_step(session: Session, casino: Casino) -> bool:
     settled, first = _settled_slot(session, verified), progress.timeline_slot + 1
     reached = progress.timeline_slot
     if settled > reached:
-        reached = session.history.stride(first, settled, _TIMELINE_ROUNDS)
-    open_since = steady_time() - _HEALED_GAP_SECONDS
-    late = session.late_rounds.take(min(settled, first - 1), open_since, _TIMELINE_ROUNDS)
-    ended = engine.settle(first, reached, late) if late or first <= reached else []
-    advance_signals(session, casino, first, reached, ended)
-    more = reached < settled or len(late) == _TIMELINE_ROUNDS or len(notes) == _NOTES_AT_ONCE
+        reached = session.history.stride(first, settled, ROUNDS_AT_ONCE)
+    begun = engine.settle(first, reached) if first <= reached else []
+    signals = SignalStep(session, casino, progress, reached)
+    signals.observe(begun)
+    late = signals.take_late(min(settled, reached), steady_time() - _HEALED_GAP_SECONDS)
+    engine.review(late)
+    signals.weigh(begun, late)
+    more = reached < settled or signals.more or len(notes) == _NOTES_AT_ONCE
     progress = replace(
-        progress, slot=min(reached, verified) if more else verified, timeline_slot=reached
+        progress,
+        slot=min(*signals.weighed.values(), verified) if more else verified,
+        timeline_slot=reached,
+        weighed=signals.weighed,
     )
     due = progress.overdue_slot < settled and progress.overdue_after <= steady_time()
     if due and not more and _caught_up(session, settled):

@@ -3,11 +3,13 @@
 from collections.abc import Collection, Container, Iterable, Mapping
 from functools import cached_property
 
+import msgspec
 from msgspec.structs import replace
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.findings import Finding
-from fairwatch.audit.model import Round
+from fairwatch.audit.model import CONFIRMS, Round, series_order
+from fairwatch.audit.signals.order import MOST_CREDIT, PATIENCE_SLOTS
 from fairwatch.audit.signals.records import (
     KEPT_SLOTS,
     PassedOver,
@@ -17,35 +19,77 @@ from fairwatch.audit.signals.records import (
     replay,
 )
 from fairwatch.audit.signals.state import PlayerKey, PlayerState
-from fairwatch.audit.timeline import Timeline
+from fairwatch.audit.signals.timeline import Timeline
 from fairwatch.store import signals, starts
+from fairwatch.store.coverage import Review
 from fairwatch.store.session import Session
 
 # The SlotHashes sysvar forgets a slot after this many blocks, so waiting longer is no use.
 _HASH_PATIENCE_SLOTS = 512
+ROUNDS_AT_ONCE = 2500
 
 
-def advance_signals(
-    session: Session, casino: Casino, first: int, last: int, ended: list[Round]
-) -> None:
-    """Weigh these rounds and the starts that were waiting. The slots are the newly settled ones."""
-    settings = casino.rules.signals
-    if first <= last and settings.sample_rate:
-        starts.choose(session, first, last)
-    state = signals.load_timeline(session)
-    waiting = [len(game.starts) for game in state.games.values()]
-    if not ended and not any(waiting):
-        return
-    records = _StoredRecords(session, casino, last)
-    timeline = Timeline(settings, state, records)
-    timeline.advance(ended)
-    # A start that has been measured but still waits for hashes is measured again next time.
-    if ended or waiting != [len(game.starts) for game in state.games.values()]:
-        signals.save_timeline(session, state, settings)
-        signals.save_players(session, timeline.players)
-        signals.save_readings(session, timeline.scorer.readings)
-        starts.save_late(session, records.late)
-        session.findings.report(timeline.scorer.findings.values())
+class SignalStep:
+    """Takes the slots after `progress.timeline_slot` up to `now`, and whatever was waiting."""
+
+    def __init__(self, session: Session, casino: Casino, progress: Review, now: int) -> None:
+        self.weighed = {game: progress.weighed_slot(game) for game in casino.games}
+        self.more = False
+        self._session = session
+        self._casino = casino
+        self._first, self._now = progress.timeline_slot + 1, now
+        self._records = _StoredRecords(session, casino, now)
+        state = signals.load_timeline(session)
+        self._before = msgspec.json.encode(state)
+        self._timeline = Timeline(casino.rules.signals, state, self._records)
+
+    def observe(self, begun: list[Round]) -> None:
+        session, first, now = self._session, self._first, self._now
+        if first <= now:
+            if self._casino.rules.signals.sample_rate:
+                starts.choose(session, first, now)
+            terms = {name: game.terms for name, game in self._casino.games.items()}
+            self._timeline.observe(begun, signals.take_unaudited(session, first, now), terms, now)
+
+    def take_late(self, ended_by: int, open_since: float) -> list[Round]:
+        queue, late = self._session.late_rounds, []
+        for game, slot in self.weighed.items():
+            late += queue.take(game, slot, ended_by, open_since, ROUNDS_AT_ONCE)
+        self.more |= len(late) >= ROUNDS_AT_ONCE
+        return late
+
+    def weigh(self, begun: list[Round], late: list[Round]) -> None:
+        session, timeline = self._session, self._timeline
+        timeline.advance(late)
+        for game in self.weighed:
+            self._weigh_in_order(game, begun)
+        if timeline.players or msgspec.json.encode(timeline.state) != self._before:
+            signals.save_timeline(session, timeline.state, self._casino.rules.signals)
+            signals.save_players(session, timeline.players)
+            signals.save_readings(session, timeline.scorer.readings)
+            starts.save_late(session, self._records.late)
+            session.findings.report(timeline.scorer.findings.values())
+
+    def _weigh_in_order(self, game: str, begun: list[Round]) -> None:
+        history, after, now = self._session.history, self.weighed[game], self._now
+        if after >= now:
+            return
+        # No use loading rounds beyond one that is certain to be waited for.
+        unended = history.open_slots(game, after, now, int(MOST_CREDIT) + 1)
+        awaited = [slot for slot in unended if slot + PATIENCE_SLOTS > now] or unended[
+            int(MOST_CREDIT) :
+        ]
+        through = limit = min([now, *awaited])
+        if after + 1 < self._first:
+            older = min(limit, self._first - 1)
+            if (stride := history.stride(after + 1, older, 2 * ROUNDS_AT_ONCE)) < older:
+                through = stride
+        rounds = history.begun_between(game, after + 1, min(through, self._first - 1))
+        rounds += (each for each in begun if each.game == game and after < each.slot <= through)
+        rounds.sort(key=series_order)
+        taken = self.weighed[game] = self._timeline.take(game, rounds, through, now)
+        self._session.late_rounds.discard(game, [each for each in rounds if each.slot <= taken])
+        self.more |= taken == through < limit
 
 
 class _StoredRecords(Records):
@@ -61,6 +105,12 @@ class _StoredRecords(Records):
 
     def blind_spots(self, from_slot: int) -> Iterable[Finding]:
         return self._session.findings.blind_spots(from_slot)
+
+    def rounds_called(self, game: str, ids: Collection[str]) -> Iterable[Round]:
+        return [each.round for each in self._session.rounds.among((game, each) for each in ids)]
+
+    def confirmations(self, game: str) -> set[str]:
+        return self._session.tallies.names(game, CONFIRMS)
 
     def sampled(self, rounds: Collection[Round]) -> Container[tuple[str, str]]:
         slots = [each.slot for each in rounds if can_be_sampled(each)]

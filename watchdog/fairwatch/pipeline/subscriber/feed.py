@@ -29,7 +29,7 @@ class Feed:
         self.runtime = runtime
         self.rpc = rpc
         self.publisher = publisher
-        self.heard = Heard(runtime.casino.program)
+        self.heard = Heard(runtime.casino.program, runtime.casino.is_game_event)
         self.notified = Doorbell()
         self.to_list = Doorbell()
         self.to_fetch = Doorbell()
@@ -58,7 +58,7 @@ class Feed:
     async def publish(self, readings: list[Reading]) -> None:
         await self.publisher.publish(
             [event for reading in readings for event in reading.events],
-            [reading.blind_spot for reading in readings if reading.blind_spot],
+            [spot for reading in readings for spot in self.runtime.casino.blind_spots(reading)],
         )
 
     async def mark_progress(self) -> None:

@@ -54,7 +54,7 @@ def _browser_inputs(
     """The terms, and the events of the round and of those that its evidence file holds."""
     round_ = explanation.round
     stored = find_round(session, casino, round_.game, round_.id)
-    if stored is None or f"games/{round_.game}/judge.js" not in ASSETS:
+    if stored is None or round_.doubted or f"games/{round_.game}/judge.js" not in ASSETS:
         return None
     related = gather_evidence(session, casino, stored).related if stored.round.link else []
     others = {

@@ -144,6 +144,14 @@ class Crash(Game):
                 return [edge, not any(each.link and each.link[2] for each in earlier)]
         return None
 
+    def could_be_explained(self, check: str, round_: Round, after: Sequence[Round]) -> bool:
+        if check != "crash_point_mismatch" or not round_.link or not round_.link[2]:
+            return False
+        closed = [each for each in after if each.close_slot is not None]
+        links = [round_.link, *(each.link or [1, 0] for each in closed)]
+        one_edge_fits = max(link[0] for link in links) <= min(link[1] for link in links)
+        return one_edge_fits and len(links) < EDGE_RUN_LENGTH
+
     def _check_point(self, round_: Round, close: Bound, context: Context, sheet: Sheet) -> None:
         declared = close.data.point_bps
         draw = crash.draw(close.data.slot_hash, close.data.seed)

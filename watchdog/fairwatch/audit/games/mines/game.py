@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Struct
 from pydantic import Field
 
-from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game, GameRules, Paint
+from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game, GameRules, Paint, Term
 from fairwatch.audit.games.mines.picture import Cell, board_lines, tiles_of
 from fairwatch.audit.lifecycle import (
     NO_START,
@@ -15,9 +15,9 @@ from fairwatch.audit.lifecycle import (
     check_single_close,
     split_rounds,
 )
-from fairwatch.audit.model import Context, Picks, Play, Round
+from fairwatch.audit.model import ASSUMED_TIMEOUT_SLOTS, Context, Picks, Play, Round
 from fairwatch.audit.sheet import Sheet
-from fairwatch.audit.values import Amount, Count, Joined, Number, Tile, Tiles, Value, say
+from fairwatch.audit.values import Amount, Count, Edge, Joined, Number, Tile, Tiles, Value, say
 from fairwatch.chain.events import Event
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.games import mines
@@ -25,7 +25,7 @@ from fairwatch.setting_types import EdgeSetting, SlotSetting
 
 
 class MinesRules(GameRules):
-    """Each of these stands in only where the start event does not carry the term."""
+    """The terms that we accept. Each also stands in where the start event does not carry it."""
 
     edge_bps: EdgeSetting = 150
     max_payout: Annotated[int, Field(ge=0, lt=2**64)] | None = None
@@ -80,7 +80,10 @@ class Cancel(Struct, gc=False):
     refund: int | None
 
 
+# A day of the shortest slots. Any longer, and a round could be kept open for good.
+_LONGEST_TIMEOUT = 432_000
 _CASH_OUT, _BUST = say("mines.outcome.cash_out"), say("mines.outcome.bust")
+_MAY_BE_CAPPED = say("mines.missing.cap")
 
 EVENTS = {
     "start": EventSpec.of("MinesGameStarted", Start),
@@ -94,6 +97,14 @@ class Mines(Game):
     events = EVENTS
     rules_type = MinesRules
     rules: MinesRules
+
+    def __init__(self, rules: MinesRules) -> None:
+        super().__init__(rules)
+        self.terms = (
+            Term("edge_bps", Edge, most=rules.edge_bps),
+            Term("max_payout", Amount, rules.max_payout),
+            Term("timeout_slots", Count, rules.timeout_slots, _LONGEST_TIMEOUT),
+        )
 
     def split(self, events: list[Bound]) -> list[list[Bound]]:
         return split_rounds(events, ("start",))
@@ -143,9 +154,15 @@ class Mines(Game):
     def _describe_start(self, round_: Round, play: Play, start: Start) -> None:
         round_.commitment, round_.slot_hash = start.commitment, start.slot_hash
         round_.start_slot = round_.slot
-        timeout = self.rules.timeout_slots if start.timeout_slots is None else start.timeout_slots
-        if timeout is not None:
-            round_.deadline = min(round_.slot + timeout, MAX_SLOT)
+        round_.terms = start.edge_bps, start.max_payout, start.timeout_slots
+        declared, accepted = start.timeout_slots, self.rules.timeout_slots
+        if declared is not None and declared <= (
+            _LONGEST_TIMEOUT if accepted is None else accepted
+        ):
+            accepted = declared
+        elif accepted is None:
+            accepted, round_.deadline_assumed = ASSUMED_TIMEOUT_SLOTS, True
+        round_.deadline = min(round_.slot + accepted, MAX_SLOT)
         play.stake = None if start.stake is None else float(start.stake)
         play.fair_return = 1 - self._edge(start) / 10_000
 
@@ -175,12 +192,13 @@ class Mines(Game):
             reached = _check_multiplier(settle, mine_count, self._edge(start), event, sheet)
             cap = self.rules.max_payout if start.max_payout is None else start.max_payout
             _check_payout(start, settle, reached, cap, event, sheet)
+            play.short = sheet.missing is _MAY_BE_CAPPED
 
 
 def _judge_cancel(
     round_: Round, play: Play, start: Start | None, cancel: Bound, sheet: Sheet
 ) -> None:
-    if round_.deadline is None:
+    if round_.deadline is None or round_.deadline_assumed:
         play.voided_by = "unknown"
     else:
         play.voided_by = "operator" if cancel.event.slot < round_.deadline else "timeout"
@@ -301,7 +319,7 @@ def _check_payout(
     ]
     if not due:
         sheet.skip("payout_mismatch", say("mines.missing.stake"))
-    elif paid not in due and cap is None and paid < due[0]:
-        sheet.skip("payout_mismatch", say("mines.missing.cap"))
+    elif paid not in due and cap is None and 0 < paid < due[0]:
+        sheet.lack("payout_mismatch", _MAY_BE_CAPPED)
     else:
         sheet.compare("payout_mismatch", event, paid if paid in due else due[0], paid)

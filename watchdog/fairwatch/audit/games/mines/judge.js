@@ -75,6 +75,6 @@ async function* checkSettle(start, close, rules) {
   const due = [close.stake, start.stake].flatMap((stake) =>
     [close.multiplier_bps, reached].flatMap((bps) => (known(stake, bps) ? [kit.payout(stake, bps, cap)] : [])),
   );
-  const mayBeCapped = cap === null && BigInt(close.payout) < due[0];
+  const mayBeCapped = cap === null && BigInt(close.payout) > 0n && BigInt(close.payout) < due[0];
   if (due.length) yield step("payout_mismatch", either(due, close.payout), close.payout, mayBeCapped);
 }

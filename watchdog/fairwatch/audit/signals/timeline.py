@@ -1,0 +1,290 @@
+"""Feed rounds to the signals.
+
+Rounds are fed behind a watermark, and batches are counted in rounds, so the result does not
+depend on workers, restarts or how the slots are cut into calls.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping, Sequence
+from heapq import merge
+
+from fairwatch.audit.game import Term
+from fairwatch.audit.model import TILES, Picks, Play, Round, series_order
+from fairwatch.audit.signals import wagers
+from fairwatch.audit.signals.activity import Activity
+from fairwatch.audit.signals.order import Turn
+from fairwatch.audit.signals.records import Records
+from fairwatch.audit.signals.scoring import Moment, Scorer
+from fairwatch.audit.signals.settings import SignalSettings
+from fairwatch.audit.signals.state import GameState, PlayerKey, PlayerState, TimelineState
+from fairwatch.audit.signals.terms import Sighting, TermWatch, implied_cap_finding
+from fairwatch.audit.signals.timing import queue_start, weigh_starts
+from fairwatch.audit.signals.wording import Scope, tier_names
+from fairwatch.chain.transaction import MAX_SLOT
+
+_VOID_OUTCOMES = {
+    None: wagers.PLAYED,
+    "operator": wagers.CANCELLED,
+    "timeout": wagers.TIMED_OUT,
+    "unknown": wagers.VOIDED_SOMEHOW,
+}
+# A player's share of voids is taken over about this many games.
+_PLAYER_MEMORY = 50
+# Voids of this many other players, within so many rounds, are an outage.
+_OUTAGE_PLAYERS, _OUTAGE_ROUNDS = 3, 16
+# In natural logarithms. Luck of twenty to one is enough to leave a player out of the others' tests.
+_SUSPICIOUS_LUCK = 3
+# Among this many players or more, no one of them supplies more evidence of a shortfall than this.
+_CROWD, _MOST_SHORTFALL = 6, 3.0
+
+
+class Timeline:
+    """Takes rounds, and leaves what came of them in `state`, `players` and `scorer`."""
+
+    def __init__(
+        self,
+        settings: SignalSettings,
+        state: TimelineState | None = None,
+        records: Records | None = None,
+        placing: wagers.Bets | None = None,
+    ) -> None:
+        self.state = state or TimelineState()
+        self.players: dict[PlayerKey, PlayerState] = {}
+        """Only those that the rounds so far have needed."""
+        self.scorer = Scorer(self.state, settings, placing or wagers.bets_for(settings))
+        self._settings = settings
+        self._records = records or Records()
+        self._activity = Activity(self._records)
+        self._tiers = tier_names(settings.stake_tiers)
+
+    def observe(
+        self,
+        begun: Sequence[Round],
+        unaudited_slots: Sequence[int],
+        terms: Mapping[str, Sequence[Term]],
+        now: int,
+    ) -> None:
+        """Take what needs no outcome, for slots later than any before. Both lists are in order."""
+        for name, own in terms.items():
+            self._watch_terms(name, own, [each for each in begun if each.game == name], now)
+        self._game("")
+        if not unaudited_slots:
+            self.scorer.feed_misses("unaudited_activity", [each.slot for each in begun])
+            return
+        audited = ((each.slot, False) for each in begun)
+        for slot, hit in merge(audited, ((slot, True) for slot in unaudited_slots)):
+            self.scorer.feed("unaudited_activity", hit, Moment("", "", slot, None, slot))
+
+    def take(
+        self, name: str, begun: Sequence[Round], through: int, now: int, *, final: bool = False
+    ) -> int:
+        """Weigh a game's next rounds as far as they have ended. Return the last slot taken.
+
+        With `final`, no more is coming, so nothing is waited for.
+        """
+        queue = self._game(name).queue
+        passed = self._records.rounds_called(name, queue.passed) if queue.passed else ()
+        self._weigh([*queue.turns(begun, passed, through, now, final)])
+        return through if queue.blocked_at is None else queue.blocked_at - 1
+
+    def advance(self, ended: Iterable[Round]) -> None:
+        """Weigh rounds that have ended, with no wait for others."""
+        self._weigh([(each, Turn.ENDED) for each in sorted(ended, key=series_order)])
+
+    def _watch_terms(self, name: str, terms: Sequence[Term], rounds: list[Round], now: int) -> None:
+        for place, term in enumerate(terms):
+            if term.name in self._settings.unwatched_terms:
+                continue
+            watch = self._game(name).terms.setdefault(term.name, TermWatch())
+            watch.configure(term)
+            resting = watch.usual if watch.at_rest else None
+            for each in rounds:
+                value = each.terms[place] if each.terms else None
+                if value is not None and value != resting and self._activity.can_read(each):
+                    seen = Sighting(value, each.player, each.slot, each.signature)
+                    self.scorer.report(watch.see(name, term, seen))
+                    resting = watch.usual if watch.at_rest else None
+            self.scorer.report(watch.decide(name, term, now))
+
+    def _weigh(self, turns: list[tuple[Round, Turn]]) -> None:
+        rounds = [each for each, _ in turns]
+        self._load({(each.game, each.player) for each in rounds if each.player})
+        sampled, swept = self._records.sampled(rounds), -1
+        for round_, turn in turns:
+            end = round_.end_slot if turn is Turn.ENDED else None
+            at = Moment(round_.game, round_.player, round_.slot, round_.time, end or round_.slot)
+            if self.state.watched and at.end_slot > swept:
+                self._end_idle_episodes(swept := at.end_slot)
+            game = self._game(at.game)
+            player = self._player(game, round_) if round_.player else None
+            if end is None:
+                self._take_open(game, player, round_, at, turn)
+                continue
+            if round_.doubted:
+                continue
+            abandoned = end != round_.close_slot
+            hidden, excused = self._activity.assess(game, player, round_, abandoned)
+            self.scorer.feed("unaudited_activity", hidden, at)
+            if player and excused:
+                player.lapses = min(player.lapses + 1, _PLAYER_MEMORY)
+            if abandoned:
+                # Its close may or may not be stored yet, so nothing from the close is used.
+                if not self._activity.could_have_closed(round_):
+                    self._count_void(game, player, round_, at, wagers.TIMED_OUT)
+                elif player:
+                    _note_end(player, lapsed=True)
+            elif round_.verdict != "mismatch":
+                habit = self._take_closed(game, player, round_, at)
+                if round_.start_delay is not None or (at.game, round_.id) in sampled:
+                    queue_start(game, round_, at, habit)
+                    weigh_starts(at.game, game, self._records, self.scorer)
+        for name, game in self.state.games.items():
+            weigh_starts(name, game, self._records, self.scorer)
+
+    def _take_open(
+        self, game: GameState, player: PlayerState | None, round_: Round, at: Moment, turn: Turn
+    ) -> None:
+        hidden, _ = self._activity.assess(game, player, round_, False)
+        if hidden:
+            self.scorer.feed("unaudited_activity", hidden, at)
+        if turn is Turn.LEFT_OPEN:
+            self.scorer.may_resolve = False
+            self._assume_win(game, at, self._tier(round_), 1)
+
+    def _take_closed(
+        self, game: GameState, player: PlayerState | None, round_: Round, at: Moment
+    ) -> int:
+        """Return the tiles on which this round's board may be bet, if any."""
+        play, feed = round_.play, self.scorer.feed
+        outcome = _VOID_OUTCOMES[play.voided_by if play else None]
+        trusted, tier, size = self._count_void(game, player, round_, at, outcome)
+        if play is None or play.voided_by:
+            return 0
+        self._note_payout(game, round_, play)
+        picks = play.picks if play.picks and _is_possible(play.picks) else None
+        result = wagers.loss_outcome(picks) if picks else wagers.luck_of_draw(play)
+        if player and result is not None:
+            luck = self.scorer.feed_player("lucky_player", result, at, player)
+            trusted = trusted and luck < _SUSPICIOUS_LUCK
+        if trusted and play.draw is not None:
+            feed("result_bias", wagers.draw_outcome(play.draw, play.undirected), at, player)
+        elif trusted and (returned := wagers.return_outcome(play, size)) is not None:
+            self._weigh_return(game, player, at, returned)
+        if picks is None or result is None:
+            return 0
+        if trusted:
+            feed("loss_rate", result, at, player, tier)
+        if player is None:
+            return 0
+        # The tiles must have been fixed before this board was.
+        habit = player.habit if trusted and player.habit_slot <= at.slot else 0
+        if habit:
+            aimed = wagers.targeting_outcome(picks.board, habit, player.favourites)
+            feed("board_targeting", aimed, at, player)
+        player.habit = picks.revealed | (0 if picks.bust_tile is None else 1 << picks.bust_tile)
+        player.favourites = wagers.narrowed(player.favourites, player.habit)
+        player.habit_slot = at.end_slot
+        return habit
+
+    def _note_payout(self, game: GameState, round_: Round, play: Play) -> None:
+        paid = play.payout or 0
+        if paid > game.highest_payout:
+            game.highest_payout = paid
+        elif play.short and paid < game.highest_payout and not game.cap_reported:
+            game.cap_reported = True
+            self.scorer.report([implied_cap_finding(round_, paid, game.highest_payout)])
+
+    def _weigh_return(
+        self, game: GameState, player: PlayerState | None, at: Moment, outcome: int
+    ) -> None:
+        """One player who chases long shots gets little back, and that is no fault of the casino."""
+        if player is None or game.players < _CROWD or player.shortfall < _MOST_SHORTFALL:
+            self.scorer.feed("return_shortfall", outcome, at)
+        if player:
+            gain = self.scorer.gain("return_shortfall", outcome)
+            player.shortfall = min(max(player.shortfall + gain, 0), _MOST_SHORTFALL + 1)
+
+    def _count_void(
+        self, game: GameState, player: PlayerState | None, round_: Round, at: Moment, kind: int
+    ) -> tuple[bool, str, float]:
+        """Return whether the result can be trusted not to be selected, its tier and its size.
+
+        One who lets winning games time out leaves only busts on the record. So does an outage.
+        """
+        outage = bool(game.recent_voids) and _is_outage(game, at.player)
+        voided, tier = kind != wagers.PLAYED, self._tier(round_)
+        size = game.usual_stake.multiple(round_.play.stake if round_.play else None)
+        outcome = wagers.void_outcome(kind, size)
+        trusted, reported = not outage, False
+        if player:
+            own = player.tests.get("void_rate")
+            reported = bool(own and own.episode and own.episode.reported)
+            most = self._settings.max_player_void_share * _PLAYER_MEMORY
+            trusted = trusted and not reported and player.lapses <= most
+            _note_end(player, lapsed=voided and not outage)
+        game.rounds += 1
+        if voided:
+            game.recent_voids.append((game.rounds, at.player))
+        if outage:
+            self.scorer.feed("void_rate", outcome, at)
+        elif reported:
+            # Left in, this player would keep the whole game's signal firing, and so mask it.
+            self.scorer.feed("void_rate", outcome, at, player, overall=False)
+        else:
+            self.scorer.feed("void_rate", outcome, at, player, tier)
+        if trusted and kind == wagers.TIMED_OUT:
+            self._assume_win(game, at, tier, size)
+        return trusted, tier, size
+
+    def _assume_win(self, game: GameState, at: Moment, tier: str, size: float) -> None:
+        """A round that a player left open may be a win kept off the record, so it counts as one."""
+        for check in ("loss_rate", "board_targeting", "return_shortfall"):
+            if check in game.signals and (size or check != "return_shortfall"):
+                its_tier = tier if check == "loss_rate" else ""
+                self.scorer.feed(check, wagers.ASSUMED_WIN, at, tier=its_tier)
+
+    def _tier(self, round_: Round) -> str:
+        stake = round_.play.stake if round_.play else None
+        if stake is None or not self._tiers or not round_.player:
+            return ""
+        return self._tiers[bisect_right(self._settings.stake_tiers, stake)]
+
+    def _load(self, keys: set[PlayerKey]) -> None:
+        if wanted := keys - self.players.keys():
+            self.players.update(self._records.players(wanted))
+
+    def _game(self, name: str) -> GameState:
+        """What belongs to no game is kept under the empty name."""
+        return self.state.games.get(name) or self.state.games.setdefault(name, GameState())
+
+    def _player(self, game: GameState, round_: Round) -> PlayerState:
+        key = round_.game, round_.player
+        if (player := self.players.get(key)) is None:
+            game.players += 1
+            player = self.players[key] = PlayerState(game.players, round_.counter, MAX_SLOT)
+        return player
+
+    def _end_idle_episodes(self, slot: int) -> None:
+        horizon = slot - self._settings.idle_slots
+        for idle in [each for each in self.state.watched.values() if each.last_slot < horizon]:
+            if idle.player:
+                self._load({(idle.game, idle.player)})
+                test = self.players[idle.game, idle.player].tests[idle.check]
+            else:
+                test = self.state.games[idle.game].signals[idle.check].tiers[idle.tier]
+            self.scorer.end_episode(test, Scope(idle.game, idle.check, idle.player, idle.tier))
+
+
+def _is_possible(picks: Picks) -> bool:
+    return 0 < picks.board.bit_count() < TILES and not picks.board & picks.revealed
+
+
+def _is_outage(game: GameState, player: str) -> bool:
+    voids = game.recent_voids
+    while voids and voids[0][0] <= game.rounds - _OUTAGE_ROUNDS:
+        del voids[0]
+    return len({who for _, who in voids if who != player}) >= _OUTAGE_PLAYERS
+
+
+def _note_end(player: PlayerState, *, lapsed: bool) -> None:
+    player.lapses = min(player.lapses * (1 - 1 / _PLAYER_MEMORY) + lapsed, _PLAYER_MEMORY)
