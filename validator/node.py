@@ -64,6 +64,8 @@ class Validator(Server):
     def prune(self) -> None:
         """Have it throw away its history so far. Quick only on a chain that began as PRUNABLE."""
         last_slot = self.rpc.slot()
+        # A kill can cost it its newest blocks, so let those be empty.
+        self.rpc.pass_slot(last_slot + 8)
         # It cannot restart from the snapshot that a warp leaves.
         wait_for(lambda: self._snapshot_slot() > _FIRST_PRUNING_SLOT, "a snapshot")
         # It counts only the shreds in RocksDB's files, which a restart writes.
