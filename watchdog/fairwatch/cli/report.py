@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from fairwatch.audit.findings import SEVERITIES, Finding
-from fairwatch.audit.ledger import Report
 from fairwatch.audit.model import VERDICTS
+from fairwatch.audit.offline import Report
 from fairwatch.audit.values import Amount, Multiplier, Value
 from fairwatch.cli.options import BAD_INPUT, CLEAN, FINDINGS, NOTHING_CHECKED
 from fairwatch.wording import TOKENS, Wording
@@ -100,7 +100,7 @@ def describe_finding(finding: Finding) -> str:
 def with_unit(value: Value | None) -> str | None:
     """The exact value, as an explorer shows it, and beside it what a player would call it."""
     if isinstance(value, Multiplier) or (isinstance(value, Amount) and value.token in TOKENS):
-        return f"{value} ({Wording('en').value(value)})"
+        return f"{value} ({Wording('en').value(value, exact=True)})"
     return str(value) if value else None
 
 
