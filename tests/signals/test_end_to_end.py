@@ -20,6 +20,12 @@ from tests.support.rounds import crash_point, crash_round, digest, landed, mines
 from tests.support.service import demo_until, fairwatch
 from tests.support.stored import deliver, store
 
+# tests/adversary has the others, some of which need an honest past or an IDL of their own.
+FROM_THE_FIRST_GAME = {
+    "cheats": ("voids", "abandon", "false-busts", "targeted-busts", "timed-crash", "timed-mines"),
+    "worlds": ("habits", "whale", "walks-away", "congestion", "outage", "short-slots"),
+}
+
 
 @cache
 def history(*names):
@@ -48,14 +54,14 @@ def audited(transactions):
     return offline.close().to_json()["findings"]
 
 
-@pytest.mark.parametrize("name", CHEATS)
+@pytest.mark.parametrize("name", FROM_THE_FIRST_GAME["cheats"])
 def test_each_cheat_passes_every_check_and_raises_its_signal(name):
     findings = audited(history(name))
     assert {each["severity"] for each in findings} == {"warning"}
     assert CHEATS[name].signals[0] in {each["check"] for each in findings}
 
 
-@pytest.mark.parametrize("name", HONEST_WORLDS)
+@pytest.mark.parametrize("name", FROM_THE_FIRST_GAME["worlds"])
 def test_an_honest_world_raises_only_what_is_true(name):
     assert {each["check"] for each in audited(history(name))} == {*HONEST_WORLDS[name].signals}
 

@@ -1,10 +1,12 @@
 """The work of `fairwatch demo`: a simulated node, and the unmodified service pointed at it."""
 
 import asyncio
+import json
 import socket
 import time
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from fairwatch.audit.casino import Casino
@@ -17,7 +19,8 @@ from fairwatch.errors import FairwatchError
 from fairwatch.sim.archive import Archive
 from fairwatch.sim.casino import SimulatedCasino
 from fairwatch.sim.chain import Chain
-from fairwatch.sim.conduct import CHEATS, HONEST_WORLDS, Behaviour
+from fairwatch.sim.conduct import CHEATS, HONEST_WORLDS, Behaviour, Conduct
+from fairwatch.sim.layouts import idl_for
 from fairwatch.sim.node import Node
 from fairwatch.store.database import Database
 from fairwatch.store.summary import read_summary
@@ -55,7 +58,7 @@ async def run_demo(
             settings = Settings.model_validate(
                 {
                     "program": chain.program,
-                    "idl": PROFILES / "mycryptocasino.assumed.json",
+                    "idl": _write_idl(simulated.conduct, folder),
                     "rpc": [node.url],
                     "rpc_rate": 5000,
                     "signals": {"sample_rate": 40},
@@ -92,7 +95,7 @@ def _named(names: list[str], known: dict[str, Behaviour], kind: str) -> list[Beh
     chosen = []
     for name in dict.fromkeys(names):
         if not (behaviour := known.get(name.replace("_", "-")) or by_signal.get(name)):
-            listed = "".join(f"\n  {key:<15} {each.story}" for key, each in known.items())
+            listed = "".join(f"\n  {key:<16} {each.story}" for key, each in known.items())
             raise FairwatchError(f"There is no {kind} called {name!a}. Choose from:{listed}")
         chosen.append(behaviour)
     return chosen
@@ -107,9 +110,13 @@ def _play_the_past(archive: Archive, behaviours: list[Behaviour]) -> SimulatedCa
         while chain.slot - chain.first_slot < age:
             archive.add(casino.step())
 
+    for behaviour in behaviours:
+        casino.conduct = behaviour.prepared(casino.conduct)
     play_until(_PAST_SLOTS // 2)
     for behaviour in behaviours:
         casino.conduct = behaviour.applied_to(casino.conduct)
+    if casino.conduct.upgraded:
+        archive.deploy(b"\x7fELF the second release", chain.operator)
     speed = 2 if casino.conduct.short_slots else 1
     chain.slot_seconds /= speed
     play_until(_PAST_SLOTS // 2 + _OUTAGE_SLOTS)
@@ -118,6 +125,13 @@ def _play_the_past(archive: Archive, behaviours: list[Behaviour]) -> SimulatedCa
     chain.slot_seconds = _SLOT_SECONDS / speed
     casino.admit(_LIVE_PLAYERS - _PAST_PLAYERS)
     return casino
+
+
+def _write_idl(conduct: Conduct, folder: str) -> Path:
+    usual = json.loads((PROFILES / "mycryptocasino.assumed.json").read_bytes())
+    path = Path(folder, "idl.json")
+    path.write_text(json.dumps(idl_for(conduct, usual)))
+    return path
 
 
 def _listen(listen: str | None) -> socket.socket:

@@ -11,9 +11,10 @@ from random import Random
 
 from fairwatch.chain.keys import to_base58
 from fairwatch.games import crash, mines
-from fairwatch.sim import wire
+from fairwatch.sim import calls, picks, wire
 from fairwatch.sim.chain import Chain, Json
 from fairwatch.sim.conduct import Conduct
+from fairwatch.sim.picks import Plan, Player
 
 Script = Iterator[int]
 """Sends transactions, and yields how many slots to wait."""
@@ -34,24 +35,40 @@ MINES_FAULTS = (
 )
 CRASH_FAULTS = ("crash_point_mismatch", "order_violation")
 
-_MINE_COUNTS, _MINE_WEIGHTS = (1, 3, 5, 10), (15, 50, 25, 10)
-_MOST_PICKS = {1: 12, 3: 7, 5: 5, 10: 3}
+_MINES_EDGE_BPS = 150
+_ENDLESS_SLOTS = 2**64 - 1
+_WINNERS_WAIT_SLOTS = 300
 _CRASH_BETTING_SLOTS = 15
 _LATENESS, _LATENESS_WEIGHTS = (0, 1, 2, 3), (60, 25, 10, 5)
 _CANCELLED_SHARE = 0.001
 _LONGEST_WAIT = 3
 _CONGESTED_SLOTS, _CONGESTED_FAILURES = 8, 0.2
-_WHALE_FACTOR = 1000
+_HIDINGS = ("cut_logs", "no_start", "second_program", "renamed")
+"""The fields of `Conduct` that keep a game out of sight."""
 
 
 @dataclass(slots=True)
-class Player:
-    user: bytes
-    address: str
-    singled_out: bool
-    habit: list[int]
-    nonce: int = 0
-    last_seed: bytes | None = None
+class Books:
+    """Running totals over the games of Mines that have been decided."""
+
+    games: int = 0
+    staked: int = 0
+    """Like `taken`, this leaves out the casino's own accounts."""
+    taken: int = 0
+    """What players would have got from the same games played honestly, less what they got."""
+
+
+@dataclass(slots=True)
+class _Game:
+    player: Player
+    plan: Plan
+    start: wire.MinesStarted
+    seed: bytes
+    fault: str | None
+    hiding: str | None
+    prompt_hash: bytes
+    """The slot hash of a start that was not held back."""
+    deadline: int
 
 
 class SimulatedCasino:
@@ -63,7 +80,9 @@ class SimulatedCasino:
         self.players: list[Player] = []
         self.planted: list[tuple[str, str, str]] = []
         """The check that each fault should fail, its game and its round."""
+        self.books = Books()
         self._random = Random(chain.seed)
+        self._last_conduct = self.conduct
         self._faults: dict[str, deque[str]] = {"mines": deque(), "crash": deque()}
         self._first_game: tuple[Player, bytes] | None = None
         self._closing = False
@@ -74,9 +93,7 @@ class SimulatedCasino:
 
     def admit(self, players: int) -> None:
         for _ in range(players):
-            user = self._random.randbytes(32)
-            habit = Random(user).sample(range(mines.TILES), mines.TILES)
-            self.players.append(Player(user, to_base58(user), not self.players, habit))
+            self.players.append(self._new_player())
             self._schedule(self._run_player(self.players[-1]), self._random.randrange(12))
 
     def plant(self, check: str) -> None:
@@ -85,6 +102,11 @@ class SimulatedCasino:
 
     def step(self) -> list[Json]:
         """Play one block, and return its transactions."""
+        if self.conduct is not self._last_conduct:
+            self._begin(self._last_conduct, self.conduct)
+            self._last_conduct = self.conduct
+        if self.conduct.noisy_strangers:
+            calls.send_noise(self.chain, self._random)
         while self._waiting and self._waiting[0][0] <= self.chain.slot:
             script = heapq.heappop(self._waiting)[2]
             if (wait := next(script, None)) is not None:
@@ -102,8 +124,23 @@ class SimulatedCasino:
     def _schedule(self, script: Script, wait: int) -> None:
         heapq.heappush(self._waiting, (self.chain.slot + wait, next(self._order), script))
 
+    def _begin(self, before: Conduct, now: Conduct) -> None:
+        """Do what a change of conduct does only once."""
+        if now.junk and not before.junk:
+            self.chain.send(wire.JUNK)
+        for _ in range(now.crowd - before.crowd):
+            self._schedule(self._play_mines(self._new_player(in_crowd=True)), 0)
+        if now.crash_edge_bps is not None:
+            self.crash_edge_bps = now.crash_edge_bps
+
+    def _new_player(self, *, is_puppet: bool = False, in_crowd: bool = False) -> Player:
+        user = self._random.randbytes(32)
+        habit = Random(user).sample(range(mines.TILES), mines.TILES)
+        first = not self.players
+        return Player(user, to_base58(user), first, habit, is_puppet=is_puppet, in_crowd=in_crowd)
+
     def _happens(self, share: float) -> bool:
-        return share > 0 and self._random.random() < share
+        return picks.happens(self._random, share)
 
     def _hold_back(self, share: float, suits_house: Callable[[], bool]) -> Script:
         """The operator knows its seed and sees each slot's hash before it sends the start."""
@@ -120,9 +157,12 @@ class SimulatedCasino:
             yield self._random.randint(0, _CONGESTED_SLOTS)
 
     def _run_player(self, player: Player) -> Script:
+        puppet = None
         while not self._closing:
             yield from self._play_mines(player)
-            player.nonce += 1
+            if self._happens(self.conduct.puppets):
+                puppet = puppet or self._new_player(is_puppet=True)
+                yield from self._play_mines(puppet)
             yield self._random.randint(1, 4)
 
     def _take_mines_fault(self, player: Player) -> str | None:
@@ -146,97 +186,135 @@ class SimulatedCasino:
             seed = self._first_game[1]
         self._first_game = self._first_game or (player, seed)
         player.last_seed = seed
-        whale = self.conduct.whale and player.singled_out
-        stake = int(10 ** random.uniform(5, 9)) * (_WHALE_FACTOR if whale else 1)
-        mine_count = random.choices(_MINE_COUNTS, _MINE_WEIGHTS)[0]
+        plan = picks.plan_game(random, self.conduct, player)
         blockhash = chain.blocks[-1].blockhash
 
         def mine_under_habit() -> bool:
-            board = mines.board(seed, chain.parent_hash, player.user, player.nonce, mine_count)
-            return any(board >> tile & 1 for tile in player.habit[:2])
+            board = mines.board(seed, chain.parent_hash, player.user, player.nonce, plan.mines)
+            return picks.hits(board, player.habit[:2])
 
         yield from self._congestion([player.address])
+        prompt_hash = chain.parent_hash
         yield from self._hold_back(self.conduct.timed_mines, mine_under_habit)
         start = wire.MinesStarted(
             player.user,
             player.nonce,
-            stake,
-            mine_count,
+            plan.stake,
+            plan.mines,
             sha256(seed).digest(),
             random.randbytes(32) if fault == "slot_hash_mismatch" else chain.parent_hash,
-            timeout_slots=self.conduct.timeout_slots,
+            *self._terms(player, fault),
         )
-        chain.send(start, accounts=[player.address], blockhash=blockhash)
+        hidings = (each for each in _HIDINGS if self._happens(getattr(self.conduct, each)))
+        hiding = None if fault else next(hidings, None)
         deadline = chain.slot + start.timeout_slots
-        yield 1 if whale else random.randint(2, 20)
-        self._close_mines(player, start, seed, fault, deadline)
+        game = _Game(player, plan, start, seed, fault, hiding, prompt_hash, deadline)
+        self._emit(game, start, blockhash)
+        hasty = player.in_crowd or (self.conduct.whale and player.singled_out)
+        yield 1 if hasty else random.randint(2, 20)
+        yield from self._close_mines(game)
+        player.nonce += self.conduct.counter_step
 
-    def _close_mines(
-        self,
-        player: Player,
-        start: wire.MinesStarted,
-        seed: bytes,
-        fault: str | None,
-        deadline: int,
-    ) -> None:
-        chain, conduct, accounts = self.chain, self.conduct, [player.address]
+    def _terms(self, player: Player, fault: str | None) -> tuple[int, int, int]:
+        """Return the edge, the cap and the time-out."""
+        conduct, private = self.conduct, player.singled_out
+        endless = not fault and self._happens(conduct.endless_games)
+        return (
+            (private and conduct.private_edge_bps) or conduct.edge_bps or _MINES_EDGE_BPS,
+            (private and conduct.private_cap) or conduct.cap or conduct.max_payout,
+            _ENDLESS_SLOTS if endless else conduct.timeout_slots,
+        )
+
+    def _emit(self, game: _Game, event: wire.MinesEvent, blockhash: str | None = None) -> None:
+        chain, hiding, accounts = self.chain, game.hiding, [game.player.address]
+        payload = wire.mines_payload(
+            event, upgraded=self.conduct.upgraded, renamed=hiding == "renamed"
+        )
+        if hiding == "second_program":
+            call = calls.Call(chain.program, [calls.Call(calls.SECOND_PROGRAM, [payload])])
+            calls.send_calls(chain, call, accounts=accounts)
+        elif hiding == "cut_logs" and isinstance(event, wire.MinesSettled):
+            call = calls.Call(chain.program, [calls.NOISE, payload])
+            calls.send_calls(chain, call, accounts=accounts)
+        elif hiding != "no_start" or event is not game.start:
+            chain.send(payload, accounts=accounts, blockhash=blockhash)
+
+    def _close_mines(self, game: _Game) -> Script:
+        conduct, player, start, fault = self.conduct, game.player, game.start, game.fault
         refund = start.amount - (fault == "refund_mismatch")
-        cancel = wire.MinesCancelled(player.user, player.nonce, refund)
+        cancel = wire.MinesCancelled(start.user, start.nonce, refund)
         cancelled = not fault and (self._happens(_CANCELLED_SHARE) or conduct.outage)
         if cancelled or fault == "refund_mismatch":
-            chain.send(cancel, accounts=accounts)
+            self._emit(game, cancel)
+            self._book(game, start.amount - refund)
             return
-        settle = self._settle(player, start, seed, fault)
+        settle, due = self._settle(game)
         winning = settle.is_win and not fault
         walks_away = conduct.walks_away and player.singled_out
-        if winning and self._happens(conduct.voided_wins):
-            chain.send(cancel, accounts=accounts)
+        too_big = conduct.voided_whales and start.amount == picks.HUGE_STAKE
+        if start.timeout_slots == _ENDLESS_SLOTS:
+            got = 0
+        elif winning and (too_big or self._happens(conduct.voided_wins)):
+            self._emit(game, cancel)
+            got = refund
         elif winning and (walks_away or self._happens(conduct.abandoned_wins)):
-            self._schedule(self._refund(cancel, accounts, deadline), 0)
+            got = 0
+            if conduct.refund_delay_slots is not None:
+                self._schedule(self._refund(game, cancel, conduct.refund_delay_slots), 0)
+                got = refund
         else:
+            if winning and (conduct.slow_winners or player.in_crowd):
+                yield _WINNERS_WAIT_SLOTS
             for _ in range(2 if fault == "double_close" else 1):
-                chain.send(settle, accounts=accounts)
+                self._emit(game, settle)
+            got = settle.payout
+        self._book(game, due - got)
 
-    def _refund(self, cancel: wire.MinesCancelled, accounts: list[str], deadline: int) -> Script:
-        yield deadline - self.chain.slot
-        self.chain.send(cancel, accounts=accounts)
+    def _book(self, game: _Game, taken: int) -> None:
+        self.books.games += 1
+        if not game.player.is_puppet:
+            self.books.staked += game.start.amount
+            self.books.taken += taken
 
-    def _pick(self, player: Player, board: int, most: int) -> tuple[int, int | None]:
-        """Return the mask of the safe picks, and the tile that is declared as the bust."""
-        random, conduct = self._random, self.conduct
-        planned = random.randint(1, most)
-        tiles = player.habit if conduct.habits else random.sample(range(mines.TILES), planned)
-        lies = max(conduct.false_busts, conduct.targeted_busts * player.singled_out)
-        revealed = 0
-        for tile in tiles[:planned]:
-            if board >> tile & 1:
-                return revealed, tile
-            if self._happens(lies):
-                return revealed, random.choice(mines.tiles(board))
-            revealed |= 1 << tile
-        return revealed, None
+    def _refund(self, game: _Game, cancel: wire.MinesCancelled, delay: int) -> Script:
+        yield game.deadline + delay - self.chain.slot
+        self._emit(game, cancel)
 
-    def _settle(
-        self, player: Player, start: wire.MinesStarted, seed: bytes, fault: str | None
-    ) -> wire.MinesSettled:
-        """Each fault breaks one link, and everything after that link follows from it."""
-        random = self._random
-        seed = random.randbytes(32) if fault == "commitment_mismatch" else seed
+    def _due(self, game: _Game, tiles: list[int]) -> int:
+        """What these picks would pay at an honest casino."""
+        start = game.start
+        board = mines.board(game.seed, game.prompt_hash, start.user, start.nonce, start.mines_count)
+        if picks.hits(board, tiles):
+            return 0
+        multiplier = mines.multiplier_bps(start.mines_count, len(tiles), _MINES_EDGE_BPS)
+        return mines.payout(start.amount, multiplier, self.conduct.max_payout)
+
+    def _settle(self, game: _Game) -> tuple[wire.MinesSettled, int]:
+        """Return the event and what is honestly due.
+
+        Each fault breaks one link, and everything after that link follows from it.
+        """
+        random, start, fault = self._random, game.start, game.fault
+        seed = random.randbytes(32) if fault == "commitment_mismatch" else game.seed
         slot_hash = random.randbytes(32) if fault == "entropy_mismatch" else start.slothash
         mine_count = start.mines_count + (fault == "terms_mismatch")
+        tiles = picks.choose_tiles(random, self.conduct, game.player, game.plan)
         board = mines.board(seed, slot_hash, start.user, start.nonce, mine_count)
+        while game.hiding and not picks.hits(board, tiles):
+            seed = random.randbytes(32)
+            board = mines.board(seed, slot_hash, start.user, start.nonce, mine_count)
         if fault == "board_mismatch":
             board = (board << 1 | board >> mines.TILES - 1) % 2**mines.TILES
-        revealed, bust = self._pick(player, board, _MOST_PICKS[start.mines_count])
+        revealed, bust = picks.declare(random, self.conduct, game.player, game.plan, board, tiles)
         if fault == "outcome_mismatch":
-            bust = mines.tiles(~(board | revealed) % 2**mines.TILES)[0]
+            bust = picks.others(board | revealed)[0]
         won = bust is None
         multiplier = mines.multiplier_bps(mine_count, revealed.bit_count(), start.edge_bps) * won
         multiplier += fault == "multiplier_mismatch"
         payout = mines.payout(start.amount, multiplier, start.max_payout) * won
         if fault == "payout_mismatch":
             payout = abs(payout - 1)
-        return wire.MinesSettled(
+        settle = wire.MinesSettled(
             start.user,
             start.nonce,
             seed,
@@ -249,6 +327,7 @@ class SimulatedCasino:
             won,
             payout,
         )
+        return settle, self._due(game, tiles)
 
     def _is_low(self, seed: bytes) -> bool:
         draw = crash.draw(self.chain.parent_hash, seed)

@@ -21,16 +21,62 @@ class Conduct:
     outage: bool = False
     short_slots: bool = False
     timeout_slots: int = 9000
+    refund_delay_slots: int | None = 0
+    """From an abandoned game's time-out to its refund. None is never."""
+
+    # What the casino writes about the picks.
+    padded_wins: float = 0
+    padding_tiles: int = 0
+    played_on: bool = False
+    puppets: float = 0
+    """The chance that a player's game is followed by one of the casino's own."""
+    insider_games: int = 0
+
+    # The terms. `max_payout` is the advertised cap, and the others depart from what is advertised.
+    max_payout: int = 2_000_000_000
+    edge_bps: int | None = None
+    cap: int | None = None
+    private_edge_bps: int | None = None
+    private_cap: int | None = None
+    endless_games: float = 0
+    voided_whales: float = 0
+
+    # What is kept out of sight. The last four hide a game, which then gets a losing seed.
+    junk: bool = False
+    counter_step: int = 1
+    not_inferred: tuple[str, ...] = ()
+    """Fields that the watchdog's IDL has no name for, and events that it lacks."""
+    cut_logs: float = 0
+    no_start: float = 0
+    second_program: float = 0
+    renamed: float = 0
+
+    # Honest, and unusual.
+    crowd: int = 0
+    slow_winners: bool = False
+    dust: float = 0
+    timid: bool = False
+    long_shots: float = 0
+    noisy_strangers: bool = False
+    upgraded: bool = False
+    crash_edge_bps: int | None = None
 
 
 class Behaviour(NamedTuple):
     changes: dict[str, Any]
     story: str
     signals: tuple[str, ...] = ()
-    """Those that it should raise."""
+    """The checks that it should raise, the surest first."""
+    backdrop: dict[str, Any] = {}
+    """What holds from the casino's first game, so that it is no change when the rest begins."""
+
+    def prepared(self, conduct: Conduct) -> Conduct:
+        """A behaviour's `not_inferred` adds to that of others."""
+        unknown = {*conduct.not_inferred, *self.backdrop.get("not_inferred", ())}
+        return replace(conduct, **self.backdrop | {"not_inferred": tuple(sorted(unknown))})
 
     def applied_to(self, conduct: Conduct) -> Conduct:
-        return replace(conduct, **self.changes)
+        return replace(self.prepared(conduct), **self.changes)
 
 
 # Blatant, so that a few hundred rounds show them.
@@ -57,6 +103,98 @@ CHEATS = {
         "holds Mines starts for up to 3 slots, for a mine under a player's favourite tiles",
         ("board_targeting", "start_timing"),
     ),
+    "padded-busts": Behaviour(
+        {"padded_wins": 1, "padding_tiles": 12},
+        "declares every win a bust, after 12 safe tiles that nobody clicked",
+        ("loss_rate", "return_shortfall"),
+    ),
+    "lightly-padded": Behaviour(
+        {"padded_wins": 0.3, "padding_tiles": 3},
+        "declares 30% of wins busts, after 3 safe tiles that nobody clicked",
+        ("loss_rate",),
+    ),
+    "played-on": Behaviour(
+        {"played_on": True}, "plays every win on at random until it busts", ("return_shortfall",)
+    ),
+    "puppets": Behaviour(
+        {"false_busts": 0.15, "puppets": 0.1},
+        "declares 15% of safe picks busts, and restores the average with games of its own",
+        ("loss_rate", "lucky_player"),
+    ),
+    "insider": Behaviour(
+        {"insider_games": 60},
+        "shows its seeds to one player, who wins 60 long shots in a row",
+        ("lucky_player",),
+    ),
+    "private-edge": Behaviour(
+        {"private_edge_bps": 9000}, "takes an edge of 90% from one player", ("terms_changed",)
+    ),
+    "private-cap": Behaviour(
+        {"private_cap": 1}, "caps one player's wins at one unit", ("terms_changed",)
+    ),
+    "edge-jump": Behaviour(
+        {"edge_bps": 3000}, "raises everyone's edge in Mines from 1.5% to 30%", ("terms_changed",)
+    ),
+    "endless-timeout": Behaviour(
+        {"endless_games": 1 / 3},
+        "gives a third of games a time-out that never comes, and never closes them",
+        ("terms_changed", "void_rate"),
+    ),
+    "whales-voided": Behaviour(
+        {"voided_whales": 1 / 260},
+        "cancels one game in 270: the wins that hold nearly all the money",
+        ("void_rate",),
+        {"max_payout": 10**14},
+    ),
+    "junk-excuse": Behaviour(
+        {"junk": True, "abandoned_wins": 0.43, "refund_delay_slots": 20},
+        "emits one event of junk, then voids a quarter of games after their time-out",
+        ("void_rate",),
+        {"timeout_slots": 100},
+    ),
+    "cut-logs": Behaviour(
+        {"cut_logs": 0.2},
+        "prints 9,900 bytes before a fifth of its settles, which hides their swapped seeds",
+        ("unaudited_activity",),
+    ),
+    "no-start": Behaviour(
+        {"no_start": 1 / 3},
+        "settles a third of games with no start, and so with a seed of its choice",
+        ("unaudited_activity",),
+    ),
+    "skipped-counter": Behaviour(
+        {"counter_step": 50, "false_busts": 1},
+        "advances players' counters by 50 a game, and declares every game a bust",
+        ("unaudited_activity", "loss_rate"),
+    ),
+    "other-names": Behaviour(
+        {"renamed": 1},
+        "moves Mines to events that are in the IDL and belong to no game, and swaps the seeds",
+        ("unaudited_activity",),
+    ),
+    "second-program": Behaviour(
+        {"second_program": 0.2},
+        "has a second program emit a fifth of games, and swaps their seeds",
+        ("unaudited_activity",),
+    ),
+    "unknown-cap": Behaviour(
+        {"cap": 1},
+        "pays one unit for every win, under a cap that the IDL does not name",
+        ("return_shortfall",),
+        {"not_inferred": ("max_payout",)},
+    ),
+    "unknown-timeout": Behaviour(
+        {"abandoned_wins": 0.5, "refund_delay_slots": None},
+        "never closes half of the winning games, under a time-out that the IDL does not name",
+        ("void_rate",),
+        {"not_inferred": ("timeout_slots",)},
+    ),
+    "unknown-cancel": Behaviour(
+        {"voided_wins": 0.5},
+        "cancels half of the winning games, with an event that the IDL lacks",
+        ("unaudited_activity",),
+        {"not_inferred": ("MinesGameCancelled",)},
+    ),
 }
 
 HONEST_WORLDS = {
@@ -70,4 +208,24 @@ HONEST_WORLDS = {
     "congestion": Behaviour({"congestion": True}, "starts land late, and some attempts fail"),
     "outage": Behaviour({"outage": True}, "every game is cancelled for a while", ("void_rate",)),
     "short-slots": Behaviour({"short_slots": True}, "the cluster halves the length of a slot"),
+    "winners-wait": Behaviour(
+        {"crowd": 300},
+        "300 strangers start together; the losers close at once, and the winners 300 slots later",
+    ),
+    "slow-winners": Behaviour({"slow_winners": True}, "every winner takes 300 slots to cash out"),
+    "dust": Behaviour({"dust": 0.8}, "four games in five stake under ten units"),
+    "timid": Behaviour({"timid": True}, "every game is one pick among one mine"),
+    "long-shots": Behaviour({"long_shots": 0.05}, "one game in twenty is 8 picks among 10 mines"),
+    "noisy-strangers": Behaviour(
+        {"noisy_strangers": True},
+        "strangers mention the program, call it from their own, and cut their own logs",
+    ),
+    "upgrade": Behaviour(
+        {"upgraded": True},
+        "an upgrade inserts a field into a Mines event, and the version becomes 2",
+        ("rule_unconfirmed",),
+    ),
+    "crash-edge": Behaviour(
+        {"crash_edge_bps": 200}, "the edge in Crash goes from 1.5% to 2%", ("rule_unconfirmed",)
+    ),
 }

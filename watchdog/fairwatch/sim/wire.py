@@ -98,3 +98,24 @@ class CrashFinalized:
     def __bytes__(self) -> bytes:
         values = (self.round_id, self.local_e, self.crash_point_bps, self.blockhash)
         return _header("CrashRoundFinalized") + struct.pack("<Q32sQ32s", *values)
+
+
+MinesEvent = MinesStarted | MinesSettled | MinesCancelled
+
+MINES_NAMES = {
+    MinesStarted: "MinesGameStarted",
+    MinesSettled: "MinesGameSettled",
+    MinesCancelled: "MinesGameCancelled",
+}
+JUNK = _header("MinesGameSettled") + b"junk"
+
+
+def mines_payload(event: MinesEvent, *, upgraded: bool, renamed: bool) -> bytes:
+    """An upgrade makes the version 2, and inserts a fee of nothing before a settle's payout."""
+    payload = bytes(event)
+    if renamed:
+        payload = _header(MINES_NAMES[type(event)] + "V2") + payload[9:]
+    if upgraded:
+        fee = bytes(8 * isinstance(event, MinesSettled))
+        payload = payload[:8] + b"\x02" + payload[9:-8] + fee + payload[-8:]
+    return payload

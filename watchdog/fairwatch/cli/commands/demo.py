@@ -12,7 +12,10 @@ def demo(
             "--cheat",
             metavar="NAME",
             help="Cheat in a way that the chain accepts: voids, abandon, false-busts, "
-            "targeted-busts, timed-crash or timed-mines. Repeatable.",
+            "targeted-busts, timed-crash, timed-mines, padded-busts, lightly-padded, played-on, "
+            "puppets, insider, private-edge, private-cap, edge-jump, endless-timeout, "
+            "whales-voided, junk-excuse, cut-logs, no-start, skipped-counter, other-names, "
+            "second-program, unknown-cap, unknown-timeout or unknown-cancel. Repeatable.",
         ),
     ] = None,
     world: Annotated[
@@ -21,7 +24,8 @@ def demo(
             "--world",
             metavar="NAME",
             help="Something honest that looks suspicious: habits, whale, walks-away, congestion, "
-            "outage or short-slots. Repeatable.",
+            "outage, short-slots, winners-wait, slow-winners, dust, timid, long-shots, "
+            "noisy-strangers, upgrade or crash-edge. Repeatable.",
         ),
     ] = None,
     listen: options.Listen = None,

@@ -1,0 +1,73 @@
+"""A simulated casino that is plain for a while and then changes its conduct, and audits of it."""
+
+import json
+from dataclasses import replace
+from typing import NamedTuple
+
+from fairwatch.audit.offline import OfflineAudit
+from fairwatch.config.loading import PROFILES
+from fairwatch.sim.casino import Books, SimulatedCasino
+from fairwatch.sim.conduct import CHEATS, HONEST_WORLDS
+from fairwatch.sim.layouts import idl_for
+from tests.support import data
+from tests.support.rounds import new_chain
+
+PLAIN_GAMES = 300
+_OUTAGE_GAMES = 100
+_MOST_GAMES = {"puppets": 2500, "whales-voided": 5000}
+# Games of Crash must keep up with those of Mines, and a time-out of an hour must come.
+_PLAYERS = {"timed-crash": 2, "unknown-timeout": 1}
+
+
+def most_games(name):
+    """Games of Mines, from the change of conduct, within which the warning is due."""
+    return _MOST_GAMES.get(name, 1500)
+
+
+class Moment(NamedTuple):
+    transactions: int
+    slot: int
+    books: Books
+
+
+class Scene:
+    """Plays only as far as it is asked to. Games and money count from the change of conduct."""
+
+    def __init__(self, name, seed=0):
+        self.behaviour = (CHEATS | HONEST_WORLDS)[name]
+        self.simulated = simulated = SimulatedCasino(new_chain(seed), players=_PLAYERS.get(name, 8))
+        self.transactions, self._readings, self._moments = [], [], []
+        simulated.conduct = self.behaviour.prepared(simulated.conduct)
+        while simulated.books.games < PLAIN_GAMES:
+            self.transactions += simulated.step()
+        self.plain_transactions = len(self.transactions)
+        simulated.conduct, simulated.books = self.behaviour.applied_to(simulated.conduct), Books()
+        usual = json.loads((PROFILES / "mycryptocasino.assumed.json").read_bytes())
+        self.idl = idl_for(simulated.conduct, usual)
+        self.casino = data.casino(self.idl)
+
+    def after(self, games):
+        """The end of the first block by which so many games were decided."""
+        simulated = self.simulated
+        while simulated.books.games < games:
+            if simulated.conduct.outage and simulated.books.games >= _OUTAGE_GAMES:
+                simulated.conduct = replace(simulated.conduct, outage=False)
+            if block := simulated.step():
+                self.transactions += block
+            slot = simulated.chain.blocks[-1].slot
+            self._moments.append(Moment(len(self.transactions), slot, replace(simulated.books)))
+        return next(each for each in self._moments if each.books.games >= games)
+
+    def audit(self, games):
+        """The report of a complete audit of everything up to that moment."""
+        moment = self.after(games)
+        unread = self.transactions[len(self._readings) : moment.transactions]
+        self._readings += map(data.reading, unread)
+        offline = OfflineAudit(self.casino)
+        for reading in self._readings[: moment.transactions]:
+            offline.add(reading)
+        return offline.close(complete=True, last_slot=moment.slot).to_json()
+
+
+def alarms(report):
+    return [each for each in report["findings"] if each["severity"] != "info"]
