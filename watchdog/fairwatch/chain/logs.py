@@ -35,7 +35,7 @@ def scan_logs(lines: Iterable[str], program: str) -> LogScan:
     """Read up to the first sign of a hole: past it, the stack cannot be trusted."""
     payloads: list[bytes] = []
     stack: list[str] = []
-    from_callees: tuple[bytes, ...] = ()
+    from_callees: list[bytes] = []
     self_calls, garbled = 0, False
     called, consumed, returned = _usual_lines(program)
     for line in lines:
@@ -48,12 +48,8 @@ def scan_logs(lines: Iterable[str], program: str) -> LogScan:
         elif line.startswith(_DATA):
             field = line[len(_DATA) :]
             # An Anchor event is exactly one field.
-            if not field or " " in field:
-                continue
-            if stack[-1] == program:
-                payloads.append(_payload(field))
-            elif program in stack and _TOKEN_2022 not in stack:
-                from_callees += (_payload(field),)
+            if field and " " not in field and _answers_for(program, stack):
+                (payloads if stack[-1] == program else from_callees).append(_payload(field))
         elif line.startswith((consumed, _TEXT)):
             continue
         elif frame := _FRAME.fullmatch(line):
@@ -63,8 +59,8 @@ def scan_logs(lines: Iterable[str], program: str) -> LogScan:
         elif line == _TRUNCATED:
             break
     else:
-        return LogScan(tuple(payloads), not stack and not garbled, self_calls, from_callees)
-    return LogScan(tuple(payloads), False, self_calls, from_callees)
+        return LogScan(tuple(payloads), not stack and not garbled, self_calls, (*from_callees,))
+    return LogScan(tuple(payloads), False, self_calls, (*from_callees,))
 
 
 def was_flooded_by(lines: Sequence[str], program: str) -> bool:
@@ -79,11 +75,16 @@ def was_flooded_by(lines: Sequence[str], program: str) -> bool:
         if frame and not _follow(stack, *frame.groups()):
             return False
         total += size
-        own = own + size * (_TOKEN_2022 not in stack) if program in stack else 0
+        own = own + size * _answers_for(program, stack) if program in stack else 0
         most = max(most, own)
-    if program in stack and _TOKEN_2022 not in stack:
+    if _answers_for(program, stack):
         most = max(most, own + _LOG_BYTES - total)  # The line that did not fit was dropped whole.
     return _TRUNCATED in lines and most >= _LOG_BYTES / 2
+
+
+def _answers_for(program: str, stack: list[str]) -> bool:
+    """Whether the code that is running is the program, or one that it chose to call."""
+    return stack[-1:] == [program] or (program in stack and _TOKEN_2022 not in stack)
 
 
 def _follow(stack: list[str], callee: str, depth: str | None) -> bool:

@@ -53,9 +53,8 @@ class TermWatch(Struct):
         yield from self.decide(game, term, sighting.slot)
         if sighting.value != self.usual:
             self.unusual.append(sighting)
-            if (len(self._latest_alike()) >= _IN_A_ROW and self._is_everyones()) or len(
-                self.unusual
-            ) >= _LONGEST_RUN:
+            changed = len(self._latest_alike()) >= _IN_A_ROW and self._is_everyones()
+            if changed or len(self.unusual) >= _LONGEST_RUN:
                 yield from self._conclude(game, term)
             return
         if len(self.regulars) < _SEVERAL_PLAYERS and sighting.player not in self.regulars:
