@@ -183,10 +183,42 @@ tests:
         exp_alerts:
           - exp_labels: {job: fairwatch, check: loss_rate, severity: warning, about: casino}
             exp_annotations:
-              summary: Results favour the house more than chance explains.
+              summary: Results favour the house, or one player, more than chance explains.
               description: "Open episodes of loss_rate: 2. This is statistical evidence, not proof."
               runbook_url: docs/runbook.md#fairwatchstatisticalsignal
       - {eval_time: 10m, alertname: FairwatchStatisticalSignal, exp_alerts: []}
+
+  - name: changed terms
+    interval: 1m
+    input_series:
+      - series: fairwatch_open_findings{job="fairwatch",instance="a",check="terms_changed",severity="warning"}
+        values: 0x4 2x4
+    alert_rule_test:
+      - {eval_time: 4m, alertname: FairwatchTermsChanged, exp_alerts: []}
+      - eval_time: 5m
+        alertname: FairwatchTermsChanged
+        exp_alerts:
+          - exp_labels: {job: fairwatch, check: terms_changed, severity: warning, about: casino}
+            exp_annotations:
+              summary: Rounds were played under other terms than the usual ones.
+              description: "Findings: 2."
+              runbook_url: docs/runbook.md#fairwatchtermschanged
+
+  - name: a program that hides its play
+    interval: 1m
+    input_series:
+      - series: fairwatch_open_findings{job="fairwatch",instance="a",check="unaudited_activity",severity="warning"}
+        values: 0x4 2x4
+    alert_rule_test:
+      - {eval_time: 4m, alertname: FairwatchUnauditedActivity, exp_alerts: []}
+      - eval_time: 5m
+        alertname: FairwatchUnauditedActivity
+        exp_alerts:
+          - exp_labels: {job: fairwatch, check: unaudited_activity, severity: warning, about: casino}
+            exp_annotations:
+              summary: Too much of the program's own activity cannot be judged.
+              description: "Open episodes: 2."
+              runbook_url: docs/runbook.md#fairwatchunauditedactivity
 
   - name: an upgrade
     interval: 1m

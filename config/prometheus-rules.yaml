@@ -81,11 +81,11 @@ groups:
       - alert: FairwatchStatisticalSignal
         expr: |
           job_check:fairwatch_open_findings:unacknowledged{
-            job="fairwatch", check=~"loss_rate|board_targeting|result_bias"
+            job="fairwatch", check=~"loss_rate|board_targeting|result_bias|return_shortfall|lucky_player"
           } > 0
         labels: {severity: warning, about: casino}
         annotations:
-          summary: Results favour the house more than chance explains.
+          summary: Results favour the house, or one player, more than chance explains.
           description: >-
             Open episodes of {{ $labels.check }}: {{ $value }}.
             This is statistical evidence, not proof.
@@ -101,6 +101,26 @@ groups:
           summary: The program's code or upgrade authority changed, or it was closed.
           description: "Findings of {{ $labels.check }}: {{ $value }}."
           runbook_url: docs/runbook.md#fairwatchprogramchanged
+
+      - alert: FairwatchTermsChanged
+        expr: |
+          job_check:fairwatch_open_findings:unacknowledged{job="fairwatch", check="terms_changed"} > 0
+        labels: {severity: warning, about: casino}
+        annotations:
+          summary: Rounds were played under other terms than the usual ones.
+          description: "Findings: {{ $value }}."
+          runbook_url: docs/runbook.md#fairwatchtermschanged
+
+      - alert: FairwatchUnauditedActivity
+        expr: |
+          job_check:fairwatch_open_findings:unacknowledged{
+            job="fairwatch", check="unaudited_activity"
+          } > 0
+        labels: {severity: warning, about: casino}
+        annotations:
+          summary: Too much of the program's own activity cannot be judged.
+          description: "Open episodes: {{ $value }}."
+          runbook_url: docs/runbook.md#fairwatchunauditedactivity
 
       - alert: FairwatchRoundOverdue
         expr: |
@@ -137,7 +157,7 @@ groups:
       - alert: FairwatchEventUndecodable
         expr: |
           job_check:fairwatch_open_findings:unacknowledged{
-            job="fairwatch", check="event_undecodable"
+            job="fairwatch", check=~"event_undecodable|event_unaudited"
           } > 0
         labels: {severity: warning, about: watchdog}
         annotations:

@@ -28,7 +28,7 @@ def database_url(sqlite_url):
 
 
 def released_fields(record):
-    return {name: value for name, value in record.items() if name != "facts"}
+    return {name: value for name, value in record.items() if name not in ("facts", "cause")}
 
 
 @pytest.mark.parametrize("case", RELEASED)

@@ -3,10 +3,11 @@
 from collections import Counter
 from itertools import combinations, product
 from math import comb, exp, log
+from statistics import fmean
 
 import pytest
 
-from fairwatch.audit.model import Picks
+from fairwatch.audit.model import Picks, Play
 from fairwatch.audit.signals import budget, wagers
 from fairwatch.audit.signals.e_process import EProcess
 from fairwatch.audit.signals.intervals import ratio_interval
@@ -62,7 +63,9 @@ def test_loss_rate_is_still_fair_at_the_tolerance():
         outcomes[wagers.loss_outcome(Picks(7 << 22, 2**safe - 1, 24))] = alive * (1 - survives)
         alive *= survives
     outcomes[wagers.loss_outcome(Picks(7 << 22, 2**6 - 1, None))] = alive
-    assert_fair(worth(USUAL, "loss_rate", outcomes))
+    values = worth(USUAL, "loss_rate", outcomes)
+    assert_fair(values[:7])
+    assert max(values) <= 1 + 1e-9
 
 
 @pytest.mark.parametrize("mines", [1, 3, 23])
@@ -77,9 +80,38 @@ def test_board_targeting_over_every_board(mines, habit):
 
 @pytest.mark.parametrize("kind", [wagers.CANCELLED, wagers.TIMED_OUT, wagers.VOIDED_SOMEHOW])
 def test_void_rate_is_fair_at_the_allowed_share_and_loses_below_it(kind):
-    assert_fair(worth(USUAL, "void_rate", {kind: 5, wagers.PLAYED: 995}))
-    assert max(worth(USUAL, "void_rate", {kind: 4, wagers.PLAYED: 996})) < 1
-    assert min(worth(USUAL, "void_rate", {kind: 6, wagers.PLAYED: 994})) > 1
+    def at(voids, size):
+        voided, played = (wagers.void_outcome(each, size) for each in (kind, wagers.PLAYED))
+        return worth(USUAL, "void_rate", {voided: voids, played: 1000 - voids})
+
+    for size in (1, 10, 1000):
+        assert_fair(at(5, size))
+    assert max(at(4, 1000)) < 1 < min(at(6, 1000))
+
+
+@pytest.mark.parametrize("mines", [1, 3, 22])
+def test_luck_over_every_board_and_every_plan(mines):
+    bet = USUAL.personal["lucky_player"]
+    for plan, cheat in product(range(26 - mines), bet.cheats):
+        outcomes = [wagers.loss_outcome(played(board, range(plan))) for board in boards(mines)]
+        assert fmean(bet.ratio(each, cheat) for each in outcomes) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("size", [0.2, 1, 500])
+@pytest.mark.parametrize("multiplier", [1.03, 2, 7.77, 50])
+def test_a_return_at_the_allowance_gains_nothing_and_none_at_all_does(size, multiplier):
+    won, lost = (
+        wagers.return_outcome(Play(1e6, paid, 0.985, multiplier * 1e4), size)
+        for paid in (1e6 * multiplier, 0)
+    )
+    chance = 0.9 * 0.985 / multiplier
+    assert max(worth(USUAL, "return_shortfall", {won: chance, lost: 1 - chance})) <= 1
+    assert min(worth(USUAL, "return_shortfall", {lost: 1})) > 1
+
+
+@pytest.mark.parametrize("check", ["loss_rate", "board_targeting", "return_shortfall"])
+def test_an_assumed_win_is_never_evidence(check):
+    assert max(worth(USUAL, check, {wagers.ASSUMED_WIN: 1})) <= 1
 
 
 @pytest.mark.parametrize("undirected", [False, True])
@@ -130,7 +162,11 @@ def test_overwhelming_evidence_stays_finite():
 
 
 def test_the_shares_of_the_budget_sum_to_at_most_one():
-    assert 0.99 < sum(map(budget.signal_share, range(1, 10_000))) <= 1
+    shares = (
+        budget.signal_share(n, lesser=each) for n in range(1, 10_000) for each in (False, True)
+    )
+    spent = sum(exp(-budget.threshold(share, SignalSettings())) for share in shares)
+    assert 0.0099 < spent <= 0.01
     assert 0.99 < sum(map(budget.player_share, range(1, 200_000))) <= 1
     assert pytest.approx(1) == budget.WHOLE_GAME + budget.TIERS + budget.PLAYERS
 

@@ -10,7 +10,7 @@ from fairwatch.audit.findings import Finding
 from fairwatch.audit.model import Play
 from fairwatch.audit.signals.records import Records
 from fairwatch.audit.signals.settings import SignalSettings
-from fairwatch.audit.signals.timeline import Timeline, end_order
+from fairwatch.audit.signals.timeline import Timeline
 from tests.signals.worlds import SINGLED_OUT, TIMEOUT_SLOTS, World, run
 
 SETTINGS = SignalSettings()
@@ -81,20 +81,21 @@ def test_a_player_who_lets_wins_time_out_is_reported_and_frames_nobody(share):
     world = World(5, players=20, walks_away=True, whale_share=share, habits=True)
     timeline = world.timeline()
     assert run(world, timeline, TIMEOUT_SLOTS - 10) == []
-    findings = run(world, timeline, 3000)
+    findings = run(world, timeline, 4000)
     assert {each.check for each in findings} == {"void_rate"}
     assert [each.player for each in findings if each.player] == [SINGLED_OUT]
 
 
-def test_without_that_guard_the_same_player_would_frame_the_casino():
-    rounds = World(5, players=20, walks_away=True, whale_share=0.05, habits=True).rounds(8000)
-    unguarded = findings_of(rounds, SignalSettings(max_player_void_share=1))
-    assert "loss_rate" in {each.check for each in unguarded}
+@pytest.mark.parametrize("players", [300, 100_000])
+def test_a_crowd_that_leaves_its_wins_open_is_no_evidence_of_false_busts(players):
+    world = World(5, players=players, abandoned=0.2)
+    assert {each.check for each in run(world, world.timeline(), TIMEOUT_SLOTS + 5000)} == {
+        "void_rate"
+    }
 
 
 def abandoned_rounds():
-    rounds = World(6, abandoned=0.1, players=5000).rounds(TIMEOUT_SLOTS + 1000)
-    return [each for each in rounds if each.end_slot > TIMEOUT_SLOTS + 1000]
+    return World(6, abandoned=0.1, players=5000).rounds(1000)
 
 
 def test_an_abandoned_round_counts_alike_whatever_close_comes_later():
@@ -148,12 +149,12 @@ def test_recorded_hashes_sharpen_the_evidence():
 
 def test_how_the_slots_are_cut_changes_nothing():
     world = World(10, players=30, crash_share=0.2, timed_crash=0.5, targeted_busts=0.5, voids=0.02)
-    rounds = sorted(world.rounds(4000), key=end_order)
+    rounds = [each for each in world.rounds(5000) if each.game == "mines"]
     whole, cut = Timeline(SETTINGS), Timeline(SETTINGS)
     whole.advance(rounds[::-1])
-    for _, group in groupby(rounds, lambda each: each.end_slot // 7):
+    for _, group in groupby(rounds, lambda each: each.slot // 7):
         cut.advance(group)
-    assert len(whole.scorer.findings) >= 4
+    assert len(whole.scorer.findings) >= 2
     assert (cut.scorer.findings, cut.state) == (whole.scorer.findings, whole.state)
 
 

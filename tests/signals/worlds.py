@@ -1,9 +1,10 @@
 """Rounds as the timeline sees them, drawn without hashing, so that millions are affordable."""
 
-from collections import deque
+from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
+from operator import attrgetter
 from random import Random
 
 from fairwatch.audit.model import Picks, Play, Round
@@ -52,23 +53,23 @@ class World:
         self.random = Random(self.seed)
         self.slot = 1000
         self.played = {}
-        self._open = deque()
+        self.waiting = {"mines": [], "crash": []}
+        self.slow = {}
         self._starts = {}
 
     def timeline(self, settings=None, **options):
         return Timeline(settings or SignalSettings(), records=_WorldRecords(self), **options)
 
     def rounds(self, slots):
-        """Those that end in the next so many slots."""
-        ended = []
+        """One for each of the next so many slots, with its fate even if that lies ahead."""
+        drawn = []
         self._starts.clear()
         for _ in range(slots):
             self.slot += 1
-            round_ = self._crash() if self.random.random() < self.crash_share else self._mines()
-            (self._open if round_.close_slot is None else ended).append(round_)
-        while self._open and self._open[0].deadline < self.slot:
-            ended.append(self._open.popleft())
-        return ended
+            drawn.append(
+                self._crash() if self.random.random() < self.crash_share else self._mines()
+            )
+        return drawn
 
     def _begin(self, game, player, length):
         counter = self.played[player] = self.played.get(player, 0) + 1
@@ -156,6 +157,9 @@ class _WorldRecords(Records):
     def __init__(self, world):
         self._world = world
 
+    def rounds_called(self, game, ids):
+        return [self._world.slow[each] for each in ids]
+
     def sampled(self, rounds):
         return {("mines", round_id) for round_id in self._world._starts}
 
@@ -172,5 +176,11 @@ class _WorldRecords(Records):
 def run(world, timeline, slots):
     """Return every finding so far."""
     for done in range(0, slots, 5000):
-        timeline.advance(world.rounds(min(5000, slots - done)))
+        drawn = world.rounds(min(5000, slots - done))
+        world.slow |= {each.id: each for each in drawn if each.end_slot - each.slot > 100}
+        for game, waiting in world.waiting.items():
+            waiting += (each for each in drawn if each.game == game)
+            if waiting:
+                taken = timeline.take(game, waiting, waiting[-1].slot, world.slot)
+                del waiting[: bisect_right(waiting, taken, key=attrgetter("slot"))]
     return [*timeline.scorer.findings.values()]

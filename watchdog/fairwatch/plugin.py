@@ -1,7 +1,7 @@
 """Write an on-chain game in a package of your own. Public: see docs/adding-a-game.md."""
 
 from fairwatch.audit import values
-from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game, GameRules
+from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game, GameRules, Term
 from fairwatch.audit.lifecycle import check_commitment, check_single_close, split_rounds
 from fairwatch.audit.model import Context, Play, Round, RoundKey
 from fairwatch.audit.sheet import Sheet
@@ -18,6 +18,7 @@ __all__ = [
     "Round",
     "RoundKey",
     "Sheet",
+    "Term",
     "check_commitment",
     "check_single_close",
     "say",

@@ -33,6 +33,15 @@ _TYPE_NAMES = {
 }
 
 
+class LaterVersionError(UndecodableError):
+    """The event says itself that its layout may have changed."""
+
+    def __init__(self, reason: str, game: str, layout: str) -> None:
+        super().__init__(reason)
+        self.game = game
+        self.layout = layout
+
+
 class Binding:
     """Reads one IDL event as one kind of a game's events."""
 
@@ -70,14 +79,22 @@ class Binding:
             for position, convert in self._converters:
                 values[position] = convert(values[position])
         except UndecodableError as error:
-            raise UndecodableError(f"it begins as {self._name}, but {error}") from None
+            reason = f"it begins as {self._name}, but {error}"
+            first_byte = int.from_bytes(event.payload[self._header_size :][:1])
+            if self._version == 0 and first_byte > _FIRST_VERSION:
+                layout = self._layout(first_byte, 0)
+                raise LaterVersionError(reason, self.game.name, layout) from None
+            raise UndecodableError(reason) from None
         values.append(None)
         data = self._build(*self._pick(values))
         bound = Bound(self.game.identify(data), self.kind, data, event)
         version, surplus = values[self._version] or 0, len(event.payload) - end
         if version > _FIRST_VERSION or surplus:
-            bound.layout = f"{CONFIRMS} {self.kind} v{version} +{surplus}"
+            bound.layout = self._layout(version, surplus)
         return bound
+
+    def _layout(self, version: int, surplus: int) -> str:
+        return f"{CONFIRMS} {self.kind} v{version} +{surplus}"
 
 
 def bind(game: Game, idl: Idl) -> dict[str, Binding]:

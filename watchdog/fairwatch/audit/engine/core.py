@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from msgspec.structs import replace
 
+from fairwatch.audit.binding import LaterVersionError
 from fairwatch.audit.casino import (
     Casino,
     Judgement,
@@ -40,6 +41,7 @@ class Engine:
     def sort(self, events: Iterable[Event]) -> dict[RoundKey, list[Bound]]:
         """Return events by key, in order of arrival. Those that belong to no round are saved."""
         by_key: defaultdict[RoundKey, list[Bound]] = defaultdict(list)
+        doubts: defaultdict[str, list[int]] = defaultdict(list)
         rest, bind = Changes(), self._casino.bind
         for event in events:
             try:
@@ -52,10 +54,17 @@ class Engine:
             except UndecodableError as error:
                 rest.findings.append(undecodable_finding(event, error))
                 counts = True
+                if isinstance(
+                    error, LaterVersionError
+                ) and error.layout not in self._storage.confirmations(error.game):
+                    counts = False
+                    doubts[error.game].append(event.slot)
             rest.loose_events.append(event)
             rest.unaudited += [(event.slot, event.signature)] * counts
         if rest.loose_events:
             self._storage.save(rest)
+        for game, slots in doubts.items():
+            self._widen_doubt(game, slots)
         return by_key
 
     def notice(self, spots: Collection[BlindSpot]) -> None:
@@ -154,6 +163,12 @@ class Engine:
                 changes.withdrawn.append(finding.id)
         self._storage.save(changes)
 
+    def end_doubt(self, game: str) -> None:
+        """Withdraw the warning about a game's layout, if nothing is left for it to explain."""
+        storage = self._storage
+        if not storage.has_doubted(game) and not storage.has_finding("", "event_undecodable"):
+            storage.save(Changes(withdrawn=[layout_doubt(game).id]))
+
     def _finish(self, window: Window, to_review: Iterable[Summary] = ()) -> bool:
         storage = self._storage
         changed: dict[RoundRef, Summary] = {(s.round.game, s.round.id): s for s in to_review}
@@ -186,8 +201,12 @@ class Engine:
             own = [each for each in doubted if each.game == game]
             if storage.confirmations(game) != was:
                 self._reconsider(game, own)
-            if own:
-                self._report_doubt(game, own)
+            if own and storage.has_doubted(game):
+                self._widen_doubt(
+                    game, [slot for e in own for slot in (e.slot, e.close_slot or e.slot)]
+                )
+            elif own:
+                self.end_doubt(game)
         if window.strays:
             self.add(window.strays)
         return bool(changes.rounds)
@@ -201,15 +220,10 @@ class Engine:
             doubted = [*doubted, *(each for each in earlier if each.doubted)]
         self.review([*doubted, *(each.round for each in accused.values())])
 
-    def _report_doubt(self, game: str, rounds: list[Round]) -> None:
-        storage, doubt_id = self._storage, layout_doubt(game).id
-        if not storage.has_doubted(game):
-            storage.save(Changes(withdrawn=[doubt_id]))
-            return
-        slots = [slot for each in rounds for slot in (each.slot, each.close_slot or each.slot)]
-        if standing := storage.finding(doubt_id):
-            slots += standing.slot or 0, standing.until_slot or 0
-        storage.save(Changes(findings=[layout_doubt(game, min(slots), max(slots))]))
+    def _widen_doubt(self, game: str, slots: list[int]) -> None:
+        if standing := self._storage.finding(layout_doubt(game).id):
+            slots = [*slots, standing.slot or 0, standing.until_slot or 0]
+        self._storage.save(Changes(findings=[layout_doubt(game, min(slots), max(slots))]))
 
     def _mend_history(self, moved: list[Round], gone: list[Round]) -> None:
         """A round that appears or goes in slots that are settled bears on the one after it."""

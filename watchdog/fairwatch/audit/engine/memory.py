@@ -28,7 +28,7 @@ class MemoryStorage:
         self._series: defaultdict[tuple[str, str], list[StoredRound]] = defaultdict(list)
         self._by_commitment: dict[bytes, list[StoredRound]] = {}
         self._of_round: defaultdict[RoundRef, set[str]] = defaultdict(set)
-        self._checks: Counter[tuple[str | None, str]] = Counter()
+        self._checks: Counter[tuple[str, str]] = Counter()
         self._confirming: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._doubted: Counter[str] = Counter()
 
@@ -105,11 +105,11 @@ class MemoryStorage:
                 self._insert(new)
         for finding_id in (*changes.withdrawn, *(each.id for each in changes.findings)):
             if finding := self.findings.pop(finding_id, None):
-                self._checks[finding.game, finding.check] -= 1
+                self._checks[finding.game or "", finding.check] -= 1
                 self._of_round[finding.game or "", finding.round or ""].discard(finding_id)
         for finding_id, finding in {each.id: each for each in changes.findings}.items():
             self.findings[finding_id] = finding
-            self._checks[finding.game, finding.check] += 1
+            self._checks[finding.game or "", finding.check] += 1
             self._of_round[finding.game or "", finding.round or ""].add(finding_id)
 
     def _insert(self, stored: StoredRound) -> None:

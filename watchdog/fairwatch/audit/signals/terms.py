@@ -131,13 +131,11 @@ class TermWatch(Struct):
 
 def implied_cap_finding(round_: Round, paid: float, highest: float) -> Finding:
     """No event names the cap, and no one cap explains both of these payouts."""
-    amounts = {"paid": Amount(int(paid)), "highest": Amount(int(highest))}
+    low, high = Amount(int(paid)), Amount(int(highest))
     return Finding(
         check="terms_changed",
         game=round_.game,
         subject="implied cap",
         signature=round_.signature,
         slot=round_.slot,
-    ).saying(
-        say("terms.implied_cap", **amounts), expected=amounts["highest"], observed=amounts["paid"]
-    )
+    ).saying(say("terms.implied_cap", paid=low, highest=high), expected=high, observed=low)

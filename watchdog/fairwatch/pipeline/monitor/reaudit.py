@@ -54,6 +54,8 @@ def reaudit(database: Database, casino: Casino, progress: Callable[[int], None])
     with database.write() as session:
         session.lock(STAGE)
         _recheck_sequence_gaps(session, casino)
+        for game in casino.games:
+            Engine(casino, SqlStorage(session)).end_doubt(game)
         progress_so_far = session.coverage.review() or Review()
         session.coverage.save_review(replace(progress_so_far, overdue_slot=0))
     outcome.take_note(session)
