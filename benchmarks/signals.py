@@ -1,6 +1,6 @@
 """How soon each cheat is caught, and how often fair play is accused. All runs are seeded.
 
-python -m benchmarks.signals detection | false-alarms | speed [--runs N]
+python -m benchmarks.signals detection | false-alarms | speed [--runs N] [--rounds N]
 """
 
 import argparse
@@ -70,7 +70,8 @@ CHEATS = [
     ),
 ]
 
-# Each gives what changes for the middle of the run, and for how many rounds.
+# Each gives what holds throughout, what changes in the middle of the run, and for how many of
+# HONEST_ROUNDS. Noisy strangers play no round, so `benchmarks.adversary` has them.
 HONEST_WORLDS = {
     "plain": ({}, {}, 0),
     "creatures of habit": ({"habits": True}, {}, 0),
@@ -80,6 +81,11 @@ HONEST_WORLDS = {
     "an outage": ({"players": 100}, {"voids": 1}, 1500),
     "a change of slot length": ({}, {"betting_slots": 30}, HONEST_ROUNDS // 2),
     "voids at the allowed share": ({"voids": 0.005}, {}, 0),
+    "rare whales with most of the money": ({"huge_stakes": 1 / 270}, {}, 0),
+    "dust": ({"dust": 0.8}, {}, 0),
+    "timid play": ({"timid": True}, {}, 0),
+    "5% long shots": ({"long_shots": 0.05}, {}, 0),
+    "slow winners": ({}, {"slow_winners": True}, 20_000),
 }
 
 
@@ -132,12 +138,12 @@ def copied(state):
     return msgspec.msgpack.decode(msgspec.msgpack.encode(state), type=type(state))
 
 
-def detection(runs):
+def detection(runs, rounds):
     print("| Cheat | Honest past | Median | Quartiles | Told the size | Target | Ratio |")
     print("|---|---:|---:|---:|---:|---:|---:|")
     for cheat in CHEATS:
         count = runs // 5 if "targeted_busts" in cheat.acts else runs
-        for past, target in zip((0, HONEST_ROUNDS), cheat.targets, strict=False):
+        for past, target in zip((0, rounds), cheat.targets, strict=False):
             times = [*detection_times(cheat, count, past, None)]
             told = median(detection_times(cheat, count, past, told_bets(cheat.told)))
             low, middle, high = quantiles(times)
@@ -154,18 +160,19 @@ def is_true_of(world_name, finding):
     return "time out" in world_name
 
 
-def false_alarms(runs):
+def false_alarms(runs, rounds):
     counts = {name: Counter() for name in HONEST_WORLDS}
     for seed in range(runs):
         name, (always, spell, length) = [*HONEST_WORLDS.items()][seed % len(HONEST_WORLDS)]
         seen = {"crash_share": 0.1, "hashes_recorded": True, "sampled_share": 0.05}
         world = World(f"honest {seed}", **seen | always)
         timeline, usual = world.timeline(), {key: getattr(world, key) for key in spell}
-        run(world, timeline, HONEST_ROUNDS // 2)
+        length = length * rounds // HONEST_ROUNDS
+        run(world, timeline, rounds // 2)
         vars(world).update(spell)
         run(world, timeline, length)
         vars(world).update(usual)
-        findings = run(world, timeline, HONEST_ROUNDS // 2 - length)
+        findings = run(world, timeline, rounds // 2 - length)
         counts[name]["runs"] += 1
         print(f"run {seed + 1} of {runs}", end="\r", file=sys.stderr)
         for finding in findings:
@@ -177,9 +184,9 @@ def false_alarms(runs):
         print(f"| {name} | {count['runs']} | {count[False]} | {count[True]} |")
 
 
-def speed(runs):
+def speed(runs, count):
     for game, crash_share in (("Mines", 0), ("Crash", 1)):
-        rounds = World(crash_share=crash_share).rounds(HONEST_ROUNDS)
+        rounds = World(crash_share=crash_share).rounds(count)
         costs = []
         for _ in range(min(runs, 3)):
             began = time.process_time()
@@ -193,5 +200,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--rounds", type=int, default=HONEST_ROUNDS, help="in an honest history")
     arguments = parser.parse_args()
-    parts[arguments.part](arguments.runs)
+    parts[arguments.part](arguments.runs, arguments.rounds)

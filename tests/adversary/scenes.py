@@ -15,8 +15,9 @@ from tests.support.rounds import new_chain
 PLAIN_GAMES = 300
 _OUTAGE_GAMES = 100
 _MOST_GAMES = {"puppets": 2500, "whales-voided": 5000}
-# Games of Crash must keep up with those of Mines, and a time-out of an hour must come.
-_PLAYERS = {"timed-crash": 2, "unknown-timeout": 1}
+# Games of Crash must keep up with those of Mines, a time-out of an hour must come, and puppets
+# hide a cheat only where no victim plays enough to show it alone.
+_PLAYERS = {"timed-crash": 2, "unknown-timeout": 1, "puppets": 100}
 
 
 def most_games(name):
@@ -52,8 +53,7 @@ class Scene:
         while simulated.books.games < games:
             if simulated.conduct.outage and simulated.books.games >= _OUTAGE_GAMES:
                 simulated.conduct = replace(simulated.conduct, outage=False)
-            if block := simulated.step():
-                self.transactions += block
+            self.transactions += simulated.step()
             slot = simulated.chain.blocks[-1].slot
             self._moments.append(Moment(len(self.transactions), slot, replace(simulated.books)))
         return next(each for each in self._moments if each.books.games >= games)

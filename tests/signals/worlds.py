@@ -10,6 +10,7 @@ from fairwatch.audit.model import Picks, Play, Round
 from fairwatch.audit.signals.records import PassedOver, Records, StartSample
 from fairwatch.audit.signals.settings import SignalSettings
 from fairwatch.audit.timeline import Timeline
+from fairwatch.games.mines import multiplier_bps
 
 TIMEOUT_SLOTS = 9000
 SINGLED_OUT = "player 0"
@@ -17,6 +18,8 @@ SINGLED_OUT = "player 0"
 # The number of mines and the most picks, in proportion to how often players choose them.
 _GAMES = [(1, 12)] * 3 + [(3, 7)] * 10 + [(5, 5)] * 5 + [(10, 3)] * 2
 _LATENESS = [0] * 12 + [1] * 5 + [2] * 2 + [3]
+_EDGE_BPS = 150
+_WINNERS_WAIT_SLOTS = 300
 _UNDER_2X = 1 - 0.985 / 2
 _ORDERS = [Random(each).sample(range(25), 12) for each in range(1024)]
 
@@ -42,6 +45,11 @@ class World:
     timed_mines: float = 0
     habits: bool = False
     whale_share: float = 0
+    huge_stakes: float = 0
+    dust: float = 0
+    timid: bool = False
+    long_shots: float = 0
+    slow_winners: bool = False
     walks_away: bool = False
     congestion: bool = False
     betting_slots: int = 15
@@ -112,6 +120,11 @@ class World:
         round_ = self._begin("mines", f"player {number}", 1)
         round_.start_slot = round_.slot
         mines, most = _GAMES[int(random() * 20)]
+        planned = None
+        if self.timid:
+            mines, planned = 1, 1
+        elif self.long_shots and random() < self.long_shots:
+            mines, planned = 10, 8
         order = _ORDERS[number % 1024 if self.habits else int(random() * 1024)]
         sampled = random() < self.sampled_share
         if sampled or self.timed_mines:
@@ -124,12 +137,11 @@ class World:
                 self._starts[round_.id] = 2 + len(passed), plays
         else:
             board = self._board(mines)
-        whale = number == 0 and self.whale_share
-        stake = 10 ** (5 + 4 * random() + 3 * bool(whale))
+        stake = self._stake(whale=number == 0 and self.whale_share > 0)
         cheated = stake >= self.cheated_stakes_from
         lies = cheated * (self.false_busts + self.targeted_busts * (number == 0))
-        picks = self._pick(board, order[: 1 + int(random() * most)], lies)
-        round_.play = Play(stake)
+        picks = self._pick(board, order[: planned or 1 + int(random() * most)], lies)
+        round_.play = Play(stake, fair_return=1 - _EDGE_BPS / 10_000)
         if cheated and random() < self.voids:
             round_.verdict, round_.play.voided_by = "void", "operator"
         elif picks.bust_tile is None and (
@@ -137,8 +149,24 @@ class World:
         ):
             round_.verdict, round_.close_slot = "open", None
         else:
-            round_.play.picks = picks
+            self._settle(round_, picks)
         return round_
+
+    def _stake(self, whale):
+        random = self.random.random
+        if self.huge_stakes and random() < self.huge_stakes:
+            return 1e12
+        if self.dust and random() < self.dust:
+            return 1 + random() * 9 // 1
+        return 10 ** (5 + 4 * random() + 3 * whale) // 1
+
+    def _settle(self, round_, picks):
+        play, won = round_.play, picks.bust_tile is None
+        reached = multiplier_bps(picks.board.bit_count(), picks.revealed.bit_count(), _EDGE_BPS)
+        play.picks, play.multiplier_bps = picks, float(reached * won)
+        play.payout = play.stake * play.multiplier_bps // 10_000
+        if won and self.slow_winners:
+            round_.close_slot += _WINNERS_WAIT_SLOTS
 
     def _pick(self, board, tiles, lies):
         revealed = 0

@@ -85,6 +85,8 @@ class SimulatedCasino:
         self._last_conduct = self.conduct
         self._faults: dict[str, deque[str]] = {"mines": deque(), "crash": deque()}
         self._first_game: tuple[Player, bytes] | None = None
+        self._idle_puppets: deque[Player] = deque()
+        self._last_junk_slot = 0
         self._closing = False
         self._order = count()
         self._waiting: list[tuple[int, int, Script]] = []
@@ -126,8 +128,6 @@ class SimulatedCasino:
 
     def _begin(self, before: Conduct, now: Conduct) -> None:
         """Do what a change of conduct does only once."""
-        if now.junk and not before.junk:
-            self.chain.send(wire.JUNK)
         for _ in range(now.crowd - before.crowd):
             self._schedule(self._play_mines(self._new_player(in_crowd=True)), 0)
         if now.crash_edge_bps is not None:
@@ -157,12 +157,13 @@ class SimulatedCasino:
             yield self._random.randint(0, _CONGESTED_SLOTS)
 
     def _run_player(self, player: Player) -> Script:
-        puppet = None
         while not self._closing:
             yield from self._play_mines(player)
             if self._happens(self.conduct.puppets):
-                puppet = puppet or self._new_player(is_puppet=True)
+                idle = self._idle_puppets
+                puppet = idle.popleft() if idle else self._new_player(is_puppet=True)
                 yield from self._play_mines(puppet)
+                idle.append(puppet)
             yield self._random.randint(1, 4)
 
     def _take_mines_fault(self, player: Player) -> str | None:
@@ -277,6 +278,11 @@ class SimulatedCasino:
             self.books.taken += taken
 
     def _refund(self, game: _Game, cancel: wire.MinesCancelled, delay: int) -> Script:
+        if self.conduct.junk:
+            # As late as it can, so that one event falls within as many games as possible.
+            yield game.deadline - 2 - self.chain.slot
+            if self._last_junk_slot <= game.deadline - game.start.timeout_slots:
+                self._last_junk_slot = self.chain.send(wire.JUNK)["slot"]
         yield game.deadline + delay - self.chain.slot
         self._emit(game, cancel)
 

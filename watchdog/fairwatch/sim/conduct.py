@@ -52,10 +52,12 @@ class Conduct:
     renamed: float = 0
 
     # Honest, and unusual.
+    stake_exponents: tuple[int, int] = (5, 9)
     crowd: int = 0
     slow_winners: bool = False
     dust: float = 0
-    timid: bool = False
+    only_game: tuple[int, int] | None = None
+    """The number of mines and of picks that every player chooses."""
     long_shots: float = 0
     noisy_strangers: bool = False
     upgraded: bool = False
@@ -73,7 +75,7 @@ class Behaviour(NamedTuple):
     def prepared(self, conduct: Conduct) -> Conduct:
         """A behaviour's `not_inferred` adds to that of others."""
         unknown = {*conduct.not_inferred, *self.backdrop.get("not_inferred", ())}
-        return replace(conduct, **self.backdrop | {"not_inferred": tuple(sorted(unknown))})
+        return replace(replace(conduct, **self.backdrop), not_inferred=tuple(sorted(unknown)))
 
     def applied_to(self, conduct: Conduct) -> Conduct:
         return replace(self.prepared(conduct), **self.changes)
@@ -120,6 +122,8 @@ CHEATS = {
         {"false_busts": 0.15, "puppets": 0.1},
         "declares 15% of safe picks busts, and restores the average with games of its own",
         ("loss_rate", "lucky_player"),
+        # In this game, one puppet's 12 safe picks outweigh the false busts of ten players.
+        {"only_game": (5, 3)},
     ),
     "insider": Behaviour(
         {"insider_games": 60},
@@ -144,11 +148,12 @@ CHEATS = {
         {"voided_whales": 1 / 260},
         "cancels one game in 270: the wins that hold nearly all the money",
         ("void_rate",),
-        {"max_payout": 10**14},
+        # Every stake is in the highest tier, so that no tier stands out.
+        {"max_payout": 10**16, "stake_exponents": (10, 11)},
     ),
     "junk-excuse": Behaviour(
         {"junk": True, "abandoned_wins": 0.43, "refund_delay_slots": 20},
-        "emits one event of junk, then voids a quarter of games after their time-out",
+        "voids a quarter of games after their time-out, behind one event of junk for each time-out",
         ("void_rate",),
         {"timeout_slots": 100},
     ),
@@ -214,7 +219,7 @@ HONEST_WORLDS = {
     ),
     "slow-winners": Behaviour({"slow_winners": True}, "every winner takes 300 slots to cash out"),
     "dust": Behaviour({"dust": 0.8}, "four games in five stake under ten units"),
-    "timid": Behaviour({"timid": True}, "every game is one pick among one mine"),
+    "timid": Behaviour({"only_game": (1, 1)}, "every game is one pick among one mine"),
     "long-shots": Behaviour({"long_shots": 0.05}, "one game in twenty is 8 picks among 10 mines"),
     "noisy-strangers": Behaviour(
         {"noisy_strangers": True},

@@ -10,7 +10,7 @@ from fairwatch.sim.conduct import Conduct
 _MINE_COUNTS, _MINE_WEIGHTS = (1, 3, 5, 10), (15, 50, 25, 10)
 _MOST_PICKS = {1: 12, 3: 7, 5: 5, 10: 3}
 _WHALE_FACTOR = 1000
-HUGE_STAKE = 10**12
+HUGE_STAKE = 5 * 10**14
 # Each is a number of mines and a number of picks.
 _TIMID, _LONG_SHOT, _PUPPETS_GAME = (1, 1), (10, 8), (5, 12)
 
@@ -42,7 +42,7 @@ def happens(random: Random, share: float) -> bool:
 
 
 def plan_game(random: Random, conduct: Conduct, player: Player) -> Plan:
-    stake = int(10 ** random.uniform(5, 9))
+    stake = int(10 ** random.uniform(*conduct.stake_exponents))
     mine_count = random.choices(_MINE_COUNTS, _MINE_WEIGHTS)[0]
     if conduct.whale and player.singled_out:
         stake *= _WHALE_FACTOR
@@ -57,7 +57,7 @@ def plan_game(random: Random, conduct: Conduct, player: Player) -> Plan:
         return Plan(HUGE_STAKE, *_TIMID)
     if happens(random, conduct.long_shots):
         return Plan(stake, *_LONG_SHOT)
-    return Plan(stake, *_TIMID) if conduct.timid else Plan(stake, mine_count)
+    return Plan(stake, *conduct.only_game) if conduct.only_game else Plan(stake, mine_count)
 
 
 def choose_tiles(random: Random, conduct: Conduct, player: Player, plan: Plan) -> list[int]:
