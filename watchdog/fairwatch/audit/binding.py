@@ -42,6 +42,7 @@ class Binding:
         if layout.codec is None:
             raise FairwatchError(f"{source}: {layout.name} cannot be read, as {layout.problem}.")
         found = _find_fields(spec, game.rules.events.get(kind, EventNames()), layout, source, table)
+        self.carried = frozenset(ours for ours, theirs in found.items() if theirs)
         positions = {name: position for position, name in enumerate(layout.fields)}
         self._converters: list[tuple[int, _Converter]] = []
         for field in spec.fields:
@@ -80,10 +81,7 @@ def bind(game: Game, idl: Idl) -> dict[str, Binding]:
             f"[{game.name}.events.{unknown[0]}] is not an event of {game.name}. "
             f"Use one of: {', '.join(game.events)}."
         )
-    names = {
-        kind: renamed.get(kind, EventNames()).name or spec.name
-        for kind, spec in game.events.items()
-    }
+    names = {kind: game.event_name(kind) for kind in game.events}
     present = {kind: name for kind, name in names.items() if name in idl.events}
     for kind, name in names.items():
         asked_for = name != game.events[kind].name

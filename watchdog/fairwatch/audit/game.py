@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from fairwatch.audit.model import Context, Play, Round, RoundKey
 from fairwatch.audit.sheet import Sheet
+from fairwatch.audit.values import Phrase
 from fairwatch.chain.events import Event
 from fairwatch.chain.keys import address_of
 from fairwatch.setting_types import Section
@@ -18,6 +19,8 @@ from fairwatch.setting_types import Section
 FieldType = Literal["bytes32", "integer", "flag", "tile", "text", "integers"]
 Paint = Callable[[str, str], str]
 """Colours a text for the terminal, given a tone: `good` or `critical`."""
+Carried = Mapping[str, frozenset[str]]
+"""By kind of event that the IDL has, the names of the game's fields that it carries."""
 
 GAME_NAME = "[a-z][a-z_]{0,31}"
 NO_TILE = 255
@@ -99,6 +102,10 @@ class Game(ABC):
         """Holds whichever the game has of texts/, picture.html, picture.css and judge.js."""
         return Path(getfile(cls)).parent
 
+    def event_name(self, kind: str) -> str:
+        """As the IDL spells it."""
+        return self.rules.events.get(kind, EventNames()).name or self.events[kind].name
+
     def identify(self, data: Any) -> RoundKey:
         return RoundKey(self.name, address_of(data.user), data.nonce)
 
@@ -127,6 +134,10 @@ class Game(ABC):
     def multiplier_at(self, draw: float, slot: int) -> int | None:
         """In basis points, for a game in which `Play.draw` alone decides the multiplier."""
         return None
+
+    def unseen(self, carried: Carried) -> Iterable[Phrase]:
+        """The cheats that these fields and the game's rules leave unseen, one sentence each."""
+        return ()
 
     def text_picture(self, play: Play, paint: Paint) -> Iterable[str]:
         """The result as lines of ASCII, which every terminal and log can show."""

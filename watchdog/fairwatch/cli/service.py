@@ -93,7 +93,7 @@ def _register_metrics(settings: Settings, runtime: Runtime, rpc: Rpc | None) -> 
     ProcessCollector(registry=runtime.registry)
     runtime.registry.register(ProcessMetrics(runtime.health, rpc))
     if "web" in settings.role:
-        runtime.registry.register(StoreMetrics(runtime.database, runtime.casino.games))
+        runtime.registry.register(StoreMetrics(runtime.database, runtime.casino))
 
 
 async def _connect_and_run(

@@ -53,6 +53,9 @@ class Summary(Struct):
         amounts = self.totals[window].get(game, {}).items()
         return sum(amount for name, amount in amounts if name.startswith("void:"))
 
+    def void_ratio(self, game: str, window: str = "all") -> float:
+        return self.voids(game, window) / (self.tally(game, "closed", window) or 1)
+
     def void_interval(self, game: str, window: str = "all") -> tuple[float, float]:
         """A 95% interval for the share of closed rounds that were cancelled."""
         return ratio_interval(self.voids(game, window), self.tally(game, "closed", window))

@@ -13,11 +13,13 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from fairwatch import __version__
+from fairwatch.audit.casino import Casino
 from fairwatch.audit.findings import CRITICAL_CHECKS, SEVERITY_OF
 from fairwatch.audit.model import VERDICTS
 from fairwatch.audit.signals.state import TimelineState
 from fairwatch.audit.signals.wagers import CHECKS
 from fairwatch.audit.tallies import DELAY_BUCKETS
+from fairwatch.audit.unseen import uncounted_voids
 from fairwatch.chain.budget import Budget
 from fairwatch.chain.rpc import Rpc
 from fairwatch.health import Health
@@ -60,9 +62,10 @@ class ProcessMetrics(Collector):
 
 
 class StoreMetrics(Collector):
-    def __init__(self, database: Database, games: Iterable[str]) -> None:
+    def __init__(self, database: Database, casino: Casino) -> None:
         self._database = database
-        self._games = list(games)
+        self._games = list(casino.games)
+        self._uncounted = uncounted_voids(casino)
 
     def collect(self) -> Iterator[Metric]:
         try:
@@ -76,7 +79,7 @@ class StoreMetrics(Collector):
         yield single("store_up", "1 if the database could be read.", 1)
         yield from _coverage(summary)
         yield from _verdicts(summary, self._games)
-        yield from _voids(summary, self._games)
+        yield from _voids(summary, self._games, self._uncounted)
         yield from _timing(summary, timeline, self._games)
         yield from _returns(summary, self._games)
         yield from _signals(evidence, self._games)
@@ -166,21 +169,16 @@ def _verdicts(summary: Summary, games: list[str]) -> Iterator[Metric]:
     )
 
 
-def _voids(summary: Summary, games: list[str]) -> Iterator[Metric]:
+def _voids(summary: Summary, games: list[str], uncounted: set[str]) -> Iterator[Metric]:
     voids = (([game], summary.voids(game)) for game in games)
     yield counter("voids", "Rounds that were cancelled.", ["game"], voids)
+    # Where cancels cannot be read, a ratio of 0 would say that there are none.
+    known = [(game, window) for game in games if game not in uncounted for window in summary.totals]
     yield gauge(
         "void_ratio",
-        "The share of closed rounds that were cancelled.",
+        "The share of closed rounds that were cancelled. Absent where cancels cannot be read.",
         ["game", "window"],
-        (
-            (
-                [game, window],
-                summary.voids(game, window) / (summary.tally(game, "closed", window) or 1),
-            )
-            for game in games
-            for window in summary.totals
-        ),
+        (([game, window], summary.void_ratio(game, window)) for game, window in known),
     )
     yield gauge(
         "void_ratio_bound",
@@ -188,8 +186,7 @@ def _voids(summary: Summary, games: list[str]) -> Iterator[Metric]:
         ["game", "window", "bound"],
         (
             ([game, window, bound], value)
-            for game in games
-            for window in summary.totals
+            for game, window in known
             for bound, value in zip(
                 ("lower", "upper"), summary.void_interval(game, window), strict=True
             )

@@ -16,6 +16,7 @@ import structlog
 from async_lru import alru_cache
 
 from fairwatch.audit.casino import Casino
+from fairwatch.audit.unseen import uncounted_voids
 from fairwatch.store.database import Database
 from fairwatch.store.errors import StoreError
 from fairwatch.store.session import Session
@@ -45,6 +46,7 @@ class Site:
         explorer_url: str = DEFAULT_EXPLORER_URL,
     ) -> None:
         self.casino = casino
+        self.uncounted_voids = uncounted_voids(casino)
         self.database = database
         self.public_url = public_url.rstrip("/") if public_url else None
         self.explorer_url = explorer_url

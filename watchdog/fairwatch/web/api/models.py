@@ -51,6 +51,9 @@ class Summary(BaseModel):
     program: str
     headline: Headline
     rounds: dict[str, dict[Verdict, int]] = Field(description="By game, then by verdict.")
+    void_ratio: dict[str, float | None] = Field(
+        description="By game, the share of closed rounds that were cancelled; null if unknown."
+    )
     open_findings: dict[Severity, int]
     coverage: Coverage
 

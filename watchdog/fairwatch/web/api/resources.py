@@ -55,6 +55,10 @@ def resource_routes(site: Site) -> APIRouter:
             "program": site.casino.program,
             "headline": {"title": TITLES[head.state], **msgspec.structs.asdict(head)},
             "rounds": totals.rounds(site.casino.games),
+            "void_ratio": {
+                game: None if game in site.uncounted_voids else totals.void_ratio(game)
+                for game in site.casino.games
+            },
             "open_findings": totals.open_findings(),
             "coverage": totals.coverage,
         }

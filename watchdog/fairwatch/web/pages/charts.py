@@ -7,7 +7,6 @@ from math import ceil, sqrt
 from statistics import median
 from typing import Any
 
-from fairwatch.audit.casino import Casino
 from fairwatch.audit.game import Game
 from fairwatch.audit.signals.intervals import Z_95, ratio_interval
 from fairwatch.audit.signals.wagers import CHECKS
@@ -18,6 +17,7 @@ from fairwatch.store.signals import SignalEvidence, current_evidence
 from fairwatch.store.tallies import DAY, FIVE_MINUTES, HOUR
 from fairwatch.web.pages.language import Language
 from fairwatch.web.pages.plotting import Chart, Layer
+from fairwatch.web.site import Site
 
 WINDOWS = {"1h": HOUR, "1d": DAY, "7d": 7 * DAY, "all": None}
 
@@ -58,7 +58,8 @@ class Axis:
         return [t.moment(start, form) for start in self.starts]
 
 
-def chart_facts(session: Session, casino: Casino, t: Language, window: str) -> dict[str, Any]:
+def chart_facts(session: Session, site: Site, t: Language, window: str) -> dict[str, Any]:
+    casino = site.casino
     browser = Lookups(session.connection)
     first, latest = browser.first_time(), session.tallies.latest_time()
     if first is None or latest is None:
@@ -78,8 +79,9 @@ def chart_facts(session: Session, casino: Casino, t: Language, window: str) -> d
     for name, game in casino.games.items():
         steps = [series.get(index, {}).get(name, {}) for index in range(len(labels))]
         amounts = totals.get(name, {})
+        counts_voids = "cancel" in game.events and name not in site.uncounted_voids
         games[name] = [
-            *(_voids(t, labels, steps, allowed) if "cancel" in game.events else ()),
+            *(_voids(t, labels, steps, allowed) if counts_voids else ()),
             *_returns(t, labels, steps),
             *_draws(t, amounts, game, slot),
             *_delays(t, amounts),

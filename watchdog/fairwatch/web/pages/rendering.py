@@ -16,6 +16,7 @@ from fairwatch import __version__
 from fairwatch.audit.findings import SEVERITIES, SEVERITY_OF
 from fairwatch.audit.games import broken_game
 from fairwatch.audit.model import VERDICTS
+from fairwatch.audit.unseen import unseen_cheats
 from fairwatch.store.session import Session
 from fairwatch.web.pages.assets import ASSET_VERSION, Body
 from fairwatch.web.pages.language import LANGUAGES, Language, preferred
@@ -86,6 +87,8 @@ class Renderer:
         self._templates.filters.update(short=_short, field=_field)
         self._templates.globals.update(
             casino=site.casino,
+            unseen=unseen_cheats(site.casino),
+            uncounted_voids=site.uncounted_voids,
             explorer=site.explorer_link,
             settings=settings,
             version=__version__,

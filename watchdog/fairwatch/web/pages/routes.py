@@ -69,7 +69,7 @@ class _Pages:
     async def charts(self, request: Request) -> Response:
         window = _choice(request, "window", WINDOWS)
         visit = Visit.of(request, window=window)
-        read = partial(chart_facts, casino=self._casino, t=visit.language, window=window)
+        read = partial(chart_facts, site=self._site, t=visit.language, window=window)
         return await self._page(request, visit, "charts", read)
 
     async def search(self, request: Request, q: str = "") -> Response:

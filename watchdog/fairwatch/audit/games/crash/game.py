@@ -12,7 +12,7 @@ from msgspec import Struct
 from pydantic import Field, field_validator
 
 from fairwatch.audit import values
-from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game, GameRules
+from fairwatch.audit.game import Bound, Carried, EventSpec, FieldSpec, Game, GameRules
 from fairwatch.audit.lifecycle import (
     NO_START,
     check_close_follows,
@@ -123,6 +123,9 @@ class Crash(Game):
         draw = crash.draw(slot_hash, close.data.seed)
         point = crash.point_bps(draw, self.rules.edge_at(close.event.slot))
         return Play(multiplier_bps=float(point), draw=draw / crash.DRAW_RANGE)
+
+    def unseen(self, carried: Carried) -> list[values.Phrase]:
+        return [say("crash.unseen.bets")]
 
     def multiplier_at(self, draw: float, slot: int) -> int:
         return crash.point_bps(int(draw * crash.DRAW_RANGE), self.rules.edge_at(slot))

@@ -1,6 +1,6 @@
 """Judge a bet of Dice, by whatever the configuration says of its rules. Nothing is assumed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from hashlib import sha256
 from typing import Annotated, Any, Literal, Self
@@ -9,10 +9,10 @@ from msgspec import Struct
 from pydantic import Field, model_validator
 
 from fairwatch.audit import one_shot
-from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game, GameRules
+from fairwatch.audit.game import Bound, Carried, EventSpec, FieldSpec, Game, GameRules
 from fairwatch.audit.model import Context, Play, Round
 from fairwatch.audit.sheet import Sheet
-from fairwatch.audit.values import Number, say
+from fairwatch.audit.values import Number, Phrase, say
 from fairwatch.chain.events import Event
 from fairwatch.errors import FairwatchError
 from fairwatch.games import dice
@@ -106,6 +106,13 @@ class Dice(Game):
         bet: Bet = events[0].data
         roll = self._derive(bet.inputs | {"slothash": slot_hash})
         return None if roll is None else Play(draw=self._rank(bet, roll))
+
+    def unseen(self, carried: Carried) -> Iterator[Phrase]:
+        yield say("dice.unseen.withheld")
+        if self.rules.formula is None:
+            yield say("dice.unseen.no_formula" if self._rolls else "dice.unseen.no_range")
+        if self.rules.payout is None:
+            yield say("dice.unseen.no_payout")
 
     def note(
         self, round_: Round, before: Sequence[Round], after: Sequence[Round], confirmed: bool

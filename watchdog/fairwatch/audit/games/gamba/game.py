@@ -11,10 +11,10 @@ from typing import Annotated, Any
 from msgspec import Struct
 
 from fairwatch.audit import one_shot
-from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game
+from fairwatch.audit.game import Bound, Carried, EventSpec, FieldSpec, Game
 from fairwatch.audit.model import Context, Play, Round
 from fairwatch.audit.sheet import Sheet
-from fairwatch.audit.values import Amount, Hash, Value, say
+from fairwatch.audit.values import Amount, Hash, Phrase, Value, say
 from fairwatch.chain.events import Event
 from fairwatch.chain.keys import address_of, from_base58
 from fairwatch.games import gamba
@@ -73,6 +73,9 @@ class Gamba(Game):
         promised = before[0].link[0]
         broken = round_.commitment is not None and promised != round_.commitment.hex()
         return [promised, broken and confirmed, None]
+
+    def unseen(self, carried: Carried) -> list[Phrase]:
+        return [say("gamba.unseen.unsettled"), say("gamba.unseen.jackpot")]
 
     def outline(self, round_: Round, events: list[Bound]) -> bool:
         settle: Settle = events[0].data

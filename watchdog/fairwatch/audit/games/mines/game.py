@@ -6,8 +6,9 @@ from typing import Annotated
 from msgspec import Struct
 from pydantic import Field
 
-from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game, GameRules, Paint
+from fairwatch.audit.game import Bound, Carried, EventSpec, FieldSpec, Game, GameRules, Paint
 from fairwatch.audit.games.mines.picture import Cell, board_lines, tiles_of
+from fairwatch.audit.games.mines.unseen import unseen_in_mines
 from fairwatch.audit.lifecycle import (
     NO_START,
     check_close_follows,
@@ -17,7 +18,7 @@ from fairwatch.audit.lifecycle import (
 )
 from fairwatch.audit.model import Context, Picks, Play, Round
 from fairwatch.audit.sheet import Sheet
-from fairwatch.audit.values import Amount, Count, Joined, Number, Tile, Tiles, Value, say
+from fairwatch.audit.values import Amount, Count, Joined, Number, Phrase, Tile, Tiles, Value, say
 from fairwatch.chain.events import Event
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.games import mines
@@ -100,6 +101,9 @@ class Mines(Game):
 
     def text_picture(self, play: Play, paint: Paint) -> Iterable[str]:
         return board_lines(play.picks, paint) if play.picks else ()
+
+    def unseen(self, carried: Carried) -> Iterable[Phrase]:
+        return unseen_in_mines(self.rules, carried)
 
     def tiles(self, picks: Picks, events: list[Bound]) -> list[Cell]:
         """For picture.html: the declared board, against the one that the seed gives."""

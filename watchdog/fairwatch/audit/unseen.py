@@ -1,0 +1,43 @@
+"""What a configuration cannot see, for `init` and the About page."""
+
+from fairwatch.audit.binding import bind
+from fairwatch.audit.casino import Casino
+from fairwatch.audit.game import Carried, Game
+from fairwatch.audit.values import Name, Phrase, Share, say
+
+
+def unseen_cheats(casino: Casino) -> list[Phrase]:
+    """One sentence each: every game's own, then those that no configuration can see."""
+    cheats: list[Phrase] = []
+    for game in casino.rules.games():
+        if game.name in casino.games:
+            cheats += game.unseen(carried_fields(casino, game))
+        elif casino.rules.only_games:
+            cheats.append(say("unseen.game", game=Name(game.name, "game")))
+    if casino.rules.ignored_events:
+        cheats.append(say("unseen.ignored"))
+    allowed = Share(casino.rules.signals.allowed_void_share)
+    return [*cheats, say("unseen.payments"), say("unseen.small", voids=allowed)]
+
+
+def uncounted_voids(casino: Casino) -> set[str]:
+    """The games that have a cancel which we cannot read, so that their void ratio is unknown."""
+    return {
+        name
+        for name, game in casino.games.items()
+        if "cancel" in game.events and "cancel" not in carried_fields(casino, game)
+    }
+
+
+def carried_fields(casino: Casino, game: Game) -> Carried:
+    """What can be read under every one of the IDLs that have the game."""
+    bound = [
+        {each.kind: each.carried for each in bindings.values()}
+        for idl in casino.layouts.idls.values()
+        if (bindings := bind(game, idl))
+    ]
+    return {
+        kind: frozenset.intersection(*(each[kind] for each in bound))
+        for kind in game.events
+        if bound and all(kind in each for each in bound)
+    }
