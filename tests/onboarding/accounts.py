@@ -8,6 +8,13 @@ from fairwatch.chain.idl_account import METADATA_PROGRAM, anchor_address, metada
 from fairwatch.chain.keys import from_base58
 from tests.support.data import PROGRAM
 
+CODAMA = {
+    "kind": "rootNode",
+    "standard": "codama",
+    "version": "1.0.0",
+    "program": {"kind": "programNode", "name": "casino", "publicKey": PROGRAM, "instructions": []},
+}
+
 
 def anchor_account(idl, program=PROGRAM):
     data = zlib.compress(idl if isinstance(idl, bytes) else json.dumps(idl).encode())

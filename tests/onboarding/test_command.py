@@ -9,12 +9,16 @@ import pytest
 from fairwatch.sim.archive import Archive
 from fairwatch.sim.chain import FIRST_SLOT
 from fairwatch.sim.node import Node
+from tests.onboarding.accounts import CODAMA
 from tests.onboarding.sample import WITHOUT_THE_CAP
 from tests.support.data import HISTORY, PROGRAM, history, outline
+from tests.support.one_shot import gamba_game
 from tests.support.rounds import landed, mines_round, new_chain, signature
 from tests.support.service import fairwatch, free_port, watching
 
 FIRST = signature(history()[0])
+BUDGET = "ComputeBudget111111111111111111111111111111"
+GAMBA = "Gamba2hK6KV3quKq854B3sQG1WMdq3zgQLPKqyK4qS18"
 
 
 def node_with(transactions):
@@ -36,7 +40,9 @@ async def test_the_written_files_serve_run_and_audit(tmp_path, sqlite_url):
         async with watching(node, db=sqlite_url, config=config, from_slot=FIRST_SLOT) as service:
             assert outline(await service.audited(node.archive.slot)) == WITHOUT_THE_CAP
     assert PROGRAM in result.stdout
-    assert "timeout_slots   left out" in result.stdout
+    assumed, unseen = " ".join(result.stdout.split()).split("This configuration cannot see:")
+    assert "Mines' payout cap: none" in assumed
+    assert "no payout cap is known" in unseen
     assert sorted(each.name for each in out.iterdir()) == ["fairwatch.toml", "idl.json"]
     assert tomllib.loads(config.read_text())["rpc"] == [node.url]
     report = json.loads(fairwatch("audit", HISTORY, "--config", config, "--json").stdout)
@@ -56,6 +62,8 @@ async def test_a_link_a_keyed_url_and_files_that_are_there(tmp_path):
     assert tomllib.loads(config.read_text())["explorer_url"].endswith("?cluster=devnet")
     printed = json.loads(result.stdout)
     assert any("FAIRWATCH_RPC" in each for each in printed["warnings"])
+    assert "mines.unseen.no_cap" in [each["key"] for each in printed["unseen"]]
+    assert any("max_payout" in each for each in printed["assumed"])
     # After the discriminator come a version, the user and the nonce.
     assert printed["inferred"]["MinesGameSettled"]["fields"]["server_seed"]["offset"] == 49
 
@@ -77,6 +85,34 @@ async def test_a_signature_that_leads_nowhere_writes_nothing(tmp_path, known, sa
         result = await init(given, "--rpc", node.url, "--out", tmp_path / "out")
     assert (result.returncode, result.stdout, [*tmp_path.iterdir()]) == (2, "", [])
     assert says in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "says"),
+    [
+        (["--program", "11111111111111111111111111111111"], "did not run in that transaction"),
+        (["--program", BUDGET], "emitted no event of a game"),
+        (["--program", GAMBA, "--profile", "gamba"], "did not run in that transaction"),
+    ],
+)
+async def test_a_program_that_is_not_the_transactions_casino(tmp_path, options, says):
+    transactions = landed(gamba_game(1))
+    frame = [f"Program {BUDGET} invoke [1]", f"Program {BUDGET} success"]
+    transactions[0]["meta"]["logMessages"][:0] = frame
+    async with node_with(transactions) as node:
+        given = signature(transactions[0])
+        result = await init(given, "--rpc", node.url, "--out", tmp_path, *options)
+    assert (result.returncode, [*tmp_path.iterdir()]) == (2, [])
+    assert says in result.stderr
+    assert "Leave --program out" in result.stderr
+
+
+def test_a_codama_idl_is_named(tmp_path):
+    (idl := tmp_path / "idl.json").write_text(json.dumps(CODAMA))
+    result = fairwatch("audit", HISTORY, "--idl", idl)
+    assert result.returncode == 2
+    assert "is a Codama IDL" in result.stderr
+    assert "anchor build" in result.stderr
 
 
 async def test_no_node(tmp_path):

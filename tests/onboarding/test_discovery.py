@@ -16,7 +16,7 @@ from fairwatch.onboarding.profiles import read_profiles
 from fairwatch.sim.archive import Archive
 from fairwatch.sim.chain import Chain
 from fairwatch.sim.node import Node, Trouble
-from tests.onboarding.accounts import anchor_account, metadata_account
+from tests.onboarding.accounts import CODAMA, anchor_account, metadata_account
 from tests.onboarding.layouts import CANCEL, SETTLE, plain_house
 from tests.onboarding.sample import WITHOUT_THE_CAP
 from tests.support.data import EXPECTED, IDL, PROGRAM, history, load, outline, shared
@@ -134,6 +134,21 @@ async def test_gamba_gets_its_profile(with_idl):
 async def test_dice_without_a_layout_is_said_to_be_unaudited():
     proposal = (await explore(landed(dice_bet(1), *crash_round(1)))).proposal
     assert any("Dice is not audited" in each for each in proposal.warnings)
+    assert "ignored_events" not in proposal.rules
+
+
+async def test_a_codama_idl_on_the_chain_is_named_and_gives_way_to_inference():
+    found = await explore(history(), accounts=metadata_account(json.dumps(CODAMA).encode()))
+    assert "metadata account is a Codama IDL" in found.proposal.warnings[0]
+    assert found.proposal.origin == "inferred"
+
+
+async def test_the_sample_grows_to_reach_a_cancel():
+    house = plain_house(cap=300_000_000)
+    games = [*house.games(210, cancels=0)]
+    games[0]["fate"] = "cancel"
+    found = await explore(landed(*(event.payload for event, _, _ in house.events(games))))
+    assert (found.transactions, "cancel" in found.proposal.layouts) == (420, True)
 
 
 async def test_an_idl_whose_dice_cannot_be_read_still_serves_the_rest():

@@ -6,9 +6,6 @@ import pytest
 from msgspec.structs import replace
 
 from fairwatch.chain.events import Event
-from fairwatch.config.loading import PROFILES
-from fairwatch.onboarding.planning import propose
-from fairwatch.onboarding.profiles import read_profiles
 from tests.onboarding.layouts import (
     CANCEL,
     FAULTS,
@@ -19,33 +16,13 @@ from tests.onboarding.layouts import (
     plain_house,
     random_house,
 )
-from tests.support.data import PROGRAM
-
-PROFILE = next(each for each in read_profiles(PROFILES) if each.name == "mycryptocasino")
-
-
-def played(house, count=60, seed=0, **options):
-    return [event for event, _, _ in house.events(house.games(count, seed, **options))]
-
-
-def infer(events):
-    return propose(PROFILE, PROGRAM, sorted(events, key=lambda each: each.slot))
+from tests.onboarding.proposals import assert_reads_true_values, infer, played
 
 
 def faults(proposal, events):
     """Without the statistical signals, which so many cancels set off."""
     findings = proposal.trial(events).report.findings
     return sorted(each.check for each in findings if each.severity != "warning")
-
-
-def assert_reads_true_values(proposal, house, games):
-    for event, name, game in house.events(games):
-        layout = proposal.idl.match(event.payload)
-        for field, value in zip(layout.fields, layout.decode(event.payload), strict=True):
-            if not field.startswith("unknown_"):
-                truth = game.get(f"{name}.{field}", game[field])
-                assert field in house.orders[name], (name, field)
-                assert value == (house.no_bust if truth is None else truth), (name, field)
 
 
 @pytest.mark.parametrize("seed", range(200))

@@ -58,6 +58,12 @@ class Idl:
     def __init__(self, document: Any, source: str = "The IDL") -> None:
         self.document = document
         self.source = source
+        if isinstance(document, dict) and document.get("kind") == "rootNode":
+            raise FairwatchError(
+                f"{source} is a Codama IDL, and fairwatch reads only Anchor's. Use the Anchor IDL "
+                "that `anchor build` writes to target/idl, or let `fairwatch init` infer the "
+                "layouts from recent games."
+            )
         try:
             address = document.get("address") or (document.get("metadata") or {}).get("address")
             compiler = _Compiler(document)

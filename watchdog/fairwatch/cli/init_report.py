@@ -7,10 +7,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from fairwatch.audit.unseen import unseen_cheats
 from fairwatch.cli.initialising import Outcome
 from fairwatch.cli.report import paint, verdict_table
 from fairwatch.onboarding.files import CONFIG, REJECTED_IDL
 from fairwatch.onboarding.inference.layout import Layout
+from fairwatch.wording import Wording
 
 _FORMAT = 1
 _WIDTH = 100
@@ -36,7 +38,9 @@ def _to_json(outcome: Outcome) -> dict[str, Any]:
         "transactions": outcome.found.transactions,
         "inferred": {each.name: _layout_json(each) for each in proposal.layouts.values()},
         "established": proposal.established,
+        "assumed": proposal.assumed,
         "warnings": _warnings(outcome),
+        "unseen": _unseen(outcome),
         "sample": outcome.report.to_json(),
         "files": [str(outcome.folder / each) for each in outcome.files],
     }
@@ -71,6 +75,11 @@ def _warnings(outcome: Outcome) -> list[str]:
     return warnings
 
 
+def _unseen(outcome: Outcome) -> list[dict[str, str]]:
+    cheats, english = unseen_cheats(outcome.found.proposal.casino()), Wording("en")
+    return [{"key": each.key, "text": english.value(each)} for each in cheats]
+
+
 def _sections(outcome: Outcome) -> Iterator[str]:
     found, proposal = outcome.found, outcome.found.proposal
     facts = {
@@ -83,6 +92,8 @@ def _sections(outcome: Outcome) -> Iterator[str]:
     yield from map(_layout_table, proposal.layouts.values())
     if proposal.established:
         yield "\n".join(_wrapped(each, "") for each in proposal.established)
+    if proposal.assumed:
+        yield _listed("Assumed, since neither the events nor the sample say:", proposal.assumed)
     if outcome.report.rounds:
         yield f"The sample under this configuration:\n{verdict_table(outcome.report.rounds)}"
     if faults := Counter(each.check for each in outcome.report.findings if each.severity != "info"):
@@ -96,6 +107,11 @@ def _sections(outcome: Outcome) -> Iterator[str]:
         yield f"Wrote {written}. Next:\n  fairwatch run --config {config}"
     else:
         yield f"Wrote {written}, but they cannot audit Mines. Use --force to replace them later."
+    yield _listed("This configuration cannot see:", [each["text"] for each in _unseen(outcome)])
+
+
+def _listed(heading: str, items: list[str]) -> str:
+    return "\n".join([heading, *(f"  - {_wrapped(each, ' ' * 4)}" for each in items)])
 
 
 def _layout_table(layout: Layout) -> str:

@@ -41,9 +41,13 @@ def load_init_settings(**flags: Any) -> Settings:
     settings = load_settings(Path(os.devnull), **flags)
     if not settings.rpc:
         raise FairwatchError("Give a node of the casino's cluster with --rpc URL or FAIRWATCH_RPC.")
-    if flags["profile"] or os.environ.get("FAIRWATCH_PROFILE"):
-        return settings
-    return settings.model_copy(update={"profile": ""})
+    # Only the user's own choices bind: a copy of a profile's program may be deployed elsewhere.
+    unchosen = {
+        name: blank
+        for name, blank in (("profile", ""), ("program", None))
+        if not (flags[name] or os.environ.get(f"FAIRWATCH_{name.upper()}"))
+    }
+    return settings.model_copy(update=unchosen)
 
 
 def initialise(
@@ -54,11 +58,7 @@ def initialise(
     _check_folder(folder, force)
     configure_logs(settings)
     profiles = [each for each in read_profiles(PROFILES) if settings.profile in ("", each.name)]
-    # A profile's own program is no choice of the user's: a copy may be deployed elsewhere.
-    program = (
-        None if [settings.program] == [each.program for each in profiles] else settings.program
-    )
-    wishes = Wishes(profiles, program, sample, settings.assume_layout)
+    wishes = Wishes(profiles, settings.program, sample, settings.assume_layout)
     try:
         found = asyncio.run(_discover(settings, reference, wishes))
     except RpcError as error:

@@ -55,7 +55,7 @@ async def discover(rpc: Rpc, reference: Reference, wishes: Wishes, progress: Pro
         if len(claims) <= _MAX_RIVALS
     ]
     if len(claims) == 1:
-        return found[0]
+        return _a_casino(found[0], readings)
     # Any program can emit a casino's bytes. Only a casino also has a history of games that verify.
     proven = [each for each in found if each.proposal.trial(each.events).count("verified") > 1]
     if len(proven) != 1:
@@ -68,6 +68,21 @@ async def discover(rpc: Rpc, reference: Reference, wishes: Wishes, progress: Pro
         0, f"{rivals} also emitted a casino's event there, but has no history of games that verify."
     )
     return proven[0]
+
+
+def _a_casino(found: Discovery, readings: dict[str, Reading]) -> Discovery:
+    """--program may name one that merely ran beside the casino's, such as the token program."""
+    proposal = found.proposal
+    events = [*found.events, *readings[proposal.program].events]
+    if any(proposal.profile.name_of(each.payload) for each in events):
+        return found
+    if proposal.trial(events).rounds:
+        return found
+    raise FairwatchError(
+        f"The program {proposal.program} emitted no event of a game that fairwatch knows, in that "
+        f"transaction or in its last {found.transactions:,}. Leave --program out, or give the "
+        "casino's id."
+    )
 
 
 async def _read_transaction(rpc: Rpc, reference: Reference) -> dict[str, Reading]:
@@ -184,6 +199,10 @@ class _Explorer:
 
 
 def _wants_more(proposal: Proposal, events: list[Event]) -> bool:
-    """Other games can crowd Mines out of the sample."""
+    """Other games can crowd Mines out of the sample, and cancels and capped wins are rare."""
     games = sum(each.payload.startswith(SETTLE) for each in events)
-    return games < _COMFORTABLE_GAMES and (proposal.mines_unread or proposal.origin == "inferred")
+    if proposal.origin != "inferred":
+        return games < _COMFORTABLE_GAMES and proposal.mines_unread
+    known = {*proposal.layouts["start"].placed, *proposal.rules.get("mines", {})}
+    complete = "cancel" in proposal.layouts and "max_payout" in known
+    return games < _COMFORTABLE_GAMES or not complete

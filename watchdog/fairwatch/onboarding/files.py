@@ -12,8 +12,9 @@ CONFIG, IDL, REJECTED_IDL = "fairwatch.toml", "idl.json", "idl.rejected.json"
 _COMMENTS = {
     "idl": "The events' layouts. The path is relative to this file.",
     "rpc": "Put a URL that holds a key in FAIRWATCH_RPC, not here.",
-    "ignored_events": "Events that cannot be read, and that close no round.",
-    "edge_bps": "Worked out from multipliers. Keep it current, or honest wins become mismatches.",
+    "ignored_events": "Events that are no part of any game.",
+    "edge_bps": "The accepted edge. If no event carries it, a stale one makes wins mismatches.",
+    "timeout_slots": "Worked out from the deadlines in the starts.",
     "max_payout": "Worked out from capped wins. Keep it current, or honest wins become mismatches.",
     "edges": "Worked out from crash points.",
     "absent": "Fields that could not be established. Their checks are reported as not run.",

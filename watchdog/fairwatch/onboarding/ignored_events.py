@@ -1,67 +1,147 @@
-"""Tell which of the events that we cannot read close no round, and may be ignored."""
+"""Tell which of the events that no game reads are no part of a game, and may be ignored."""
 
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from fairwatch.audit.model import Round
 from fairwatch.chain.events import Event
 from fairwatch.chain.keys import from_base58
+from fairwatch.onboarding.inference.layout import KEY, Spot
 from fairwatch.onboarding.inference.votes import FEWEST_OF_A_KIND, QUORUM
 from fairwatch.onboarding.proposal import Proposal
 
 _DISCRIMINATOR_BYTES = 8
 _FEWEST_ANONYMOUS = 10
 _MAX_REPORTED = 5
+# How many games a player may have played since one that times out within the sample.
+_GAMES_SINCE = 200
+_GAME_WORDS = re.compile("cancel|refund|void|expir|time_?out|settle|seed|hash", re.IGNORECASE)
 
 
 def add_ignored_events(proposal: Proposal, events: Sequence[Event]) -> None:
-    profile = proposal.profile
-    ignored = [*profile.rules.ignored_events]
-    already = tuple(map(bytes.fromhex, ignored))
-    kinds: defaultdict[bytes, list[Event]] = defaultdict(list)
-    for event in events:
-        if not (proposal.idl.match(event.payload) or event.payload.startswith(already)):
-            kinds[event.payload[:_DISCRIMINATOR_BYTES]].append(event)
-    rounds = proposal.trial(events).rounds
+    ignored = [*proposal.profile.rules.ignored_events]
+    sample = _Sample(proposal.trial(events).rounds)
     doubtful = []
-    for discriminator, kind in sorted(kinds.items(), key=lambda each: -len(each[1])):
-        name = profile.name_of(discriminator)
-        label = f"{name or discriminator.hex()} ({len(kind)} seen)"
-        if name == "DiceBetSettled":
-            proposal.warnings.append(f"Dice is not audited: {label} has no known layout.")
-        elif name or proposal.mines_unread or not _closes_nothing(discriminator, kind, rounds):
+    for discriminator, kind in sorted(_unread(proposal, events), key=lambda each: -len(each[1])):
+        layout = proposal.idl.match(discriminator)
+        known = proposal.profile.name_of(discriminator)
+        label = f"{layout.name if layout else known or discriminator.hex()} ({len(kind)} seen)"
+        if known == "DiceBetSettled":
+            proposal.warnings.append(
+                f"Dice is not audited: {label} has no known layout. Its bets count as activity "
+                f'that could not be judged, unless you add "{discriminator.hex()}" to '
+                "ignored_events."
+            )
+        elif (
+            known
+            or proposal.mines_unread
+            or (layout is None and len(discriminator) < _DISCRIMINATOR_BYTES)
+            or (layout and _GAME_WORDS.search(" ".join([layout.name, *layout.fields])))
+            or sample.may_be_play(kind)
+            or not sample.closes_nothing(kind)
+        ):
             doubtful.append(label)
-            continue
         else:
             proposal.established.append(f"The event {label} closes no round, so it is ignored.")
-        ignored.append(discriminator.hex())
-        proposal.rules["ignored_events"] = ignored
+            ignored.append(discriminator.hex())
+            proposal.rules["ignored_events"] = ignored
     if doubtful:
         more = f" and {len(doubtful) - _MAX_REPORTED} more" if doubtful[_MAX_REPORTED:] else ""
         proposal.warnings.append(
-            f"These events will be reported as event_undecodable: "
-            f"{', '.join(doubtful[:_MAX_REPORTED])}{more}."
+            "These events may be part of a game, and will be reported as not audited: "
+            f"{', '.join(doubtful[:_MAX_REPORTED])}{more}. Add one to ignored_events only if you "
+            "know that it is harmless."
         )
 
 
-def _closes_nothing(discriminator: bytes, events: list[Event], rounds: Sequence[Round]) -> bool:
-    """An event that closed rounds would leave as many of them open in our audit."""
-    if len(discriminator) < _DISCRIMINATOR_BYTES:
+def _unread(proposal: Proposal, events: Sequence[Event]) -> Iterator[tuple[bytes, list[Event]]]:
+    """By discriminator, those that belong to no audited game and are not ignored already."""
+    ignored = tuple(map(bytes.fromhex, proposal.profile.rules.ignored_events))
+    games = proposal.casino().games.values()
+    read = {game.event_name(kind) for game in games for kind in game.events}
+    kinds: defaultdict[bytes, list[Event]] = defaultdict(list)
+    for event in events:
+        layout = proposal.idl.match(event.payload)
+        if not (event.payload.startswith(ignored) or (layout and layout.name in read)):
+            prefix = layout.discriminator if layout else event.payload[:_DISCRIMINATOR_BYTES]
+            kinds[prefix].append(event)
+    yield from kinds.items()
+
+
+class _Sample:
+    def __init__(self, rounds: Sequence[Round]) -> None:
+        self._rounds = rounds
+        self._hashes = {value for each in rounds for value in (each.commitment, each.slot_hash)}
+        self._by_player: dict[bytes, list[Round]] = {}
+        for round_ in sorted((each for each in rounds if each.player), key=lambda each: each.slot):
+            self._by_player.setdefault(from_base58(round_.player), []).append(round_)
+
+    def may_be_play(self, events: Sequence[Event]) -> bool:
+        """They carry seeds or hashes, or name games whose close we have not read."""
+        payloads = [each.payload for each in events]
+        return (
+            any(window in self._hashes for each in payloads for window in _windows(each))
+            or _hold_random_bytes([*map(self._without_players, payloads)])
+            or any(map(self._names_open_round, events))
+            or self._name_earlier_games(payloads)
+        )
+
+    def closes_nothing(self, events: Sequence[Event]) -> bool:
+        """An event that closed rounds would leave as many of them open in our audit."""
+        if theirs := [rounds for each in events if (rounds := self._rounds_before(each))]:
+            harmless = sum(all(each.verdict != "open" for each in rounds) for rounds in theirs)
+            if harmless >= max(FEWEST_OF_A_KIND, QUORUM * len(theirs)):
+                return True
+        unclosed = sum(each.verdict == "open" for each in self._rounds)
+        seen = len(events)
+        return seen >= _FEWEST_ANONYMOUS and unclosed <= (1 - QUORUM) * seen < len(self._rounds)
+
+    def _players(self, payload: bytes) -> set[bytes]:
+        return self._by_player.keys() & _windows(payload)
+
+    def _without_players(self, payload: bytes) -> bytes:
+        for player in self._players(payload):
+            payload = payload.replace(player, bytes(KEY))
+        return payload
+
+    def _rounds_before(self, event: Event) -> list[Round]:
+        """Of the players that it names."""
+        rounds = (each for key in self._players(event.payload) for each in self._by_player[key])
+        return [each for each in rounds if each.slot <= event.slot]
+
+    def _names_open_round(self, event: Event) -> bool:
+        return any(
+            each.verdict == "open" and (each.counter % 2**32).to_bytes(4, "little") in event.payload
+            for each in self._rounds_before(event)
+        )
+
+    def _name_earlier_games(self, payloads: Sequence[bytes]) -> bool:
+        """Whether one place holds nonces from just before their players' first in the sample."""
+        named = [
+            (self._without_players(payload), self._by_player[player][0].counter)
+            for payload in payloads
+            for player in self._players(payload)
+        ]
+        for offset in range(_DISCRIMINATOR_BYTES, min(map(len, payloads)) - 3):
+            nonces = [(Spot(offset, 4).read(row), first) for row, first in named]
+            earlier = [nonce for nonce, first in nonces if 0 < first - nonce <= _GAMES_SINCE]
+            # A constant is a version, and what follows a byte that varies is the top of an amount.
+            begins_here = len({row[offset - 1] for row, _ in named}) <= 2
+            if 2 * len(earlier) > len(named) and len(set(earlier)) > 1 and begins_here:
+                return True
         return False
-    began: dict[bytes, int] = {}
-    open_since: dict[bytes, int] = {}
-    for round_ in sorted((each for each in rounds if each.player), key=lambda each: -each.slot):
-        player = from_base58(round_.player)
-        began[player] = round_.slot
-        if round_.verdict == "open":
-            open_since[player] = round_.slot
 
-    def names(event: Event, since: dict[bytes, int]) -> bool:
-        return any(slot <= event.slot and player in event.payload for player, slot in since.items())
 
-    if about_players := [each for each in events if names(each, began)]:
-        harmless = sum(not names(each, open_since) for each in about_players)
-        if harmless >= max(FEWEST_OF_A_KIND, QUORUM * len(about_players)):
+def _windows(payload: bytes) -> set[bytes]:
+    return {payload[offset : offset + KEY] for offset in range(len(payload) - KEY + 1)}
+
+
+def _hold_random_bytes(payloads: Sequence[bytes]) -> bool:
+    """Whether 32 bytes in a row all vary, as no numbers do, and seldom repeat, as keys do."""
+    run = 0
+    for end, column in enumerate(zip(*payloads, strict=False), 1):
+        run = run + 1 if len(set(column)) > 1 else 0
+        if run >= KEY and len({row[end - KEY : end] for row in payloads}) >= QUORUM * len(payloads):
             return True
-    unclosed = sum(each.verdict == "open" for each in rounds)
-    return len(events) >= _FEWEST_ANONYMOUS and unclosed <= (1 - QUORUM) * len(events) < len(rounds)
+    return False

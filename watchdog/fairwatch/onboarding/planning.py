@@ -5,6 +5,7 @@ from typing import Any
 
 from fairwatch.audit.binding import bind
 from fairwatch.audit.games.mines.game import EVENTS
+from fairwatch.audit.unseen import uncounted_voids
 from fairwatch.chain.events import Event
 from fairwatch.chain.idl import Idl
 from fairwatch.errors import FairwatchError
@@ -13,7 +14,7 @@ from fairwatch.onboarding.inference.layout import Layout, NotInferredError, TooF
 from fairwatch.onboarding.inference.mines import SETTLE, START, infer_mines
 from fairwatch.onboarding.profiles import Profile
 from fairwatch.onboarding.proposal import Origin, Proposal
-from fairwatch.onboarding.terms import add_terms
+from fairwatch.onboarding.terms import add_assumptions, add_terms
 
 _CANCEL = EVENTS["cancel"].name
 
@@ -49,11 +50,12 @@ def propose(
     proposal.warnings[:0] = refusals
     proposal.rejected_idl = rejected
     add_ignored_events(proposal, events)
-    if "mines" in proposal.casino().games and _cancel_name(proposal) not in proposal.idl.events:
+    if "mines" in uncounted_voids(proposal.casino()):
         proposal.warnings.append(
-            "No cancel of a Mines game was found. Cancelled games will stay open, and none is "
-            "called overdue. Run init again with a --sample that reaches back to one."
+            "No cancel of a Mines game was found. Run init again with a --sample that reaches "
+            "back to one."
         )
+    add_assumptions(proposal)
     return proposal
 
 
@@ -121,11 +123,6 @@ def _cancel_candidates(proposal: Proposal, events: Sequence[Event]) -> Iterator[
             yield name
 
 
-def _cancel_name(proposal: Proposal) -> str:
-    names = proposal.rules.get("mines", {}).get("events", {})
-    return str(names.get("cancel", {}).get("name", _CANCEL))
-
-
 def _from_sample(
     profile: Profile, program: str, events: Sequence[Event], plays_mines: bool
 ) -> Proposal:
@@ -134,7 +131,7 @@ def _from_sample(
     if START in names:
         known = [prefix for prefix, name in names.items() if name != _CANCEL]
         try:
-            proposal.layouts = infer_mines(events, known)
+            proposal.layouts, timeout = infer_mines(events, known)
         except NotInferredError as error:
             seen = plays_mines or any(each.payload.startswith((START, SETTLE)) for each in events)
             proposal.mines_unread = seen
@@ -155,6 +152,11 @@ def _from_sample(
     proposal.idl = _addressed(
         _document(_event_types(profile.published), proposal.layouts), program, "The inferred IDL"
     )
+    if timeout:
+        proposal.table("mines")["timeout_slots"] = timeout
+        proposal.established.append(
+            f"Mines' time-out is {timeout:,} slots, going by the deadline in each start."
+        )
     placed = proposal.layouts["settle"].placed
     documented = (each.name for each in EVENTS["settle"].fields if each.need == "documented")
     if absent := [name for name in documented if name not in placed]:

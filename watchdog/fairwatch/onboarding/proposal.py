@@ -27,6 +27,8 @@ class Proposal:
     """Those that were inferred, by kind."""
     established: list[str] = field(default_factory=list)
     """Terms that the sample bears out, each in a sentence."""
+    assumed: list[str] = field(default_factory=list)
+    """Terms that neither the events nor the sample give, each with its default."""
     warnings: list[str] = field(default_factory=list)
     mines_unread: bool = False
     """The program has Mines events, and this configuration cannot read them."""

@@ -1,11 +1,13 @@
-"""Work out the terms that no event states: the edges, and the payout cap."""
+"""Work out the terms to hold the casino to, and name those that are only assumed."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from fairwatch.audit.game import Bound
 from fairwatch.audit.games.mines.game import Settle, Start
+from fairwatch.audit.games.mines.unseen import ASSUMED_TIMEOUT_SLOTS
 from fairwatch.audit.model import RoundKey
+from fairwatch.audit.unseen import carried_fields
 from fairwatch.chain.events import Event
 from fairwatch.games import crash, mines
 from fairwatch.onboarding.inference.edges import crash_eras, mines_edge, steady_edge
@@ -14,6 +16,7 @@ from fairwatch.onboarding.proposal import Proposal
 from fairwatch.onboarding.trial import read_events
 
 _Game = tuple[Start, Settle]
+_WHOLE_STAKE_BPS = 10_000
 
 
 def add_terms(proposal: Proposal, events: Sequence[Event]) -> None:
@@ -21,7 +24,35 @@ def add_terms(proposal: Proposal, events: Sequence[Event]) -> None:
     _add_crash_edges(proposal, [each for each in bound if each.key.game == "crash"])
     games = _settled_games([each for each in bound if each.key.game == "mines"])
     _add_mines_edge(proposal, games)
+    _accept_mines_edge(proposal, [each.data for each in bound if isinstance(each.data, Start)])
     _add_mines_cap(proposal, games)
+
+
+def add_assumptions(proposal: Proposal) -> None:
+    casino = proposal.casino()
+    if "mines" in casino.games:
+        carried = carried_fields(casino, casino.games["mines"])["start"]
+        hints = proposal.layouts["start"].hints if proposal.layouts else {}
+        defaults = {
+            "edge_bps": f"Mines' edge: {casino.rules.section('mines').edge_bps} bps, as published.",
+            "max_payout": "Mines' payout cap: none, so a win that is paid short is unverifiable.",
+            "timeout_slots": f"Mines' time-out: {ASSUMED_TIMEOUT_SLOTS:,} slots.",
+        }
+        for name, default in defaults.items():
+            if name not in carried and name not in proposal.rules.get("mines", {}):
+                likely = " and ".join(f"{each:,}" for each in hints.get(name, ()))
+                hint = f" The starts hold {likely}, which may be it." if likely else ""
+                proposal.assumed.append(f"{default}{hint} If you know it, set [mines] {name}.")
+    if "crash" in casino.games:
+        rules = casino.rules.section("crash")
+        if "edges" not in proposal.rules.get("crash", {}):
+            proposal.assumed.append(
+                f"Crash's edge: {rules.edges[-1].bps} bps. If you know it, set [crash] edges."
+            )
+        proposal.assumed.append(
+            f"Crash's time-out: {rules.timeout_slots:,} slots. If you know it, set [crash] "
+            "timeout_slots."
+        )
 
 
 def _add_crash_edges(proposal: Proposal, events: list[Bound]) -> None:
@@ -40,11 +71,6 @@ def _add_crash_edges(proposal: Proposal, events: list[Bound]) -> None:
             proposal.established.append(
                 f"Crash's edge is {era.bps} bps{since}, on {era.rounds} rounds."
             )
-    elif events:
-        proposal.warnings.append(
-            f"The sample's {len(rounds)} finished Crash rounds do not establish an edge. The "
-            f"profile's {rules.edges[-1].bps} bps applies; see [crash] edges."
-        )
 
 
 def _settled_games(events: list[Bound]) -> list[_Game]:
@@ -79,10 +105,22 @@ def _add_mines_edge(proposal: Proposal, games: list[_Game]) -> None:
             "Mines' edge varies in the sample and no field of the start is known to hold it, so "
             "multipliers are not checked. If it changed once, try a smaller --sample."
         )
-    elif edges:
+
+
+def _accept_mines_edge(proposal: Proposal, starts: list[Start]) -> None:
+    """Only the edge that most players get is accepted, so that one given to a few is reported."""
+    published = proposal.profile.rules.section("mines").edge_bps
+    latest = {each.user: each.edge_bps for each in starts if each.edge_bps is not None}
+    players = Counter(sorted(latest.values()))
+    edge = max(players, key=players.__getitem__, default=None)
+    if edge is None:
+        edge = proposal.rules.get("mines", {}).get("edge_bps", published)
+    if published < edge < _WHOLE_STAKE_BPS:
+        proposal.table("mines")["edge_bps"] = edge
         proposal.warnings.append(
-            f"Too few wins to establish Mines' edge. The profile's "
-            f"{proposal.profile.rules.section('mines').edge_bps} bps applies; see [mines] edge_bps."
+            f"Mines' edge is {edge} bps, above the {published} bps that the casino publishes. It "
+            "was written to [mines] edge_bps as the accepted one. Remove that line if you do not "
+            "accept it."
         )
 
 

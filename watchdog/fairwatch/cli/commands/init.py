@@ -25,7 +25,7 @@ def init(
             metavar="N",
             min=1,
             max=10_000,
-            help="Recent transactions to read. Default: 400, or up to 1,200 if Mines is rare.",
+            help="Recent transactions to read. Default: 400, or up to 1,200 if too few.",
         ),
     ] = None,
     rpc_rate: options.RpcRate = None,

@@ -168,9 +168,9 @@ class _Search:
         dense = [key for key in self._keys if self._zeros(key) < len(self._probes)]
         for keys in (dense, self._keys):
             for nonce in nonces:
-                apart = [key for key in keys if not _overlap(key, nonce)]
+                apart = [key for key in keys if not key.overlaps(nonce)]
                 for user, slothash in permutations(apart, 2):
-                    if not _overlap(user, slothash):
+                    if not user.overlaps(slothash):
                         yield _Inputs(nonce, user, slothash)
 
     def _score(self, inputs: _Inputs, masks: Sequence[Spot]) -> tuple[int, Spot] | None:
@@ -210,7 +210,3 @@ class _Search:
 
 def _is_board(mask: int) -> bool:
     return 0 < mask < 2**mines.TILES - 1
-
-
-def _overlap(one: Spot, other: Spot) -> bool:
-    return one.offset < sum(other) and other.offset < sum(one)

@@ -1,6 +1,7 @@
 """One event's layout as it is pieced together, and the IDL entry that it becomes."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -36,6 +37,9 @@ class Spot(NamedTuple):
     def raw(self, row: bytes) -> bytes:
         return row[self.offset : self.offset + self.width]
 
+    def overlaps(self, other: "Spot") -> bool:
+        return self.offset < sum(other) and other.offset < sum(self)
+
 
 class Fit(NamedTuple):
     spot: Spot
@@ -53,6 +57,8 @@ class Layout:
     placed: dict[str, Fit] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     """The reason, by field."""
+    hints: dict[str, list[int]] = field(default_factory=dict)
+    """For a field that was left out, the values of unknown bytes that could be it."""
 
     def __getitem__(self, name: str) -> Spot:
         return self.placed[name].spot
@@ -67,6 +73,23 @@ class Layout:
             spots += (Spot(offset, width) for offset in range(begin, first - width + 1))
             begin = max(begin, end)
         return spots
+
+    def constants(self, rows: Sequence[bytes], widths: Sequence[int]) -> Iterator[tuple[Fit, int]]:
+        """The free places that hold one round number in most rows, each with that number."""
+        found = []
+        for spot in (each for width in widths for each in self.free(width)):
+            value, count = Counter(map(spot.read, rows)).most_common(1)[0]
+            if 2 * count > len(rows) and value and _is_round(value):
+                found.append((Fit(spot, count, len(rows)), value))
+        for fit, value in found:
+            # Read from a zero byte too early, or cut short, a round number may still be round.
+            if not any(
+                other != value
+                and (rival.spot.overlaps(fit.spot))
+                and (_digits(other), -rival.spot.width) < (_digits(value), -fit.spot.width)
+                for rival, other in found
+            ):
+                yield fit, value
 
     def decide(self, name: str, fits: Sequence[Fit], reason: str = NOWHERE) -> bool:
         """Place the field if exactly one offset fits, and otherwise say why not."""
@@ -106,6 +129,15 @@ class Layout:
 def best(fits: Sequence[Fit]) -> Fit:
     """Of widths that fit equally well the widest, so that a later, larger value is read whole."""
     return max(fits, key=lambda fit: (fit.agreeing, fit.spot.width))
+
+
+def _digits(value: int) -> int:
+    return len(str(value).rstrip("0"))
+
+
+def _is_round(value: int) -> bool:
+    """As people choose them: 150, 9,000 or 216,000."""
+    return value % 10 == 0 and _digits(value) <= 3
 
 
 def _bytes(size: int) -> Any:

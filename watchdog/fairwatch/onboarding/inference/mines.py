@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from itertools import product
+from typing import NamedTuple
 
 from fairwatch.audit.games.mines.game import EVENTS
 from fairwatch.chain.events import Event
@@ -12,6 +13,7 @@ from fairwatch.onboarding.inference.layout import Layout, NotInferredError, TooF
 from fairwatch.onboarding.inference.money import place_money
 from fairwatch.onboarding.inference.outcome import place_outcome
 from fairwatch.onboarding.inference.shapes import Shape, shapes_of
+from fairwatch.onboarding.inference.timeout import place_timeout, slots_to_deadline
 
 START = default_discriminator(EVENTS["start"].name)
 SETTLE = default_discriminator(EVENTS["settle"].name)
@@ -19,8 +21,15 @@ SETTLE = default_discriminator(EVENTS["settle"].name)
 MAX_PAYLOAD_BYTES = 1024
 
 
-def infer_mines(events: Sequence[Event], known: Collection[bytes] = ()) -> dict[str, Layout]:
-    """Return the layouts by kind, or raise NotInferredError.
+class Inferred(NamedTuple):
+    layouts: dict[str, Layout]
+    """By kind."""
+    timeout_slots: int | None
+    """Where the starts hold a deadline instead."""
+
+
+def infer_mines(events: Sequence[Event], known: Collection[bytes] = ()) -> Inferred:
+    """Raise NotInferredError.
 
     The events are in chain order. Those that begin with a `known` discriminator are not cancels.
     """
@@ -33,12 +42,15 @@ def infer_mines(events: Sequence[Event], known: Collection[bytes] = ()) -> dict[
             f"games, and {FEWEST_ROUNDS} whole ones are needed"
         )
     start, settle = _best_layouts([each.payload for each in starts], settles)
-    start.left_out["timeout_slots"] = (
-        "it cannot be inferred; until [mines] timeout_slots is set, abandoned games go unreported"
-    )
+    games = _games(start, settle, events)
     others = [each for each in events if not each.payload.startswith((START, SETTLE, *known))]
-    cancel = find_cancel(others, _games(start, settle, starts, settles), start["nonce"].width)
-    return {"start": start, "settle": settle} | ({"cancel": cancel} if cancel else {})
+    cancels = find_cancel(others, games, min(start["nonce"].width, settle["nonce"].width))
+    if timeout := slots_to_deadline(start, games):
+        start.left_out["timeout_slots"] = "the start holds a deadline instead"
+    else:
+        place_timeout(start, games, cancels.slots if cancels else {})
+    layouts = {"start": start, "settle": settle} | ({"cancel": cancels.layout} if cancels else {})
+    return Inferred(layouts, timeout)
 
 
 def _best_layouts(starts: list[bytes], settles: list[bytes]) -> tuple[Layout, Layout]:
@@ -71,14 +83,20 @@ def _rows(layout: Layout, payloads: list[bytes]) -> list[bytes]:
     return [*dict.fromkeys(filter(None, map(layout.shape.row, payloads)))]
 
 
-def _games(start: Layout, settle: Layout, starts: list[Event], settles: list[bytes]) -> list[Game]:
-    settled = {
-        (settle["user"].raw(row), settle["nonce"].read(row)) for row in _rows(settle, settles)
-    }
-    games = []
-    for event in starts:
-        if row := start.shape.row(event.payload):
-            identity = start["user"].raw(row), start["nonce"].read(row)
+def _games(start: Layout, settle: Layout, events: Sequence[Event]) -> list[Game]:
+    """Counters can restart, so a settle belongs to the latest start that it names."""
+    games: list[Game] = []
+    latest: dict[tuple[bytes, int], int] = {}
+    # The order within a slot may be unknown.
+    for event in sorted(events, key=lambda each: (each.slot, each.payload.startswith(SETTLE))):
+        layout = {START: start, SETTLE: settle}.get(event.payload[: len(START)])
+        if layout is None or not (row := layout.shape.row(event.payload)):
+            continue
+        identity = layout["user"].raw(row), layout["nonce"].read(row)
+        if layout is start:
             stake = start["amount"].read(row) if "amount" in start.placed else None
-            games.append(Game(*identity, event.slot, stake, identity in settled))
+            latest[identity] = len(games)
+            games.append(Game(*identity, event.slot, stake, row))
+        elif identity in latest:
+            games[latest[identity]] = games[latest[identity]]._replace(settled_in=event.slot)
     return games

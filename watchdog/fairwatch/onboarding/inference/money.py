@@ -45,7 +45,11 @@ def place_money(start: Layout, settle: Layout, pairs: Sequence[Pair], won: Seque
     if staked and paid:
         spots = start["amount"], settle["payout"]
         wins = next(each.wins for each in readings if (each.stake.spot, each.payout.spot) == spots)
-        start.decide("max_payout", [*_caps(start, wins)], NO_CAPPED_WIN)
+        if not start.decide("max_payout", [*_caps(start, wins)], NO_CAPPED_WIN):
+            # A limit on stakes looks the same, and as a cap it would accuse honest wins.
+            constants = start.constants([each.start for each in pairs], AMOUNT_WIDTHS)
+            largest = max(each.paid for each in wins)
+            start.hints["max_payout"] = sorted({cap for _, cap in constants if cap >= largest})
     else:
         start.decide("max_payout", [], "it follows from the stake and the payout")
 

@@ -157,7 +157,9 @@ def _edge_fits(
 ) -> list[Fit]:
     rows = [pair.start for pair, edge in zip(pairs, edges, strict=True) if edge is not None]
     known = [edge for edge in edges if edge is not None]
-    return fits_of(start, rows, known, [_EDGE_WIDTH], **options)
+    fits = fits_of(start, rows, known, [_EDGE_WIDTH], **options)
+    # Any key may hold a steady edge's one byte by chance, but cannot follow an edge that varies.
+    return fits or fits_of(start, rows, known, [1], must_vary=True)
 
 
 def _place_edge(start: Layout, pairs: Sequence[Pair], reading: _Reading) -> None:
