@@ -112,6 +112,7 @@ class House:
         payout = min(stake * multiplier // 10_000, self.cap) * (bust is None)
         game = {
             "number": number,
+            "version": 1,
             "fate": fate,
             "user": user,
             "nonce": nonce,

@@ -131,6 +131,19 @@ def test_an_edge_that_changed_and_is_in_no_event_accuses_nobody():
     assert faults(proposal, events) == []
 
 
+def test_a_later_version_of_the_same_length_accuses_nobody():
+    house = plain_house()
+    for name in (START, SETTLE):
+        house.orders[name].insert(0, "version")
+    proposal = infer(played(house))
+    house.orders[SETTLE][-2:] = ["payout", "is_win"]
+    upgraded = [
+        replace(each, payload=each.payload[:8] + b"\x02" + each.payload[9:])
+        for each in played(house, 20, 1, cancels=0)
+    ]
+    assert "mismatch" not in proposal.trial(upgraded).report.rounds["mines"]
+
+
 def test_a_field_appended_by_an_upgrade_does_no_harm():
     house = plain_house()
     events = [

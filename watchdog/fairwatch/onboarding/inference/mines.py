@@ -9,7 +9,13 @@ from fairwatch.chain.events import Event
 from fairwatch.chain.idl import default_discriminator
 from fairwatch.onboarding.inference.board import FEWEST_ROUNDS, pair_by_seed, place_board
 from fairwatch.onboarding.inference.cancel import Game, find_cancel
-from fairwatch.onboarding.inference.layout import Layout, NotInferredError, TooFewRoundsError
+from fairwatch.onboarding.inference.layout import (
+    Fit,
+    Layout,
+    NotInferredError,
+    Spot,
+    TooFewRoundsError,
+)
 from fairwatch.onboarding.inference.money import place_money
 from fairwatch.onboarding.inference.outcome import place_outcome
 from fairwatch.onboarding.inference.shapes import Shape, shapes_of
@@ -42,6 +48,7 @@ def infer_mines(events: Sequence[Event], known: Collection[bytes] = ()) -> Infer
             f"games, and {FEWEST_ROUNDS} whole ones are needed"
         )
     start, settle = _best_layouts([each.payload for each in starts], settles)
+    _place_version((start, [each.payload for each in starts]), (settle, settles))
     games = _games(start, settle, events)
     others = [each for each in events if not each.payload.startswith((START, SETTLE, *known))]
     cancels = find_cancel(others, games, min(start["nonce"].width, settle["nonce"].width))
@@ -77,6 +84,14 @@ def _layouts(
     pairs = place_board(start, settle, pairs)
     place_money(start, settle, pairs, place_outcome(start, settle, pairs))
     return start, settle
+
+
+def _place_version(*kinds: tuple[Layout, list[bytes]]) -> None:
+    """The published events begin with it. Once named, it tells an upgrade from a cheat."""
+    first = Spot(len(START), 1)
+    if all(first in layout.free(1) and {*map(first.read, rows)} == {1} for layout, rows in kinds):
+        for layout, rows in kinds:
+            layout.decide("version", [Fit(first, len(rows), len(rows))])
 
 
 def _rows(layout: Layout, payloads: list[bytes]) -> list[bytes]:
