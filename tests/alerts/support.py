@@ -14,7 +14,7 @@ from fairwatch.audit.findings import Finding
 from fairwatch.cli.wiring.alerts import run_alerts
 from fairwatch.config.loading import load_settings
 from fairwatch.pipeline.runtime import Runtime
-from fairwatch.store.coverage import Checkpoint
+from fairwatch.store.coverage import Checkpoint, Review
 from tests.support import data
 from tests.support.service import eventually, free_port
 
@@ -123,6 +123,7 @@ def stand_at(database, audited=TIP, chain=TIP):
     with database.write() as session:
         session.coverage.save_checkpoint(Checkpoint(0, chain, chain, True, chain, time.time()))
         session.coverage.advance({0: audited}, 1)
+        session.coverage.save_review(Review(audited, audited))
 
 
 def rows(database, table):
