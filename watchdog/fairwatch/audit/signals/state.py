@@ -31,6 +31,8 @@ class PlayerState(Struct, array_like=True, gc=False):
     favourites: int = 0
     shortfall: float = 0
     """The evidence that this player's rounds have lately added to `return_shortfall`."""
+    has_gaps: bool = False
+    """Some of `lapses` are rounds that we missed, of which we know nothing."""
 
 
 class Start(Struct, gc=False):

@@ -6,6 +6,7 @@ depend on workers, restarts or how the slots are cut into calls.
 
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum
 from heapq import merge
 
 from fairwatch.audit.game import Term
@@ -29,13 +30,25 @@ _VOID_OUTCOMES = {
     "unknown": wagers.VOIDED_SOMEHOW,
 }
 # A player's share of voids is taken over about this many games.
-_PLAYER_MEMORY = 50
+_PLAYER_MEMORY, _FADED_LAPSES = 50, 0.25
 # Voids of this many other players, within so many rounds, are an outage.
 _OUTAGE_PLAYERS, _OUTAGE_ROUNDS = 3, 16
 # In natural logarithms. Luck of twenty to one is enough to leave a player out of the others' tests.
 _SUSPICIOUS_LUCK = 3
 # Among this many players or more, no one of them supplies more evidence of a shortfall than this.
 _CROWD, _MOST_SHORTFALL = 6, 3.0
+
+
+class _Bearing(Enum):
+    """Which tests of results a round feeds.
+
+    The casino can void games or grant luck at will. So only a warning that stands, or a gap of
+    ours, takes a round out of them all.
+    """
+
+    EVERYONES = 1
+    PLAYERS_OWN = 2
+    NONE = 3
 
 
 class Timeline:
@@ -121,18 +134,23 @@ class Timeline:
                 self._take_open(game, player, round_, at, turn)
                 continue
             if round_.doubted:
+                # A wrong layout can fit every loss and no win.
+                self._assume_win(game, at, self._tier(round_), 1)
                 continue
             abandoned = end != round_.close_slot
             hidden, excused = self._activity.assess(game, player, round_, abandoned)
             self.scorer.feed("unaudited_activity", hidden, at)
             if player and excused:
-                player.lapses = min(player.lapses + 1, _PLAYER_MEMORY)
+                player.lapses, player.has_gaps = min(player.lapses + 1, _PLAYER_MEMORY), True
             if abandoned:
                 # Its close may or may not be stored yet, so nothing from the close is used.
                 if not self._activity.could_have_closed(round_):
                     self._count_void(game, player, round_, at, wagers.TIMED_OUT)
-                elif player:
+                    continue
+                self._assume_win(game, at, self._tier(round_), 1)
+                if player:
                     _note_end(player, lapsed=True)
+                    player.has_gaps = True
             elif round_.verdict != "mismatch":
                 habit = self._take_closed(game, player, round_, at)
                 if round_.start_delay is not None or (at.game, round_.id) in sampled:
@@ -157,15 +175,20 @@ class Timeline:
         """Return the tiles on which this round's board may be bet, if any."""
         play, feed = round_.play, self.scorer.feed
         outcome = _VOID_OUTCOMES[play.voided_by if play else None]
-        trusted, tier, size = self._count_void(game, player, round_, at, outcome)
+        bearing, tier, size = self._count_void(game, player, round_, at, outcome)
         if play is None or play.voided_by:
             return 0
         self._note_payout(game, round_, play)
         picks = play.picks if play.picks and _is_possible(play.picks) else None
         result = wagers.loss_outcome(picks) if picks else wagers.luck_of_draw(play)
+        trusted = bearing is _Bearing.EVERYONES
         if player and result is not None:
             luck = self.scorer.feed_player("lucky_player", result, at, player)
-            trusted = trusted and luck < _SUSPICIOUS_LUCK
+            if trusted and luck >= _SUSPICIOUS_LUCK:
+                trusted = False
+                if play.draw is not None:
+                    drawn = wagers.draw_outcome(play.draw, play.undirected)
+                    self.scorer.feed_player("result_bias", drawn, at, player)
         if trusted and play.draw is not None:
             feed("result_bias", wagers.draw_outcome(play.draw, play.undirected), at, player)
         elif trusted and (returned := wagers.return_outcome(play, size)) is not None:
@@ -174,6 +197,8 @@ class Timeline:
             return 0
         if trusted:
             feed("loss_rate", result, at, player, tier)
+        elif player and bearing is not _Bearing.NONE:
+            self.scorer.feed_player("loss_rate", result, at, player)
         if player is None:
             return 0
         # The tiles must have been fixed before this board was.
@@ -206,8 +231,8 @@ class Timeline:
 
     def _count_void(
         self, game: GameState, player: PlayerState | None, round_: Round, at: Moment, kind: int
-    ) -> tuple[bool, str, float]:
-        """Return whether the result can be trusted not to be selected, its tier and its size.
+    ) -> tuple[_Bearing, str, float]:
+        """Return what the result may bear on, its tier and its size.
 
         One who lets winning games time out leaves only busts on the record. So does an outage.
         """
@@ -215,13 +240,17 @@ class Timeline:
         voided, tier = kind != wagers.PLAYED, self._tier(round_)
         size = game.usual_stake.multiple(round_.play.stake if round_.play else None)
         outcome = wagers.void_outcome(kind, size)
-        trusted, reported = not outage, False
+        bearing, reported = _Bearing.EVERYONES, False
         if player:
             own = player.tests.get("void_rate")
             reported = bool(own and own.episode and own.episode.reported)
-            most = self._settings.max_player_void_share * _PLAYER_MEMORY
-            trusted = trusted and not reported and player.lapses <= most
+            if player.lapses > self._settings.max_player_void_share * _PLAYER_MEMORY:
+                bearing = _Bearing.NONE if player.has_gaps else _Bearing.PLAYERS_OWN
+            elif player.has_gaps and player.lapses < _FADED_LAPSES:
+                player.has_gaps = False
             _note_end(player, lapsed=voided and not outage)
+        if reported or (outage and game.signals["void_rate"].overall.episode):
+            bearing = _Bearing.NONE
         game.rounds += 1
         if voided:
             game.recent_voids.append((game.rounds, at.player))
@@ -232,12 +261,14 @@ class Timeline:
             self.scorer.feed("void_rate", outcome, at, player, overall=False)
         else:
             self.scorer.feed("void_rate", outcome, at, player, tier)
-        if trusted and kind == wagers.TIMED_OUT:
+        if voided and bearing is _Bearing.EVERYONES and (outage or kind != wagers.CANCELLED):
             self._assume_win(game, at, tier, size)
-        return trusted, tier, size
+        elif voided and bearing is _Bearing.PLAYERS_OWN and player and "loss_rate" in game.signals:
+            self.scorer.feed_player("loss_rate", wagers.ASSUMED_WIN, at, player)
+        return bearing, tier, size
 
     def _assume_win(self, game: GameState, at: Moment, tier: str, size: float) -> None:
-        """A round that a player left open may be a win kept off the record, so it counts as one."""
+        """A round with no result may be a win kept off the record, so it counts as one."""
         for check in ("loss_rate", "board_targeting", "return_shortfall"):
             if check in game.signals and (size or check != "return_shortfall"):
                 its_tier = tier if check == "loss_rate" else ""
