@@ -33,7 +33,10 @@ LONGEST_WAIT = 3
 _RADIX = 32
 _OUTCOMES = 2 * _RADIX**2
 # Stakes of at least these multiples of the usual one are large, and very large.
-_LARGE_STAKES = (8, 64)
+LARGE_STAKES = (8, 64)
+# The best hundredth of draws has a band of its own, after the others: in Crash, about 100x and up.
+_JACKPOT = 0.99
+_SLOPE = 0
 # A return is counted up to 50 times the stake, in twentieths, and a stake in eighths of the usual.
 _LONGEST_SHOT, _RETURN_STEPS, _WEIGHT_STEPS = 50, 20, 8
 _RETURN_LEVELS = _LONGEST_SHOT * _RETURN_STEPS + 1
@@ -102,7 +105,7 @@ def loss_outcome(picks: Picks) -> int:
 
 def void_outcome(kind: int, size: float) -> int:
     """`size` is the stake as a multiple of the usual one."""
-    return kind if size < _LARGE_STAKES[0] else kind + 4 * (1 + (size >= _LARGE_STAKES[1]))
+    return kind if size < LARGE_STAKES[0] else kind + 4 * (1 + (size >= LARGE_STAKES[1]))
 
 
 def luck_of_draw(play: Play) -> int | None:
@@ -144,7 +147,7 @@ def narrowed(favourites: int, touched: int) -> int:
 
 
 def draw_outcome(draw: float, undirected: bool = False) -> int:
-    return min(int(draw * DRAW_BANDS), DRAW_BANDS - 1) * 2 + undirected
+    return (int(draw * DRAW_BANDS) if draw < _JACKPOT else DRAW_BANDS) * 2 + undirected
 
 
 def even_outcome(favours_house: bool) -> int:
@@ -276,6 +279,11 @@ def _board_count(outcome: int) -> Counts:
 
 def _draw_ratio(outcome: int, cheat: tuple[int, float]) -> float:
     (bands, size), (band, undirected) = cheat, divmod(outcome, 2)
+    if bands == DRAW_BANDS:
+        return _tilt(_JACKPOT, band < DRAW_BANDS, size)
+    band = min(band, DRAW_BANDS - 1)
+    if bands == _SLOPE:
+        return 1 + size * (1 - 2 * (band + 0.5) / DRAW_BANDS)
     if bands < 0 and undirected:
         band = DRAW_BANDS - 1 - band
     return _tilt(abs(bands) / DRAW_BANDS, band < abs(bands), size)
@@ -316,7 +324,8 @@ def _at_both_aims(*sizes: float) -> dict[tuple[bool, float], float]:
 
 # By how many of the lowest bands the cheat aims for, and its size: the lower half, instant
 # losses, and anything but the biggest wins. A negative number aims for the highest bands instead,
-# in a game of which we do not know which end favours the house.
+# in a game of which we do not know which end favours the house. Against a casino that keeps each
+# of those shares right, one bet is on lower draws anywhere, and one on missing jackpots.
 _DRAW_CHEATS = {
     (bands, size): weight
     for bands, sizes in {
@@ -324,6 +333,8 @@ _DRAW_CHEATS = {
         -10: {0.04: 1, 0.16: 2, 0.64: 1},
         1: {0.02: 1, 0.1: 1},
         18: {0.25: 1, 0.8: 1},
+        _SLOPE: {0.25: 1},
+        DRAW_BANDS: {0.9: 1},
     }.items()
     for size, weight in sizes.items()
 }
