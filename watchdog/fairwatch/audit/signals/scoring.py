@@ -77,7 +77,8 @@ class Scorer:
                 self._judge(signal.overall, Scope(at.game, check), at, signal)
         if tier:
             if (test := signal.tiers.get(tier)) is None:
-                share = signal.share * budget.TIERS / (len(self._settings.stake_tiers) + 1)
+                # One below the first bound, one above each, and `LARGE_TIER`.
+                share = signal.share * budget.TIERS / (len(self._settings.stake_tiers) + 2)
                 test = signal.tiers[tier] = EProcess(share)
             if _add(test, bet, outcome, at, signal):
                 self._judge(test, Scope(at.game, check, tier=tier), at, signal)

@@ -20,7 +20,7 @@ from fairwatch.audit.signals.settings import SignalSettings
 from fairwatch.audit.signals.state import GameState, PlayerKey, PlayerState, TimelineState
 from fairwatch.audit.signals.terms import Sighting, TermWatch, implied_cap_finding
 from fairwatch.audit.signals.timing import queue_start, weigh_starts
-from fairwatch.audit.signals.wording import Scope, tier_names
+from fairwatch.audit.signals.wording import LARGE_TIER, Scope, tier_names
 from fairwatch.chain.transaction import MAX_SLOT
 
 _VOID_OUTCOMES = {
@@ -37,6 +37,7 @@ _OUTAGE_PLAYERS, _OUTAGE_ROUNDS = 3, 16
 _SUSPICIOUS_LUCK = 3
 # Among this many players or more, no one of them supplies more evidence of a shortfall than this.
 _CROWD, _MOST_SHORTFALL = 6, 3.0
+_LARGE = wagers.LARGE_STAKES[0]
 
 
 class _Bearing(Enum):
@@ -190,7 +191,8 @@ class Timeline:
                     drawn = wagers.draw_outcome(play.draw, play.undirected)
                     self.scorer.feed_player("result_bias", drawn, at, player)
         if trusted and play.draw is not None:
-            feed("result_bias", wagers.draw_outcome(play.draw, play.undirected), at, player)
+            large = LARGE_TIER if size >= _LARGE else ""
+            feed("result_bias", wagers.draw_outcome(play.draw, play.undirected), at, player, large)
         elif trusted and (returned := wagers.return_outcome(play, size)) is not None:
             self._weigh_return(game, player, at, returned)
         if picks is None or result is None:
@@ -237,8 +239,8 @@ class Timeline:
         One who lets winning games time out leaves only busts on the record. So does an outage.
         """
         outage = bool(game.recent_voids) and _is_outage(game, at.player)
-        voided, tier = kind != wagers.PLAYED, self._tier(round_)
         size = game.usual_stake.multiple(round_.play.stake if round_.play else None)
+        voided, tier = kind != wagers.PLAYED, self._tier(round_, size)
         outcome = wagers.void_outcome(kind, size)
         bearing, reported = _Bearing.EVERYONES, False
         if player:
@@ -274,11 +276,16 @@ class Timeline:
                 its_tier = tier if check == "loss_rate" else ""
                 self.scorer.feed(check, wagers.ASSUMED_WIN, at, tier=its_tier)
 
-    def _tier(self, round_: Round) -> str:
+    def _tier(self, round_: Round, size: float = 0) -> str:
         stake = round_.play.stake if round_.play else None
         if stake is None or not self._tiers or not round_.player:
             return ""
-        return self._tiers[bisect_right(self._settings.stake_tiers, stake)]
+        bounds = self._settings.stake_tiers
+        place = bisect_right(bounds, stake)
+        # The first and last tiers have no end, so ordinary stakes could drown the large ones there.
+        if size >= _LARGE and place in (0, len(bounds)):
+            return LARGE_TIER if place == bisect_right(bounds, stake / size) else self._tiers[place]
+        return self._tiers[place]
 
     def _load(self, keys: set[PlayerKey]) -> None:
         if wanted := keys - self.players.keys():

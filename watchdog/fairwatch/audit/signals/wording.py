@@ -26,6 +26,9 @@ _EXPECTED = {
     "return_shortfall": "signal.return_shortfall.expected",
 }
 
+LARGE_TIER = "far above the usual"
+"""For the large stakes of a tier that holds the usual one too. Stored, like `tier_names`."""
+
 
 class Scope(NamedTuple):
     """What one test is about: a game, or one of its players or stake tiers."""
@@ -97,6 +100,8 @@ def _whose(trials: Value, scope: Scope, bounds: tuple[int, ...]) -> Value:
 
 
 def _tier(name: str, bounds: tuple[int, ...]) -> Value:
+    if name == LARGE_TIER:
+        return say("tier.large")
     names = tier_names(bounds)
     if name not in names:
         return English(name)  # The tiers were changed during its episode.
