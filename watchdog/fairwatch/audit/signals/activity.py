@@ -9,6 +9,7 @@ from fairwatch.chain.transaction import MAX_SLOT
 # Rounds that were under way when the audit began have no start either, and can close in a burst.
 _SHORTEST_WARM_UP_SLOTS = 64
 _BURST_SLOTS, _BURST_ROUNDS = 16, 8
+_HIGHEST_FIRST_COUNTER = 1
 
 
 class Activity:
@@ -36,12 +37,14 @@ class Activity:
         if known or previous_slot == MAX_SLOT:
             series.slot, series.counter = round_.slot, round_.counter
         game.first_slot = game.first_slot or round_.slot
-        if known and round_.counter > previous + 1:
-            # Where a round is one transaction of the player's, the player can cut its log.
-            own = round_.commitment is None and round_.start_slot is not None
-            blindness = self._blindness(previous_slot)
-            missed = blindness.covers(round_, previous_slot, round_.slot, cut_logs=own)
-            return not missed, missed
+        if known and round_.counter != previous + 1:
+            if round_.counter < previous and round_.counter <= _HIGHEST_FIRST_COUNTER:
+                series.restart_slot = round_.slot
+            # In the slot of a restart, the counters no longer tell which round came last.
+            elif previous_slot != series.restart_slot and (
+                jump := self._assess_jump(round_, previous_slot, previous)
+            ):
+                return jump
         if round_.unopened:
             since = previous_slot if known else round_.slot - ASSUMED_TIMEOUT_SLOTS
             ours = self._blindness(since).covers(round_, since, round_.slot)
@@ -56,12 +59,48 @@ class Activity:
             game.longest_round = min(round_.close_slot, round_.end_slot or 0) - round_.slot
         return bool(round_.play and round_.play.short), False
 
+    def _assess_jump(
+        self, round_: Round, previous_slot: int, previous: int
+    ) -> tuple[bool, bool] | None:
+        """Like `assess`, or None if the counter's jump hides nothing."""
+        # Where each round commits to the next one's seed, a step back leaves that seed free.
+        chained = round_.commitment is not None and round_.start_slot is None and not round_.deadline
+        if round_.counter == previous or (round_.counter < previous and not chained):
+            return None
+        # Where a round is one transaction of the player's, the player can cut its log.
+        own = round_.commitment is None and round_.start_slot is not None
+        blindness = self._blindness(previous_slot)
+        if blindness.covers(round_, previous_slot, round_.slot, cut_logs=own):
+            return False, True
+        # Starts can land out of order. The engine reports a gap only if the round is nowhere.
+        if chained or blindness.covers(round_, round_.slot, round_.slot, skips=True):
+            return True, False
+        return None
+
     def _blindness(self, from_slot: int) -> Blindness:
         if self._loaded is None or from_slot < self._loaded[0]:
             # Further back than asked, so that a run of older and older rounds loads seldom.
             since = 0 if self._loaded else from_slot - ASSUMED_TIMEOUT_SLOTS
             self._loaded = since, Blindness(self._records.blind_spots(since))
         return self._loaded[1]
+
+
+def is_selective_doubt(game: GameState, doubted: Round) -> bool:
+    """Take a round in doubt. An upgrade does not go back and forth between layouts."""
+    went_back = game.went_back
+    game.doubted_slot, game.went_back = doubted.close_slot or doubted.slot, False
+    return went_back
+
+
+def note_layout(game: GameState, settled: Round) -> None:
+    if settled.slot > game.doubted_slot and not settled.layouts:
+        game.doubted_slot, game.went_back = 0, True
+
+
+def is_stale_cancel(player: PlayerState | None, round_: Round) -> bool:
+    """Anyone can cancel games that timed out before the audit began, at any time and in bulk."""
+    newcomer = player is not None and player.slot == MAX_SLOT
+    return newcomer and round_.play is not None and round_.play.voided_by is not None
 
 
 def _is_late(game: GameState, round_: Round) -> bool:

@@ -33,6 +33,8 @@ class PlayerState(Struct, array_like=True, gc=False):
     """The evidence that this player's rounds have lately added to `return_shortfall`."""
     has_gaps: bool = False
     """Some of `lapses` are rounds that we missed, of which we know nothing."""
+    restart_slot: int = 0
+    """The latest slot in which the counter began again."""
 
 
 class Start(Struct, gc=False):
@@ -80,6 +82,11 @@ class GameState(Struct):
     unopened_slot: int = 0
     opened_since: int = 0
     """With `unopened_slot`: the last newcomer's close with no start that was counted."""
+    restart_slot: int = 0
+    doubted_slot: int = 0
+    """When the latest round in doubt closed, unless a later one has had the plain layout."""
+    went_back: bool = False
+    """A round with the plain layout has been played since then."""
 
 
 class Watched(Struct):

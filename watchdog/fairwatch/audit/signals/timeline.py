@@ -12,7 +12,12 @@ from heapq import merge
 from fairwatch.audit.game import Term
 from fairwatch.audit.model import TILES, Picks, Play, Round, series_order
 from fairwatch.audit.signals import wagers
-from fairwatch.audit.signals.activity import Activity
+from fairwatch.audit.signals.activity import (
+    Activity,
+    is_selective_doubt,
+    is_stale_cancel,
+    note_layout,
+)
 from fairwatch.audit.signals.order import Turn
 from fairwatch.audit.signals.records import Records
 from fairwatch.audit.signals.scoring import Moment, Scorer
@@ -135,8 +140,13 @@ class Timeline:
                 self._take_open(game, player, round_, at, turn)
                 continue
             if round_.doubted:
+                if is_selective_doubt(game, round_):
+                    self.scorer.feed("unaudited_activity", True, at)
                 # A wrong layout can fit every loss and no win.
                 self._assume_win(game, at, self._tier(round_), 1)
+                continue
+            if round_.unopened and is_stale_cancel(player, round_):
+                self._activity.assess(game, player, round_, False)
                 continue
             abandoned = end != round_.close_slot
             hidden, excused = self._activity.assess(game, player, round_, abandoned)
@@ -179,6 +189,8 @@ class Timeline:
         bearing, tier, size = self._count_void(game, player, round_, at, outcome)
         if play is None or play.voided_by:
             return 0
+        if game.doubted_slot:
+            note_layout(game, round_)
         self._note_payout(game, round_, play)
         picks = play.picks if play.picks and _is_possible(play.picks) else None
         result = wagers.loss_outcome(picks) if picks else wagers.luck_of_draw(play)
