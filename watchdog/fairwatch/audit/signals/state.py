@@ -87,6 +87,8 @@ class GameState(Struct):
     """When the latest round in doubt closed, unless a later one has had the plain layout."""
     went_back: bool = False
     """A round with the plain layout has been played since then."""
+    capped_winners: list[str] = []
+    """The first few players whom a cap left with under half their stake."""
 
 
 class Watched(Struct):

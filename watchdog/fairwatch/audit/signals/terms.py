@@ -9,7 +9,7 @@ from msgspec import Struct
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.game import Term
 from fairwatch.audit.model import Round
-from fairwatch.audit.values import Amount, Joined, Name, Slot, say
+from fairwatch.audit.values import Amount, Count, Joined, Name, Slot, say
 
 # Terms count as first seen once this many rounds have had them.
 _TO_ESTABLISH, _LONGEST_UNESTABLISHED = 3, 20
@@ -17,6 +17,10 @@ _TO_ESTABLISH, _LONGEST_UNESTABLISHED = 3, 20
 _IN_A_ROW, _SEVERAL_PLAYERS = 16, 3
 _LONGEST_RUN, _UNDECIDED_SLOTS = 100, 600
 _MOST_NAMED = 10
+# Once the names have run out, a value is news if it is this many times beyond those reported.
+_FAR_BEYOND = 2
+LOW_CAP_PLAYERS = 8
+"""So many must win under half their stake. To stage that, strangers would have to pay the house."""
 
 
 class Sighting(Struct, array_like=True, frozen=True):
@@ -36,6 +40,10 @@ class TermWatch(Struct):
     regulars: list[str] = []
     """A few of the players who have had the usual terms."""
     named: list[str] = []
+    extremes: tuple[int, int] | None = None
+    """The lowest and highest values that were reported for a few players."""
+    unread_until: int = 0
+    """The latest slot in which an unusual value went unweighed, as its layout was unconfirmed."""
 
     @property
     def at_rest(self) -> bool:
@@ -92,21 +100,31 @@ class TermWatch(Struct):
 
     def _conclude(self, game: str, term: Term) -> Iterator[Finding]:
         changed = self._latest_alike() if self._is_everyones() else []
-        yield from self._name(game, term, self.unusual[: len(self.unusual) - len(changed)])
+        undecided = self.unusual[: len(self.unusual) - len(changed)]
+        yield from self._name(game, term, undecided, "so_far")
         if changed:
             first = changed[0]
             yield self._finding(game, term, first, f"{term.name} from {first.slot}", "everyone")
             self.usual = first.value
         self.unusual = []
 
-    def _name(self, game: str, term: Term, sightings: Sequence[Sighting]) -> Iterator[Finding]:
+    def _name(
+        self, game: str, term: Term, sightings: Sequence[Sighting], whom: str = "one"
+    ) -> Iterator[Finding]:
         for each in sightings:
+            low, high = self.extremes or (self.usual or 0, self.usual or 0)
             if each.player not in self.named and len(self.named) <= _MOST_NAMED:
                 self.named.append(each.player)
                 if len(self.named) <= _MOST_NAMED:
-                    yield self._finding(game, term, each, term.name, "one", each.player)
+                    yield self._finding(game, term, each, term.name, whom, each.player)
                 else:
                     yield self._finding(game, term, each, f"{term.name} of more players", "more")
+            elif each.value * _FAR_BEYOND < low or each.value > high * _FAR_BEYOND:
+                subject = f"{term.name} from {each.slot}"
+                yield self._finding(game, term, each, subject, whom, each.player)
+            else:
+                continue
+            self.extremes = min(low, each.value), max(high, each.value)
 
     def _finding(
         self, game: str, term: Term, seen: Sighting, subject: str, whom: str, player: str = ""
@@ -127,6 +145,19 @@ class TermWatch(Struct):
             signature=seen.signature,
             slot=seen.slot,
         ).saying(Joined((change, say(f"terms.{whom}"))), expected=usual, observed=given)
+
+
+def low_cap_finding(round_: Round, paid: float, stake: float) -> Finding:
+    """A cap that was there from the first round is no change, however little it leaves."""
+    low, high = Amount(int(paid)), Amount(int(stake))
+    detail = say("terms.low_cap", n=Count(LOW_CAP_PLAYERS), paid=low, stake=high)
+    return Finding(
+        check="terms_changed",
+        game=round_.game,
+        subject="low cap",
+        signature=round_.signature,
+        slot=round_.slot,
+    ).saying(detail, expected=high, observed=low)
 
 
 def implied_cap_finding(round_: Round, paid: float, highest: float) -> Finding:

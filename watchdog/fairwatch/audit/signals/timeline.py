@@ -23,7 +23,13 @@ from fairwatch.audit.signals.records import Records
 from fairwatch.audit.signals.scoring import Moment, Scorer
 from fairwatch.audit.signals.settings import SignalSettings
 from fairwatch.audit.signals.state import GameState, PlayerKey, PlayerState, TimelineState
-from fairwatch.audit.signals.terms import Sighting, TermWatch, implied_cap_finding
+from fairwatch.audit.signals.terms import (
+    LOW_CAP_PLAYERS,
+    Sighting,
+    TermWatch,
+    implied_cap_finding,
+    low_cap_finding,
+)
 from fairwatch.audit.signals.timing import queue_start, weigh_starts
 from fairwatch.audit.signals.wording import LARGE_TIER, Scope, tier_names
 from fairwatch.chain.transaction import MAX_SLOT
@@ -119,7 +125,12 @@ class Timeline:
             resting = watch.usual if watch.at_rest else None
             for each in rounds:
                 value = each.terms[place] if each.terms else None
-                if value is not None and value != resting and self._activity.can_read(each):
+                if value is None or value == resting:
+                    continue
+                if not self._activity.can_read(each):
+                    if value != watch.usual:
+                        watch.unread_until = each.slot
+                else:
                     seen = Sighting(value, each.player, each.slot, each.signature)
                     self.scorer.report(watch.see(name, term, seen))
                     resting = watch.usual if watch.at_rest else None
@@ -150,6 +161,8 @@ class Timeline:
                 continue
             abandoned = end != round_.close_slot
             hidden, excused = self._activity.assess(game, player, round_, abandoned)
+            if round_.layouts and not abandoned:
+                hidden = hidden or _won_on_unread_terms(game, round_)
             self.scorer.feed("unaudited_activity", hidden, at)
             if player and excused:
                 player.lapses, player.has_gaps = min(player.lapses + 1, _PLAYER_MEMORY), True
@@ -227,11 +240,24 @@ class Timeline:
 
     def _note_payout(self, game: GameState, round_: Round, play: Play) -> None:
         paid = play.payout or 0
+        if play.multiplier_bps and play.stake and paid * 2 < play.stake:
+            self._note_low_payout(game, round_, play)
         if paid > game.highest_payout:
             game.highest_payout = paid
         elif play.short and paid < game.highest_payout and not game.cap_reported:
             game.cap_reported = True
             self.scorer.report([implied_cap_finding(round_, paid, game.highest_payout)])
+
+    def _note_low_payout(self, game: GameState, round_: Round, play: Play) -> None:
+        paid, winners = play.payout, game.capped_winners
+        won = play.picks and play.picks.bust_tile is None and (play.multiplier_bps or 0) >= 10_000
+        unaccepted = any(
+            each.configured is None and each.usual == paid for each in game.terms.values()
+        )
+        if won and unaccepted and len(winners) < LOW_CAP_PLAYERS and round_.player not in winners:
+            winners.append(round_.player)
+            if len(winners) == LOW_CAP_PLAYERS:
+                self.scorer.report([low_cap_finding(round_, paid or 0, play.stake or 0)])
 
     def _weigh_return(
         self, game: GameState, player: PlayerState | None, at: Moment, outcome: int
@@ -323,6 +349,17 @@ class Timeline:
             else:
                 test = self.state.games[idle.game].signals[idle.check].tiers[idle.tier]
             self.scorer.end_episode(test, Scope(idle.game, idle.check, idle.player, idle.tier))
+
+
+def _won_on_unread_terms(game: GameState, round_: Round) -> bool:
+    """A win's arithmetic shows that its terms were read right, even if it confirms no layout."""
+    picks = round_.play.picks if round_.play else None
+    if round_.verdict != "verified" or picks is None or picks.bust_tile is not None:
+        return False
+    return any(
+        round_.slot <= each.unread_until and each.usual not in (round_.terms or ())
+        for each in game.terms.values()
+    )
 
 
 def _is_possible(picks: Picks) -> bool:
