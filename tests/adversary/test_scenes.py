@@ -50,7 +50,18 @@ def test_an_honest_change_of_the_rules_is_one_warning(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["lightly-padded", "private-edge", "cut-logs", "other-names", "winners-wait", "upgrade"]
+    "name",
+    [
+        "lightly-padded",
+        "private-edge",
+        "cut-logs",
+        "other-names",
+        "winners-wait",
+        "upgrade",
+        "skipped-counter",
+        "low-cap",
+        "busy-upgrade",
+    ],
 )
 def test_the_store_finds_what_the_offline_audit_finds(database, name):
     scene = Scene(name)

@@ -114,6 +114,17 @@ def test_an_assumed_win_is_never_evidence(check):
     assert max(worth(USUAL, check, {wagers.ASSUMED_WIN: 1})) <= 1
 
 
+@pytest.mark.parametrize("mines", [1, 2, 3, 22])
+def test_leaving_every_win_open_gains_nothing_for_any_plan_of_up_to_12_picks(mines):
+    for plan in range(1, min(12, 25 - mines) + 1):
+        games = (played(board, range(plan)) for board in boards(mines))
+        outcomes = Counter(
+            wagers.ASSUMED_WIN if each.bust_tile is None else wagers.loss_outcome(each)
+            for each in games
+        )
+        assert max(worth(STRICT, "loss_rate", outcomes)) <= 1 + 1e-9
+
+
 @pytest.mark.parametrize("undirected", [False, True])
 def test_result_bias_over_an_even_grid_of_draws(undirected):
     outcomes = Counter(wagers.draw_outcome((n + 0.5) / 10_000, undirected) for n in range(10_000))

@@ -139,6 +139,12 @@ CHEATS = {
     "edge-jump": Behaviour(
         {"edge_bps": 3000}, "raises everyone's edge in Mines from 1.5% to 30%", ("terms_changed",)
     ),
+    "low-cap": Behaviour(
+        {},
+        "caps every win at 1,000 units from its first game, so that its terms never change",
+        ("terms_changed",),
+        {"cap": 1000},
+    ),
     "endless-timeout": Behaviour(
         {"endless_games": 1 / 3},
         "gives a third of games a time-out that never comes, and never closes them",
@@ -228,6 +234,11 @@ HONEST_WORLDS = {
     "upgrade": Behaviour(
         {"upgraded": True},
         "an upgrade inserts a field into a Mines event, and the version becomes 2",
+        ("rule_unconfirmed",),
+    ),
+    "busy-upgrade": Behaviour(
+        {"upgraded": True, "crowd": 300},
+        "300 newcomers play just after that upgrade, and only their losses fit the old layout",
         ("rule_unconfirmed",),
     ),
     "crash-edge": Behaviour(

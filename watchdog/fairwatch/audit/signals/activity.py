@@ -64,7 +64,9 @@ class Activity:
     ) -> tuple[bool, bool] | None:
         """Like `assess`, or None if the counter's jump hides nothing."""
         # Where each round commits to the next one's seed, a step back leaves that seed free.
-        chained = round_.commitment is not None and round_.start_slot is None and not round_.deadline
+        chained = (
+            round_.commitment is not None and round_.start_slot is None and not round_.deadline
+        )
         if round_.counter == previous or (round_.counter < previous and not chained):
             return None
         # Where a round is one transaction of the player's, the player can cut its log.
@@ -72,10 +74,11 @@ class Activity:
         blindness = self._blindness(previous_slot)
         if blindness.covers(round_, previous_slot, round_.slot, cut_logs=own):
             return False, True
-        # Starts can land out of order. The engine reports a gap only if the round is nowhere.
-        if chained or blindness.covers(round_, round_.slot, round_.slot, skips=True):
-            return True, False
-        return None
+        # Two starts can land out of order. Then the engine has the skipped round, and sees no gap.
+        swapped = round_.counter == previous + 2 and not chained
+        if swapped and not blindness.covers(round_, round_.slot, round_.slot, skips=True):
+            return None
+        return True, False
 
     def _blindness(self, from_slot: int) -> Blindness:
         if self._loaded is None or from_slot < self._loaded[0]:

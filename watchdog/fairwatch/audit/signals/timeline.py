@@ -149,39 +149,56 @@ class Timeline:
             player = self._player(game, round_) if round_.player else None
             if end is None:
                 self._take_open(game, player, round_, at, turn)
-                continue
-            if round_.doubted:
-                if is_selective_doubt(game, round_):
-                    self.scorer.feed("unaudited_activity", True, at)
-                # A wrong layout can fit every loss and no win.
-                self._assume_win(game, at, self._tier(round_), 1)
-                continue
-            if round_.unopened and is_stale_cancel(player, round_):
+            elif round_.doubted:
+                self._take_doubted(game, round_, at)
+            elif round_.unopened and is_stale_cancel(player, round_):
                 self._activity.assess(game, player, round_, False)
-                continue
-            abandoned = end != round_.close_slot
-            hidden, excused = self._activity.assess(game, player, round_, abandoned)
-            if round_.layouts and not abandoned:
-                hidden = hidden or _won_on_unread_terms(game, round_)
-            self.scorer.feed("unaudited_activity", hidden, at)
-            if player and excused:
-                player.lapses, player.has_gaps = min(player.lapses + 1, _PLAYER_MEMORY), True
-            if abandoned:
-                # Its close may or may not be stored yet, so nothing from the close is used.
-                if not self._activity.could_have_closed(round_):
-                    self._count_void(game, player, round_, at, wagers.TIMED_OUT)
-                    continue
-                self._assume_win(game, at, self._tier(round_), 1)
-                if player:
-                    _note_end(player, lapsed=True)
-                    player.has_gaps = True
-            elif round_.verdict != "mismatch":
+            elif end != round_.close_slot:
+                self._take_abandoned(game, player, round_, at)
+            elif round_.verdict == "mismatch":
+                self._take_activity(game, player, round_, at, False)
+            else:
+                self._take_activity(game, player, round_, at, False)
                 habit = self._take_closed(game, player, round_, at)
                 if round_.start_delay is not None or (at.game, round_.id) in sampled:
                     queue_start(game, round_, at, habit)
                     weigh_starts(at.game, game, self._records, self.scorer)
         for name, game in self.state.games.items():
             weigh_starts(name, game, self._records, self.scorer)
+
+    def _take_activity(
+        self,
+        game: GameState,
+        player: PlayerState | None,
+        round_: Round,
+        at: Moment,
+        abandoned: bool,
+    ) -> None:
+        hidden, excused = self._activity.assess(game, player, round_, abandoned)
+        if round_.layouts and not abandoned:
+            hidden = hidden or _won_on_unread_terms(game, round_)
+        self.scorer.feed("unaudited_activity", hidden, at)
+        if player and excused:
+            player.lapses, player.has_gaps = min(player.lapses + 1, _PLAYER_MEMORY), True
+
+    def _take_doubted(self, game: GameState, round_: Round, at: Moment) -> None:
+        if is_selective_doubt(game, round_):
+            self.scorer.feed("unaudited_activity", True, at)
+        # A wrong layout can fit every loss and no win.
+        self._assume_win(game, at, self._tier(round_), 1)
+
+    def _take_abandoned(
+        self, game: GameState, player: PlayerState | None, round_: Round, at: Moment
+    ) -> None:
+        """Its close may or may not be stored yet, so nothing from the close is used."""
+        self._take_activity(game, player, round_, at, True)
+        if not self._activity.could_have_closed(round_):
+            self._count_void(game, player, round_, at, wagers.TIMED_OUT)
+            return
+        self._assume_win(game, at, self._tier(round_), 1)
+        if player:
+            _note_end(player, lapsed=True)
+            player.has_gaps = True
 
     def _take_open(
         self, game: GameState, player: PlayerState | None, round_: Round, at: Moment, turn: Turn
@@ -210,14 +227,11 @@ class Timeline:
         trusted = bearing is _Bearing.EVERYONES
         if player and result is not None:
             luck = self.scorer.feed_player("lucky_player", result, at, player)
-            if trusted and luck >= _SUSPICIOUS_LUCK:
-                trusted = False
-                if play.draw is not None:
-                    drawn = wagers.draw_outcome(play.draw, play.undirected)
-                    self.scorer.feed_player("result_bias", drawn, at, player)
-        if trusted and play.draw is not None:
-            large = LARGE_TIER if size >= _LARGE else ""
-            feed("result_bias", wagers.draw_outcome(play.draw, play.undirected), at, player, large)
+            trusted = trusted and luck < _SUSPICIOUS_LUCK
+        if play.draw is not None and bearing is _Bearing.EVERYONES:
+            drawn = wagers.draw_outcome(play.draw, play.undirected)
+            large = LARGE_TIER if trusted and size >= _LARGE else ""
+            feed("result_bias", drawn, at, player, large, overall=trusted)
         elif trusted and (returned := wagers.return_outcome(play, size)) is not None:
             self._weigh_return(game, player, at, returned)
         if picks is None or result is None:

@@ -41,7 +41,7 @@ _SLOPE = 0
 _LONGEST_SHOT, _RETURN_STEPS, _WEIGHT_STEPS = 50, 20, 8
 _RETURN_LEVELS = _LONGEST_SHOT * _RETURN_STEPS + 1
 # What a round that was left open is taken to have been: a long run, and a good win.
-_ASSUMED_MINES, _ASSUMED_PICKS, _ASSUMED_RETURN = 3, 12, 5
+_ASSUMED_PICKS, _ASSUMED_RETURN = 12, 5
 
 
 class Counts(NamedTuple):
@@ -166,6 +166,14 @@ def _pack(mines: int, tiles: int, hit: bool) -> int:
     return (mines * _RADIX + tiles) * 2 + hit
 
 
+# Each bet takes the one that suits it least: a short win for some, and a long one for others.
+_ASSUMED_WINS = [
+    _pack(mines, safe, False)
+    for safe in range(_ASSUMED_PICKS + 1)
+    for mines in range(1, TILES + 1 - max(safe, 1))
+]
+
+
 def _unpack(outcome: int) -> tuple[int, int, int]:
     return *divmod(outcome >> 1, _RADIX), outcome & 1
 
@@ -201,7 +209,7 @@ def pick_chances(outcome: int) -> list[tuple[float, bool]]:
 
 def _loss_ratio(tolerance: float, outcome: int, cheat: float | ByDepth) -> float:
     if outcome == ASSUMED_WIN:
-        return min(1, _loss_ratio(tolerance, _pack(_ASSUMED_MINES, _ASSUMED_PICKS, False), cheat))
+        return min(_loss_ratio(tolerance, each, cheat) for each in _ASSUMED_WINS)
     if not isinstance(cheat, ByDepth):
         return prod(_tilt(chance, hit, cheat, tolerance) for chance, hit in pick_chances(outcome))
     ratio = 1.0

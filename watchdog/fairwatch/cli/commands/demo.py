@@ -13,7 +13,7 @@ def demo(
             metavar="NAME",
             help="Cheat in a way that the chain accepts: voids, abandon, false-busts, "
             "targeted-busts, timed-crash, timed-mines, padded-busts, lightly-padded, played-on, "
-            "puppets, insider, private-edge, private-cap, edge-jump, endless-timeout, "
+            "puppets, insider, private-edge, private-cap, edge-jump, low-cap, endless-timeout, "
             "whales-voided, junk-excuse, cut-logs, no-start, skipped-counter, other-names, "
             "second-program, unknown-cap, unknown-timeout or unknown-cancel. Repeatable.",
         ),
@@ -25,7 +25,7 @@ def demo(
             metavar="NAME",
             help="Something honest that looks suspicious: habits, whale, walks-away, congestion, "
             "outage, short-slots, winners-wait, slow-winners, dust, timid, long-shots, "
-            "noisy-strangers, upgrade or crash-edge. Repeatable.",
+            "noisy-strangers, upgrade, busy-upgrade or crash-edge. Repeatable.",
         ),
     ] = None,
     listen: options.Listen = None,
