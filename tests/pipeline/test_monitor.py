@@ -125,14 +125,19 @@ async def test_an_open_round_is_overdue_until_it_closes(database_url):
     assert "round_overdue" not in checks(await overdue_report(database_url, transactions, chain))
 
 
-@pytest.mark.parametrize("blindness", ["logs_truncated", "event_undecodable", "coverage_gap"])
-async def test_a_round_is_not_overdue_where_we_may_have_missed_its_close(database_url, blindness):
+@pytest.mark.parametrize(
+    ("blindness", "excuses"),
+    [("logs_truncated", True), ("event_undecodable", False), ("coverage_gap", False)],
+    ids=["a log that anyone may have cut", "the program's junk", "another player's counter"],
+)
+async def test_only_what_could_hide_its_close_excuses_a_round(database_url, blindness, excuses):
     hidden = mines_round(BOB, 5) if blindness == "coverage_gap" else [b"something else"]
     transactions, chain = abandoned(*hidden)
     if blindness == "logs_truncated":
         transactions[1]["meta"]["logMessages"] = ["Log truncated"]
-    assert checks(await overdue_report(database_url, transactions, chain)) == [blindness]
-    assert checks(audit(transactions, complete=True)) == [blindness]
+    expected = [blindness] if excuses else [blindness, "round_overdue"]
+    assert checks(await overdue_report(database_url, transactions, chain)) == expected
+    assert checks(audit(transactions, complete=True)) == expected
 
 
 def test_files_make_a_round_overdue_only_if_said_to_be_complete():

@@ -11,6 +11,7 @@ from fairwatch.pipeline.runtime import Runtime
 from fairwatch.store.database import Database
 from fairwatch.store.errors import StoreError, StoreUnavailableError
 from fairwatch.store.schema import metadata
+from fairwatch.store.signals import current_evidence
 from tests.support.data import DATA, EXPECTED, audit, casino, history, outline
 from tests.support.stored import store, stored_report
 
@@ -44,15 +45,42 @@ def test_a_bad_url_is_explained_without_its_password(url):
     assert "hunter2" not in str(refusal.value)
 
 
-def test_a_database_of_the_first_release_opens_whole_and_goes_on(tmp_path):
-    """The sample was written by that release, from the history's first 120 transactions."""
+@pytest.fixture
+def released(tmp_path):
+    """The first release wrote this database, from the history's first 120 transactions."""
     with closing(sqlite3.connect(tmp_path / "old.db")) as connection:
         dump = (DATA / "released" / "database-0001.sql.gz").read_bytes()
         connection.executescript(gzip.decompress(dump).decode())
     with closing(Database(f"sqlite:///{tmp_path}/old.db")) as database:
         database.migrate()
-        assert outline(stored_report(database, casino())) == outline(audit(history()[:120]))
-        assert outline(store(database, history()[120:])) == outline(EXPECTED)
+        yield database
+
+
+def test_a_database_of_the_first_release_opens_whole_and_goes_on(released):
+    assert outline(stored_report(released, casino())) == outline(audit(history()[:120]))
+    assert outline(store(released, history()[120:])) == outline(EXPECTED)
+
+
+def evidence(database):
+    with database.read() as session:
+        return {(each.game, each.check): each for each in current_evidence(session)}
+
+
+def test_the_first_releases_signals_keep_their_evidence_and_weigh_each_round_once(
+    released, sqlite_url
+):
+    kept = evidence(released)["mines", "loss_rate"]
+    assert kept.evidence_log10 == pytest.approx(-0.10883, abs=1e-5)
+    store(released, [])
+    assert evidence(released)["mines", "loss_rate"].evidence_log10 == kept.evidence_log10
+
+    after_every_time_out = history()[-1]["slot"] + 10_000
+    store(released, history()[120:], up_to=after_every_time_out)
+    with closing(Database(sqlite_url)) as fresh:
+        fresh.migrate()
+        store(fresh, history(), up_to=after_every_time_out)
+        for signal in ("mines", "void_rate"), ("crash", "result_bias"):
+            assert evidence(released)[signal].rounds == evidence(fresh)[signal].rounds
 
 
 async def test_a_statement_that_can_never_work_is_not_retried(database):

@@ -13,6 +13,7 @@ from sqlalchemy import event
 from fairwatch.audit import offline
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.engine.readings import compare_readings
+from fairwatch.audit.signals.wagers import CHECKS as SIGNALS
 from fairwatch.chain.events import BlindSpot, Event, Reading
 from fairwatch.pipeline.bus import Batch
 from fairwatch.pipeline.inquiry.explain import explain_round
@@ -81,7 +82,7 @@ def generate(name, random):
 def essentials(report):
     """Signals are left out: they weigh a round that comes late after the others."""
     kept = ("id", "check", "round", "signature", "slot", "until_slot", "expected", "observed")
-    findings = (each for each in report["findings"] if each["check"] != "void_rate")
+    findings = (each for each in report["findings"] if each["check"] not in SIGNALS)
     return report["rounds"], sorted([str(each.get(name)) for name in kept] for each in findings)
 
 
@@ -191,8 +192,9 @@ def test_two_readings_are_compared_in_full(ours, theirs, cut, expected):
 
 def test_a_gap_after_the_time_out_excuses_no_overdue_round(database):
     start = mines_round(timeout_slots=5)[0]
-    transactions = landed(start, 20, b"no event of ours")
-    expected = ["event_undecodable", "round_overdue"]
+    transactions = landed(start, 20, b"lost")
+    transactions[1]["meta"]["logMessages"] = ["Log truncated"]
+    expected = ["logs_truncated", "round_overdue"]
     assert data.checks(data.audit(transactions, complete=True)) == expected
     deliver(database, data.casino(), Batch())
     store(database, transactions)

@@ -85,9 +85,10 @@ class Behaviour(NamedTuple):
 CHEATS = {
     "voids": Behaviour({"voided_wins": 0.1}, "cancels one winning game in ten", ("void_rate",)),
     "abandon": Behaviour(
-        {"abandoned_wins": 0.1, "timeout_slots": 100},
+        {"abandoned_wins": 0.1},
         "leaves one winning game in ten to time out",
         ("void_rate",),
+        {"timeout_slots": 100},
     ),
     "false-busts": Behaviour(
         {"false_busts": 0.1}, "declares one safe pick in ten a bust", ("loss_rate",)
@@ -185,7 +186,7 @@ CHEATS = {
     "unknown-cap": Behaviour(
         {"cap": 1},
         "pays one unit for every win, under a cap that the IDL does not name",
-        ("return_shortfall",),
+        ("terms_changed", "unaudited_activity"),
         {"not_inferred": ("max_payout",)},
     ),
     "unknown-timeout": Behaviour(
@@ -206,9 +207,10 @@ HONEST_WORLDS = {
     "habits": Behaviour({"habits": True}, "every player opens the same tiles in every game"),
     "whale": Behaviour({"whale": True}, "one player stakes a thousand times more, and plays fast"),
     "walks-away": Behaviour(
-        {"walks_away": True, "timeout_slots": 100},
+        {"walks_away": True},
         "one player lets every winning game time out",
         ("void_rate",),
+        {"timeout_slots": 100},
     ),
     "congestion": Behaviour({"congestion": True}, "starts land late, and some attempts fail"),
     "outage": Behaviour({"outage": True}, "every game is cancelled for a while", ("void_rate",)),

@@ -71,8 +71,8 @@ class Timeline:
         if not unaudited_slots:
             self.scorer.feed_misses("unaudited_activity", [each.slot for each in begun])
             return
-        audited = ((each.slot, False) for each in begun)
-        for slot, hit in merge(audited, ((slot, True) for slot in unaudited_slots)):
+        audited = ((each.slot, 0) for each in begun)
+        for slot, hit in merge(audited, ((slot, 1) for slot in unaudited_slots)):
             self.scorer.feed("unaudited_activity", hit, Moment("", "", slot, None, slot))
 
     def take(
@@ -124,7 +124,7 @@ class Timeline:
                 continue
             abandoned = end != round_.close_slot
             hidden, excused = self._activity.assess(game, player, round_, abandoned)
-            self.scorer.feed("unaudited_activity", hidden, at)
+            self.scorer.feed("unaudited_activity", int(hidden), at)
             if player and excused:
                 player.lapses = min(player.lapses + 1, _PLAYER_MEMORY)
             if abandoned:
@@ -146,7 +146,7 @@ class Timeline:
     ) -> None:
         hidden, _ = self._activity.assess(game, player, round_, False)
         if hidden:
-            self.scorer.feed("unaudited_activity", hidden, at)
+            self.scorer.feed("unaudited_activity", 1, at)
         if turn is Turn.LEFT_OPEN:
             self.scorer.may_resolve = False
             self._assume_win(game, at, self._tier(round_), 1)
