@@ -74,6 +74,8 @@ def test_the_first_releases_signals_keep_their_evidence_and_weigh_each_round_onc
     store(released, [])
     assert evidence(released)["mines", "loss_rate"].evidence_log10 == kept.evidence_log10
 
+    with released.write() as session:
+        session.state.forget("checkpoint")  # No subscriber is here to move it.
     after_every_time_out = history()[-1]["slot"] + 10_000
     store(released, history()[120:], up_to=after_every_time_out)
     with closing(Database(sqlite_url)) as fresh:
