@@ -96,8 +96,8 @@ class Timeline:
         if not unaudited_slots:
             self.scorer.feed_misses("unaudited_activity", [each.slot for each in begun])
             return
-        audited = ((each.slot, False) for each in begun)
-        for slot, hit in merge(audited, ((slot, True) for slot in unaudited_slots)):
+        audited = ((each.slot, 0) for each in begun)
+        for slot, hit in merge(audited, ((slot, 1) for slot in unaudited_slots)):
             self.scorer.feed("unaudited_activity", hit, Moment("", "", slot, None, slot))
 
     def take(
@@ -177,13 +177,13 @@ class Timeline:
         hidden, excused = self._activity.assess(game, player, round_, abandoned)
         if round_.layouts and not abandoned:
             hidden = hidden or _won_on_unread_terms(game, round_)
-        self.scorer.feed("unaudited_activity", hidden, at)
+        self.scorer.feed("unaudited_activity", int(hidden), at)
         if player and excused:
             player.lapses, player.has_gaps = min(player.lapses + 1, _PLAYER_MEMORY), True
 
     def _take_doubted(self, game: GameState, round_: Round, at: Moment) -> None:
         if is_selective_doubt(game, round_):
-            self.scorer.feed("unaudited_activity", True, at)
+            self.scorer.feed("unaudited_activity", 1, at)
         # A wrong layout can fit every loss and no win.
         self._assume_win(game, at, self._tier(round_), 1)
 
@@ -205,7 +205,7 @@ class Timeline:
     ) -> None:
         hidden, _ = self._activity.assess(game, player, round_, False)
         if hidden:
-            self.scorer.feed("unaudited_activity", hidden, at)
+            self.scorer.feed("unaudited_activity", 1, at)
         if turn is Turn.LEFT_OPEN:
             self.scorer.may_resolve = False
             self._assume_win(game, at, self._tier(round_), 1)
