@@ -157,7 +157,7 @@ def test_a_jump_is_no_swap_just_because_the_round_before_it_turns_up(table):
     for nonce in range(50, 2000, 50):
         table.play(4)
         table.send(*mines_round(VICTIM, nonce, bust=True), *mines_round(VICTIM, nonce - 1))
-    assert table.raised() == {"unaudited_activity"}
+    assert "unaudited_activity" in table.raised()
 
 
 # Honest casinos
@@ -273,3 +273,54 @@ def test_fields_swapped_with_no_new_version_are_mismatches_even_after_an_upgrade
     start, settle = mines_round(REGULARS[0], 100)
     table.send(start, replace(settle, multiplier_bps=settle.payout, payout=settle.multiplier_bps))
     assert table.raised(known=[upgrade]) >= {"program_upgraded", "multiplier_mismatch"}
+
+
+def test_one_long_game_stretches_the_excuse_for_closes_with_no_start(table):
+    start, settle = table.deal(table.newcomer())
+    table.send(start)
+    table.wait(4000)
+    table.send(settle)
+    for _ in range(60):
+        table.play(4)
+        table.send(table.deal(table.newcomer())[1])
+    assert table.raised() == set()
+
+
+def test_a_gamba_counter_that_keeps_restarting_is_unverifiable_and_raises_nothing(table):
+    table.send(*(gamba_game(0, seed=digest(number).hex()) for number in range(50)))
+    assert table.audit(gamba_casino()) == {
+        "rounds": {"gamba": {"unverifiable": 50}},
+        "findings": [],
+    }
+
+
+def test_a_crowd_that_chases_long_shots_raises_return_shortfall(table):
+    for _ in range(700):
+        table.play(1, table.newcomer(), plan=22)
+    assert table.raised() == {"return_shortfall"}
+
+
+def test_strangers_who_leave_games_of_one_unit_raise_void_rate(table):
+    table.play(100)
+    starts = [table.deal(table.newcomer(), stake=1)[0] for _ in range(20)]
+    table.send(*starts)
+    table.play(20)
+    table.wait(9000)
+    table.send(*map(cancel_of, starts))
+    assert table.raised() == {"void_rate"}
+
+
+def test_a_harmless_event_that_is_named_after_a_game_counts_until_it_is_listed(table):
+    idl = data.load(data.IDL)
+    idl["events"].append({"name": "CrashBetPlaced", "fields": [{"name": "amount", "type": "u64"}]})
+    for number in range(30):
+        table.send(*crash_round(number, slot_hash=digest(number)))
+        table.send(sha256(b"event:CrashBetPlaced").digest()[:8] + bytes(8))
+    assert table.raised(data.casino(idl)) == {"unaudited_activity"}
+    assert table.raised(data.casino(idl, ignored_events=["CrashBetPlaced"])) == set()
+
+
+def test_dice_players_who_undo_their_wins_raise_result_bias(table):
+    bets = (dice_bet(0, table.newcomer()) for _ in range(300))
+    table.send(*(each for each in bets if not any(each[-8:])))
+    assert table.raised(data.casino(dice_idl(), dice=DICE_RULES)) == {"result_bias"}

@@ -40,6 +40,8 @@ class Activity:
         if known and round_.counter != previous + 1:
             if round_.counter < previous and round_.counter <= _HIGHEST_FIRST_COUNTER:
                 series.restart_slot = round_.slot
+            elif round_.counter == previous - 1 and round_.deadline:
+                series.counter = previous  # The second of two starts that landed out of order.
             # In the slot of a restart, the counters no longer tell which round came last.
             elif previous_slot != series.restart_slot and (
                 jump := self._assess_jump(round_, previous_slot, previous)
