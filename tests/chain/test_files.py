@@ -12,6 +12,7 @@ from solders.transaction import VersionedTransaction
 
 from fairwatch.chain import files
 from fairwatch.chain.files import Unreadable, read_file, read_records
+from fairwatch.chain.reader import Reader
 from fairwatch.errors import FairwatchError
 from fairwatch.sim.archive import notification
 from tests.support.data import PROGRAM, history
@@ -61,7 +62,7 @@ FORMS = {
 
 def read(tmp_path, content):
     (path := tmp_path / "saved.json").write_bytes(content)
-    found = [*read_file(path, PROGRAM)]
+    found = [*read_file(path, Reader(PROGRAM))]
     problems = [each for each in found if isinstance(each, Unreadable)]
     return [each.events[0].signature for each in found if each not in problems], problems
 
@@ -131,5 +132,7 @@ def test_a_compressed_file_says_so(tmp_path):
 @given(st.integers(0, 1200), st.binary(min_size=1, max_size=8))
 def test_a_damaged_record_is_read_or_reported(at, damage):
     text = json.dumps(SAMPLE[0]).encode()
-    found = [*read_records([(1, text[:at] + damage + text[at + len(damage) :])], "f", PROGRAM)]
+    found = [
+        *read_records([(1, text[:at] + damage + text[at + len(damage) :])], "f", Reader(PROGRAM))
+    ]
     assert len(found) == 1

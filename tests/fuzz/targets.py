@@ -12,6 +12,7 @@ from fairwatch.chain.events import Event, Reading
 from fairwatch.chain.files import read_records, split_records
 from fairwatch.chain.idl import parse_idl
 from fairwatch.chain.logs import scan_logs
+from fairwatch.chain.reader import Reader
 from fairwatch.errors import FairwatchError
 from tests.chain.test_attribution import with_self_calls
 from tests.chain.test_files import FORMS
@@ -51,7 +52,9 @@ def files(data):
     with suppress(FairwatchError):
         records = split_records(io.BufferedReader(io.BytesIO(data)), Path("fuzz"))
         readings = [
-            each for each in read_records(records, "fuzz", PROGRAM) if isinstance(each, Reading)
+            each
+            for each in read_records(records, "fuzz", Reader(PROGRAM))
+            if isinstance(each, Reading)
         ]
         _report(CASINOS[0], [event for each in readings for event in each.events])
 

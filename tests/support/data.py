@@ -48,15 +48,19 @@ def casino(idl=None, **rules):
     return Casino(PROGRAM, Layouts({0: Idl(idl or load(IDL))}), Rules(**rules))
 
 
+def parsed(transaction):
+    return msgspec.json.decode(json.dumps(transaction), type=Transaction)
+
+
 def reading(transaction, program=PROGRAM):
-    return read_transaction(msgspec.json.decode(json.dumps(transaction), type=Transaction), program)
+    return read_transaction(parsed(transaction), program)
 
 
 def audit(transactions, audited=None, **closing):
     """Return the offline audit's report, as JSON."""
     offline = OfflineAudit(audited or casino())
     for transaction in transactions:
-        offline.add(reading(transaction))
+        offline.add(offline.casino.reader.transaction(parsed(transaction)))
     return offline.close(**closing).to_json()
 
 

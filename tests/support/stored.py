@@ -11,7 +11,10 @@ def store(database, transactions, casino=None, *, batch_size=1000, up_to=None):
     """Verify and review the transactions, then mark them complete up to their last slot."""
     casino = casino or data.casino()
     for start in range(0, len(transactions), batch_size):
-        readings = [*map(data.reading, transactions[start : start + batch_size])]
+        readings = [
+            casino.reader.transaction(data.parsed(each))
+            for each in transactions[start : start + batch_size]
+        ]
         events = [event for each in readings for event in each.events]
         deliver(
             database,

@@ -1,11 +1,12 @@
 """Write an on-chain game in a package of your own. Public: see docs/adding-a-game.md."""
 
 from fairwatch.audit import values
-from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game, GameRules, Term
+from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game, GameRules, InputSpec, Term
 from fairwatch.audit.lifecycle import check_commitment, check_single_close, split_rounds
 from fairwatch.audit.model import Context, Play, Round, RoundKey
 from fairwatch.audit.sheet import Sheet
 from fairwatch.audit.values import say
+from fairwatch.chain.inputs import Input, Request
 
 __all__ = [
     "Bound",
@@ -14,7 +15,10 @@ __all__ = [
     "FieldSpec",
     "Game",
     "GameRules",
+    "Input",
+    "InputSpec",
     "Play",
+    "Request",
     "Round",
     "RoundKey",
     "Sheet",

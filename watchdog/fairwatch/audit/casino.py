@@ -1,9 +1,11 @@
 """One audited program: its layouts and rules, compiled, and the judging of a round."""
 
 import json
+import struct
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from hashlib import sha256
+from typing import Any
 
 from msgspec import Struct
 
@@ -15,11 +17,12 @@ from fairwatch.audit.games import FIRST_RELEASED, broken_game, installed_games
 from fairwatch.audit.lifecycle import NO_COMMITMENT, NO_START
 from fairwatch.audit.model import NO_CONTEXT, Context, Round, RoundKey, Verdict
 from fairwatch.audit.sheet import Sheet
-from fairwatch.audit.values import Count, English, Hash, Identifier, Name, Slot, say
+from fairwatch.audit.values import Count, English, Hash, Identifier, Name, Slot, exact_json, say
 from fairwatch.chain.borsh import KEY, UndecodableError
 from fairwatch.chain.events import (
     CUT_SHORT,
     FROM_CALLEE,
+    INPUTS_UNSEEN,
     NO_LOGS,
     OVERSIZED,
     SELF_CALLS_UNSEEN,
@@ -28,11 +31,15 @@ from fairwatch.chain.events import (
     Reading,
 )
 from fairwatch.chain.idl import EventLayout, Idl
+from fairwatch.chain.inputs import FIRST_INPUT, read_input
+from fairwatch.chain.reader import Reader
 from fairwatch.errors import FairwatchError
 
 _NO_CONTEXTS: Mapping[str, Context] = {}
 # With `version`, a player, a counter and an amount, a deposit shares four.
 _SHARED_FIELDS = 5
+# These came after the first release, and leave its fingerprints alone while they are unset.
+_LATER_RULES = ("text_events", "follow")
 _FRESH = say("history.fresh")
 _UNCONFIRMED = say("missing.confirmed_layout")
 _NO_RECORD = say("missing.slot_hash")
@@ -41,6 +48,7 @@ _BLIND_SPOTS = {
     CUT_SHORT: say("unreadable.cut_short"),
     NO_LOGS: say("unreadable.no_logs"),
     SELF_CALLS_UNSEEN: say("unreadable.self_calls"),
+    INPUTS_UNSEEN: say("unreadable.inputs"),
     OVERSIZED: say("unreadable.oversized"),
 }
 
@@ -65,6 +73,9 @@ class Layouts:
 
     def at(self, slot: int) -> Idl:
         return self._in_order[bisect_right(self._changes, slot)]
+
+    def knows(self, payload: bytes) -> bool:
+        return any(idl.match(payload) for idl in self._in_order)
 
     def match(self, event: Event) -> EventLayout:
         if layout := self.at(event.slot).match(event.payload):
@@ -99,8 +110,25 @@ class Casino:
         if len(layouts.idls) > 1 or lengths != {8}:
             self._shortcuts = {}
         self.games = {binding.game.name: binding.game for binding in self._bindings.values()}
+        # One with no event in the IDL would fit any program, so it must be asked for by name.
+        self.games |= {e.name: e for e in catalog if not e.events and e.name in rules.only_games}
+        self._inputs = {
+            f"{game.name}.{kind}": (game, kind, spec)
+            for game in self.games.values()
+            for kind, spec in game.inputs.items()
+        }
+        requests = {name: spec.request for name, (_, _, spec) in self._inputs.items()}
+        self._requested = tuple(e.prefix for e in requests.values() if e.source == "event")
+        self.reader = Reader(
+            program,
+            self.is_game_event,
+            requests,
+            events=bool(self._bindings or self._requested),
+            text_events=rules.text_events,
+        )
+        self.followed = rules.follow or program
         if not self.games:
-            expected = ", ".join(next(iter(game.events.values())).name for game in catalog)
+            expected = ", ".join(game.event_name(game.opening) for game in catalog if game.events)
             raise FairwatchError(
                 f"{layouts.at(0).source} has no event of a game that fairwatch audits "
                 f"({expected}). Choose another --profile, or name its events in the configuration."
@@ -111,19 +139,48 @@ class Casino:
         idls = {slot: idl.document for slot, idl in self.layouts.idls.items()}
         # Installing a game that this casino lacks changes no verdict.
         unused = installed_games().keys() - {*FIRST_RELEASED, *self.games}
-        terms = self.rules.model_dump(exclude={"signals", *unused})
+        unset = {name for name in _LATER_RULES if not getattr(self.rules, name)}
+        terms = self.rules.model_dump(exclude={"signals", *unused, *unset})
         return sha256(json.dumps([idls, terms]).encode()).hexdigest()
 
     def bind(self, event: Event) -> Bound | None:
         """Return None for an event that belongs to no round. Raise UndecodableError."""
         binding = self._shortcuts.get(event.payload[:8])
-        if binding is None and not event.payload.startswith(self._ignored):
-            binding = self._bindings.get(id(self.layouts.match(event)))
+        if binding is None:
+            if event.position >= FIRST_INPUT:
+                return self._bind_input(event)
+            if not event.payload.startswith(self._ignored + self._requested):
+                binding = self._bindings.get(id(self.layouts.match(event)))
         return binding.read(event) if binding else None
+
+    def _bind_input(self, event: Event) -> Bound | None:
+        given = read_input(event.payload)
+        if given.kind not in self._inputs:
+            return None
+        game, kind, spec = self._inputs[given.kind]
+        try:
+            data = spec.read(given)
+            return None if data is None else Bound(game.identify(data), kind, data, event)
+        except (ValueError, struct.error) as error:
+            raise UndecodableError(f"it begins as {spec.name}, but {error}") from None
+
+    def describe(self, event: Event) -> tuple[str, dict[str, Any]]:
+        """An event's name and its fields for JSON. Raise UndecodableError."""
+        if event.position < FIRST_INPUT:
+            layout = self.layouts.match(event)
+            return layout.name, layout.to_json(event.payload)
+        if (bound := self._bind_input(event)) is None:
+            raise UndecodableError("no game reads this input")
+        return self.games[bound.key.game].inputs[bound.kind].name, exact_json(bound.data)
+
+    def is_superfluous(self, event: Event) -> bool:
+        """Whether one that `bind` placed in no round is read otherwise, or was passed over."""
+        return event.position >= FIRST_INPUT or event.payload.startswith(self._requested)
 
     def unaudited(self, event: Event) -> EventLayout | None:
         """The layout of an event that `bind` placed in no round, unless it is ignored."""
-        return None if event.payload.startswith(self._ignored) else self.layouts.match(event)
+        harmless = self.is_superfluous(event) or event.payload.startswith(self._ignored)
+        return None if harmless else self.layouts.match(event)
 
     def looks_like_play(self, layout: EventLayout) -> bool:
         """Players cause deposits and the like at will, so only these count against the casino."""
@@ -141,7 +198,7 @@ class Casino:
 
     def is_game_event(self, payload: bytes) -> bool:
         found = (idl.match(payload) for idl in self.layouts.idls.values())
-        return any(id(each) in self._bindings for each in found)
+        return payload.startswith(self._requested) or any(id(e) in self._bindings for e in found)
 
     def blind_spots(self, reading: Reading) -> list[BlindSpot]:
         spots = [reading.blind_spot] if reading.blind_spot else []

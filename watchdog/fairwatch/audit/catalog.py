@@ -7,7 +7,7 @@ from pydantic import Field, create_model
 from fairwatch.audit.game import Game
 from fairwatch.audit.games import installed_games
 from fairwatch.audit.signals.settings import SignalSettings
-from fairwatch.setting_types import Section
+from fairwatch.setting_types import Address, Section
 
 _GameName: TypeAlias = Literal[tuple(installed_games())]  # type: ignore[valid-type]
 _SECTIONS: dict[str, Any] = {
@@ -29,6 +29,10 @@ class Rules(_GameSections):
         Annotated[str, Field(pattern="^(([0-9a-fA-F]{2})+|[A-Z][A-Za-z0-9_]*)$")]
     ] = []
     """Events that are known to be harmless, by name or by discriminator in hex."""
+    text_events: bool = False
+    """The program writes its events as text, as Anchor did before 0.23."""
+    follow: Address | None = None
+    """An account that every transaction of a round mentions. Default: the program."""
 
     def section(self, game: str) -> Any:
         return getattr(self, game)

@@ -131,7 +131,9 @@ class Evidence(_Part):
 
     def compile_layouts(self) -> Layouts:
         source = "The evidence's layout"
-        return Layouts({each.from_slot: Idl(each.idl, source) for each in self.layouts})
+        return Layouts(
+            {each.from_slot: Idl(each.idl, source, may_be_empty=True) for each in self.layouts}
+        )
 
     def compile_rules(self) -> Rules:
         try:
@@ -169,7 +171,11 @@ def parse_evidence(text: bytes, source: str) -> Evidence:
 def terms_of(casino: Casino, games: Iterable[str]) -> dict[str, Any]:
     """The part of the rules that these games are judged by."""
     names = sorted({*games})
-    terms = {name: casino.games[name].rules.model_dump(mode="json") for name in names}
+    terms: dict[str, Any] = {
+        name: casino.games[name].rules.model_dump(mode="json") for name in names
+    }
+    if casino.rules.text_events:
+        terms["text_events"] = True
     return {"only_games": names, **_exactly(terms)}
 
 

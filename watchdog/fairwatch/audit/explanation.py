@@ -61,9 +61,7 @@ def named_events(casino: Casino, events: Iterable[Bound]) -> list[NamedEvent]:
     """In chain order."""
     named = []
     for bound in sorted(events, key=lambda each: (each.event.slot, each.event.index or 0)):
-        layout = casino.layouts.match(bound.event)
-        fields = layout.to_json(bound.event.payload)
-        named.append(NamedEvent(bound.kind, layout.name, fields, bound.event))
+        named.append(NamedEvent(bound.kind, *casino.describe(bound.event), bound.event))
     return named
 
 

@@ -13,6 +13,7 @@ from fairwatch.audit.model import Context, Play, Round, RoundKey
 from fairwatch.audit.sheet import Sheet
 from fairwatch.audit.values import Phrase, Value
 from fairwatch.chain.events import Event
+from fairwatch.chain.inputs import Input, Request
 from fairwatch.chain.keys import address_of
 from fairwatch.setting_types import Section
 
@@ -77,6 +78,17 @@ class EventSpec:
 
 
 @dataclass(frozen=True, slots=True)
+class InputSpec:
+    """Something that a game reads for itself, with no IDL."""
+
+    name: str
+    request: Request
+    read: Callable[[Input], Struct | None]
+    """Returns None to pass over this one. Raises ValueError if it is malformed."""
+    required: bool = True
+
+
+@dataclass(frozen=True, slots=True)
 class Term:
     """A number that the casino declares for each round, and could choose to suit itself."""
 
@@ -101,8 +113,10 @@ class Bound(Struct, gc=False):
 
 class Game(ABC):
     name: str
-    events: Mapping[str, EventSpec]
+    events: Mapping[str, EventSpec] = {}
     """By kind, which is also the event's name in the configuration."""
+    inputs: Mapping[str, InputSpec] = {}
+    """By kind. A round's list of events holds these too."""
     rules_type: type[GameRules] = GameRules
     """The game's section of the configuration."""
     reach = 0
@@ -117,6 +131,11 @@ class Game(ABC):
     def folder(cls) -> Path:
         """Holds whichever the game has of texts/, picture.html, picture.css and judge.js."""
         return Path(getfile(cls)).parent
+
+    @property
+    def opening(self) -> str:
+        """The kind with which a round begins."""
+        return next(iter(self.events or self.inputs))
 
     def event_name(self, kind: str) -> str:
         """As the IDL spells it."""

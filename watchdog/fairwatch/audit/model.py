@@ -109,6 +109,8 @@ class Round(Struct, array_like=True, omit_defaults=True, gc=False):
     """Its events of a later version, or longer than their layout. The IDL may not fit those."""
     doubted: bool = False
     """A check failed, and proves nothing while no other round has confirmed those layouts."""
+    unnumbered: bool = False
+    """Its game's counters need not rise by one, so a skip shows nothing."""
 
     @property
     def key(self) -> RoundKey:

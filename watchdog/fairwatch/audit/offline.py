@@ -116,7 +116,8 @@ class OfflineAudit(Records):
     def _file_whole_rounds(self) -> None:
         """A round waits until it has its usual number of events, so that it is judged once."""
         usual = {
-            name: sum(spec.required for spec in game.events.values())
+            name: sum(each.required for each in game.events.values())
+            + sum(each.required for each in game.inputs.values())
             for name, game in self.casino.games.items()
         }
         self._newest_slot = max([self._newest_slot, *map(attrgetter("slot"), self._events)])

@@ -170,3 +170,16 @@ Value: TypeAlias = _Quantity | _Label | English | Phrase | Joined
 
 def say(key: str, **values: Value) -> Phrase:
     return Phrase(key, values)
+
+
+def exact_json(value: Any) -> Any:
+    """Integers as text, since JavaScript rounds large ones, and bytes as hex."""
+    if isinstance(value, Struct):
+        value = asdict(value)
+    if isinstance(value, dict):
+        return {key: exact_json(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [*map(exact_json, value)]
+    if isinstance(value, int):
+        return str(int(value))
+    return value.hex() if isinstance(value, bytes) else value

@@ -6,11 +6,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from fairwatch.chain.keys import PHANTOM_SIGNATURE, event_authority, from_base58
+from fairwatch.chain.calls import data_of
+from fairwatch.chain.keys import PHANTOM_SIGNATURE, event_authority
 from fairwatch.chain.logs import LogScan, scan_logs, was_flooded_by
 from fairwatch.chain.transaction import (
     Call,
-    MalformedTransactionError,
     Notification,
     Transaction,
 )
@@ -21,6 +21,7 @@ CUT_SHORT = "The transaction's log is cut short or damaged, so later events may 
 NO_LOGS = "The node kept no log of the transaction."
 SELF_CALLS_UNSEEN = "The program called itself, and the payloads of those calls are not on record."
 OVERSIZED = "One of the transaction's events is too large for the bus."
+INPUTS_UNSEEN = "A game needs the transaction's instructions, and this record of it lacks them."
 FROM_CALLEE = "A program that ours called emitted one of the games' events."
 
 Cause = Literal["program", "callee", "unknown"]
@@ -147,10 +148,7 @@ def _self_call_payloads(calls: list[Call], program: str) -> tuple[list[bytes], l
     for call in calls:
         if not call.inner or call.accounts[:1] != [event_authority(program)]:
             continue
-        try:
-            data = from_base58(call.data)
-        except ValueError:
-            raise MalformedTransactionError("an instruction's data is not base58") from None
+        data = data_of(call)
         if data.startswith(EMIT_CPI_TAG) and call.caller in (program, None):
             (authentic if call.caller else doubtful).append(data[len(EMIT_CPI_TAG) :])
     return authentic, doubtful

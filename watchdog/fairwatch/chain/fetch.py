@@ -5,8 +5,9 @@ from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
-from fairwatch.chain.events import NO_LOGS, Reading, read_transaction
+from fairwatch.chain.events import NO_LOGS, Reading
 from fairwatch.chain.listing import Listed
+from fairwatch.chain.reader import Reader
 from fairwatch.chain.rpc import Rpc, RpcError
 from fairwatch.chain.transaction import MalformedTransactionError, Transaction
 
@@ -35,13 +36,13 @@ def well_formed() -> Iterator[None]:
         raise RpcError(f"getTransaction failed: {error}") from None
 
 
-async def fetch_reading(rpc: Rpc, program: str, listed: Listed) -> Reading:
+async def fetch_reading(rpc: Rpc, reader: Reader, listed: Listed) -> Reading:
     """Raise RpcError unless a node gives the very transaction, with its logs."""
-    reading = await fetch_once(rpc, program, listed)
+    reading = await fetch_once(rpc, reader, listed)
     if reading.blind_spot and rpc.endpoint_count > 1:
         # Another node may keep logs, or longer ones.
         with suppress(RpcError):
-            other = await fetch_once(rpc, program, listed, second_opinion=True)
+            other = await fetch_once(rpc, reader, listed, second_opinion=True)
             if other.blind_spot is None or not _has_logs(reading):
                 reading = other
     if not _has_logs(reading):
@@ -54,7 +55,7 @@ def _has_logs(reading: Reading) -> bool:
 
 
 async def fetch_once(
-    rpc: Rpc, program: str, listed: Listed, *, second_opinion: bool = False
+    rpc: Rpc, reader: Reader, listed: Listed, *, second_opinion: bool = False
 ) -> Reading:
     transaction = await fetch_transaction(rpc, listed.signature, second_opinion=second_opinion)
     if transaction.block_time is None:
@@ -62,4 +63,4 @@ async def fetch_once(
     if transaction.transaction_index is None:
         transaction = replace(transaction, transaction_index=listed.transaction_index)
     with well_formed():
-        return read_transaction(transaction, program)
+        return reader.transaction(transaction)

@@ -13,7 +13,8 @@ from typing import cast
 import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType
 
-from fairwatch.chain.events import Reading, read_notification, read_transaction
+from fairwatch.chain.events import Reading
+from fairwatch.chain.reader import Reader
 from fairwatch.chain.transaction import (
     BlockPosition,
     JsonBody,
@@ -66,27 +67,27 @@ _decode_transaction = msgspec.json.Decoder(Transaction).decode
 _decode_record = msgspec.json.Decoder(_Record | list[Raw] | None).decode
 
 
-def read_file(path: Path, program: str) -> Iterator[Reading | Unreadable]:
+def read_file(path: Path, reader: Reader) -> Iterator[Reading | Unreadable]:
     """Yield what each record holds. A bad record is yielded as such, and reading goes on."""
     try:
         with cast(BufferedReader, path.open("rb", _BUFFER_BYTES)) as file:
-            yield from read_records(split_records(file, path), str(path), program)
+            yield from read_records(split_records(file, path), str(path), reader)
     except OSError as error:
         raise FairwatchError(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def read_records(
-    records: Iterable[tuple[int, bytes]], source: str, program: str
+    records: Iterable[tuple[int, bytes]], source: str, reader: Reader
 ) -> Iterator[Reading | Unreadable]:
     for line, text in records:
         for found in _as_bare_result(text) or _parse_record(text):
             if isinstance(found, Transaction):
                 try:
-                    yield read_transaction(found, program)
+                    yield reader.transaction(found)
                 except ValueError as error:
                     yield Unreadable(source, line, f"not a usable transaction: {error}")
             elif isinstance(found, Notification):
-                yield read_notification(found, program)
+                yield reader.notification(found)
             else:
                 yield Unreadable(source, line, found)
 

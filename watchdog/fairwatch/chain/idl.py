@@ -55,7 +55,9 @@ class EventLayout:
 
 
 class Idl:
-    def __init__(self, document: Any, source: str = "The IDL") -> None:
+    def __init__(
+        self, document: Any, source: str = "The IDL", *, may_be_empty: bool = False
+    ) -> None:
         self.document = document
         self.source = source
         if isinstance(document, dict) and document.get("kind") == "rootNode":
@@ -72,7 +74,7 @@ class Idl:
             raise FairwatchError(
                 f"{source} is not an Anchor IDL. Use the JSON file that `anchor build` writes."
             ) from None
-        if not layouts:
+        if not layouts and not may_be_empty:
             raise FairwatchError(f"{source} declares no events. Use the program's full IDL.")
         self.address: str | None = address if isinstance(address, str) else None
         self.events = {layout.name: layout for layout in layouts}
@@ -80,10 +82,6 @@ class Idl:
         if len(self._by_discriminator) < len(layouts) or b"" in self._by_discriminator:
             raise FairwatchError(f"{source} must give each event a discriminator of its own.")
         self._lengths = sorted({len(each) for each in self._by_discriminator}, reverse=True)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Codecs are closures, so another process compiles its own.
-        return Idl, (self.document, self.source)
 
     def match(self, payload: bytes) -> EventLayout | None:
         for length in self._lengths:

@@ -8,8 +8,8 @@ from itertools import takewhile
 
 from msgspec import Struct
 
-_DATA = "Program data: "
-_TEXT = "Program log: "
+DATA = "Program data: "
+TEXT = "Program log: "
 _TRUNCATED = "Log truncated"
 _LOG_BYTES = 10_000
 # Its transfer hooks run code of the mint's choosing, which is not the caller's doing.
@@ -45,12 +45,12 @@ def scan_logs(lines: Iterable[str], program: str) -> LogScan:
             stack.pop()
         elif not stack and line != _TRUNCATED and not _FRAME.fullmatch(line):
             garbled = True  # The runtime logs nothing outside a call, so a call's line is damaged.
-        elif line.startswith(_DATA):
-            field = line[len(_DATA) :]
+        elif line.startswith(DATA):
+            field = line[len(DATA) :]
             # An Anchor event is exactly one field.
             if field and " " not in field and _answers_for(program, stack):
                 (payloads if stack[-1] == program else from_callees).append(_payload(field))
-        elif line.startswith((consumed, _TEXT)):
+        elif line.startswith((consumed, TEXT)):
             continue
         elif frame := _FRAME.fullmatch(line):
             if not _follow(stack, *frame.groups()):
@@ -61,6 +61,38 @@ def scan_logs(lines: Iterable[str], program: str) -> LogScan:
     else:
         return LogScan(tuple(payloads), not stack and not garbled, self_calls, (*from_callees,))
     return LogScan(tuple(payloads), False, self_calls, (*from_callees,))
+
+
+class Frame(Struct):
+    """One call in a log. Only what was logged while it was atop the stack is its own."""
+
+    program: str
+    caller: str | None
+    text: list[str] = []
+    events: list[bytes] = []
+    returned: bool = False
+
+
+def frames_of(lines: Iterable[str]) -> list[Frame]:
+    """In the order of execution, up to the first sign of a hole."""
+    frames: list[Frame] = []
+    running: list[Frame] = []
+    stack: list[str] = []
+    for line in takewhile(lambda each: each != _TRUNCATED, lines):
+        if line.startswith(TEXT) and running:
+            running[-1].text.append(line[len(TEXT) :])
+        elif line.startswith(DATA) and running:
+            if (field := line[len(DATA) :]) and " " not in field:
+                running[-1].events.append(_payload(field))
+        elif frame := _FRAME.fullmatch(line):
+            if not _follow(stack, *frame.groups()):
+                break
+            if frame[2] is None:
+                running.pop().returned = True
+            else:
+                running.append(Frame(frame[1], running[-1].program if running else None))
+                frames.append(running[-1])
+    return frames
 
 
 def was_flooded_by(lines: Sequence[str], program: str) -> bool:

@@ -10,14 +10,17 @@ from urllib.parse import urlsplit
 import msgspec
 import structlog
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 from websockets import InvalidStatus, WebSocketException
 from websockets.asyncio.client import ClientConnection, connect
 
 from fairwatch.chain.endpoint import REQUEST_SECONDS, USER_AGENT, describe_failure
+from fairwatch.chain.events import Event
 from fairwatch.chain.keys import PHANTOM_SIGNATURE
 from fairwatch.chain.listing import Listed
 from fairwatch.chain.logs import scan_logs
 from fairwatch.chain.pacing import backoff, retry_after
+from fairwatch.chain.reader import Reader
 from fairwatch.chain.transaction import Notification, NotificationParams
 
 log = structlog.get_logger()
@@ -45,14 +48,21 @@ class Hint(Struct, gc=False):
     only_mentions: bool
     """The log is cut short, and shows no call of the program. Anyone can send such a one."""
     heard_at: float
+    positions: tuple[int, ...] | None = None
+    """Of the payloads, where inputs are among them."""
+
+    def events(self, listed: Listed) -> list[Event]:
+        events = listed.events(self.payloads or ())
+        if self.positions:
+            return [replace(e, position=at) for e, at in zip(events, self.positions, strict=True)]
+        return events
 
 
 class Heard:
     """Notifications waiting to be listed. Forgetting one costs a fetch, and nothing else."""
 
-    def __init__(self, program: str, is_game_event: Callable[[bytes], bool]) -> None:
-        self._program = program
-        self._is_game_event = is_game_event
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
         # A busy leader also notifies the attempts that it gave up, under an earlier slot.
         self._hints: OrderedDict[tuple[str, int], Hint] = OrderedDict()
         self._taken: OrderedDict[str, None] = OrderedDict()
@@ -61,17 +71,25 @@ class Heard:
         value = notification.value
         hint = Hint(None, False, time.monotonic())
         if value.err is None and value.logs:
-            scan = scan_logs(value.logs, self._program)
-            if not scan.complete:
-                call = f"Program {self._program} invoke"
-                hint.only_mentions = not any(line.startswith(call) for line in value.logs)
-            elif not scan.self_calls and not any(map(self._is_game_event, scan.from_callees)):
-                hint.payloads = scan.payloads
+            self._read(notification, value.logs, hint)
         earlier = self._hints.setdefault((value.signature, notification.context.slot), hint)
         if (earlier.payloads, earlier.only_mentions) != (hint.payloads, hint.only_mentions):
             earlier.payloads, earlier.only_mentions = None, False
         if len(self._hints) > MAX_HEARD:
             self._hints.popitem(last=False)
+
+    def _read(self, notification: Notification, logs: list[str], hint: Hint) -> None:
+        reader = self._reader
+        scan = scan_logs(logs, reader.program)
+        hidden = (scan.self_calls and reader.events) or any(map(reader.is_known, scan.from_callees))
+        if not scan.complete:
+            call = f"Program {reader.program} invoke"
+            hint.only_mentions = not any(line.startswith(call) for line in logs)
+        elif reader.plain and scan.payloads and not hidden:
+            hint.payloads = scan.payloads
+        elif not hidden and not (reading := reader.notification(notification)).blind_spot:
+            hint.payloads = tuple(each.payload for each in reading.events)
+            hint.positions = tuple(each.position for each in reading.events)
 
     def take(self, listed: Listed) -> Hint | None:
         """Also note that it was listed, so that a notification which comes late costs nothing."""

@@ -20,6 +20,7 @@ Signature = Annotated[str, Meta(pattern=r"\A[0-9A-Za-z]{1,88}\Z")]
 # The runtime's limit on an inner instruction is 10 KiB; base58 decoding is quadratic in it.
 _MAX_DATA_CHARACTERS = 14_000
 _AccountIndex = Annotated[int, Meta(ge=0)]
+_NULL = Raw(b"null")
 
 
 class MalformedTransactionError(ValueError):
@@ -49,6 +50,12 @@ class TransactionMeta(Struct, rename="camel", gc=False):
     log_messages: list[str] | None = None
     inner_instructions: list[_InnerInstructions] | None = None
     loaded_addresses: _LoadedAddresses | None = None
+    # Parsed only for a game that asks for balances.
+    fee: Raw = _NULL
+    pre_balances: Raw = _NULL
+    post_balances: Raw = _NULL
+    pre_token_balances: Raw = _NULL
+    post_token_balances: Raw = _NULL
 
 
 class JsonBody(Struct, gc=False):
@@ -112,14 +119,22 @@ class Transaction(Struct, rename="camel", gc=False):
             str(binary.recent_blockhash),
         )
 
+    def account_keys(self, message: Message | None = None) -> list[str]:
+        """Those that came from lookup tables too."""
+        listed = (message or self.message()).account_keys
+        keys = [key if isinstance(key, str) else key.pubkey for key in listed]
+        loaded = self.meta.loaded_addresses if self.meta else None
+        # A parsed message lists them already.
+        if loaded and all(isinstance(key, str) for key in listed):
+            keys += loaded.writable + loaded.readonly
+        return keys
+
     def calls(self) -> Iterator[Call]:
         """Yield every instruction that the node reported, in the order of execution."""
         message = self.message()
-        keys = [key if isinstance(key, str) else key.pubkey for key in message.account_keys]
+        keys = self.account_keys(message)
         inner: dict[int, list[_Instruction]] = {}
         if self.meta:
-            if loaded := self.meta.loaded_addresses:
-                keys += loaded.writable + loaded.readonly
             inner = {each.index: each.instructions for each in self.meta.inner_instructions or ()}
         if any(index >= len(message.instructions) for index in inner):
             raise MalformedTransactionError("it has inner instructions without an outer one")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.offline import OfflineAudit, Report
 from fairwatch.chain.files import Unreadable, read_file
+from fairwatch.chain.reader import TEXT_EVENTS_HINT
 from fairwatch.cli.options import NOTHING_CHECKED
 from fairwatch.cli.terminal import Problems, counting, warn
 from fairwatch.config.settings import Settings
@@ -24,7 +25,7 @@ def audit_files(casino: Casino, paths: list[Path], *, complete: bool) -> tuple[R
     # Everything is kept until the end and nothing forms a cycle, so collecting only costs time.
     gc.disable()
     offline, problems = OfflineAudit(casino), Problems()
-    records = chain.from_iterable(read_file(path, casino.program) for path in paths)
+    records = chain.from_iterable(read_file(path, casino.reader) for path in paths)
     with counting("transactions read") as progress:
         for count, found in enumerate(records, 1):
             if isinstance(found, Unreadable):
@@ -33,6 +34,8 @@ def audit_files(casino: Casino, paths: list[Path], *, complete: bool) -> tuple[R
                 offline.add(found)
             if not count % _PROGRESS_RECORDS:
                 progress(count)
+    if casino.reader.saw_text_event:
+        warn(f"fairwatch: {TEXT_EVENTS_HINT}")
     report = offline.close(complete=complete and not problems.count)
     gc.freeze()  # Python collects once more as it exits.
     return report, problems.count

@@ -8,14 +8,15 @@ from fairwatch.audit.casino import Layouts
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event
 from fairwatch.chain.files import Unreadable, read_file
+from fairwatch.chain.reader import TEXT_EVENTS_HINT, Reader
 from fairwatch.cli.terminal import Problems, warn
 
 
-def print_events(paths: Iterable[Path], program: str, layouts: Layouts, *, as_json: bool) -> int:
+def print_events(paths: Iterable[Path], reader: Reader, layouts: Layouts, *, as_json: bool) -> int:
     """Print each event once, and return how many records could not be read."""
     problems = Problems()
     printed: set[tuple[str, int]] = set()
-    for found in (each for path in paths for each in read_file(path, program)):
+    for found in (each for path in paths for each in read_file(path, reader)):
         if isinstance(found, Unreadable):
             problems.report(found)
             continue
@@ -25,8 +26,10 @@ def print_events(paths: Iterable[Path], program: str, layouts: Layouts, *, as_js
                 _print_event(event, layouts, as_json=as_json)
         if found.blind_spot:
             warn(f"{found.blind_spot.signature}: logs_truncated: {found.blind_spot.reason}")
-    if not printed:
-        warn(f"No successful transaction here has an event of the program {program}.")
+    if reader.saw_text_event:
+        warn(f"fairwatch: {TEXT_EVENTS_HINT}")
+    elif not printed:
+        warn(f"No successful transaction here has an event of the program {reader.program}.")
     return problems.count
 
 

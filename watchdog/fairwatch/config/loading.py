@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 from pydantic_settings import EnvSettingsSource, SettingsError
 
 from fairwatch.audit.casino import Casino, Layouts
-from fairwatch.chain.idl import load_idl
+from fairwatch.chain.idl import Idl, load_idl
 from fairwatch.chain.keys import is_address
 from fairwatch.config.settings import DEFAULT_PROFILE, Settings
 from fairwatch.errors import FairwatchError
@@ -54,11 +54,8 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
 
 def load_layouts(settings: Settings) -> tuple[str, Layouts]:
     """Return the program's id and its IDLs."""
-    if settings.idl is None:
-        raise FairwatchError(
-            f"The profile {settings.profile} has no IDL. Give one with --idl FILE."
-        )
-    idls = {0: load_idl(settings.idl)}
+    no_idl = Idl({"events": []}, f"The profile {settings.profile}", may_be_empty=True)
+    idls = {0: load_idl(settings.idl) if settings.idl else no_idl}
     idls |= {upgrade.from_slot: load_idl(upgrade.idl) for upgrade in settings.upgrades}
     program = settings.program or next((idl.address for idl in idls.values() if idl.address), None)
     if program is None or not is_address(program):

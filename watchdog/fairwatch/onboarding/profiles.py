@@ -36,6 +36,8 @@ def read_profiles(folder: Path) -> list[Profile]:
     profiles = []
     for path in sorted(folder.glob("*.toml")):
         values = tomllib.loads(path.read_text(encoding="utf-8"))
+        if "idl" not in values:
+            continue  # It needs no set-up.
         assumed = load_idl(folder / values["assumed_idl"]) if "assumed_idl" in values else None
         rules = Rules(**{key: each for key, each in values.items() if key in Rules.model_fields})
         published = load_idl(folder / values["idl"])

@@ -9,6 +9,7 @@ from functools import partial
 from fairwatch.chain.events import Event, Reading
 from fairwatch.chain.fetch import fetch_reading
 from fairwatch.chain.listing import Cursor, Listed, list_page
+from fairwatch.chain.reader import Reader
 from fairwatch.chain.rpc import Rpc, RpcError, persist
 
 _BATCH = 32
@@ -97,6 +98,7 @@ class Sample:
 
     async def _fetch(self, listed: Listed) -> Reading | RpcError:
         try:
-            return await persist(partial(fetch_reading, self._rpc, self.program, listed), _ATTEMPTS)
+            fetch = partial(fetch_reading, self._rpc, Reader(self.program), listed)
+            return await persist(fetch, _ATTEMPTS)
         except RpcError as error:
             return error

@@ -11,7 +11,7 @@ from typing import Any
 from fairwatch.audit.casino import Casino
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.endpoint import ARCHIVE_UNREACHABLE
-from fairwatch.chain.events import Event, read_transaction
+from fairwatch.chain.events import Event
 from fairwatch.chain.fetch import fetch_transaction
 from fairwatch.chain.listing import Cursor
 from fairwatch.chain.program import DEPLOY, loader_calls_in, read_header
@@ -44,7 +44,7 @@ async def check_end_of_list(
                 for call in loader_calls_in(transaction)
             ):
                 return
-            events += read_transaction(transaction, casino.program).events
+            events += casino.reader.transaction(transaction).events
     deployed_slot = await _deployed_slot(rpc, casino.program)
     if _begin_in_mid_play(casino, events) and not 0 <= end - deployed_slot <= _PAUSE_SLOTS:
         raise ListEndedEarlyError("its oldest transactions continue earlier play")
@@ -74,7 +74,7 @@ def _begin_in_mid_play(casino: Casino, events: list[Event]) -> bool:
         with suppress(UndecodableError):
             if (bound := casino.bind(event)) and (bound.key.game, bound.key.player) not in begun:
                 begun.add((bound.key.game, bound.key.player))
-                opens = bound.kind == next(iter(casino.games[bound.key.game].events))
+                opens = bound.kind == casino.games[bound.key.game].opening
                 if not opens or (bound.key.player and bound.key.counter > _HIGHEST_FIRST_COUNTER):
                     return True
     return False

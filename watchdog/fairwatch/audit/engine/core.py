@@ -48,6 +48,8 @@ class Engine:
                 if bound := bind(event):
                     by_key[bound.key].append(bound)
                     continue
+                if self._casino.is_superfluous(event):
+                    continue
                 if layout := self._casino.unaudited(event):
                     rest.findings.append(unaudited_finding(layout.name))
                 counts = layout is not None and self._casino.looks_like_play(layout)
@@ -136,7 +138,8 @@ class Engine:
             previous = series.previous(round_)
             # Two starts can land out of order, and then nothing was skipped.
             seen = predecessors[round_.game, round_.id] in stored
-            if previous and round_.counter > previous.counter + 1 and not seen:
+            skips = previous and round_.counter > previous.counter + 1 and not round_.unnumbered
+            if previous and skips and not seen:
                 changes.findings.append(sequence_gap(previous, round_))
             else:
                 changes.withdrawn.append(gap_before(round_).id)

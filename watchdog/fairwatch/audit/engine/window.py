@@ -155,7 +155,7 @@ class Window:
         kept = self._casino.rebind(key, own)
         generation = first.generations - len(recent) + 1
         judged = self._judge(key, kept + events, recent, generation)
-        opening = next(iter(self._casino.games[key.game].events))
+        opening = self._casino.games[key.game].opening
         plain = all(
             each.events[0].kind == opening and each.round.verdict != "mismatch" for each in judged
         )

@@ -68,6 +68,6 @@ def _load(entry: EntryPoint) -> type[Game]:
         raise ValueError(f"its name must be that of its entry point, and match {GAME_NAME}")
     if not (game.folder() / "__init__.py").exists():
         raise ValueError("it must be in a package, which is its folder")
-    if not game(game.rules_type()).events:
+    if not ((made := game(game.rules_type())).events or made.inputs):
         raise ValueError("it has no events")
     return game

@@ -36,7 +36,7 @@ class Activity:
         if known or previous_slot == MAX_SLOT:
             series.slot, series.counter = round_.slot, round_.counter
         game.first_slot = game.first_slot or round_.slot
-        if known and round_.counter > previous + 1:
+        if known and round_.counter > previous + 1 and not round_.unnumbered:
             # Where a round is one transaction of the player's, the player can cut its log.
             own = round_.commitment is None and round_.start_slot is not None
             blindness = self._blindness(previous_slot)

@@ -13,6 +13,7 @@ from fairwatch.audit.model import RoundKey
 from fairwatch.audit.rederivation import key_of
 from fairwatch.chain.events import Event, Reading
 from fairwatch.chain.fetch import fetch_reading
+from fairwatch.chain.inputs import FIRST_INPUT
 from fairwatch.chain.listing import Listed
 from fairwatch.chain.rpc import Rpc, RpcError, persist
 
@@ -35,7 +36,7 @@ async def _confirm(rpc: Rpc, casino: Casino, claimed: list[Event]) -> Confirmati
     signature = claimed[0].signature
     try:
         listed = Listed(signature, claimed[0].slot)
-        reading = await persist(partial(fetch_reading, rpc, casino.program, listed))
+        reading = await persist(partial(fetch_reading, rpc, casino.reader, listed))
     except RpcError as error:
         return Confirmation(signature, "unavailable", f"{error}.")
     payloads = {event.payload for event in reading.events}
@@ -58,7 +59,8 @@ def _difference(casino: Casino, claimed: list[Event], reading: Reading) -> str |
         if None not in (real.index, event.index) and real.index != event.index:
             return f"It is number {real.index} in its block, not {event.index}."
     keys: set[RoundKey | None] = {key_of(casino, each) for each in claimed} - {None}
-    left_out = actual.keys() - {each.position for each in claimed}
+    # Inputs may be missing for good reason: the file is older, or they were never fetched.
+    left_out = {e for e in actual if e < FIRST_INPUT} - {each.position for each in claimed}
     if any(key_of(casino, actual[position]) in keys for position in left_out):
         return "It holds an event of the round that the file leaves out."
     return None

@@ -60,11 +60,11 @@ async def audit_range(
     rpc: Rpc, casino: Casino, first: int, last: int | None, progress: Progress
 ) -> RangeAudit:
     await rpc.check_clusters()
-    tip = await _vouched(rpc, partial(_highest_tip, rpc, casino.program))
+    tip = await _vouched(rpc, partial(_highest_tip, rpc, casino.followed))
     if first > tip:
         raise FairwatchError(f"--from-slot is beyond the chain's finalized slot, {tip}.")
     wanted = tip if last is None else min(last, tip)
-    last = max(first, await _listable(rpc, casino.program, wanted))
+    last = max(first, await _listable(rpc, casino.followed, wanted))
     recorded: list[RecordedHash] = []
     with suppress(RpcError):
         async with rpc.vouched():
@@ -195,8 +195,8 @@ class _RangeReader:
             self._cursor = page.cursor
 
     async def _page(self, floor: int, cursor: Cursor | None) -> Page:
-        program, last = self._casino.program, self._slots[-1]
-        return await list_page(self._rpc, program, floor, cursor, node_slot=last)
+        address, last = self._casino.followed, self._slots[-1]
+        return await list_page(self._rpc, address, floor, cursor, node_slot=last)
 
     async def _fetch_new(self, page: Page) -> None:
         self.newest_slot = max([self.newest_slot, *(each.slot for each in page.entries)])
@@ -211,7 +211,7 @@ class _RangeReader:
     async def _fetch(self, listed: Listed) -> None:
         async def once() -> None:
             async with self._connections:
-                reading = await fetch_reading(self._rpc, self._casino.program, listed)
+                reading = await fetch_reading(self._rpc, self._casino.reader, listed)
             self.offline.add(reading)
             if reading.events:
                 self._oldest_slot = min(self._oldest_slot, listed.slot)

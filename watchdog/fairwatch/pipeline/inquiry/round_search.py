@@ -16,7 +16,7 @@ from fairwatch.audit.casino import Casino, Judgement
 from fairwatch.audit.model import RecordedHash, Round
 from fairwatch.audit.offline import OfflineAudit
 from fairwatch.audit.rederivation import audited, key_of, rounds_holding
-from fairwatch.chain.events import Event, read_transaction
+from fairwatch.chain.events import Event
 from fairwatch.chain.fetch import fetch_reading, fetch_transaction, well_formed
 from fairwatch.chain.listing import Cursor, Listed, list_page
 from fairwatch.chain.rpc import Rpc, RpcError, persist
@@ -51,8 +51,8 @@ async def find_rounds(
     """Read at most `most` transactions. Raise RpcError if the given one cannot be had."""
     transaction = await persist(partial(fetch_transaction, rpc, signature))
     with well_formed():
-        reading = read_transaction(transaction, casino.program)
-        accounts = _accounts(transaction)
+        reading = casino.reader.transaction(transaction)
+        accounts = {*transaction.account_keys()}
     found = Found(notes=[reading.blind_spot.reason] if reading.blind_spot else [])
     keys = [*filter(None, (key_of(casino, event) for event in reading.events))]
     if not keys:
@@ -61,7 +61,7 @@ async def find_rounds(
     search = _Search(rpc, casino, reading.events, found, most, progress)
     players = {key.player for key in keys}
     own_account = [*players] if len(players) == 1 and players <= accounts else []
-    await search.run(Listed(signature, transaction.slot), [*own_account, casino.program])
+    await search.run(Listed(signature, transaction.slot), [*own_account, casino.followed])
     if any(each.round.start_slot is not None for each in found.judgements):
         with suppress(RpcError):
             found.records = await read_slot_hashes(rpc)
@@ -198,7 +198,7 @@ class _Search:
     async def _read(self, listed: Listed) -> RpcError | None:
         self._found.transactions_read += 1
         try:
-            reading = await persist(partial(fetch_reading, self._rpc, self._casino.program, listed))
+            reading = await persist(partial(fetch_reading, self._rpc, self._casino.reader, listed))
         except RpcError as error:
             self._unread += 1
             return error
@@ -218,7 +218,7 @@ class _Search:
         def closed(rounds: list[Round], count: int) -> bool:
             return len(rounds) >= count and all(e.close_slot is not None for e in rounds[:count])
 
-        far_enough = judgement.events[0].kind == next(iter(game.events))
+        far_enough = judgement.events[0].kind == game.opening
         previous = next((each.commitment for each in before[:1]), None)
         if round_.commitment and round_.counter and not previous:
             far_enough &= self._found.transactions_read >= _READS_FOR_PREVIOUS
@@ -227,15 +227,6 @@ class _Search:
             "newer": round_.close_slot is None or (in_doubt and not closed(after, game.reach)),
         }
         return [side for side, holds in lacks.items() if holds]
-
-
-def _accounts(transaction: Transaction) -> set[str]:
-    keys = transaction.message().account_keys
-    loaded = transaction.meta.loaded_addresses if transaction.meta else None
-    return {
-        *(key if isinstance(key, str) else key.pubkey for key in keys),
-        *(loaded.writable + loaded.readonly if loaded else ()),
-    }
 
 
 def _why_no_round(transaction: Transaction, events: list[Event], program: str) -> str:

@@ -114,13 +114,12 @@ class Writer:
     def _decoded(self, event: Event) -> tuple[RoundKey | None, dict[str, Any] | None]:
         try:
             bound = self._casino.bind(event)
-            layout = self._casino.layouts.match(event)
-            data = layout.to_json(event.payload)
+            name, data = self._casino.describe(event)
         except UndecodableError:
             return None, None
         key = bound.key if bound else None
         game, round_id = (key.game, key.round_id()) if key else (None, None)
-        return key, {"name": layout.name, "game": game, "round": round_id, "data": data}
+        return key, {"name": name, "game": game, "round": round_id, "data": data}
 
 
 def _by_signature(signature: str) -> RoundKey:

@@ -10,6 +10,7 @@ from functools import partial
 
 import structlog
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fairwatch.audit.casino import Casino, blind_spot_finding
 from fairwatch.audit.engine.core import Engine
@@ -17,10 +18,12 @@ from fairwatch.audit.engine.readings import compare_readings
 from fairwatch.audit.engine.storage import StoredRound
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.model import RecordedHash, Round
+from fairwatch.audit.rederivation import key_of
 from fairwatch.chain.events import Event, Reading
 from fairwatch.chain.fetch import fetch_once
 from fairwatch.chain.listing import Listed
 from fairwatch.chain.pacing import backoff
+from fairwatch.chain.reader import Reader
 from fairwatch.chain.rpc import Rpc, RpcError
 from fairwatch.clock import steady_time
 from fairwatch.pipeline.monitor.role import GAP_PATIENCE_SECONDS, STAGE
@@ -58,7 +61,7 @@ async def run_rereading(runtime: Runtime, rpc: Rpc | None) -> None:
         if early := [case.stored.finding.id for case in cases if case.premature]:
             await runtime.write(STAGE, partial(_postpone, early))
             continue
-        readings = await _read_again(runtime.casino.program, rpc, cases) if rpc else {}
+        readings = await _read_again(runtime.casino.reader, rpc, cases) if rpc else {}
         hashes = await _hashes_again(rpc, cases) if rpc else {}
         patient = rpc is not None
         await runtime.write(
@@ -117,11 +120,11 @@ def _postpone(finding_ids: list[str], session: Session) -> None:
         session.findings.postpone_reread(finding_id, steady_time() + _POSTPONE_SECONDS)
 
 
-async def _read_again(program: str, rpc: Rpc, cases: list[_Case]) -> dict[str, Reading]:
+async def _read_again(reader: Reader, rpc: Rpc, cases: list[_Case]) -> dict[str, Reading]:
     async def read(event: Event) -> Reading | None:
         listed = Listed(event.signature, event.slot, None, event.time, event.index)
         try:
-            return await fetch_once(rpc, program, listed, second_opinion=True)
+            return await fetch_once(rpc, reader, listed, second_opinion=True)
         except RpcError as error:
             log.debug("cannot re-read a transaction", signature=event.signature, reason=str(error))
             return None
@@ -176,7 +179,8 @@ def _compare(session: Session, casino: Casino, signature: str, theirs: Reading |
         return False
     holders, loose = session.rounds.with_signature(signature), session.loose_events.of(signature)
     stored = (event for each in holders for event in each.events if event.signature == signature)
-    comparison = compare_readings([*stored, *loose], theirs)
+    kept = [e for e in theirs.events if not casino.is_superfluous(e) or key_of(casino, e)]
+    comparison = compare_readings([*stored, *loose], replace(theirs, events=kept))
     if comparison == "differs":
         log.warning("a transaction reads differently now; auditing it again", signature=signature)
         session.loose_events.remove(loose)

@@ -50,7 +50,7 @@ async def _list_next_page(
         if span.retry.failures and (kept_from := await first_available_slot(rpc)) > span.last_slot:
             raise _PrunedError(kept_from)
         page = await list_page(
-            rpc, casino.program, first_slot, span.cursor, node_slot=span.last_slot
+            rpc, casino.followed, first_slot, span.cursor, node_slot=span.last_slot
         )
         entries = [each for each in page.entries if each.slot <= span.last_slot]
         if entries and entries[-1].slot == first_slot:

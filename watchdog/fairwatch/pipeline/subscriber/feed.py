@@ -4,10 +4,12 @@ import math
 import time
 from typing import Literal, get_args
 
+import structlog
 from prometheus_client import Counter
 
 from fairwatch.chain.events import Reading
 from fairwatch.chain.pacing import backoff
+from fairwatch.chain.reader import TEXT_EVENTS_HINT
 from fairwatch.chain.rpc import Rpc, RpcError
 from fairwatch.chain.stream import Heard
 from fairwatch.clock import steady_time
@@ -15,6 +17,8 @@ from fairwatch.pipeline.bus import Publisher
 from fairwatch.pipeline.runtime import Doorbell, Runtime
 from fairwatch.store.backlog import Retry
 from fairwatch.store.session import Session
+
+log = structlog.get_logger()
 
 STAGE = "subscriber"
 Source = Literal["stream", "fetch", "failed"]
@@ -29,7 +33,7 @@ class Feed:
         self.runtime = runtime
         self.rpc = rpc
         self.publisher = publisher
-        self.heard = Heard(runtime.casino.program, runtime.casino.is_game_event)
+        self.heard = Heard(runtime.casino.reader)
         self.notified = Doorbell()
         self.to_list = Doorbell()
         self.to_fetch = Doorbell()
@@ -37,6 +41,7 @@ class Feed:
         """Fetches from this slot on go ahead of the backfill's."""
         self.failed_at = -math.inf
         """When a listing or a fetch last had to be put off."""
+        self._hinted = False
         self._marked: tuple[int | None, float] = None, 0
         self._transactions = Counter(
             "fairwatch_subscriber_transactions",
@@ -62,6 +67,9 @@ class Feed:
         )
 
     async def mark_progress(self) -> None:
+        if self.runtime.casino.reader.saw_text_event and not self._hinted:
+            self._hinted = True
+            log.warning(TEXT_EVENTS_HINT)
         slot = await self.runtime.read(STAGE, _published_slot)
         # Repeated now and then, for a partition or a database that is new.
         last_slot, last_at = self._marked

@@ -54,7 +54,7 @@ class Fetcher:
             if listed.signature in self._in_flight:
                 continue
             if (hint := self._feed.heard.take(listed)) and hint.payloads is not None:
-                done.append((pending, Reading(listed.events(hint.payloads))))
+                done.append((pending, Reading(hint.events(listed))))
                 self._feed.count("stream", 1)
             elif len(self._in_flight) < self._window:
                 self._in_flight[listed.signature] = (
@@ -85,10 +85,10 @@ class Fetcher:
         return [*{each.listed.signature: each for each in (*live, *oldest)}.values()]
 
     async def _fetch(self, pending: Pending) -> _Outcome:
-        program = self._feed.runtime.casino.program
+        reader = self._feed.runtime.casino.reader
         try:
             async with self._connections:
-                reading = await fetch_reading(self._feed.rpc, program, pending.listed)
+                reading = await fetch_reading(self._feed.rpc, reader, pending.listed)
         except RpcError as error:
             return error
         self._feed.count("fetch", 1)

@@ -53,10 +53,10 @@ class Follower:
     def __init__(self, feed: Feed, streams: list[LogStream], from_slot: int | None) -> None:
         self._feed = feed
         self._rpc = feed.rpc
-        self._program = feed.runtime.casino.program
+        self._address = feed.runtime.casino.followed
         self._streams = streams
         self._from_slot = from_slot
-        self._tip = Tip(feed.rpc, self._program)
+        self._tip = Tip(feed.rpc, self._address)
         self._hashes = HashRecorder(feed.runtime, feed.rpc)
         self._by_block_times = SlotLength()
         self._seen: set[str] = set()
@@ -105,10 +105,10 @@ class Follower:
         if from_slot is None and not await runtime.read(STAGE, lambda s: s.coverage.checkpoint()):
             async with self._rpc.vouched():
                 tip = await self._tip.read()
-                newest = (await list_page(self._rpc, self._program, 0, limit=1)).entries
+                newest = (await list_page(self._rpc, self._address, 0, limit=1)).entries
             from_slot = min(newest[0].slot, tip) + 1 if newest else tip
         checkpoint = await runtime.write(STAGE, partial(_begin, from_slot=from_slot))
-        log.info("following", program=self._program, after_slot=checkpoint.listed_slot)
+        log.info("following", address=self._address, after_slot=checkpoint.listed_slot)
         return checkpoint
 
     async def _poll(self, checkpoint: Checkpoint, began: float) -> Checkpoint:
@@ -116,7 +116,7 @@ class Follower:
         await self._date_new_streams(tip)
         walk = await walk_to_checkpoint(
             self._rpc,
-            self._program,
+            self._address,
             checkpoint,
             None if self._node_is_behind else tip,
             self._page_limit,
@@ -189,7 +189,7 @@ class Follower:
         for listed in landed:
             hint = self._feed.heard.take(listed)
             if hint and hint.payloads is not None:
-                events += listed.events(hint.payloads)
+                events += hint.events(listed)
             else:
                 (mentioning if hint and hint.only_mentions else unheard).append(listed)
         self._feed.count("stream", len(landed) - len(unheard) - len(mentioning))

@@ -72,7 +72,7 @@ def _due(most: int, session: Session) -> list[Listed]:
 
 async def _fetch(feed: Feed, listed: Listed) -> Reading | None:
     try:
-        reading = await fetch_reading(feed.rpc, feed.runtime.casino.program, listed)
+        reading = await fetch_reading(feed.rpc, feed.runtime.casino.reader, listed)
     except RpcError:
         return None
     feed.count("fetch", 1)

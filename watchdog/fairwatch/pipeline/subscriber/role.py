@@ -27,8 +27,8 @@ async def run_subscriber(
 ) -> None:
     runtime.health.expect(STAGE)
     feed = Feed(runtime, rpc, publisher)
-    program = runtime.casino.program
-    streams = [LogStream(number, url, program) for number, url in enumerate(stream_urls, 1)]
+    address = runtime.casino.followed
+    streams = [LogStream(number, url, address) for number, url in enumerate(stream_urls, 1)]
     Gauge(
         "fairwatch_log_streams_connected",
         "Log subscriptions that are up. With none, every transaction is fetched.",

@@ -26,7 +26,7 @@ async def look_up_stragglers(feed: Feed) -> None:
             feed.heard.take(listed)
             with suppress(RpcError):
                 began = time.monotonic()
-                reading = await fetch_reading(rpc, feed.runtime.casino.program, listed)
+                reading = await fetch_reading(rpc, feed.runtime.casino.reader, listed)
                 await rpc.vouch(began)
                 await feed.publish([reading])
         suspects = {each.signature for each in feed.heard.unlisted(audited, most)}

@@ -4,11 +4,12 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-import msgspec
+from msgspec.structs import asdict
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.findings import CRITICAL_CHECKS
 from fairwatch.audit.game import Bound
+from fairwatch.audit.values import exact_json
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event
 from fairwatch.pipeline.inquiry.evidence import gather_evidence
@@ -58,7 +59,7 @@ def _browser_inputs(
         return None
     related = gather_evidence(session, casino, stored).related if stored.round.link else []
     others = {
-        each.round: _bound(casino, (event.to_event() for event in each.events))
+        each.round: _for_browser(_bound(casino, (event.to_event() for event in each.events)))
         for each in related
         if each.game == round_.game
     }
@@ -67,12 +68,12 @@ def _browser_inputs(
     inputs = {
         "game": round_.game,
         "rules": casino.games[round_.game].rules.model_dump(exclude={"events"}),
-        "events": events,
+        "events": _for_browser(events),
         "previous": next((others.get(each.id) for each in previous), None),
         "others": [*others.values()],
         "alleged": [check for check in CRITICAL_CHECKS if check in failed],
     }
-    return _exact(inputs)
+    return exact_json(inputs)
 
 
 def _bound(casino: Casino, events: Iterable[Event]) -> list[Bound]:
@@ -82,16 +83,5 @@ def _bound(casino: Casino, events: Iterable[Event]) -> list[Bound]:
         return []
 
 
-def _exact(value: Any) -> Any:
-    """Integers as text, since JavaScript rounds large ones, and bytes as hex."""
-    if isinstance(value, Bound):
-        value = {**msgspec.structs.asdict(value.data), "kind": value.kind, "slot": value.event.slot}
-    if isinstance(value, dict):
-        return {key: _exact(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [*map(_exact, value)]
-    if isinstance(value, bool):
-        return "1" if value else "0"
-    if isinstance(value, int):
-        return str(value)
-    return value.hex() if isinstance(value, bytes) else value
+def _for_browser(events: list[Bound]) -> list[dict[str, Any]]:
+    return [{**asdict(each.data), "kind": each.kind, "slot": each.event.slot} for each in events]

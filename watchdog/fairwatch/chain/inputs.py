@@ -1,0 +1,172 @@
+"""What a game may ask of a transaction beside events: calls, lines of text, and balances.
+
+Each input travels, is stored and is handed out as an event whose payload is JSON. Its position
+tells it from a real event, so nothing that a program emits can pass for one.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from fairwatch.chain.balances import Balances, balances_of
+from fairwatch.chain.borsh import UndecodableError
+from fairwatch.chain.calls import Invocation, invocations
+from fairwatch.chain.events import EMIT_CPI_TAG
+from fairwatch.chain.transaction import Transaction
+
+FIRST_INPUT = 2**30
+# A position follows from the transaction alone, so that every configuration gives the same one.
+# A log of 10,000 bytes holds fewer lines than this, and a transaction makes at most 64 calls.
+_ITEMS, _CALLS = 2**12, 2**8
+
+Source = Literal["call", "line", "event"]
+Need = Literal["call", "text", "events", "balances"]
+
+
+class Input(Struct, omit_defaults=True, kw_only=True):
+    """One call, or one line or event of it. A part that was not asked for is None."""
+
+    kind: str
+    """The name under which it was asked for."""
+    program: str
+    line: str | None = None
+    event: bytes | None = None
+    data: bytes | None = None
+    accounts: list[str] | None = None
+    self_calls: list[bytes] | None = None
+    text: list[str] | None = None
+    events: list[bytes] | None = None
+    """With `text`: what the program itself logged or emitted during the call."""
+    balances: Balances | None = None
+    """Of the whole transaction."""
+    earlier: int = 0
+    later: int = 0
+    """With `balances`: how many other inputs of this kind share them, before and after this."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    source: Source
+    prefix: bytes
+    """Begins the call's data, the line in UTF-8, or the event."""
+    needs: frozenset[Need] = frozenset()
+    """`call` is the data, the accounts and the self-calls. The rest are as in `Input`."""
+    program: str | None = None
+    """Default: the casino's."""
+    account: str | None = None
+    """Only calls that are given this account count. Anyone can call another program."""
+    may_be: Callable[[Sequence[str]], bool] | None = None
+    """For a call: whether one that logged this text could be it. Saves fetching the others."""
+
+    @property
+    def needs_instructions(self) -> bool:
+        return self.source == "call" or bool(self.needs & {"call", "balances"} or self.account)
+
+
+class Collected(Struct):
+    payloads: dict[int, bytes] = {}
+    """By position."""
+    short: bool = False
+    """The transaction may hold inputs that this record of it cannot give."""
+
+
+_decode = msgspec.json.Decoder(Input).decode
+
+
+def read_input(payload: bytes) -> Input:
+    try:
+        return _decode(payload)
+    except (ValueError, RecursionError):
+        raise UndecodableError("it is no input that this fairwatch can read") from None
+
+
+class Collector:
+    def __init__(self, program: str, requests: Mapping[str, Request]) -> None:
+        self._program = program
+        self._requests = requests
+        self._programs = {each.program or program for each in requests.values()}
+
+    def collect(
+        self, logs: Sequence[str], whole_log: bool, transaction: Transaction | None
+    ) -> Collected:
+        """With no transaction, take what the log alone can give."""
+        balances = cache(lambda: balances_of(transaction) if transaction else None)
+        calls = [*transaction.calls()] if transaction else None
+        # An instruction that is past the end of a cut log is known only from the whole record.
+        listed = (
+            transaction and transaction.meta and transaction.meta.inner_instructions is not None
+        )
+        collected = Collected(short=not whole_log and not listed)
+        found: dict[int, Input] = {}
+        for call in invocations(logs, calls, self._programs):
+            for kind, request in self._requests.items():
+                if call.program == (request.program or self._program):
+                    for item, made in _inputs(kind, request, call, balances):
+                        if made is None:
+                            collected.short = True
+                        else:
+                            found.setdefault(self._position(call, item), made)
+        for position, made in found.items():
+            if made.balances:
+                others = [place for place, each in found.items() if each.kind == made.kind]
+                made.earlier = others.index(position)
+                made.later = len(others) - made.earlier - 1
+            collected.payloads[position] = msgspec.json.encode(made)
+        return collected
+
+    def _position(self, call: Invocation, item: int) -> int:
+        place = min(call.number, _CALLS - 1) + _CALLS * (call.program != self._program)
+        return FIRST_INPUT + place * 2 * _ITEMS + item
+
+
+def _inputs(
+    kind: str, request: Request, call: Invocation, balances: Callable[[], Balances | None]
+) -> Iterator[tuple[int, Input | None]]:
+    """Yield each input's place in the call. None stands for any that the record cannot give."""
+    frame, needs = call.frame, request.needs
+    logged_whole = bool(frame and frame.returned)
+    if call.data is not None and (
+        (request.account and request.account not in call.accounts)
+        or (request.source == "call" and not call.data.startswith(request.prefix))
+    ):
+        return
+    if request.source != "call" and not logged_whole:
+        yield 0, None
+    for item, made in _items(kind, request, call):
+        lacks_log = needs & {"text", "events"} and not logged_whole
+        if lacks_log or (request.needs_instructions and call.data is None):
+            yield item, None
+            continue
+        if request.source == "call" or "call" in needs:
+            made.data, made.accounts, made.self_calls = call.data, call.accounts, call.self_calls
+        made.text = frame.text if frame and "text" in needs else None
+        made.events = _events(call) if "events" in needs else None
+        made.balances = balances() if "balances" in needs else None
+        yield item, made
+
+
+def _items(kind: str, request: Request, call: Invocation) -> Iterator[tuple[int, Input]]:
+    frame = call.frame
+    if request.source == "call":
+        only_log = frame if call.data is None and frame and frame.returned else None
+        if only_log is None or request.may_be is None or request.may_be(only_log.text):
+            yield 0, Input(kind=kind, program=call.program)
+    elif request.source == "line":
+        for place, line in enumerate(frame.text[: _ITEMS - 1] if frame else (), 1):
+            if line.encode(errors="replace").startswith(request.prefix):
+                yield place, Input(kind=kind, program=call.program, line=line)
+    else:
+        for place, event in enumerate(_events(call)[:_ITEMS], _ITEMS):
+            if event.startswith(request.prefix):
+                yield place, Input(kind=kind, program=call.program, event=event)
+
+
+def _events(call: Invocation) -> list[bytes]:
+    """One that was both logged and sent by self-call counts once."""
+    logged = call.frame.events if call.frame else []
+    sent = (e.removeprefix(EMIT_CPI_TAG) for e in call.self_calls if e.startswith(EMIT_CPI_TAG))
+    return [*logged, *(each for each in sent if each not in logged)]

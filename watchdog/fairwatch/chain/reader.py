@@ -1,0 +1,116 @@
+"""Read all that one casino's games ask of a transaction, or of its notification."""
+
+from binascii import a2b_base64
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from fairwatch.chain.events import (
+    CUT_SHORT,
+    INPUTS_UNSEEN,
+    SELF_CALLS_UNSEEN,
+    BlindSpot,
+    Event,
+    Reading,
+    read_notification,
+    read_transaction,
+)
+from fairwatch.chain.inputs import Collector, Request
+from fairwatch.chain.logs import DATA, TEXT, scan_logs
+from fairwatch.chain.transaction import Notification, Transaction
+
+TEXT_EVENTS_HINT = (
+    "The program writes events as text, as Anchor did before 0.23, and those were not read. "
+    "If it logs no text that a player chooses, set text_events = true."
+)
+
+
+class Reader:
+    def __init__(
+        self,
+        program: str,
+        is_known: Callable[[bytes], bool] = lambda _payload: False,
+        requests: Mapping[str, Request] | None = None,
+        *,
+        events: bool = True,
+        text_events: bool = False,
+    ) -> None:
+        """`is_known` tells a game's event. Without `events`, only the requests are read."""
+        self.program = program
+        self.is_known = is_known
+        self.saw_text_event = False
+        """A game's event was written as text, and not read."""
+        self.plain = not requests and not text_events
+        self.events = events
+        self._text_events = text_events
+        self._collector = Collector(program, requests) if requests else None
+
+    def transaction(self, transaction: Transaction) -> Reading:
+        """Raise MalformedTransactionError if the parts that are read contradict each other."""
+        meta = transaction.meta
+        logs = (meta.log_messages if meta else None) or []
+        if meta and self._text_events:
+            logs = self._as_data(logs)
+            transaction = replace(transaction, meta=replace(meta, log_messages=logs))
+        reading = read_transaction(transaction, self.program)
+        if meta and not reading.failed:
+            if self._collector:
+                place = transaction.slot, transaction.transaction_index, transaction.block_time
+                blank = Event(transaction.signature, place[0], place[1], 0, place[2], b"")
+                self._add_inputs(self._collector, reading, logs, transaction, blank)
+            if not reading.events:
+                self._look_for_text_events(logs)
+        return reading
+
+    def notification(self, notification: Notification) -> Reading:
+        value = notification.value
+        logs = value.logs or []
+        if self._text_events:
+            logs = self._as_data(logs)
+            notification = replace(notification, value=replace(value, logs=logs))
+        reading = read_notification(notification, self.program)
+        if value.err is None and logs:
+            if self._collector:
+                blank = Event(value.signature, notification.context.slot, None, 0, None, b"")
+                self._add_inputs(self._collector, reading, logs, None, blank)
+            if not reading.events:
+                self._look_for_text_events(logs)
+        return reading
+
+    def _add_inputs(
+        self,
+        collector: Collector,
+        reading: Reading,
+        logs: Sequence[str],
+        transaction: Transaction | None,
+        blank: Event,
+    ) -> None:
+        spot = reading.blind_spot
+        whole_log = bool(logs) and not (spot and spot.reason == CUT_SHORT)
+        collected = collector.collect(logs, whole_log, transaction)
+        if not self.events:
+            reading.events, reading.from_callees = [], ()
+            if logs and (not collected.short or (spot and spot.reason == SELF_CALLS_UNSEEN)):
+                reading.blind_spot = None
+        if collected.short and reading.blind_spot is None:
+            reading.blind_spot = BlindSpot(blank.signature, blank.slot, INPUTS_UNSEEN)
+        reading.beyond_logs |= transaction is not None
+        reading.events += (
+            replace(blank, position=position, payload=payload)
+            for position, payload in collected.payloads.items()
+        )
+
+    def _as_data(self, logs: Sequence[str]) -> list[str]:
+        """Anchor before 0.23 wrote its events as text. Only a known one is taken for an event."""
+        return [DATA + line[len(TEXT) :] if self._holds_event(line) else line for line in logs]
+
+    def _holds_event(self, line: str) -> bool:
+        with suppress(ValueError):
+            text = line[len(TEXT) :]
+            return line.startswith(TEXT) and self.is_known(a2b_base64(text, strict_mode=True))
+        return False
+
+    def _look_for_text_events(self, logs: Sequence[str]) -> None:
+        if not self.saw_text_event and any(map(self._holds_event, logs)):
+            self.saw_text_event = bool(scan_logs(self._as_data(logs), self.program).payloads)
