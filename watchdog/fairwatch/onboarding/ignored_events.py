@@ -4,7 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from fairwatch.audit.casino import Casino
 from fairwatch.audit.model import Round
+from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event
 from fairwatch.chain.keys import from_base58
 from fairwatch.onboarding.inference.layout import KEY, Spot
@@ -16,14 +18,14 @@ _FEWEST_ANONYMOUS = 10
 _MAX_REPORTED = 5
 # How many games a player may have played since one that times out within the sample.
 _GAMES_SINCE = 200
-_GAME_WORDS = re.compile("cancel|refund|void|expir|time_?out|settle|seed|hash", re.IGNORECASE)
+_CLOSING_WORDS = re.compile("cancel|refund|void|expir|timed?out|settle", re.IGNORECASE)
 
 
 def add_ignored_events(proposal: Proposal, events: Sequence[Event]) -> None:
     ignored = [*proposal.profile.rules.ignored_events]
-    sample = _Sample(proposal.trial(events).rounds)
+    casino, sample = proposal.casino(), _Sample(proposal.trial(events).rounds)
     doubtful = []
-    for discriminator, kind in sorted(_unread(proposal, events), key=lambda each: -len(each[1])):
+    for discriminator, kind in sorted(_unread(casino, events), key=lambda each: -len(each[1])):
         layout = proposal.idl.match(discriminator)
         known = proposal.profile.name_of(discriminator)
         label = f"{layout.name if layout else known or discriminator.hex()} ({len(kind)} seen)"
@@ -37,7 +39,7 @@ def add_ignored_events(proposal: Proposal, events: Sequence[Event]) -> None:
             known
             or proposal.mines_unread
             or (layout is None and len(discriminator) < _DISCRIMINATOR_BYTES)
-            or (layout and _GAME_WORDS.search(" ".join([layout.name, *layout.fields])))
+            or (layout and (casino.looks_like_play(layout) or _CLOSING_WORDS.search(layout.name)))
             or sample.may_be_play(kind)
             or not sample.closes_nothing(kind)
         ):
@@ -55,17 +57,15 @@ def add_ignored_events(proposal: Proposal, events: Sequence[Event]) -> None:
         )
 
 
-def _unread(proposal: Proposal, events: Sequence[Event]) -> Iterator[tuple[bytes, list[Event]]]:
+def _unread(casino: Casino, events: Sequence[Event]) -> Iterator[tuple[bytes, list[Event]]]:
     """By discriminator, those that belong to no audited game and are not ignored already."""
-    ignored = tuple(map(bytes.fromhex, proposal.profile.rules.ignored_events))
-    games = proposal.casino().games.values()
-    read = {game.event_name(kind) for game in games for kind in game.events}
     kinds: defaultdict[bytes, list[Event]] = defaultdict(list)
     for event in events:
-        layout = proposal.idl.match(event.payload)
-        if not (event.payload.startswith(ignored) or (layout and layout.name in read)):
-            prefix = layout.discriminator if layout else event.payload[:_DISCRIMINATOR_BYTES]
-            kinds[prefix].append(event)
+        try:
+            if not casino.is_game_event(event.payload) and (layout := casino.unaudited(event)):
+                kinds[layout.discriminator].append(event)
+        except UndecodableError:
+            kinds[event.payload[:_DISCRIMINATOR_BYTES]].append(event)
     yield from kinds.items()
 
 

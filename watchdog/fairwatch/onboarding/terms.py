@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 from fairwatch.audit.game import Bound
 from fairwatch.audit.games.mines.game import Settle, Start
-from fairwatch.audit.games.mines.unseen import ASSUMED_TIMEOUT_SLOTS
-from fairwatch.audit.model import RoundKey
+from fairwatch.audit.model import ASSUMED_TIMEOUT_SLOTS, RoundKey
 from fairwatch.audit.unseen import carried_fields
 from fairwatch.chain.events import Event
 from fairwatch.games import crash, mines

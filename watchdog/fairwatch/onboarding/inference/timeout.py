@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from fairwatch.audit.games.mines.unseen import ASSUMED_TIMEOUT_SLOTS
+from fairwatch.audit.model import ASSUMED_TIMEOUT_SLOTS
 from fairwatch.onboarding.inference.cancel import Game
 from fairwatch.onboarding.inference.layout import Layout, Spot
 from fairwatch.onboarding.inference.votes import QUORUM

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from fairwatch.audit.game import Carried
+from fairwatch.audit.model import ASSUMED_TIMEOUT_SLOTS
 from fairwatch.audit.values import Amount, Count, Edge, Phrase, say
 
 if TYPE_CHECKING:
     from fairwatch.audit.games.mines.game import MinesRules
-
-ASSUMED_TIMEOUT_SLOTS = 9000
 
 
 def unseen_in_mines(rules: "MinesRules", carried: Carried) -> Iterator[Phrase]:
