@@ -25,6 +25,13 @@ def faults(proposal, events):
     return sorted(each.check for each in findings if each.severity != "warning")
 
 
+def cut_by_an_unknown_cap(proposal, house, games):
+    known = {*proposal.layouts["start"].placed, *proposal.rules.get("mines", {})}
+    if "max_payout" in known or "payout" not in proposal.layouts["settle"].placed:
+        return 0
+    return sum(each["payout"] == house.cap and not each["fate"] for each in games)
+
+
 @pytest.mark.parametrize("seed", range(200))
 def test_no_field_of_a_random_layout_is_misplaced(seed):
     house = random_house(seed)
@@ -35,7 +42,7 @@ def test_no_field_of_a_random_layout_is_misplaced(seed):
     assert proposal.layouts.keys() == {"start", "settle", "cancel"}, proposal.warnings
     assert_reads_true_values(proposal, house, games)
     trial = proposal.trial(events)
-    assert trial.count("verified") >= 54
+    assert trial.count("verified") >= 54 - cut_by_an_unknown_cap(proposal, house, games)
     if "payout" not in proposal.layouts["settle"].placed:
         assert house.round_stakes, "only round stakes beside zero bytes can fit twice"
         planted = [each for each in planted if each != "payout"]
@@ -43,11 +50,10 @@ def test_no_field_of_a_random_layout_is_misplaced(seed):
 
     larger = [*house.games(12, seed + 1000, large=True, cancels=1)]
     assert_reads_true_values(proposal, house, larger)
-    later = proposal.trial([event for event, _, _ in house.events(larger)])
-    assert later.report.to_json() == {
-        "rounds": {"mines": {"verified": 11, "void": 1}},
-        "findings": [],
-    }
+    later = [event for event, _, _ in house.events(larger)]
+    cut = cut_by_an_unknown_cap(proposal, house, larger)
+    counts = [*map(proposal.trial(later).count, ("verified", "unverifiable", "void"))]
+    assert (counts, faults(proposal, later)) == ([11 - cut, cut, 1], [])
 
 
 def test_a_small_number_beside_zero_bytes_is_left_out():

@@ -7,6 +7,7 @@ from contextlib import suppress
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.game import Bound
 from fairwatch.audit.offline import OfflineAudit
+from fairwatch.audit.values import say
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event, Reading
 from fairwatch.onboarding.profiles import Profile
@@ -24,6 +25,8 @@ _OF_FIELDS = (
     "payout_mismatch",
     "refund_mismatch",
 )
+# A failure under a layout that is not confirmed accuses nobody, but still shows a misfit.
+_DOUBTED = say("missing.confirmed_layout")
 
 
 class Trial:
@@ -66,9 +69,10 @@ class Trial:
         for round_ in self.rounds:
             judgement = self._offline.explain(round_.game, round_.id)
             for check in judgement.sheet.checks if judgement else ():
-                if check.name in _OF_FIELDS and check.status != "not_run":
+                doubted = check.detail == _DOUBTED
+                if check.name in _OF_FIELDS and (doubted or check.status != "not_run"):
                     ran[round_.game, check.name] += 1
-                    failed[round_.game, check.name] += check.status == "failed"
+                    failed[round_.game, check.name] += doubted or check.status == "failed"
         for (game, name), count in failed.items():
             total = ran[game, name]
             if (count >= 3 and 4 * count > total) or count == total > 1:
