@@ -37,7 +37,7 @@ class Activity:
         if known or previous_slot == MAX_SLOT:
             series.slot, series.counter = round_.slot, round_.counter
         game.first_slot = game.first_slot or round_.slot
-        if known and round_.counter != previous + 1:
+        if known and round_.counter != previous + 1 and not round_.unnumbered:
             if round_.counter < previous and round_.counter <= _HIGHEST_FIRST_COUNTER:
                 series.restart_slot = round_.slot
             elif round_.counter == previous - 1 and round_.deadline:
