@@ -6,7 +6,6 @@ depend on workers, restarts or how the slots are cut into calls.
 
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
-from enum import Enum
 from heapq import merge
 
 from fairwatch.audit.game import Term
@@ -49,18 +48,9 @@ _SUSPICIOUS_LUCK = 3
 # Among this many players or more, no one of them supplies more evidence of a shortfall than this.
 _CROWD, _MOST_SHORTFALL = 6, 3.0
 _LARGE = wagers.LARGE_STAKES[0]
-
-
-class _Bearing(Enum):
-    """Which tests of results a round feeds.
-
-    The casino can void games or grant luck at will. So only a warning that stands, or a gap of
-    ours, takes a round out of them all.
-    """
-
-    EVERYONES = 1
-    PLAYERS_OWN = 2
-    NONE = 3
+# Which tests of results a round feeds. The casino can void games or grant luck at will, so only
+# a warning that stands, or a gap of ours, takes a round out of them all.
+_EVERYONES, _PLAYERS_OWN, _NO_TESTS = range(3)
 
 
 class Timeline:
@@ -177,7 +167,7 @@ class Timeline:
         hidden, excused = self._activity.assess(game, player, round_, abandoned)
         if round_.layouts and not abandoned:
             hidden = hidden or _won_on_unread_terms(game, round_)
-        self.scorer.feed("unaudited_activity", int(hidden), at)
+        self.scorer.feed("unaudited_activity", 1 if hidden else 0, at)
         if player and excused:
             player.lapses, player.has_gaps = min(player.lapses + 1, _PLAYER_MEMORY), True
 
@@ -224,11 +214,11 @@ class Timeline:
         self._note_payout(game, round_, play)
         picks = play.picks if play.picks and _is_possible(play.picks) else None
         result = wagers.loss_outcome(picks) if picks else wagers.luck_of_draw(play)
-        trusted = bearing is _Bearing.EVERYONES
+        trusted = bearing == _EVERYONES
         if player and result is not None:
             luck = self.scorer.feed_player("lucky_player", result, at, player)
             trusted = trusted and luck < _SUSPICIOUS_LUCK
-        if play.draw is not None and bearing is _Bearing.EVERYONES:
+        if play.draw is not None and bearing == _EVERYONES:
             drawn = wagers.draw_outcome(play.draw, play.undirected)
             large = LARGE_TIER if trusted and size >= _LARGE else ""
             feed("result_bias", drawn, at, player, large, overall=trusted)
@@ -238,7 +228,7 @@ class Timeline:
             return 0
         if trusted:
             feed("loss_rate", result, at, player, tier)
-        elif player and bearing is not _Bearing.NONE:
+        elif player and bearing != _NO_TESTS:
             self.scorer.feed_player("loss_rate", result, at, player)
         if player is None:
             return 0
@@ -254,7 +244,8 @@ class Timeline:
 
     def _note_payout(self, game: GameState, round_: Round, play: Play) -> None:
         paid = play.payout or 0
-        if play.multiplier_bps and play.stake and paid * 2 < play.stake:
+        won = play.picks and play.picks.bust_tile is None
+        if won and play.stake and paid * 2 < play.stake:
             self._note_low_payout(game, round_, play)
         if paid > game.highest_payout:
             game.highest_payout = paid
@@ -264,11 +255,16 @@ class Timeline:
 
     def _note_low_payout(self, game: GameState, round_: Round, play: Play) -> None:
         paid, winners = play.payout, game.capped_winners
-        won = play.picks and play.picks.bust_tile is None and (play.multiplier_bps or 0) >= 10_000
+        capped = (play.multiplier_bps or 0) >= 10_000
         unaccepted = any(
             each.configured is None and each.usual == paid for each in game.terms.values()
         )
-        if won and unaccepted and len(winners) < LOW_CAP_PLAYERS and round_.player not in winners:
+        if (
+            capped
+            and unaccepted
+            and len(winners) < LOW_CAP_PLAYERS
+            and round_.player not in winners
+        ):
             winners.append(round_.player)
             if len(winners) == LOW_CAP_PLAYERS:
                 self.scorer.report([low_cap_finding(round_, paid or 0, play.stake or 0)])
@@ -285,7 +281,7 @@ class Timeline:
 
     def _count_void(
         self, game: GameState, player: PlayerState | None, round_: Round, at: Moment, kind: int
-    ) -> tuple[_Bearing, str, float]:
+    ) -> tuple[int, str, float]:
         """Return what the result may bear on, its tier and its size.
 
         One who lets winning games time out leaves only busts on the record. So does an outage.
@@ -294,17 +290,17 @@ class Timeline:
         size = game.usual_stake.multiple(round_.play.stake if round_.play else None)
         voided, tier = kind != wagers.PLAYED, self._tier(round_, size)
         outcome = wagers.void_outcome(kind, size)
-        bearing, reported = _Bearing.EVERYONES, False
+        bearing, reported = _EVERYONES, False
         if player:
             own = player.tests.get("void_rate")
             reported = bool(own and own.episode and own.episode.reported)
             if player.lapses > self._settings.max_player_void_share * _PLAYER_MEMORY:
-                bearing = _Bearing.NONE if player.has_gaps else _Bearing.PLAYERS_OWN
+                bearing = _NO_TESTS if player.has_gaps else _PLAYERS_OWN
             elif player.has_gaps and player.lapses < _FADED_LAPSES:
                 player.has_gaps = False
             _note_end(player, lapsed=voided and not outage)
         if reported or (outage and game.signals["void_rate"].overall.episode):
-            bearing = _Bearing.NONE
+            bearing = _NO_TESTS
         game.rounds += 1
         if voided:
             game.recent_voids.append((game.rounds, at.player))
@@ -315,9 +311,9 @@ class Timeline:
             self.scorer.feed("void_rate", outcome, at, player, overall=False)
         else:
             self.scorer.feed("void_rate", outcome, at, player, tier)
-        if voided and bearing is _Bearing.EVERYONES and (outage or kind != wagers.CANCELLED):
+        if voided and bearing == _EVERYONES and (outage or kind != wagers.CANCELLED):
             self._assume_win(game, at, tier, size)
-        elif voided and bearing is _Bearing.PLAYERS_OWN and player and "loss_rate" in game.signals:
+        elif voided and bearing == _PLAYERS_OWN and player and "loss_rate" in game.signals:
             self.scorer.feed_player("loss_rate", wagers.ASSUMED_WIN, at, player)
         return bearing, tier, size
 
@@ -335,8 +331,8 @@ class Timeline:
         bounds = self._settings.stake_tiers
         place = bisect_right(bounds, stake)
         # The first and last tiers have no end, so ordinary stakes could drown the large ones there.
-        if size >= _LARGE and place in (0, len(bounds)):
-            return LARGE_TIER if place == bisect_right(bounds, stake / size) else self._tiers[place]
+        if size >= _LARGE and place == bisect_right(bounds, stake / size):
+            return LARGE_TIER if place in (0, len(bounds)) else self._tiers[place]
         return self._tiers[place]
 
     def _load(self, keys: set[PlayerKey]) -> None:
