@@ -27,6 +27,7 @@ _CHECKS: dict[Severity, tuple[str, ...]] = {
         "multiplier_mismatch",
         "payout_mismatch",
         "refund_mismatch",
+        "payment_mismatch",
         "order_violation",
         "double_close",
         "seed_reuse_consecutive",
@@ -59,7 +60,7 @@ _CHECKS: dict[Severity, tuple[str, ...]] = {
 SEVERITY_OF = {check: severity for severity, checks in _CHECKS.items() for check in checks}
 CRITICAL_CHECKS = _CHECKS["critical"]
 
-_COMPARE_AMOUNTS = ("payout_mismatch", "refund_mismatch")
+_COMPARE_AMOUNTS = ("payout_mismatch", "refund_mismatch", "payment_mismatch")
 _COMPARE_MULTIPLIERS = ("multiplier_mismatch", "crash_point_mismatch")
 
 
