@@ -5,14 +5,12 @@ from fairwatch.sim.archive import Archive
 from fairwatch.sim.chain import FIRST_SLOT
 from fairwatch.sim.node import Node
 from tests.deploy.monitoring import alertmanager, prometheus, receiver
-from tests.support.rounds import digest, landed, mines_round, new_chain
+from tests.support.rounds import digest, fair_round, landed, mines_round, new_chain
 from tests.support.service import eventually, watching
 
 
 def games(name, count):
-    """Each has its own player. A third are lost, as the odds of two picks among five mines say."""
-    players = (digest(name, number) for number in range(count))
-    return [mines_round(user, mines=5, bust=at % 3 == 0) for at, user in enumerate(players)]
+    return [fair_round(digest(name, number)) for number in range(count)]
 
 
 def play(archive, rounds):

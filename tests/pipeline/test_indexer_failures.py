@@ -15,7 +15,7 @@ from fairwatch.sim.archive import notification
 from fairwatch.sim.chain import FIRST_SLOT, program_logs
 from fairwatch.sim.methods import NodeError
 from tests.support.data import PROGRAM, outline
-from tests.support.rounds import crash_round, landed, mines_round, signature
+from tests.support.rounds import crash_round, fair_round, landed, mines_round, signature
 from tests.support.service import eventually, watching
 
 OTHER = to_base58(b"o" * 32)
@@ -57,7 +57,7 @@ def send_self_call(chain, data):
 
 
 def games(first, last):
-    return [event for nonce in range(first, last) for event in mines_round(nonce=nonce)]
+    return [event for nonce in range(first, last) for event in fair_round(nonce=nonce)]
 
 
 async def test_a_self_call_without_the_tag_is_no_event(service, archive):

@@ -16,7 +16,14 @@ from fairwatch.store.lookups import Lookups
 from fairwatch.store.signals import current_evidence, start_sample
 from fairwatch.store.tallies import DAY, FIVE_MINUTES
 from tests.support import data
-from tests.support.rounds import crash_point, crash_round, digest, landed, mines_round, new_chain
+from tests.support.rounds import (
+    crash_point,
+    crash_round,
+    digest,
+    fair_round,
+    landed,
+    new_chain,
+)
 from tests.support.service import demo_until, fairwatch
 from tests.support.stored import deliver, store
 
@@ -146,6 +153,6 @@ def test_open_rounds_in_files_count_as_abandoned_unless_transactions_are_plainly
 ):
     events = []
     for number in range(400):
-        start, settle = mines_round(digest(number), timeout_slots=20, bust=number % 4 == 1)
+        start, settle = fair_round(digest(number), timeout_slots=20)
         events += [start] * (lost == "closes" or number % 10 != 5) + [settle] * (number % 10 != 0)
     assert data.checks(data.audit(landed(*events))) == found

@@ -195,7 +195,8 @@ def test_a_gap_after_the_time_out_excuses_no_overdue_round(database):
     transactions = landed(start, 20, b"lost")
     transactions[1]["meta"]["logMessages"] = ["Log truncated"]
     expected = ["logs_truncated", "round_overdue"]
-    assert data.checks(data.audit(transactions, complete=True)) == expected
+    last_slot = transactions[-1]["slot"]
+    assert data.checks(data.audit(transactions, complete=True, last_slot=last_slot)) == expected
     deliver(database, data.casino(), Batch())
     store(database, transactions)
     assert data.checks(stored_report(database, data.casino())) == expected

@@ -1,5 +1,6 @@
 """Honest rounds from a second implementation of the published rules, written for the tests."""
 
+from dataclasses import replace
 from fractions import Fraction
 from hashlib import sha256
 from itertools import count
@@ -57,6 +58,16 @@ def mines_round(
     payout = min(stake * multiplier // 10_000, start.max_payout)
     outcome = (placed[0] if bust else None, multiplier, not bust, payout)
     return start, wire.MinesSettled(user, nonce, seed, slot_hash, mines, *masks, *outcome)
+
+
+def fair_round(user=ALICE, nonce=0, **terms):
+    """The player opens tiles 0 and 1, and wins as often as the odds say. No signal objects."""
+    start, settle = mines_round(user, nonce, **terms)
+    if not settle.mines_mask & 0b11:
+        return start, replace(settle, revealed_mask=0b11)
+    bust = 0 if settle.mines_mask & 1 else 1
+    lost = {"multiplier_bps": 0, "is_win": False, "payout": 0}
+    return start, replace(settle, revealed_mask=bust, bust_tile=bust, **lost)
 
 
 def crash_point(seed, slot_hash, edge):
