@@ -14,6 +14,7 @@ from fairwatch.cli.commands import (
     decode,
     demo,
     derive,
+    findings,
     init,
     reaudit,
     run,
@@ -39,6 +40,7 @@ app.command()(reaudit.reaudit)
 app.command()(run.run)
 app.command()(verify.verify)
 app.add_typer(alerts.alerts, name="alerts")
+app.add_typer(findings.findings, name="findings")
 
 
 def _print_version(asked: bool) -> None:

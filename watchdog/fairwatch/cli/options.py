@@ -52,3 +52,10 @@ Webhooks = Annotated[
     list[str] | None,
     Option("--webhook", metavar="URL", help="Post findings here as JSON; repeatable."),
 ]
+By = Annotated[
+    str | None, Option("--by", metavar="NAME", help="Who you are, in public. Default: your login.")
+]
+Reason = Annotated[
+    str | None,
+    Option("--reason", "--note", "--message", "-m", metavar="TEXT", help="Why, in public."),
+]

@@ -1,37 +1,117 @@
 """The work of `fairwatch reaudit`."""
 
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
+
+from msgspec.structs import asdict
 
 from fairwatch.audit.casino import Casino
+from fairwatch.audit.findings import Finding
 from fairwatch.audit.offline import Report
-from fairwatch.cli.report import exit_status, print_report
+from fairwatch.cli.records import NO_DATABASE, author, describe_change, public_reason
+from fairwatch.cli.report import exit_status, listed, print_report
 from fairwatch.cli.terminal import counting, warn
 from fairwatch.config.settings import Settings
 from fairwatch.errors import FairwatchError
 from fairwatch.pipeline.identity import claim_for_program
-from fairwatch.pipeline.monitor.reaudit import reaudit
+from fairwatch.pipeline.monitor.reaudit import Reaudit, reaudit
+from fairwatch.store.copying import scratch_copy
 from fairwatch.store.database import Database
 from fairwatch.store.summary import read_summary
 
 
-def reaudit_database(settings: Settings, casino: Casino, *, as_json: bool) -> int:
-    """Print what stands afterwards, and return the exit status."""
-    with closing(Database(settings.db.get_secret_value())) as database:
+def reaudit_database(
+    settings: Settings,
+    casino: Casino,
+    *,
+    as_json: bool,
+    dry_run: bool = False,
+    by: str | None = None,
+    reason: str | None = None,
+) -> int:
+    """Print what changes and what stands afterwards, and return the exit status."""
+    by, reason = _signed(by), None if reason is None else public_reason(reason)
+    with ExitStack() as stack:
+        database = stack.enter_context(closing(Database(settings.db.get_secret_value())))
         if not database.exists():
-            raise FairwatchError("There is no such database. Give the service's own with --db URL.")
+            raise FairwatchError(NO_DATABASE)
+        if dry_run:
+            with counting("rows copied for the dry run") as progress:
+                database = stack.enter_context(scratch_copy(database, progress))
         database.migrate()
         with database.write() as session:
             claim_for_program(session, casino)
+            before = read_summary(session).rounds(casino.games)
         with counting("rounds judged again") as progress:
-            outcome = reaudit(database, casino, progress)
+            outcome = reaudit(database, casino, progress, by=by, reason=reason)
         with database.read() as session:
             rounds = read_summary(session).rounds(casino.games)
             report = Report(rounds, [each.finding for each in reversed(session.findings.page())])
     raised, withdrawn = len(outcome.raised), len(outcome.withdrawn)
+    changes = {
+        "settings": [*map(asdict, outcome.settings)],
+        "verdicts": _verdict_changes(before, rounds),
+        "withdrawn": [
+            each.to_json() | {"status": "withdrawn"} for each in outcome.withdrawn.values()
+        ],
+        **{
+            name: [each.to_json() for each in getattr(outcome, name).values()]
+            for name in ("raised", "changed", "resolved")
+        },
+    }
+    extra = {"raised": raised, "withdrawn": withdrawn, "dry_run": dry_run, "changes": changes}
+    print_report(report, as_json=as_json, program=casino.program, **extra)
+    if not as_json:
+        print("", *_change_lines(outcome, _verdict_changes(before, rounds), dry_run), sep="\n")
+    verb = "would be withdrawn" if dry_run else "withdrawn"
     warn(
-        f"Judged {outcome.rounds:,} rounds again: {withdrawn:,} findings withdrawn, {raised:,} new."
-    )
-    print_report(
-        report, as_json=as_json, program=casino.program, raised=raised, withdrawn=withdrawn
+        f"Judged {outcome.rounds:,} rounds again: {withdrawn:,} findings {verb}, {raised:,} new."
+        + " This was a dry run: nothing was changed." * dry_run
     )
     return exit_status(report)
+
+
+def _signed(by: str | None) -> str | None:
+    """A container's user may have no name, and the command must work there with no flag."""
+    if by is None:
+        with suppress(FairwatchError):
+            return author(None)
+        return None
+    return author(by)
+
+
+def _verdict_changes(
+    before: dict[str, dict[str, int]], after: dict[str, dict[str, int]]
+) -> dict[str, dict[str, int]]:
+    changes = {}
+    for game in before | after:
+        old, new = before.get(game, {}), after.get(game, {})
+        moved = {verdict: new.get(verdict, 0) - old.get(verdict, 0) for verdict in old | new}
+        if any(moved.values()):
+            changes[game] = {verdict: count for verdict, count in moved.items() if count}
+    return changes
+
+
+def _change_lines(
+    outcome: Reaudit, verdicts: dict[str, dict[str, int]], dry_run: bool
+) -> Iterator[str]:
+    sections = {
+        "Rules that differ from the last full audit": [*map(describe_change, outcome.settings)],
+        "Rounds by verdict": [
+            f"{game}: " + ", ".join(f"{count:+,} {verdict}" for verdict, count in moved.items())
+            for game, moved in verdicts.items()
+        ],
+    }
+    for name in ("raised", "changed", "resolved", "withdrawn"):
+        title = f"Would be {name}" if dry_run else name.capitalize()
+        sections[title] = [*listed(getattr(outcome, name).values(), _one_line)]
+    for title, lines in sections.items():
+        if lines:
+            yield "\n  ".join([f"{title}:", *lines])
+    if not any(sections.values()):
+        yield "The rules are the same as before, and so are the findings and the totals."
+
+
+def _one_line(finding: Finding) -> str:
+    about = (finding.severity, finding.check, finding.game, finding.round or finding.player)
+    return f"{finding.id}  {' '.join(filter(None, about))}"

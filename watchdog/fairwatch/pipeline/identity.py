@@ -5,7 +5,7 @@ import structlog
 from fairwatch.audit.casino import Casino
 from fairwatch.chain.rpc import Rpc
 from fairwatch.errors import FairwatchError
-from fairwatch.pipeline.monitor.reaudit import remember_rules
+from fairwatch.pipeline.monitor.rule_changes import remember_rules
 from fairwatch.pipeline.runtime import Runtime
 from fairwatch.store.session import Session
 
@@ -23,6 +23,8 @@ def claim_for_program(session: Session, casino: Casino) -> None:
             f"The database holds the audit of {program}, not of {casino.program}. "
             "Give each program a database of its own with --db."
         )
+    elif session.state.get("rules", str) == casino.fingerprint():
+        remember_rules(session, casino)  # The first release kept only their fingerprint.
 
 
 def warn_of_changed_rules(session: Session, casino: Casino) -> None:

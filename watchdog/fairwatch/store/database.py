@@ -9,6 +9,8 @@ from typing import Any
 
 from alembic import command
 from alembic.config import Config
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 from sqlalchemy import URL, Engine, create_engine, event, make_url
 from sqlalchemy.engine.interfaces import DBAPIConnection
@@ -19,6 +21,7 @@ from fairwatch.store.errors import translated_errors
 from fairwatch.store.session import Session
 
 _USAGE = "Use sqlite:///fairwatch.db or postgresql://user:password@host/database."
+_SCRIPTS = str(Path(__file__).parent / "migrations")
 _BUSY_SECONDS = 5
 _SQLITE_CACHE_KIB = 24 * 1024
 
@@ -44,11 +47,18 @@ class Database:
         """Asked before connecting, which would create a SQLite file."""
         return not self.is_sqlite or Path(self._writer.url.database or "").is_file()
 
+    def revision(self) -> str | None:
+        """That of its schema, or None if no fairwatch has used it."""
+        with self.read() as session:
+            return MigrationContext.configure(session.connection).get_current_revision()
+
+    def is_current(self) -> bool:
+        return self.revision() == ScriptDirectory(_SCRIPTS).get_current_head()
+
     def migrate(self, revision: str = "head") -> None:
         """Safe to call from several processes at once: one migrates and the rest find it done."""
         config = Config()
-        scripts = str(Path(__file__).parent / "migrations")
-        config.set_main_option("script_location", scripts.replace("%", "%%"))
+        config.set_main_option("script_location", _SCRIPTS.replace("%", "%%"))
         with self.write() as session:
             session.lock("schema")
             config.attributes["connection"] = session.connection

@@ -1,7 +1,8 @@
 """Findings through their life: raised, re-read, and perhaps resolved or withdrawn.
 
 `resolved` means that it happened and has stopped. `withdrawn` means that it does not hold: the
-gap was filled, the round closed after all, or our own input was wrong.
+gap was filled, the round closed after all, or our own input was wrong. An acknowledgement
+changes neither, and lapses if the finding begins again.
 """
 
 import time
@@ -13,10 +14,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, Row, Select, insert, select, update
 
+from fairwatch.audit.acceptance import Acceptance
 from fairwatch.audit.engine.coverage import is_blind_spot
 from fairwatch.audit.findings import Finding
 from fairwatch.clock import steady_time
+from fairwatch.store.acceptances import Acceptances
 from fairwatch.store.errors import StoreUnavailableError
+from fairwatch.store.finding_history import NOTES_AT_HAND, Entry, FindingHistory, Handling, Kind
 from fairwatch.store.schema import findings, outbox
 from fairwatch.store.sql import chunks
 from fairwatch.store.sql import insert as upsert
@@ -27,6 +31,7 @@ STANDING: tuple[Status, ...] = ("open", "resolved")
 Reread = Literal["pending", "confirmed", "unavailable"]
 
 _decode = msgspec.json.Decoder(Finding).decode
+_UNHANDLED = Handling()
 
 
 class StoredFinding(Struct, frozen=True):
@@ -39,6 +44,7 @@ class StoredFinding(Struct, frozen=True):
     reread_failures: int = 0
     reread_at: float = 0
     seq: int | None = None
+    handling: Handling = _UNHANDLED
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -47,6 +53,7 @@ class StoredFinding(Struct, frozen=True):
             "reread": self.reread,
             "raised_at": int(self.raised_at),
             "ended_at": None if self.ended_at is None else int(self.ended_at),
+            **self.handling.to_json(),
         }
 
 
@@ -54,9 +61,15 @@ class Findings:
     def __init__(self, connection: Connection, tallies: Tallies) -> None:
         self._connection = connection
         self._tallies = tallies
+        self.history = FindingHistory(connection)
+        self.acceptances = Acceptances(connection)
+        self.occasion: Entry | None = None
+        """The reaudit or second reading that this transaction is part of, for the history."""
         self.raised: list[Finding] = []
         self.ended: list[Finding] = []
-        """In this transaction."""
+        self.changed: list[Finding] = []
+        self.withdrawn: set[str] = set()
+        """In this transaction. The last holds the ids of some of those that ended."""
         self.blindness_changed_at: int | None = None
 
     def report(self, reported: Iterable[Finding]) -> None:
@@ -65,16 +78,11 @@ class Findings:
         known = self._locked(by_id)
         for finding_id, finding in sorted(by_id.items(), key=lambda item: item[1].slot or 0):
             old = known.get(finding_id)
-            status: Status = "resolved" if finding.resolved else "open"
             if old is None or old.status == "withdrawn":
-                reread: Reread | None = "pending" if finding.severity == "critical" else None
-                opened = StoredFinding(
-                    finding, "open", reread, time.time(), seq=old.seq if old else None
-                )
-                old = self._write(old, opened)
-            if (old.finding, old.status) != (finding, status):
-                ended_at = (old.ended_at or time.time()) if finding.resolved else None
-                self._write(old, replace(old, finding=finding, status=status, ended_at=ended_at))
+                old = self._raise(old, finding)
+            over = finding.resolved or old.handling.accepted is not None
+            if (old.finding, old.status) != (finding, "resolved" if over else "open"):
+                self._update(old, finding, over=over)
 
     def report_new(self, reported: Sequence[Finding]) -> None:
         """Leave alone those that are known already, perhaps in more detail."""
@@ -84,13 +92,40 @@ class Findings:
     def withdraw(self, ids: Iterable[str]) -> None:
         for old in self._locked(ids).values():
             if old.status != "withdrawn":
-                self._write(old, replace(old, status="withdrawn", ended_at=time.time()))
+                entry = self._record(old.finding, "withdrawn")
+                handling = replace(old.handling, withdrawal=entry)
+                new = replace(old, status="withdrawn", ended_at=entry.at, handling=handling)
+                self._write(old, new)
+                self.withdrawn.add(old.finding.id)
+
+    def remark(self, ids: Iterable[str], entry: Entry) -> list[StoredFinding]:
+        """Acknowledge findings or add a note to them, and return them as they then are."""
+        remarked = []
+        for finding_id, old in self._locked(ids).items():
+            self.history.add(finding_id, entry)
+            if entry.kind == "acknowledged" and not old.handling.acknowledged:
+                handling = replace(old.handling, acknowledged=entry)
+            else:
+                notes = (*old.handling.notes, entry)[-NOTES_AT_HAND:]
+                handling = replace(old.handling, notes=notes)
+            remarked.append(self._write(old, replace(old, handling=handling)))
+        return remarked
+
+    def accept(self, acceptance: Acceptance, candidates: Iterable[Finding]) -> None:
+        """Put it on record, and resolve the earliest of these open findings that it covers."""
+        self.acceptances.add(acceptance)
+        covered = sorted(filter(acceptance.covers, candidates), key=lambda each: each.slot or 0)
+        for old in self._locked(each.id for each in covered[:1]).values():
+            self._write(old, self._if_accepted(old))
 
     def set_reread(self, finding_id: str, reread: Reread, retry_at: float = 0) -> None:
         """`pending` counts as one more failure, to be tried again at `retry_at`."""
         for old in self._locked([finding_id]).values():
             if old.reread != "pending":
                 continue
+            if reread != "pending":
+                kind: Kind = "reread_confirmed" if reread == "confirmed" else "reread_unavailable"
+                self.history.add(finding_id, Entry(kind, time.time()))
             failures = old.reread_failures + (reread == "pending")
             new = replace(old, reread=reread, reread_failures=failures, reread_at=retry_at)
             self._write(old, new)
@@ -126,6 +161,11 @@ class Findings:
         query = select(findings).where(*conditions).order_by(findings.c.seq.desc()).limit(limit)
         return self._all(query)
 
+    def starting_with(self, prefix: str, limit: int) -> list[StoredFinding]:
+        """Those whose id begins with these hex digits."""
+        ids = findings.c.id.between(prefix, f"{prefix}g")
+        return self._all(select(findings).where(ids).limit(limit))
+
     def blind_spots(self, from_slot: int) -> list[Finding]:
         """The open ones that reach this slot or a later one."""
         columns = findings.c
@@ -133,6 +173,49 @@ class Findings:
         doubts = (columns.check_name == "rule_unconfirmed") & columns.round.is_(None)
         queries = reaching.where(columns.severity == "info"), reaching.where(doubts)
         return [each.finding for query in queries for each in self._all(query)]
+
+    def _raise(self, old: StoredFinding | None, finding: Finding) -> StoredFinding:
+        reread: Reread | None = "pending" if finding.severity == "critical" else None
+        entry = self._record(finding, "raised_again" if old else "raised")
+        new = StoredFinding(finding, "open", reread, entry.at)
+        if old:
+            handling = replace(old.handling, withdrawal=None)
+            # One that a reaudit takes away and puts back on its way has not begun again.
+            passing = self.occasion and (old.ended_at or 0) >= self.occasion.at
+            if not passing or _claim(old.finding) != _claim(finding):
+                handling = replace(handling, acknowledged=None)
+            new = replace(new, seq=old.seq, handling=handling)
+        return self._write(old, self._if_accepted(new))
+
+    def _update(self, old: StoredFinding, finding: Finding, *, over: bool) -> None:
+        new = replace(old, finding=finding, status="open", ended_at=None)
+        unacknowledged = replace(old.handling, acknowledged=None)
+        if over:
+            ended_at = old.ended_at or self._record(finding, "resolved").at
+            new = replace(new, status="resolved", ended_at=ended_at)
+        elif old.status == "resolved":
+            self._record(finding, "raised_again")
+            new = replace(new, handling=unacknowledged)
+        elif finding.severity == "critical" and _claim(finding) != _claim(old.finding):
+            self._record(finding, "changed")
+            self.changed.append(finding)
+            new = replace(new, handling=unacknowledged)
+        self._write(old, new)
+
+    def _if_accepted(self, stored: StoredFinding) -> StoredFinding:
+        if (acceptance := self.acceptances.spend_on(stored.finding)) is None:
+            return stored
+        entry = Entry("accepted", acceptance.at, acceptance.by, acceptance.reason)
+        self.history.add(stored.finding.id, entry)
+        handling = replace(stored.handling, accepted=entry)
+        return replace(stored, status="resolved", ended_at=time.time(), handling=handling)
+
+    def _record(self, finding: Finding, kind: Kind) -> Entry:
+        entry = Entry(kind, time.time(), cause="later_data" if kind == "withdrawn" else None)
+        if self.occasion:
+            entry = replace(self.occasion, kind=kind, at=entry.at)
+        self.history.add(finding.id, entry)
+        return entry
 
     def _locked(self, ids: Iterable[str]) -> dict[str, StoredFinding]:
         query = select(findings).order_by(findings.c.id).with_for_update()
@@ -165,6 +248,7 @@ class Findings:
             "raised_at": new.raised_at,
             "ended_at": new.ended_at,
             "body": msgspec.json.encode(finding).decode(),
+            "handling": msgspec.json.encode(new.handling).decode(),
         }
         if old is None:
             statement = upsert(self._connection.dialect, findings).on_conflict_do_nothing()
@@ -198,13 +282,20 @@ def stored_finding(row: Row[Any]) -> StoredFinding:
         row.reread_failures,
         row.reread_at,
         row.seq,
+        msgspec.json.decode(row.handling, type=Handling) if row.handling else _UNHANDLED,
     )
 
 
+def _claim(finding: Finding) -> tuple[str | None, ...]:
+    return finding.expected, finding.observed, finding.signature
+
+
 def _contribution(stored: StoredFinding) -> list[tuple[str, float]]:
+    announced = stored.status == "open" and stored.reread != "pending"
     counted = {
         "standing": stored.status != "withdrawn",
         "open": stored.status == "open",
-        "announced": stored.status == "open" and stored.reread != "pending",
+        "announced": announced,
+        "acknowledged": announced and stored.handling.acknowledged is not None,
     }
     return [(f"{kind}:{stored.finding.check}", 1) for kind, holds in counted.items() if holds]

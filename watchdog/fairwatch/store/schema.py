@@ -104,12 +104,34 @@ findings = Table(
     Column("raised_at", Double, nullable=False),
     Column("ended_at", Double),
     Column("body", Text, nullable=False),
+    Column("handling", Text),
     Index("findings_by_id", "id", unique=True),
     Index("findings_by_round", "round", "game"),
     Index("findings_by_check", "check_name", "status", "seq"),
     Index("findings_by_game", "game", "check_name", "status", "seq"),
     Index("findings_by_severity", "severity", "status", "last_slot"),
     Index("findings_to_reread", "reread", "reread_at"),
+    sqlite_autoincrement=True,
+)
+
+# Rows are only ever added.
+finding_history = Table(
+    "finding_history",
+    metadata,
+    Column("seq", RowNumber, primary_key=True),
+    Column("finding_id", Name, nullable=False),
+    Column("body", Text, nullable=False),
+    Index("finding_history_by_id", "finding_id", "seq"),
+    sqlite_autoincrement=True,
+)
+
+# Announced changes that were accepted, each with the finding that it covers, once there is one.
+acceptances = Table(
+    "acceptances",
+    metadata,
+    Column("seq", RowNumber, primary_key=True),
+    Column("finding_id", Name),
+    Column("body", Text, nullable=False),
     sqlite_autoincrement=True,
 )
 

@@ -47,6 +47,7 @@ class Session:
         if (changed := self.findings.blindness_changed_at) is not None:
             healed = any(each.severity == "info" for each in self.findings.ended)
             self.inbox.put(Note(overdue_from=changed, filling=healed))
+        self.findings.history.flush()
         self.tallies.flush()
 
     def lock(self, name: str) -> None:

@@ -14,7 +14,7 @@ from prometheus_client.registry import Collector
 
 from fairwatch import __version__
 from fairwatch.audit.casino import Casino
-from fairwatch.audit.findings import CRITICAL_CHECKS, SEVERITY_OF
+from fairwatch.audit.findings import CRITICAL_CHECKS, SEVERITIES, SEVERITY_OF
 from fairwatch.audit.model import VERDICTS
 from fairwatch.audit.signals.state import TimelineState
 from fairwatch.audit.signals.wagers import CHECKS
@@ -79,6 +79,7 @@ class StoreMetrics(Collector):
         yield single("store_up", "1 if the database could be read.", 1)
         yield from _coverage(summary)
         yield from _verdicts(summary, self._games)
+        yield from _findings(summary)
         yield from _voids(summary, self._games, self._uncounted)
         yield from _timing(summary, timeline, self._games)
         yield from _returns(summary, self._games)
@@ -158,14 +159,33 @@ def _verdicts(summary: Summary, games: list[str]) -> Iterator[Metric]:
             for kind, check in _REUSE_CHECKS.items()
         ),
     )
+
+
+def _findings(summary: Summary) -> Iterator[Metric]:
+    def total(name: str) -> float:
+        return sum(summary.tally(game, name) for game in summary.totals["all"])
+
     yield gauge(
         "open_findings",
         "Findings that hold now. A critical one counts once its transactions were read again.",
         ["check", "severity"],
-        (
-            ([check, severity], sum(tally(game, f"announced:{check}") for game in ["", *games]))
-            for check, severity in SEVERITY_OF.items()
-        ),
+        ((kind, total(f"announced:{kind[0]}")) for kind in SEVERITY_OF.items()),
+    )
+    waiting = {
+        (check, severity): total(f"announced:{check}") - total(f"acknowledged:{check}")
+        for check, severity in SEVERITY_OF.items()
+    }
+    yield gauge(
+        "unacknowledged_findings",
+        "Open findings that nobody has acknowledged.",
+        ["severity"],
+        (([each], sum(n for (_, of), n in waiting.items() if of == each)) for each in SEVERITIES),
+    )
+    yield gauge(
+        "findings_to_acknowledge",
+        "Open findings that nobody has acknowledged, by check.",
+        ["check", "severity"],
+        waiting.items(),
     )
 
 

@@ -1,4 +1,6 @@
-from typer import Exit
+from typing import Annotated
+
+from typer import Exit, Option
 
 from fairwatch.cli import options
 
@@ -10,11 +12,17 @@ def reaudit(
     program: options.Program = None,
     assume_layout: options.AssumeLayout = False,
     db: options.Db = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="List what would change, and change nothing.")
+    ] = False,
+    reason: options.Reason = None,
+    by: options.By = None,
     as_json: options.Json = False,
 ) -> None:
     """Judge the stored rounds again after a correction.
 
-    Run it once an IDL or an edge is corrected. Findings that no longer hold are withdrawn. No
+    Run it once an IDL or an edge is corrected, first with --dry-run: a wrong setting withdraws
+    true findings. Each withdrawal shows in public what changed in the rules, and your --reason. No
     network is needed.
     """
     from fairwatch.cli.reauditing import reaudit_database
@@ -23,4 +31,7 @@ def reaudit(
     settings = load_settings(
         config, profile=profile, idl=idl, program=program, assume_layout=assume_layout, db=db
     )
-    raise Exit(reaudit_database(settings, load_casino(settings), as_json=as_json))
+    casino = load_casino(settings)
+    raise Exit(
+        reaudit_database(settings, casino, as_json=as_json, dry_run=dry_run, by=by, reason=reason)
+    )

@@ -91,6 +91,7 @@ async def _look_back(runtime: Runtime, rpc: Rpc, address: str) -> None:
         calls = await loader_calls(rpc, address, slots.start, slots.stop - 1, now.deployed_slot)
 
     def save(session: Session) -> None:
+        session.lock("program")
         played = session.history.any_before(now.deployed_slot)
         findings = changes_within(slots, now, calls, played_before=played)
         session.findings.report_new(findings)

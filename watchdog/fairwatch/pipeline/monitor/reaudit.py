@@ -1,6 +1,8 @@
 """Judge everything that is stored again, after the IDL or the rules were corrected."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,66 +12,84 @@ from fairwatch.audit.engine.core import Engine
 from fairwatch.audit.findings import Finding
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.pipeline.monitor.role import STAGE, monitor_step
+from fairwatch.pipeline.monitor.rule_changes import remember_rules, rule_changes
 from fairwatch.store.coverage import Review
 from fairwatch.store.database import Database
 from fairwatch.store.engine_storage import SqlStorage
+from fairwatch.store.finding_history import Entry, SettingChange
+from fairwatch.store.findings import Findings
 from fairwatch.store.session import Session
 
 _PAGE = 1000
 
 
 class Reaudit(Struct):
+    settings: tuple[SettingChange, ...] = ()
     rounds: int = 0
     raised: dict[str, Finding] = {}
     withdrawn: dict[str, Finding] = {}
+    changed: dict[str, Finding] = {}
+    """Critical findings that stand, with other figures."""
+    resolved: dict[str, Finding] = {}
 
-    def take_note(self, session: Session) -> None:
+    def take_note(self, findings: Findings) -> None:
         """A finding that comes and goes on the way is no change."""
-        for finding in session.findings.raised:
+        for finding in findings.raised:
             if self.withdrawn.pop(finding.id, None) is None:
                 self.raised[finding.id] = finding
-        for finding in session.findings.ended:
+        for finding in findings.ended:
             if self.raised.pop(finding.id, None) is None:
-                self.withdrawn[finding.id] = finding
+                ended = self.withdrawn if finding.id in findings.withdrawn else self.resolved
+                ended[finding.id] = finding
+        self.changed |= {each.id: each for each in findings.changed if each.id not in self.raised}
 
 
-def reaudit(database: Database, casino: Casino, progress: Callable[[int], None]) -> Reaudit:
+def reaudit(
+    database: Database,
+    casino: Casino,
+    progress: Callable[[int], None],
+    *,
+    by: str | None = None,
+    reason: str | None = None,
+) -> Reaudit:
     """Works in short transactions, so it can be interrupted and can run beside the service."""
-    outcome = Reaudit()
+    with database.read() as session:
+        outcome = Reaudit(rule_changes(session, casino))
+    occasion = Entry("changed", time.time(), by, reason, "reaudit", outcome.settings)
+
+    @contextmanager
+    def step() -> Iterator[Session]:
+        with database.write() as session:
+            session.findings.occasion = occasion
+            yield session
+        outcome.take_note(session.findings)
+
     after_round: tuple[str, str] | None = ("", "")
     while after_round:
-        with database.write() as session:
+        with step() as session:
             session.lock(STAGE)
             page = session.rounds.page(after_round, _PAGE)
             Engine(casino, SqlStorage(session)).rejudge(each.key for each in page)
-        outcome.take_note(session)
         outcome.rounds += len(page)
         progress(outcome.rounds)
         after_round = (page[-1].id, page[-1].game) if page else None
     after_event: tuple[str, int] | None = ("", -1)
     while after_event:
-        with database.write() as session:
+        with step() as session:
             after_event = _place_loose_events(session, casino, after_event)
-        outcome.take_note(session)
-    with database.write() as session:
+    with step() as session:
         session.lock(STAGE)
         _recheck_sequence_gaps(session, casino)
         for game in casino.games:
             Engine(casino, SqlStorage(session)).end_doubt(game)
         progress_so_far = session.coverage.review() or Review()
         session.coverage.save_review(replace(progress_so_far, overdue_slot=0))
-    outcome.take_note(session)
     more = True
     while more:
-        with database.write() as session:
+        with step() as session:
             more = monitor_step(session, casino)
             remember_rules(session, casino)
-        outcome.take_note(session)
     return outcome
-
-
-def remember_rules(session: Session, casino: Casino) -> None:
-    session.state.put("rules", casino.fingerprint())
 
 
 def _place_loose_events(

@@ -30,6 +30,7 @@ from fairwatch.pipeline.monitor.role import GAP_PATIENCE_SECONDS, STAGE
 from fairwatch.pipeline.runtime import Runtime
 from fairwatch.pipeline.subscriber.slot_hashes import read_slot_hashes
 from fairwatch.store.engine_storage import SqlStorage
+from fairwatch.store.finding_history import Entry
 from fairwatch.store.findings import StoredFinding
 from fairwatch.store.session import Session
 
@@ -153,6 +154,7 @@ def _conclude(
     session: Session,
 ) -> None:
     session.lock(STAGE)
+    session.findings.occasion = Entry("changed", time.time(), cause="second_reading")
     for case in cases:
         agreements = [
             _compare(session, casino, signature, readings.get(signature))

@@ -5,6 +5,7 @@ import csv
 import io
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -20,6 +21,7 @@ from fairwatch.store.session import Session
 from fairwatch.store.sql import chunks
 from fairwatch.web.api import models, queries
 from fairwatch.web.site import Site
+from fairwatch.wording import visible
 
 MAX_ROWS = 10_000
 MAX_DOWNLOADS = 8
@@ -117,12 +119,22 @@ def to_csv(rows: Iterable[Iterable[object]]) -> bytes:
 
 
 def _cell(value: object) -> object:
-    if isinstance(value, list):
-        return " ".join(map(str, value))
+    if isinstance(value, dict):
+        value = _entry_cell(value)
+    elif isinstance(value, list):
+        value = " ".join(_entry_cell(e) if isinstance(e, dict) else str(e) for e in value)
     # A spreadsheet would run such text as a formula.
     if isinstance(value, str) and (value.startswith(_FORMULA_STARTS) or value[:1].isspace()):
         return f"'{value}"
     return value
+
+
+def _entry_cell(entry: Row) -> str:
+    """It begins with the time, so nothing that a person wrote can begin a formula."""
+    time = datetime.fromtimestamp(entry["at"], UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    changes = ("({setting}: {before} -> {after})".format(**each) for each in entry["changes"])
+    said = (time, entry["cause"], entry["by"] and f"by {entry['by']}:", entry["reason"], *changes)
+    return visible(" ".join(filter(None, said)))
 
 
 def _round_rows(session: Session, places: Sequence[Place]) -> list[Row]:

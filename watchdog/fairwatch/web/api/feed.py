@@ -9,11 +9,14 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from fastapi import APIRouter, Response
 from msgspec.structs import replace
 
+from fairwatch.store.finding_history import Entry
 from fairwatch.store.findings import STANDING, StoredFinding
 from fairwatch.store.paging import findings_page
 from fairwatch.store.session import Session
 from fairwatch.web.api import queries
+from fairwatch.web.pages.language import LANGUAGES
 from fairwatch.web.site import Site
+from fairwatch.wording import visible
 
 ENTRIES = 50
 
@@ -84,8 +87,19 @@ def _summary(stored: StoredFinding) -> str:
         finding.message,
         finding.expected and f"Expected: {finding.expected}.",
         finding.observed and f"Observed: {finding.observed}.",
+        *map(_entry, stored.handling.entries),
     ]
     return " ".join(each for each in sentences if each)
+
+
+def _entry(entry: Entry) -> str:
+    said = [
+        f"{entry.kind.capitalize()}{f' by {entry.by}' if entry.by else ''}.",
+        entry.cause and LANGUAGES["en"](f"cause.{entry.cause}"),
+        entry.reason and f"“{entry.reason}”",
+        *(f"{e.setting}: {e.before or 'unset'} → {e.after or 'unset'}." for e in entry.changes),
+    ]
+    return visible(" ".join(filter(None, said)))
 
 
 def _text(parent: Element, tag: str, text: str) -> None:
@@ -93,7 +107,7 @@ def _text(parent: Element, tag: str, text: str) -> None:
 
 
 def _changed_at(stored: StoredFinding) -> float:
-    return stored.ended_at or stored.raised_at
+    return max([stored.ended_at or stored.raised_at, *(e.at for e in stored.handling.entries)])
 
 
 def _timestamp(seconds: float) -> str:

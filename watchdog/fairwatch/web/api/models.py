@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from fairwatch.audit.findings import Severity
 from fairwatch.audit.model import Verdict
+from fairwatch.store.finding_history import Cause, Kind
 from fairwatch.store.findings import Reread, Status
 from fairwatch.web.headline import Caveat, State
 
@@ -66,6 +67,23 @@ class Facts(BaseModel):
     detail: dict[str, Any] | None
 
 
+class SettingChange(BaseModel):
+    setting: str
+    before: str | None
+    after: str | None
+
+
+class Entry(BaseModel):
+    """One step in a finding's life. `by` and `reason` are free text."""
+
+    kind: Kind
+    at: UnixTime
+    by: str | None
+    reason: str | None
+    cause: Cause | None
+    changes: list[SettingChange] = Field(description="How a reaudit's rules differed.")
+
+
 class Finding(BaseModel):
     id: str
     check: str
@@ -85,6 +103,30 @@ class Finding(BaseModel):
     reread: Reread | None = Field(description="Whether a second reading of the chain agreed.")
     raised_at: UnixTime
     ended_at: UnixTime | None
+    acknowledged: Entry | None
+    accepted: Entry | None
+    withdrawal: Entry | None
+    notes: list[Entry] = Field(description="The latest ten. The history has them all.")
+
+
+class FindingDetail(Finding):
+    history: list[Entry] = Field(description="Oldest first.")
+
+
+class Acceptance(BaseModel):
+    check: str
+    value: str | None = Field(description="A term's number, a code hash or an authority.")
+    game: str | None
+    term: str | None
+    from_slot: int
+    at: UnixTime
+    by: str
+    reason: str
+    finding: str | None = Field(description="The one finding that it covers, once there is one.")
+
+
+class Acceptances(BaseModel):
+    acceptances: list[Acceptance]
 
 
 class FindingPage(BaseModel):

@@ -85,16 +85,27 @@ def _finding_routes(site: Site) -> APIRouter:
 
         return await _reply(site, read)
 
-    @router.get("/findings/{id}", response_model=models.Finding, responses=_NOT_FOUND)
+    @router.get("/findings/{id}", response_model=models.FindingDetail, responses=_NOT_FOUND)
     async def finding(
         finding_id: Annotated[str, Path(alias="id", pattern="^[0-9a-f]{24}$")],
     ) -> Response:
-        """One finding, even if it has been withdrawn."""
+        """One finding with its history, even if it has been withdrawn."""
 
         def read(session: Session) -> object:
             if stored := finding_by_id(session, finding_id):
-                return stored.to_json()
+                history = session.findings.history.of(finding_id)
+                return stored.to_json() | {"history": [each.to_json() for each in history]}
             raise HTTPException(404, "We have no such finding.")
+
+        return await _reply(site, read)
+
+    @router.get("/acceptances", response_model=models.Acceptances)
+    async def acceptances() -> Response:
+        """Announced terms and upgrades that were accepted, newest first."""
+
+        def read(session: Session) -> object:
+            accepted = session.findings.acceptances.newest_first()
+            return {"acceptances": [each.to_json() for each in accepted]}
 
         return await _reply(site, read)
 

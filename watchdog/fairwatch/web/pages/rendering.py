@@ -22,6 +22,7 @@ from fairwatch.web.pages.assets import ASSET_VERSION, Body
 from fairwatch.web.pages.language import LANGUAGES, Language, preferred
 from fairwatch.web.settings import WebSettings
 from fairwatch.web.site import SUMMARY_SECONDS, Site
+from fairwatch.wording import visible
 
 Facts = dict[str, Any]
 
@@ -125,12 +126,9 @@ class Renderer:
 
 
 def _field(value: object) -> str:
-    """Players write some fields. Escapes keep control and direction marks from taking effect."""
+    """Players write some fields, and whoever runs the audit writes notes."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    shown = "".join(
-        each if each.isprintable() else ascii(each)[1:-1] for each in text[:_LONGEST_FIELD]
-    )
-    return shown + "…" * (len(text) > _LONGEST_FIELD)
+    return visible(text[:_LONGEST_FIELD]) + "…" * (len(text) > _LONGEST_FIELD)
 
 
 def _short(text: str) -> str:

@@ -42,6 +42,7 @@ def overview(session: Session, casino: Casino, summary: Summary) -> Facts:
         "verdicts": summary.rounds(casino.games),
         "open_findings": summary.open_findings(),
         "findings": gravest,
+        "acceptances": session.findings.acceptances.newest_first(),
         "rounds": closed or latest_rounds(session, casino, _RECENT_ROUNDS),
     }
 

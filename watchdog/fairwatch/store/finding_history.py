@@ -1,0 +1,104 @@
+"""What has happened to each finding, and who did it. Entries are added, and never changed."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import asdict
+from sqlalchemy import Connection, insert, select
+
+from fairwatch.store.schema import finding_history
+from fairwatch.store.sql import chunks
+
+Kind = Literal[
+    "raised",
+    "reread_confirmed",
+    "reread_unavailable",
+    "changed",
+    "resolved",
+    "withdrawn",
+    "raised_again",
+    "acknowledged",
+    "noted",
+    "accepted",
+]
+Cause = Literal["reaudit", "second_reading", "later_data"]
+
+NOTES_AT_HAND = 10
+
+
+class SettingChange(Struct, frozen=True):
+    setting: str
+    before: str | None
+    after: str | None
+
+
+class Entry(Struct, frozen=True, omit_defaults=True):
+    """`by`, `reason` and `changes` are text from outside."""
+
+    kind: Kind
+    at: float
+    by: str | None = None
+    reason: str | None = None
+    cause: Cause | None = None
+    """What made the audit think again."""
+    changes: tuple[SettingChange, ...] = ()
+    """For a reaudit: how its rules differ from those of the last full audit."""
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"at": int(self.at), "changes": [*map(asdict, self.changes)]}
+
+
+class Handling(Struct, frozen=True, omit_defaults=True):
+    """The entries that are shown wherever the finding is, and so are kept in its row as well."""
+
+    acknowledged: Entry | None = None
+    accepted: Entry | None = None
+    withdrawal: Entry | None = None
+    notes: tuple[Entry, ...] = ()
+    """The latest few, with any acknowledgements after the first."""
+
+    @property
+    def entries(self) -> list[Entry]:
+        present = filter(None, (self.acknowledged, self.accepted, self.withdrawal, *self.notes))
+        return sorted(present, key=lambda each: each.at)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "acknowledged": self.acknowledged and self.acknowledged.to_json(),
+            "accepted": self.accepted and self.accepted.to_json(),
+            "withdrawal": self.withdrawal and self.withdrawal.to_json(),
+            "notes": [each.to_json() for each in self.notes],
+        }
+
+
+class FindingHistory:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._unwritten: list[dict[str, str]] = []
+
+    def add(self, finding_id: str, entry: Entry) -> None:
+        body = msgspec.json.encode(entry).decode()
+        self._unwritten.append({"finding_id": finding_id, "body": body})
+
+    def flush(self) -> None:
+        if self._unwritten:
+            self._connection.execute(insert(finding_history), self._unwritten)
+            self._unwritten = []
+
+    def of(self, finding_id: str) -> list[Entry]:
+        """Oldest first."""
+        return self.of_each([finding_id])[finding_id]
+
+    def of_each(self, ids: Iterable[str]) -> dict[str, list[Entry]]:
+        self.flush()
+        query = select(finding_history).order_by(finding_history.c.seq)
+        found: defaultdict[str, list[Entry]] = defaultdict(list)
+        for chunk in chunks(ids):
+            for row in self._connection.execute(
+                query.where(finding_history.c.finding_id.in_(chunk))
+            ):
+                found[row.finding_id].append(msgspec.json.decode(row.body, type=Entry))
+        return found
