@@ -1,5 +1,5 @@
-# Findings that you have dealt with. A mismatch or a program change stays on record for good, so
-# its alert fires until it is counted here, and fires again at the next one.
+# Counts of findings that you have dealt with: an alert fires only for those beyond its count.
+# Prefer `fairwatch findings acknowledge`, which needs no reload and records who, when and why.
 #
 # Write one rule for each check, with its number of open findings, and reload Prometheus.
 

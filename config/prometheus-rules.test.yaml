@@ -85,6 +85,72 @@ tests:
         exp_alerts: *mismatch
       - {eval_time: 9m, alertname: FairwatchAcknowledgedTooMany, exp_alerts: []}
 
+  - name: the command ends the alert, and the next finding fires it again
+    interval: 1m
+    input_series:
+      - series: fairwatch_open_findings{job="fairwatch",instance="a",check="board_mismatch",severity="critical"}
+        values: 1x9 2x4
+      - series: fairwatch_findings_to_acknowledge{job="fairwatch",instance="a",check="board_mismatch",severity="critical"}
+        values: 1x4 0x4 1x4
+      - series: fairwatch_unacknowledged_findings{job="fairwatch",instance="a",severity="critical"}
+        values: 1x4 0x4 1x4
+    alert_rule_test:
+      - {eval_time: 4m, alertname: FairwatchMismatch, exp_alerts: *mismatch}
+      - {eval_time: 4m, alertname: FairwatchUnacknowledgedFindings, exp_alerts: []}
+      - {eval_time: 5m, alertname: FairwatchMismatch, exp_alerts: []}
+      - {eval_time: 10m, alertname: FairwatchMismatch, exp_alerts: *mismatch}
+      - {eval_time: 10m, alertname: FairwatchUnacknowledgedFindings, exp_alerts: []}
+
+  - name: an acknowledged finding that is withdrawn makes no room for the next
+    interval: 1m
+    input_series:
+      - series: fairwatch_open_findings{job="fairwatch",instance="a",check="board_mismatch",severity="critical"}
+        values: 1x4 0x4 1x4
+      - series: fairwatch_findings_to_acknowledge{job="fairwatch",instance="a",check="board_mismatch",severity="critical"}
+        values: 0x9 1x4
+      - series: fairwatch_unacknowledged_findings{job="fairwatch",instance="a",severity="critical"}
+        values: 0x9 1x4
+    alert_rule_test:
+      - {eval_time: 4m, alertname: FairwatchMismatch, exp_alerts: []}
+      - {eval_time: 9m, alertname: FairwatchMismatch, exp_alerts: []}
+      - {eval_time: 10m, alertname: FairwatchMismatch, exp_alerts: *mismatch}
+
+  - name: a count and the command that cover the same findings do not hide the next
+    interval: 1m
+    input_series:
+      - series: fairwatch_open_findings{job="fairwatch",instance="a",check="board_mismatch",severity="critical"}
+        values: 3x9 4x4
+      - series: fairwatch_findings_to_acknowledge{job="fairwatch",instance="a",check="board_mismatch",severity="critical"}
+        values: 3x4 0x4 1x4
+      - series: fairwatch_unacknowledged_findings{job="fairwatch",instance="a",severity="critical"}
+        values: 3x4 0x4 1x4
+      - series: job_check:fairwatch_open_findings:acknowledged{job="fairwatch",check="board_mismatch"}
+        values: 3x14
+    alert_rule_test:
+      - {eval_time: 4m, alertname: FairwatchMismatch, exp_alerts: []}
+      - {eval_time: 4m, alertname: FairwatchUnacknowledgedFindings, exp_alerts: []}
+      - {eval_time: 9m, alertname: FairwatchMismatch, exp_alerts: []}
+      - {eval_time: 10m, alertname: FairwatchMismatch, exp_alerts: *mismatch}
+
+  - name: a check that no rule names
+    interval: 1m
+    input_series:
+      - series: fairwatch_open_findings{job="fairwatch",instance="a",check="later",severity="warning"}
+        values: 0x4 1x9
+      - series: fairwatch_unacknowledged_findings{job="fairwatch",instance="a",severity="warning"}
+        values: 0x4 1x4 0x4
+    alert_rule_test:
+      - {eval_time: 4m, alertname: FairwatchUnacknowledgedFindings, exp_alerts: []}
+      - eval_time: 5m
+        alertname: FairwatchUnacknowledgedFindings
+        exp_alerts:
+          - exp_labels: {job: fairwatch, severity: warning, about: casino}
+            exp_annotations:
+              summary: Findings that no other alert covers are waiting.
+              description: "Unacknowledged warning findings: 1."
+              runbook_url: docs/runbook.md#fairwatchunacknowledgedfindings
+      - {eval_time: 10m, alertname: FairwatchUnacknowledgedFindings, exp_alerts: []}
+
   - name: an acknowledgement outlives its finding
     interval: 1m
     input_series:

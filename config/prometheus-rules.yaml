@@ -18,14 +18,45 @@ groups:
             last_over_time(fairwatch_open_findings{job="fairwatch"}[1h])
           )
 
-      # prometheus-acknowledged.yaml holds the counts that have been dealt with.
-      - record: job_check:fairwatch_open_findings:unacknowledged
+      # `fairwatch findings acknowledge` lowers these two.
+      - record: job_severity:fairwatch_unacknowledged_findings:max
+        expr: |
+          max by (namespace, job, severity) (fairwatch_unacknowledged_findings{job="fairwatch"})
+          or
+          max by (namespace, job, severity) (
+            last_over_time(fairwatch_unacknowledged_findings{job="fairwatch"}[1h])
+          )
+
+      - record: job_check:fairwatch_findings_to_acknowledge:max
+        expr: |
+          max by (namespace, job, check, severity) (fairwatch_findings_to_acknowledge{job="fairwatch"})
+          or
+          max by (namespace, job, check, severity) (
+            last_over_time(fairwatch_findings_to_acknowledge{job="fairwatch"}[1h])
+          )
+
+      # The other way to acknowledge: a count for each check, in prometheus-acknowledged.yaml.
+      - record: job_check:fairwatch_open_findings:uncounted
         expr: |
           job_check:fairwatch_open_findings:max{job="fairwatch"}
             - on (check) group_left ()
           job_check:fairwatch_open_findings:acknowledged{job="fairwatch"}
           or
           job_check:fairwatch_open_findings:max{job="fairwatch"}
+
+      # The lowest of the three. Both ways may cover one finding, so their sum could hide the next.
+      - record: job_check:fairwatch_open_findings:unacknowledged
+        expr: |
+          0 * (
+            job_check:fairwatch_open_findings:uncounted{job="fairwatch"} > 0
+            and on (namespace, job, severity)
+            job_severity:fairwatch_unacknowledged_findings:max{job="fairwatch"} == 0
+          )
+          or
+          job_check:fairwatch_findings_to_acknowledge:max{job="fairwatch"}
+            < job_check:fairwatch_open_findings:uncounted{job="fairwatch"}
+          or
+          job_check:fairwatch_open_findings:uncounted{job="fairwatch"}
 
       - alert: FairwatchMismatch
         expr: |
@@ -173,6 +204,26 @@ groups:
           summary: The RPC node cut some transactions' logs short.
           description: "Transactions whose events may be incomplete: {{ $value }}."
           runbook_url: docs/runbook.md#fairwatchlogstruncated
+
+      # A count in a rule does not lower the metric, so this stands down where one is in use.
+      - record: job_severity:fairwatch_open_findings:counted
+        expr: |
+          count by (namespace, job, severity) (
+            job_check:fairwatch_open_findings:uncounted{job="fairwatch"}
+              < job_check:fairwatch_open_findings:max{job="fairwatch"}
+          )
+
+      # For a check that no rule above names, such as one of a later release. It must follow them.
+      - alert: FairwatchUnacknowledgedFindings
+        expr: |
+          job_severity:fairwatch_unacknowledged_findings:max{job="fairwatch", severity!="info"} > 0
+          unless on (namespace, job, severity) ALERTS{job="fairwatch", check!=""}
+          unless job_severity:fairwatch_open_findings:counted{job="fairwatch"}
+        labels: {about: casino}
+        annotations:
+          summary: Findings that no other alert covers are waiting.
+          description: "Unacknowledged {{ $labels.severity }} findings: {{ $value }}."
+          runbook_url: docs/runbook.md#fairwatchunacknowledgedfindings
 
       - alert: FairwatchAcknowledgedTooMany
         expr: job_check:fairwatch_open_findings:unacknowledged{job="fairwatch"} < 0

@@ -158,6 +158,7 @@ prometheusRule:
   # Where your copy of docs/runbook.md can be read.
   runbookUrl: docs/runbook.md
   # By check, how many open findings you have dealt with, such as {board_mismatch: 1}.
+  # Prefer `fairwatch findings acknowledge`, which records who, when and why.
   acknowledged: {}
 
 # A ConfigMap for Grafana's dashboard sidecar.

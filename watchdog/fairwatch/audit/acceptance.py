@@ -1,11 +1,14 @@
 """Changes that a casino may announce, and the findings that accepting one covers."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import asdict, astuple
 
 from fairwatch.audit.findings import Finding
+from fairwatch.audit.game import Term
 from fairwatch.audit.values import Joined, say
 
 # About a day. An upgrade that is accepted unseen must not stand ready for whatever comes later.
@@ -43,6 +46,15 @@ class Acceptance(Struct, frozen=True):
     def to_json(self) -> dict[str, Any]:
         own = {name: value for name, value in asdict(self).items() if name != "change"}
         return asdict(self.change) | own | {"at": int(self.at)}
+
+
+def with_announced(game: str, term: Term, acceptances: Sequence[Acceptance]) -> Term:
+    awaited = tuple(
+        (int(each.change.value or 0), each.from_slot)
+        for each in acceptances
+        if (each.change.game, each.change.term) == (game, term.name) and not each.finding
+    )
+    return replace(term, announced=awaited)
 
 
 def announceable(finding: Finding) -> Announced | None:

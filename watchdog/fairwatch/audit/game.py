@@ -98,6 +98,8 @@ class Term:
     """If set, any other value is reported. Otherwise the first that is seen becomes the usual."""
     most: int | None = None
     """A first value above this is not accepted."""
+    announced: tuple[tuple[int, int], ...] = ()
+    """Values that the auditor has accepted and awaits, each with its first slot."""
 
 
 class Bound(Struct, gc=False):

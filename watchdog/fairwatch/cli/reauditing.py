@@ -41,16 +41,20 @@ def reaudit_database(
         database.migrate()
         with database.write() as session:
             claim_for_program(session, casino)
-            before = read_summary(session).rounds(casino.games)
+            summary = read_summary(session)
+        # A wrong IDL can leave a whole game out.
+        before = summary.rounds(summary.totals["all"])
         with counting("rounds judged again") as progress:
             outcome = reaudit(database, casino, progress, by=by, reason=reason)
         with database.read() as session:
-            rounds = read_summary(session).rounds(casino.games)
+            summary = read_summary(session)
+            rounds = summary.rounds(casino.games)
             report = Report(rounds, [each.finding for each in reversed(session.findings.page())])
     raised, withdrawn = len(outcome.raised), len(outcome.withdrawn)
+    verdicts = _verdict_changes(before, summary.rounds(summary.totals["all"]))
     changes = {
         "settings": [*map(asdict, outcome.settings)],
-        "verdicts": _verdict_changes(before, rounds),
+        "verdicts": verdicts,
         "withdrawn": [
             each.to_json() | {"status": "withdrawn"} for each in outcome.withdrawn.values()
         ],
@@ -62,7 +66,7 @@ def reaudit_database(
     extra = {"raised": raised, "withdrawn": withdrawn, "dry_run": dry_run, "changes": changes}
     print_report(report, as_json=as_json, program=casino.program, **extra)
     if not as_json:
-        print("", *_change_lines(outcome, _verdict_changes(before, rounds), dry_run), sep="\n")
+        print("", *_change_lines(outcome, verdicts, dry_run), sep="\n")
     verb = "would be withdrawn" if dry_run else "withdrawn"
     warn(
         f"Judged {outcome.rounds:,} rounds again: {withdrawn:,} findings {verb}, {raised:,} new."

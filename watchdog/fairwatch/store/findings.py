@@ -163,7 +163,7 @@ class Findings:
 
     def starting_with(self, prefix: str, limit: int) -> list[StoredFinding]:
         """Those whose id begins with these hex digits."""
-        ids = findings.c.id.between(prefix, f"{prefix}g")
+        ids = (findings.c.id >= prefix) & (findings.c.id < f"{prefix}g")
         return self._all(select(findings).where(ids).limit(limit))
 
     def blind_spots(self, from_slot: int) -> list[Finding]:

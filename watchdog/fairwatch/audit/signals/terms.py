@@ -99,7 +99,10 @@ class TermWatch(Struct):
         return len(players) >= _SEVERAL_PLAYERS or players >= {*self.regulars}
 
     def _conclude(self, game: str, term: Term) -> Iterator[Finding]:
-        changed = self._latest_alike() if self._is_everyones() else []
+        alike = self._latest_alike()
+        # Should others turn out not to get an announced value, theirs are the unusual terms then.
+        awaited = any(v == alike[0].value and slot <= alike[0].slot for v, slot in term.announced)
+        changed = alike if awaited or self._is_everyones() else []
         undecided = self.unusual[: len(self.unusual) - len(changed)]
         yield from self._name(game, term, undecided, "so_far")
         if changed:

@@ -6,6 +6,7 @@ from functools import cached_property
 import msgspec
 from msgspec.structs import replace
 
+from fairwatch.audit.acceptance import with_announced
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.model import CONFIRMS, Round, series_order
@@ -48,7 +49,11 @@ class SignalStep:
         if first <= now:
             if self._casino.rules.signals.sample_rate:
                 starts.choose(session, first, now)
-            terms = {name: game.terms for name, game in self._casino.games.items()}
+            accepted = session.findings.acceptances.newest_first()
+            terms = {
+                name: [with_announced(name, term, accepted) for term in game.terms]
+                for name, game in self._casino.games.items()
+            }
             self._timeline.observe(begun, signals.take_unaudited(session, first, now), terms, now)
 
     def take_late(self, ended_by: int, open_since: float) -> list[Round]:
