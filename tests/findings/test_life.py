@@ -154,12 +154,13 @@ async def test_the_public_sees_remarks_as_text_and_nothing_less(database, databa
         assert await site.json("/api/v1/summary") == summary
         assert len(await site.findings()) == len(stored)
         shown = await site.json(f"/api/v1/findings/{target['id']}")
+        life = await site.json(f"/api/v1/findings/{target['id']}/history")
         [accepted] = (await site.json("/api/v1/acceptances"))["acceptances"]
         paths = ["/", "/findings", "/findings?lang=es", f"/rounds/mines/{target['round']}"]
         paths += ["/feed.atom", "/api/v1/export/findings.csv"]
         *pages, feed, table = [await (await site.request(path)).text() for path in paths]
     assert shown["acknowledged"]["reason"] == accepted["reason"] == hostile
-    assert kinds(shown) == ["raised", "acknowledged", "noted"]
+    assert kinds(life) == ["raised", "acknowledged", "noted"]
     escaped = r"=1+1 <script>x</script>\x1b[2J\u202e\nend"
     for page in pages:
         assert escaped.replace("<", "&lt;").replace(">", "&gt;") in page

@@ -109,7 +109,7 @@ class Finding(BaseModel):
     notes: list[Entry] = Field(description="The latest ten. The history has them all.")
 
 
-class FindingDetail(Finding):
+class History(BaseModel):
     history: list[Entry] = Field(description="Oldest first.")
 
 

@@ -13,6 +13,7 @@ from fairwatch.audit.explanation import round_to_json
 from fairwatch.audit.games import installed_games
 from fairwatch.pipeline.inquiry.evidence import gather_evidence
 from fairwatch.pipeline.inquiry.explain import explain_round, find_round
+from fairwatch.store.findings import StoredFinding
 from fairwatch.store.paging import finding_by_id, findings_page, list_rounds, load_rounds
 from fairwatch.store.session import Session
 from fairwatch.web.api import models, queries
@@ -37,6 +38,7 @@ _Limit = Annotated[
     Query(ge=1, le=MAX_PAGE),
     BeforeValidator(lambda value: _DEFAULT_PAGE if value == "" else value),
 ]
+_FindingId = Annotated[str, Path(alias="id", pattern="^[0-9a-f]{24}$")]
 _GameName = Annotated[str, Path(examples=[*installed_games()])]
 _RoundId = Annotated[
     str, Path(alias="round", description="`<user>:<nonce>`, or a shared round's number.")
@@ -85,17 +87,18 @@ def _finding_routes(site: Site) -> APIRouter:
 
         return await _reply(site, read)
 
-    @router.get("/findings/{id}", response_model=models.FindingDetail, responses=_NOT_FOUND)
-    async def finding(
-        finding_id: Annotated[str, Path(alias="id", pattern="^[0-9a-f]{24}$")],
-    ) -> Response:
-        """One finding with its history, even if it has been withdrawn."""
+    @router.get("/findings/{id}", response_model=models.Finding, responses=_NOT_FOUND)
+    async def finding(finding_id: _FindingId) -> Response:
+        """One finding, even if it has been withdrawn."""
+        return await _reply(site, lambda session: _finding(session, finding_id).to_json())
+
+    @router.get("/findings/{id}/history", response_model=models.History, responses=_NOT_FOUND)
+    async def history(finding_id: _FindingId) -> Response:
+        """All that has happened to a finding, oldest first."""
 
         def read(session: Session) -> object:
-            if stored := finding_by_id(session, finding_id):
-                history = session.findings.history.of(finding_id)
-                return stored.to_json() | {"history": [each.to_json() for each in history]}
-            raise HTTPException(404, "We have no such finding.")
+            entries = session.findings.history.of(_finding(session, finding_id).finding.id)
+            return {"history": [each.to_json() for each in entries]}
 
         return await _reply(site, read)
 
@@ -151,6 +154,12 @@ async def _reply(site: Site, read: Callable[[Session], object]) -> Response:
     """Encoded in the reading thread, so that a long page does not hold up the event loop."""
     body = await site.read(lambda session: msgspec.json.encode(read(session)))
     return Response(body, media_type=_JSON)
+
+
+def _finding(session: Session, finding_id: str) -> StoredFinding:
+    if stored := finding_by_id(session, finding_id):
+        return stored
+    raise HTTPException(404, "We have no such finding.")
 
 
 def _detail(session: Session, site: Site, game: str, round_id: str) -> dict[str, Any]:
