@@ -45,6 +45,10 @@ class Checkpoint(Struct, frozen=True):
     """When the chain was last seen to move, by our own clock."""
     slot_seconds: float | None = None
     """The length of a slot, once it has been measured."""
+    silence_allowed: float | None = None
+    """Seconds that may pass without the chain being seen to move, at the subscriber's pace."""
+    backfill_slot: int = 0
+    """The subscriber found this much history waiting, when it began or came back."""
 
 
 class Review(Struct, frozen=True):
@@ -87,6 +91,10 @@ class Coverage:
         """After our clock has stepped back, the stored time lies in the future."""
         if (stored := self._locked_checkpoint()) and stored.chain_seen_at > time.time():
             self.save_checkpoint(replace(stored, chain_seen_at=chain_seen_at))
+
+    def allow_silence(self, seconds: float) -> None:
+        if (stored := self._locked_checkpoint()) and stored.silence_allowed != seconds:
+            self.save_checkpoint(replace(stored, silence_allowed=seconds))
 
     def rewind(self, checkpoint: Checkpoint) -> None:
         """Every position had run ahead of the chain, on a node's word."""

@@ -27,6 +27,10 @@ class CoverageSummary(Struct):
     unfetched_transactions: int
     slot_seconds: float | None = None
     """The length of a slot, once it has been measured."""
+    silence_allowed: float | None = None
+    """Seconds after `chain_seen_at` from which the audit is out of date."""
+    backfill_slot: int = 0
+    """Until the audit reaches this slot, it is catching up."""
 
 
 class Summary(Struct):
@@ -94,6 +98,8 @@ def read_summary(session: Session, *, windows: bool = True) -> Summary:
         sum(_across_games(totals["all"], name) for name in blind),
         *session.backlog.size(),
         slot_seconds=checkpoint.slot_seconds if checkpoint else None,
+        silence_allowed=checkpoint.silence_allowed if checkpoint else None,
+        backfill_slot=checkpoint.backfill_slot if checkpoint else 0,
     )
     return Summary(coverage, totals)
 

@@ -54,7 +54,7 @@ def _explain_errors(app: FastAPI, renderer: Renderer) -> None:
         in_api = request.scope["path"].startswith(f"{request.scope['root_path']}/api/")
         for_people = "text/html" in request.headers.get("accept", "") and not in_api
         if for_people and error.status_code in (400, 404, 503):
-            return renderer.error(request, error.status_code, error.headers)
+            return await renderer.error(request, error.status_code, error.headers)
         return await http_exception_handler(request, error)
 
     @app.exception_handler(StoreError)

@@ -10,8 +10,8 @@ from fairwatch.store.summary import CoverageSummary, Summary
 State = Literal["proof", "suspicion", "stale", "partial", "unchecked", "healthy"]
 Caveat = Literal["never_seen", "silent", "behind", "gaps", "blind_spots", "backlog"]
 
-# The subscriber looks at least every 20 seconds, so this is six failures in a row or more.
-MAX_SILENCE_SECONDS = 120
+# The subscriber says how long a silence its pace explains. This is for the slowest pace.
+MAX_SILENCE_SECONDS = 45
 MAX_LAG_SLOTS = 300
 # Transactions wait a moment to be fetched all the time. This far behind, they are a backlog.
 BACKLOG_LAG_SLOTS = 90
@@ -42,6 +42,11 @@ class Headline(Struct, frozen=True):
     """Rounds that are verified, void or a mismatch."""
     unverifiable: int
 
+    @property
+    def out_of_date(self) -> bool:
+        """Also when a finding leads, and so hides it from `state`."""
+        return _out_of_date(self.caveats, self.checked)
+
 
 def headline(summary: Summary, now: float) -> Headline:
     coverage = summary.coverage
@@ -54,7 +59,7 @@ def headline(summary: Summary, now: float) -> Headline:
     applies: dict[State, object] = {
         "proof": findings["critical"],
         "suspicion": findings["warning"],
-        "stale": {"silent", "behind"} & {*caveats} or (silence is None and checked),
+        "stale": _out_of_date(caveats, checked),
         "partial": {"gaps", "blind_spots", "backlog"} & {*caveats},
         "unchecked": not checked,
     }
@@ -72,15 +77,21 @@ def headline(summary: Summary, now: float) -> Headline:
     )
 
 
+def _out_of_date(caveats: list[Caveat], checked: int) -> bool:
+    return "silent" in caveats or "behind" in caveats or ("never_seen" in caveats and checked > 0)
+
+
 def _caveats(coverage: CoverageSummary, lag: int, silence: int | None) -> list[Caveat]:
     waiting = coverage.unfetched_transactions and lag > BACKLOG_LAG_SLOTS
+    catching_up = coverage.audited_slot < coverage.backfill_slot
+    patience = min(MAX_SILENCE_SECONDS, coverage.silence_allowed or MAX_SILENCE_SECONDS)
     applies: dict[Caveat, object] = {
         "never_seen": silence is None,
-        "silent": silence is not None and silence > MAX_SILENCE_SECONDS,
+        "silent": silence is not None and silence > patience,
         "behind": lag > MAX_LAG_SLOTS,
         "gaps": coverage.gaps,
         "blind_spots": coverage.blind_spots,
-        "backlog": coverage.unlisted_ranges or waiting,
+        "backlog": coverage.unlisted_ranges or waiting or catching_up,
     }
     return [caveat for caveat, holds in applies.items() if holds]
 

@@ -43,6 +43,10 @@ _SHARE_OF_RATE, _SHARE_OF_BUDGET = 0.5, 0.7
 # A notification may trail the listing a little, and waiting is cheaper than fetching.
 _NOTIFICATION_GRACE_SECONDS = 0.3
 _STUCK_NODE_SECONDS = 20
+# Failed polls, two or three seconds of them, after which the public is told. Before that, it is
+# told once two polls are this much overdue.
+_FAILURES_OF_AN_OUTAGE = 5
+_SILENCE_GRACE_SECONDS = 5
 # Failed polls, about ten seconds of them, before an empty list is believed.
 _ANCHOR_PATIENCE = 7
 # No node that lags is this far behind for long, so it is our own position that is wrong.
@@ -97,6 +101,9 @@ class Follower:
         if self._moved_at is not None:
             seen_at = self._chain_seen_at(self._moved_at)
             await runtime.write(STAGE, lambda session: session.coverage.backdate(seen_at))
+        if self._failures >= _FAILURES_OF_AN_OUTAGE:
+            # Not at once: another subscriber may still see the chain.
+            await runtime.write(STAGE, lambda s: s.coverage.allow_silence(_SILENCE_GRACE_SECONDS))
         longest = max(IDLE_POLL_SECONDS, self._shortest_poll())
         await asyncio.sleep(backoff(self._failures, first=0.1, longest=longest))
 
@@ -134,6 +141,9 @@ class Follower:
         feed.count("failed", len(new) - len(landed))
         await feed.publisher.publish(events, [])
         advanced = self._advance(checkpoint, walk, new, tip)
+        behind = feed.live_from_slot is None or bool(walk.remainder) or len(unheard) > PAGE_LIMIT
+        if walk.remainder or (landed and (behind or self._failures >= _FAILURES_OF_AN_OUTAGE)):
+            advanced = replace(advanced, backfill_slot=advanced.listed_slot)
         streaming = any(stream.connected for stream in self._streams)
         due_at = steady_time() + _NOTIFICATION_GRACE_SECONDS * streaming
         room = mentions.room_for(self._rpc, len(mentioning))
@@ -146,7 +156,7 @@ class Follower:
             session.coverage.merge_checkpoint(advanced)
 
         await feed.runtime.write(STAGE, save)
-        if feed.live_from_slot is None or walk.remainder or len(unheard) > PAGE_LIMIT:
+        if behind:
             feed.live_from_slot = advanced.chain_slot + 1
         self._seen = {
             each.signature for each in walk.entries.values() if each.slot >= advanced.resume_slot
@@ -176,7 +186,7 @@ class Follower:
             return checkpoint
         log.warning("our position was ahead of the chain; going back", slots=lead)
         slot = checkpoint.resume_slot - (not checkpoint.anchored)
-        back = replace(checkpoint, listed_slot=slot, chain_slot=max(0, slot))
+        back = replace(checkpoint, listed_slot=slot, chain_slot=max(0, slot), backfill_slot=0)
         await self._feed.runtime.write(STAGE, lambda session: session.coverage.rewind(back))
         self._feed.live_from_slot = self._last_tip = None
         return back
@@ -220,7 +230,12 @@ class Follower:
             self._moved_at = time.monotonic() - abs(time.time() - checkpoint.chain_seen_at)
         if time.monotonic() - self._moved_at > _STUCK_NODE_SECONDS:
             self._rpc.rotate()
-        return replace(advanced, chain_seen_at=self._chain_seen_at(self._moved_at))
+        return replace(
+            advanced,
+            chain_seen_at=self._chain_seen_at(self._moved_at),
+            silence_allowed=2 * max(IDLE_POLL_SECONDS, self._shortest_poll())
+            + _SILENCE_GRACE_SECONDS,
+        )
 
     def _indexed_slot(self, new: Collection[Listed], tip: int) -> int:
         """Another thread writes the node's list, so it can trail the finalized slot."""
@@ -273,6 +288,6 @@ def _begin(session: Session, from_slot: int | None) -> Checkpoint:
     elif from_slot is not None and from_slot < checkpoint.first_slot:
         session.backlog.add_span(Span(from_slot, checkpoint.first_slot - 1))
         session.coverage.retreat(max(from_slot - 1, 0))
-        checkpoint = replace(checkpoint, first_slot=from_slot)
+        checkpoint = replace(checkpoint, first_slot=from_slot, backfill_slot=checkpoint.listed_slot)
     session.coverage.save_checkpoint(checkpoint)
     return checkpoint

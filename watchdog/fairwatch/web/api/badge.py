@@ -6,13 +6,13 @@ from typing import Any
 from fastapi import APIRouter, Response
 
 from fairwatch.store.errors import StoreError
-from fairwatch.web.headline import State, headline
+from fairwatch.web.headline import Headline, State, headline
 from fairwatch.web.site import Site
 
 _SVG = "image/svg+xml"
 _RESPONSES: dict[int | str, dict[str, Any]] = {200: {"content": {_SVG: {}}}}
 # An image proxy that kept a green badge for long would be vouching in our name.
-_HEADERS = {"Cache-Control": "max-age=30, must-revalidate"}
+_HEADERS = {"Cache-Control": "max-age=5, must-revalidate"}
 _LABEL = "fairwatch"
 _GREY = "#59636e"
 # Each colour keeps a contrast of 4.5 to 1 under white text.
@@ -33,12 +33,19 @@ def badge_route(site: Site) -> APIRouter:
     async def badge() -> Response:
         """Green only while coverage is current and whole, and every check has held."""
         try:
-            text, colour = _LOOKS[headline(await site.summary(), time.time()).state]
+            text, colour = _looks(headline(await site.summary(), time.time()))
         except StoreError:
             text, colour = "unavailable", _GREY
         return Response(_draw(text, colour), media_type=_SVG, headers=_HEADERS)
 
     return router
+
+
+def _looks(head: Headline) -> tuple[str, str]:
+    text, colour = _LOOKS[head.state]
+    if head.out_of_date and head.state != "stale":
+        text += f", {_LOOKS['stale'][0]}"
+    return text, colour
 
 
 def _draw(text: str, colour: str) -> str:

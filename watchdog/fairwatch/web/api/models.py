@@ -33,6 +33,10 @@ class Coverage(BaseModel):
     unlisted_ranges: int
     unfetched_transactions: int
     slot_seconds: float | None
+    silence_allowed: float | None = Field(
+        description="Seconds after `chain_seen_at` from which the audit is out of date."
+    )
+    backfill_slot: int = Field(description="Until `audited_slot` reaches it, we are catching up.")
 
 
 class Headline(BaseModel):

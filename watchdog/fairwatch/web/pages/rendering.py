@@ -3,7 +3,9 @@
 import json
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -17,7 +19,9 @@ from fairwatch.audit.findings import SEVERITIES, SEVERITY_OF
 from fairwatch.audit.games import broken_game
 from fairwatch.audit.model import VERDICTS
 from fairwatch.audit.unseen import unseen_cheats
+from fairwatch.store.errors import StoreError
 from fairwatch.store.session import Session
+from fairwatch.web.headline import headline
 from fairwatch.web.pages.assets import ASSET_VERSION, Body
 from fairwatch.web.pages.language import LANGUAGES, Language, preferred
 from fairwatch.web.settings import WebSettings
@@ -88,6 +92,7 @@ class Renderer:
         self._templates.filters.update(short=_short, field=_field)
         self._templates.globals.update(
             casino=site.casino,
+            headline=None,
             unseen=unseen_cheats(site.casino),
             uncounted_voids=site.uncounted_voids,
             explorer=site.explorer_link,
@@ -111,12 +116,28 @@ class Renderer:
         body = await self._drawn(visit, template, read)
         return body.response(request, {"Content-Language": visit.language.code})
 
-    def error(self, request: Request, status: int, headers: Mapping[str, str] | None) -> Response:
-        body = self._body(Visit.of(request), "error", {"status": status})
+    async def error(
+        self, request: Request, status: int, headers: Mapping[str, str] | None
+    ) -> Response:
+        facts: Facts = {"status": status}
+        # A round may be missing only because the audit has stopped.
+        with suppress(StoreError):
+            facts |= await self._state_of_audit() if status == HTTPStatus.NOT_FOUND else {}
+        body = self._body(Visit.of(request), "error", facts)
         return body.response(request, headers or {}, status)
 
     async def _draw(self, visit: Visit, template: str, read: Callable[[Session], Facts]) -> Body:
-        return await self._site.read(lambda session: self._body(visit, template, read(session)))
+        audit = await self._state_of_audit()
+        return await self._site.read(
+            lambda session: self._body(visit, template, audit | read(session))
+        )
+
+    async def _state_of_audit(self) -> Facts:
+        summary = await self._site.summary()
+        return {
+            "headline": headline(summary, time.time()),
+            "chain_seen_at": summary.coverage.chain_seen_at,
+        }
 
     def _body(self, visit: Visit, template: str, facts: Facts) -> Body:
         html = self._templates.get_template(f"{template}.html").render(

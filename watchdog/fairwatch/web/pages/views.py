@@ -1,7 +1,6 @@
 """What the overview and the lists read. Each function gives its template's variables."""
 
 import re
-import time
 from collections import Counter
 
 from fastapi import HTTPException
@@ -14,7 +13,6 @@ from fairwatch.store.lookups import Lookups
 from fairwatch.store.paging import FindingFilter, Place, RoundFilter
 from fairwatch.store.session import Session
 from fairwatch.store.summary import Summary
-from fairwatch.web.headline import headline
 from fairwatch.web.pages.language import Language
 from fairwatch.web.pages.luck import Luck, luck_of
 from fairwatch.web.pages.plotting import Chart, Layer
@@ -37,7 +35,6 @@ def overview(session: Session, casino: Casino, summary: Summary) -> Facts:
     # In a busy casino the very newest rounds are all still open, and say nothing.
     closed = Lookups(session.connection).latest_closed(_RECENT_ROUNDS)
     return {
-        "headline": headline(summary, time.time()),
         "coverage": summary.coverage,
         "verdicts": summary.rounds(casino.games),
         "open_findings": summary.open_findings(),

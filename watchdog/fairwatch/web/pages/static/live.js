@@ -1,12 +1,10 @@
 // Keep the page current by fetching it again and changing only what differs.
 
-const LONGEST_WAIT_MS = 30000;
-const PATIENCE_MS = 10000;
+import { fetchPage, nextWait, showStatus } from "./status.js";
 
 const root = document.documentElement;
 const pause = document.getElementById("pause");
 const interval = 1000 * Number(root.dataset.refresh);
-let failures = 0;
 let timer;
 
 function mirror(old, fresh) {
@@ -41,24 +39,15 @@ function isHeld(element) {
 }
 
 async function update() {
-  const response = await fetch(location.href, {
-    headers: { Accept: "text/html" },
-    signal: AbortSignal.timeout(PATIENCE_MS),
-  });
-  const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  if (!page.documentElement.dataset.refresh) throw new Error(`status ${response.status}`);
-  mirror(document.querySelector("main"), page.querySelector("main"));
-  document.title = page.title;
+  const page = await fetchPage();
+  if (page) mirror(document.querySelector("main"), page.querySelector("main"));
 }
 
 async function tick() {
   const paused = pause.getAttribute("aria-pressed") === "true";
-  if (!paused && !document.hidden) {
-    failures = await update().then(() => 0, () => failures + 1);
-  }
-  // What is no longer known to be current loses its green.
-  root.dataset.live = paused ? "paused" : failures > 1 ? "lost" : "live";
-  wake(Math.max(interval, Math.min(interval * 2 ** failures, LONGEST_WAIT_MS)));
+  if (!paused) await update();
+  showStatus(paused);
+  wake(nextWait(interval));
 }
 
 function wake(milliseconds) {
@@ -68,7 +57,7 @@ function wake(milliseconds) {
 
 root.classList.add("scripted");
 if (interval) {
-  root.dataset.live = "live";
+  showStatus();
   pause.addEventListener("click", () => {
     pause.setAttribute("aria-pressed", pause.getAttribute("aria-pressed") !== "true");
     wake(0);
