@@ -3,7 +3,7 @@
 import json
 import struct
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from hashlib import sha256
 from typing import Any
 
@@ -16,6 +16,7 @@ from fairwatch.audit.game import Bound
 from fairwatch.audit.games import FIRST_RELEASED, broken_game, installed_games
 from fairwatch.audit.lifecycle import NO_COMMITMENT, NO_START
 from fairwatch.audit.model import NO_CONTEXT, Context, Round, RoundKey, Verdict
+from fairwatch.audit.payments.check import Payments, is_payment, say_unchecked
 from fairwatch.audit.sheet import Sheet
 from fairwatch.audit.values import Count, English, Hash, Identifier, Name, Slot, exact_json, say
 from fairwatch.chain.borsh import KEY, UndecodableError
@@ -39,7 +40,7 @@ _NO_CONTEXTS: Mapping[str, Context] = {}
 # With `version`, a player, a counter and an amount, a deposit shares four.
 _SHARED_FIELDS = 5
 # These came after the first release, and leave its fingerprints alone while they are unset.
-_LATER_RULES = ("text_events", "follow")
+_LATER_RULES = ("text_events", "follow", "payments")
 _FRESH = say("history.fresh")
 _UNCONFIRMED = say("missing.confirmed_layout")
 _NO_RECORD = say("missing.slot_hash")
@@ -119,12 +120,16 @@ class Casino:
         }
         requests = {name: spec.request for name, (_, _, spec) in self._inputs.items()}
         self._requested = tuple(e.prefix for e in requests.values() if e.source == "event")
+        self.payments = (
+            Payments(program, self.games, rules.payments, self.bind) if rules.payments else None
+        )
         self.reader = Reader(
             program,
             self.is_game_event,
             requests,
             events=bool(self._bindings or self._requested),
             text_events=rules.text_events,
+            declared=self.payments.declared if self.payments else None,
         )
         self.followed = rules.follow or program
         if not self.games:
@@ -154,6 +159,8 @@ class Casino:
         return binding.read(event) if binding else None
 
     def _bind_input(self, event: Event) -> Bound | None:
+        if is_payment(event):
+            return self.payments.bind(event) if self.payments else None
         given = read_input(event.payload)
         if given.kind not in self._inputs:
             return None
@@ -228,7 +235,8 @@ class Casino:
     ) -> list[Judgement]:
         """Judge every round under one key. The events' order and repetition do not matter."""
         judgements = []
-        rounds = self.games[key.game].split(_distinct(events))
+        split = self.games[key.game].split
+        rounds = _split_with_payments(split, events) if self.payments else split(_distinct(events))
         for generation, own in enumerate(rounds, first_generation):
             round_id = key.round_id(generation)
             context = contexts.get(round_id, NO_CONTEXT)
@@ -240,7 +248,15 @@ class Casino:
     ) -> Judgement:
         """Take one round's events, as `judge` has divided and ordered them."""
         key, round_ = events[0].key, new_round(round_id, events)
-        self.games[key.game].judge(round_, events, context, sheet)
+        game = self.games[key.game]
+        if self.payments and game.pays:
+            own = [each for each in events if not is_payment(each.event)]
+            game.judge(round_, own, context, sheet)
+            self.payments.check(round_, own, events[len(own) :], sheet)
+        else:
+            game.judge(round_, events, context, sheet)
+            if sheet.keeps_passes:
+                say_unchecked(round_, game, sheet)
         round_.unopened = sheet.missing is NO_START or sheet.missing is NO_COMMITMENT
         if context is not NO_CONTEXT or sheet.keeps_passes:
             _check_against_history(round_, events, context, sheet)
@@ -298,6 +314,18 @@ def _discriminator(listed: str, layouts: Layouts) -> bytes:
         return bytes.fromhex(listed)
     except ValueError:
         return sha256(f"event:{listed}".encode()).digest()[:8]
+
+
+def _split_with_payments(
+    split: Callable[[list[Bound]], list[list[Bound]]], events: list[Bound]
+) -> list[list[Bound]]:
+    """A game never sees the records of payments. Each goes at the end of its event's round."""
+    records = _distinct([each for each in events if is_payment(each.event)])
+    # A record holds its event, so it does not matter which of the two arrives first.
+    declared = [each.data.declaration for each in records]
+    by_event = {each.data.declaration.event: each for each in records}
+    rounds = split(_distinct([*(e for e in events if not is_payment(e.event)), *declared]))
+    return [[*own, *(by_event[e.event] for e in own if e.event in by_event)] for own in rounds]
 
 
 def _distinct(events: list[Bound]) -> list[Bound]:

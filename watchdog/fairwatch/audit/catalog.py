@@ -6,6 +6,7 @@ from pydantic import Field, create_model
 
 from fairwatch.audit.game import Game
 from fairwatch.audit.games import installed_games
+from fairwatch.audit.payments.rules import PaymentRule
 from fairwatch.audit.signals.settings import SignalSettings
 from fairwatch.setting_types import Address, Section
 
@@ -33,6 +34,8 @@ class Rules(_GameSections):
     """The program writes its events as text, as Anchor did before 0.23."""
     follow: Address | None = None
     """An account that every transaction of a round mentions. Default: the program."""
+    payments: dict[str, dict[str, PaymentRule]] = {}
+    """By game and kind of event. Without a rule, that event's payments are not checked."""
 
     def section(self, game: str) -> Any:
         return getattr(self, game)

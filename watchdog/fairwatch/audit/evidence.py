@@ -170,17 +170,20 @@ def parse_evidence(text: bytes, source: str) -> Evidence:
 
 def terms_of(casino: Casino, games: Iterable[str]) -> dict[str, Any]:
     """The part of the rules that these games are judged by."""
-    names = sorted({*games})
+    names = _with_paying(casino, games)
     terms: dict[str, Any] = {
         name: casino.games[name].rules.model_dump(mode="json") for name in names
     }
     if casino.rules.text_events:
         terms["text_events"] = True
+    if casino.rules.payments.keys() & names:
+        terms |= casino.rules.model_dump(include={"payments"}, exclude_defaults=True)
     return {"only_games": names, **_exactly(terms)}
 
 
 def layouts_of(casino: Casino, games: Iterable[str], slots: Iterable[int]) -> list[Layout]:
     """These games' events, and the types that they use, in each IDL in force in those slots."""
+    games = _with_paying(casino, games)
     names = {name for game in games for name in _event_names(casino.games[game])}
     in_force = {id(casino.layouts.at(slot)) for slot in slots}
     return [
@@ -188,6 +191,12 @@ def layouts_of(casino: Casino, games: Iterable[str], slots: Iterable[int]) -> li
         for from_slot, idl in casino.layouts.idls.items()
         if id(idl) in in_force
     ]
+
+
+def _with_paying(casino: Casino, games: Iterable[str]) -> list[str]:
+    """One transaction can pay for several games, and a payment is judged with all of them."""
+    named, paying = {*games}, casino.rules.payments.keys()
+    return sorted(named | paying if named & paying else named)
 
 
 def _event_names(game: Game) -> Iterator[str]:

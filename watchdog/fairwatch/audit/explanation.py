@@ -9,6 +9,7 @@ from msgspec import Struct
 from fairwatch.audit.casino import Casino, Judgement
 from fairwatch.audit.game import Bound
 from fairwatch.audit.model import Play, RecordedHash, Round
+from fairwatch.audit.payments.check import is_payment
 from fairwatch.chain.events import Event
 
 
@@ -60,7 +61,8 @@ class Alternative(Struct, frozen=True):
 def named_events(casino: Casino, events: Iterable[Bound]) -> list[NamedEvent]:
     """In chain order."""
     named = []
-    for bound in sorted(events, key=lambda each: (each.event.slot, each.event.index or 0)):
+    own = (each for each in events if not is_payment(each.event))
+    for bound in sorted(own, key=lambda each: (each.event.slot, each.event.index or 0)):
         named.append(NamedEvent(bound.kind, *casino.describe(bound.event), bound.event))
     return named
 

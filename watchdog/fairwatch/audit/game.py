@@ -117,6 +117,10 @@ class Game(ABC):
     """By kind, which is also the event's name in the configuration."""
     inputs: Mapping[str, InputSpec] = {}
     """By kind. A round's list of events holds these too."""
+    pays: Mapping[str, str] = {}
+    """By kind: the field of its data that declares money paid to the round's player."""
+    stakes: Mapping[str, str] = {}
+    """By kind: the field that declares a stake taken in the same transaction."""
     rules_type: type[GameRules] = GameRules
     """The game's section of the configuration."""
     reach = 0

@@ -111,6 +111,8 @@ class Round(Struct, array_like=True, omit_defaults=True, gc=False):
     """A check failed, and proves nothing while no other round has confirmed those layouts."""
     unnumbered: bool = False
     """Its game's counters need not rise by one, so a skip shows nothing."""
+    obscured: bool = False
+    """Its payment could not be told, and the casino may have arranged that."""
 
     @property
     def key(self) -> RoundKey:

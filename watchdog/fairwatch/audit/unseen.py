@@ -17,7 +17,22 @@ def unseen_cheats(casino: Casino) -> list[Phrase]:
     if casino.rules.ignored_events:
         cheats.append(say("unseen.ignored"))
     allowed = Share(casino.rules.signals.allowed_void_share)
-    return [*cheats, say("unseen.payments"), say("unseen.small", voids=allowed)]
+    return [*cheats, *_unseen_payments(casino), say("unseen.small", voids=allowed)]
+
+
+def _unseen_payments(casino: Casino) -> list[Phrase]:
+    rules = casino.rules.payments
+    if not rules:
+        return [say("unseen.payments")]
+    cheats = [
+        say("unseen.payments_of", game=Name(name, "game"), event=Name(kind, "event"))
+        for name, game in casino.games.items()
+        for kind in game.pays
+        if kind not in rules.get(name, {})
+    ]
+    if any(rule.place is not None for kinds in rules.values() for rule in kinds.values()):
+        cheats.append(say("unseen.payee"))
+    return [*cheats, say("unseen.taken_back")]
 
 
 def uncounted_voids(casino: Casino) -> set[str]:

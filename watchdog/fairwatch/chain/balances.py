@@ -51,8 +51,11 @@ class _TokenBalance(Struct, rename="camel"):
     program_id: str | None = None
 
 
-def balances_of(transaction: Transaction) -> Balances | None:
-    """None unless the record has the balance of every account, before and after."""
+def balances_of(transaction: Transaction, *, idle_tokens: bool = False) -> Balances | None:
+    """None unless the record has the balance of every account, before and after.
+
+    With `idle_tokens`, token accounts that kept their balance are listed too.
+    """
     meta, keys = transaction.meta, transaction.account_keys()
     if meta is None or not keys:
         return None
@@ -72,7 +75,7 @@ def balances_of(transaction: Transaction) -> Balances | None:
         units = (side.get((index, mint)) for side in (held, holds))
         was, now = (int(each.ui_token_amount.amount) if each else 0 for each in units)
         changes.append(Change(keys[index], was, now, mint, token.owner, token.program_id))
-    return Balances(keys[0], fee, [each for each in changes if each.gain])
+    return Balances(keys[0], fee, [e for e in changes if e.gain or (idle_tokens and e.mint)])
 
 
 def _lamports(text: Raw) -> list[int]:

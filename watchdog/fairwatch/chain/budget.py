@@ -11,18 +11,20 @@ import structlog
 log = structlog.get_logger()
 
 MONTH_SECONDS = 30 * 86_400
-OptionalWork = Literal["start_timing", "unlisted_notifications", "mentions"]
+OptionalWork = Literal["start_timing", "unlisted_notifications", "mentions", "payments"]
 
 # Each stops at this share of the allowance, so the first is the first to go.
 _SHARES: dict[OptionalWork, float] = {
     "start_timing": 0.85,
     "unlisted_notifications": 0.9,
     "mentions": 0.95,
+    "payments": 1,
 }
 _LOSSES: dict[OptionalWork, str] = {
     "start_timing": "fewer starts are measured, so the test of their timing is weaker",
     "unlisted_notifications": "notifications that the node never lists are not looked up",
     "mentions": "transactions that only mention the program wait, and are shown as a gap",
+    "payments": "some payments are not checked, and their rounds say so",
 }
 _MEMORY_SECONDS = 86_400
 # Starting up takes a handful of requests, which say nothing about the month.

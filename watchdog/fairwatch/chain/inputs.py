@@ -144,7 +144,7 @@ def _inputs(
         if request.source == "call" or "call" in needs:
             made.data, made.accounts, made.self_calls = call.data, call.accounts, call.self_calls
         made.text = frame.text if frame and "text" in needs else None
-        made.events = _events(call) if "events" in needs else None
+        made.events = events_of(call) if "events" in needs else None
         made.balances = balances() if "balances" in needs else None
         yield item, made
 
@@ -160,12 +160,12 @@ def _items(kind: str, request: Request, call: Invocation) -> Iterator[tuple[int,
             if line.encode(errors="replace").startswith(request.prefix):
                 yield place, Input(kind=kind, program=call.program, line=line)
     else:
-        for place, event in enumerate(_events(call)[:_ITEMS], _ITEMS):
+        for place, event in enumerate(events_of(call)[:_ITEMS], _ITEMS):
             if event.startswith(request.prefix):
                 yield place, Input(kind=kind, program=call.program, event=event)
 
 
-def _events(call: Invocation) -> list[bytes]:
+def events_of(call: Invocation) -> list[bytes]:
     """One that was both logged and sent by self-call counts once."""
     logged = call.frame.events if call.frame else []
     sent = (e.removeprefix(EMIT_CPI_TAG) for e in call.self_calls if e.startswith(EMIT_CPI_TAG))

@@ -4,6 +4,7 @@ from binascii import a2b_base64
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
+import msgspec
 from msgspec.structs import replace
 
 from fairwatch.chain.events import (
@@ -18,6 +19,7 @@ from fairwatch.chain.events import (
 )
 from fairwatch.chain.inputs import Collector, Request
 from fairwatch.chain.logs import DATA, TEXT, scan_logs
+from fairwatch.chain.movements import FIRST_PAYMENT, Movements, PaymentRecord, movements_of
 from fairwatch.chain.transaction import Notification, Transaction
 
 TEXT_EVENTS_HINT = (
@@ -35,10 +37,15 @@ class Reader:
         *,
         events: bool = True,
         text_events: bool = False,
+        declared: Callable[[Event], int] | None = None,
     ) -> None:
-        """`is_known` tells a game's event. Without `events`, only the requests are read."""
+        """`is_known` tells a game's event. Without `events`, only the requests are read.
+
+        `declared` gives the money that an event says was paid, where that is to be checked.
+        """
         self.program = program
         self.is_known = is_known
+        self.declared = declared
         self.saw_text_event = False
         """A game's event was written as text, and not read."""
         self.plain = not requests and not text_events
@@ -48,11 +55,10 @@ class Reader:
 
     def transaction(self, transaction: Transaction) -> Reading:
         """Raise MalformedTransactionError if the parts that are read contradict each other."""
+        if self._text_events:
+            transaction = self._with_text_events(transaction)
         meta = transaction.meta
         logs = (meta.log_messages if meta else None) or []
-        if meta and self._text_events:
-            logs = self._as_data(logs)
-            transaction = replace(transaction, meta=replace(meta, log_messages=logs))
         reading = read_transaction(transaction, self.program)
         if meta and not reading.failed:
             if self._collector:
@@ -61,7 +67,13 @@ class Reader:
                 self._add_inputs(self._collector, reading, logs, transaction, blank)
             if not reading.events:
                 self._look_for_text_events(logs)
+            elif self.declared:
+                self._add_payments([*filter(self.declared, reading.events)], reading, transaction)
         return reading
+
+    def movements(self, transaction: Transaction) -> Movements | None:
+        read = self._with_text_events(transaction) if self._text_events else transaction
+        return movements_of(read, self.program)
 
     def notification(self, notification: Notification) -> Reading:
         value = notification.value
@@ -100,6 +112,25 @@ class Reader:
             replace(blank, position=position, payload=payload)
             for position, payload in collected.payloads.items()
         )
+
+    def _add_payments(
+        self, declaring: list[Event], reading: Reading, transaction: Transaction
+    ) -> None:
+        if declaring and (movements := self.movements(transaction)):
+            reading.events += (
+                replace(
+                    each,
+                    position=FIRST_PAYMENT + each.position,
+                    payload=msgspec.json.encode(PaymentRecord(each.payload, movements)),
+                )
+                for each in declaring
+            )
+
+    def _with_text_events(self, transaction: Transaction) -> Transaction:
+        if (meta := transaction.meta) is None:
+            return transaction
+        logs = self._as_data(meta.log_messages or [])
+        return replace(transaction, meta=replace(meta, log_messages=logs))
 
     def _as_data(self, logs: Sequence[str]) -> list[str]:
         """Anchor before 0.23 wrote its events as text. Only a known one is taken for an event."""

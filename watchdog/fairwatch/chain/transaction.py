@@ -33,6 +33,7 @@ class _Instruction(Struct, rename="camel", gc=False):
     accounts: list[_AccountIndex | str] = []
     data: Annotated[str, Meta(max_length=_MAX_DATA_CHARACTERS)] = ""
     stack_height: int | None = None
+    parsed: Raw = _NULL
 
 
 class _InnerInstructions(Struct, gc=False):
@@ -68,10 +69,15 @@ class _ParsedKey(Struct, gc=False):
     pubkey: str
 
 
+class _Header(Struct, rename="camel", gc=False):
+    num_required_signatures: Annotated[int, Meta(ge=0)] = 1
+
+
 class Message(Struct, rename="camel", gc=False):
     account_keys: list[str | _ParsedKey] = []
     instructions: list[_Instruction] = []
     recent_blockhash: str | None = None
+    header: _Header | None = None
 
 
 class Call(Struct, gc=False):
@@ -84,6 +90,9 @@ class Call(Struct, gc=False):
     inner: bool
     caller: str | None
     """None at the top level, and where the node left out the stack height."""
+    depth: int | None = None
+    """1 at the top level. None where the node left out the stack height."""
+    parsed: Raw = _NULL
 
 
 class Transaction(Struct, rename="camel", gc=False):
@@ -117,7 +126,15 @@ class Transaction(Struct, rename="camel", gc=False):
                 for each in binary.instructions
             ],
             str(binary.recent_blockhash),
+            _Header(binary.header.num_required_signatures),
         )
+
+    def signers(self) -> list[str]:
+        """The fee payer comes first."""
+        message, body = self.message(), self.transaction
+        count = len(body.signatures) if isinstance(body, JsonBody) else 1
+        required = message.header.num_required_signatures if message.header else 1
+        return self.account_keys(message)[: max(count, required)]
 
     def account_keys(self, message: Message | None = None) -> list[str]:
         """Those that came from lookup tables too."""
@@ -185,7 +202,8 @@ def _call(instruction: _Instruction, keys: list[str], *, inner: bool, caller: st
         raise MalformedTransactionError("an instruction names an account that it lacks") from None
     if program is None:
         raise MalformedTransactionError("an instruction names no program")
-    return Call(program, accounts, instruction.data, inner, caller)
+    depth = (instruction.stack_height if caller else None) if inner else 1
+    return Call(program, accounts, instruction.data, inner, caller, depth, instruction.parsed)
 
 
 def _unpack(data: str, encoding: str) -> VersionedTransaction:

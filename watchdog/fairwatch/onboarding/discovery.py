@@ -1,18 +1,23 @@
 """Ask a node for all that a configuration rests on."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
+from fairwatch.audit.payments.check import is_payment
 from fairwatch.chain.clusters import cluster_of
 from fairwatch.chain.events import Event, Reading
 from fairwatch.chain.fetch import fetch_transaction, well_formed
 from fairwatch.chain.idl import Idl
 from fairwatch.chain.idl_account import UnusableIdlError, fetch_anchor_idl, fetch_metadata_idl
+from fairwatch.chain.reader import Reader
 from fairwatch.chain.rpc import Rpc, RpcError, persist
+from fairwatch.chain.transaction import MalformedTransactionError
 from fairwatch.errors import FairwatchError
 from fairwatch.onboarding.emitters import readings_by_program, why_no_casino
 from fairwatch.onboarding.inference.mines import SETTLE, START
 from fairwatch.onboarding.links import Reference
+from fairwatch.onboarding.payments import add_payments
 from fairwatch.onboarding.planning import propose
 from fairwatch.onboarding.profiles import Profile
 from fairwatch.onboarding.proposal import Proposal
@@ -44,8 +49,12 @@ class Discovery:
 
 async def discover(rpc: Rpc, reference: Reference, wishes: Wishes, progress: Progress) -> Discovery:
     await rpc.check_clusters()
-    readings = await _read_transaction(rpc, reference)
-    explorer = _Explorer(rpc, wishes, progress, cluster_of(rpc.genesis_hash) or reference.cluster)
+    readings, as_text = await _read_transaction(rpc, reference)
+    # Text counts only where nothing else does: a program may log what a player tells it to.
+    if text_events := not _holds_play(readings, wishes) and _holds_play(as_text, wishes):
+        readings = as_text
+    cluster = cluster_of(rpc.genesis_hash) or reference.cluster
+    explorer = _Explorer(rpc, wishes, progress, cluster, text_events)
     claims = await explorer.claims(readings)
     if not claims:
         raise FairwatchError(why_no_casino(readings))
@@ -70,6 +79,11 @@ async def discover(rpc: Rpc, reference: Reference, wishes: Wishes, progress: Pro
     return proven[0]
 
 
+def _holds_play(readings: dict[str, Reading], wishes: Wishes) -> bool:
+    events = (event for each in readings.values() for event in each.events)
+    return any(each.name_of(event.payload) for event in events for each in wishes.profiles)
+
+
 def _a_casino(found: Discovery, readings: dict[str, Reading]) -> Discovery:
     """--program may name one that merely ran beside the casino's, such as the token program."""
     proposal = found.proposal
@@ -85,7 +99,10 @@ def _a_casino(found: Discovery, readings: dict[str, Reading]) -> Discovery:
     )
 
 
-async def _read_transaction(rpc: Rpc, reference: Reference) -> dict[str, Reading]:
+async def _read_transaction(
+    rpc: Rpc, reference: Reference
+) -> tuple[dict[str, Reading], dict[str, Reading]]:
+    """Return each program's events, and then the same with those that were written as text."""
     try:
         transaction = await persist(lambda: fetch_transaction(rpc, reference.signature), 5)
     except RpcError as error:
@@ -101,11 +118,14 @@ async def _read_transaction(rpc: Rpc, reference: Reference) -> dict[str, Reading
             "That transaction failed, so its events never happened. Give one that succeeded."
         )
     with well_formed():
-        return readings_by_program(transaction)
+        return readings_by_program(transaction), readings_by_program(transaction, text_events=True)
 
 
 class _Explorer:
-    def __init__(self, rpc: Rpc, wishes: Wishes, progress: Progress, cluster: str | None) -> None:
+    def __init__(
+        self, rpc: Rpc, wishes: Wishes, progress: Progress, cluster: str | None, text_events: bool
+    ) -> None:
+        self._text_events = text_events
         self._rpc = rpc
         self._wishes = wishes
         self._progress = progress
@@ -146,7 +166,7 @@ class _Explorer:
 
     async def explore(self, profile: Profile, program: str, given: list[Event]) -> Discovery:
         idls, problems = await self._on_chain_idls(program)
-        sample = Sample(self._rpc, program, self._progress)
+        sample = Sample(self._rpc, program, self._progress, text_events=self._text_events)
         size = self._wishes.sample or USUAL_SAMPLE
         plays_mines = any(each.payload.startswith((START, SETTLE)) for each in given)
         while True:
@@ -176,7 +196,28 @@ class _Explorer:
         if sample.missed:
             problems.append(f"The node did not give {sample.missed} of the sample's transactions.")
         proposal.warnings[:0] = problems
+        if self._text_events:
+            self._accept_text_events(proposal, sample)
+        add_payments(proposal, sample.whole)
+        if proposal.rules.get("payments"):
+            readings = map(proposal.casino().reader.transaction, sample.whole)
+            with suppress(MalformedTransactionError):
+                events = events + [e for each in readings for e in each.events if is_payment(e)]
         return Discovery(proposal, events, sample.transactions, self._cluster)
+
+    def _accept_text_events(self, proposal: Proposal, sample: Sample) -> None:
+        plain, profile = Reader(proposal.program), proposal.profile
+        events = (event for each in sample.whole for event in plain.transaction(each).events)
+        if any(profile.name_of(each.payload) for each in events):
+            raise FairwatchError(
+                "That transaction has a game's event only as text, and the program's recent ones "
+                "are real events. It is old or forged. Give the signature of a recent game."
+            )
+        proposal.rules["text_events"] = True
+        proposal.warnings.append(
+            "The program writes its events as text, as Anchor did before 0.23, so text_events was "
+            "set. If it also logs text that a player chooses, a player can forge an event."
+        )
 
     def _profiles_for(self, program: str) -> list[Profile]:
         """A profile with a program of its own is for that one, unless the user chose it."""

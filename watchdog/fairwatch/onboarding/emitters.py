@@ -2,19 +2,32 @@
 
 import re
 
-from fairwatch.chain.events import CUT_SHORT, NO_LOGS, Reading, read_transaction
+from fairwatch.chain.events import CUT_SHORT, NO_LOGS, Reading
 from fairwatch.chain.keys import is_address
+from fairwatch.chain.reader import Reader
 from fairwatch.chain.transaction import Transaction
 
 _INVOCATION = re.compile(r"Program (\w+) invoke \[\d+\]")
+_SHORTEST_EVENT_BYTES = 40
 
 
-def readings_by_program(transaction: Transaction) -> dict[str, Reading]:
+def could_be_event(payload: bytes) -> bool:
+    """Before there is an IDL. A short word can be base64 by chance."""
+    return len(payload) > _SHORTEST_EVENT_BYTES
+
+
+def readings_by_program(
+    transaction: Transaction, *, text_events: bool = False
+) -> dict[str, Reading]:
     """For each program that ran. Raise MalformedTransactionError."""
     logs = transaction.meta and transaction.meta.log_messages
     logged = (found[1] for line in logs or () if (found := _INVOCATION.fullmatch(line)))
     programs = dict.fromkeys([*logged, *(call.program for call in transaction.calls())])
-    return {each: read_transaction(transaction, each) for each in programs if is_address(each)}
+    return {
+        each: Reader(each, could_be_event, text_events=text_events).transaction(transaction)
+        for each in programs
+        if is_address(each)
+    }
 
 
 def why_no_casino(readings: dict[str, Reading]) -> str:

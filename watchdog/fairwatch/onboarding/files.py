@@ -16,6 +16,11 @@ _COMMENTS = {
     "edge_bps": "The accepted edge. If no event carries it, a stale one makes wins mismatches.",
     "timeout_slots": "Worked out from the deadlines in the starts.",
     "max_payout": "Worked out from capped wins. Keep it current, or honest wins become mismatches.",
+    "text_events": "The program writes its events as text, as Anchor did before 0.23.",
+    "tokens": "What the casino pays in: SOL, or mints. Add any that it takes up.",
+    "wallet_seed": "The event's user account is derived from this text and the wallet that is paid.",
+    "place": "The instruction's account that is paid, counting from 0.",
+    "operators": "The casino's keys. It answers for all of a transaction that they alone signed.",
     "edges": "Worked out from crash points.",
     "absent": "Fields that could not be established. Their checks are reported as not run.",
 }

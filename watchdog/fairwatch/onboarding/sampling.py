@@ -11,6 +11,8 @@ from fairwatch.chain.fetch import fetch_reading
 from fairwatch.chain.listing import Cursor, Listed, list_page
 from fairwatch.chain.reader import Reader
 from fairwatch.chain.rpc import Rpc, RpcError, persist
+from fairwatch.chain.transaction import Transaction
+from fairwatch.onboarding.emitters import could_be_event
 
 _BATCH = 32
 _ATTEMPTS = 5
@@ -23,11 +25,29 @@ Progress = Callable[[int, int], None]
 """Is told how many transactions have been read, and of how many."""
 
 
+class _Keeper(Reader):
+    """Keeps the transactions, for what their events do not say."""
+
+    def __init__(self, program: str, text_events: bool) -> None:
+        super().__init__(program, could_be_event, text_events=text_events)
+        self.kept: dict[str, Transaction] = {}
+
+    def transaction(self, transaction: Transaction) -> Reading:
+        reading = super().transaction(transaction)
+        if not reading.blind_spot:
+            self.kept[transaction.signature] = transaction
+        return reading
+
+
 class Sample:
     """An unbroken stretch of history, back from the tip."""
 
-    def __init__(self, rpc: Rpc, program: str, progress: Progress) -> None:
+    def __init__(
+        self, rpc: Rpc, program: str, progress: Progress, *, text_events: bool = False
+    ) -> None:
         self.program = program
+        self._reader = _Keeper(program, text_events)
+        self._whole: list[Transaction] = []
         self.transactions = 0
         self.missed = 0
         """Listed, but not to be had."""
@@ -46,6 +66,11 @@ class Sample:
     def events(self) -> list[Event]:
         """In chain order."""
         return self._events[::-1]
+
+    @property
+    def whole(self) -> list[Transaction]:
+        """Those that could be read to the end, in chain order."""
+        return self._whole[::-1]
 
     async def grow(self, size: int, seconds: float | None = None) -> None:
         """Read on until `size` successful transactions were asked for, or history ends.
@@ -84,6 +109,7 @@ class Sample:
         for reading in outcomes:
             if isinstance(reading, Reading):
                 self._events += reversed(reading.events)
+        self._whole += filter(None, (self._reader.kept.pop(e.signature, None) for e in batch))
         self.missed += len(errors)
         self.transactions += len(batch) - len(errors)
 
@@ -98,7 +124,7 @@ class Sample:
 
     async def _fetch(self, listed: Listed) -> Reading | RpcError:
         try:
-            fetch = partial(fetch_reading, self._rpc, Reader(self.program), listed)
+            fetch = partial(fetch_reading, self._rpc, self._reader, listed)
             return await persist(fetch, _ATTEMPTS)
         except RpcError as error:
             return error

@@ -59,7 +59,7 @@ class Activity:
             return not doubt and not self.can_read(round_), False
         if round_.close_slot and round_.close_slot - round_.slot > game.longest_round:
             game.longest_round = min(round_.close_slot, round_.end_slot or 0) - round_.slot
-        return bool(round_.play and round_.play.short), False
+        return round_.obscured or bool(round_.play and round_.play.short), False
 
     def _assess_jump(
         self, round_: Round, previous_slot: int, previous: int

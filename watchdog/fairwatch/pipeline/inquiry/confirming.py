@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.model import RoundKey
+from fairwatch.audit.payments.check import is_payment
 from fairwatch.audit.rederivation import key_of
 from fairwatch.chain.events import Event, Reading
 from fairwatch.chain.fetch import fetch_reading
@@ -42,6 +43,10 @@ async def _confirm(rpc: Rpc, casino: Casino, claimed: list[Event]) -> Confirmati
     payloads = {event.payload for event in reading.events}
     if reading.blind_spot and any(each.payload not in payloads for each in claimed):
         return Confirmation(signature, "unavailable", reading.blind_spot.reason)
+    if any(map(is_payment, claimed)) and not any(map(is_payment, reading.events)):
+        difference = _difference(casino, [e for e in claimed if not is_payment(e)], reading)
+        status: Literal["differs", "unavailable"] = "differs" if difference else "unavailable"
+        return Confirmation(signature, status, difference or "The node gave no balances.")
     difference = _difference(casino, claimed, reading)
     return Confirmation(signature, "differs" if difference else "confirmed", difference)
 

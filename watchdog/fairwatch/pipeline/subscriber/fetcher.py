@@ -9,6 +9,7 @@ from fairwatch.audit.engine.coverage import transaction_gap
 from fairwatch.chain.events import Reading
 from fairwatch.chain.fetch import fetch_reading
 from fairwatch.chain.rpc import RpcError
+from fairwatch.chain.stream import Hint
 from fairwatch.clock import Pace
 from fairwatch.pipeline.subscriber.feed import STAGE, Feed
 from fairwatch.store.backlog import Pending
@@ -21,6 +22,8 @@ _MAX_IN_FLIGHT = 500
 _LONGEST_RETRY_SECONDS = 600
 _LOOK_SECONDS = 0.35
 _PROGRESS_SECONDS = 5
+# A round waits no longer than this for its turn to have its payment checked.
+_PAYMENT_PATIENCE_SECONDS = 30
 
 _Outcome = Reading | RpcError
 
@@ -30,6 +33,9 @@ class Fetcher:
         self._feed = feed
         self._connections = asyncio.Semaphore(_MAX_CONNECTIONS)
         self._in_flight: dict[str, tuple[Pending, asyncio.Task[_Outcome]]] = {}
+        self._heard_only: set[str] = set()
+        """Published from the stream. The fetch that is retried would add only its payment."""
+        self._warn_at = 0.0
         self._pace = Pace()
         self._fetched = 0
         self._report_at = time.monotonic() + _PROGRESS_SECONDS
@@ -49,11 +55,14 @@ class Fetcher:
 
     async def _step(self) -> None:
         done: list[tuple[Pending, _Outcome]] = []
-        for pending in await self._feed.runtime.read(STAGE, self._due):
+        due = [
+            (each, self._feed.heard.take(each.listed))
+            for each in await self._feed.runtime.read(STAGE, self._due)
+            if each.listed.signature not in self._in_flight
+        ]
+        for pending, hint in sorted(due, key=_urgency):
             listed = pending.listed
-            if listed.signature in self._in_flight:
-                continue
-            if (hint := self._feed.heard.take(listed)) and hint.payloads is not None:
+            if hint and hint.payloads is not None and not self._awaits_payment(pending, hint):
                 done.append((pending, Reading(hint.events(listed))))
                 self._feed.count("stream", 1)
             elif len(self._in_flight) < self._window:
@@ -76,6 +85,21 @@ class Fetcher:
             await self._deliver(done)
             await self._report_progress()
 
+    def _awaits_payment(self, pending: Pending, hint: Hint) -> bool:
+        """Whether to fetch what was heard, for the sake of the money that it declares."""
+        if not hint.declared:
+            return False
+        if len(self._in_flight) < self._window:
+            wanted = len(self._in_flight) + 1
+            return self._feed.rpc.budget.grant("payments", wanted) == wanted
+        now = time.monotonic()
+        if pending.retry.failures or now - hint.heard_at < _PAYMENT_PATIENCE_SECONDS:
+            return True
+        if now > self._warn_at:
+            self._warn_at = now + _LONGEST_RETRY_SECONDS
+            log.warning("some payments are not checked, for want of requests", remedy="rpc_rate")
+        return False
+
     def _due(self, session: Session) -> list[Pending]:
         """Live and old work in turns, so that neither starves the other."""
         oldest = session.backlog.due_pending(_MAX_IN_FLIGHT)
@@ -95,7 +119,6 @@ class Fetcher:
         return reading
 
     async def _deliver(self, done: list[tuple[Pending, _Outcome]]) -> None:
-        await self._feed.publish([outcome for _, outcome in done if isinstance(outcome, Reading)])
         had = [pending.listed for pending, outcome in done if isinstance(outcome, Reading)]
         failed = [
             (
@@ -106,6 +129,14 @@ class Fetcher:
             for each, error in done
             if isinstance(error, RpcError)
         ]
+        readings = [outcome for _, outcome in done if isinstance(outcome, Reading)]
+        for listed, retry, _ in failed:
+            hint = self._feed.heard.take(listed) if retry.gap_since else None
+            if hint and hint.payloads and listed.signature not in self._heard_only:
+                self._heard_only.add(listed.signature)
+                readings.append(Reading(hint.events(listed)))
+        self._heard_only.difference_update(each.signature for each in had)
+        await self._feed.publish(readings)
 
         def save(session: Session) -> None:
             session.lock("pending")
@@ -114,7 +145,9 @@ class Fetcher:
             session.findings.report(
                 transaction_gap(listed.signature, listed.slot, str(error))
                 for listed, retry, error in failed
-                if session.backlog.update_pending(listed.signature, retry) and retry.gap_since
+                if session.backlog.update_pending(listed.signature, retry)
+                and retry.gap_since
+                and listed.signature not in self._heard_only
             )
 
         await self._feed.runtime.write(STAGE, save)
@@ -135,3 +168,9 @@ class Fetcher:
                 per_second=round(per_second, 1),
                 minutes_left=round(left / per_second / 60, 1),
             )
+
+
+def _urgency(due: tuple[Pending, Hint | None]) -> tuple[bool, int]:
+    """What was not heard comes first. Then the largest payments, so that dust cannot hide one."""
+    hint = due[1]
+    return (True, -hint.declared) if hint and hint.payloads else (False, 0)

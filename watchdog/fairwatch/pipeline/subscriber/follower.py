@@ -188,7 +188,7 @@ class Follower:
         mentioning: list[Listed] = []
         for listed in landed:
             hint = self._feed.heard.take(listed)
-            if hint and hint.payloads is not None:
+            if hint and hint.payloads is not None and not hint.declared:
                 events += hint.events(listed)
             else:
                 (mentioning if hint and hint.only_mentions else unheard).append(listed)

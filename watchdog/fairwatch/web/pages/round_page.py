@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.findings import CRITICAL_CHECKS
 from fairwatch.audit.game import Bound
+from fairwatch.audit.payments.check import is_payment
 from fairwatch.audit.values import exact_json
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event
@@ -78,7 +79,7 @@ def _browser_inputs(
 
 def _bound(casino: Casino, events: Iterable[Event]) -> list[Bound]:
     try:
-        return [*filter(None, map(casino.bind, events))]
+        return [*filter(None, (casino.bind(each) for each in events if not is_payment(each)))]
     except UndecodableError:
         return []
 

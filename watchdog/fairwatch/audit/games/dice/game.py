@@ -90,6 +90,8 @@ class Dice(Game):
 
     name = "dice"
     reach = 1
+    pays = {"settle": "payout"}
+    stakes = {"settle": "stake"}
     rules_type = DiceRules
     rules: DiceRules
 

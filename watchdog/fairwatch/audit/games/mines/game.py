@@ -107,6 +107,8 @@ EVENTS = {
 class Mines(Game):
     name = "mines"
     events = EVENTS
+    pays = {"settle": "payout", "cancel": "refund"}
+    stakes = {"start": "stake"}
     rules_type = MinesRules
     rules: MinesRules
 

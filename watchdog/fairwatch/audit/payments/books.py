@@ -1,0 +1,199 @@
+"""What the casino's own calls did to one holder's balance of one token.
+
+Whoever composes a transaction can add instructions to it. Transfers among those are undone, and
+where one could have moved money unseen, a difference proves nothing.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+
+from fairwatch.audit.payments.rules import SOL, Claim, Doubt, Outcome
+from fairwatch.chain.movements import NATIVE, TOKEN, Move, Movements
+
+# Rent is this for each byte of an account and of its header. A program can open 10,240 bytes.
+_RENT_PER_BYTE, _HEADER_BYTES = 6960, 128
+_MOST_RENT = _RENT_PER_BYTE * (_HEADER_BYTES + 10_240)
+_MOST_SUMS = 4096
+
+
+class Books:
+    def __init__(self, movements: Movements, claims: Sequence[Claim], token: str) -> None:
+        self.token = token
+        self._claims = claims
+        self._signers = movements.signers
+        balances, mint = movements.balances, None if token == SOL else token
+        self._changes = {each.account: each for each in balances.changes if each.mint == mint}
+        playing = {each.step for each in claims}
+        inside = [step for at, step in enumerate(movements.steps) if at in playing]
+        self._outside = [step for at, step in enumerate(movements.steps) if at not in playing]
+        self._program = inside[0].program
+        self.given = {account for step in inside for account in step.accounts}
+        self._sent = self._in_token(move for step in inside for move in step.moves)
+        self._added = self._in_token(move for step in self._outside for move in step.moves)
+        self.net = Counter({account: each.gain for account, each in self._changes.items()})
+        self.net[balances.fee_payer] += balances.fee * (token == SOL)
+        for move in self._added:
+            self.net[move.source] += move.amount
+            self.net[move.to] -= move.amount
+        del self.net[""]
+        taxable = mint and all(each.token_program != TOKEN for each in self._changes.values())
+        self._withheld = max(0, -sum(e.gain for e in self._changes.values())) if taxable else 0
+
+    @property
+    def in_play(self) -> bool:
+        return not self.given.isdisjoint(self._changes)
+
+    def accounts_of(self, holder: str) -> set[str]:
+        return {holder, *(name for name, each in self._changes.items() if each.owner == holder)}
+
+    def gain(self, holder: str) -> int:
+        return sum(self.net[each] for each in self.accounts_of(holder))
+
+    def sent_to(self, holder: str, moves: Iterable[Move]) -> int:
+        own = self.accounts_of(holder)
+        return sum(e.amount * ((e.to in own) - (e.source in own)) for e in self._in_token(moves))
+
+    def signed(self, holder: str) -> bool:
+        owner = self._changes[holder].owner if holder in self._changes else None
+        return holder in self._signers or owner in self._signers
+
+    def weigh(self, holder: str, claims: Sequence[Claim], stake: int | None) -> Outcome:
+        """Take all of the holder's claims. `stake` is the round's, which an escrow may hold."""
+        own, due = self.accounts_of(holder), sum(each.pays for each in claims if each.rule)
+        stakes = [each.stakes for each in claims if not each.rule or each.rule.net_of_stake]
+        staked = sum(filter(None, stakes))
+        if None in stakes:
+            staked = sum(each.amount for each in self._sent if each.source in own)
+        rents = self._rents(holder, claims, [stake, *stakes])
+        options = [[-each] for each in (*stakes, staked * (None in stakes)) if each]
+        options += ([each.pays] for each in claims if not each.rule)
+        fair = {due + each for each in _sums([*options, *rents.values()])}
+        gain = self.gain(holder)
+        # A casino may also pay by an instruction of its own, beside the call.
+        inflows = [e.amount for e in self._added if e.to in own and e.source not in own]
+        if any(gain + each in fair for each in (0, *inflows, sum(inflows))):
+            return Outcome(due, self.token, holder)
+        if (sent := self._listed(holder)) is not None:
+            doubt: Doubt | None = None
+            if sent not in fair and self._changed_hands(own, claims):
+                doubt = "meddled"
+            return Outcome(due if sent in fair else sent + staked, self.token, holder, doubt)
+        if self._withheld:
+            if any(gain <= each <= gain + self._withheld for each in fair) and self._adds_up():
+                return Outcome(due, self.token, holder)
+            gain += self._withheld * (len(self._payees()) == 1)
+        outflow = -sum(self.net[each] for each in self.given - own)
+        lasting = outflow + sum(self.net[each] for each in rents if each in self.given)
+        paid = gain + staked
+        if rents and gain - lasting in _sums(rents.values()):
+            held = (-self.net[each] - stake for each in rents) if stake else ()
+            paid = lasting + staked + (stake or 0) * any(map(_is_rent, held))
+        if outflow in fair and (paid > due or self._spent_elsewhere(holder)):
+            paid = due
+        if paid == due:
+            return Outcome(due, self.token, holder)
+        if None in stakes and not staked:
+            return Outcome(paid, self.token, holder, "stake")
+        if paid > due or gain + staked > due:
+            released = sum(max(each) for each in rents.values() if max(each) > 0)
+            in_escrow = stake is None or len(claims) > 1 or len(fair) >= _MOST_SUMS
+            if in_escrow and due < gain + staked <= due + released:
+                return Outcome(paid, self.token, holder, "surplus")
+        return Outcome(paid, self.token, holder, self._doubt(holder, claims, due - paid))
+
+    def _in_token(self, moves: Iterable[Move]) -> list[Move]:
+        if self.token == SOL:
+            return [each for each in moves if not each.tokens]
+        return [e for e in moves if e.tokens and self._changes.keys() & {e.source, e.to}]
+
+    def _listed(self, holder: str) -> int | None:
+        """Tokens move only by instruction, so those within the casino's calls say it all."""
+        return self.sent_to(holder, self._sent) if self.token != SOL and self._sent else None
+
+    def _changed_hands(self, own: set[str], claims: Sequence[Claim]) -> bool:
+        """Whether an account that was paid may have been the holder's at that moment."""
+        others = {each.to for each in self._sent} - own
+        steps = (each for each in self._outside if each.program in NATIVE)
+        altered = any(others.intersection(each.accounts) for each in steps)
+        return altered and not self._by_casino_alone(claims)
+
+    def _payees(self) -> set[str]:
+        return {each.player for each in self._claims if each.pays}
+
+    def _adds_up(self) -> bool:
+        """What was withheld from one payment must not excuse another."""
+        if len(self._payees()) == 1:
+            return True
+        owed = sum(each.pays - (each.stakes or 0) for each in self._claims)
+        return -sum(each for each in self.net.values() if each < 0) >= owed
+
+    def _rents(
+        self, holder: str, claims: Sequence[Claim], stakes: Sequence[int | None]
+    ) -> dict[str, list[int]]:
+        """By account that was closed, opened or resized: what that may have given the holder."""
+        if self.token != SOL:
+            return {}
+        players = {each.player for each in claims}
+        rents, allowance = {}, _MOST_RENT * self.signed(holder)
+        for account, change in self._changes.items():
+            net = self.net[account]
+            if account == holder or (change.before and change.after and account not in players):
+                continue
+            amounts = [each for e in (0, *stakes) if (each := abs(net) - (e or 0)) > 0]
+            if net < 0:
+                rents[account] = amounts
+            elif amounts := [each for each in amounts if each <= allowance]:
+                rents[account] = [-each for each in amounts]
+                allowance -= min(amounts)
+        return rents
+
+    def _unread(self, holder: str) -> set[str]:
+        """The programs that were given one of the holder's accounts outside the casino's calls."""
+        own = self.accounts_of(holder)
+        return {each.program for each in self._outside if own.intersection(each.accounts)}
+
+    def _spent_elsewhere(self, holder: str) -> bool:
+        """The casino gave up all that it owed, and only the holder's signature moved it on."""
+        return self.signed(holder) and self._unread(holder) <= {*NATIVE}
+
+    def _by_casino_alone(self, claims: Sequence[Claim]) -> bool:
+        operators = {key for each in claims if each.rule for key in each.rule.operators}
+        return operators.issuperset(self._signers)
+
+    def _doubt(self, holder: str, claims: Sequence[Claim], shortfall: int) -> Doubt | None:
+        own, unread = self.accounts_of(holder), self._unread(holder)
+        strays = [net for account, net in self.net.items() if account not in self.given | own]
+        meddled = bool(unread) and not self._by_casino_alone(claims)
+        if shortfall < 0:
+            return "surplus" if meddled or sum(min(0, e) for e in strays) <= shortfall else None
+        # Only the System program can debit the fee payer, and what it moved has been undone.
+        guarded = self.token == SOL and holder == self._signers[0]
+        gave_up = -sum(self.net[each] for each in self.given - own) - self.gain(holder) >= shortfall
+        if meddled and (gave_up or not guarded or unread & {self._program, *NATIVE}):
+            return "meddled"
+        if self.signed(holder) and sum(max(0, each) for each in strays) >= shortfall:
+            return "meddled"
+        swept = (e for step in self._outside if step.program in unread for e in step.accounts)
+        if self._program in unread and any(self.net[each] >= shortfall for each in swept):
+            return "meddled"  # Credited, and claimed by another of the casino's instructions.
+        players = {each.player for each in claims}
+        for account, change in self._changes.items():
+            opened = self.token == SOL and not change.before and _is_rent(shortfall)
+            if account not in own and change.gain == shortfall and (opened or account in players):
+                return "rent"
+        return None
+
+
+def _is_rent(lamports: int) -> bool:
+    return (
+        _RENT_PER_BYTE * _HEADER_BYTES <= lamports <= _MOST_RENT and not lamports % _RENT_PER_BYTE
+    )
+
+
+def _sums(choices: Iterable[Collection[int]]) -> set[int]:
+    """Of at most one amount from each choice."""
+    sums = {0}
+    for amounts in choices:
+        if len(sums) < _MOST_SUMS:
+            sums |= {total + each for total in sums for each in amounts}
+    return sums
