@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 
 from validator.instructions import Cheat
 
-# Paying less than was announced is absent: no check compares the two.
 CHECK_OF = {
     Cheat.BOARD: "board_mismatch",
     Cheat.PAYOUT: "payout_mismatch",
+    Cheat.PAYMENT: "payment_mismatch",
     Cheat.REFUND: "refund_mismatch",
     Cheat.SEED: "commitment_mismatch",
     Cheat.SLOT_HASH: "slot_hash_mismatch",

@@ -135,6 +135,14 @@ async def test_run_verifies_an_honest_round_with_its_slot_hash(evening, watchdog
     if played.game == "mines":
         money = seen["play"]["stake"], seen["play"]["payout"]
         assert money == (str(played.stake), str(played.received))
+        assert status_of("payment_mismatch", seen) == "passed"
+
+
+async def test_run_says_how_much_of_a_win_was_sent(evening, watchdog):
+    played = evening.named[Cheat.PAYMENT]
+    finding = await watchdog.finding("payment_mismatch")
+    assert (finding["round"], finding["observed"]) == (played.id, str(played.received))
+    assert int(finding["expected"]) // 2 == played.received
 
 
 def test_audit_counts_every_round_and_finds_each_fault(validator, casino, config, evening):

@@ -166,7 +166,8 @@ def _move(call: Call) -> Move | None:
 
 
 def _given(call: Call) -> list[str]:
-    return call.accounts or [each for each in _parsed(call).info.values() if isinstance(each, str)]
+    named = (each for each in _parsed(call).info.values() if isinstance(each, str))
+    return [*dict.fromkeys(call.accounts or named)]
 
 
 def _parsed(call: Call) -> _Parsed:

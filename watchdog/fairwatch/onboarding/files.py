@@ -18,7 +18,7 @@ _COMMENTS = {
     "max_payout": "Worked out from capped wins. Keep it current, or honest wins become mismatches.",
     "text_events": "The program writes its events as text, as Anchor did before 0.23.",
     "tokens": "What the casino pays in: SOL, or mints. Add any that it takes up.",
-    "wallet_seed": "The event's user account is derived from this text and the wallet that is paid.",
+    "wallet_seed": "With the wallet that is paid, this text derives the event's user account.",
     "place": "The instruction's account that is paid, counting from 0.",
     "operators": "The casino's keys. It answers for all of a transaction that they alone signed.",
     "edges": "Worked out from crash points.",

@@ -19,7 +19,7 @@ from fairwatch.onboarding.trial import read_events
 
 _FEWEST, _LEAST_SHARE = 3, 0.75
 # Rules are proposed from this many payments, spread over the sample, and then tried on all.
-_PROPOSING, _MOST_TRIED = 24, 8
+_PROPOSING, _MOST_TRIED, _MOST_TOKENS = 24, 8, 16
 _USUAL_SEEDS = (
     *("user", "player", "user_account", "player_account", "user_state", "player_state"),
     *("user-account", "player-account", "user_data", "user_profile", "profile", "seat", ""),
@@ -135,7 +135,9 @@ class _Learner:
         proposing = cases[:: len(cases) // _PROPOSING + 1]
         votes = Counter(payee for each in proposing for payee in dict.fromkeys(self._payees(each)))
         payees = [dict(each) for each, _ in votes.most_common(_MOST_TRIED)]
-        mints = {e.mint or SOL for case in cases for e in case.movements.balances.changes if e.gain}
+        changes = (each for case in cases for each in case.movements.balances.changes)
+        moved = Counter(each.mint or SOL for each in changes if each.gain)
+        mints = [token for token, _ in moved.most_common(_MOST_TOKENS)]
         supported = []
         for payee in payees:
             # One payment shows that refunds take the way that is proved for wins.
@@ -150,13 +152,13 @@ class _Learner:
                 tokens = _usual_tokens([each for _, each in fitting], known)
                 fitting = [(case, each) for case, each in fitting if each.token in tokens]
                 if (
-                    len(fitting) >= max(fewest, _LEAST_SHARE * len(cases))
+                    len(fitting) >= max(fewest, _LEAST_SHARE * len(outcomes))
                     and ("place" not in payee or known or _are_players_own(fitting))
                     and not self._claimed_later(outcomes)
                 ):
                     supported.append((PaymentRule(tokens=tokens, **terms), len(fitting)))
         # A place is the weakest rule, since the casino chooses which account stands in it.
-        return max(supported, key=lambda e: (e[0].place is None, e[1]), default=None)
+        return max(supported, key=lambda e: (e[1], e[0].place is None), default=None)
 
     def _payees(self, case: _Case) -> Iterator[tuple[tuple[str, Any], ...]]:
         """The ways to name an account whose balance changed, as settings."""
@@ -182,7 +184,10 @@ class _Learner:
             claims = [replace(each, rule=each.rule and rule) for each in case.claims]
             claim = claims[case.claims.index(case.claim)]
             tracer = Tracer(self._program, case.movements, claims)
-            outcomes.append((case, tracer.trace(claim, rule, case.stake)))
+            outcome = tracer.trace(claim, rule, case.stake)
+            # Where another account turned out to be the player's, the rule had no part in it.
+            if tracer.expected_holder(claim) in (None, outcome.holder):
+                outcomes.append((case, outcome))
         return outcomes
 
     def _claimed_later(self, outcomes: list[tuple[_Case, Outcome]]) -> bool:

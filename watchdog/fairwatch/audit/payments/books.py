@@ -5,7 +5,7 @@ where one could have moved money unseen, a difference proves nothing.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from fairwatch.audit.payments.rules import SOL, Claim, Doubt, Outcome
 from fairwatch.chain.movements import NATIVE, TOKEN, Move, Movements
@@ -41,7 +41,8 @@ class Books:
 
     @property
     def in_play(self) -> bool:
-        return not self.given.isdisjoint(self._changes)
+        """Whether the casino's calls were given an account of this mint."""
+        return self.token != SOL and not self.given.isdisjoint(self._changes)
 
     def accounts_of(self, holder: str) -> set[str]:
         return {holder, *(name for name, each in self._changes.items() if each.owner == holder)}
@@ -61,54 +62,60 @@ class Books:
         """Take all of the holder's claims. `stake` is the round's, which an escrow may hold."""
         own, due = self.accounts_of(holder), sum(each.pays for each in claims if each.rule)
         stakes = [each.stakes for each in claims if not each.rule or each.rule.net_of_stake]
-        staked = sum(filter(None, stakes))
-        if None in stakes:
-            staked = sum(each.amount for each in self._sent if each.source in own)
+        if unknown := None in stakes:
+            stakes = [sum(each.amount for each in self._sent if each.source in own)]
+        staked, gain = sum(filter(None, stakes)), self.gain(holder)
         rents = self._rents(holder, claims, [stake, *stakes])
-        options = [[-each] for each in (*stakes, staked * (None in stakes)) if each]
-        options += ([each.pays] for each in claims if not each.rule)
+        options = [[-each] for each in stakes if each] + [[e.pays] for e in claims if not e.rule]
         fair = {due + each for each in _sums([*options, *rents.values()])}
-        gain = self.gain(holder)
+
+        def found(paid: int, doubt: Doubt | None = None) -> Outcome:
+            doubt = "stake" if unknown and not staked else doubt
+            return Outcome(paid, self.token, holder, None if paid == due else doubt)
+
         # A casino may also pay by an instruction of its own, beside the call.
         inflows = [e.amount for e in self._added if e.to in own and e.source not in own]
         if any(gain + each in fair for each in (0, *inflows, sum(inflows))):
-            return Outcome(due, self.token, holder)
-        if (sent := self._listed(holder)) is not None:
-            doubt: Doubt | None = None
-            if sent not in fair and self._changed_hands(own, claims):
-                doubt = "meddled"
-            return Outcome(due if sent in fair else sent + staked, self.token, holder, doubt)
-        if self._withheld:
-            if any(gain <= each <= gain + self._withheld for each in fair) and self._adds_up():
-                return Outcome(due, self.token, holder)
-            gain += self._withheld * (len(self._payees()) == 1)
+            return found(due)
+        # Tokens move only by instruction, so those within the casino's calls say it all.
+        if self.token != SOL and self._sent:
+            sent = self.sent_to(holder, self._sent)
+            doubt: Doubt | None = "meddled" if self._changed_hands(own, claims) else None
+            return found(due if sent in fair else sent + staked, doubt)
+        if self._withheld and any(gain <= each <= gain + self._withheld for each in fair):
+            return found(due) if self._adds_up() else found(gain + staked, "withheld")
+        gain += self._withheld * (len(self._payees()) == 1)
         outflow = -sum(self.net[each] for each in self.given - own)
-        lasting = outflow + sum(self.net[each] for each in rents if each in self.given)
-        paid = gain + staked
-        if rents and gain - lasting in _sums(rents.values()):
-            held = (-self.net[each] - stake for each in rents) if stake else ()
-            paid = lasting + staked + (stake or 0) * any(map(_is_rent, held))
+        paid = self._without_rent(holder, gain, outflow, rents, stake) + staked
         if outflow in fair and (paid > due or self._spent_elsewhere(holder)):
-            paid = due
-        if paid == due:
-            return Outcome(due, self.token, holder)
-        if None in stakes and not staked:
-            return Outcome(paid, self.token, holder, "stake")
-        if paid > due or gain + staked > due:
-            released = sum(max(each) for each in rents.values() if max(each) > 0)
-            in_escrow = stake is None or len(claims) > 1 or len(fair) >= _MOST_SUMS
-            if in_escrow and due < gain + staked <= due + released:
-                return Outcome(paid, self.token, holder, "surplus")
-        return Outcome(paid, self.token, holder, self._doubt(holder, claims, due - paid))
+            return found(due)
+        released = sum(max(0, *each) for each in rents.values())
+        in_escrow = stake is None or len(claims) > 1 or len(fair) >= _MOST_SUMS
+        if in_escrow and due < gain + staked <= due + released:
+            return found(paid, "surplus")
+        return found(paid, self._doubt(holder, claims, due - paid))
+
+    def _without_rent(
+        self,
+        holder: str,
+        gain: int,
+        outflow: int,
+        rents: Mapping[str, list[int]],
+        stake: int | None,
+    ) -> int:
+        """Rent was the holder's if the rest of their gain is what the lasting accounts gave up."""
+        released = _sums([-self.net[each]] for each in rents if self.net[each] < 0)
+        passing = (e for e in self.given - {holder} if e in rents or self.net[e] in released)
+        lasting = outflow + sum(self.net[each] for each in passing)
+        if gain - lasting not in _sums(rents.values()):
+            return gain
+        escrowed = stake and any(_is_rent(-self.net[each] - stake) for each in rents)
+        return lasting + (stake if stake and escrowed else 0)
 
     def _in_token(self, moves: Iterable[Move]) -> list[Move]:
         if self.token == SOL:
             return [each for each in moves if not each.tokens]
         return [e for e in moves if e.tokens and self._changes.keys() & {e.source, e.to}]
-
-    def _listed(self, holder: str) -> int | None:
-        """Tokens move only by instruction, so those within the casino's calls say it all."""
-        return self.sent_to(holder, self._sent) if self.token != SOL and self._sent else None
 
     def _changed_hands(self, own: set[str], claims: Sequence[Claim]) -> bool:
         """Whether an account that was paid may have been the holder's at that moment."""
@@ -135,9 +142,11 @@ class Books:
             return {}
         players = {each.player for each in claims}
         rents, allowance = {}, _MOST_RENT * self.signed(holder)
-        for account, change in self._changes.items():
-            net = self.net[account]
-            if account == holder or (change.before and change.after and account not in players):
+        for account, net in self.net.items():
+            # One that was opened and closed in the same transaction shows no change.
+            change = self._changes.get(account)
+            lasting = change.before and change.after if change else net >= 0
+            if account == holder or (lasting and account not in players):
                 continue
             amounts = [each for e in (0, *stakes) if (each := abs(net) - (e or 0)) > 0]
             if net < 0:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from fairwatch.audit.game import Bound, Game
 from fairwatch.audit.model import Round
-from fairwatch.audit.payments.rules import Claim, Outcome, PaymentRule
+from fairwatch.audit.payments.rules import SOL, Claim, Outcome, PaymentRule
 from fairwatch.audit.payments.tracing import Tracer
 from fairwatch.audit.sheet import Sheet
 from fairwatch.audit.values import Amount, Count, Identifier, Value, say
@@ -21,6 +21,7 @@ CHECK = "payment_mismatch"
 PaymentRules = Mapping[str, Mapping[str, PaymentRule]]
 """By game, and then by the kind of event that declares the money."""
 
+_SOL_MINT = "So11111111111111111111111111111111111111112"
 _NO_RULE, _NOT_FETCHED = say("payment.no_rule"), say("payment.not_fetched")
 
 
@@ -110,7 +111,8 @@ class Payments:
         if payment is None or (outcome := self.outcome(payment, stake)) is None:
             return sheet.skip(CHECK, _NOT_FETCHED)
         if outcome.doubt:
-            round_.obscured = _counts_against_casino(outcome, payment.movements)
+            # Unless this counted, the casino could switch the check off by how it pays.
+            round_.obscured = outcome.doubt not in ("surplus", "shared")
             reason = say(f"payment.{outcome.doubt}", token=Identifier(outcome.token))
             return (sheet.lack if outcome.doubt == "other_token" else sheet.skip)(CHECK, reason)
         # A close that came twice is one fault, and so is a wrong figure where the right was paid.
@@ -124,7 +126,8 @@ class Payments:
         )
         if disputed and outcome.paid != due:
             return sheet.skip(CHECK, say("payment.disputed"))
-        amounts = Amount(due, outcome.token), Amount(outcome.paid, outcome.token)
+        mint = _SOL_MINT if outcome.token == SOL else outcome.token
+        amounts = Amount(due, mint), Amount(outcome.paid, mint)
         sheet.require(CHECK, close.event, outcome.paid == due, *amounts, _detail(outcome))
         return None
 
@@ -144,15 +147,6 @@ class Payments:
         field = self._games[bound.key.game].stakes.get(bound.kind)
         stake: int | None = getattr(bound.data, field) if field else 0
         return stake
-
-
-def _counts_against_casino(outcome: Outcome, movements: Movements) -> bool:
-    """Else it could switch the check off. What a player sent unaided is not the casino's doing."""
-    if outcome.doubt in ("surplus", "shared"):
-        return False
-    owners = (e.owner for e in movements.balances.changes if e.account == outcome.holder)
-    by_player = {*movements.signers} <= {outcome.holder, *owners}
-    return not (outcome.doubt == "meddled" and by_player)
 
 
 def _detail(outcome: Outcome) -> Value:

@@ -59,7 +59,9 @@ class Claim:
     rule: PaymentRule | None
 
 
-Doubt = Literal["meddled", "surplus", "shared", "unplaced", "cut", "rent", "stake", "other_token"]
+Doubt = Literal[
+    "meddled", "surplus", "shared", "unplaced", "cut", "rent", "withheld", "stake", "other_token"
+]
 
 
 class Outcome(Struct, frozen=True):

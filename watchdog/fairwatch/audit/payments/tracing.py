@@ -21,8 +21,8 @@ def user_account(program: str, seed: str, wallet: str) -> str | None:
 
 
 def parties_of(movements: Movements, claim: Claim) -> list[str]:
-    """The accounts of the call, and the owners of the transaction's token accounts."""
-    owners = (each.owner for each in movements.balances.changes if each.owner)
+    """The accounts of the call, those whose balance changed, and the owners of token accounts."""
+    owners = (each.owner or each.account for each in movements.balances.changes)
     return [*dict.fromkeys([*movements.steps[claim.step].accounts, *owners])]
 
 
@@ -36,6 +36,9 @@ class Tracer:
         self._books: dict[str, Books] = {}
         self._holders = {each: self._holder(each, each.rule) for each in claims if each.rule}
 
+    def expected_holder(self, claim: Claim) -> str | None:
+        return self._holders[claim]
+
     def trace(self, claim: Claim, rule: PaymentRule, stake: int | None = None) -> Outcome:
         holder = self._holders[claim]
         outcome = self._weigh(claim, rule, holder, stake)
@@ -48,7 +51,7 @@ class Tracer:
             return found
         if misplaced and (holder is None or outcome.paid < 0):
             return replace(outcome, doubt="unplaced")
-        return outcome if outcome.paid else self._unpaid(claim, rule, outcome)
+        return outcome if outcome.paid > claim.pays else self._unpaid(claim, rule, outcome)
 
     def _in(self, token: str) -> Books:
         if token not in self._books:
@@ -140,7 +143,7 @@ class Tracer:
         # The total is proved wrong, and balances do not say in which round. It is laid to as few
         # as can bear it: first to one of whose amount it is a whole percentage, then to the last.
         left = sum(each.pays for each in paying) - total.paid
-        order = sorted(reversed(paying), key=lambda each: not _is_round_share(left, each.pays))
+        order = sorted(paying, key=lambda each: _is_round_share(left, each.pays))[::-1]
         for each in order:
             part = left if each is order[-1] else min(left, each.pays)
             if each == claim and part:
