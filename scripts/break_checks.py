@@ -34,6 +34,13 @@ STATISTICAL = "void_rate loss_rate board_targeting result_bias start_timing"
 
 # The name, the file, the text to replace, its replacement, and the tests that should notice.
 BREAKS = [
+    (
+        "payment_mismatch",
+        "audit/payments/check.py",
+        "outcome.paid == due,",
+        "True,",
+        ["tests/payments/test_check.py"],
+    ),
     *(
         (check, "audit/sheet.py", "if not holds:", f"if not holds and name != {check!r}:", RULES)
         for check in ON_THE_SHEET.split()

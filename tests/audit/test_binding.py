@@ -92,7 +92,7 @@ def test_a_check_whose_field_is_absent_is_listed_as_not_run(field, verdict, not_
     assert offline.close().rounds == {"mines": {verdict: 1}}
     judgement = offline.explain("mines", next(iter(offline.rounds())).id)
     skipped = {check.name for check in judgement.sheet.checks if check.status == "not_run"}
-    assert skipped == {not_run, "slot_hash_mismatch"}
+    assert skipped == {not_run, "slot_hash_mismatch", "payment_mismatch"}
 
 
 def test_each_slot_range_has_its_own_idl():

@@ -9,6 +9,8 @@ from fairwatch.audit.offline import OfflineAudit
 from fairwatch.chain.events import Reading
 from fairwatch.errors import FairwatchError
 from fairwatch.sim import wire
+from fairwatch.sim.casino import SimulatedCasino
+from fairwatch.sim.conduct import Conduct
 from tests.payments import shapes
 from tests.payments.ledger import (
     MINT,
@@ -85,14 +87,14 @@ def test_a_full_payment_passes_and_any_other_is_found(name):
                 [played], shape(played, due), audited, as_parsed=as_parsed
             )
             assert (judgement.round.verdict, check.status) == ("verified", "passed")
-        # What left unlisted can pass for the fee or the tip, but only where the player gained.
-        for paid in (0, due // 2, due - 1, due + 1)[: 4 - ("not listed" in name)]:
+        # A unit too many can pass for part of a transfer fee that is not listed.
+        for paid in (0, due // 2, due - 1, due + 1)[: 4 - ("fee that is not" in name)]:
             [(judgement, _)] = judged([played], shape(played, paid), audited)
             [finding] = judgement.findings()
             expected, observed = finding.facts.expected, finding.facts.observed
             assert (finding.check, expected.units) == ("payment_mismatch", due)
             assert observed.token == expected.token == (WRAPPED_SOL if token == "SOL" else MINT)
-            assert observed.units == paid or "tip that is not" in name
+            assert observed.units == paid
 
 
 def test_a_payment_beside_the_call_counts():
@@ -214,3 +216,12 @@ def test_without_a_rule_or_balances_the_round_says_that_it_was_not_checked():
 def test_a_rule_for_an_event_that_pays_nothing_is_refused():
     with pytest.raises(FairwatchError, match=r"Use one of: mines\.settle, mines\.cancel"):
         casino(payments={"mines": {"start": {"tokens": ["SOL"]}}})
+
+
+def test_the_simulated_casino_is_caught_paying_half():
+    simulated = SimulatedCasino(new_chain())
+    simulated.conduct = Conduct(moves_money=True, half_paid=0.2)
+    transactions = [each for block in simulated.play(200) for each in block]
+    findings = audit(transactions, paying())["findings"]
+    assert {each["check"] for each in findings} == {"payment_mismatch"}
+    assert all(int(each["observed"]) == int(each["expected"]) // 2 for each in findings)

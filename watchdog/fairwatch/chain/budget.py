@@ -61,7 +61,9 @@ class Budget:
 
     def grant(self, work: OptionalWork, wanted: int = 1) -> int:
         """Return how many of the wanted requests this work may make now."""
-        spare = _SHARES[work] * self.per_second * self._seconds() - self._spent()
+        # A payment that is passed over is never checked, so it does not wait out the start-up.
+        seconds = max(self._seconds(), _SHORTEST_BASIS_SECONDS * (work == "payments"))
+        spare = _SHARES[work] * self.per_second * seconds - self._spent()
         if not self.monthly or spare >= wanted or not wanted:
             return wanted
         if not self.given_up()[work]:

@@ -19,7 +19,7 @@ from fairwatch.errors import FairwatchError
 from fairwatch.sim.archive import Archive
 from fairwatch.sim.casino import SimulatedCasino
 from fairwatch.sim.chain import Chain
-from fairwatch.sim.conduct import CHEATS, HONEST_WORLDS, Behaviour, Conduct
+from fairwatch.sim.conduct import CHEATS, HONEST_WORLDS, PROVABLE_CHEATS, Behaviour, Conduct
 from fairwatch.sim.layouts import idl_for
 from fairwatch.sim.node import Node
 from fairwatch.store.database import Database
@@ -34,6 +34,7 @@ _FAULTS = {
     100: "crash_point_mismatch",
     160: "seed_reuse",
 }
+_PAYMENTS = {"mines": {kind: {"tokens": ["SOL"]} for kind in ("settle", "cancel")}}
 _STATUS_SECONDS = 3
 # Earlier play, by few players on a slow clock, gives the charts some hours to draw.
 _PAST_SLOTS, _PAST_SLOT_SECONDS, _PAST_PLAYERS = 1800, 10, 8
@@ -44,7 +45,8 @@ _OUTAGE_SLOTS = 60
 async def run_demo(
     listen: str | None, seconds: float | None, seed: int, cheats: list[str], worlds: list[str]
 ) -> None:
-    cheating, oddities = _named(cheats, CHEATS, "cheat"), _named(worlds, HONEST_WORLDS, "world")
+    cheating = _named(cheats, CHEATS | PROVABLE_CHEATS, "cheat")
+    oddities = _named(worlds, HONEST_WORLDS, "world")
     stop = stop_on_signals()
     if seconds is not None:
         asyncio.get_running_loop().call_later(seconds, stop.set)
@@ -59,6 +61,7 @@ async def run_demo(
                 {
                     "program": chain.program,
                     "idl": _write_idl(simulated.conduct, folder),
+                    "payments": _PAYMENTS if simulated.conduct.moves_money else {},
                     "rpc": [node.url],
                     "rpc_rate": 5000,
                     "signals": {"sample_rate": 40},

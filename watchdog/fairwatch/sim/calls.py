@@ -14,6 +14,7 @@ LOG_LIMIT_BYTES = 10_000
 NOISE = "Program log: " + "." * 9900
 SECOND_PROGRAM = to_base58(sha256(b"the casino's second program").digest())
 STRANGERS_PROGRAM = to_base58(sha256(b"a stranger's program").digest())
+_VAULT, _FUNDS = to_base58(sha256(b"the casino's vault").digest()), 10**15
 
 
 class Call(NamedTuple):
@@ -33,6 +34,15 @@ def truncated(lines: Iterable[str]) -> list[str]:
             kept.append("Log truncated")
             marked = True
     return kept
+
+
+def move_lamports(transaction: Json, gain: int) -> None:
+    """From the casino's vault to the one account of a call that `Chain.send` made."""
+    message, meta = transaction["transaction"]["message"], transaction["meta"]
+    message["instructions"][0]["accounts"].append(len(message["accountKeys"]))
+    message["accountKeys"].append(_VAULT)
+    meta["preBalances"] += _FUNDS, _FUNDS
+    meta["postBalances"] += _FUNDS + gain, _FUNDS - gain
 
 
 def send_calls(

@@ -238,7 +238,14 @@ class SimulatedCasino:
             call = calls.Call(chain.program, [calls.NOISE, payload])
             calls.send_calls(chain, call, accounts=accounts)
         elif hiding != "no_start" or event is not game.start:
-            chain.send(payload, accounts=accounts, blockhash=blockhash)
+            sent = chain.send(payload, accounts=accounts, blockhash=blockhash)
+            if self.conduct.moves_money:
+                calls.move_lamports(sent, self._players_gain(event))
+
+    def _players_gain(self, event: wire.MinesEvent) -> int:
+        if isinstance(event, wire.MinesSettled):
+            return event.payout // (2 if self._happens(self.conduct.half_paid) else 1)
+        return event.refund if isinstance(event, wire.MinesCancelled) else -event.amount
 
     def _close_mines(self, game: _Game) -> Script:
         conduct, player, start, fault = self.conduct, game.player, game.start, game.fault

@@ -51,6 +51,11 @@ class Conduct:
     second_program: float = 0
     renamed: float = 0
 
+    # The money itself.
+    moves_money: bool = False
+    """Otherwise transactions have no balances to speak of."""
+    half_paid: float = 0
+
     # Honest, and unusual.
     stake_exponents: tuple[int, int] = (5, 9)
     crowd: int = 0
@@ -206,6 +211,16 @@ CHEATS = {
         "cancels half of the winning games, with an event that the IDL lacks",
         ("unaudited_activity",),
         {"not_inferred": ("MinesGameCancelled",)},
+    ),
+}
+
+# One round proves these, where those above take statistics.
+PROVABLE_CHEATS = {
+    "half-paid": Behaviour(
+        {"half_paid": 0.02},
+        "announces every win in full, and sends half of one in fifty",
+        ("payment_mismatch",),
+        {"moves_money": True},
     ),
 }
 

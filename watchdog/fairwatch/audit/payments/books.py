@@ -86,8 +86,9 @@ class Books:
             return found(due) if self._adds_up() else found(gain + staked, "withheld")
         gain += self._withheld * (len(self._payees()) == 1)
         outflow = -sum(self.net[each] for each in self.given - own)
+        gain = outflow if self._passed_on(holder) else gain
         paid = self._without_rent(holder, gain, outflow, rents, stake) + staked
-        if outflow in fair and (paid > due or self._spent_elsewhere(holder)):
+        if outflow in fair and (paid > due or self._may_have_spent(holder)):
             return found(due)
         released = sum(max(0, *each) for each in rents.values())
         in_escrow = stake is None or len(claims) > 1 or len(fair) >= _MOST_SUMS
@@ -156,14 +157,25 @@ class Books:
                 allowance -= min(amounts)
         return rents
 
+    def _strays(self, own: set[str]) -> list[int]:
+        """Gains that no listed transfer explains, of accounts that the casino could not reach."""
+        reached = self.given | own
+        return [net for account, net in self.net.items() if account not in reached]
+
     def _unread(self, holder: str) -> set[str]:
         """The programs that were given one of the holder's accounts outside the casino's calls."""
         own = self.accounts_of(holder)
         return {each.program for each in self._outside if own.intersection(each.accounts)}
 
-    def _spent_elsewhere(self, holder: str) -> bool:
-        """The casino gave up all that it owed, and only the holder's signature moved it on."""
+    def _may_have_spent(self, holder: str) -> bool:
+        """Whether the holder could have moved money on, with no program that hides how."""
         return self.signed(holder) and self._unread(holder) <= {*NATIVE}
+
+    def _passed_on(self, holder: str) -> bool:
+        """Whether the holder sent just so much to others as the casino's accounts lack."""
+        own = self.accounts_of(holder)
+        lacking = -sum(self.net[each] for each in self.given | own)
+        return self._may_have_spent(holder) and sum(self._strays(own)) == lacking > 0
 
     def _by_casino_alone(self, claims: Sequence[Claim]) -> bool:
         operators = {key for each in claims if each.rule for key in each.rule.operators}
@@ -171,7 +183,7 @@ class Books:
 
     def _doubt(self, holder: str, claims: Sequence[Claim], shortfall: int) -> Doubt | None:
         own, unread = self.accounts_of(holder), self._unread(holder)
-        strays = [net for account, net in self.net.items() if account not in self.given | own]
+        strays = self._strays(own)
         meddled = bool(unread) and not self._by_casino_alone(claims)
         if shortfall < 0:
             return "surplus" if meddled or sum(min(0, e) for e in strays) <= shortfall else None
@@ -180,7 +192,8 @@ class Books:
         gave_up = -sum(self.net[each] for each in self.given - own) - self.gain(holder) >= shortfall
         if meddled and (gave_up or not guarded or unread & {self._program, *NATIVE}):
             return "meddled"
-        if self.signed(holder) and sum(max(0, each) for each in strays) >= shortfall:
+        elsewhere = 0 if self._passed_on(holder) else sum(max(0, each) for each in strays)
+        if self.signed(holder) and elsewhere >= shortfall:
             return "meddled"
         swept = (e for step in self._outside if step.program in unread for e in step.accounts)
         if self._program in unread and any(self.net[each] >= shortfall for each in swept):

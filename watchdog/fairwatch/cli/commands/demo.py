@@ -15,7 +15,8 @@ def demo(
             "targeted-busts, timed-crash, timed-mines, padded-busts, lightly-padded, played-on, "
             "puppets, insider, private-edge, private-cap, edge-jump, low-cap, endless-timeout, "
             "whales-voided, junk-excuse, cut-logs, no-start, skipped-counter, other-names, "
-            "second-program, unknown-cap, unknown-timeout or unknown-cancel. Repeatable.",
+            "second-program, unknown-cap, unknown-timeout, unknown-cancel or half-paid. "
+            "Repeatable.",
         ),
     ] = None,
     world: Annotated[
