@@ -6,21 +6,31 @@ from base64 import b64decode
 from contextlib import suppress
 from pathlib import Path
 
+from fairwatch.audit.casino import Casino, Layouts
+from fairwatch.audit.catalog import Rules
+from fairwatch.audit.described.verdicts import brief
+from fairwatch.audit.expressions.evaluator import Evaluator
+from fairwatch.audit.expressions.parser import MistakeError, parse
 from fairwatch.audit.offline import OfflineAudit
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event, Reading
 from fairwatch.chain.files import read_records, split_records
-from fairwatch.chain.idl import parse_idl
+from fairwatch.chain.idl import Idl, parse_idl
 from fairwatch.chain.logs import scan_logs
 from fairwatch.chain.reader import Reader
+from fairwatch.config.descriptions import SHIPPED, parse_description
 from fairwatch.errors import FairwatchError
 from tests.chain.test_attribution import with_self_calls
 from tests.chain.test_files import FORMS
 from tests.chain.test_idl import CASES, TYPES, struct
-from tests.support.data import DATA, IDL, PROGRAM, casino, history, load
+from tests.described.corpus import EXAMPLES, SCOPE
+from tests.described.programs import FAULTS, played
+from tests.support.data import DATA, IDL, PROGRAM, casino, history, load, parsed
 from tests.support.one_shot import DICE_RULES, dice_bet, dice_idl, gamba_casino, gamba_game
 
 CASINOS = (casino(dice_idl(), dice=DICE_RULES), gamba_casino())
+NO_IDL = Layouts({0: Idl({"events": []}, may_be_empty=True)})
+PLAYED = {each.__name__: [*map(parsed, played(each, 2).transactions)] for each in FAULTS}
 SEPARATOR = b"\n--\n"
 
 
@@ -33,11 +43,11 @@ def logs(data):
 def idl(data):
     text, _, payload = data.partition(SEPARATOR)
     with suppress(FairwatchError):
-        parsed = parse_idl(text, "The IDL")
-        for layout in parsed.events.values():
+        read = parse_idl(text, "The IDL")
+        for layout in read.events.values():
             with suppress(UndecodableError):
                 json.dumps(layout.to_json(layout.discriminator + payload), allow_nan=False)
-        casino(parsed.document)
+        casino(read.document)
 
 
 def events(data):
@@ -57,6 +67,22 @@ def files(data):
             if isinstance(each, Reading)
         ]
         _report(CASINOS[0], [event for each in readings for event in each.events])
+
+
+def expressions(data):
+    with suppress(MistakeError):
+        tree = parse(data.decode(errors="replace"), dict.fromkeys(SCOPE))
+        assert json.loads(json.dumps(tree)) == tree
+        brief(Evaluator().attempt(tree, SCOPE))
+
+
+def descriptions(data):
+    """Whatever is accepted must judge its program's transactions without a fault of ours."""
+    with suppress(FairwatchError):
+        tables = parse_description(data, "fuzz")
+        described = Casino(tables["program"], NO_IDL, Rules(description=tables))
+        readings = map(described.reader.transaction, PLAYED.get(tables["name"], ()))
+        _report(described, [event for each in readings for event in each.events])
 
 
 def _report(audited, found):
@@ -99,6 +125,8 @@ TARGETS = {
     "logs": (logs, ["\0".join(lines).encode()[:2000] for lines in _RUNTIME_LOGS]),
     "idl": (idl, [*_idl_seeds()]),
     "events": (events, _event_seeds()),
+    "expressions": (expressions, [source.encode() for source, _ in EXAMPLES]),
+    "descriptions": (descriptions, [each.read_bytes() for each in sorted(SHIPPED.iterdir())]),
     "files": (files, [*FORMS.values(), json.dumps(with_self_calls(b"one")).encode()]),
 }
 """By name: the function, and valid inputs to begin from."""

@@ -62,5 +62,6 @@ SocketUrl = Annotated[SecretStr, AfterValidator(_url_with("ws", "wss"))]
 HostAndPort = Annotated[str, AfterValidator(_host_and_port)]
 Address = Annotated[str, AfterValidator(_address)]
 Repeatable = BeforeValidator(_as_list)
+IgnoredEvent = Annotated[str, Field(pattern="^(([0-9a-fA-F]{2})+|[A-Z][A-Za-z0-9_]*)$")]
 SlotSetting = Annotated[int, Field(ge=0, le=MAX_SLOT)]
 EdgeSetting = Annotated[int, Field(ge=0, lt=10_000)]

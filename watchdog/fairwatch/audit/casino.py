@@ -12,12 +12,12 @@ from msgspec import Struct
 from fairwatch.audit.binding import Binding, bind
 from fairwatch.audit.catalog import Rules
 from fairwatch.audit.findings import SEVERITY_OF, Finding
-from fairwatch.audit.game import Bound
+from fairwatch.audit.game import Bound, Game
 from fairwatch.audit.games import FIRST_RELEASED, broken_game, installed_games
 from fairwatch.audit.lifecycle import NO_COMMITMENT, NO_START
 from fairwatch.audit.model import NO_CONTEXT, Context, Round, RoundKey, Verdict
 from fairwatch.audit.sheet import Sheet
-from fairwatch.audit.values import Count, English, Hash, Identifier, Name, Slot, exact_json, say
+from fairwatch.audit.values import Count, English, Hash, Identifier, Name, Slot, say
 from fairwatch.chain.borsh import KEY, UndecodableError
 from fairwatch.chain.events import (
     CUT_SHORT,
@@ -39,7 +39,7 @@ _NO_CONTEXTS: Mapping[str, Context] = {}
 # With `version`, a player, a counter and an amount, a deposit shares four.
 _SHARED_FIELDS = 5
 # These came after the first release, and leave its fingerprints alone while they are unset.
-_LATER_RULES = ("text_events", "follow")
+_LATER_RULES = ("text_events", "follow", "description")
 _FRESH = say("history.fresh")
 _UNCONFIRMED = say("missing.confirmed_layout")
 _NO_RECORD = say("missing.slot_hash")
@@ -77,6 +77,10 @@ class Layouts:
     def knows(self, payload: bytes) -> bool:
         return any(idl.match(payload) for idl in self._in_order)
 
+    def describe(self, event: Event) -> tuple[str, dict[str, Any]]:
+        layout = self.match(event)
+        return layout.name, layout.to_json(event.payload)
+
     def match(self, event: Event) -> EventLayout:
         if layout := self.at(event.slot).match(event.payload):
             return layout
@@ -88,9 +92,10 @@ class Casino:
         self.program = program
         self.layouts = layouts
         self.rules = rules
-        self._ignored = tuple(_discriminator(each, layouts) for each in rules.ignored_events)
         self._bindings: dict[int, Binding] = {}
         catalog = rules.games()
+        ignored = (*rules.ignored_events, *(e for game in catalog for e in game.ignored_events))
+        self._ignored = tuple(_discriminator(each, layouts) for each in ignored)
         self.partly_bound: set[str] = set()
         """Games with a way to close a round that we cannot read, so none is called overdue."""
         for idl in layouts.idls.values():
@@ -111,7 +116,8 @@ class Casino:
             self._shortcuts = {}
         self.games = {binding.game.name: binding.game for binding in self._bindings.values()}
         # One with no event in the IDL would fit any program, so it must be asked for by name.
-        self.games |= {e.name: e for e in catalog if not e.events and e.name in rules.only_games}
+        unasked = installed_games().keys() - rules.only_games
+        self.games |= {e.name: e for e in catalog if not e.events and e.name not in unasked}
         self._inputs = {
             f"{game.name}.{kind}": (game, kind, spec)
             for game in self.games.values()
@@ -119,6 +125,7 @@ class Casino:
         }
         requests = {name: spec.request for name, (_, _, spec) in self._inputs.items()}
         self._requested = tuple(e.prefix for e in requests.values() if e.source == "event")
+        self._requested += tuple(e for request in requests.values() for e in request.companions)
         self.reader = Reader(
             program,
             self.is_game_event,
@@ -160,18 +167,24 @@ class Casino:
         game, kind, spec = self._inputs[given.kind]
         try:
             data = spec.read(given)
-            return None if data is None else Bound(game.identify(data), kind, data, event)
+            return (
+                None if data is None else Bound(game.key_of(kind, data, event), kind, data, event)
+            )
         except (ValueError, struct.error) as error:
             raise UndecodableError(f"it begins as {spec.name}, but {error}") from None
 
     def describe(self, event: Event) -> tuple[str, dict[str, Any]]:
         """An event's name and its fields for JSON. Raise UndecodableError."""
         if event.position < FIRST_INPUT:
-            layout = self.layouts.match(event)
-            return layout.name, layout.to_json(event.payload)
+            return self.layouts.describe(event)
         if (bound := self._bind_input(event)) is None:
             raise UndecodableError("no game reads this input")
-        return self.games[bound.key.game].inputs[bound.kind].name, exact_json(bound.data)
+        game = self.games[bound.key.game]
+        return game.inputs[bound.kind].name, game.fields_of(bound.data)
+
+    def decoded(self, event: Event) -> tuple[str, dict[str, Any]] | None:
+        """As `describe`, but None for an event that belongs to no round."""
+        return self.describe(event) if self.bind(event) else None
 
     def is_superfluous(self, event: Event) -> bool:
         """Whether one that `bind` placed in no round is read otherwise, or was passed over."""
@@ -243,7 +256,7 @@ class Casino:
         self.games[key.game].judge(round_, events, context, sheet)
         round_.unopened = sheet.missing is NO_START or sheet.missing is NO_COMMITMENT
         if context is not NO_CONTEXT or sheet.keeps_passes:
-            _check_against_history(round_, events, context, sheet)
+            _check_against_history(self.games[key.game], round_, events, context, sheet)
         for each in events:
             if each.layout:
                 round_.layouts += (each.layout,)
@@ -328,7 +341,7 @@ def _event_order(bound: Bound) -> tuple[int, int, str, int]:
 
 
 def _check_against_history(
-    round_: Round, events: list[Bound], context: Context, sheet: Sheet
+    game: Game, round_: Round, events: list[Bound], context: Context, sheet: Sheet
 ) -> None:
     """A context names what it is about, so a stale one is ignored."""
     reuse, recorded = context.reuse, context.recorded
@@ -340,10 +353,11 @@ def _check_against_history(
             game=Name(reuse.game, "game"),
             round=Identifier(reuse.round),
         )
-        sheet.require(check, None, False, _FRESH, observed)
-    elif round_.commitment:
+        if game.accuses_of_reuse(context):
+            sheet.require(check, None, False, _FRESH, observed)
+    elif round_.commitment and not game.shares_commitments:
         sheet.compare("seed_reuse", None, _FRESH, _FRESH)
-    if recorded and recorded.slot == round_.start_slot:
+    if recorded and recorded.slot == round_.start_slot and round_.slot_hash:
         start = next(
             each
             for each in events

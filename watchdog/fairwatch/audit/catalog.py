@@ -1,13 +1,13 @@
 """The settings that verdicts rest on, with a section for each installed game."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from pydantic import Field, create_model
+from pydantic import create_model
 
 from fairwatch.audit.game import Game
 from fairwatch.audit.games import installed_games
 from fairwatch.audit.signals.settings import SignalSettings
-from fairwatch.setting_types import Address, Section
+from fairwatch.setting_types import Address, IgnoredEvent, Section
 
 _GameName: TypeAlias = Literal[tuple(installed_games())]  # type: ignore[valid-type]
 _SECTIONS: dict[str, Any] = {
@@ -25,20 +25,26 @@ class Rules(_GameSections):
     only_games: list[_GameName] = []
     """Event names are not unique across programs, so a profile names its games. Empty: all."""
     signals: SignalSettings = SignalSettings()
-    ignored_events: list[
-        Annotated[str, Field(pattern="^(([0-9a-fA-F]{2})+|[A-Z][A-Za-z0-9_]*)$")]
-    ] = []
+    ignored_events: list[IgnoredEvent] = []
     """Events that are known to be harmless, by name or by discriminator in hex."""
     text_events: bool = False
     """The program writes its events as text, as Anchor did before 0.23."""
     follow: Address | None = None
     """An account that every transaction of a round mentions. Default: the program."""
+    description: dict[str, Any] | str | None = None
+    """The tables that describe a game. Loading the settings turns a name or a path into them."""
 
     def section(self, game: str) -> Any:
         return getattr(self, game)
 
     def games(self) -> list[Game]:
-        chosen = self.only_games or installed_games()
-        return [
+        chosen = self.only_games or (() if self.description else installed_games())
+        games = [
             game(self.section(name)) for name, game in installed_games().items() if name in chosen
         ]
+        if self.description:
+            # Not at the top, so that other audits start no slower.
+            from fairwatch.audit.described.game import described
+
+            games.append(described(self.description))
+        return games

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from fairwatch.audit.casino import Casino, Layouts
 from fairwatch.audit.catalog import Rules
 from fairwatch.audit.game import EventNames, Game
+from fairwatch.audit.games import installed_games
 from fairwatch.audit.model import RecordedHash, Verdict
 from fairwatch.chain.events import Event
 from fairwatch.chain.idl import Idl
@@ -170,12 +171,14 @@ def parse_evidence(text: bytes, source: str) -> Evidence:
 
 def terms_of(casino: Casino, games: Iterable[str]) -> dict[str, Any]:
     """The part of the rules that these games are judged by."""
-    names = sorted({*games})
+    names = sorted({*games} & installed_games().keys())
     terms: dict[str, Any] = {
         name: casino.games[name].rules.model_dump(mode="json") for name in names
     }
     if casino.rules.text_events:
         terms["text_events"] = True
+    if casino.rules.description:
+        terms["description"] = casino.rules.description
     return {"only_games": names, **_exactly(terms)}
 
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from fairwatch.audit.model import Context, Play, Round, RoundKey
 from fairwatch.audit.sheet import Sheet
-from fairwatch.audit.values import Phrase, Value
+from fairwatch.audit.values import Phrase, Value, exact_json
 from fairwatch.chain.events import Event
 from fairwatch.chain.inputs import Input, Request
 from fairwatch.chain.keys import address_of
@@ -123,6 +123,14 @@ class Game(ABC):
     """How many rounds on either side `note` needs to see."""
     terms: Sequence[Term] = ()
     """Those that `judge` writes to `Round.terms`, in that order."""
+    ignored_events: Sequence[str] = ()
+    """Harmless, whatever the configuration's list says."""
+    shares_commitments = False
+    """Many rounds honestly have one seed, which the round that is their `source` reveals."""
+    rules_need_confirming = False
+    """Its rounds have `scores`, and their context says which rules are `confirmed`."""
+    need_whole_rounds: frozenset[str] = frozenset()
+    """Those rules that an event which we missed could make fail."""
 
     def __init__(self, rules: GameRules) -> None:
         self.rules = rules
@@ -137,12 +145,40 @@ class Game(ABC):
         """The kind with which a round begins."""
         return next(iter(self.events or self.inputs))
 
+    @property
+    def scripts(self) -> str:
+        """The folder from which the site serves its judge.js."""
+        return self.name
+
+    @property
+    def has_voids(self) -> bool:
+        return "cancel" in self.events
+
     def event_name(self, kind: str) -> str:
         """As the IDL spells it."""
         return self.rules.events.get(kind, EventNames()).name or self.events[kind].name
 
     def identify(self, data: Any) -> RoundKey:
         return RoundKey(self.name, address_of(data.user), data.nonce)
+
+    def key_of(self, kind: str, data: Any, event: Event) -> RoundKey:
+        """For an input whose key rests on more than its data."""
+        return self.identify(data)
+
+    def fields_of(self, data: Any) -> dict[str, Any]:
+        """An input's data, for JSON and people."""
+        return {**exact_json(data)}
+
+    def for_browser(self, events: list[Bound], context: Context) -> Any:
+        """What judge.js is given as `own`."""
+        return None
+
+    def accuses_of_reuse(self, context: Context) -> bool:
+        return True
+
+    def published_terms(self) -> dict[str, Any] | None:
+        """What `verify` shows in place of its settings."""
+        return None
 
     @abstractmethod
     def split(self, events: list[Bound]) -> list[list[Bound]]:

@@ -19,6 +19,10 @@ ASSUMED_TIMEOUT_SLOTS = 9000
 CONFIRMS = "confirms"
 """Begins the name of each total that counts rounds which confirm something."""
 
+SCORES = f"{CONFIRMS}_score:"
+"""Begins the name of the total of a rule's `Round.scores`."""
+CONFIRMING_SCORE = 10
+
 _GENERATION_MARK = "~"
 
 
@@ -111,6 +115,12 @@ class Round(Struct, array_like=True, omit_defaults=True, gc=False):
     """A check failed, and proves nothing while no other round has confirmed those layouts."""
     unnumbered: bool = False
     """Its game's counters need not rise by one, so a skip shows nothing."""
+    scores: dict[str, int] | None = None
+    """For each rule that we could have wrong: how much this round says for it or against it."""
+    broken: tuple[str, ...] = ()
+    """Those rules that failed here."""
+    source: str | None = None
+    """The id of the round that reveals the seed which this one shares. Its link is our note."""
 
     @property
     def key(self) -> RoundKey:
@@ -149,6 +159,8 @@ class Context(Struct, array_like=True, frozen=True, gc=False):
     note: list[Any] | None = None
     """The game's own conclusion from the neighbouring rounds."""
     layouts_confirmed: bool = False
+    confirmed: tuple[str, ...] = ()
+    """The rules whose failure is proof. Only those that the round has `broken` are kept true."""
 
 
 NO_CONTEXT = Context()

@@ -89,15 +89,16 @@ def rederive(
     round_ = judgement.round
     events = named_events(casino, judgement.events)
     layouts = layouts_of(casino, [round_.game], (each.event.slot for each in events))
+    game = casino.games[round_.game]
     return Rederivation(
-        casino.games[round_.game],
+        game,
         round_,
         events,
         [*map(_within_sight, judgement.sheet.checks)],
         judgement.findings(),
         judgement.sheet.missing,
         alternatives(casino, judgement, records, first_passed_slot),
-        terms_of(casino, [round_.game])[round_.game],
+        game.published_terms() or terms_of(casino, [game.name]).get(game.name, {}),
         [each.model_dump() for each in layouts],
     )
 

@@ -6,7 +6,7 @@ and repeats cannot inflate it.
 
 from bisect import bisect_left
 
-from fairwatch.audit.model import CONFIRMS, Round
+from fairwatch.audit.model import CONFIRMING_SCORE, CONFIRMS, SCORES, Round
 from fairwatch.audit.signals.records import StartSample
 
 DELAY_BUCKETS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 32, 48, 64, 96, 150)
@@ -22,6 +22,8 @@ def contribution(round_: Round) -> list[tuple[str, float]]:
     amounts = [(f"verdict:{round_.verdict}", 1.0)]
     if round_.confirms_rules or round_.layouts:
         amounts += ((name, 1) for name in confirmations(round_))
+    if round_.scores:
+        amounts += ((SCORES + rule, score) for rule, score in round_.scores.items())
     if round_.doubted:
         amounts.append((DOUBTED, 1))
     if round_.start_delay is not None:
@@ -51,6 +53,11 @@ def confirmations(round_: Round) -> list[str]:
     # A loss pays nothing, and so could pass with its payout read from the wrong place.
     won = round_.verdict == "verified" and not (round_.play and round_.play.payout == 0)
     return [*names, *round_.layouts] if won or round_.verdict == "void" else names
+
+
+def suffices(name: str, total: float) -> bool:
+    """Whether a total of confirmations confirms what it counts."""
+    return total >= (CONFIRMING_SCORE if name.startswith(SCORES) else 1)
 
 
 def sample_contribution(sample: StartSample) -> list[tuple[str, float]]:

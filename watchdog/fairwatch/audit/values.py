@@ -182,4 +182,6 @@ def exact_json(value: Any) -> Any:
         return [*map(exact_json, value)]
     if isinstance(value, int):
         return str(int(value))
+    if isinstance(value, Exception):
+        return None
     return value.hex() if isinstance(value, bytes) else value

@@ -21,6 +21,15 @@ class Invocation(Struct):
     accounts: list[str] = []
     self_calls: list[bytes] = []
     """The data of each call that it made to its own program."""
+    beside: Sequence[Call] = ()
+    """The transaction's other top-level instructions, with any that made this call."""
+
+    def exposed(self) -> list[str]:
+        # A node that parsed an instruction for us has left out its accounts.
+        if any(not (each.data or each.accounts) for each in self.beside):
+            return self.accounts
+        given = {account for each in self.beside for account in each.accounts}
+        return [each for each in self.accounts if each in given]
 
 
 def invocations(
@@ -45,6 +54,7 @@ def invocations(
         number, own = len(listed[call.program]), frames[call.program]
         seen = own[number] if number < len(own) else None
         invocation = Invocation(call.program, number, seen, data_of(call), call.accounts)
+        invocation.beside = [each for each in calls if not each.inner and each is not call]
         caller = seen.caller if seen else call.caller
         if call.inner and caller == call.program and call.program in outermost:
             outermost[call.program].self_calls.append(invocation.data or b"")

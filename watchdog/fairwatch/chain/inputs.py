@@ -24,7 +24,7 @@ FIRST_INPUT = 2**30
 _ITEMS, _CALLS = 2**12, 2**8
 
 Source = Literal["call", "line", "event"]
-Need = Literal["call", "text", "events", "balances"]
+Need = Literal["call", "text", "events", "balances", "exposed"]
 
 
 class Input(Struct, omit_defaults=True, kw_only=True):
@@ -46,6 +46,8 @@ class Input(Struct, omit_defaults=True, kw_only=True):
     earlier: int = 0
     later: int = 0
     """With `balances`: how many other inputs of this kind share them, before and after this."""
+    exposed: list[str] | None = None
+    """Those of the call's accounts whose balance another instruction could have moved."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,10 +63,16 @@ class Request:
     """Only calls that are given this account count. Anyone can call another program."""
     may_be: Callable[[Sequence[str]], bool] | None = None
     """For a call: whether one that logged this text could be it. Saves fetching the others."""
+    accepts: Callable[[Input], bool] | None = None
+    """Where two kinds share a prefix, an input is of the first that accepts it."""
+    companions: tuple[bytes, ...] = ()
+    """Begin the events that are read through `Input.events`, and so need no IDL."""
 
     @property
     def needs_instructions(self) -> bool:
-        return self.source == "call" or bool(self.needs & {"call", "balances"} or self.account)
+        return self.source == "call" or bool(
+            self.needs & {"call", "balances", "exposed"} or self.account
+        )
 
 
 class Collected(Struct):
@@ -146,7 +154,9 @@ def _inputs(
         made.text = frame.text if frame and "text" in needs else None
         made.events = _events(call) if "events" in needs else None
         made.balances = balances() if "balances" in needs else None
-        yield item, made
+        made.exposed = call.exposed() if "exposed" in needs else None
+        if request.accepts is None or request.accepts(made):
+            yield item, made
 
 
 def _items(kind: str, request: Request, call: Invocation) -> Iterator[tuple[int, Input]]:

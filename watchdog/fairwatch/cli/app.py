@@ -17,6 +17,7 @@ from fairwatch.cli.commands import (
     init,
     reaudit,
     run,
+    trying,
     verify,
 )
 from fairwatch.cli.options import BAD_INPUT, INTERNAL_ERROR
@@ -37,6 +38,7 @@ app.command()(derive.derive)
 app.command()(init.init)
 app.command()(reaudit.reaudit)
 app.command()(run.run)
+app.command("try")(trying.try_description)
 app.command()(verify.verify)
 app.add_typer(alerts.alerts, name="alerts")
 

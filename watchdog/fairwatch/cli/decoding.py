@@ -1,18 +1,22 @@
 """The work of `fairwatch decode`."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
-from fairwatch.audit.casino import Layouts
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event
 from fairwatch.chain.files import Unreadable, read_file
 from fairwatch.chain.reader import TEXT_EVENTS_HINT, Reader
 from fairwatch.cli.terminal import Problems, warn
 
+Describe = Callable[[Event], tuple[str, dict[str, Any]] | None]
 
-def print_events(paths: Iterable[Path], reader: Reader, layouts: Layouts, *, as_json: bool) -> int:
+
+def print_events(
+    paths: Iterable[Path], reader: Reader, describe: Describe, *, as_json: bool
+) -> int:
     """Print each event once, and return how many records could not be read."""
     problems = Problems()
     printed: set[tuple[str, int]] = set()
@@ -23,7 +27,7 @@ def print_events(paths: Iterable[Path], reader: Reader, layouts: Layouts, *, as_
         for event in found.events:
             if (event.signature, event.position) not in printed:
                 printed.add((event.signature, event.position))
-                _print_event(event, layouts, as_json=as_json)
+                _print_event(event, describe, as_json=as_json)
         if found.blind_spot:
             warn(f"{found.blind_spot.signature}: logs_truncated: {found.blind_spot.reason}")
     if reader.saw_text_event:
@@ -33,10 +37,11 @@ def print_events(paths: Iterable[Path], reader: Reader, layouts: Layouts, *, as_
     return problems.count
 
 
-def _print_event(event: Event, layouts: Layouts, *, as_json: bool) -> None:
+def _print_event(event: Event, describe: Describe, *, as_json: bool) -> None:
     try:
-        layout = layouts.match(event)
-        data = layout.to_json(event.payload)
+        if (described := describe(event)) is None:
+            return
+        name, data = described
     except UndecodableError as error:
         warn(f"{event.signature}: event_undecodable: {error}. Its bytes: {event.payload.hex()}")
         return
@@ -46,14 +51,14 @@ def _print_event(event: Event, layouts: Layouts, *, as_json: bool) -> None:
                 {
                     "signature": event.signature,
                     "slot": event.slot,
-                    "name": layout.name,
+                    "name": name,
                     "data": data,
                 }
             )
         )
         return
     # Values are shown as JSON, which escapes any control character in text from the chain.
-    print(f"{json.dumps(layout.name)[1:-1]}  slot {event.slot}  {event.signature}")
+    print(f"{json.dumps(name)[1:-1]}  slot {event.slot}  {event.signature}")
     width = max(map(len, data), default=0)
     for name, value in data.items():
         print(f"  {json.dumps(name)[1:-1]:<{width}}  {json.dumps(value)}")

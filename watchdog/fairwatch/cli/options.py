@@ -13,6 +13,14 @@ Profile = Annotated[
     str | None,
     Option("--profile", metavar="NAME", help="The casino: mycryptocasino (default) or gamba."),
 ]
+Description = Annotated[
+    str | None,
+    Option(
+        "--description",
+        metavar="FILE|NAME",
+        help="A game described in TOML. It needs no profile and no IDL.",
+    ),
+]
 Idl = Annotated[Path | None, Option("--idl", metavar="FILE", help="The program's Anchor IDL.")]
 Program = Annotated[
     str | None,

@@ -15,7 +15,7 @@ from pydantic_settings import EnvSettingsSource, SettingsError
 from fairwatch.audit.casino import Casino, Layouts
 from fairwatch.chain.idl import Idl, load_idl
 from fairwatch.chain.keys import is_address
-from fairwatch.config.settings import DEFAULT_PROFILE, Settings
+from fairwatch.config.settings import DEFAULT_PROFILE, Settings, is_path
 from fairwatch.errors import FairwatchError
 
 PROFILES = Path(__file__).parent.parent / "profiles"
@@ -41,6 +41,9 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     }
     chosen = _merged(*reversed(sources.values()))
     profile = _read_profile(str(chosen.get("profile", DEFAULT_PROFILE)))
+    if chosen.get("description"):
+        chosen["description"], own = _described(chosen["description"])
+        profile = _merged(profile if "profile" in chosen else {}, own)
     assumed_idl = profile.pop("assumed_idl", None)
     try:
         settings = Settings(**_merged(profile, chosen))
@@ -88,6 +91,18 @@ def _read_environment() -> Values:
         raise FairwatchError(f"A FAIRWATCH_ variable must hold JSON: {error}.") from None
 
 
+def _described(given: object) -> tuple[Values, Values]:
+    """A description's tables, and the settings for which it stands in for a profile."""
+    from fairwatch.config.descriptions import load_description
+
+    if not isinstance(given, str):
+        raise FairwatchError('description must be a name or a path, such as "game.toml".')
+    tables = load_description(given)
+    return tables, {
+        key: tables[key] for key in tables.keys() & {"program", "text_events", "follow"}
+    }
+
+
 def _read_profile(name: str) -> Values:
     profiles = {path.stem: path for path in sorted(PROFILES.glob("*.toml"))}
     if name not in profiles:
@@ -122,6 +137,8 @@ def _anchor_paths(value: Any, folder: Path, key: str = "") -> Any:
         return [_anchor_paths(each, folder) for each in value]
     if isinstance(value, str) and key.endswith(("idl", "_file")):
         return str(folder / value)
+    if isinstance(value, str) and key == "description" and is_path(value):
+        return str(folder.absolute() / value)
     if isinstance(value, str) and key == "db" and value.startswith(_SQLITE):
         return _SQLITE + str(folder / value.removeprefix(_SQLITE))
     return value

@@ -27,6 +27,11 @@ DEFAULT_PROFILE = "mycryptocasino"
 DEFAULT_LISTEN = "127.0.0.1:8780"
 
 
+def is_path(description: str) -> bool:
+    """Otherwise it is the name of a description that is shipped."""
+    return not description.isidentifier()
+
+
 class Upgrade(Section):
     from_slot: Annotated[SlotSetting, Field(gt=0)]
     idl: Path

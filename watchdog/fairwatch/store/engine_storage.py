@@ -17,7 +17,7 @@ from fairwatch.audit.engine.storage import (
 )
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.model import CONFIRMS, RecordedHash, Round, RoundKey
-from fairwatch.audit.tallies import DOUBTED
+from fairwatch.audit.tallies import DOUBTED, suffices
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.store import signals
 from fairwatch.store.coverage import Review
@@ -71,7 +71,8 @@ class SqlStorage:
         return self._session.history.recorded_at(slots)
 
     def confirmations(self, game: str) -> set[str]:
-        return self._session.tallies.names(game, CONFIRMS)
+        totals = self._session.tallies
+        return {e for e in totals.names(game, CONFIRMS) if suffices(e, totals.total(game, e))}
 
     def has_doubted(self, game: str) -> bool:
         return self._session.tallies.total(game, DOUBTED) > 0

@@ -112,6 +112,7 @@ class Engine:
             each
             for each in begun
             if each.doubted
+            or each.broken
             or (each.link and each.verdict == "unverifiable")
             or (
                 (record := records.get(each.start_slot or -1))
@@ -276,4 +277,5 @@ def _placing(round_: Round) -> tuple[object, ...]:
 
 def _bearing(round_: Round) -> tuple[object, ...]:
     """With `_placing`, all that a review reads of a round."""
-    return round_.start_slot, round_.slot_hash, round_.link, round_.layouts, round_.doubted
+    entropy = round_.start_slot, round_.slot_hash
+    return entropy, round_.link, round_.layouts, round_.doubted, round_.broken

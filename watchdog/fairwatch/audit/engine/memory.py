@@ -15,8 +15,8 @@ from fairwatch.audit.engine.storage import (
     Summary,
 )
 from fairwatch.audit.findings import Finding
-from fairwatch.audit.model import RecordedHash, Round, RoundKey, chain_order, series_order
-from fairwatch.audit.tallies import confirmations
+from fairwatch.audit.model import SCORES, RecordedHash, Round, RoundKey, chain_order, series_order
+from fairwatch.audit.tallies import confirmations, suffices
 
 
 class MemoryStorage:
@@ -53,7 +53,7 @@ class MemoryStorage:
         return self.recorded
 
     def confirmations(self, game: str) -> set[str]:
-        return {name for name, count in self._confirming[game].items() if count}
+        return {name for name, count in self._confirming[game].items() if suffices(name, count)}
 
     def has_doubted(self, game: str) -> bool:
         return self._doubted[game] > 0
@@ -124,13 +124,15 @@ class MemoryStorage:
             group = self._by_commitment.setdefault(round_.commitment, [stored])
             if group[0] is not stored:
                 insort(group, stored, key=lambda each: chain_order(each.round))
-        if round_.confirms_rules or round_.layouts:
+        if round_.confirms_rules or round_.layouts or round_.scores:
             self._count(round_, 1)
 
     def _count(self, round_: Round, sign: int) -> None:
         self._doubted[round_.game] += sign * round_.doubted
         for name in confirmations(round_):
             self._confirming[round_.game][name] += sign
+        for rule, score in (round_.scores or {}).items():
+            self._confirming[round_.game][SCORES + rule] += sign * score
 
     def _remove(self, stored: StoredRound) -> None:
         round_ = stored.round

@@ -11,9 +11,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from fairwatch.audit.casino import Casino
+from fairwatch.audit.engine.coverage import Blindness
 from fairwatch.audit.engine.storage import RoundRef, Storage, Stretch, Summary
-from fairwatch.audit.model import NO_CONTEXT, Reuse, Round, chain_order, series_order
+from fairwatch.audit.game import Game
+from fairwatch.audit.model import NO_CONTEXT, SCORES, Reuse, Round, chain_order, series_order
 from fairwatch.audit.tallies import CONFIRMS_RULES
+from fairwatch.chain.transaction import MAX_SLOT
 
 # Rounds of one player that lie further apart than this are looked up separately.
 _STRETCH_SLOTS = 4096
@@ -74,9 +77,19 @@ class Review:
     def run(self, changed: Collection[Summary], gone: Collection[Round]) -> None:
         """`gone` holds rounds as they were, where what their neighbours rely on has changed."""
         self._check_slot_hashes(changed)
-        self._check_reuse(changed, gone)
-        self._check_layouts(changed)
         games = self._casino.games
+        if sharing := {name for name, game in games.items() if game.shares_commitments}:
+            self._lend_seeds([each for each in changed if each.round.game in sharing])
+            self._check_reuse(
+                [each for each in changed if each.round.game not in sharing],
+                [each for each in gone if each.game not in sharing],
+            )
+        else:
+            self._check_reuse(changed, gone)
+        self._check_layouts(changed)
+        for game in games.values():
+            if game.rules_need_confirming:
+                self._check_rules(game, changed)
         margins = {name: 2 * game.reach for name, game in games.items() if game.reach}
         linked = [each for each in (*(c.round for c in changed), *gone) if each.game in margins]
         if linked:
@@ -111,6 +124,36 @@ class Review:
                     matters or each.context != NO_CONTEXT
                 ):
                     self._amend(each, layouts_confirmed=confirmed)
+
+    def _check_rules(self, game: Game, changed: Collection[Summary]) -> None:
+        """A round that is about to be judged in a new context may break a rule only then."""
+        broken = {(each.round.game, each.round.id): each for each in changed if each.round.broken}
+        own = [each for each in (broken | self.amended).values() if each.round.game == game.name]
+        if not own:
+            return
+        scored = self._storage.confirmations(game.name)
+        confirmed = {each.removeprefix(SCORES) for each in scored if each.startswith(SCORES)}
+        blindness = Blindness(self._storage.blind_spots(min(each.round.slot for each in own)))
+        for each in own:
+            round_, proof = each.round, confirmed
+            if blindness.covers(round_, round_.slot, round_.close_slot or MAX_SLOT, cut_logs=True):
+                proof = confirmed - game.need_whole_rounds
+            differing = proof.symmetric_difference(each.context.confirmed)
+            if (game.name, round_.id) in self.amended or differing.intersection(round_.broken):
+                self._amend(each, confirmed=tuple(sorted(proof)))
+
+    def _lend_seeds(self, changed: list[Summary]) -> None:
+        """Give each round the link of its `source`, whichever of the two came first."""
+        revealed = [e.round.commitment for e in changed if e.round.link and e.round.commitment]
+        stored = self._storage.sharers(revealed, every=True) if revealed else ()
+        rounds = {(each.round.game, each.round.id): each for each in (*stored, *changed)}
+        current = filter(None, (self._unsaved.get(ref, each) for ref, each in rounds.items()))
+        borrowers = [((e.round.game, e.round.source), e) for e in current if e.round.source]
+        sources = {**self._storage.get({ref for ref, _ in borrowers}), **self._unsaved}
+        for ref, each in borrowers:
+            note = source.round.link if (source := sources.get(ref)) else None
+            if note != each.context.note:
+                self._amend(each, note=note)
 
     def _check_reuse(self, changed: Collection[Summary], gone: Collection[Round]) -> None:
         lapsed = {each.commitment for each in gone if each.commitment}

@@ -13,6 +13,7 @@ def audit(
     ] = None,
     config: options.Config = None,
     profile: options.Profile = None,
+    description: options.Description = None,
     idl: options.Idl = None,
     program: options.Program = None,
     assume_layout: options.AssumeLayout = False,
@@ -50,6 +51,7 @@ def audit(
     settings = load_settings(
         config,
         profile=profile,
+        description=description,
         idl=idl,
         program=program,
         assume_layout=assume_layout,

@@ -10,6 +10,7 @@ def decode(
     files: Annotated[list[Path], Argument(metavar="FILE...", help="Saved transactions.")],
     config: options.Config = None,
     profile: options.Profile = None,
+    description: options.Description = None,
     idl: options.Idl = None,
     program: options.Program = None,
     assume_layout: options.AssumeLayout = False,
@@ -18,12 +19,21 @@ def decode(
     """Print the events that a program emitted. Works with any Anchor IDL."""
     from fairwatch.chain.reader import Reader
     from fairwatch.cli.decoding import print_events
-    from fairwatch.config.loading import load_layouts, load_settings
+    from fairwatch.config.loading import load_casino, load_layouts, load_settings
 
     settings = load_settings(
-        config, profile=profile, idl=idl, program=program, assume_layout=assume_layout
+        config,
+        profile=profile,
+        description=description,
+        idl=idl,
+        program=program,
+        assume_layout=assume_layout,
     )
-    address, layouts = load_layouts(settings)
-    reader = Reader(address, layouts.knows, text_events=settings.text_events)
-    unreadable = print_events(files, reader, layouts, as_json=as_json)
+    if settings.description:
+        casino = load_casino(settings)
+        unreadable = print_events(files, casino.reader, casino.decoded, as_json=as_json)
+    else:
+        address, layouts = load_layouts(settings)
+        reader = Reader(address, layouts.knows, text_events=settings.text_events)
+        unreadable = print_events(files, reader, layouts.describe, as_json=as_json)
     raise Exit(options.BAD_INPUT if unreadable else options.CLEAN)

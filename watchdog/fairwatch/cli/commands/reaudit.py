@@ -6,6 +6,7 @@ from fairwatch.cli import options
 def reaudit(
     config: options.Config = None,
     profile: options.Profile = None,
+    description: options.Description = None,
     idl: options.Idl = None,
     program: options.Program = None,
     assume_layout: options.AssumeLayout = False,
@@ -21,6 +22,12 @@ def reaudit(
     from fairwatch.config.loading import load_casino, load_settings
 
     settings = load_settings(
-        config, profile=profile, idl=idl, program=program, assume_layout=assume_layout, db=db
+        config,
+        profile=profile,
+        description=description,
+        idl=idl,
+        program=program,
+        assume_layout=assume_layout,
+        db=db,
     )
     raise Exit(reaudit_database(settings, load_casino(settings), as_json=as_json))

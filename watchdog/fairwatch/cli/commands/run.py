@@ -8,6 +8,7 @@ from fairwatch.cli import options
 def run(
     config: options.Config = None,
     profile: options.Profile = None,
+    description: options.Description = None,
     idl: options.Idl = None,
     program: options.Program = None,
     assume_layout: options.AssumeLayout = False,
@@ -65,6 +66,7 @@ def run(
     settings = load_settings(
         config,
         profile=profile,
+        description=description,
         idl=idl,
         program=program,
         assume_layout=assume_layout,

@@ -15,6 +15,7 @@ def verify(
     ],
     config: options.Config = None,
     profile: options.Profile = None,
+    description: options.Description = None,
     idl: options.Idl = None,
     program: options.Program = None,
     assume_layout: options.AssumeLayout = False,
@@ -45,6 +46,7 @@ def verify(
     settings = load_settings(
         config,
         profile=profile,
+        description=description,
         idl=idl,
         program=program,
         assume_layout=assume_layout,
@@ -57,7 +59,7 @@ def verify(
         verification = verifying.verify_file(
             subject,
             settings,
-            own_terms=config is not None,
+            own_terms=config is not None or description is not None,
             own_layouts=config is not None or idl is not None,
             on_chain=bool(rpc),
         )

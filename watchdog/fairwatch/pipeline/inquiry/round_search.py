@@ -222,9 +222,14 @@ class _Search:
         previous = next((each.commitment for each in before[:1]), None)
         if round_.commitment and round_.counter and not previous:
             far_enough &= self._found.transactions_read >= _READS_FOR_PREVIOUS
+        unproved = round_.verdict == "unverifiable"
+        far_enough &= not (unproved and round_.broken)
+        awaits_seed = round_.source and not judgement.context.note
         lacks: dict[Side, object] = {
             "older": not far_enough or (in_doubt and not closed(before, game.reach + 1)),
-            "newer": round_.close_slot is None or (in_doubt and not closed(after, game.reach)),
+            "newer": round_.close_slot is None
+            or awaits_seed
+            or (in_doubt and not closed(after, game.reach)),
         }
         return [side for side, holds in lacks.items() if holds]
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
+from fairwatch.audit.described.game import SCRIPTS, Described
 from fairwatch.audit.games import installed_games
 
 _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -31,6 +32,7 @@ class Body:
 _FOLDERS = {"": Path(__file__).parent / "static"} | {
     f"games/{name}/": game.folder() for name, game in installed_games().items()
 }
+_FOLDERS[f"games/{SCRIPTS}/"] = Described.folder()
 ASSETS = {
     prefix + path.name: Body(path.read_bytes(), _TYPES[path.suffix])
     for prefix, folder in _FOLDERS.items()

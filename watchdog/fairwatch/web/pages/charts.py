@@ -79,7 +79,7 @@ def chart_facts(session: Session, site: Site, t: Language, window: str) -> dict[
     for name, game in casino.games.items():
         steps = [series.get(index, {}).get(name, {}) for index in range(len(labels))]
         amounts = totals.get(name, {})
-        counts_voids = "cancel" in game.events and name not in site.uncounted_voids
+        counts_voids = game.has_voids and name not in site.uncounted_voids
         games[name] = [
             *(_voids(t, labels, steps, allowed) if counts_voids else ()),
             *_returns(t, labels, steps),

@@ -55,7 +55,8 @@ def _browser_inputs(
     """The terms, and the events of the round and of those that its evidence file holds."""
     round_ = explanation.round
     stored = find_round(session, casino, round_.game, round_.id)
-    if stored is None or round_.doubted or f"games/{round_.game}/judge.js" not in ASSETS:
+    game = casino.games[round_.game]
+    if stored is None or round_.doubted or f"games/{game.scripts}/judge.js" not in ASSETS:
         return None
     related = gather_evidence(session, casino, stored).related if stored.round.link else []
     others = {
@@ -66,8 +67,9 @@ def _browser_inputs(
     previous = session.history.before(round_, 1) if others else ()
     failed = {each.name for each in explanation.checks if each.status == "failed"}
     inputs = {
-        "game": round_.game,
-        "rules": casino.games[round_.game].rules.model_dump(exclude={"events"}),
+        "game": game.scripts,
+        "rules": game.rules.model_dump(exclude={"events"}),
+        "own": game.for_browser(events, explanation.context),
         "events": _for_browser(events),
         "previous": next((others.get(each.id) for each in previous), None),
         "others": [*others.values()],

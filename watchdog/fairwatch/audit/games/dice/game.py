@@ -9,6 +9,8 @@ from msgspec import Struct
 from pydantic import Field, model_validator
 
 from fairwatch.audit import one_shot
+from fairwatch.audit.expressions.evaluator import Evaluator, Tree, literal
+from fairwatch.audit.expressions.parser import MistakeError, parse
 from fairwatch.audit.game import Bound, Carried, EventSpec, FieldSpec, Game, GameRules
 from fairwatch.audit.model import Context, Play, Round
 from fairwatch.audit.sheet import Sheet
@@ -19,6 +21,8 @@ from fairwatch.games import dice
 from fairwatch.setting_types import EdgeSetting, Section
 
 _INPUT = r"^(tag|slothash|user|nonce|[a-z][a-z0-9_]*:(bytes32|u8|u16|u32|u64))$"
+_FIELD = r"^[a-z][a-z0-9_]*:(bytes32|u8|u16|u32|u64)$"
+_STANDARD = {"slothash": "bytes32", "user": "bytes32", "nonce": "u64"}
 _NO_FORMULA, _NO_PAYOUT_RULE = say("dice.no_formula"), say("dice.no_payout_rule")
 _Roll = Annotated[int, Field(ge=0, le=2**32)]
 
@@ -41,9 +45,30 @@ class Formula(Section):
         return self
 
     def typed_inputs(self) -> list[tuple[str, str]]:
-        standard = {"tag": "tag", "slothash": "bytes32", "user": "bytes32", "nonce": "u64"}
+        standard = {"tag": "tag", **_STANDARD}
         parts = (each.partition(":") for each in self.inputs)
         return [(name, kind or standard[name]) for name, _, kind in parts]
+
+
+class Expression(Section):
+    roll: str
+    fields: Annotated[list[Annotated[str, Field(pattern=_FIELD)]], Field(max_length=16)] = []
+    """Any that it reads beside slothash, user and nonce, each with its type."""
+
+    @model_validator(mode="after")
+    def _can_be_read(self) -> Self:
+        self.tree()
+        return self
+
+    def tree(self) -> Tree:
+        try:
+            return parse(self.roll, dict.fromkeys(name for name, _ in self.typed_inputs()))
+        except MistakeError as mistake:
+            raise ValueError(f"in roll: {str(mistake).rstrip('.')}") from None
+
+    def typed_inputs(self) -> list[tuple[str, str]]:
+        parts = (each.partition(":") for each in self.fields)
+        return [*_STANDARD.items(), *((name, kind) for name, _, kind in parts)]
 
 
 class PayoutRule(Section):
@@ -60,12 +85,16 @@ class DiceRules(GameRules):
     """The rule for a bet whose `is_over` is set, where players choose a side."""
     formula: Formula | None = None
     payout: PayoutRule | None = None
+    expression: Expression | None = Field(None, exclude_if=lambda given: given is None)
+    """In place of `formula`. While it is unset, stored fingerprints stay as they were."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         if self.range and self.range[0] >= self.range[1]:
             raise ValueError("range must be [lowest roll, highest roll]")
-        if self.range is None and (self.formula or self.win):
+        if self.formula and self.expression:
+            raise ValueError("give a formula or an expression, but not both")
+        if self.range is None and (self.formula or self.expression or self.win):
             raise ValueError("a formula or a win rule needs range = [lowest roll, highest roll]")
         if self.win is None and (self.payout or self.win_if_flagged):
             raise ValueError('a payout or win_if_flagged needs a win rule, such as win = "under"')
@@ -96,7 +125,9 @@ class Dice(Game):
     def __init__(self, rules: DiceRules) -> None:
         super().__init__(rules)
         self._rolls = range(rules.range[0], rules.range[1] + 1) if rules.range else None
-        self._inputs = rules.formula.typed_inputs() if rules.formula else []
+        given = rules.formula or rules.expression
+        self._inputs = given.typed_inputs() if given else []
+        self._tree = rules.expression.tree() if rules.expression else None
         self.events = {"settle": _event_spec(rules, self._inputs)}
 
     def split(self, events: list[Bound]) -> list[list[Bound]]:
@@ -107,9 +138,12 @@ class Dice(Game):
         roll = self._derive(bet.inputs | {"slothash": slot_hash})
         return None if roll is None else Play(draw=self._rank(bet, roll))
 
+    def for_browser(self, events: list[Bound], context: Context) -> Any:
+        return self._tree and {"roll": self._tree, "inputs": literal(events[0].data.inputs)}
+
     def unseen(self, carried: Carried) -> Iterator[Phrase]:
         yield say("dice.unseen.withheld")
-        if self.rules.formula is None:
+        if not self._inputs:
             yield say("dice.unseen.no_formula" if self._rolls else "dice.unseen.no_range")
         if self.rules.payout is None:
             yield say("dice.unseen.no_payout")
@@ -136,7 +170,7 @@ class Dice(Game):
         if derived is not None:
             sheet.compare("result_mismatch", event, derived, bet.roll)
         else:
-            sheet.lack("result_mismatch", _NO_FORMULA)
+            sheet.lack("result_mismatch", say("dice.no_roll") if self._tree else _NO_FORMULA)
             if (rolls := self._rolls) and (bet.roll not in rolls or sheet.keeps_passes):
                 expected = say("dice.rolls", lowest=Number(rolls[0]), highest=Number(rolls[-1]))
                 sheet.require("outcome_mismatch", event, bet.roll in rolls, expected, bet.roll)
@@ -144,6 +178,9 @@ class Dice(Game):
         one_shot.close(round_, events, context.note[0] if context.note else None, sheet)
 
     def _derive(self, values: dict[str, Any]) -> int | None:
+        if self._tree and self._rolls:
+            roll = Evaluator().attempt(self._tree, values)
+            return roll if isinstance(roll, int) and roll in self._rolls else None
         formula = self.rules.formula
         if formula is None or self._rolls is None:
             return None

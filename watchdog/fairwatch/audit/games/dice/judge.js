@@ -1,3 +1,4 @@
+import { Evaluator, fromLiteral } from "../../expression.js";
 import * as kit from "../../toolkit.js";
 
 const WEB_CRYPTO_HASHES = { sha256: "SHA-256", sha512: "SHA-512" };
@@ -32,9 +33,11 @@ function payout(bet, rolled, rules, [lowest, highest]) {
 }
 
 export default async function* (round) {
-  const { events: [bet], rules } = round;
+  const { events: [bet], rules, own } = round;
   const range = rules.range?.map(BigInt);
   const derived = rules.formula?.hash in WEB_CRYPTO_HASHES ? [await roll(bet, rules.formula, range)] : [];
+  const worked = own && (await new Evaluator().attempt(own.roll, fromLiteral(own.inputs)));
+  if (typeof worked === "bigint" && worked >= range[0] && worked <= range[1]) derived.push(worked);
   yield derived.length ? kit.step("result_mismatch", derived[0], bet.roll) : kit.skipped("result_mismatch");
   if (rules.payout && ![bet.stake, bet.target, bet.payout].includes(null)) {
     const due = [BigInt(bet.roll), ...derived].map((rolled) => payout(bet, rolled, rules, range));

@@ -13,9 +13,9 @@ export const integerToHex = (value, bits, order) =>
 export const hash = async (hex, algorithm = "SHA-256") =>
   toHex(await crypto.subtle.digest(algorithm, toBytes(hex)));
 
-export async function hmac(keyHex, hex) {
+export async function hmac(keyHex, hex, hashName = "SHA-256") {
   // WebCrypto refuses an empty key. HMAC pads keys with zeros, so one zero is the same key.
-  const algorithm = { name: "HMAC", hash: "SHA-256" };
+  const algorithm = { name: "HMAC", hash: hashName };
   const key = await crypto.subtle.importKey("raw", toBytes(keyHex || "00"), algorithm, false, ["sign"]);
   return toHex(await crypto.subtle.sign("HMAC", key, toBytes(hex)));
 }

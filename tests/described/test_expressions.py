@@ -1,0 +1,92 @@
+"""Expressions mean what they do in Python, within their limits, and nothing else is accepted."""
+
+import json
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fairwatch.audit.expressions.evaluator import Evaluator
+from fairwatch.audit.expressions.functions import EvaluationError
+from fairwatch.audit.expressions.parser import MistakeError, parse
+from tests.described.corpus import EXAMPLES, SCOPE, generated
+from tests.support.data import audit, casino, checks
+from tests.support.one_shot import DICE_RULES, dice_bet, dice_idl
+from tests.support.rounds import landed
+
+ROLL = "1 + from_be(sha256('dice', slothash, user, to_le(nonce, 8), to_le(target, 2))[:4]) % 100"
+BY_EXPRESSION = DICE_RULES | {
+    "formula": None,
+    "expression": {"roll": ROLL, "fields": ["target:u16"]},
+}
+SIGNS = ["+", "-", "*", "//", "%", "&", "|", "^", "<", "<=", "==", "!=", "and", "or"]
+ARITHMETIC = st.recursive(
+    st.integers(-5, 2**80).map(str),
+    lambda inner: st.builds("({} {} {})".format, inner, st.sampled_from(SIGNS), inner),
+    max_leaves=10,
+)
+
+
+def value(source):
+    return Evaluator().value(parse(source, dict.fromkeys(SCOPE)), SCOPE)
+
+
+def test_each_function_gives_its_known_value():
+    assert [(source, value(source)) for source, _ in EXAMPLES] == EXAMPLES
+
+
+@given(ARITHMETIC)
+def test_arithmetic_is_pythons_own_or_is_refused(source):
+    try:
+        assert value(source) == eval(source)
+    except EvaluationError as error:
+        assert "zero" in str(error) or "negative" in str(error)
+
+
+@given(st.text() | st.randoms(use_true_random=False).map(generated))
+def test_any_text_is_refused_or_gives_a_tree_that_json_keeps_and_that_can_be_walked(source):
+    with suppress(MistakeError):
+        tree = parse(source, dict.fromkeys(SCOPE))
+        assert json.loads(json.dumps(tree)) == tree
+        Evaluator().attempt(tree, SCOPE)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        *("1 / 2", "1.5", "__import__('os')", "seed.hex()", "lambda: 1", "(x := 1)", "1] + [2"),
+        *("seed[::2]", "[*seed]", "f'{n:x}'", "sha256()", "max(n, key=n)", "", "\0", "1, 2"),
+        *("-" * 3000 + "1", "(" * 900 + ")" * 900, "1" + "+1" * 40, "9" * 400),
+        "1<(" * 15 + "1" + ")<1" * 15,
+    ],
+    ids=lambda source: ascii(source[:20]),
+)
+def test_what_is_not_listed_is_refused(source):
+    with pytest.raises(MistakeError):
+        value(source)
+
+
+@pytest.mark.parametrize(
+    ("source", "reason"),
+    [
+        ("-7 // 2", "negative"),
+        ("9 ** 9 ** 9", "exponent"),
+        ("fold(lambda a, i: a * a, range(99), 3)", "1,024 bits"),
+        ("fold(lambda a, i: a + a, range(99), seed)", "longer than"),
+        ("range(10**30)", "longer than"),
+        ("[0 for a in range(999) for b in range(999)]", "too many steps"),
+        ("[x == x for x in [fold(lambda a, i: [a, a], range(30), 0)]]", "too many steps"),
+        ("seed == 3", "compares bytes with an integer"),
+    ],
+)
+def test_what_is_past_a_limit_is_an_error(source, reason):
+    with pytest.raises(EvaluationError, match=reason):
+        value(source)
+
+
+def test_the_formula_of_dice_can_be_an_expression():
+    bets = landed(dice_bet(2), dice_bet(3), dice_bet(4, roll=100))
+    report = audit(bets, casino(dice_idl(), dice=BY_EXPRESSION))
+    assert report == audit(bets, casino(dice_idl(), dice=DICE_RULES))
+    assert checks(report) == ["result_mismatch"]

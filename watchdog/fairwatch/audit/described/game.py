@@ -1,0 +1,225 @@
+"""The `Game` that a description makes."""
+
+import json
+from collections.abc import Iterator
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+
+from fairwatch.audit.described import rounds
+from fairwatch.audit.described.description import Description
+from fairwatch.audit.described.fields import shown
+from fairwatch.audit.described.moments import counter_of
+from fairwatch.audit.described.schema import RELATIONS, RESULT_CHECKS
+from fairwatch.audit.described.verdicts import FRESH_SEED, SINGLE_CLOSE, Verdicts, brief
+from fairwatch.audit.described.working import Working
+from fairwatch.audit.expressions.evaluator import literal
+from fairwatch.audit.expressions.parser import MistakeError
+from fairwatch.audit.game import Bound, Carried, Game, GameRules, Paint, Term
+from fairwatch.audit.model import ASSUMED_TIMEOUT_SLOTS, NO_CONTEXT, Context, Play, Round, RoundKey
+from fairwatch.audit.sheet import Sheet
+from fairwatch.audit.values import English, Name, Number, Phrase, say
+from fairwatch.chain.events import Event
+from fairwatch.chain.inputs import read_input
+from fairwatch.chain.transaction import MAX_SLOT
+from fairwatch.errors import FairwatchError
+
+SCRIPTS = "_described"
+"""The folder of the site's scripts that all described games share."""
+_MAX_CHARACTERS = 2**19
+
+
+class Described(Game):
+    """A shared reveal is a round of its own. Its link is its event, and its borrowers' note."""
+
+    rules_need_confirming = True
+
+    def __init__(self, description: Description) -> None:
+        super().__init__(GameRules())
+        self.description = description
+        document, moments = description.document, description.moments
+        self.name = document.name
+        self.inputs = {
+            name: each.input(required=name == description.opening or each.role == "settle")
+            for name, each in moments.items()
+        }
+        self.terms = [Term(name, Number) for name in description.terms]
+        self.ignored_events = document.ignored_events
+        self.shares_commitments = description.shared is not None
+        repeated = {name for name, each in moments.items() if each.many}
+        paired_by_order = description.reused and not description.alone
+        self.need_whole_rounds = frozenset(
+            [SINGLE_CLOSE]
+            + [e.name for e in description.rules if paired_by_order or repeated & {*e.rests_on}]
+        )
+
+    @property
+    def scripts(self) -> str:
+        return SCRIPTS
+
+    @property
+    def has_voids(self) -> bool:
+        return any(e.closes and e.role != "settle" for e in self.description.moments.values())
+
+    def key_of(self, kind: str, data: Any, event: Event) -> RoundKey:
+        moment = self.description.moments[kind]
+        return RoundKey(self.name, *moment.locate(data, event, alone=self.description.alone))
+
+    def fields_of(self, data: Any) -> dict[str, Any]:
+        return {**shown(data.fields, 16)}
+
+    def split(self, events: list[Bound]) -> list[list[Bound]]:
+        return rounds.split(self.description, events)
+
+    def working(self, events: list[Bound], context: Context) -> Working:
+        shared, kind = None, self.description.shared
+        if kind and context.note:
+            event = Event(*context.note[:-1], context.note[-1].encode())  # type: ignore[call-arg]
+            # The note may have been taken under another description.
+            try:
+                if seen := self.description.moments[kind].read(read_input(event.payload)):
+                    shared = Bound(events[0].key, kind, seen, event)
+            except ValueError:
+                shared = None
+        return Working(self.description, events, context.recorded, shared)
+
+    def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
+        round_.unnumbered = True
+        if events[0].kind == self.description.shared:
+            _note_reveal(round_, events[0], self.working(events[:1], NO_CONTEXT), sheet)
+            return
+        working = self.working(events, context)
+        facts = working.worked(self.description.facts, working.scope)
+        round_.start_slot = working.start_slot
+        if isinstance(commitment := working.lookups.get("commitment"), bytes) and commitment:
+            round_.commitment = _fitted(commitment)
+            if self.shares_commitments:
+                round_.source = RoundKey(self.name, "", counter_of(commitment)).round_id()
+        terms = working.worked(self.description.terms, working.scope)
+        round_.terms = tuple(_within(each, 2**64) for each in terms.values()) or None
+        round_.deadline = _within(facts.get("deadline"), MAX_SLOT)
+        if round_.deadline is None and working.opened and "deadline" not in facts:
+            round_.deadline, round_.deadline_assumed = round_.slot + ASSUMED_TIMEOUT_SLOTS, True
+        round_.play = play = Play(stake=_amount(facts.get("stake")))
+        if working.closes:
+            self._close(round_, play, working, facts, sheet)
+        Verdicts(round_, working, context, sheet).record()
+
+    def accuses_of_reuse(self, context: Context) -> bool:
+        return FRESH_SEED in context.confirmed
+
+    def _close(
+        self, round_: Round, play: Play, working: Working, facts: dict[str, Any], sheet: Sheet
+    ) -> None:
+        close = working.closes[0]
+        round_.close_slot, round_.close_time = close.event.slot, close.event.time
+        if isinstance(token := facts.get("token"), bytes) and len(token) == 32:
+            sheet.token = bytes(token)
+        if not working.voided:
+            self._weigh(round_, play, facts)
+        elif self.description.moments[close.kind].role == "forfeit":
+            play.voided_by = "timeout"
+        elif round_.deadline is None or round_.deadline_assumed:
+            play.voided_by = "unknown"
+        else:
+            play.voided_by = "timeout" if close.event.slot > round_.deadline else "operator"
+
+    def _weigh(self, round_: Round, play: Play, facts: dict[str, Any]) -> None:
+        play.payout = _amount(facts.get("payout"))
+        if play.payout and play.stake:
+            play.multiplier_bps = float(min(facts["payout"] * 10_000 // facts["stake"], 2**64))
+        if returned := _within(facts.get("return_bps"), 2**32):
+            play.fair_return = returned / 10_000
+        outcomes, house = (
+            _within(facts.get("outcomes"), 2**1024),
+            self.description.document.odds.house,
+        )
+        if outcomes and (draw := _within(facts.get("draw"), outcomes)) is not None:
+            # An unrelated hash spreads the draw within its own step, so that it is uniform.
+            spare = sha256(f"{round_.key.round_id()} {round_.slot} {round_.close_slot}".encode())
+            step = outcomes - 1 - draw if house == "high" else draw
+            fine = (step << 16) + int.from_bytes(spare.digest()[:2])
+            play.draw, play.undirected = fine * 2**32 // outcomes / 2**48, house == "either"
+
+    def result(self, events: list[Bound]) -> str | None:
+        """As declared, for the round's page."""
+        working = self.working(events, NO_CONTEXT)
+        value = working.worked(self.description.facts, working.scope).get("result")
+        return None if value is None or isinstance(value, Exception) else brief(value)
+
+    def for_browser(self, events: list[Bound], context: Context) -> Any:
+        if events[0].kind == self.description.shared:
+            return None
+        working = self.working(events, context)
+        repeated = {rule.each for rule in self.description.rules if rule.each}
+        return {
+            "values": self.description.values,
+            "rules": msgspec.to_builtins(self.description.rules),
+            "inputs": literal(working.inputs),
+            "items": {name: literal(working.records(name)) for name in repeated},
+            "excused": working.excused,
+            "steps": working.steps,
+            "confirmed": context.confirmed,
+            "doubt": working.obstacle,
+            "results": () if working.voided else RESULT_CHECKS,
+        }
+
+    def published_terms(self) -> dict[str, Any]:
+        document = self.description.document
+        terms = {name: " ".join(source.split()) for name, source in document.values.items()}
+        for name, rule in document.rules.items():
+            for key in ("check", "each", "when", "declared", *RELATIONS, "tolerance"):
+                if source := getattr(rule, key):
+                    terms[f"{name}.{key}"] = " ".join(source.split())
+            terms |= {f"{name}.values.{n}": " ".join(e.split()) for n, e in rule.values.items()}
+        return terms
+
+    def text_picture(self, play: Play, paint: Paint) -> Iterator[str]:
+        if play.draw is not None and not play.undirected:
+            yield f"a draw that beats {play.draw:.0%} of those possible"
+
+    def unseen(self, carried: Carried) -> Iterator[Phrase]:
+        game = Name(self.name, "game")
+        yield say("described.unseen.wrong", game=game)
+        if "draw" not in self.description.facts:
+            yield say("described.unseen.no_odds", game=game)
+        for line in self.description.document.unseen:
+            yield say("described.unseen.own", text=English(line))
+
+
+def described(tables: Any) -> Described:
+    """For tables with no file behind them, such as an evidence file's."""
+    try:
+        if len(json.dumps(tables)) > _MAX_CHARACTERS:
+            raise MistakeError("It is too long.")
+        return Described(Description(tables))
+    except MistakeError as mistake:
+        keys = ".".join(map(str, mistake.path))
+        raise FairwatchError(f"The game's description is not valid: {keys}: {mistake}") from None
+
+
+def _note_reveal(round_: Round, reveal: Bound, working: Working, sheet: Sheet) -> None:
+    event = reveal.event
+    round_.link = [*msgspec.structs.astuple(event)[:-1], event.payload.decode(errors="replace")]
+    round_.close_slot, round_.close_time = event.slot, event.time
+    round_.commitment = _fitted(reveal.data.identity)
+    # A failure is reported on the rounds that use the seed.
+    own = (each for each in working.description.rules if each.check == "commitment_mismatch")
+    if held := next((e for rule in own for e in working.trials(rule) if e.status == "held"), None):
+        hashes = brief(held.expected), brief(held.declared)
+        sheet.require("commitment_mismatch", event, True, *hashes, say("described.shared"))
+    else:
+        sheet.lack("commitment_mismatch", say("described.shared"))
+
+
+def _fitted(commitment: bytes) -> bytes:
+    return bytes(commitment) if len(commitment) == 32 else sha256(commitment).digest()
+
+
+def _within(value: object, bound: int) -> int | None:
+    return value if isinstance(value, int) and 0 <= value < bound else None
+
+
+def _amount(value: object) -> float | None:
+    return None if (amount := _within(value, 2**128)) is None else float(amount)
