@@ -14,6 +14,7 @@ from fairwatch.cli.commands import (
     decode,
     demo,
     derive,
+    findings,
     init,
     reaudit,
     run,
@@ -41,6 +42,7 @@ app.command()(run.run)
 app.command("try")(trying.try_description)
 app.command()(verify.verify)
 app.add_typer(alerts.alerts, name="alerts")
+app.add_typer(findings.findings, name="findings")
 
 
 def _print_version(asked: bool) -> None:
