@@ -34,11 +34,11 @@ _LEAVES = {
     "l": ["[]", "[3, 1, 2]", "[[0, 1]]", "range(9)", "['a', 'b']", "bets", "range(9000)"],
 }
 _FORMS = {
-    "i": "I+I I-I I*I I//I I%I I**I I<<I I>>I I&I I|I I^I I<I<=I A==A A!=A B[I] L[I] not(A) (A)in(L)"
-    " (I)if(A)else(I) {I:I,B:I}[I] fold(lambda~a,x:a*3+x,L,I) seen(A) from_le(B) from_be(B) len(L)"
-    " sum(L) number(B,I) min(L) max(I,I) first(L) any(L) all(B) abs(I)",
-    "b": "B+B B[I:I] B[:I] (B)or(B) (B)and(B) to_le(I,I) to_be(I,8) text(A) hex(B) unhex(B) bytes(L)"
-    " base58(B) unbase58(B) join(L) reversed(B) sha256(B,B) sha512(B) sha3_256(B) keccak256(B,B,B)"
+    "i": "I+I I-I I*I I//I I%I I**I I<<I I>>I I&I I|I I^I I<I<=I A==A A!=A B[I] L[I] not(A)"
+    " (A)in(L) (I)if(A)else(I) {I:I,B:I}[I] fold(lambda~a,x:a*3+x,L,I) seen(A) from_le(B) from_be(B)"
+    " len(L) sum(L) number(B,I) min(L) max(I,I) first(L) any(L) all(B) abs(I)",
+    "b": "B+B B[I:I] B[:I] (B)or(B) (B)and(B) to_le(I,I) to_be(I,8) text(A) hex(B) unhex(B)"
+    " bytes(L) base58(B) unbase58(B) join(L) reversed(B) sha256(B,B) sha512(B) sha3_256(B)"
     " keccak256(seed,seed,seed,seed,B) hmac_sha256(B,B) hmac_sha512(B,B)",
     "l": "L+L L[I:] [A,A] [x*I~for~x~in~L~if~x>I] [y~for~x~in~L~for~y~in~B] range(I,I,I) sorted(L)"
     " sorted(B) swapped(L,[[I,I]]) taken(L,L) reversed(L)",

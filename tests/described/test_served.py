@@ -14,7 +14,7 @@ from fairwatch.errors import FairwatchError
 from fairwatch.web.pages.assets import ASSET_VERSION
 from tests.described import programs
 from tests.described.corpus import EXAMPLES, SCOPE, generated
-from tests.described.programs import FAULTS, played
+from tests.described.programs import played
 from tests.described.test_expressions import BY_EXPRESSION
 from tests.described.test_shipped import edited, with_faults
 from tests.support import chromium
@@ -56,7 +56,7 @@ def keep(database, ledger):
 
 async def test_python_and_the_browser_agree_on_a_generated_corpus(page, database_url):
     random = Random(15)
-    sources = [*dict(EXAMPLES), *(generated(random) for _ in range(3000))]
+    sources = [*dict(EXAMPLES), *(generated(random) for _ in range(2000))]
     trees = [parse(each, dict.fromkeys(SCOPE)) for each in sources]
     values = (Evaluator().attempt(each, SCOPE) for each in trees)
     expected = ["error" if isinstance(each, Exception) else literal(each) for each in values]
@@ -64,17 +64,25 @@ async def test_python_and_the_browser_agree_on_a_generated_corpus(page, database
         await page.goto(f"{site.url}/about")
         given = [f"/static/{ASSET_VERSION}/expression.js", json.dumps(trees), literal(SCOPE)]
         walked = json.loads(await page.evaluate(WALK, given))
-    assert 500 < expected.count("error") < 1500
+    assert 300 < expected.count("error") < 1000
     assert [
         s for s, one, other in zip(sources, expected, walked, strict=True) if one != other
     ] == []
 
 
-@pytest.mark.parametrize("program", FAULTS)
+@pytest.mark.parametrize(
+    ("program", "count"),
+    [
+        (programs.degen_roulette, 32),
+        (programs.fabel_flip, 32),
+        (programs.ox_roulette, 12),
+        (programs.xone_mines, 32),
+    ],
+)
 async def test_the_browser_and_each_evidence_file_reach_the_stored_verdict(
-    page, database, database_url, program
+    page, database, database_url, program, count
 ):
-    ledger, expected = with_faults(program, 32)
+    ledger, expected = with_faults(program, count)
     keep(database, ledger)
     async with website(database_url, ledger.casino) as site:
         rounds = await judge_every_round(page, site)

@@ -121,7 +121,6 @@ def test_a_player_who_cuts_the_log_of_a_bet_cannot_frame_the_casino():
     spin = 1 + max(at for at, e in enumerate(ledger.transactions) if CLOSED in str(e))
     for each in ledger.transactions[spin - 17 : spin - 2]:
         each["meta"]["logMessages"] = ["Log truncated"]
-        each["meta"]["logMessages"].insert(0, f"Program {ledger.casino.program} invoke [1]")
     report = audited(ledger)
     assert "rule_unconfirmed" in checks(report)
     assert verdicts(report) == {"verified": 9, "unverifiable": 1}
@@ -145,6 +144,12 @@ def test_nothing_is_alleged_from_the_order_within_a_slot(first, last, expected):
         each["slot"] = ledger.transactions[first]["slot"]
     report = audited(ledger, ledger.transactions[::-1])
     assert (checks(report), verdicts(report)["verified"]) == ([], expected)
+
+
+def test_a_close_that_may_be_of_a_round_that_we_missed_accuses_nobody():
+    ledger = played(programs.degen_roulette, 4)
+    ledger.transactions[1]["slot"] = ledger.transactions[4]["slot"]
+    assert "mismatch" not in verdicts(audited(ledger, ledger.transactions[1:]))
 
 
 def test_a_second_close_is_found_where_keys_are_not_reused():

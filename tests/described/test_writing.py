@@ -25,7 +25,7 @@ TEXT = (SHIPPED / "ox_roulette.toml").read_text()
         ('role = "claim"', 'role = "claims"', "'claim'"),
         ("many = true", "manny = true", "Did you mean many?"),
         ('"hash: [u8; 32]"', '"hash: [u9; 32]"', "There is no type 'u9'"),
-        ('"hash: [u8; 32]"', '"tx_slot: u8", "number: u8"', "is taken"),
+        ('"hash: [u8; 32]"', '"hash: u8", "hash: u8"', "is taken"),
         ('Bet = ["amount: u64"', 'Bet = ["amount: Bet"', "hold itself"),
         ("from_le(digest", "from_le(digets", "Did you mean digest?"),
         ("from_le(digest", "from_le(n + digest", "Define n above"),
@@ -95,7 +95,7 @@ def test_lines_that_begin_alike_are_told_apart_and_a_hash_is_confirmed_at_once(t
     abc = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"
     for n, end in enumerate(["abc: 2.99", "abd: 3", "abc: 3.02"]):
         ledger.send("play", logs=[f"Round {n} on {abc}", f"Round {n} by {end}"])
-    assert checks(audited(ledger)) == ["commitment_mismatch", "rule_unconfirmed"]
+    assert checks(audited(ledger)) == ["commitment_mismatch", "result_mismatch"]
 
 
 def test_try_shows_the_steps_and_how_often_each_rule_held(tmp_path):

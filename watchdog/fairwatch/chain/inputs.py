@@ -15,7 +15,7 @@ from msgspec import Struct
 from fairwatch.chain.balances import Balances, balances_of
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.calls import Invocation, invocations
-from fairwatch.chain.events import EMIT_CPI_TAG
+from fairwatch.chain.events import EMIT_CPI_TAG, Event
 from fairwatch.chain.transaction import Transaction
 
 FIRST_INPUT = 2**30
@@ -90,6 +90,11 @@ def read_input(payload: bytes) -> Input:
         return _decode(payload)
     except (ValueError, RecursionError):
         raise UndecodableError("it is no input that this fairwatch can read") from None
+
+
+def call_of(event: Event) -> tuple[str, int]:
+    """The same for all inputs of one call."""
+    return event.signature, event.position // (2 * _ITEMS)
 
 
 class Collector:

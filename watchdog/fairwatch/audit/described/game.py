@@ -160,7 +160,7 @@ class Described(Game):
             "items": {name: literal(working.records(name)) for name in repeated},
             "excused": working.excused,
             "steps": working.steps,
-            "confirmed": context.confirmed,
+            "confirmed": working.proving(context.confirmed),
             "doubt": working.obstacle,
             "results": () if working.voided else RESULT_CHECKS,
         }

@@ -51,7 +51,7 @@ export default async function* ({ own }) {
       // A rule that has not held on other rounds may be the description's mistake.
       if (follows || !own.confirmed.includes(rule.name)) step.status = "not_run";
     }
-    if (step) steps.push(step);
+    if (step && !steps.some((each) => each.check === step.check && each.status === "failed")) steps.push(step);
   }
   yield* steps;
   if (own.doubt) yield skipped(own.doubt);

@@ -6,6 +6,7 @@ from itertools import groupby
 
 from fairwatch.audit.described.description import Description
 from fairwatch.audit.game import Bound
+from fairwatch.chain.inputs import call_of
 
 
 def split(description: Description, events: list[Bound]) -> list[list[Bound]]:
@@ -65,9 +66,9 @@ class _Lives:
         if event.kind == description.opening and not moment.many:
             if moment.closes and not description.reused:
                 return False
-            # One transaction's moments are ordered by their source, and not by time.
+            # One call's moments are ordered by their source, and not by time.
             return event.kind in self._kinds or any(
-                each.event.signature != event.event.signature for each in self._rounds[-1]
+                call_of(each.event) != call_of(event.event) for each in self._rounds[-1]
             )
         follows_close = moment.role in ("reveal", "claim") or (moment.closes and moment.many)
         return description.reused and self._closed and not follows_close

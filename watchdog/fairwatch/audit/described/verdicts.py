@@ -27,7 +27,7 @@ _GRAVEST_FIRST = ("failed", "error", "unknown", "held", "idle")
 class Verdicts:
     def __init__(self, round_: Round, working: Working, context: Context, sheet: Sheet) -> None:
         self._round, self._working, self._sheet = round_, working, sheet
-        self._confirmed, self._reuse = context.confirmed, context.reuse
+        self._confirmed, self._reuse = working.proving(context.confirmed), context.reuse
         self._close = working.closes[0].event if working.closes else None
         self._disputed: set[str] = set()
         self._doubts: list[tuple[Value | None, Value | None, Value]] = []

@@ -80,6 +80,15 @@ class Working:
             return "double_close"
         return None if self.opened else "order_violation"
 
+    def proving(self, confirmed: tuple[str, ...]) -> tuple[str, ...]:
+        """Under a reused key, a close in its start's slot may be that of the round before."""
+        starts = self.of_kind[self.description.opening]
+        if not (self.description.reused and starts and self.closes):
+            return confirmed
+        start, close = starts[0].event, self.closes[0].event
+        apart = start.slot == close.slot and start.signature != close.signature
+        return () if apart and None in (start.index, close.index) else confirmed
+
     def _input(self, name: str) -> Any:
         records = self.records(name)
         if not self.description.moments[name].many:
