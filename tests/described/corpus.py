@@ -35,8 +35,8 @@ _LEAVES = {
 }
 _FORMS = {
     "i": "I+I I-I I*I I//I I%I I**I I<<I I>>I I&I I|I I^I I<I<=I A==A A!=A B[I] L[I] not(A)"
-    " (A)in(L) (I)if(A)else(I) {I:I,B:I}[I] fold(lambda~a,x:a*3+x,L,I) seen(A) from_le(B) from_be(B)"
-    " len(L) sum(L) number(B,I) min(L) max(I,I) first(L) any(L) all(B) abs(I)",
+    " (A)in(L) (I)if(A)else(I) {I:I,B:I}[I] fold(lambda~a,x:a*3+x,L,I) seen(A) from_le(B)"
+    " from_be(B) len(L) sum(L) number(B,I) min(L) max(I,I) first(L) any(L) all(B) abs(I)",
     "b": "B+B B[I:I] B[:I] (B)or(B) (B)and(B) to_le(I,I) to_be(I,8) text(A) hex(B) unhex(B)"
     " bytes(L) base58(B) unbase58(B) join(L) reversed(B) sha256(B,B) sha512(B) sha3_256(B)"
     " keccak256(seed,seed,seed,seed,B) hmac_sha256(B,B) hmac_sha512(B,B)",

@@ -44,7 +44,7 @@ def try_on_files(casino: Casino, paths: list[Path], round_id: str | None, *, as_
     trial["rounds"] = report.rounds.get(game.name, {})
     notes = (each for each in report.findings if each.round is None)
     trial["notes"] = Counter(
-        " ".join(filter(None, (e.check, e.observed, e.message))) for e in notes
+        " ".join(filter(None, (e.check, e.observed, _reworded(e.message)))) for e in notes
     )
     if as_json:
         print(json.dumps(trial, indent=2))
@@ -156,6 +156,10 @@ def _example(example: dict[str, Any]) -> Iterator[str]:
 def _assignments(values: dict[str, Any]) -> Iterator[str]:
     for name, value in values.items():
         yield f"    {name} = {value if isinstance(value, str) else json.dumps(value)}"[:_WIDTH]
+
+
+def _reworded(message: str) -> str:
+    return message.replace("the IDL", "the description")
 
 
 def _printable(line: str) -> str:
