@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from fairwatch.audit.casino import Casino, Layouts
 from fairwatch.audit.catalog import Rules
 from fairwatch.audit.game import EventNames, Game
+from fairwatch.audit.games import installed_games
 from fairwatch.audit.model import RecordedHash, Verdict
 from fairwatch.chain.events import Event
 from fairwatch.chain.idl import Idl
@@ -170,17 +171,22 @@ def parse_evidence(text: bytes, source: str) -> Evidence:
 
 def terms_of(casino: Casino, games: Iterable[str]) -> dict[str, Any]:
     """The part of the rules that these games are judged by."""
-    names = sorted({*games})
+    names = sorted(_with_paying(casino, games) & installed_games().keys())
     terms: dict[str, Any] = {
         name: casino.games[name].rules.model_dump(mode="json") for name in names
     }
     if casino.rules.text_events:
         terms["text_events"] = True
+    if casino.rules.description:
+        terms["description"] = casino.rules.description
+    if casino.rules.payments.keys() & names:
+        terms |= casino.rules.model_dump(include={"payments"}, exclude_defaults=True)
     return {"only_games": names, **_exactly(terms)}
 
 
 def layouts_of(casino: Casino, games: Iterable[str], slots: Iterable[int]) -> list[Layout]:
     """These games' events, and the types that they use, in each IDL in force in those slots."""
+    games = _with_paying(casino, games)
     names = {name for game in games for name in _event_names(casino.games[game])}
     in_force = {id(casino.layouts.at(slot)) for slot in slots}
     return [
@@ -188,6 +194,12 @@ def layouts_of(casino: Casino, games: Iterable[str], slots: Iterable[int]) -> li
         for from_slot, idl in casino.layouts.idls.items()
         if id(idl) in in_force
     ]
+
+
+def _with_paying(casino: Casino, games: Iterable[str]) -> set[str]:
+    """One transaction can pay for several games, and a payment is judged with all of them."""
+    named, paying = {*games}, casino.rules.payments.keys()
+    return named | paying if named & paying else named
 
 
 def _event_names(game: Game) -> Iterator[str]:
