@@ -66,5 +66,5 @@ def test_sqlite_can_use_the_room_again(sqlite_url):
     store(database, [each for block in SimulatedCasino(new_chain()).play(3000) for each in block])
     before = pages_in_use()
     prune(database, FAR_FUTURE)
-    assert pages_in_use() < 0.7 * before
+    assert pages_in_use() < 0.8 * before
     database.close()

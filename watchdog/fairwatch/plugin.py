@@ -3,7 +3,7 @@
 from fairwatch.audit import values
 from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game, GameRules, InputSpec, Term
 from fairwatch.audit.lifecycle import check_commitment, check_single_close, split_rounds
-from fairwatch.audit.model import Context, Play, Round, RoundKey
+from fairwatch.audit.model import Context, Money, Play, Round, RoundKey
 from fairwatch.audit.sheet import Sheet
 from fairwatch.audit.values import say
 from fairwatch.chain.inputs import Input, Request
@@ -17,6 +17,7 @@ __all__ = [
     "GameRules",
     "Input",
     "InputSpec",
+    "Money",
     "Play",
     "Request",
     "Round",

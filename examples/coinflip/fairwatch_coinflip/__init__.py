@@ -12,6 +12,7 @@ from fairwatch.plugin import (
     FieldSpec,
     Game,
     GameRules,
+    Money,
     Play,
     Round,
     Sheet,
@@ -68,6 +69,7 @@ class Coinflip(Game):
         check_single_close(sheet, closes)
         if start:
             round_.play = self._judge_toss(start.data, close, sheet)
+            round_.money = Money(start.data.stake, close.data.payout)
 
     def _judge_toss(self, bet: Bet, close: Bound, sheet: Sheet) -> Play:
         settle: Settle = close.data
@@ -77,8 +79,6 @@ class Coinflip(Game):
         due = bet.stake * self.rules.win_bps // 10_000 if settle.face == bet.call else 0
         sheet.compare("payout_mismatch", close.event, due, settle.payout)
         return Play(
-            stake=float(bet.stake),
-            payout=float(settle.payout),
             fair_return=self.rules.win_bps / 20_000,
             # The lower half must be the one in which the player loses.
             draw=toss if bet.call else (toss + 0.5) % 1,

@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from fairwatch.audit.amounts import complete_amounts
 from fairwatch.audit.binding import Binding, bind
 from fairwatch.audit.catalog import Rules
 from fairwatch.audit.findings import SEVERITY_OF, Finding
@@ -240,7 +241,9 @@ class Casino:
     ) -> Judgement:
         """Take one round's events, as `judge` has divided and ordered them."""
         key, round_ = events[0].key, new_round(round_id, events)
-        self.games[key.game].judge(round_, events, context, sheet)
+        game = self.games[key.game]
+        game.judge(round_, events, context, sheet)
+        complete_amounts(round_, game.main_token, sheet.token)
         round_.unopened = sheet.missing is NO_START or sheet.missing is NO_COMMITMENT
         if context is not NO_CONTEXT or sheet.keeps_passes:
             _check_against_history(round_, events, context, sheet)

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from fairwatch.audit.casino import Casino, Judgement
 from fairwatch.audit.game import Bound
-from fairwatch.audit.model import Play, RecordedHash, Round
+from fairwatch.audit.model import Money, Play, RecordedHash, Round
 from fairwatch.chain.events import Event
 
 
@@ -106,21 +106,23 @@ def round_to_json(round_: Round) -> dict[str, Any]:
         "start_delay": round_.start_delay,
         "close_slot": round_.close_slot,
         "close_time": round_.close_time,
-        "play": _play_to_json(round_.play or Play()),
+        "play": _play_to_json(round_.play or Play(), round_.money),
     }
 
 
-def _play_to_json(play: Play) -> dict[str, Any]:
+def _play_to_json(play: Play, money: Money | None = None) -> dict[str, Any]:
     picks = play.picks
     return {
-        "stake": _amount(play.stake),
-        "payout": _amount(play.payout),
+        "stake": _amount((money or play).stake),
+        "payout": _amount((money or play).payout),
         "multiplier_bps": _amount(play.multiplier_bps),
         "draw": play.draw,
         "voided_by": play.voided_by,
         "mines": _tiles(picks.board) if picks else None,
         "revealed": _tiles(picks.revealed) if picks else None,
         "bust_tile": picks.bust_tile if picks else None,
+        "refund": _amount(money.refund) if money else None,
+        "token": money.token if money else None,
     }
 
 

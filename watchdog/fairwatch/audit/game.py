@@ -123,6 +123,8 @@ class Game(ABC):
     """How many rounds on either side `note` needs to see."""
     terms: Sequence[Term] = ()
     """Those that `judge` writes to `Round.terms`, in that order."""
+    main_token: str | None = None
+    """The mint of rounds that name none. Running totals and signals keep to it, or else to SOL."""
 
     def __init__(self, rules: GameRules) -> None:
         self.rules = rules

@@ -53,7 +53,7 @@ class Picks(Struct, array_like=True, gc=False):
 class Play(Struct, array_like=True, gc=False):
     """What happened, in terms that statistics and pages can use without knowing the game.
 
-    Amounts are floats because they are only ever summed. Checks use the events' exact integers.
+    The stake and the payout are filled in from `Round.money`, if that is in the game's main token.
     """
 
     stake: float | None = None
@@ -69,6 +69,27 @@ class Play(Struct, array_like=True, gc=False):
     """Which end of `draw` favours the house is not known, so a bias to either end counts."""
     short: bool = False
     """A win paid less than its multiplier gives, and we know of no cap."""
+
+
+class Money(Struct, array_like=True, omit_defaults=True, gc=False):
+    """As the round's events declare it, exactly, in the token's smallest unit."""
+
+    stake: int | None = None
+    payout: int | None = None
+    refund: int | None = None
+    token: str | None = None
+    """The mint. Default: the sheet's, or else the game's main token."""
+    due: int | None = None
+    """What the rules give the player, where a failed check leaves no doubt of it."""
+    rounded: bool = False
+    """Taken from floats that were too large to be exact."""
+
+
+class Remains(Struct, array_like=True, gc=False):
+    """What a report needs of a round whose detail was pruned."""
+
+    fingerprint: bytes
+    picks: Picks | None
 
 
 class Round(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -111,6 +132,9 @@ class Round(Struct, array_like=True, omit_defaults=True, gc=False):
     """A check failed, and proves nothing while no other round has confirmed those layouts."""
     unnumbered: bool = False
     """Its game's counters need not rise by one, so a skip shows nothing."""
+    money: Money | None = None
+    """None only in a round that was stored before rounds had it."""
+    remains: Remains | None = None
 
     @property
     def key(self) -> RoundKey:

@@ -13,6 +13,8 @@ DELAY_BUCKETS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 32, 48, 64, 96, 150)
 """Upper bounds, in slots, of the start delay histogram."""
 DRAW_TENTHS = 10
 CONFIRMS_RULES, DOUBTED = f"{CONFIRMS}_rules", "doubted"
+RETURN_SUMS = ("returns:rounds", "returns:paid", "returns:paid_squared", "returns:fair")
+"""For the bound on returns. Rounds from before these were kept are in none of them."""
 
 _DRAW_NAMES = [f"draw:{tenth}" for tenth in range(DRAW_TENTHS)]
 
@@ -40,8 +42,10 @@ def contribution(round_: Round) -> list[tuple[str, float]]:
         amounts += (
             ("staked", play.stake),
             ("paid", play.payout),
-            ("fair_payout", play.stake * play.fair_return),
+            ("fair_payout", fair := play.stake * play.fair_return),
         )
+        if round_.money:
+            amounts += zip(RETURN_SUMS, (1, play.payout, play.payout**2, fair), strict=True)
     return amounts
 
 

@@ -29,6 +29,15 @@ def uncounted_voids(casino: Casino) -> set[str]:
     }
 
 
+def unbounded_voids(casino: Casino) -> set[str]:
+    """Those games, and the ones in which a round that is dropped leaves no trace."""
+    return uncounted_voids(casino) | {
+        name
+        for name, game in casino.games.items()
+        if len(game.events) + sum(each.required for each in game.inputs.values()) == 1
+    }
+
+
 def carried_fields(casino: Casino, game: Game) -> Carried:
     """What can be read under every one of the IDLs that have the game."""
     bound = [

@@ -16,6 +16,7 @@ from fairwatch import __version__
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.findings import CRITICAL_CHECKS, SEVERITY_OF
 from fairwatch.audit.model import VERDICTS
+from fairwatch.audit.signals.assurance import Assurance
 from fairwatch.audit.signals.state import TimelineState
 from fairwatch.audit.signals.wagers import CHECKS
 from fairwatch.audit.tallies import DELAY_BUCKETS
@@ -23,6 +24,7 @@ from fairwatch.audit.unseen import uncounted_voids
 from fairwatch.chain.budget import Budget
 from fairwatch.chain.rpc import Rpc
 from fairwatch.health import Health
+from fairwatch.store.assurance import AssuranceReader
 from fairwatch.store.database import Database
 from fairwatch.store.errors import StoreError
 from fairwatch.store.signals import SignalEvidence, current_evidence, load_timeline
@@ -66,12 +68,14 @@ class StoreMetrics(Collector):
         self._database = database
         self._games = list(casino.games)
         self._uncounted = uncounted_voids(casino)
+        self._assurance_in = AssuranceReader(casino)
 
     def collect(self) -> Iterator[Metric]:
         try:
             with self._database.read() as session:
                 summary = read_summary(session)
                 timeline, evidence = load_timeline(session), current_evidence(session)
+                assurance = self._assurance_in(session)
         except StoreError:
             # Zeros would read as a clean audit, so the totals are left out.
             yield single("store_up", "1 if the database could be read.", 0)
@@ -83,6 +87,7 @@ class StoreMetrics(Collector):
         yield from _timing(summary, timeline, self._games)
         yield from _returns(summary, self._games)
         yield from _signals(evidence, self._games)
+        yield _assurance(assurance)
 
 
 def gauge(name: str, text: str, labels: list[str], samples: Samples) -> Metric:
@@ -238,6 +243,19 @@ def _signals(evidence: list[SignalEvidence], games: list[str]) -> Iterator[Metri
         "The evidence at which a whole game's signal fires, once it has seen a round.",
         ["game", "check"],
         (([each.game, each.check], each.threshold_log10) for each in evidence),
+    )
+
+
+def _assurance(bounds: list[Assurance]) -> Metric:
+    return gauge(
+        "assurance_at_most_ratio",
+        "The largest cheat that is not ruled out at 95%. It is 1 while there are too few rounds.",
+        ["game", "check"],
+        (
+            ([each.game, each.check], 1 if each.at_most is None else each.at_most)
+            for each in bounds
+            if each.status in ("bounded", "too_few_rounds")
+        ),
     )
 
 

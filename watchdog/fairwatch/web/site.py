@@ -16,7 +16,9 @@ import structlog
 from async_lru import alru_cache
 
 from fairwatch.audit.casino import Casino
+from fairwatch.audit.signals.assurance import Assurance
 from fairwatch.audit.unseen import uncounted_voids
+from fairwatch.store.assurance import AssuranceReader
 from fairwatch.store.database import Database
 from fairwatch.store.errors import StoreError
 from fairwatch.store.session import Session
@@ -54,6 +56,8 @@ class Site:
         self._waiting = 0
         self._next_warning = 0.0
         self.summary = alru_cache(ttl=SUMMARY_SECONDS)(self._read_summary)
+        self._assurance_in = AssuranceReader(casino)
+        self.assurance = alru_cache(ttl=SUMMARY_SECONDS)(self._read_assurance)
 
     async def read(self, work: Callable[[Session], T]) -> T:
         """Run `work` in one read transaction. Raise BusyError at once if too many wait."""
@@ -74,6 +78,9 @@ class Site:
     async def _read_summary(self) -> Summary:
         """All time only. It is one reading, so its `audited_slot` is never ahead of its totals."""
         return await self.read(partial(read_summary, windows=False))
+
+    async def _read_assurance(self) -> list[Assurance]:
+        return await self.read(self._assurance_in)
 
     def _run(self, work: Callable[[Session], T]) -> T:
         try:

@@ -34,7 +34,7 @@ _RADIX = 32
 _OUTCOMES = 2 * _RADIX**2
 # Stakes of at least these multiples of the usual one are large, and very large.
 LARGE_STAKES = (8, 64)
-# The best hundredth of draws has a band of its own, after the others: in Crash, about 100x and up.
+# The best hundredth of draws has a band of its own, after the others: about 100x and up.
 _JACKPOT = 0.99
 _SLOPE = 0
 # A return is counted up to 50 times the stake, in twentieths, and a stake in eighths of the usual.

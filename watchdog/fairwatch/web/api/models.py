@@ -6,13 +6,17 @@ from pydantic import BaseModel, Field
 
 from fairwatch.audit.findings import Severity
 from fairwatch.audit.model import Verdict
+from fairwatch.audit.signals import assurance
 from fairwatch.store.findings import Reread, Status
 from fairwatch.web.headline import Caveat, State
 
 Digits = Annotated[str, Field(pattern="^[0-9]+$", description="A 64-bit integer, as a string.")]
 Amount = Annotated[
     str,
-    Field(pattern="^[0-9]+$", description="Rounded above 2^53. The events' data are exact."),
+    Field(
+        pattern="^[0-9]+$",
+        description="Exact, but for multipliers and old stored rounds above 2^53.",
+    ),
 ]
 UnixTime = Annotated[int, Field(description="Seconds since 1970, UTC.")]
 Next = Annotated[str | None, Field(description="The next page's cursor; null on the last page.")]
@@ -47,6 +51,19 @@ class Headline(BaseModel):
     unverifiable: int
 
 
+class Assurance(BaseModel):
+    """The largest cheat that is not ruled out, as an average over all rounds."""
+
+    game: str
+    check: str
+    confidence: float
+    at_most: float | None = Field(description="A share; null unless the status is `bounded`.")
+    status: assurance.Status
+    rounds: int = Field(description="How many it rests on.")
+    warning: bool = Field(description="The signal has fired, so do not read this as comfort.")
+    message: str
+
+
 class Summary(BaseModel):
     program: str
     headline: Headline
@@ -56,6 +73,7 @@ class Summary(BaseModel):
     )
     open_findings: dict[Severity, int]
     coverage: Coverage
+    assurance: list[Assurance]
 
 
 class Facts(BaseModel):
@@ -101,6 +119,8 @@ class Play(BaseModel):
     mines: list[int] | None
     revealed: list[int] | None
     bust_tile: int | None
+    refund: Amount | None
+    token: str | None = Field(description="The mint of the amounts, where the game names it.")
 
 
 class Round(BaseModel):

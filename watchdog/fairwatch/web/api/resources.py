@@ -48,7 +48,7 @@ def resource_routes(site: Site) -> APIRouter:
 
     @router.get("/summary", response_model=models.Summary, tags=["summary"])
     async def summary() -> Response:
-        """The headline, rounds by verdict, and how much of the chain they cover."""
+        """The headline, rounds by verdict, how much they cover, and what they rule out."""
         totals = await site.summary()
         head = headline(totals, time.time())
         body = {
@@ -61,6 +61,7 @@ def resource_routes(site: Site) -> APIRouter:
             },
             "open_findings": totals.open_findings(),
             "coverage": totals.coverage,
+            "assurance": [each.to_json() for each in await site.assurance()],
         }
         return Response(msgspec.json.encode(body), media_type=_JSON)
 

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from fairwatch.audit import one_shot
 from fairwatch.audit.game import Bound, Carried, EventSpec, FieldSpec, Game, GameRules
-from fairwatch.audit.model import Context, Play, Round
+from fairwatch.audit.model import Context, Money, Play, Round
 from fairwatch.audit.sheet import Sheet
 from fairwatch.audit.values import Number, Phrase, say
 from fairwatch.chain.events import Event
@@ -128,8 +128,7 @@ class Dice(Game):
         play = round_.play = Play(
             draw=self._rank(bet, bet.roll), undirected=self._win_rule(bet) is None
         )
-        play.stake = None if bet.stake is None else float(bet.stake)
-        play.payout = None if bet.payout is None else float(bet.payout)
+        money = round_.money = Money(bet.stake, bet.payout)
         if self.rules.payout:
             play.fair_return = 1 - self.rules.payout.edge_bps / 10_000
         derived = self._derive(bet.inputs)
@@ -140,7 +139,7 @@ class Dice(Game):
             if (rolls := self._rolls) and (bet.roll not in rolls or sheet.keeps_passes):
                 expected = say("dice.rolls", lowest=Number(rolls[0]), highest=Number(rolls[-1]))
                 sheet.require("outcome_mismatch", event, bet.roll in rolls, expected, bet.roll)
-        self._check_payout(bet, derived, event, sheet)
+        money.due = self._check_payout(bet, derived, event, sheet)
         one_shot.close(round_, events, context.note[0] if context.note else None, sheet)
 
     def _derive(self, values: dict[str, Any]) -> int | None:
@@ -170,7 +169,10 @@ class Dice(Game):
         spare = sha256(b"fairwatch" + bet.slot_hash + bet.user + str(bet.nonce).encode()).digest()
         return (step + int.from_bytes(spare[:2]) / 2**16) / len(self._rolls)
 
-    def _check_payout(self, bet: Bet, derived: int | None, event: Event, sheet: Sheet) -> None:
+    def _check_payout(
+        self, bet: Bet, derived: int | None, event: Event, sheet: Sheet
+    ) -> int | None:
+        """Return what the true roll pays, if a check has failed."""
         terms, rule, rolls = self.rules.payout, self._win_rule(bet), self._rolls
         if (
             not (terms and rule and rolls)
@@ -179,7 +181,7 @@ class Dice(Game):
             or bet.payout is None
         ):
             sheet.lack("payout_mismatch", _NO_PAYOUT_RULE)
-            return
+            return None
         winning = dice.winning_rolls(rule, bet.target, rolls)
         prize = 0
         if winning:
@@ -193,6 +195,7 @@ class Dice(Game):
         sheet.compare(
             "payout_mismatch", event, bet.payout if bet.payout in due else due[0], bet.payout
         )
+        return due[-1] if sheet.failures and derived is not None else None
 
 
 def _event_spec(rules: DiceRules, inputs: list[tuple[str, str]]) -> EventSpec:

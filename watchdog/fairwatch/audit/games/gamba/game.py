@@ -11,15 +11,15 @@ from typing import Annotated, Any
 from msgspec import Struct
 
 from fairwatch.audit import one_shot
+from fairwatch.audit.amounts import WRAPPED_SOL
 from fairwatch.audit.game import Bound, Carried, EventSpec, FieldSpec, Game
-from fairwatch.audit.model import Context, Play, Round
+from fairwatch.audit.model import Context, Money, Play, Round
 from fairwatch.audit.sheet import Sheet
 from fairwatch.audit.values import Amount, Hash, Phrase, Value, say
 from fairwatch.chain.events import Event
-from fairwatch.chain.keys import address_of, from_base58
+from fairwatch.chain.keys import address_of
 from fairwatch.games import gamba
 
-_WRAPPED_SOL = from_base58("So11111111111111111111111111111111111111112")
 _SHA256_HEX = re.compile("[0-9a-fA-F]{64}")
 # Stored in links, so it is no text that could be reworded.
 _NOT_A_HASH = "text that is no SHA-256 in hex"
@@ -59,6 +59,7 @@ class Gamba(Game):
     name = "gamba"
     events = {"settle": EventSpec.of("GameSettled", Settle)}
     reach = 1
+    main_token = WRAPPED_SOL
 
     def split(self, events: list[Bound]) -> list[list[Bound]]:
         return one_shot.split_by(events, lambda each: each.data.rng_seed)
@@ -97,6 +98,7 @@ class Gamba(Game):
             _check_link(promised, revealed, proven, event, sheet),
             _check_amounts(settle, event, sheet),
         ]
+        round_.money = _money(settle, disputed=bool(sheet.failures))
         for expected, observed, detail in [*filter(None, doubts)][:1]:
             sheet.require("rule_unconfirmed", event, False, expected, observed, detail)
         one_shot.close(round_, events, replayed, sheet)
@@ -110,10 +112,19 @@ def _describe(settle: Settle) -> Play:
     if settle.bet:
         play.draw = gamba.result_rank(settle.rng_seed, settle.client_seed, settle.nonce, settle.bet)
         play.fair_return = sum(settle.bet) / len(settle.bet) / 10_000
-    # Amounts in different tokens cannot be added up, so the totals keep to SOL.
-    if settle.token_mint in (None, _WRAPPED_SOL):
-        play.stake, play.payout = float(settle.wager), float(settle.payout)
     return play
+
+
+def _money(settle: Settle, *, disputed: bool) -> Money:
+    money = Money(settle.wager, settle.payout)
+    if disputed and (bet := settle.bet):
+        index = gamba.result_index(settle.rng_seed, settle.client_seed, settle.nonce, len(bet))
+        due = gamba.payout(settle.wager, bet[index])
+        # What rounding or fees could explain is not proved.
+        money.due = (
+            settle.payout if _is_rounding_or_fees(abs(due - settle.payout), settle.extras) else due
+        )
+    return money
 
 
 def _check_link(

@@ -16,7 +16,7 @@ from fairwatch.audit.lifecycle import (
     check_single_close,
     split_rounds,
 )
-from fairwatch.audit.model import ASSUMED_TIMEOUT_SLOTS, Context, Picks, Play, Round
+from fairwatch.audit.model import ASSUMED_TIMEOUT_SLOTS, Context, Money, Picks, Play, Round
 from fairwatch.audit.sheet import Sheet
 from fairwatch.audit.values import (
     Amount,
@@ -149,6 +149,7 @@ class Mines(Game):
         closes = events[1:] if opening else events
         start: Start | None = opening.data if opening else None
         play = round_.play = Play()
+        money = round_.money = Money(start.stake if start else None)
         if start:
             self._describe_start(round_, play, start)
         if not closes:
@@ -156,10 +157,11 @@ class Mines(Game):
         close = closes[0]
         round_.close_slot, round_.close_time = close.event.slot, close.event.time
         if close.kind == "cancel":
+            money.refund = close.data.refund
             _judge_cancel(round_, play, start, close, sheet)
         else:
             check_commitment(sheet, opening, close)
-            self._judge_settle(play, start, close.data, close.event, sheet)
+            self._judge_settle(play, money, start, close.data, close.event, sheet)
         if opening:
             check_close_follows(sheet, opening, close)
         else:
@@ -178,14 +180,19 @@ class Mines(Game):
         elif accepted is None:
             accepted, round_.deadline_assumed = ASSUMED_TIMEOUT_SLOTS, True
         round_.deadline = min(round_.slot + accepted, MAX_SLOT)
-        play.stake = None if start.stake is None else float(start.stake)
         play.fair_return = 1 - self._edge(start) / 10_000
 
     def _edge(self, start: Start) -> int:
         return self.rules.edge_bps if start.edge_bps is None else start.edge_bps
 
     def _judge_settle(
-        self, play: Play, start: Start | None, settle: Settle, event: Event, sheet: Sheet
+        self,
+        play: Play,
+        money: Money,
+        start: Start | None,
+        settle: Settle,
+        event: Event,
+        sheet: Sheet,
     ) -> None:
         if start:
             sheet.compare("entropy_mismatch", event, start.slot_hash, settle.slot_hash)
@@ -193,7 +200,9 @@ class Mines(Game):
         mine_count = _mine_count(start, settle)
         _check_board(settle, mine_count, event, sheet)
         coherent = _check_outcome(settle, event, sheet)
-        play.payout = None if settle.payout is None else float(settle.payout)
+        money.payout = settle.payout
+        if money.stake is None:
+            money.stake = settle.stake
         play.multiplier_bps = (
             None if settle.multiplier_bps is None else float(settle.multiplier_bps)
         )
@@ -208,6 +217,21 @@ class Mines(Game):
             cap = self.rules.max_payout if start.max_payout is None else start.max_payout
             _check_payout(start, settle, reached, cap, event, sheet)
             play.short = sheet.missing is _MAY_BE_CAPPED
+            if sheet.failures and not play.short:
+                money.due = _winnings(start, settle, self._edge(start), cap)
+
+
+def _winnings(start: Start, settle: Settle, edge_bps: int, cap: int | None) -> int | None:
+    """A cash-out, on the terms of its start. After a false bust, nobody knows what came next."""
+    mine_count = start.mines or _mine_count(start, settle)
+    board, stake = _derived_board(settle, mine_count), start.stake or settle.stake
+    if not (settle.won and board and stake) or settle.revealed is None or settle.revealed & board:
+        return None
+    try:
+        reached = mines.multiplier_bps(mine_count, settle.revealed.bit_count(), edge_bps)
+    except ValueError:
+        return None
+    return mines.payout(stake, reached, cap)
 
 
 def _judge_cancel(
