@@ -12,7 +12,7 @@ from fairwatch.chain import events
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.pipeline.inquiry.explain import explain_round
 from fairwatch.pipeline.kafka.recovery import DeadLetter, report_dead_letters
-from fairwatch.store.paging import RoundFilter, list_rounds
+from fairwatch.store.round_lists import RoundFilter, rounds_page
 from tests.audit.scenarios import CANCEL, LOSS, SCENARIOS, SETTLE, START
 from tests.audit.test_binding import renamed
 from tests.audit.test_gamba import CASES as GAMBA_CASES
@@ -71,8 +71,8 @@ def stored_history(database, casino, transactions):
     """Return the checks of every round, and why any is unverifiable."""
     store(database, transactions, casino)
     with database.read() as session:
-        places, _ = list_rounds(session, casino.games, RoundFilter(), None, 100)
-        explained = [explain_round(session, casino, game, id_) for _, game, id_ in places]
+        rounds, _ = rounds_page(session, casino.games, RoundFilter(), None, 100)
+        explained = [explain_round(session, casino, each.game, each.id) for each in rounds]
     checks = [check for each in explained for check in each.checks]
     return checks, [each.missing for each in explained if each.missing]
 

@@ -45,6 +45,9 @@ class StoredFinding(Struct, frozen=True):
     reread_at: float = 0
     seq: int | None = None
     handling: Handling = _UNHANDLED
+    first_time: int | None = None
+    last_time: int | None = None
+    """With `first_time`: when it took place, by the chain's clock. Set at the commit."""
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -71,6 +74,7 @@ class Findings:
         self.withdrawn: set[str] = set()
         """In this transaction. The last holds the ids of some of those that ended."""
         self.blindness_changed_at: int | None = None
+        self.undated: dict[int, tuple[Finding, float]] = {}
 
     def report(self, reported: Iterable[Finding]) -> None:
         """Raise or update findings. Repeating one is harmless."""
@@ -261,6 +265,8 @@ class Findings:
             self._connection.execute(update(findings).where(findings.c.seq == old.seq), values)
             self._tallies.add(finding.game or "", None, _contribution(old), -1)
         self._tallies.add(finding.game or "", None, _contribution(new))
+        if new.seq is not None and (old is None or old.finding != finding):
+            self.undated[new.seq] = finding, new.raised_at
         if is_blind_spot(finding):
             slots = finding.slot, (old or new).finding.slot, self.blindness_changed_at
             self.blindness_changed_at = min((e for e in slots if e is not None), default=None)
@@ -283,6 +289,8 @@ def stored_finding(row: Row[Any]) -> StoredFinding:
         row.reread_at,
         row.seq,
         msgspec.json.decode(row.handling, type=Handling) if row.handling else _UNHANDLED,
+        row.first_time,
+        row.last_time,
     )
 
 

@@ -1,34 +1,28 @@
-"""Page through findings and rounds, newest first, at a cost that the page's size alone sets.
+"""List and count findings, newest first, at a cost that the page's size sets."""
 
-Listing gives only keys, so that an export can say where it will end before it sends a row.
-"""
-
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
 from msgspec import Struct
-from sqlalchemy import Executable, bindparam, select, tuple_
+from sqlalchemy import Select, bindparam, func, select, union
 
 from fairwatch.audit.findings import SEVERITY_OF
-from fairwatch.audit.model import Round
 from fairwatch.store.findings import STANDING, Status, StoredFinding, stored_finding
-from fairwatch.store.rounds import unpack_round
-from fairwatch.store.schema import findings, rounds
+from fairwatch.store.schema import findings
 from fairwatch.store.session import Session
 from fairwatch.store.sql import chunks
+from fairwatch.store.tallies import DAY
 
-# No index orders one game's rounds, so a page of them is sifted from at most this many of all.
-_SIFTED_PER_ROW, _MAX_SIFTED = 10, 10_000
+MOST_COUNTED = 10_000
+
 _NEWEST = 2**63 - 1
 
-_SEQS = (
-    select(findings.c.seq)
-    .where(findings.c.check_name == bindparam("check"), findings.c.status == bindparam("status"))
-    .where(findings.c.seq < bindparam("before"), findings.c.seq > bindparam("after"))
-    .order_by(findings.c.seq.desc())
-    .limit(bindparam("count"))
-)
-_SEQS_OF_GAME = _SEQS.where(findings.c.game == bindparam("game"))
+
+class Total(NamedTuple):
+    rows: int
+    exact: bool = True
+    """If not, counting stopped here."""
 
 
 class FindingFilter(Struct, frozen=True):
@@ -36,52 +30,43 @@ class FindingFilter(Struct, frozen=True):
     check: str | None = None
     game: str | None = None
     statuses: Sequence[Status] = STANDING
-
-
-class RoundFilter(Struct, frozen=True):
-    game: str | None = None
     player: str | None = None
-    from_slot: int = 0
-    to_slot: int = _NEWEST
-
-
-class Place(NamedTuple):
-    """A round's key, in the order of the list."""
-
-    slot: int
-    game: str
-    id: str
-
-
-def list_findings(
-    session: Session, wanted: FindingFilter, before: int | None, limit: int
-) -> tuple[list[int], int | None]:
-    """Return the findings' numbers, and the `before` of the next page if there is one."""
-    query = _SEQS if wanted.game is None else _SEQS_OF_GAME
-    bounds = {"before": _NEWEST if before is None else before, "count": limit + 1}
-    seqs: list[int] = []
-    for check, status in _kinds(session, wanted):
-        after = seqs[limit] if len(seqs) > limit else 0
-        kind = {"check": check, "status": status, "game": wanted.game, "after": after}
-        seqs += session.connection.scalars(query, bounds | kind)
-        seqs = sorted(seqs, reverse=True)[: limit + 1]
-    return seqs[:limit], seqs[limit - 1] if len(seqs) > limit else None
-
-
-def load_findings(session: Session, seqs: Iterable[int]) -> list[StoredFinding]:
-    query = select(findings).order_by(findings.c.seq.desc())
-    return [
-        stored_finding(row)
-        for chunk in chunks(seqs)
-        for row in session.connection.execute(query.where(findings.c.seq.in_(chunk)))
-    ]
+    """Those about the player, and those about one of their rounds."""
+    days: range | None = None
+    """Counted from 1970, in UTC. A finding that covers a period matches each of its days."""
 
 
 def findings_page(
     session: Session, wanted: FindingFilter, before: int | None, limit: int
 ) -> tuple[list[StoredFinding], int | None]:
-    seqs, following = list_findings(session, wanted, before, limit)
-    return load_findings(session, seqs), following
+    """Return the findings, and the `before` of the next page if there is one."""
+    query = _listing(*_shape(wanted))
+    seqs: list[int] = []
+    for source in _sources(session, wanted):
+        bounds = {
+            "before": _NEWEST if before is None else before,
+            "after": seqs[limit] if len(seqs) > limit else 0,
+            "count": limit + 1,
+        }
+        seqs += session.connection.scalars(query, source | bounds)
+        seqs = sorted(seqs, reverse=True)[: limit + 1]
+    load = select(findings).order_by(findings.c.seq.desc())
+    page = [
+        stored_finding(row)
+        for chunk in chunks(seqs[:limit])
+        for row in session.connection.execute(load.where(findings.c.seq.in_(chunk)))
+    ]
+    return page, seqs[limit - 1] if len(seqs) > limit else None
+
+
+def count_findings(session: Session, wanted: FindingFilter) -> Total:
+    """The running totals know checks, games and all but the withdrawn. The rest is counted."""
+    if not (wanted.player or wanted.days or "withdrawn" in wanted.statuses):
+        return Total(sum(_tallied(session, wanted).values()))
+    query, counted = _counting(*_shape(wanted)), 0
+    for source in _sources(session, wanted):
+        counted += session.connection.scalar(query, source | {"count": MOST_COUNTED + 1 - counted})
+    return Total(min(counted, MOST_COUNTED), exact=counted <= MOST_COUNTED)
 
 
 def finding_by_id(session: Session, finding_id: str) -> StoredFinding | None:
@@ -89,59 +74,80 @@ def finding_by_id(session: Session, finding_id: str) -> StoredFinding | None:
     return None if row is None else stored_finding(row)
 
 
-def list_rounds(
-    session: Session, games: Iterable[str], wanted: RoundFilter, before: Place | None, limit: int
-) -> tuple[list[Place], Place | None]:
-    """With a game and no player, a page may be short, or empty, and still have a next one."""
-    games = [each for each in games if wanted.game in (None, each)]
-    if not games:
-        return [], None
-    place = (rounds.c.slot, rounds.c.game, rounds.c.id)
-    last_slot = min(wanted.to_slot, before.slot) if before else wanted.to_slot
-    query = select(*place).where(rounds.c.slot.between(wanted.from_slot, last_slot))
-    query = query.order_by(*(column.desc() for column in place))
-    if before:
-        query = query.where(tuple_(*place) < tuple(before))
-    most = limit
-    if wanted.player:
-        query = query.where(rounds.c.player == wanted.player).limit(limit + 1)
-        of_each = (_places(session, query.where(rounds.c.game == game)) for game in games)
-        read = sorted((each for places in of_each for each in places), reverse=True)
-    else:
-        if wanted.game:
-            most = max(limit, min(limit * _SIFTED_PER_ROW, _MAX_SIFTED))
-        read = _places(session, query.limit(most + 1))
-    kept = [each for each in read[:most] if each.game in games]
-    if len(kept) > limit:
-        return kept[:limit], kept[limit - 1]
-    return kept, read[most - 1] if len(read) > most else None
-
-
-def load_rounds(session: Session, places: Sequence[Place]) -> list[Round]:
-    found: dict[tuple[str, str], Round] = {}
-    for game in {each.game for each in places}:
-        for ids in chunks(each.id for each in places if each.game == game):
-            query = select(rounds.c.summary).where(rounds.c.game == game, rounds.c.id.in_(ids))
-            for round_ in map(unpack_round, session.connection.scalars(query)):
-                found[game, round_.id] = round_
-    return [found[each.game, each.id] for each in places if (each.game, each.id) in found]
-
-
-def _kinds(session: Session, wanted: FindingFilter) -> list[tuple[str, Status]]:
-    """The stretches of the index to read. The totals rule most of them out."""
-    totals = [of for game, of in session.tallies.totals().items() if wanted.game in (None, game)]
-
-    def may_hold(check: str, status: Status) -> bool:
-        return status == "withdrawn" or any(of.get(f"standing:{check}") for of in totals)
-
+def _checks(wanted: FindingFilter) -> list[str]:
     return [
-        (check, status)
+        check
         for check, severity in SEVERITY_OF.items()
         if wanted.check in (None, check) and wanted.severity in (None, severity)
-        for status in wanted.statuses
-        if may_hold(check, status)
     ]
 
 
-def _places(session: Session, query: Executable) -> list[Place]:
-    return [Place(*row) for row in session.connection.execute(query)]
+def _tallied(session: Session, wanted: FindingFilter) -> dict[tuple[str, Status], int]:
+    totals = [of for game, of in session.tallies.totals().items() if wanted.game in (None, game)]
+    counts: dict[tuple[str, Status], int] = {}
+    for check in _checks(wanted):
+        standing, unended = (
+            int(sum(of.get(f"{kind}:{check}", 0) for of in totals)) for kind in ("standing", "open")
+        )
+        counts |= {(check, "open"): unended, (check, "resolved"): standing - unended}
+    return {kind: count for kind, count in counts.items() if count and kind[1] in wanted.statuses}
+
+
+def _sources(session: Session, wanted: FindingFilter) -> Iterator[dict[str, Any]]:
+    """The parameters for each stretch of an index. The totals rule most stretches out."""
+    shared: dict[str, Any] = {"game": wanted.game}
+    if wanted.days:
+        shared |= {"since": wanted.days.start * DAY, "until": wanted.days.stop * DAY}
+    if player := wanted.player:
+        # A round's id begins with its player and a colon.
+        theirs = {"player": player, "low": f"{player}:", "high": f"{player};"}
+        yield shared | theirs | {"checks": _checks(wanted), "statuses": [*wanted.statuses]}
+        return
+    kinds = [*_tallied(session, wanted)]
+    if "withdrawn" in wanted.statuses:
+        kinds += ((check, "withdrawn") for check in _checks(wanted))
+    for check, status in kinds:
+        yield shared | {"check": check, "status": status}
+
+
+def _shape(wanted: FindingFilter) -> tuple[bool, bool, bool]:
+    return bool(wanted.game), bool(wanted.player), bool(wanted.days)
+
+
+def _within(of_game: bool, of_player: bool, dated: bool) -> Select[Any]:
+    columns = findings.c
+    query = select(columns.seq)
+    if of_player:
+        theirs = union(
+            query.where(columns.player == bindparam("player")),
+            query.where(columns.round.between(bindparam("low"), bindparam("high"))),
+        )
+        # Joining a column to nothing keeps the database off its index.
+        game = columns.game.concat("")
+        query = query.where(
+            columns.seq.in_(theirs),
+            columns.check_name.concat("").in_(bindparam("checks", expanding=True)),
+            columns.status.in_(bindparam("statuses", expanding=True)),
+        )
+    else:
+        game = columns.game
+        kind = columns.check_name == bindparam("check"), columns.status == bindparam("status")
+        query = query.where(*kind)
+    if of_game:
+        query = query.where(game == bindparam("game"))
+    if dated:
+        overlap = columns.last_time >= bindparam("since"), columns.first_time < bindparam("until")
+        query = query.where(*overlap)
+    return query.limit(bindparam("count"))
+
+
+@cache
+def _listing(of_game: bool, of_player: bool, dated: bool) -> Select[Any]:
+    seq = findings.c.seq
+    query = _within(of_game, of_player, dated).order_by(seq.desc())
+    return query.where(seq < bindparam("before"), seq > bindparam("after"))
+
+
+@cache
+def _counting(of_game: bool, of_player: bool, dated: bool) -> Select[Any]:
+    return select(func.count()).select_from(_within(of_game, of_player, dated).subquery())

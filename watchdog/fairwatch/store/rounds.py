@@ -24,6 +24,7 @@ from fairwatch.audit.engine.storage import RoundRef, StoredRound, Summary
 from fairwatch.audit.model import NO_CONTEXT, Context, Round
 from fairwatch.audit.tallies import contribution
 from fairwatch.chain.events import Event
+from fairwatch.store.round_days import RoundDays, filed_time
 from fairwatch.store.schema import rounds, signatures
 from fairwatch.store.sql import InList, execute_many, insert, select_among
 from fairwatch.store.tallies import Tallies
@@ -36,12 +37,16 @@ _unpack_context = msgspec.msgpack.Decoder(Context).decode
 _STORED = select(rounds.c.summary, rounds.c.events, rounds.c.context, rounds.c.generations)
 # What a close changes. Leaving the other columns alone spares their indexes.
 _PROGRESS = ("end_slot", "closed", "verdict", "generations", "context", "summary", "events")
+_FAULTED = ("mismatch", "unverifiable")
 
 
 class Rounds:
     def __init__(self, connection: Connection, tallies: Tallies) -> None:
         self._connection = connection
         self._tallies = tallies
+        self.days = RoundDays(connection)
+        self.moved: list[Round] = []
+        """In this transaction: those whose time changed, and that may have findings."""
 
     def get(self, game: str, round_id: str) -> StoredRound | None:
         return next(self.among([(game, round_id)]), None)
@@ -77,6 +82,8 @@ class Rounds:
                 continue
             round_ = new.round
             self._tally(round_, 1)
+            if old and round_.verdict in _FAULTED and filed_time(old.round) != filed_time(round_):
+                self.moved.append(round_)
             placed = _placement(round_)
             if old and _placement(old.round) == placed:
                 progressed.append((*_progress(new), round_.game, round_.id))
@@ -91,8 +98,8 @@ class Rounds:
         execute_many(self._connection, _index_signature, sorted(indexed))
 
     def _tally(self, round_: Round, sign: int) -> None:
-        time = round_.time if round_.close_time is None else round_.close_time
-        self._tallies.add(round_.game, time, contribution(round_), sign)
+        self._tallies.add(round_.game, filed_time(round_), contribution(round_), sign)
+        self.days.add(round_, sign)
 
     def among(self, ids: Iterable[RoundRef]) -> Iterator[StoredRound]:
         by_game = defaultdict(list)

@@ -19,7 +19,16 @@ Name = Text().with_variant(Text(collation="C"), "postgresql")
 # Only a key declared INTEGER is SQLite's own row number.
 RowNumber = BigInteger().with_variant(Integer(), "sqlite")
 
+# SQLite uses a partial index only for a query that repeats its condition word for word.
+IS_VERIFIED, NOT_VERIFIED = "verdict = 'verified'", "verdict <> 'verified'"
+IS_RARE = f"{NOT_VERIFIED} AND verdict <> 'open'"
+
 metadata = MetaData()
+
+
+def _partial_index(name: str, *columns: str, where: str) -> Index:
+    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
+
 
 state = Table(
     "state",
@@ -58,6 +67,24 @@ rounds = Table(
         sqlite_where=text("closed = 0"),
         postgresql_where=text("NOT closed"),
     ),
+    # For lists. Being partial, they stay small and draw no other query away from its own index.
+    _partial_index("rounds_verified", "game", "slot", where=IS_VERIFIED),
+    _partial_index("rounds_by_verdict", "game", "verdict", "slot", where=NOT_VERIFIED),
+    _partial_index("rounds_rare", "player", "game", "verdict", "slot", where=IS_RARE),
+)
+
+# The rounds that belong to one day and began on another, or on the same: how many, and where.
+round_days = Table(
+    "round_days",
+    metadata,
+    Column("day", Integer, primary_key=True),
+    Column("game", Name, primary_key=True),
+    Column("verdict", Name, primary_key=True),
+    Column("began", Integer, primary_key=True),
+    Column("rounds", BigInteger, nullable=False),
+    Column("first_slot", BigInteger, nullable=False),
+    Column("last_slot", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
 )
 
 # Leads from a signature to the `slot` of its rounds, in a tenth of the space of a plain index.
@@ -105,10 +132,13 @@ findings = Table(
     Column("ended_at", Double),
     Column("body", Text, nullable=False),
     Column("handling", Text),
+    Column("first_time", BigInteger),
+    Column("last_time", BigInteger),
     Index("findings_by_id", "id", unique=True),
     Index("findings_by_round", "round", "game"),
-    Index("findings_by_check", "check_name", "status", "seq"),
-    Index("findings_by_game", "game", "check_name", "status", "seq"),
+    Index("findings_by_check", "check_name", "status", "seq", "first_time", "last_time"),
+    Index("findings_by_game", "game", "check_name", "status", "seq", "first_time", "last_time"),
+    _partial_index("findings_by_player", "player", where="player IS NOT NULL"),
     Index("findings_by_severity", "severity", "status", "last_slot"),
     Index("findings_to_reread", "reread", "reread_at"),
     sqlite_autoincrement=True,
@@ -248,6 +278,22 @@ signal_evidence = Table(
     Column("evidence_log10", Double, nullable=False),
     Column("threshold_log10", Double, nullable=False),
     Column("rounds", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# The evidence of a game's, a player's or a tier's test after each batch, while it is notable.
+signal_trails = Table(
+    "signal_trails",
+    metadata,
+    Column("game", Name, primary_key=True),
+    Column("check_name", Name, primary_key=True),
+    Column("player", Name, primary_key=True),
+    Column("tier", Name, primary_key=True),
+    Column("slot", BigInteger, primary_key=True),
+    Column("batch", BigInteger, primary_key=True),
+    Column("time", BigInteger),
+    Column("evidence_log10", Double, nullable=False),
+    Column("threshold_log10", Double, nullable=False),
     sqlite_with_rowid=False,
 )
 

@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from fairwatch.audit.model import RoundKey
 from fairwatch.store.backlog import Backlog
 from fairwatch.store.coverage import Coverage
+from fairwatch.store.finding_times import date_findings, follow_rounds
 from fairwatch.store.findings import Findings
 from fairwatch.store.history import StoredHistory
 from fairwatch.store.inbox import Inbox, Note
@@ -48,6 +49,10 @@ class Session:
             healed = any(each.severity == "info" for each in self.findings.ended)
             self.inbox.put(Note(overdue_from=changed, filling=healed))
         self.findings.history.flush()
+        # Only now are both the findings and their rounds stored.
+        follow_rounds(self.connection, self.rounds.moved)
+        date_findings(self.connection, self.findings.undated)
+        self.rounds.days.flush()
         self.tallies.flush()
 
     def lock(self, name: str) -> None:

@@ -109,6 +109,10 @@ class EProcess(Struct, array_like=True, gc=False):
         packed = best.since if best else self.opening
         return _unpack_mark(packed) if packed else None
 
+    def opened_at(self) -> Mark | None:
+        """Where the latest batch began."""
+        return _unpack_mark(self.opening) if self.opening else None
+
     def pattern(self, bet: Bet[Any], threshold: float) -> str:
         """What the leading cheat's pattern is, unless a plain one has much of the evidence too."""
         ranked = sorted(zip(self.stakes, bet.patterns, strict=True), reverse=True)

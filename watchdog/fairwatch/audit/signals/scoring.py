@@ -21,6 +21,8 @@ READING_SECONDS = 300
 _QUIET_BATCHES = 8
 # With this much evidence of its own, the whole game's test is about to report a pattern too.
 _EVERYONES_LEVEL = 3
+# Fair play brings at most one test in ten this high, so trails take little room.
+_NOTABLE_LEVEL = log(10)
 
 
 class Moment(Struct, frozen=True, gc=False):
@@ -41,6 +43,16 @@ class Reading(NamedTuple):
     rounds: int
 
 
+class TrailPoint(NamedTuple):
+    """One test's evidence after so many batches."""
+
+    slot: int
+    batch: int
+    time: int | None
+    evidence_log10: float
+    threshold_log10: float
+
+
 def reading(signal: Signal, settings: SignalSettings) -> Reading:
     threshold = budget.threshold(signal.overall.share, settings)
     return Reading(signal.overall.level / log(10), threshold / log(10), signal.rounds)
@@ -52,6 +64,8 @@ class Scorer:
         """The latest version of each, by id."""
         self.readings: dict[tuple[str, str, int], Reading] = {}
         """The highest, by game, check and the start of each `READING_SECONDS`."""
+        self.trails: list[tuple[Scope, TrailPoint]] = []
+        """Of the tests whose evidence is notable."""
         self.may_resolve = True
         """False once outcomes are assumed, since those must not end an episode."""
         self._state = state
@@ -73,15 +87,14 @@ class Scorer:
         if overall:
             signal.rounds += 1
             if _add(signal.overall, bet, outcome, at, signal):
-                self._read(signal, check, at)
-                self._judge(signal.overall, Scope(at.game, check), at, signal)
+                self._settle(signal.overall, bet, Scope(at.game, check), at, signal)
         if tier:
             if (test := signal.tiers.get(tier)) is None:
                 # One below the first bound, one above each, and `LARGE_TIER`.
                 share = signal.share * budget.TIERS / (len(self._settings.stake_tiers) + 2)
                 test = signal.tiers[tier] = EProcess(share)
             if _add(test, bet, outcome, at, signal):
-                self._judge(test, Scope(at.game, check, tier=tier), at, signal)
+                self._settle(test, bet, Scope(at.game, check, tier=tier), at, signal)
         if player:
             self.feed_player(check, outcome, at, player, signal)
 
@@ -102,9 +115,9 @@ class Scorer:
             test = player.tests[check] = EProcess(
                 signal.share * part * budget.player_share(player.number)
             )
-        level = test.level
-        if _add(test, self._bets.personal[check], outcome, at, signal):
-            self._judge(test, Scope(at.game, check, at.player), at, signal)
+        level, bet = test.level, self._bets.personal[check]
+        if _add(test, bet, outcome, at, signal):
+            self._settle(test, bet, Scope(at.game, check, at.player), at, signal)
         return level
 
     def feed_misses(self, check: str, slots: Sequence[int]) -> None:
@@ -140,6 +153,25 @@ class Scorer:
         signal = Signal(share, EProcess(share * budget.WHOLE_GAME if divided else share))
         games[at.game].signals[check] = signal
         return signal
+
+    def _settle(
+        self, test: EProcess, bet: Bet[Any], scope: Scope, at: Moment, signal: Signal
+    ) -> None:
+        before = test.level
+        test.settle(bet)
+        if test.episode or test.level >= _NOTABLE_LEVEL:
+            self._extend_trail(test, scope, at, before)
+        if test is signal.overall:
+            self._read(signal, scope.check, at)
+        self._judge(test, scope, at, signal)
+
+    def _extend_trail(self, test: EProcess, scope: Scope, at: Moment, before: float) -> None:
+        levels = [(at.slot, test.batches, at.time, test.level)]
+        if before < _NOTABLE_LEVEL and not test.episode and (opening := test.opened_at()):
+            levels.insert(0, (opening.slot, test.batches - 1, opening.time, before))
+        threshold = budget.threshold(test.share, self._settings) / log(10)
+        for slot, batch, time, level in levels:
+            self.trails.append((scope, TrailPoint(slot, batch, time, level / log(10), threshold)))
 
     def _read(self, signal: Signal, check: str, at: Moment) -> None:
         if at.time is not None:
@@ -203,7 +235,4 @@ def _add(test: EProcess, bet: Bet[Any], outcome: int, at: Moment, signal: Signal
     if not pending:
         test.opening = pack_mark(Mark(at.slot, at.time, test.totals, signal.overall.totals))
     pending.append(outcome)
-    if len(pending) < bet.batch:
-        return False
-    test.settle(bet)
-    return True
+    return len(pending) >= bet.batch

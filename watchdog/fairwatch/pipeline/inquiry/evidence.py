@@ -18,7 +18,7 @@ from fairwatch.audit.game import Game
 from fairwatch.audit.model import CONFIRMING_SCORE, RecordedHash, Round
 from fairwatch.audit.tallies import CONFIRMS_RULES, confirmations
 from fairwatch.pipeline.inquiry.explain import find_round, first_passed_slot, recorded_around
-from fairwatch.store.paging import RoundFilter, list_rounds, load_rounds
+from fairwatch.store.round_lists import RoundFilter, rounds_page
 from fairwatch.store.session import Session
 
 # How far to look for a round that confirms the rules: in the player's series, then the newest.

@@ -21,7 +21,7 @@ from fairwatch.audit.signals.records import (
 )
 from fairwatch.audit.signals.state import PlayerKey, PlayerState
 from fairwatch.audit.signals.timeline import Timeline
-from fairwatch.store import signals, starts
+from fairwatch.store import signals, starts, trails
 from fairwatch.store.coverage import Review
 from fairwatch.store.session import Session
 
@@ -72,6 +72,7 @@ class SignalStep:
             signals.save_timeline(session, timeline.state, self._casino.rules.signals)
             signals.save_players(session, timeline.players)
             signals.save_readings(session, timeline.scorer.readings)
+            trails.save_trails(session.connection, timeline.scorer.trails)
             starts.save_late(session, self._records.late)
             session.findings.report(timeline.scorer.findings.values())
 

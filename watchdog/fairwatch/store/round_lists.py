@@ -1,0 +1,223 @@
+"""List and count rounds, newest first, at a cost that the page's size sets.
+
+A filter is turned into sources: stretches of an index in which nearly every entry matches.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+from sqlalchemy import Select, bindparam, func, select, text, tuple_
+
+from fairwatch.audit.model import VERDICTS, Round, Verdict
+from fairwatch.chain.transaction import MAX_SLOT
+from fairwatch.store.paging import MOST_COUNTED, Total
+from fairwatch.store.round_days import day_of, filed_time
+from fairwatch.store.schema import IS_RARE, IS_VERIFIED, NOT_VERIFIED, rounds, tallies
+from fairwatch.store.session import Session
+from fairwatch.store.sql import chunks
+from fairwatch.store.tallies import ALL_TIME, DAY
+
+MOST_SIFTED = 10_000
+"""A page ends, however short it is, once so many rounds have been read for it."""
+MOST_READ_TO_COUNT = 1000
+
+_PLACE = rounds.c.slot, rounds.c.game, rounds.c.id
+_COUNTS = (
+    select(tallies.c.game, tallies.c.name, func.sum(tallies.c.value))
+    .where(
+        tallies.c.period == bindparam("period"),
+        tallies.c.start_time.between(bindparam("first"), bindparam("last")),
+        tallies.c.name.between("verdict:", "verdict;"),
+    )
+    .group_by(tallies.c.game, tallies.c.name)
+)
+
+
+class RoundFilter(Struct, frozen=True):
+    game: str | None = None
+    player: str | None = None
+    from_slot: int = 0
+    to_slot: int = MAX_SLOT
+    verdicts: Sequence[Verdict] = VERDICTS
+    days: range | None = None
+    """As `day_of` counts them."""
+    sift: Callable[[list[Round]], list[Round]] | None = None
+    """Keeps some of the rounds that pass the rest."""
+
+
+class Place(NamedTuple):
+    """A round's key, in the order of the list."""
+
+    slot: int
+    game: str
+    id: str
+
+    @classmethod
+    def of(cls, round_: Round) -> "Place":
+        return cls(round_.slot, round_.game, round_.id)
+
+
+class _Source(NamedTuple):
+    game: str | None
+    verdict: str | None
+    first: int
+    last: int
+
+
+def rounds_page(
+    session: Session, games: Collection[str], wanted: RoundFilter, before: Place | None, limit: int
+) -> tuple[list[Round], Place | None]:
+    """Return the rounds, and the `before` of the next page if there may be one."""
+    sources = _sources(session, games, wanted)
+    found: list[Round] = []
+    read, size = 0, limit + 1
+    while True:
+        places = _next_places(session, sources, wanted.player, before, size)
+        found += _sifted(_load(session, places), wanted)
+        if len(found) > limit:
+            return found[:limit], Place.of(found[limit - 1])
+        if len(places) < size:
+            return found, None
+        before, read = places[-1], read + size
+        if read >= MOST_SIFTED:
+            return found, before
+        size = min(2 * size, MOST_SIFTED - read)
+
+
+def count_rounds(session: Session, games: Collection[str], wanted: RoundFilter) -> Total:
+    """The running totals know games, verdicts and days. Anything else is counted, up to a point."""
+    player = wanted.player
+    if not (player or wanted.sift) and (wanted.from_slot, wanted.to_slot) == (0, MAX_SLOT):
+        return Total(sum(_matching(_tallied(session, wanted.days), games, wanted).values()))
+    if wanted.sift or wanted.days:
+        found, more = rounds_page(session, games, wanted, None, MOST_READ_TO_COUNT)
+        return Total(len(found), exact=more is None)
+    sources, counted = _sources(session, games, wanted), 0
+    # No index holds both a player and the verdict of their ordinary rounds.
+    reads_rows = player and any(each.verdict == "verified" for each in sources)
+    most = MOST_READ_TO_COUNT if reads_rows else MOST_COUNTED
+    for source in sources:
+        query = _counting(bool(source.game), source.verdict, bool(player))
+        bounds = {"player": player, "count": most + 1 - counted}
+        counted += session.connection.scalar(query, source._asdict() | bounds)
+    return Total(min(counted, most), exact=counted <= most)
+
+
+def _tallied(session: Session, days: range | None) -> dict[tuple[str, str], int]:
+    """By game and verdict."""
+    bounds = {"period": ALL_TIME, "first": 0, "last": 0}
+    if days:
+        bounds = {"period": DAY, "first": days[0] * DAY, "last": days[-1] * DAY}
+    rows = session.connection.execute(_COUNTS, bounds)
+    return {(game, name.partition(":")[2]): int(count) for game, name, count in rows if count > 0}
+
+
+def _matching(
+    counts: dict[tuple[str, str], int], games: Collection[str], wanted: RoundFilter
+) -> dict[tuple[str, str], int]:
+    """The largest first, since a page that it fills spares reading the others."""
+    return {
+        (game, verdict): count
+        for (game, verdict), count in Counter(counts).most_common()
+        if game in games and wanted.game in (None, game) and verdict in wanted.verdicts
+    }
+
+
+def _sources(session: Session, games: Collection[str], wanted: RoundFilter) -> list[_Source]:
+    tallied = _tallied(session, wanted.days)
+    matching = _matching(tallied, games, wanted)
+    everywhere = 0, MAX_SLOT
+    if wanted.days:
+        sources = [*_dated_sources(session, wanted.days, matching)]
+    elif wanted.player and wanted.verdicts == VERDICTS:
+        sources = [_Source(game, None, *everywhere) for game in {game for game, _ in matching}]
+    elif matching == tallied and not wanted.player:
+        sources = [_Source(None, None, *everywhere)]
+    else:
+        sources = [_Source(*kind, *everywhere) for kind in matching]
+    return [
+        each._replace(first=max(each.first, wanted.from_slot), last=min(each.last, wanted.to_slot))
+        for each in sources
+    ]
+
+
+def _dated_sources(
+    session: Session, days: range, matching: dict[tuple[str, str], int]
+) -> Iterator[_Source]:
+    spans = sorted(session.rounds.days.spans(days), reverse=True)
+    for kind, count in matching.items():
+        own = [each for each in spans if (each.game, each.verdict) == kind]
+        if sum(each.rounds for each in own) == count:
+            yield from (_Source(*kind, each.first_slot, each.last_slot) for each in own)
+        else:
+            # An earlier release, still running during an upgrade, stored rounds and kept no spans.
+            yield _Source(*kind, 0, MAX_SLOT)
+
+
+def _next_places(
+    session: Session, sources: list[_Source], player: str | None, before: Place | None, count: int
+) -> list[Place]:
+    before = before or Place(MAX_SLOT + 1, "", "")
+    bounds = {"player": player, "count": count} | {f"at_{k}": v for k, v in before._asdict().items()}
+    places: list[Place] = []
+    for source in sources:
+        first = max(source.first, places[-1].slot) if len(places) == count else source.first
+        source = source._replace(first=first, last=min(source.last, before.slot))
+        if source.first <= source.last:
+            query = _listing(bool(source.game), source.verdict, bool(player))
+            rows = session.connection.execute(query, source._asdict() | bounds)
+            places = sorted({*places, *map(Place._make, rows)}, reverse=True)[:count]
+    return places
+
+
+def _load(session: Session, places: Sequence[Place]) -> list[Round]:
+    found: dict[Place, Round] = {}
+    for ids in chunks({each.id for each in places}):
+        query = select(rounds.c.summary).where(rounds.c.id.in_(ids))
+        found |= {Place.of(each): each for each in session.history.rounds(query)}
+    return [found[each] for each in places if each in found]
+
+
+def _sifted(found: list[Round], wanted: RoundFilter) -> list[Round]:
+    if wanted.days:
+        found = [each for each in found if day_of(filed_time(each)) in wanted.days]
+    return wanted.sift(found) if wanted.sift and found else found
+
+
+def _within(of_game: bool, verdict: str | None, of_player: bool) -> Select[Any]:
+    """Worded so that one index fits. Joining a column to nothing keeps the database off its own."""
+    columns, player = rounds.c, bindparam("player")
+    query = select(columns.slot).where(columns.slot.between(bindparam("first"), bindparam("last")))
+    if of_game:
+        query = query.where(columns.game == bindparam("game"))
+    if of_player and verdict in (None, "verified"):
+        query = query.where(columns.player == player)
+        return query.where(columns.verdict.concat("") == verdict) if verdict else query
+    if verdict in (None, "verified"):
+        return query.where(text(IS_VERIFIED)) if verdict else query
+    query = query.where(columns.verdict == verdict)
+    if of_player and verdict != "open":
+        return query.where(text(IS_RARE), columns.player == player)
+    query = query.where(text(NOT_VERIFIED))
+    return query.where(columns.player.concat("") == player) if of_player else query
+
+
+@cache
+def _listing(of_game: bool, verdict: str | None, of_player: bool) -> Select[Any]:
+    before = tuple_(*(bindparam(f"at_{each.name}", type_=each.type) for each in _PLACE))
+    return (
+        _within(of_game, verdict, of_player)
+        .with_only_columns(*_PLACE)
+        .where(tuple_(*_PLACE) < before)
+        .order_by(*(each.desc() for each in _PLACE))
+        .limit(bindparam("count"))
+    )
+
+
+@cache
+def _counting(of_game: bool, verdict: str | None, of_player: bool) -> Select[Any]:
+    entries = _within(of_game, verdict, of_player).order_by(rounds.c.slot.desc())
+    return select(func.count()).select_from(entries.limit(bindparam("count")).subquery())
