@@ -26,7 +26,7 @@ MAY_NAME_GAMES = (
 ALLOWED = (
     'FIRST_RELEASED = ("mines", "crash", "dice", "gamba")',
     '"mines": _tiles(picks.board)',
-    "mycryptocasino (default) or gamba",
+    "mycryptocasino (default), gamba or ore",
     "read Mines events in the layout that we assume",
     "Mines lie under",
     "Crash point",

@@ -3,12 +3,13 @@
 from fairwatch.audit import values
 from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game, GameRules, InputSpec, Term
 from fairwatch.audit.lifecycle import check_commitment, check_single_close, split_rounds
-from fairwatch.audit.model import Context, Play, Round, RoundKey
+from fairwatch.audit.model import UNPLACED, Context, Play, Round, RoundKey
 from fairwatch.audit.sheet import Sheet
 from fairwatch.audit.values import say
 from fairwatch.chain.inputs import Input, Request
 
 __all__ = [
+    "UNPLACED",
     "Bound",
     "Context",
     "EventSpec",

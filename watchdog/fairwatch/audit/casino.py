@@ -12,10 +12,10 @@ from msgspec import Struct
 from fairwatch.audit.binding import Binding, bind
 from fairwatch.audit.catalog import Rules
 from fairwatch.audit.findings import SEVERITY_OF, Finding
-from fairwatch.audit.game import Bound
+from fairwatch.audit.game import Bound, Game
 from fairwatch.audit.games import FIRST_RELEASED, broken_game, installed_games
 from fairwatch.audit.lifecycle import NO_COMMITMENT, NO_START
-from fairwatch.audit.model import NO_CONTEXT, Context, Round, RoundKey, Verdict
+from fairwatch.audit.model import NO_CONTEXT, UNPLACED, Context, Round, RoundKey, Verdict
 from fairwatch.audit.sheet import Sheet
 from fairwatch.audit.values import Count, English, Hash, Identifier, Name, Slot, exact_json, say
 from fairwatch.chain.borsh import KEY, UndecodableError
@@ -112,6 +112,8 @@ class Casino:
         self.games = {binding.game.name: binding.game for binding in self._bindings.values()}
         # One with no event in the IDL would fit any program, so it must be asked for by name.
         self.games |= {e.name: e for e in catalog if not e.events and e.name in rules.only_games}
+        self.placing = {e.name for e in self.games.values() if type(e).place is not Game.place}
+        """The games with inputs that name no round."""
         self._inputs = {
             f"{game.name}.{kind}": (game, kind, spec)
             for game in self.games.values()
@@ -212,10 +214,13 @@ class Casino:
         kept = []
         for event in events:
             try:
-                if (bound := self.bind(event)) and bound.key == key:
-                    kept.append(bound)
+                bound = self.bind(event)
             except UndecodableError:
                 continue
+            if bound and bound.key.counter == UNPLACED and bound.key.game == key.game:
+                bound.key = key
+            if bound and bound.key == key:
+                kept.append(bound)
         return kept
 
     def judge(
@@ -228,7 +233,7 @@ class Casino:
     ) -> list[Judgement]:
         """Judge every round under one key. The events' order and repetition do not matter."""
         judgements = []
-        rounds = self.games[key.game].split(_distinct(events))
+        rounds = self.games[key.game].split(distinct(events))
         for generation, own in enumerate(rounds, first_generation):
             round_id = key.round_id(generation)
             context = contexts.get(round_id, NO_CONTEXT)
@@ -300,7 +305,7 @@ def _discriminator(listed: str, layouts: Layouts) -> bytes:
         return sha256(f"event:{listed}".encode()).digest()[:8]
 
 
-def _distinct(events: list[Bound]) -> list[Bound]:
+def distinct(events: list[Bound]) -> list[Bound]:
     """One of each event, in chain order. Of two versions, the better informed one counts."""
     if len(events) == 1:
         return events

@@ -44,6 +44,7 @@ _CHECKS: dict[Severity, tuple[str, ...]] = {
         "lucky_player",
         "unaudited_activity",
         "terms_changed",
+        "entropy_predictable",
         "round_overdue",
         "program_upgraded",
         "authority_changed",

@@ -121,6 +121,8 @@ class Game(ABC):
     """The game's section of the configuration."""
     reach = 0
     """How many rounds on either side `note` needs to see."""
+    detour = 0
+    """How many more, for the rounds between that `place` can make of inputs alone."""
     terms: Sequence[Term] = ()
     """Those that `judge` writes to `Round.terms`, in that order."""
 
@@ -136,6 +138,10 @@ class Game(ABC):
     def opening(self) -> str:
         """The kind with which a round begins."""
         return next(iter(self.events or self.inputs))
+
+    def opens(self, bound: Bound) -> bool:
+        """Whether a round that this event dates is known from its beginning."""
+        return bound.kind == self.opening
 
     def event_name(self, kind: str) -> str:
         """As the IDL spells it."""
@@ -154,6 +160,24 @@ class Game(ABC):
     @abstractmethod
     def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
         """Run the round's own checks on the sheet, and fill in what `round_` has room for."""
+
+    def place(self, events: list[Bound], previous: int | None) -> list[tuple[Bound, int | None]]:
+        """Give a round's counter to each input that `identify` left `UNPLACED`, or None if it waits.
+
+        `events` is a stretch of one player's history, in chain order: those inputs, and the first
+        event that names each round, which must also close it. `previous` is the counter before
+        them, if known. An answer may rest only on what lies between the closes on either side.
+        A round of such inputs alone must be `unnumbered`.
+        """
+        return []
+
+    def alias(self, player: str, program: str) -> str | None:
+        """The account by which some of those inputs name the player."""
+        return None
+
+    def lull(self, bound: Bound) -> range | None:
+        """Given the close of a round that is everyone's: the slots that held only its stakes."""
+        return None
 
     def outline(self, round_: Round, events: list[Bound]) -> bool:
         """For speed, where nearly every round needs a `note` and so would be judged twice.

@@ -19,6 +19,9 @@ ASSUMED_TIMEOUT_SLOTS = 9000
 CONFIRMS = "confirms"
 """Begins the name of each total that counts rounds which confirm something."""
 
+UNPLACED = -1
+"""The counter in the key of an input that names no round; see `Game.place`."""
+
 _GENERATION_MARK = "~"
 
 
@@ -110,7 +113,7 @@ class Round(Struct, array_like=True, omit_defaults=True, gc=False):
     doubted: bool = False
     """A check failed, and proves nothing while no other round has confirmed those layouts."""
     unnumbered: bool = False
-    """Its game's counters need not rise by one, so a skip shows nothing."""
+    """Its counter is our guess, or its game's need not rise by one. A skip shows nothing."""
 
     @property
     def key(self) -> RoundKey:

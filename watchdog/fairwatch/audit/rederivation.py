@@ -18,7 +18,7 @@ from fairwatch.audit.explanation import (
 )
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.game import Game
-from fairwatch.audit.model import RecordedHash, Round, RoundKey
+from fairwatch.audit.model import UNPLACED, RecordedHash, Round, RoundKey
 from fairwatch.audit.offline import OfflineAudit
 from fairwatch.audit.sheet import Check
 from fairwatch.audit.values import Value
@@ -72,7 +72,12 @@ def rounds_holding(
     """The audit's rounds that any of these events belongs to."""
     keys = {key_of(casino, event) for event in events}
     wanted = {(event.signature, event.position) for event in events}
-    candidates = (offline.explain(r.game, r.id) for r in offline.rounds() if r.key in keys)
+    unplaced = {key.game for key in keys if key and key.counter == UNPLACED}
+    candidates = (
+        offline.explain(each.game, each.id)
+        for each in offline.rounds()
+        if each.key in keys or each.game in unplaced
+    )
     return [
         judgement
         for judgement in filter(None, candidates)
@@ -148,6 +153,8 @@ def _leave_reuse_open(judgement: Judgement, earlier: RelatedRound) -> None:
 
 def _names(evidence: Evidence, key: RoundKey | None) -> bool:
     claimed = evidence.game, evidence.round.partition("~")[0]
+    if key and key.counter == UNPLACED:
+        return key.game == evidence.game
     return key is not None and (key.game, key.round_id()) == claimed
 
 

@@ -11,7 +11,7 @@ INTERNAL_ERROR = 70
 Config = Annotated[Path | None, Option("--config", metavar="FILE", help="A configuration file.")]
 Profile = Annotated[
     str | None,
-    Option("--profile", metavar="NAME", help="The casino: mycryptocasino (default) or gamba."),
+    Option("--profile", metavar="NAME", help="The casino: mycryptocasino (default), gamba or ore."),
 ]
 Idl = Annotated[Path | None, Option("--idl", metavar="FILE", help="The program's Anchor IDL.")]
 Program = Annotated[

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from fairwatch.audit.casino import Casino
+from fairwatch.audit.model import UNPLACED
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.endpoint import ARCHIVE_UNREACHABLE
 from fairwatch.chain.events import Event
@@ -48,7 +49,9 @@ async def check_end_of_list(
     deployed_slot = await _deployed_slot(rpc, casino.program)
     if _begin_in_mid_play(casino, events) and not 0 <= end - deployed_slot <= _PAUSE_SLOTS:
         raise ListEndedEarlyError("its oldest transactions continue earlier play")
-    if deployed_slot and end - max(first_slot, deployed_slot) > _LONG_PAUSE_SLOTS:
+    # An account that is followed in the program's place can be much younger than the program.
+    as_old = casino.followed == casino.program
+    if as_old and deployed_slot and end - max(first_slot, deployed_slot) > _LONG_PAUSE_SLOTS:
         raise ListEndedEarlyError(f"the program was there in slot {deployed_slot}")
     try:
         await rpc.call("getBlockTime", [max(first_slot, deployed_slot)], Any)
@@ -72,9 +75,11 @@ def _begin_in_mid_play(casino: Casino, events: list[Event]) -> bool:
     begun: set[tuple[str, str]] = set()
     for event in events:
         with suppress(UndecodableError):
-            if (bound := casino.bind(event)) and (bound.key.game, bound.key.player) not in begun:
+            if (bound := casino.bind(event)) is None or bound.key.counter == UNPLACED:
+                continue
+            if (bound.key.game, bound.key.player) not in begun:
                 begun.add((bound.key.game, bound.key.player))
-                opens = bound.kind == casino.games[bound.key.game].opening
+                opens = casino.games[bound.key.game].opens(bound)
                 if not opens or (bound.key.player and bound.key.counter > _HIGHEST_FIRST_COUNTER):
                     return True
     return False

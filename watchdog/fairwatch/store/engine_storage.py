@@ -18,6 +18,7 @@ from fairwatch.audit.engine.storage import (
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.model import CONFIRMS, RecordedHash, Round, RoundKey
 from fairwatch.audit.tallies import DOUBTED
+from fairwatch.chain.events import Event
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.store import signals
 from fairwatch.store.coverage import Review
@@ -37,6 +38,7 @@ class SqlStorage:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._connection = session.connection
+        self._has_inputs: dict[str, bool] = {}
 
     def lock(self, keys: Iterable[RoundKey]) -> None:
         self._session.lock_lanes(keys)
@@ -112,9 +114,29 @@ class SqlStorage:
     def blind_spots(self, from_slot: int) -> Iterable[Finding]:
         return self._session.findings.blind_spots(from_slot)
 
+    def has_inputs(self, game: str) -> bool:
+        if game not in self._has_inputs:
+            self._has_inputs[game] = bool(self._session.state.get(f"inputs:{game}", bool))
+        return self._has_inputs[game]
+
+    def waiting(self, series: Collection[tuple[str, str]], from_slot: int) -> list[Event]:
+        return self._session.loose_events.waiting(series, from_slot)
+
+    def waiting_between(self, first: int, last: int) -> list[Event]:
+        return self._session.loose_events.waiting_between(first, last)
+
+    def owners(self, aliases: Collection[tuple[str, str]]) -> Mapping[tuple[str, str], str]:
+        return self._session.loose_events.owners(aliases)
+
     def save(self, changes: Changes) -> None:
         session = self._session
         session.loose_events.keep(changes.loose_events)
+        session.loose_events.remove(changes.placed)
+        session.loose_events.keep_waiting(changes.waiting)
+        session.loose_events.keep_owners(changes.owners)
+        for game in changes.with_inputs:
+            session.state.put(f"inputs:{game}", True)
+            self._has_inputs[game] = True
         signals.save_unaudited(session, changes.unaudited)
         session.findings.withdraw(changes.withdrawn)
         session.findings.report(changes.findings)

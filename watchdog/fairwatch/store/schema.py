@@ -76,6 +76,20 @@ loose_events = Table(
     Column("signature", Name, primary_key=True),
     Column("position", Integer, primary_key=True),
     Column("event", LargeBinary, nullable=False),
+    # Set on an input that waits for its round: the game with the player or an alias, and the slot.
+    Column("series", Name),
+    Column("slot", BigInteger),
+    Index("loose_events_by_series", "series", "slot"),
+    Index("loose_events_by_slot", "slot"),
+)
+
+# Leads from a game and an account that stands for a player, to that player.
+aliases = Table(
+    "aliases",
+    metadata,
+    Column("series", Name, primary_key=True),
+    Column("player", Name, nullable=False),
+    sqlite_with_rowid=False,
 )
 
 # Changes that the monitor has yet to review, written with the changes themselves.

@@ -20,6 +20,7 @@ from fairwatch.audit.engine.coverage import (
     overdue_finding,
     sequence_gap,
 )
+from fairwatch.audit.engine.placing import Placing
 from fairwatch.audit.engine.review import Review, Series
 from fairwatch.audit.engine.storage import Changes, RoundRef, Storage, StoredRound, Summary
 from fairwatch.audit.engine.window import Window
@@ -78,7 +79,7 @@ class Engine:
 
     def file(self, incoming: Mapping[RoundKey, list[Bound]]) -> None:
         window = Window(self._casino, self._storage)
-        window.file(incoming)
+        self._filer(window).file(incoming)
         self._finish(window)
 
     def rejudge(
@@ -90,7 +91,7 @@ class Engine:
         """Judge keys afresh. `events` replace all that was stored of the `replacing` signatures."""
         incoming: dict[RoundKey, list[Bound]] = {key: [] for key in keys}
         window = Window(self._casino, self._storage)
-        window.file(incoming | self.sort(events), rejudge=True, replacing=replacing)
+        self._filer(window).file(incoming | self.sort(events), rejudge=True, replacing=replacing)
         self._finish(window, [*filter(None, window.after.values())])
 
     def review(self, rounds: Iterable[Round]) -> bool:
@@ -105,6 +106,8 @@ class Engine:
         Return the rounds that began in them, in that order.
         """
         storage = self._storage
+        if self._casino.placing and (waiting := storage.waiting_between(first, last)):
+            self.add(waiting)
         begun = storage.begun_between(first, last)
         # Two writers can each store a round without seeing the other's, or a slot hash.
         records = storage.recorded_at({e.start_slot for e in begun if e.start_slot is not None})
@@ -171,6 +174,9 @@ class Engine:
         storage = self._storage
         if not storage.has_doubted(game) and not storage.has_finding("", "event_undecodable"):
             storage.save(Changes(withdrawn=[layout_doubt(game).id]))
+
+    def _filer(self, window: Window) -> Placing | Window:
+        return Placing(self._casino, self._storage, window) if self._casino.placing else window
 
     def _finish(self, window: Window, to_review: Iterable[Summary] = ()) -> bool:
         storage = self._storage

@@ -17,6 +17,7 @@ from fairwatch.audit.engine.storage import (
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.model import RecordedHash, Round, RoundKey, chain_order, series_order
 from fairwatch.audit.tallies import confirmations
+from fairwatch.chain.events import Event
 
 
 class MemoryStorage:
@@ -31,6 +32,10 @@ class MemoryStorage:
         self._checks: Counter[tuple[str, str]] = Counter()
         self._confirming: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._doubted: Counter[str] = Counter()
+        self._waiting: defaultdict[tuple[str, str], set[Event]] = defaultdict(set)
+        self._waits_in: dict[Event, tuple[str, str]] = {}
+        self._owners: dict[tuple[str, str], str] = {}
+        self._with_inputs: set[str] = set()
 
     def lock(self, keys: Iterable[RoundKey]) -> None:
         """There is no other writer."""
@@ -96,7 +101,27 @@ class MemoryStorage:
     def blind_spots(self, from_slot: int) -> list[Finding]:
         return [each for each in self.findings.values() if is_blind_spot(each)]
 
+    def has_inputs(self, game: str) -> bool:
+        return game in self._with_inputs
+
+    def waiting(self, series: Collection[tuple[str, str]], from_slot: int) -> list[Event]:
+        return [e for name in series for e in self._waiting.get(name, ()) if e.slot >= from_slot]
+
+    def waiting_between(self, first: int, last: int) -> list[Event]:
+        """There is no other writer."""
+        return []
+
+    def owners(self, aliases: Collection[tuple[str, str]]) -> Mapping[tuple[str, str], str]:
+        return {each: self._owners[each] for each in aliases if each in self._owners}
+
     def save(self, changes: Changes) -> None:
+        for event in {*changes.placed}:
+            self._waiting[self._waits_in.pop(event)].remove(event)
+        for key, event in changes.waiting:
+            self._waits_in[event] = key.game, key.player
+            self._waiting[key.game, key.player].add(event)
+        self._owners |= changes.owners
+        self._with_inputs |= changes.with_inputs
         self.unaudited.update(changes.unaudited)
         for old, new in changes.rounds:
             if old:

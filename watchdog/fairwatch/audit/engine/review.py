@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.engine.storage import RoundRef, Storage, Stretch, Summary
+from fairwatch.audit.game import Game
 from fairwatch.audit.model import NO_CONTEXT, Reuse, Round, chain_order, series_order
 from fairwatch.audit.tallies import CONFIRMS_RULES
 
@@ -76,11 +77,11 @@ class Review:
         self._check_slot_hashes(changed)
         self._check_reuse(changed, gone)
         self._check_layouts(changed)
-        games = self._casino.games
-        margins = {name: 2 * game.reach for name, game in games.items() if game.reach}
+        reaches = {name: reach_of(game, self._storage) for name, game in self._casino.games.items()}
+        margins = {name: 2 * reach for name, reach in reaches.items() if reach}
         linked = [each for each in (*(c.round for c in changed), *gone) if each.game in margins]
         if linked:
-            self._take_notes(linked, Series(self._storage, linked, margins, self._unsaved))
+            self._take_notes(linked, Series(self._storage, linked, margins, self._unsaved), reaches)
 
     def _amend(self, summary: Summary, **part: Any) -> None:
         ref = summary.round.game, summary.round.id
@@ -160,14 +161,14 @@ class Review:
             for commitment, group in groups.items()
         }
 
-    def _take_notes(self, changed: list[Round], around: Series) -> None:
+    def _take_notes(self, changed: list[Round], around: Series, reaches: Mapping[str, int]) -> None:
         confirmed = {
             game: CONFIRMS_RULES in self._storage.confirmations(game) for game in self._casino.games
         }
         places: dict[int, tuple[list[Summary], set[int]]] = {}
         for round_ in changed:
             series, place = around.locate(round_)
-            reach = self._casino.games[round_.game].reach
+            reach = reaches[round_.game]
             within = range(max(0, place - reach), min(len(series), place + reach + 1))
             places.setdefault(id(series), (series, set()))[1].update(within)
         for series, within_reach in places.values():
@@ -175,12 +176,16 @@ class Review:
             for place in within_reach:
                 round_, note = rounds[place], None
                 if round_.link:
-                    game = self._casino.games[round_.game]
-                    before = rounds[max(0, place - game.reach) : place][::-1]
-                    after = rounds[place + 1 : place + 1 + game.reach]
+                    game, reach = self._casino.games[round_.game], reaches[round_.game]
+                    before = rounds[max(0, place - reach) : place][::-1]
+                    after = rounds[place + 1 : place + 1 + reach]
                     note = game.note(round_, before, after, confirmed[game.name])
                 if note != series[place].context.note:
                     self._amend(series[place], note=note)
+
+
+def reach_of(game: Game, storage: Storage) -> int:
+    return game.reach + (game.detour if game.detour and storage.has_inputs(game.name) else 0)
 
 
 def _order(summary: Summary) -> tuple[int, int, str]:

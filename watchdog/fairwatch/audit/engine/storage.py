@@ -56,6 +56,14 @@ class Changes(Struct):
     """They belong to no round under today's IDL."""
     unaudited: list[tuple[int, str]] = []
     """The slot and signature of each transaction that the program kept us from judging."""
+    waiting: list[tuple[RoundKey, Event]] = []
+    """Inputs that name no round, and for which there is none yet."""
+    placed: list[Event] = []
+    """Those that waited, and are now kept with a round."""
+    owners: dict[tuple[str, str], str] = {}
+    """By game and alias: the player."""
+    with_inputs: set[str] = set()
+    """The games that have now had an input which names no round."""
 
 
 class Storage(Protocol):
@@ -101,5 +109,16 @@ class Storage(Protocol):
 
     def blind_spots(self, from_slot: int) -> Iterable[Finding]:
         """At least the open `info` findings, and doubts of a layout, that reach this slot."""
+
+    def has_inputs(self, game: str) -> bool:
+        """Whether there ever was one that names no round."""
+
+    def waiting(self, series: Collection[tuple[str, str]], from_slot: int) -> Iterable[Event]:
+        """At least those from this slot on, of each game and player or alias."""
+
+    def waiting_between(self, first: int, last: int) -> Iterable[Event]:
+        """Those in these slots that another writer's round could have passed unseen."""
+
+    def owners(self, aliases: Collection[tuple[str, str]]) -> Mapping[tuple[str, str], str]: ...
 
     def save(self, changes: Changes) -> None: ...

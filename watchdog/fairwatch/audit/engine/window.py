@@ -1,6 +1,6 @@
 """The rounds that one batch touches: as they were stored, and as the batch leaves them."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import zip_longest
 
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ from fairwatch.chain.events import Event
 # A player can reopen the account for every game, and so put all games under one key. Events that
 # plainly continue its last few rounds are filed without the earlier ones.
 _RECENT_GENERATIONS = 4
+_NONE_LEAVING: Mapping[Event, RoundKey] = {}
 
 
 class Window:
@@ -36,26 +37,47 @@ class Window:
         *,
         rejudge: bool = False,
         replacing: Collection[str] = (),
+        leaving: Mapping[Event, RoundKey] = _NONE_LEAVING,
     ) -> None:
-        """Put events with their rounds. Stored ones of the signatures in `replacing` are lost."""
+        """Put events with their rounds. Stored ones of the signatures in `replacing` are lost.
+
+        Each of `leaving` is taken from the key that it has there, which must be among `incoming`.
+        """
+        losing = {*leaving.values()}
         self._storage.lock(incoming)
         refs = [(key.game, key.round_id()) for key in incoming]
-        firsts = self._storage.get(refs)
-        later = self._storage.get(
+        firsts = self.get(refs)
+        later = self.get(
             ref for first in firsts.values() if first.generations > 1 for ref in _recent(first)
         )
         for (key, events), ref in zip(incoming.items(), refs, strict=True):
             if (first := firsts.get(ref)) is None:
                 self._begin(key, ref, events)
                 continue
+            again = rejudge or key in losing
             recent = [later[each] for each in _recent(first)] if first.generations > 1 else []
             if first.generations > len(recent) + 1:
-                if not rejudge and self._continue(key, events, first, recent):
+                if not again and self._continue(key, events, first, recent):
                     continue
                 ids = map(key.round_id, range(2, first.generations + 1))
-                every = self._storage.get(refs_ := [(key.game, each) for each in ids])
+                every = self.get(refs_ := [(key.game, each) for each in ids])
                 recent = [every[each] for each in refs_]
-            self._refile(key, events, [first, *recent], rejudge, replacing)
+            self._refile(key, events, [first, *recent], again, replacing, leaving)
+
+    def get(self, refs: Iterable[RoundRef]) -> Mapping[RoundRef, StoredRound]:
+        """As the batch has left them so far."""
+        if not self.after:
+            return self._storage.get(refs)
+        wanted = [*refs]
+        stored = self._storage.get(each for each in wanted if each not in self.after)
+        return {**stored, **{ref: each for ref in wanted if (each := self.after.get(ref))}}
+
+    def altered(self) -> Iterator[Round]:
+        """The rounds whose events have changed, as they were and as they are."""
+        for ref, new in self.after.items():
+            old = self.before.get(ref)
+            if old is None or new is None or old.events != new.events:
+                yield from (each.round for each in (old, new) if each)
 
     def amend(self, contexts: Mapping[RoundRef, Context], keys: Iterable[RoundKey]) -> None:
         """Judge rounds again in a new context."""
@@ -128,10 +150,13 @@ class Window:
         stored: list[StoredRound],
         rejudge: bool,
         replacing: Collection[str],
+        leaving: Mapping[Event, RoundKey],
     ) -> None:
         own = [
             event for each in stored for event in each.events if event.signature not in replacing
         ]
+        if leaving:
+            own = [event for event in own if event not in leaving]
         # A pruned round cannot be judged again. It stands, and later ones are numbered after it.
         pruned_until = (stored[0].round.close_slot or 0) if stored[0].pruned else -1
         fresh = [e for e in events if e.event.slot > pruned_until and e.event not in own]
@@ -155,10 +180,8 @@ class Window:
         kept = self._casino.rebind(key, own)
         generation = first.generations - len(recent) + 1
         judged = self._judge(key, kept + events, recent, generation)
-        opening = self._casino.games[key.game].opening
-        plain = all(
-            each.events[0].kind == opening and each.round.verdict != "mismatch" for each in judged
-        )
+        opens = self._casino.games[key.game].opens
+        plain = all(opens(each.events[0]) and each.round.verdict != "mismatch" for each in judged)
         if plain := plain and len(kept) == len(own):
             self._keep(key, judged, recent, first)
         return plain
@@ -180,12 +203,16 @@ class Window:
         count = len(judged)
         if first and count != len(stored):
             ref = key.game, first.round.id
-            self.before[ref] = first
+            if ref not in self.after:
+                self.before[ref] = first
             self.after[ref] = replace(first, generations=first.generations + count - len(stored))
         for old, new in zip_longest(stored, judged):
             round_: Round = new.round if new else old.round
             ref = key.game, round_.id
-            if old:
+            if ref in self.after:
+                self._outlined.pop(ref, None)
+                self._judgements.pop(ref, None)
+            elif old:
                 self.before[ref] = old
             if new is None:
                 self.after[ref] = None

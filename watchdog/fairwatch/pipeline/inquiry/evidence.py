@@ -1,6 +1,7 @@
 """Gather a stored round's evidence file."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.engine.storage import StoredRound
@@ -76,8 +77,11 @@ def _bearing_on(session: Session, casino: Casino, stored: StoredRound) -> _Relat
     if not round_.link:
         return
     before, after = history.before(round_, game.reach), history.after(round_, game.reach)
+    if game.detour and any(each.unnumbered for each in before):
+        before = history.before(round_, game.reach + game.detour)
     yield from ((each.game, each.id, "neighbour") for each in (*reversed(before), *after))
-    if game.note(round_, before, after, True) != game.note(round_, before, after, False):
+    note = partial(game.note, round_, before, after)
+    if session.tallies.total(game.name, CONFIRMS_RULES) and note(True) != note(False):
         for each in _confirming_example(session, game, round_, CONFIRMS_RULES):
             yield each.game, each.id, "confirms_rules"
 
@@ -96,6 +100,8 @@ def _confirming_example(session: Session, game: Game, round_: Round, what: str) 
 
     for candidate in (each for each in candidates() if what in confirmations(each)):
         needed = [*history.before(candidate, game.reach), candidate]
+        if game.detour and any(each.unnumbered for each in needed):
+            needed = [*history.before(candidate, game.reach + game.detour), candidate]
         kept = (session.rounds.get(each.game, each.id) for each in needed)
         if all(each and not each.pruned for each in kept):
             return needed

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.engine.coverage import range_gap, transaction_gap
+from fairwatch.audit.lulls import Lulls, within
 from fairwatch.audit.model import RecordedHash
 from fairwatch.audit.offline import OfflineAudit, Report
 from fairwatch.chain.endpoint import NODE_BEHIND
@@ -133,8 +134,26 @@ class _RangeReader:
         self._oldest_slot = slots.stop
         self._count = 0
         self._all_listed = False
+        self._lulls = Lulls(casino)
+        self._put_off: list[Listed] = []
 
     async def read(self) -> None:
+        await self._read_list()
+        await self._read_put_off()
+
+    async def _read_put_off(self) -> None:
+        """Those in a lull that no earlier round has confirmed."""
+        self._drop_confirmed()
+        put_off, self._put_off = self._put_off, []
+        await asyncio.gather(*(self._fetch(each, may_wait=False) for each in put_off))
+
+    def _drop_confirmed(self) -> None:
+        confirmed = self._lulls.confirmed()
+        kept = [each for each in self._put_off if not within(each.slot, confirmed)]
+        self._count += len(self._put_off) - len(kept)
+        self._put_off = kept
+
+    async def _read_list(self) -> None:
         # Where one endpoint's history ends, the next one's may go on, whatever the first claims.
         first, last = self._slots[0], self._slots[-1]
         ended_in_order, reason, until = False, "", last
@@ -166,6 +185,7 @@ class _RangeReader:
         with suppress(RpcError):
             page = await _vouched(self._rpc, partial(self._page, floor, None), 2)
             await self._fetch_new(page)
+        await self._read_put_off()
 
     async def read_program(self, *, to_tip: bool) -> int | None:
         """Notice changes to the program. Return its last deployment's slot, if in the range."""
@@ -207,11 +227,17 @@ class _RangeReader:
         }
         self._listed.update(new)
         await asyncio.gather(*map(self._fetch, new.values()))
+        self._drop_confirmed()
 
-    async def _fetch(self, listed: Listed) -> None:
+    async def _fetch(self, listed: Listed, *, may_wait: bool = True) -> None:
         async def once() -> None:
             async with self._connections:
+                if may_wait and within(listed.slot, self._lulls.claimed()):
+                    self._put_off.append(listed)
+                    self._count -= 1
+                    return
                 reading = await fetch_reading(self._rpc, self._casino.reader, listed)
+                self._lulls.note(reading.events)
             self.offline.add(reading)
             if reading.events:
                 self._oldest_slot = min(self._oldest_slot, listed.slot)

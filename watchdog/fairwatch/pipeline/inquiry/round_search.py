@@ -13,6 +13,7 @@ from functools import partial
 from typing import Literal
 
 from fairwatch.audit.casino import Casino, Judgement
+from fairwatch.audit.lulls import Lulls, within
 from fairwatch.audit.model import RecordedHash, Round
 from fairwatch.audit.offline import OfflineAudit
 from fairwatch.audit.rederivation import audited, key_of, rounds_holding
@@ -30,6 +31,8 @@ _GLANCE = 4
 # The round before shows a seed used twice in a row, which is worth about this many requests.
 _READS_FOR_PREVIOUS = 32
 _LARGEST_BATCH = 16
+# After so many transactions, the casino's word is taken that the rest of a lull holds no round.
+_READS_BEFORE_SKIPPING = 32
 
 Side = Literal["older", "newer"]
 _SIDES: tuple[Side, ...] = ("older", "newer")
@@ -60,8 +63,12 @@ async def find_rounds(
         return found
     search = _Search(rpc, casino, reading.events, found, most, progress)
     players = {key.player for key in keys}
-    own_account = [*players] if len(players) == 1 and players <= accounts else []
-    await search.run(Listed(signature, transaction.slot), [*own_account, casino.followed])
+    alias = casino.games[keys[0].game].alias(keys[0].player, casino.program)
+    own = [each for each in (alias, keys[0].player) if each and each in accounts]
+    own = own if len(players) == 1 else []
+    await search.run(Listed(signature, transaction.slot), [*own, casino.followed])
+    if not found.judgements:
+        found.notes.append("No round has yet made use of what this transaction did.")
     if any(each.round.start_slot is not None for each in found.judgements):
         with suppress(RpcError):
             found.records = await read_slot_hashes(rpc)
@@ -101,10 +108,12 @@ class _Trail:
                 self._queues[side].append(entry)
         self._queues["newer"].reverse()
 
-    async def take(self, side: Side, count: int) -> list[Listed]:
+    async def take(self, side: Side, count: int, skipped: list[range]) -> list[Listed]:
         queue = self._queues[side]
         # Anyone can fill a list with failed transactions, so the pages are counted too.
         for _ in range(MAX_PAGES):
+            while queue and within(queue[0].slot, skipped):
+                queue.popleft()
             if queue or side == "newer" or self._cursor is None:
                 break
             queue += (each for each in await self._next_page() if each.err is None)
@@ -139,6 +148,8 @@ class _Search:
         self._progress = progress
         self._events = [*given]
         self._unread = 0
+        self._lulls = Lulls(casino)
+        self._lulls.note(given)
         self._wanted: set[Side] = set()
         self.judge()
 
@@ -148,6 +159,8 @@ class _Search:
         self._wanted = {
             side for each in self._found.judgements for side in self._lacking(offline, each)
         }
+        if not self._found.judgements:
+            self._wanted = {"newer"}
 
     async def run(self, origin: Listed, addresses: list[str]) -> None:
         """Follow the first of the addresses under which the node lists the transaction."""
@@ -181,9 +194,9 @@ class _Search:
         sides, size = {*_SIDES}, _GLANCE
         while sides:
             for side in (each for each in _SIDES if each in sides):
-                batch = await trail.take(
-                    side, min(size, self._most - self._found.transactions_read)
-                )
+                read = self._found.transactions_read
+                skipped = self._lulls.claimed() if read > _READS_BEFORE_SKIPPING else []
+                batch = await trail.take(side, min(size, self._most - read), skipped)
                 if not batch:
                     exhausted.add(side)
                 await self._read_all(batch)
@@ -203,6 +216,7 @@ class _Search:
             self._unread += 1
             return error
         self._events += reading.events
+        self._lulls.note(reading.events)
         self._unread += reading.blind_spot is not None
         self._progress(self._found.transactions_read)
         return None
@@ -216,9 +230,10 @@ class _Search:
         before, after = offline.neighbours(round_, game.reach + 1)
 
         def closed(rounds: list[Round], count: int) -> bool:
-            return len(rounds) >= count and all(e.close_slot is not None for e in rounds[:count])
+            return len(rounds) >= count and all(
+ e.close_slot is not None or e.unnumbered for e in rounds[:count])
 
-        far_enough = judgement.events[0].kind == game.opening
+        far_enough = game.opens(judgement.events[0])
         previous = next((each.commitment for each in before[:1]), None)
         if round_.commitment and round_.counter and not previous:
             far_enough &= self._found.transactions_read >= _READS_FOR_PREVIOUS

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 from fairwatch.audit.casino import Casino
-from fairwatch.audit.model import RoundKey
+from fairwatch.audit.model import UNPLACED, RoundKey
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import OVERSIZED, BlindSpot, Cause, Event
 from fairwatch.chain.transaction import BlockPosition, Signature, Slot, UnixTime
@@ -118,7 +118,8 @@ class Writer:
         except UndecodableError:
             return None, None
         key = bound.key if bound else None
-        game, round_id = (key.game, key.round_id()) if key else (None, None)
+        game = key.game if key else None
+        round_id = key.round_id() if key and key.counter != UNPLACED else None
         return key, {"name": name, "game": game, "round": round_id, "data": data}
 
 
