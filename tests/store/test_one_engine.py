@@ -21,12 +21,13 @@ from fairwatch.pipeline.monitor import role
 from fairwatch.sim.wire import MinesCancelled
 from fairwatch.store.database import Database
 from fairwatch.store.schema import metadata
-from tests.support import data
+from tests.support import data, gamba_calls
+from tests.support.ore import ore_casino, ore_round
 from tests.support.one_shot import gamba_casino, gamba_game, gamba_seed
 from tests.support.rounds import ALICE, BOB, crash_round, digest, landed, mines_round, round_id
 from tests.support.stored import deliver, store, stored_report
 
-CASINOS = {"mines and crash": data.casino(), "gamba": gamba_casino()}
+CASINOS = {"mines and crash": data.casino(), "gamba": gamba_casino(), "gamba with calls": gamba_casino(), "ore": ore_casino()}
 
 
 def mines_and_crash(random):
@@ -64,7 +65,44 @@ def gamba(random):
         yield gamba_game(counters[player], player, **random.choice([{}] * 5 + odd))
 
 
+def gamba_with_calls(random):
+    """Bets, commitments and closures name no nonce, and come in any number between settlements."""
+    counters, steps = {ALICE: 0, BOB: 0}, []
+    for number in range(random.randint(1, 20)):
+        user = random.choice([*counters])
+        calls = [gamba_calls.bet(user, **random.choice([{}] * 5 + [{"wager": 5}]))]
+        if random.random() < 0.2:
+            counters[user] = 0
+            calls[:0] = gamba_calls.close(user), gamba_calls.commit(user)
+        if random.random() < 0.75:
+            odd = random.choice([{}] * 5 + [{"seed": f"seed {number}"}])
+            calls.append(gamba_calls.settle(counters[user], user, **odd))
+            counters[user] += 1
+        calls += [gamba_calls.claim(user)] * (random.random() < 0.2)
+        for call in (each for each in calls if random.random() > 0.1):
+            if steps and random.random() < 0.2:
+                steps[-1].append(call)
+            else:
+                steps += random.choice([0, 0, 0, 20, 400, 9000]), [call]
+    transactions = gamba_calls.played(*steps, gamba_calls.claim())
+    for each in transactions if random.random() < 0.5 else ():
+        del each["transactionIndex"]
+    return transactions
+
+
+def ore(random):
+    faults = [{"seed": digest(1)}, {"samples": 1}, {"fallback": 1, "delay": 0}, {"sampled_slot": 5}]
+    faults += {"logged_hash": digest(2)}, {"refunded": 1}
+    rounds = (
+        ore_round(number, apart=random.random() < 0.7, **random.choice([{}] * 12 + faults))
+        for number in range(random.randint(1, 12))
+    )
+    return [each for own in rounds for each in own if random.random() > 0.1] or ore_round(0)
+
+
 def generate(name, random):
+    if name in ("gamba with calls", "ore"):
+        return (ore if name == "ore" else gamba_with_calls)(random)
     events = (gamba if name == "gamba" else mines_and_crash)(random)
     events = [next(events) for _ in range(random.randint(1, 70))]
     for _ in range(random.randint(0, 3)):

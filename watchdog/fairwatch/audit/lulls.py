@@ -39,8 +39,8 @@ class Lulls:
     def confirmed(self) -> list[range]:
         """Each lies between the closes of two consecutive rounds, so it hides no round."""
         return [
-            range(max(lull.start, earlier[1] + 1), min(lull.stop, close))
-            for counter, (lull, close) in self._claims.items()
+            range(max(lull.start, earlier[1] + 1), lull.stop)
+            for counter, (lull, _) in self._claims.items()
             if (earlier := self._claims.get(counter - 1))
         ]
 

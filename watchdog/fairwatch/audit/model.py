@@ -72,6 +72,8 @@ class Play(Struct, array_like=True, gc=False):
     """Which end of `draw` favours the house is not known, so a bias to either end counts."""
     short: bool = False
     """A win paid less than its multiplier gives, and we know of no cap."""
+    faces: int | None = None
+    """Set if `draw` picks one of so many equal results, any of which a cheat might favour."""
 
 
 class Round(Struct, array_like=True, omit_defaults=True, gc=False):

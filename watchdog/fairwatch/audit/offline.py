@@ -163,7 +163,7 @@ def _has_holes(rounds: list[Round], blind_spots: list[Finding]) -> bool:
     """Whether transactions are plainly missing, so that an open round may have closed unseen."""
     if any(each.check == "coverage_gap" for each in blind_spots):
         return True
-    startless = [each for each in rounds if each.commitment is None]
+    startless = [each for each in rounds if each.commitment is None and not each.unnumbered]
     if not startless:
         return False
     games_with_starts = {each.game for each in rounds if each.commitment}

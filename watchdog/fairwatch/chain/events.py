@@ -59,6 +59,8 @@ class Reading(Struct, gc=False):
     """The signature of a transaction that failed, whatever a notification of it may say."""
     from_callees: Sequence[Event] = ()
     """Emitted by programs that ours called. They belong to no round."""
+    incomplete: bool = False
+    """A better record of the transaction could add inputs."""
 
 
 def read_transaction(transaction: Transaction, program: str) -> Reading:

@@ -24,7 +24,7 @@ FIRST_INPUT = 2**30
 _ITEMS, _CALLS = 2**12, 2**8
 
 Source = Literal["call", "line", "event"]
-Need = Literal["call", "text", "events", "balances"]
+Need = Literal["call", "text", "events", "balances", "beside"]
 
 
 class Input(Struct, omit_defaults=True, kw_only=True):
@@ -46,6 +46,8 @@ class Input(Struct, omit_defaults=True, kw_only=True):
     earlier: int = 0
     later: int = 0
     """With `balances`: how many other inputs of this kind share them, before and after this."""
+    beside: list[bytes] | None = None
+    """The first eight bytes of the transaction's other calls of the program, but for self-calls."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +63,15 @@ class Request:
     """Only calls that are given this account count. Anyone can call another program."""
     may_be: Callable[[Sequence[str]], bool] | None = None
     """For a call: whether one that logged this text could be it. Saves fetching the others."""
+    beside_events: bool = False
+    """For a call that emits no event, in a game that can be judged from its events alone.
+
+    A record that lacks it is then no blind spot.
+    """
+    despite_cut: bool = False
+    """Give it even if the log is cut before it returns, with no text or events."""
+    first_accounts: int | None = None
+    """Keep only so many of the call's accounts."""
 
     @property
     def needs_instructions(self) -> bool:
@@ -72,6 +83,8 @@ class Collected(Struct):
     """By position."""
     short: bool = False
     """The transaction may hold inputs that this record of it cannot give."""
+    incomplete: bool = False
+    """The same, of those that are `beside_events`."""
 
 
 _decode = msgspec.json.Decoder(Input).decode
@@ -89,6 +102,12 @@ class Collector:
         self._program = program
         self._requests = requests
         self._programs = {each.program or program for each in requests.values()}
+        self._essential = not all(each.beside_events for each in requests.values())
+        self._entry = f"Program {program} invoke"
+
+    def has_nothing_beside_event(self, logs: Sequence[str]) -> bool:
+        """Given a whole log with an event in it. Most transactions are spared the rest by this."""
+        return not self._essential and "\n".join(logs).count(self._entry) == 1
 
     def collect(
         self, logs: Sequence[str], whole_log: bool, transaction: Transaction | None
@@ -100,15 +119,20 @@ class Collector:
         listed = (
             transaction and transaction.meta and transaction.meta.inner_instructions is not None
         )
-        collected = Collected(short=not whole_log and not listed)
+        unseen = not whole_log and not listed
+        collected = Collected(short=unseen and self._essential, incomplete=unseen)
         found: dict[int, Input] = {}
-        for call in invocations(logs, calls, self._programs):
+        made_calls = invocations(logs, calls, self._programs)
+        for call in made_calls:
             for kind, request in self._requests.items():
                 if call.program == (request.program or self._program):
                     for item, made in _inputs(kind, request, call, balances):
                         if made is None:
-                            collected.short = True
+                            collected.short |= not request.beside_events
+                            collected.incomplete = True
                         else:
+                            if "beside" in request.needs:
+                                made.beside = _beside(call, made_calls)
                             found.setdefault(self._position(call, item), made)
         for position, made in found.items():
             if made.balances:
@@ -121,6 +145,12 @@ class Collector:
     def _position(self, call: Invocation, item: int) -> int:
         place = min(call.number, _CALLS - 1) + _CALLS * (call.program != self._program)
         return FIRST_INPUT + place * 2 * _ITEMS + item
+
+
+def _beside(call: Invocation, calls: list[Invocation]) -> list[bytes]:
+    own = [each for each in calls if each.program == call.program]
+    nested = [data for each in own for data in each.self_calls]
+    return [(e.data or b"")[:8] for e in own if e is not call and e.data not in nested]
 
 
 def _inputs(
@@ -140,11 +170,13 @@ def _inputs(
         lacks_log = needs & {"text", "events"} and not logged_whole
         if lacks_log or (request.needs_instructions and call.data is None):
             yield item, None
-            continue
+            if call.data is None or not request.despite_cut:
+                continue
         if request.source == "call" or "call" in needs:
-            made.data, made.accounts, made.self_calls = call.data, call.accounts, call.self_calls
-        made.text = frame.text if frame and "text" in needs else None
-        made.events = _events(call) if "events" in needs else None
+            made.data, made.self_calls = call.data, call.self_calls
+            made.accounts = call.accounts[: request.first_accounts]
+        made.text = frame.text if frame and logged_whole and "text" in needs else None
+        made.events = _events(call) if logged_whole and "events" in needs else None
         made.balances = balances() if "balances" in needs else None
         yield item, made
 
@@ -153,6 +185,8 @@ def _items(kind: str, request: Request, call: Invocation) -> Iterator[tuple[int,
     frame = call.frame
     if request.source == "call":
         only_log = frame if call.data is None and frame and frame.returned else None
+        if only_log and only_log.events and request.beside_events:
+            return
         if only_log is None or request.may_be is None or request.may_be(only_log.text):
             yield 0, Input(kind=kind, program=call.program)
     elif request.source == "line":

@@ -42,6 +42,7 @@ class Reader:
         self.saw_text_event = False
         """A game's event was written as text, and not read."""
         self.plain = not requests and not text_events
+        self.programs = {program, *(each.program or program for each in (requests or {}).values())}
         self.events = events
         self._text_events = text_events
         self._collector = Collector(program, requests) if requests else None
@@ -55,7 +56,7 @@ class Reader:
             transaction = replace(transaction, meta=replace(meta, log_messages=logs))
         reading = read_transaction(transaction, self.program)
         if meta and not reading.failed:
-            if self._collector:
+            if self._collector and not self._is_bare(self._collector, reading, logs):
                 place = transaction.slot, transaction.transaction_index, transaction.block_time
                 blank = Event(transaction.signature, place[0], place[1], 0, place[2], b"")
                 self._add_inputs(self._collector, reading, logs, transaction, blank)
@@ -71,12 +72,22 @@ class Reader:
             notification = replace(notification, value=replace(value, logs=logs))
         reading = read_notification(notification, self.program)
         if value.err is None and logs:
-            if self._collector:
+            if self._collector and not self._is_bare(self._collector, reading, logs):
                 blank = Event(value.signature, notification.context.slot, None, 0, None, b"")
                 self._add_inputs(self._collector, reading, logs, None, blank)
             if not reading.events:
                 self._look_for_text_events(logs)
         return reading
+
+    def is_plain(self, logs: Sequence[str]) -> bool:
+        """Whether a whole log that holds an event needs no more than its events read."""
+        if self._collector is None or self._text_events:
+            return self.plain
+        return self._collector.has_nothing_beside_event(logs)
+
+    def _is_bare(self, collector: Collector, reading: Reading, logs: Sequence[str]) -> bool:
+        whole = bool(reading.events) and reading.blind_spot is None
+        return whole and collector.has_nothing_beside_event(logs)
 
     def _add_inputs(
         self,
@@ -95,6 +106,7 @@ class Reader:
                 reading.blind_spot = None
         if collected.short and reading.blind_spot is None:
             reading.blind_spot = BlindSpot(blank.signature, blank.slot, INPUTS_UNSEEN)
+        reading.incomplete = collected.incomplete
         reading.beyond_logs |= transaction is not None
         reading.events += (
             replace(blank, position=position, payload=payload)

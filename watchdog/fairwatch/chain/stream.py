@@ -83,11 +83,13 @@ class Heard:
         scan = scan_logs(logs, reader.program)
         hidden = (scan.self_calls and reader.events) or any(map(reader.is_known, scan.from_callees))
         if not scan.complete:
-            call = f"Program {reader.program} invoke"
+            call = tuple(f"Program {each} invoke" for each in reader.programs)
             hint.only_mentions = not any(line.startswith(call) for line in logs)
-        elif reader.plain and scan.payloads and not hidden:
+        elif scan.payloads and not hidden and reader.is_plain(logs):
             hint.payloads = scan.payloads
-        elif not hidden and not (reading := reader.notification(notification)).blind_spot:
+        elif not hidden and not (
+            (reading := reader.notification(notification)).blind_spot or reading.incomplete
+        ):
             hint.payloads = tuple(each.payload for each in reading.events)
             hint.positions = tuple(each.position for each in reading.events)
 

@@ -44,6 +44,14 @@ def notification(signature: str, slot: int, error: object, logs: list[str] | Non
     return msgspec.json.encode({"jsonrpc": "2.0", "method": "logsNotification", "params": params})
 
 
+def _addresses(transaction: Json) -> list[str]:
+    """A node lists a transaction under each of its accounts, those from lookup tables too."""
+    keys = transaction["transaction"]["message"]["accountKeys"]
+    loaded = (transaction["meta"].get("loadedAddresses") or {}).values()
+    named = [key if isinstance(key, str) else key["pubkey"] for key in keys]
+    return [*dict.fromkeys([*named, *(key for keys in loaded for key in keys)])]
+
+
 def _program_data_address(program: str) -> str:
     loader = Pubkey.from_string(UPGRADEABLE_LOADER)
     return str(Pubkey.find_program_address([from_base58(program)], loader)[0])
@@ -142,7 +150,7 @@ class Archive:
             self._count,
             signature,
             slot,
-            [*dict.fromkeys(transaction["transaction"]["message"]["accountKeys"])],
+            _addresses(transaction),
             Raw(msgspec.json.encode(listed)),
             Raw(msgspec.json.encode(transaction)),
             notification(signature, slot, meta["err"], meta["logMessages"]),

@@ -103,6 +103,19 @@ class Backlog:
             for row in self._connection.execute(query.limit(limit))
         ]
 
+    def newest_pending(self, limit: int, outside: Iterable[range]) -> list[Pending]:
+        clear = (~pending.c.slot.between(each.start, each.stop - 1) for each in outside)
+        query = select(pending).where(pending.c.retry_at <= steady_time(), *clear)
+        return [
+            Pending(_listed(row), Retry(row.failures, row.retry_at, row.gap_since))
+            for row in self._connection.execute(query.order_by(pending.c.slot.desc()).limit(limit))
+        ]
+
+    def pass_over(self, slots: range) -> None:
+        """One that is shown as a gap stays, so that its gap can end."""
+        within = pending.c.slot.between(slots.start, slots.stop - 1)
+        self._connection.execute(delete(pending).where(within, pending.c.gap_since.is_(None)))
+
     def defer(self, entries: Iterable[Listed]) -> None:
         rows = [
             (each.signature, each.slot, each.transaction_index, each.block_time) for each in entries

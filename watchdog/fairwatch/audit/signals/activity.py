@@ -36,6 +36,8 @@ class Activity:
         known = previous_slot <= round_.slot
         if known or previous_slot == MAX_SLOT:
             series.slot, series.counter = round_.slot, round_.counter
+        if round_.unnumbered and round_.commitment is None:
+            series.slot = MAX_SLOT  # Its counter is a guess, so the next is held to nothing.
         game.first_slot = game.first_slot or round_.slot
         if known and round_.counter != previous + 1 and not round_.unnumbered:
             if round_.counter < previous and round_.counter <= _HIGHEST_FIRST_COUNTER:

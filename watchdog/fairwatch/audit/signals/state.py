@@ -89,6 +89,8 @@ class GameState(Struct):
     """A round with the plain layout has been played since then."""
     capped_winners: list[str] = []
     """The first few players whom a cap left with under half their stake."""
+    faces: list[float] = []
+    """How often each of `Play.faces` has come up. Older rounds fade."""
 
 
 class Watched(Struct):

@@ -219,7 +219,8 @@ class Timeline:
             luck = self.scorer.feed_player("lucky_player", result, at, player)
             trusted = trusted and luck < _SUSPICIOUS_LUCK
         if play.draw is not None and bearing == _EVERYONES:
-            drawn = wagers.draw_outcome(play.draw, play.undirected)
+            draw = _by_frequency(game, play.draw, play.faces) if play.faces else play.draw
+            drawn = wagers.draw_outcome(draw, play.undirected)
             large = LARGE_TIER if trusted and size >= _LARGE else ""
             feed("result_bias", drawn, at, player, large, overall=trusted)
         elif trusted and (returned := wagers.return_outcome(play, size)) is not None:
@@ -370,6 +371,18 @@ def _won_on_unread_terms(game: GameState, round_: Round) -> bool:
         round_.slot <= each.unread_until and each.usual not in (round_.terms or ())
         for each in game.terms.values()
     )
+
+
+def _by_frequency(game: GameState, draw: float, faces: int) -> float:
+    """Put the faces that have come up most at the low end, where the bets are.
+
+    The order rests on earlier rounds alone, so the result is still uniform under fair play.
+    """
+    counts = game.faces or [0.0] * faces
+    face, spare = divmod(draw * faces, 1)
+    rank = sorted(range(faces), key=lambda each: -counts[each]).index(int(face))
+    game.faces = [each * (1 - 1 / _FACE_MEMORY) + (at == face) for at, each in enumerate(counts)]
+    return (rank + spare) / faces
 
 
 def _is_possible(picks: Picks) -> bool:

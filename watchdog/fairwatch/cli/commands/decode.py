@@ -16,14 +16,14 @@ def decode(
     as_json: options.Json = False,
 ) -> None:
     """Print the events that a program emitted. Works with any Anchor IDL."""
-    from fairwatch.chain.reader import Reader
-    from fairwatch.cli.decoding import print_events
+    from fairwatch.cli.decoding import decoder_for, print_events
     from fairwatch.config.loading import load_layouts, load_settings
 
     settings = load_settings(
         config, profile=profile, idl=idl, program=program, assume_layout=assume_layout
     )
     address, layouts = load_layouts(settings)
-    reader = Reader(address, layouts.knows, text_events=settings.text_events)
-    unreadable = print_events(files, reader, layouts, as_json=as_json)
+    unreadable = print_events(
+        files, decoder_for(address, layouts, settings.rules()), as_json=as_json
+    )
     raise Exit(options.BAD_INPUT if unreadable else options.CLEAN)

@@ -6,6 +6,7 @@ import time
 import structlog
 
 from fairwatch.audit.engine.coverage import transaction_gap
+from fairwatch.audit.lulls import Lulls
 from fairwatch.chain.events import Reading
 from fairwatch.chain.fetch import fetch_reading
 from fairwatch.chain.rpc import RpcError
@@ -30,6 +31,8 @@ class Fetcher:
         self._feed = feed
         self._connections = asyncio.Semaphore(_MAX_CONNECTIONS)
         self._in_flight: dict[str, tuple[Pending, asyncio.Task[_Outcome]]] = {}
+        self._lulls = Lulls(feed.runtime.casino)
+        self._passed_over: set[range] = set()
         self._pace = Pace()
         self._fetched = 0
         self._report_at = time.monotonic() + _PROGRESS_SECONDS
@@ -78,6 +81,11 @@ class Fetcher:
 
     def _due(self, session: Session) -> list[Pending]:
         """Live and old work in turns, so that neither starves the other."""
+        # A close shows which transactions before it need no fetch, so then the newest go first.
+        if self._lulls.expected and (
+            newest := session.backlog.newest_pending(_MAX_CONNECTIONS, self._lulls.claimed())
+        ):
+            return newest
         oldest = session.backlog.due_pending(_MAX_IN_FLIGHT)
         if not oldest or self._feed.live_from_slot is None:
             return oldest
@@ -107,8 +115,14 @@ class Fetcher:
             if isinstance(error, RpcError)
         ]
 
+        self._lulls.note(e for _, each in done if isinstance(each, Reading) for e in each.events)
+        confirmed = {*self._lulls.confirmed()}
+        lulls, self._passed_over = confirmed - self._passed_over, confirmed
+
         def save(session: Session) -> None:
             session.lock("pending")
+            for lull in lulls:
+                session.backlog.pass_over(lull)
             session.backlog.remove_pending(each.signature for each in had)
             session.findings.withdraw(transaction_gap(each.signature, each.slot).id for each in had)
             session.findings.report(

@@ -71,6 +71,7 @@ def _browser_inputs(
         "events": _for_browser(events),
         "previous": next((others.get(each.id) for each in previous), None),
         "others": [*others.values()],
+        "note": explanation.context.note,
         "alleged": [check for check in CRITICAL_CHECKS if check in failed],
     }
     return exact_json(inputs)

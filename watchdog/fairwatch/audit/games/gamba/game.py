@@ -3,8 +3,8 @@
 Players write `client_seed`, and the operator writes the seeds. No text of either reaches a check.
 """
 
-import re
 from collections.abc import Sequence
+from hashlib import sha256
 from itertools import combinations
 from typing import Annotated, Any
 
@@ -12,17 +12,18 @@ from msgspec import Struct
 
 from fairwatch.audit import one_shot
 from fairwatch.audit.game import Bound, Carried, EventSpec, FieldSpec, Game
-from fairwatch.audit.model import Context, Play, Round
+from fairwatch.audit.games.gamba import calls, history
+from fairwatch.audit.model import ASSUMED_TIMEOUT_SLOTS, UNPLACED, Context, Play, Round, RoundKey
 from fairwatch.audit.sheet import Sheet
-from fairwatch.audit.values import Amount, Hash, Phrase, Value, say
+from fairwatch.audit.values import Amount, Hash, Identifier, Phrase, Value, say
 from fairwatch.chain.events import Event
 from fairwatch.chain.keys import address_of, from_base58
 from fairwatch.games import gamba
 
 _WRAPPED_SOL = from_base58("So11111111111111111111111111111111111111112")
-_SHA256_HEX = re.compile("[0-9a-fA-F]{64}")
-# Stored in links, so it is no text that could be reworded.
-_NOT_A_HASH = "text that is no SHA-256 in hex"
+# A player who resets the account sooner than this has not given the operator time to settle.
+_PATIENCE_SLOTS = 300
+_NO_BET, _AS_PLACED = say("gamba.no_bet"), say("gamba.as_placed")
 
 
 class Settle(Struct, gc=False):
@@ -51,55 +52,155 @@ class Settle(Struct, gc=False):
 
 
 class Gamba(Game):
-    """A round's link is `[the hash that it publishes for the next seed]`.
+    """A round's link is `[the hash that it publishes for the next seed]`, and then any first
+    commitment that its own seed misses.
 
     Its note is `[the hash published for its own seed, whether a miss is proof, a replayed id]`.
+    A bet that was not settled has no link, unless it ended with its account: then `[None]`.
     """
 
     name = "gamba"
     events = {"settle": EventSpec.of("GameSettled", Settle)}
+    inputs = calls.INPUTS
     reach = 1
+    detour = 2
+
+    def identify(self, data: Settle | calls.Call) -> RoundKey:
+        if isinstance(data, Settle):
+            return RoundKey(self.name, address_of(data.user), data.nonce)
+        return RoundKey(self.name, data.account, UNPLACED)
+
+    def alias(self, player: str, program: str) -> str:
+        return calls.game_account(player, program)
+
+    def opens(self, bound: Bound) -> bool:
+        return True
+
+    def place(self, events: list[Bound], previous: int | None) -> list[tuple[Bound, int | None]]:
+        return [*history.place(events, previous)]
 
     def split(self, events: list[Bound]) -> list[list[Bound]]:
-        return one_shot.split_by(events, lambda each: each.data.rng_seed)
+        return [events] if len(events) == 1 else history.split(events)
 
     def note(
         self, round_: Round, before: Sequence[Round], after: Sequence[Round], confirmed: bool
     ) -> list[Any] | None:
-        if replayed := one_shot.replayed_round(round_, before):
-            return [None, False, replayed]
-        if not before or before[0].counter + 1 != round_.counter or not before[0].link:
+        if round_.commitment is None:
             return None
-        promised = before[0].link[0]
-        broken = round_.commitment is not None and promised != round_.commitment.hex()
-        return [promised, broken and confirmed, None]
+        if before and not before[0].link:
+            before = [each for each in before if each.link]
+        last = before[0] if before and before[0].commitment else None
+        if last and (replayed := one_shot.replayed_round(round_, before)):
+            return [None, False, replayed]
+        if last and last.link and last.counter + 1 == round_.counter:
+            return [last.link[0], confirmed and last.link[0] != round_.commitment.hex(), None]
+        # A first commitment that does not fit.
+        return [None, True, None] if confirmed and len(round_.link or ()) > 1 else None
 
     def unseen(self, carried: Carried) -> list[Phrase]:
         return [say("gamba.unseen.unsettled"), say("gamba.unseen.jackpot")]
 
     def outline(self, round_: Round, events: list[Bound]) -> bool:
+        if events[0].kind != "settle":
+            return False
         settle: Settle = events[0].data
         round_.commitment = gamba.seed_hash(settle.rng_seed)
-        published = settle.next_seed_hash
-        round_.link = [published.lower() if _SHA256_HEX.fullmatch(published) else _NOT_A_HASH]
+        round_.link = [calls.published_hash(settle.next_seed_hash)]
         return True
 
     def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
-        settle: Settle = events[0].data
-        event = events[0].event
+        settles = [each for each in events if each.kind == "settle"]
+        if not settles:
+            return _judge_unsettled(round_, events, sheet)
+        settle: Settle = settles[0].data
+        event = settles[0].event
         promised, proven, replayed = context.note or (None, False, None)
         sheet.token = settle.token_mint
-        self.outline(round_, events)
+        self.outline(round_, settles)
         revealed = (round_.commitment or b"").hex()
         round_.play = _describe(settle)
+        excuse = None
+        if len(settles) < len(events):
+            if any(each.kind == "closure" for each in events):
+                promised = None
+            if promised is None:
+                promised, excuse = _first_commitment(events, settles[0], revealed)
+                if promised not in (None, revealed):
+                    round_.link = [*(round_.link or ()), promised]
         round_.confirms_rules = promised == revealed
         doubts = [
-            _check_link(promised, revealed, proven, event, sheet),
+            _check_link(promised, revealed, proven, event, sheet, excuse),
             _check_amounts(settle, event, sheet),
         ]
         for expected, observed, detail in [*filter(None, doubts)][:1]:
             sheet.require("rule_unconfirmed", event, False, expected, observed, detail)
-        one_shot.close(round_, events, replayed, sheet)
+        if events[0].kind == "bet":
+            _set_deadline(round_)
+            _check_terms([each for each in events if each.kind == "bet"], settles[0], sheet)
+        else:
+            sheet.skip("terms_mismatch", _NO_BET)
+        one_shot.close(round_, settles, replayed, sheet)
+        round_.close_slot, round_.close_time = event.slot, event.time
+
+
+def _set_deadline(round_: Round) -> None:
+    round_.deadline, round_.deadline_assumed = round_.slot + ASSUMED_TIMEOUT_SLOTS, True
+
+
+def _judge_unsettled(round_: Round, events: list[Bound], sheet: Sheet) -> None:
+    round_.unnumbered = True
+    if events[0].kind != "bet":
+        return
+    bet, last = events[0].data, events[-1]
+    in_sol = bet.token_mint == address_of(_WRAPPED_SOL)
+    round_.play = Play(stake=float(bet.wager) if in_sol else None)
+    if last.kind == "closure":
+        round_.link = [None]
+    latest = max(each.event.slot for each in events if each.kind == "bet")
+    if last.kind in history.ENDINGS and last.event.slot - latest <= _PATIENCE_SLOTS:
+        round_.close_slot, round_.close_time = last.event.slot, last.event.time
+        sheet.lack("result_mismatch", say("gamba.withdrawn"))
+    else:
+        _set_deadline(round_)
+
+
+def _first_commitment(
+    events: list[Bound], settle: Bound, revealed: str
+) -> tuple[str | None, Phrase | None]:
+    """The hash that binds an account's first seed, or else why none does."""
+    commits = [each for each in events if each.kind == "commit"]
+    if not commits:
+        return None, None
+    timely = [e for e in commits if events[0].kind != "bet" or not history.is_before(events[0], e)]
+    # Of several, the last before the bet stands. After the bet, nothing may replace the first.
+    standing = [e for e in timely if not history.is_before(e, timely[-1])] or commits[:1]
+    hashes = [each.data.next_seed_hash for each in standing]
+    if revealed in hashes:
+        return (revealed, None) if timely else (None, say("gamba.late_commitment"))
+    # With a higher nonce, the commitment may be that of a game which we missed.
+    return (hashes[-1], None) if settle.data.nonce == 0 else (None, None)
+
+
+def _check_terms(bets: list[Bound], settle: Bound, sheet: Sheet) -> None:
+    changed = [history.changed_term(each, settle) for each in bets]
+    if None in changed or (term := changed[-1]) is None:
+        sheet.compare("terms_mismatch", settle.event, _AS_PLACED, _AS_PLACED)
+        return
+    values = (_shown(term, each.data) for each in (bets[-1], settle))
+    detail = say(f"gamba.changed.{term}")
+    sheet.require("terms_mismatch", settle.event, False, next(values), next(values), detail)
+
+
+def _shown(term: str, data: Any) -> Value:
+    """A text that the player or the operator wrote is shown by its hash."""
+    value, mint = getattr(data, term), data.token_mint
+    mint = address_of(mint) if isinstance(mint, bytes) else mint
+    if term == "wager":
+        return Amount(value, mint)
+    if term == "token_mint":
+        return Identifier(mint)
+    text = value if term == "client_seed" else ",".join(map(str, value))
+    return Hash(sha256(text.encode()).hexdigest())
 
 
 _Doubt = tuple[Value, Value, Value]
@@ -117,12 +218,12 @@ def _describe(settle: Settle) -> Play:
 
 
 def _check_link(
-    promised: str | None, revealed: str, proven: bool, event: Event, sheet: Sheet
+    promised: str | None, revealed: str, proven: bool, event: Event, sheet: Sheet, excuse: Phrase | None
 ) -> _Doubt | None:
     if promised is None:
-        sheet.lack("commitment_mismatch", say("gamba.no_previous"))
+        sheet.lack("commitment_mismatch", excuse or say("gamba.no_previous"))
     elif promised != revealed or sheet.keeps_passes:
-        published = say("gamba.not_a_hash") if promised == _NOT_A_HASH else Hash(promised)
+        published = say("gamba.not_a_hash") if promised == calls.NOT_A_HASH else Hash(promised)
         if promised != revealed and not proven:
             sheet.lack("commitment_mismatch", reason := say("gamba.hashing_unconfirmed"))
             return published, Hash(revealed), reason

@@ -1,21 +1,46 @@
 import * as kit from "../../toolkit.js";
 
 const seedHash = (game) => kit.hash(kit.textToHex(game.rng_seed));
+const ofKind = (events, kind) => (events ?? []).filter((each) => each.kind === kind);
+const settleOf = (events) => ofKind(events, "settle")[0];
 const follows = (game, earlier) => earlier?.user === game.user && BigInt(earlier.nonce) + 1n === BigInt(game.nonce);
 
-async function checkLink(game, earlier, doubtful) {
-  if (!follows(game, earlier)) return kit.skipped("commitment_mismatch");
-  return kit.step("commitment_mismatch", await seedHash(game), earlier.next_seed_hash.toLowerCase(), doubtful);
+async function checkLink(events, earlier, doubtful) {
+  const game = settleOf(events);
+  const revealed = await seedHash(game);
+  const step = (promised) => kit.step("commitment_mismatch", revealed, promised.toLowerCase(), doubtful);
+  if (follows(game, earlier) && !ofKind(events, "closure").length) return step(earlier.next_seed_hash);
+  const [bet] = ofKind(events, "bet");
+  const commits = ofKind(events, "commit");
+  const timely = commits.filter((each) => !bet || BigInt(each.slot) <= BigInt(bet.slot));
+  const standing = timely.filter((each) => each.slot === timely.at(-1).slot);
+  const fits = (each) => each.next_seed_hash === revealed;
+  if (standing.length && standing.every(fits)) return step(revealed);
+  const binding = standing.length ? standing : commits.slice(0, 1);
+  if (binding.length && game.nonce === "0" && !commits.some(fits)) return step(binding.at(-1).next_seed_hash);
+  return kit.skipped("commitment_mismatch");
+}
+
+function checkTerms(game, bets) {
+  const terms = (each) => JSON.stringify([each.wager, each.bet, each.client_seed]);
+  return kit.step("terms_mismatch", kit.either(bets.map(terms).reverse(), terms(game)), terms(game));
 }
 
 export default async function* (round) {
-  const [game] = round.events;
+  const game = settleOf(round.events);
+  if (!game) return yield kit.skipped("result_mismatch");
   // How a seed is hashed is not published, so a broken link is proof only beside one that holds.
-  const games = [game, ...round.others.flatMap((events) => events.slice(0, 1))];
-  const links = await Promise.all(games.flatMap((later) => games.map((earlier) => checkLink(later, earlier))));
-  yield checkLink(game, round.previous?.[0], !links.some((link) => link.status === "passed"));
+  const rounds = [round.events, ...round.others].filter(settleOf);
+  const games = [undefined, ...rounds.map(settleOf)];
+  const links = await Promise.all(rounds.flatMap((later) => games.map((earlier) => checkLink(later, earlier))));
+  // Bets that were never settled can lie between two games. Then the note says which one it follows.
+  const previous = settleOf(round.previous) ?? games.find((each) => each?.next_seed_hash.toLowerCase() === round.note?.[0] && follows(game, each));
+  yield checkLink(round.events, previous, !links.some((link) => link.status === "passed"));
+  const bets = ofKind(round.events, "bet");
+  if (bets.length) yield checkTerms(game, bets);
   yield* checkAmounts(game);
-  yield kit.checkNonceUsedOnce(round);
+  const settled = ofKind(round.previous, "settle").slice(0, 1);
+  yield kit.checkNonceUsedOnce({ events: ofKind(round.events, "settle"), previous: settled.length || round.previous?.length === 0 ? settled : null });
 }
 
 async function* checkAmounts({ bet, result_index: index, multiplier_bps: multiplier, ...game }) {
