@@ -270,6 +270,22 @@ tests:
               description: "Findings: 2."
               runbook_url: docs/runbook.md#fairwatchtermschanged
 
+  - name: a predictable draw
+    interval: 1m
+    input_series:
+      - series: fairwatch_open_findings{job="fairwatch",instance="a",check="entropy_predictable",severity="warning"}
+        values: 0x4 2x4
+    alert_rule_test:
+      - {eval_time: 4m, alertname: FairwatchEntropyPredictable, exp_alerts: []}
+      - eval_time: 5m
+        alertname: FairwatchEntropyPredictable
+        exp_alerts:
+          - exp_labels: {job: fairwatch, check: entropy_predictable, severity: warning, about: casino}
+            exp_annotations:
+              summary: A draw used a value that the seed's holder could know in advance.
+              description: "Rounds: 2."
+              runbook_url: docs/runbook.md#fairwatchentropypredictable
+
   - name: a program that hides its play
     interval: 1m
     input_series:

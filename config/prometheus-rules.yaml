@@ -163,6 +163,17 @@ groups:
           description: "Overdue rounds: {{ $value }}."
           runbook_url: docs/runbook.md#fairwatchroundoverdue
 
+      - alert: FairwatchEntropyPredictable
+        expr: |
+          job_check:fairwatch_open_findings:unacknowledged{
+            job="fairwatch", check="entropy_predictable"
+          } > 0
+        labels: {severity: warning, about: casino}
+        annotations:
+          summary: A draw used a value that the seed's holder could know in advance.
+          description: "Rounds: {{ $value }}."
+          runbook_url: docs/runbook.md#fairwatchentropypredictable
+
       - alert: FairwatchRuleUnconfirmed
         expr: |
           job_check:fairwatch_open_findings:unacknowledged{

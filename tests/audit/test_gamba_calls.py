@@ -141,7 +141,7 @@ def test_calls_encoded_by_gambas_own_client():
     sample = load(shared("gamba", "vectors.json"))
     program, calls = sample["program_id"], []
     for each in sample["vectors"]:
-        if each["id"].endswith("-0"):
+        if "rng_provide_hashed_seed_data_hex" in each:
             data = bytes.fromhex(each["rng_provide_hashed_seed_data_hex"])
             calls.append(Call(program, data, [each["game_address"]]))
         play = each["play_game"]
@@ -149,8 +149,10 @@ def test_calls_encoded_by_gambas_own_client():
         calls.append(Call(program, b"", [], events=[b64decode(each["event_base64"])]))
     history = [transaction(slot, 0, call) for slot, call in enumerate(calls, 1)]
     casino = load_casino(load_settings(profile="gamba"))
+    first = sum("rng_provide_hashed_seed_data_hex" in each for each in sample["vectors"])
     report = audit(history, casino, complete=True, last_slot=END)
-    assert outline(report) == ({"gamba": {"verified": 30}}, [])
+    assert outline(report) == ({"gamba": {"verified": 25 + first, "unverifiable": 5 - first}}, [])
+    assert first
 
 
 def test_a_client_seed_reaches_no_finding():

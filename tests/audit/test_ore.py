@@ -150,6 +150,6 @@ def test_decode_prints_the_sample_and_the_close(tmp_path):
     path = write_lines(tmp_path / "ore.jsonl", ore_round(0, stakes=2))
     printed = fairwatch("decode", path, "--profile", "ore", "--json").stdout.splitlines()
     assert [(each["name"], each["data"]["end_slot"]) for each in map(json.loads, printed)] == [
-        ("ResetEvent", str(FIRST_SLOT + 150)),
         ("Sample", str(FIRST_SLOT + 150)),
+        ("ResetEvent", str(FIRST_SLOT + 150)),
     ]

@@ -84,7 +84,7 @@ from fairwatch.audit.games import installed_games
 print(*(game.folder() for game in installed_games().values()))
 """
     games = target / "fairwatch" / "audit" / "games"
-    assert python(code, env) == [str(games / n) for n in ("mines", "crash", "dice", "gamba")]
+    assert python(code, env) == [str(games / n) for n in ("mines", "crash", "dice", "gamba", "ore")]
 
     def files(folder):
         return {p.relative_to(folder) for p in folder.rglob("*.*") if p.suffix != ".pyc"}

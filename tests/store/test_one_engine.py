@@ -22,12 +22,17 @@ from fairwatch.sim.wire import MinesCancelled
 from fairwatch.store.database import Database
 from fairwatch.store.schema import metadata
 from tests.support import data, gamba_calls
-from tests.support.ore import ore_casino, ore_round
 from tests.support.one_shot import gamba_casino, gamba_game, gamba_seed
+from tests.support.ore import ore_casino, ore_round
 from tests.support.rounds import ALICE, BOB, crash_round, digest, landed, mines_round, round_id
 from tests.support.stored import deliver, store, stored_report
 
-CASINOS = {"mines and crash": data.casino(), "gamba": gamba_casino(), "gamba with calls": gamba_casino(), "ore": ore_casino()}
+CASINOS = {
+    "mines and crash": data.casino(),
+    "gamba": gamba_casino(),
+    "gamba with calls": gamba_casino(),
+    "ore": ore_casino(),
+}
 
 
 def mines_and_crash(random):

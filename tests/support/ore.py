@@ -92,6 +92,7 @@ def ore_round(number, *, apart=False, delay=3, stakes=0, want=None, beside=(), *
 
 def ore_run(length, faulty=None, **fault):
     rounds = (
-        ore_round(n, **{"apart": n % 3 == 1} | (fault if n == faulty else {})) for n in range(length)
+        ore_round(n, **{"apart": n % 3 == 1} | (fault if n == faulty else {}))
+        for n in range(length)
     )
     return [each for transactions in rounds for each in transactions]

@@ -164,7 +164,7 @@ class Game(ABC):
         """Run the round's own checks on the sheet, and fill in what `round_` has room for."""
 
     def place(self, events: list[Bound], previous: int | None) -> list[tuple[Bound, int | None]]:
-        """Give a round's counter to each input that `identify` left `UNPLACED`, or None if it waits.
+        """Give each input that `identify` left `UNPLACED` a round's counter, or None to wait.
 
         `events` is a stretch of one player's history, in chain order: those inputs, and the first
         event that names each round, which must also close it. `previous` is the counter before

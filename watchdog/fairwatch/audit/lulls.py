@@ -34,7 +34,9 @@ class Lulls:
 
     def claimed(self) -> list[range]:
         """On the casino's word alone."""
-        return [lull for counter, (lull, _) in self._claims.items() if counter - 1 not in self._claims]
+        return [
+            lull for counter, (lull, _) in self._claims.items() if counter - 1 not in self._claims
+        ]
 
     def confirmed(self) -> list[range]:
         """Each lies between the closes of two consecutive rounds, so it hides no round."""

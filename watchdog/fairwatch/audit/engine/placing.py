@@ -55,7 +55,9 @@ class Placing:
         unplaced = [key for key in incoming if key.counter == UNPLACED]
         players = {(key.game, key.player) for key in incoming if key.game in casino.placing}
         owners = {
-            (game, alias): player for game, player in players if (alias := self._alias(game, player))
+            (game, alias): player
+            for game, player in players
+            if (alias := self._alias(game, player))
         }
         known = storage.owners([(key.game, key.player) for key in unplaced]) if unplaced else {}
         if known:
@@ -118,7 +120,8 @@ class Placing:
         # What came before a pruned round's close has been judged, and is known no longer.
         pruned = max((e.round for e in rounds if e.pruned), key=_close, default=None)
         read = range(max(part.read.start, _close(pruned) + 1 if pruned else 0), part.read.stop)
-        events, homes = [*loose], {}
+        events = [*loose]
+        homes: dict[tuple[str, int], RoundKey] = {}
         for stored in rounds:
             own = self._bind(stored.events)
             inputs = [each for each in own if each.key.counter == UNPLACED]
@@ -127,7 +130,8 @@ class Placing:
             events += [*inputs, *[each for each in own if each.key.counter != UNPLACED][:1]]
         game, player = part.series
         events = distinct([each for each in events if each.event.slot in read])
-        for bound, counter in self._casino.games[game].place(events, pruned and pruned.counter):
+        previous = pruned.counter if pruned else None
+        for bound, counter in self._casino.games[game].place(events, previous):
             old = homes.get((bound.event.signature, bound.event.position))
             new = None if counter is None else RoundKey(game, player, counter)
             if bound.event.slot in part.placed and (old != new or new is None):
@@ -163,7 +167,7 @@ class Placing:
         return waiting
 
     def _bind(self, events: Iterable[Event]) -> list[Bound]:
-        found = []
+        found: list[Bound] = []
         for event in events:
             with suppress(UndecodableError):
                 found += filter(None, [self._casino.bind(event)])

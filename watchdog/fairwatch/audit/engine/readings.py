@@ -15,4 +15,6 @@ def compare_readings(
     if stored == read:
         return "same"
     # A log that ends before ours did contradicts nothing, if it agrees as far as it goes.
-    return "cannot tell" if (theirs.blind_spot or theirs.incomplete) and read < stored else "differs"
+    return (
+        "cannot tell" if (theirs.blind_spot or theirs.incomplete) and read < stored else "differs"
+    )

@@ -41,6 +41,7 @@ _VOID_OUTCOMES = {
 }
 # A player's share of voids is taken over about this many games.
 _PLAYER_MEMORY, _FADED_LAPSES = 50, 0.25
+_FACE_MEMORY = 500
 # Voids of this many other players, within so many rounds, are an outage.
 _OUTAGE_PLAYERS, _OUTAGE_ROUNDS = 3, 16
 # In natural logarithms. Luck of twenty to one is enough to leave a player out of the others' tests.

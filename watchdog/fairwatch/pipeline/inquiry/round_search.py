@@ -231,7 +231,8 @@ class _Search:
 
         def closed(rounds: list[Round], count: int) -> bool:
             return len(rounds) >= count and all(
- e.close_slot is not None or e.unnumbered for e in rounds[:count])
+                e.close_slot is not None or e.unnumbered for e in rounds[:count]
+            )
 
         far_enough = game.opens(judgement.events[0])
         previous = next((each.commitment for each in before[:1]), None)

@@ -111,7 +111,8 @@ class Gamba(Game):
     def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
         settles = [each for each in events if each.kind == "settle"]
         if not settles:
-            return _judge_unsettled(round_, events, sheet)
+            _judge_unsettled(round_, events, sheet)
+            return
         settle: Settle = settles[0].data
         event = settles[0].event
         promised, proven, replayed = context.note or (None, False, None)
@@ -218,7 +219,12 @@ def _describe(settle: Settle) -> Play:
 
 
 def _check_link(
-    promised: str | None, revealed: str, proven: bool, event: Event, sheet: Sheet, excuse: Phrase | None
+    promised: str | None,
+    revealed: str,
+    proven: bool,
+    event: Event,
+    sheet: Sheet,
+    excuse: Phrase | None,
 ) -> _Doubt | None:
     if promised is None:
         sheet.lack("commitment_mismatch", excuse or say("gamba.no_previous"))

@@ -115,7 +115,8 @@ class Ore(Game):
         promised, steps, samples = context.note or (None, None, None)
         round_.close_slot, round_.close_time = round_.slot, round_.time
         round_.play = _describe(reset)
-        hashes = [*dict.fromkeys(filter(None, (reset.slot_hash, sample and sample.data.slot_hash)))]
+        sampled = sample.data.slot_hash if sample else None
+        hashes = [*dict.fromkeys(filter(None, (reset.slot_hash, sampled)))]
         _check_seed(close, promised, steps, sheet)
         sound = not reset.refunded and _check_result(close, hashes, samples, sheet)
         if reset.seed:
@@ -139,7 +140,8 @@ def _draw(round_: Round) -> Draw | None:
     if not round_.link or round_.link[1] is None:
         return None
     seed, value, hashes, _ = round_.link
-    return Draw(round_.counter, *map(bytes.fromhex, (seed, value)), (*map(bytes.fromhex, hashes),))
+    raw = bytes.fromhex
+    return Draw(round_.counter, raw(seed), raw(value), (*map(raw, hashes),))
 
 
 def _steps(later: Round, earlier: Round, around: Sequence[Round]) -> int | None:

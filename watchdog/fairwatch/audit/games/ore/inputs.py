@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from struct import Struct as Layout
+from typing import Any
 
 from msgspec import Struct
 
@@ -66,7 +67,7 @@ def _read_reset(given: Input) -> Reset:
     body = events[0].removeprefix(_RESET_EVENT)
     rng = _RNG.unpack_from(body, _FIELDS.size)[0] if len(body) > _FIELDS.size else None
     draw = (_logged(given.text or (), f"var {each}: ") for each in ("slothash", "seed", "value"))
-    fields = [*_FIELDS.unpack_from(body), rng, *draw, None]
+    fields: list[Any] = [*_FIELDS.unpack_from(body), rng, *draw, None]
     reset = Reset(*fields)
     if given.balances:
         reset.treasury_paid = _paid(given, given.balances, reset.total_vaulted)
