@@ -126,6 +126,8 @@ class Round(Struct, array_like=True, omit_defaults=True, gc=False):
     """Those rules that failed here."""
     source: str | None = None
     """The id of the round that reveals the seed which this one shares. Its link is our note."""
+    obscured: bool = False
+    """Its payment could not be told, and the casino may have arranged that."""
 
     @property
     def key(self) -> RoundKey:
