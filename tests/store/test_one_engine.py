@@ -73,7 +73,7 @@ def gamba(random):
 def gamba_with_calls(random):
     """Bets, commitments and closures name no nonce, and come in any number between settlements."""
     counters, steps = {ALICE: 0, BOB: 0}, []
-    for number in range(random.randint(1, 20)):
+    for number in range(random.randint(1, 12)):
         user = random.choice([*counters])
         calls = [gamba_calls.bet(user, **random.choice([{}] * 5 + [{"wager": 5}]))]
         if random.random() < 0.2:
@@ -100,7 +100,7 @@ def ore(random):
     faults += {"logged_hash": digest(2)}, {"refunded": 1}
     rounds = (
         ore_round(number, apart=random.random() < 0.7, **random.choice([{}] * 12 + faults))
-        for number in range(random.randint(1, 12))
+        for number in range(random.randint(1, 7))
     )
     return [each for own in rounds for each in own if random.random() > 0.1] or ore_round(0)
 

@@ -89,8 +89,9 @@ class Placing:
     def _place(self, fresh: Mapping[_Series, list[Bound]], games: set[str]) -> None:
         window = self._window
         slots = defaultdict(set, {s: {e.event.slot for e in own} for s, own in fresh.items()})
-        for round_ in (each for each in window.altered() if each.game in games):
-            slots[round_.game, round_.player] |= {round_.slot, round_.close_slot or round_.slot}
+        for altered in (each for each in window.altered() if each.round.game in games):
+            round_ = altered.round
+            slots[round_.game, round_.player] |= {round_.slot, *(e.slot for e in altered.events)}
         parts = [*self._parts([e for name, own in slots.items() for e in _stretches(name, own)])]
         stored = window.get({(each.game, each.id) for part in parts for each in part.rounds})
         waiting = self._waiting(parts)

@@ -72,12 +72,12 @@ class Window:
         stored = self._storage.get(each for each in wanted if each not in self.after)
         return {**stored, **{ref: each for ref in wanted if (each := self.after.get(ref))}}
 
-    def altered(self) -> Iterator[Round]:
+    def altered(self) -> Iterator[StoredRound]:
         """The rounds whose events have changed, as they were and as they are."""
         for ref, new in self.after.items():
             old = self.before.get(ref)
             if old is None or new is None or old.events != new.events:
-                yield from (each.round for each in (old, new) if each)
+                yield from filter(None, (old, new))
 
     def amend(self, contexts: Mapping[RoundRef, Context], keys: Iterable[RoundKey]) -> None:
         """Judge rounds again in a new context."""

@@ -1,6 +1,6 @@
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit
 
@@ -19,6 +19,7 @@ def decode(
     as_json: options.Json = False,
 ) -> None:
     """Print the events that a program emitted. Works with any Anchor IDL."""
+    from fairwatch.chain.events import Event
     from fairwatch.chain.reader import Reader
     from fairwatch.cli.decoding import print_events
     from fairwatch.config.loading import load_casino, load_layouts, load_settings
@@ -39,7 +40,12 @@ def decode(
         with suppress(FairwatchError):
             casino = load_casino(settings)
     if casino and (settings.description or any(each.inputs for each in casino.games.values())):
-        unreadable = print_events(files, casino.reader, casino.decoded, as_json=as_json)
+
+        def describe(event: Event) -> tuple[str, dict[str, Any]] | None:
+            own = settings.description or casino.is_superfluous(event)
+            return casino.decoded(event) if own else casino.layouts.describe(event)
+
+        unreadable = print_events(files, casino.reader, describe, as_json=as_json)
     else:
         address, layouts = load_layouts(settings)
         reader = Reader(address, layouts.knows, text_events=settings.text_events)

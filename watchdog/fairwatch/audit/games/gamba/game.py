@@ -152,13 +152,13 @@ def _judge_unsettled(round_: Round, events: list[Bound], sheet: Sheet) -> None:
     round_.unnumbered = True
     if events[0].kind != "bet":
         return
-    bet, last = events[0].data, events[-1]
+    bet, last = events[0].data, next((e for e in events if e.kind in history.ENDINGS), None)
     in_sol = bet.token_mint == address_of(_WRAPPED_SOL)
     round_.play = Play(stake=float(bet.wager) if in_sol else None)
-    if last.kind == "closure":
+    if events[-1].kind == "closure":
         round_.link = [None]
     latest = max(each.event.slot for each in events if each.kind == "bet")
-    if last.kind in history.ENDINGS and last.event.slot - latest <= _PATIENCE_SLOTS:
+    if last and last.event.slot - latest <= _PATIENCE_SLOTS:
         round_.close_slot, round_.close_time = last.event.slot, last.event.time
         sheet.lack("result_mismatch", say("gamba.withdrawn"))
     else:

@@ -117,7 +117,10 @@ def _divide(calls: list[Bound], settle: Bound | None, *, strict: bool) -> _Divis
         elif each.kind == "bet":
             left.append([each])
             pending = True
-        elif pending and each.kind in ENDINGS:
+        elif (pending and each.kind == "claim") or (
+            # It also keeps the bet from the game that has its nonce after the reopening.
+            each.kind == "closure" and left and left[-1][-1].kind != "closure"
+        ):
             left[-1].append(each)
             pending = False
         elif settle and at == start:
