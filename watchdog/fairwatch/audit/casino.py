@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from fairwatch.audit.amounts import complete_amounts
 from fairwatch.audit.binding import Binding, bind
 from fairwatch.audit.catalog import Rules
 from fairwatch.audit.findings import SEVERITY_OF, Finding
@@ -275,6 +276,7 @@ class Casino:
             game.judge(round_, events, context, sheet)
             if sheet.keeps_passes:
                 say_unchecked(round_, game, sheet)
+        complete_amounts(round_, game.main_token, sheet.token)
         round_.unopened = sheet.missing is NO_START or sheet.missing is NO_COMMITMENT
         if context is not NO_CONTEXT or sheet.keeps_passes:
             _check_against_history(game, round_, events, context, sheet)

@@ -93,6 +93,10 @@ class Placing:
             round_ = altered.round
             slots[round_.game, round_.player] |= {round_.slot, *(e.slot for e in altered.events)}
         parts = [*self._parts([e for name, own in slots.items() for e in _stretches(name, own)])]
+        # An input that has lost its close can have been put with a round of any age.
+        unsettled: defaultdict[_Series, list[StoredRound]] = defaultdict(list)
+        for each in filter(None, window.after.values()):
+            unsettled[each.round.game, each.round.player] += [each] * each.round.unnumbered
         stored = window.get({(each.game, each.id) for part in parts for each in part.rounds})
         waiting = self._waiting(parts)
         arriving: defaultdict[RoundKey, list[Bound]] = defaultdict(list)
@@ -100,6 +104,7 @@ class Placing:
         changes = Changes()
         for part in parts:
             rounds = [*filter(None, (stored.get((each.game, each.id)) for each in part.rounds))]
+            rounds += (each for each in unsettled[part.series] if each not in rounds)
             loose = waiting[part.series]
             was_waiting = {each.event for each in loose}
             for bound, old, new in self._moves(part, rounds, loose + fresh.get(part.series, [])):

@@ -11,16 +11,16 @@ from typing import Annotated, Any
 from msgspec import Struct
 
 from fairwatch.audit import one_shot
+from fairwatch.audit.amounts import WRAPPED_SOL
 from fairwatch.audit.game import Bound, Carried, EventSpec, FieldSpec, Game
 from fairwatch.audit.games.gamba import calls, history
-from fairwatch.audit.model import ASSUMED_TIMEOUT_SLOTS, UNPLACED, Context, Play, Round, RoundKey
+from fairwatch.audit.model import ASSUMED_TIMEOUT_SLOTS, UNPLACED, Context, Money, Play, Round, RoundKey
 from fairwatch.audit.sheet import Sheet
 from fairwatch.audit.values import Amount, Hash, Identifier, Phrase, Value, say
 from fairwatch.chain.events import Event
-from fairwatch.chain.keys import address_of, from_base58
+from fairwatch.chain.keys import address_of
 from fairwatch.games import gamba
 
-_WRAPPED_SOL = from_base58("So11111111111111111111111111111111111111112")
 # A player who resets the account sooner than this has not given the operator time to settle.
 _PATIENCE_SLOTS = 300
 _NO_BET, _AS_PLACED = say("gamba.no_bet"), say("gamba.as_placed")
@@ -63,6 +63,7 @@ class Gamba(Game):
     events = {"settle": EventSpec.of("GameSettled", Settle)}
     inputs = calls.INPUTS
     reach = 1
+    main_token = WRAPPED_SOL
     detour = 2
 
     def identify(self, data: Settle | calls.Call) -> RoundKey:
@@ -133,6 +134,7 @@ class Gamba(Game):
             _check_link(promised, revealed, proven, event, sheet, excuse),
             _check_amounts(settle, event, sheet),
         ]
+        round_.money = _money(settle, disputed=bool(sheet.failures))
         for expected, observed, detail in [*filter(None, doubts)][:1]:
             sheet.require("rule_unconfirmed", event, False, expected, observed, detail)
         if events[0].kind == "bet":
@@ -153,8 +155,7 @@ def _judge_unsettled(round_: Round, events: list[Bound], sheet: Sheet) -> None:
     if events[0].kind != "bet":
         return
     bet, last = events[0].data, next((e for e in events if e.kind in history.ENDINGS), None)
-    in_sol = bet.token_mint == address_of(_WRAPPED_SOL)
-    round_.play = Play(stake=float(bet.wager) if in_sol else None)
+    round_.play, round_.money = Play(), Money(bet.wager, token=bet.token_mint)
     if events[-1].kind == "closure":
         round_.link = [None]
     latest = max(each.event.slot for each in events if each.kind == "bet")
@@ -212,10 +213,19 @@ def _describe(settle: Settle) -> Play:
     if settle.bet:
         play.draw = gamba.result_rank(settle.rng_seed, settle.client_seed, settle.nonce, settle.bet)
         play.fair_return = sum(settle.bet) / len(settle.bet) / 10_000
-    # Amounts in different tokens cannot be added up, so the totals keep to SOL.
-    if settle.token_mint in (None, _WRAPPED_SOL):
-        play.stake, play.payout = float(settle.wager), float(settle.payout)
     return play
+
+
+def _money(settle: Settle, *, disputed: bool) -> Money:
+    money = Money(settle.wager, settle.payout)
+    if disputed and (bet := settle.bet):
+        index = gamba.result_index(settle.rng_seed, settle.client_seed, settle.nonce, len(bet))
+        due = gamba.payout(settle.wager, bet[index])
+        # What rounding or fees could explain is not proved.
+        money.due = (
+            settle.payout if _is_rounding_or_fees(abs(due - settle.payout), settle.extras) else due
+        )
+    return money
 
 
 def _check_link(

@@ -6,11 +6,12 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from fairwatch.audit.amounts import WRAPPED_SOL
 from fairwatch.audit.game import Bound, Carried, Game, GameRules
 from fairwatch.audit.games.ore.inputs import INPUTS, Reset, Sample
 from fairwatch.audit.games.ore.samples import Draw, Search
 from fairwatch.audit.lifecycle import check_single_close
-from fairwatch.audit.model import UNPLACED, Context, Play, Round, RoundKey
+from fairwatch.audit.model import UNPLACED, Context, Money, Play, Round, RoundKey
 from fairwatch.audit.sheet import Sheet
 from fairwatch.audit.values import Amount, Count, Hash, Number, Phrase, Slot, Value, say
 from fairwatch.games import ore
@@ -18,7 +19,6 @@ from fairwatch.games import ore
 _SLOT_HASHES_KEPT = 512
 # Across a longer gap in our input, the chain of seeds is not followed.
 _LONGEST_GAP = 20_000
-_SOL = "So11111111111111111111111111111111111111112"
 
 
 class OreRules(GameRules):
@@ -37,6 +37,7 @@ class Ore(Game):
     rules_type = OreRules
     rules: OreRules
     reach = 3
+    main_token = WRAPPED_SOL
 
     def __init__(self, rules: OreRules) -> None:
         super().__init__(rules)
@@ -114,7 +115,8 @@ class Ore(Game):
         sample = _decisive(reset, events[len(closes) :])
         promised, steps, samples = context.note or (None, None, None)
         round_.close_slot, round_.close_time = round_.slot, round_.time
-        round_.play = _describe(reset)
+        round_.play, stake = _describe(reset), reset.total_deployed
+        round_.money = Money(stake, refund=stake if reset.refunded else None)
         sampled = sample.data.slot_hash if sample else None
         hashes = [*dict.fromkeys(filter(None, (reset.slot_hash, sampled)))]
         _check_seed(close, promised, steps, sheet)
@@ -127,7 +129,7 @@ class Ore(Game):
         if reset.treasury_paid is None:
             sheet.skip("payment_mismatch", say("ore.payment_unknown"))
         else:
-            due, paid = (Amount(each, _SOL) for each in (reset.total_vaulted, reset.treasury_paid))
+            due, paid = (Amount(each, WRAPPED_SOL) for each in (reset.total_vaulted, reset.treasury_paid))
             sheet.require("payment_mismatch", close.event, due == paid, due, paid, say("ore.vault"))
         check_single_close(sheet, closes)
 
@@ -169,7 +171,7 @@ def _decisive(reset: Reset, samples: list[Bound]) -> Bound | None:
 
 
 def _describe(reset: Reset) -> Play:
-    play = Play(stake=float(reset.total_deployed), undirected=True)
+    play = Play(undirected=True)
     if reset.refunded:
         play.voided_by = "unknown"
     elif reset.value and reset.winning_square < ore.SQUARES:
