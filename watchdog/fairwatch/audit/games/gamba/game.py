@@ -14,7 +14,15 @@ from fairwatch.audit import one_shot
 from fairwatch.audit.amounts import WRAPPED_SOL
 from fairwatch.audit.game import Bound, Carried, EventSpec, FieldSpec, Game
 from fairwatch.audit.games.gamba import calls, history
-from fairwatch.audit.model import ASSUMED_TIMEOUT_SLOTS, UNPLACED, Context, Money, Play, Round, RoundKey
+from fairwatch.audit.model import (
+    ASSUMED_TIMEOUT_SLOTS,
+    UNPLACED,
+    Context,
+    Money,
+    Play,
+    Round,
+    RoundKey,
+)
 from fairwatch.audit.sheet import Sheet
 from fairwatch.audit.values import Amount, Hash, Identifier, Phrase, Value, say
 from fairwatch.chain.events import Event

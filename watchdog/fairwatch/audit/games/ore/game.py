@@ -129,7 +129,9 @@ class Ore(Game):
         if reset.treasury_paid is None:
             sheet.skip("payment_mismatch", say("ore.payment_unknown"))
         else:
-            due, paid = (Amount(each, WRAPPED_SOL) for each in (reset.total_vaulted, reset.treasury_paid))
+            due, paid = (
+                Amount(each, WRAPPED_SOL) for each in (reset.total_vaulted, reset.treasury_paid)
+            )
             sheet.require("payment_mismatch", close.event, due == paid, due, paid, say("ore.vault"))
         check_single_close(sheet, closes)
 
