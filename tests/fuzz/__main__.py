@@ -1,4 +1,4 @@
-"""Fuzz one parser with atheris: python -m tests.fuzz logs|idl|events|files [libFuzzer's flags]"""
+"""Fuzz one parser with atheris: python -m tests.fuzz TARGET [libFuzzer's flags]"""
 
 import sys
 from pathlib import Path

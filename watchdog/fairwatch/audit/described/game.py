@@ -128,7 +128,8 @@ class Described(Game):
     def _weigh(self, round_: Round, play: Play, facts: dict[str, Any]) -> None:
         play.payout = _amount(facts.get("payout"))
         if play.payout and play.stake:
-            play.multiplier_bps = float(min(facts["payout"] * 10_000 // facts["stake"], 2**64))
+            # To the nearest, since the payout has been rounded down once already.
+            play.multiplier_bps = float(min(round(play.payout * 10_000 / play.stake), 2**64))
         if returned := _within(facts.get("return_bps"), 2**32):
             play.fair_return = returned / 10_000
         outcomes, house = (

@@ -58,11 +58,15 @@ async def find_rounds(
     if not keys:
         found.notes.append(_why_no_round(transaction, reading.events, casino.program))
         return found
+    if any(casino.games[key.game].rules_need_confirming for key in keys):
+        # How far to search depends on which rules hold, and those may read a slot's hash.
+        with suppress(RpcError):
+            found.records = await read_slot_hashes(rpc)
     search = _Search(rpc, casino, reading.events, found, most, progress)
     players = {key.player for key in keys}
     own_account = [*players] if len(players) == 1 and players <= accounts else []
     await search.run(Listed(signature, transaction.slot), [*own_account, casino.followed])
-    if any(each.round.start_slot is not None for each in found.judgements):
+    if not found.records and any(e.round.start_slot is not None for e in found.judgements):
         with suppress(RpcError):
             found.records = await read_slot_hashes(rpc)
         search.judge()
@@ -222,13 +226,13 @@ class _Search:
         previous = next((each.commitment for each in before[:1]), None)
         if round_.commitment and round_.counter and not previous:
             far_enough &= self._found.transactions_read >= _READS_FOR_PREVIOUS
-        unproved = round_.verdict == "unverifiable"
-        far_enough &= not (unproved and round_.broken)
-        awaits_seed = round_.source and not judgement.context.note
+        unconfirmed = round_.verdict == "unverifiable" and round_.broken
+        far_enough &= not unconfirmed
+        awaits = unconfirmed or (round_.source and not judgement.context.note)
         lacks: dict[Side, object] = {
             "older": not far_enough or (in_doubt and not closed(before, game.reach + 1)),
             "newer": round_.close_slot is None
-            or awaits_seed
+            or awaits
             or (in_doubt and not closed(after, game.reach)),
         }
         return [side for side, holds in lacks.items() if holds]
