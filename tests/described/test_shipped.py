@@ -176,3 +176,14 @@ def test_a_bet_that_is_never_resolved_is_overdue():
     ledger = played(programs.anchor_dice, 3)
     del ledger.transactions[1]
     assert checks(audited(ledger, complete=True, last_slot=5000)) == ["round_overdue"]
+
+
+def test_a_round_keeps_its_exact_amounts_and_what_was_due():
+    ledger = played(programs.degen_roulette, 17, {16: "payout"})
+    offline = OfflineAudit(ledger.casino)
+    for each in ledger.transactions:
+        offline.add(ledger.casino.reader.transaction(parsed(each)))
+    offline.close()
+    (money,) = (each.money for each in offline.rounds() if each.verdict == "mismatch")
+    assert (money.stake, money.payout, money.due) == (10_000_016, 14_500_022, 14_500_023)
+    assert sum(e.money.refund or 0 for e in offline.rounds()) == 30_000_027

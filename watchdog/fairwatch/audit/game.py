@@ -131,6 +131,8 @@ class Game(ABC):
     """Those that `judge` writes to `Round.terms`, in that order."""
     ignored_events: Sequence[str] = ()
     """Harmless, whatever the configuration's list says."""
+    follows_money = False
+    """It checks balances by itself, with no rule under `payments`."""
     shares_commitments = False
     """Many rounds honestly have one seed, which the round that is their `source` reveals."""
     rules_need_confirming = False

@@ -23,7 +23,8 @@ def unseen_cheats(casino: Casino) -> list[Phrase]:
 def _unseen_payments(casino: Casino) -> list[Phrase]:
     rules = casino.rules.payments
     if not rules:
-        return [say("unseen.payments")]
+        followed = all(game.follows_money for game in casino.games.values())
+        return [] if followed else [say("unseen.payments")]
     cheats = [
         say("unseen.payments_of", game=Name(name, "game"), event=Name(kind, "event"))
         for name, game in casino.games.items()

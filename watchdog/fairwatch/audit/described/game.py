@@ -14,14 +14,23 @@ from fairwatch.audit.described.moments import counter_of
 from fairwatch.audit.described.schema import RELATIONS, RESULT_CHECKS
 from fairwatch.audit.described.verdicts import FRESH_SEED, SINGLE_CLOSE, Verdicts, brief
 from fairwatch.audit.described.working import Working
-from fairwatch.audit.expressions.evaluator import literal
+from fairwatch.audit.expressions.evaluator import Evaluator, literal
 from fairwatch.audit.expressions.parser import MistakeError
 from fairwatch.audit.game import Bound, Carried, Game, GameRules, Paint, Term
-from fairwatch.audit.model import ASSUMED_TIMEOUT_SLOTS, NO_CONTEXT, Context, Play, Round, RoundKey
+from fairwatch.audit.model import (
+    ASSUMED_TIMEOUT_SLOTS,
+    NO_CONTEXT,
+    Context,
+    Money,
+    Play,
+    Round,
+    RoundKey,
+)
 from fairwatch.audit.sheet import Sheet
 from fairwatch.audit.values import English, Name, Number, Phrase, say
 from fairwatch.chain.events import Event
 from fairwatch.chain.inputs import read_input
+from fairwatch.chain.keys import address_of
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.errors import FairwatchError
 
@@ -45,6 +54,9 @@ class Described(Game):
             for name, each in moments.items()
         }
         self.terms = [Term(name, Number) for name in description.terms]
+        constant = _mint(Evaluator().attempt(description.facts.get("token", ["none"]), {}))
+        self.main_token = address_of(constant) if constant else None
+        self.follows_money = any(each.table.balances for each in moments.values())
         self.ignored_events = document.ignored_events
         self.shares_commitments = description.shared is not None
         repeated = {name for name, each in moments.items() if each.many}
@@ -101,35 +113,36 @@ class Described(Game):
         round_.deadline = _within(facts.get("deadline"), MAX_SLOT)
         if round_.deadline is None and working.opened and "deadline" not in facts:
             round_.deadline, round_.deadline_assumed = round_.slot + ASSUMED_TIMEOUT_SLOTS, True
-        round_.play = play = Play(stake=_amount(facts.get("stake")))
+        round_.play, round_.money = Play(), Money(_amount(facts.get("stake")))
+        sheet.token = _mint(facts.get("token"))
         if working.closes:
-            self._close(round_, play, working, facts, sheet)
+            self._close(round_, round_.play, round_.money, working, facts)
         Verdicts(round_, working, context, sheet).record()
 
     def accuses_of_reuse(self, context: Context) -> bool:
         return FRESH_SEED in context.confirmed
 
     def _close(
-        self, round_: Round, play: Play, working: Working, facts: dict[str, Any], sheet: Sheet
+        self, round_: Round, play: Play, money: Money, working: Working, facts: dict[str, Any]
     ) -> None:
         close = working.closes[0]
         round_.close_slot, round_.close_time = close.event.slot, close.event.time
-        if isinstance(token := facts.get("token"), bytes) and len(token) == 32:
-            sheet.token = bytes(token)
         if not working.voided:
-            self._weigh(round_, play, facts)
-        elif self.description.moments[close.kind].role == "forfeit":
+            money.payout = _amount(facts.get("payout"))
+            self._weigh(round_, play, money, facts)
+            return
+        money.refund = _amount(facts.get("refund"))
+        if self.description.moments[close.kind].role == "forfeit":
             play.voided_by = "timeout"
         elif round_.deadline is None or round_.deadline_assumed:
             play.voided_by = "unknown"
         else:
             play.voided_by = "timeout" if close.event.slot > round_.deadline else "operator"
 
-    def _weigh(self, round_: Round, play: Play, facts: dict[str, Any]) -> None:
-        play.payout = _amount(facts.get("payout"))
-        if play.payout and play.stake:
+    def _weigh(self, round_: Round, play: Play, money: Money, facts: dict[str, Any]) -> None:
+        if money.payout and money.stake:
             # To the nearest, since the payout has been rounded down once already.
-            play.multiplier_bps = float(min(round(play.payout * 10_000 / play.stake), 2**64))
+            play.multiplier_bps = float(min(round(money.payout * 10_000 / money.stake), 2**64))
         if returned := _within(facts.get("return_bps"), 2**32):
             play.fair_return = returned / 10_000
         outcomes, house = (
@@ -222,5 +235,9 @@ def _within(value: object, bound: int) -> int | None:
     return value if isinstance(value, int) and 0 <= value < bound else None
 
 
-def _amount(value: object) -> float | None:
-    return None if (amount := _within(value, 2**128)) is None else float(amount)
+def _amount(value: object) -> int | None:
+    return _within(value, 2**64)
+
+
+def _mint(value: object) -> bytes | None:
+    return bytes(value) if isinstance(value, bytes) and len(value) == 32 else None

@@ -93,6 +93,15 @@ class Verdicts:
         elif all(each.name != rule.check for each in sheet.failures):
             detail = say("described.rule", rule=name)
             sheet.require(rule.check, trial.event or self._close, held, expected, declared, detail)
+            if not held:
+                self._note_due(rule, trial)
+
+    def _note_due(self, rule: Rule, trial: Trial) -> None:
+        """For the report of harm, where the amount at fault is the round's payout or refund."""
+        money, exact = self._round.money, rule.relation == "equals" and not rule.tolerance
+        about_it = rule.check in ("payout_mismatch", "refund_mismatch") and not rule.each
+        if money and exact and about_it and isinstance(trial.expected, int):
+            money.due = trial.expected if trial.declared in (money.payout, money.refund) else None
 
     def _single_close(self) -> None:
         closes, twice = self._working.closes, self._working.obstacle == "double_close"

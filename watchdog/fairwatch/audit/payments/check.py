@@ -37,7 +37,7 @@ def is_payment(event: Event) -> bool:
 def say_unchecked(round_: Round, game: Game, sheet: Sheet) -> None:
     """For a round that no rule covers, unless its game has followed the money by itself."""
     amounts = round_.money or round_.play
-    declares = game.pays or (amounts and amounts.payout is not None)
+    declares = game.pays or (amounts and amounts.payout is not None and not game.follows_money)
     if declares and round_.close_slot is not None and all(e.name != CHECK for e in sheet.checks):
         sheet.skip(CHECK, _NO_RULE)
 
