@@ -205,20 +205,16 @@ groups:
           description: "Transactions whose events may be incomplete: {{ $value }}."
           runbook_url: docs/runbook.md#fairwatchlogstruncated
 
-      # A count in a rule does not lower the metric, so this stands down where one is in use.
-      - record: job_severity:fairwatch_open_findings:counted
-        expr: |
-          count by (namespace, job, severity) (
-            job_check:fairwatch_open_findings:uncounted{job="fairwatch"}
-              < job_check:fairwatch_open_findings:max{job="fairwatch"}
-          )
-
       # For a check that no rule above names, such as one of a later release. It must follow them.
+      # A count in a rule does not lower the metric, so this stands down where one is in use.
       - alert: FairwatchUnacknowledgedFindings
         expr: |
           job_severity:fairwatch_unacknowledged_findings:max{job="fairwatch", severity!="info"} > 0
           unless on (namespace, job, severity) ALERTS{job="fairwatch", check!=""}
-          unless job_severity:fairwatch_open_findings:counted{job="fairwatch"}
+          unless on (namespace, job, severity) (
+            job_check:fairwatch_open_findings:uncounted{job="fairwatch"}
+              < job_check:fairwatch_open_findings:max{job="fairwatch"}
+          )
         labels: {about: casino}
         annotations:
           summary: Findings that no other alert covers are waiting.

@@ -1,12 +1,14 @@
 """From the simulated chain, through the real Prometheus and Alertmanager, to a receiver."""
 
+import asyncio
+
 from fairwatch.sim import wire
 from fairwatch.sim.archive import Archive
 from fairwatch.sim.chain import FIRST_SLOT
 from fairwatch.sim.node import Node
 from tests.deploy.monitoring import alertmanager, prometheus, receiver
 from tests.support.rounds import digest, fair_round, landed, mines_round, new_chain
-from tests.support.service import eventually, watching
+from tests.support.service import eventually, fairwatch, watching
 
 
 def games(name, count):
@@ -56,3 +58,13 @@ async def test_a_mismatch_and_a_void_spike_reach_their_receivers(tmp_path, sqlit
             spike = ("/auditors", "FairwatchVoidRate", "void_rate", "firing")
             await eventually(lambda: heard(received), lambda alerts: spike in alerts)
             assert heard(received) == {*mismatch, spike}
+
+            words = "findings", "acknowledge", "--check", "payout_mismatch", "--reason", "Repaid"
+            await asyncio.to_thread(fairwatch, *words, "--db", sqlite_url)
+            ended = ("/on-call", "FairwatchMismatch", "payout_mismatch", "resolved")
+            await eventually(lambda: heard(received), lambda alerts: ended in alerts)
+            received.clear()
+            start, settle = mines_round(nonce=1)
+            settle.payout -= 1
+            play(archive, [(start, settle)])
+            await eventually(lambda: heard(received), mismatch.issubset)

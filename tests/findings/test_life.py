@@ -282,6 +282,27 @@ def test_a_reaudit_that_changes_nothing_keeps_acknowledgements(database, databas
     assert findings("list") == before
 
 
+@on_sqlite
+@pytest.mark.parametrize(("broken", "stands"), [(1, False), (2, True)])
+def test_unaudited_activity_is_withdrawn_only_if_the_correction_explains_it(
+    tmp_path, database, database_url, findings, broken, stands
+):
+    def idl_with_too_long(names):
+        idl = json.loads(IDL.read_text())
+        for each in idl["types"]:
+            if each["name"] in names:
+                each["type"]["fields"].append({"name": "extra", "type": "u64"})
+        return idl
+
+    names = ["MinesGameSettled", "CrashGameStarted"][:broken]
+    store(database, history(), casino(idl_with_too_long(names)))
+    [episode] = findings("list", "--check", "unaudited_activity")["findings"]
+    (corrected := tmp_path / "idl.json").write_text(json.dumps(idl_with_too_long(names[1:])))
+    command(database_url, "reaudit", "--idl", corrected)
+    [after] = findings("list", episode["id"])["findings"]
+    assert after["status"] == ("open" if stands else "withdrawn")
+
+
 def test_a_released_database_survives_a_dry_run_and_gains_histories(tmp_path, sqlite_url):
     with closing(sqlite3.connect(tmp_path / "fairwatch.db")) as connection:
         dump = (DATA / "released" / "database-0001.sql.gz").read_bytes()

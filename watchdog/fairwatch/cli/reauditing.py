@@ -108,7 +108,11 @@ def _change_lines(
     }
     for name in ("raised", "changed", "resolved", "withdrawn"):
         title = f"Would be {name}" if dry_run else name.capitalize()
-        sections[title] = [*listed(getattr(outcome, name).values(), _one_line)]
+        found = getattr(outcome, name).values()
+        # No withdrawal of a proof or a warning goes unlisted, however many there are.
+        grave = {e.id: e for e in found if name == "withdrawn" and e.severity != "info"}
+        rest = (each for each in found if each.id not in grave)
+        sections[title] = [*map(_one_line, grave.values()), *listed(rest, _one_line)]
     for title, lines in sections.items():
         if lines:
             yield "\n  ".join([f"{title}:", *lines])

@@ -68,8 +68,8 @@ class Findings:
         self.raised: list[Finding] = []
         self.ended: list[Finding] = []
         self.changed: list[Finding] = []
-        self.withdrawn: set[str] = set()
-        """In this transaction. The last holds the ids of some of those that ended."""
+        self.withdrawn: dict[str, Finding] = {}
+        """In this transaction."""
         self.blindness_changed_at: int | None = None
 
     def report(self, reported: Iterable[Finding]) -> None:
@@ -96,7 +96,7 @@ class Findings:
                 handling = replace(old.handling, withdrawal=entry)
                 new = replace(old, status="withdrawn", ended_at=entry.at, handling=handling)
                 self._write(old, new)
-                self.withdrawn.add(old.finding.id)
+                self.withdrawn[old.finding.id] = old.finding
 
     def remark(self, ids: Iterable[str], entry: Entry) -> list[StoredFinding]:
         """Acknowledge findings or add a note to them, and return them as they then are."""

@@ -11,13 +11,13 @@ findings = Typer(
 )
 
 _IDS = "Findings' ids. The first few characters are enough."
-_Ids = Annotated[list[str] | None, Argument(metavar="ID...", help=_IDS, show_default=False)]
+_Ids = Annotated[list[str] | None, Argument(metavar="ID", help=_IDS, show_default=False)]
 
 
 @findings.command("list")
 def list_(
     ids: Annotated[
-        list[str] | None, Argument(metavar="[ID]...", help="Only these, with their history.")
+        list[str] | None, Argument(metavar="ID", help="Only these, with their history.")
     ] = None,
     unacknowledged: Annotated[
         bool, Option("--unacknowledged", help="Only open ones that nobody has acknowledged.")
@@ -100,7 +100,7 @@ def note(
 @findings.command()
 def accept(
     finding: Annotated[
-        str | None, Argument(metavar="[ID]", help="The finding that reports the change.")
+        str | None, Argument(metavar="ID", help="The finding that reports the change.")
     ] = None,
     term: Annotated[
         str | None,

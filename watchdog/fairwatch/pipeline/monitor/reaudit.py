@@ -11,6 +11,7 @@ from fairwatch.audit.casino import Casino, unaudited_finding, undecodable_findin
 from fairwatch.audit.engine.core import Engine
 from fairwatch.audit.findings import Finding
 from fairwatch.chain.borsh import UndecodableError
+from fairwatch.pipeline.monitor.own_blindness import OwnBlindness
 from fairwatch.pipeline.monitor.role import STAGE, monitor_step
 from fairwatch.pipeline.monitor.rule_changes import remember_rules, rule_changes
 from fairwatch.store.coverage import Review
@@ -41,6 +42,10 @@ class Reaudit(Struct):
             if self.raised.pop(finding.id, None) is None:
                 ended = self.withdrawn if finding.id in findings.withdrawn else self.resolved
                 ended[finding.id] = finding
+        # One that had ended already does not end again.
+        for finding_id, finding in findings.withdrawn.items():
+            if finding.resolved:
+                self.withdrawn[finding_id] = finding
         self.changed |= {each.id: each for each in findings.changed if each.id not in self.raised}
 
 
@@ -55,6 +60,7 @@ def reaudit(
     """Works in short transactions, so it can be interrupted and can run beside the service."""
     with database.read() as session:
         outcome = Reaudit(rule_changes(session, casino))
+        blindness = OwnBlindness(session)
     occasion = Entry("changed", time.time(), by, reason, "reaudit", outcome.settings)
 
     @contextmanager
@@ -76,10 +82,11 @@ def reaudit(
     after_event: tuple[str, int] | None = ("", -1)
     while after_event:
         with step() as session:
-            after_event = _place_loose_events(session, casino, after_event)
+            after_event = _place_loose_events(session, casino, after_event, blindness)
     with step() as session:
         session.lock(STAGE)
         _recheck_sequence_gaps(session, casino)
+        blindness.withdraw_explained(session, casino)
         for game in casino.games:
             Engine(casino, SqlStorage(session)).end_doubt(game)
         progress_so_far = session.coverage.review() or Review()
@@ -93,7 +100,7 @@ def reaudit(
 
 
 def _place_loose_events(
-    session: Session, casino: Casino, after: tuple[str, int]
+    session: Session, casino: Casino, after: tuple[str, int], blindness: OwnBlindness
 ) -> tuple[str, int] | None:
     events = session.loose_events.page(after, _PAGE)
     readable = []
@@ -103,7 +110,14 @@ def _place_loose_events(
             readable.append(event)
         except UndecodableError:
             continue
-    session.findings.withdraw(undecodable_finding(each, UndecodableError()).id for each in readable)
+    by_finding = {undecodable_finding(each, UndecodableError()).id: each for each in readable}
+    session.findings.withdraw(by_finding)
+    blindness.explain(
+        event
+        for finding_id, event in by_finding.items()
+        if finding_id in session.findings.withdrawn
+        and (casino.bind(event) or not casino.unaudited(event))
+    )
     harmless = [
         casino.layouts.at(e.slot).match(e.payload)
         for e in readable
