@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from fairwatch.audit.casino import Casino
-from fairwatch.audit.findings import CRITICAL_CHECKS
+from fairwatch.audit.findings import CRITICAL_CHECKS, SEVERITY_OF
 from fairwatch.audit.game import Bound
 from fairwatch.audit.payments.check import is_payment
 from fairwatch.audit.values import exact_json
@@ -46,7 +46,7 @@ def round_facts(
         "delay": sample.delay if sample and sample.delay is not None else round_.start_delay,
         "alternatives": explanation.alternatives[-_SLOTS_SHOWN:],
         "inputs": inputs,
-        "check_names": json.dumps({name: t.name("check", name) for name in CRITICAL_CHECKS}),
+        "check_names": json.dumps({name: t.name("check", name) for name in SEVERITY_OF}),
     }
 
 

@@ -33,6 +33,8 @@ export default async function* ({ events, others, note }) {
     const sample = taken.find((each) => each.end_slot === reset.end_slot) ?? taken[0];
     yield checkResult(reset, sample, samples, neighbours);
     if (sample && reset.slot_hash) yield checkSample(reset, sample);
+    // A warning is no failed step, and no pass either.
+    if (events.some((each) => isForeseeable(reset, each, sample))) yield kit.skipped("entropy_predictable");
   }
   if (reset.treasury_paid !== null) yield kit.step("payment_mismatch", reset.total_vaulted, reset.treasury_paid);
   yield kit.checkSingleClose(events.filter((each) => each.kind === "reset"));
@@ -56,6 +58,12 @@ function checkResult(reset, sample, samples, neighbours) {
     (linked(reset, other) || linked(other, reset)) &&
     valueOf(other.slot_hash, other, BigInt(samples) + BigInt(distance(reset, other))) === other.value;
   return step(values[0], reset.value, !neighbours.some((each) => each.slot_hash && bearsOut(each)));
+}
+
+function isForeseeable(reset, event, legible) {
+  if (event.kind !== "sample" || reset.slot_hash !== keccak256(u64(reset.end_slot))) return false;
+  const delay = BigInt(event.slot) - BigInt(reset.end_slot);
+  return delay === 0n || (event === legible && (delay < 0n || delay > 512n || event.generated === "0"));
 }
 
 function checkSample(reset, sample) {
