@@ -6,9 +6,19 @@ from hashlib import sha256
 
 import pytest
 
+from fairwatch.audit.engine.core import Engine
+from fairwatch.audit.findings import Finding
+from fairwatch.audit.rederivation import rederive_evidence
+from fairwatch.pipeline.inquiry.evidence import gather_evidence
+from fairwatch.pipeline.monitor import program_watch
+from fairwatch.sim.archive import Archive
+from fairwatch.sim.node import Node
 from fairwatch.sim.wire import mines_payload
+from fairwatch.store.engine_storage import SqlStorage
+from tests.alerts.support import Receiver
 from tests.support.data import IDL, PROGRAM, audit, casino, checks, load
-from tests.support.rounds import ALICE, digest, landed, mines_round
+from tests.support.rounds import ALICE, digest, landed, mines_round, new_chain, round_id
+from tests.support.service import eventually, watching
 from tests.support.stored import store
 
 STRANGER = "Stranger111111111111111111111111111111111111"
@@ -95,3 +105,55 @@ def test_wrong_arithmetic_in_the_old_layout_is_proof_beside_an_unconfirmed_one()
     upgraded = (mines_payload(each, upgraded=True, renamed=False) for each in games(4))
     report = audit(landed(*upgraded, start, replace(settle, payout=1)))
     assert warnings(report) == ["payout_mismatch", "rule_unconfirmed"]
+
+
+def swapped(settle):
+    """Two fields of one size have changed places, and nothing in the event shows it."""
+    return replace(settle, multiplier_bps=settle.payout, payout=settle.multiplier_bps)
+
+
+@pytest.mark.parametrize("noticed", ["before", "after"])
+def test_after_an_upgrade_only_a_win_confirms_the_layout(database, noticed):
+    start, settle = mines_round(ALICE)
+    transactions = landed(start, swapped(settle), *games(2))
+    upgrade = Finding(check="program_upgraded", slot=transactions[0]["slot"] - 1)
+    if noticed == "after":
+        assert "multiplier_mismatch" in warnings(store(database, transactions[:4]))
+    with database.write() as session:
+        session.findings.report([upgrade])
+        Engine(casino(), SqlStorage(session)).reconsider_code()
+    assert warnings(store(database, transactions[:4])) == ["program_upgraded", "rule_unconfirmed"]
+    with database.read() as session:
+        stored = session.rounds.get("mines", round_id(ALICE, 0))
+        evidence = gather_evidence(session, casino(), stored)
+    assert rederive_evidence(evidence, casino())[0].round.verdict == "unverifiable"
+    proved = warnings(store(database, transactions[4:]))
+    assert "multiplier_mismatch" in proved and "rule_unconfirmed" not in proved
+
+
+async def test_an_upgrade_that_moves_fields_wakes_nobody_with_a_critical(
+    database, database_url, monkeypatch
+):
+    def program_was_read():
+        with database.read() as session:
+            return session.state.get("program", dict)
+
+    monkeypatch.setattr(program_watch, "_LOOK_SECONDS", 3)
+    archive = Archive(new_chain(), slot_hashes=False)
+    async with (
+        Node(archive) as node,
+        Receiver() as receiver,
+        watching(node, db=database_url, webhook=[receiver.url]) as service,
+    ):
+        await service.ready()
+        await eventually(program_was_read)
+        archive.add(landed(2, chain=archive.chain))
+        archive.deploy(b"\x7fELF the second release", archive.chain.operator)
+        start, settle = mines_round(ALICE)
+        archive.add(landed(2, start, swapped(settle), chain=archive.chain))
+
+        def told():
+            return {each["check"] for message in receiver.messages for each in message["findings"]}
+
+        await eventually(told, lambda checks: "rule_unconfirmed" in checks)
+    assert told() <= {"program_upgraded", "rule_unconfirmed"}

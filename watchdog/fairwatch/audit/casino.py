@@ -247,7 +247,7 @@ class Casino:
         for each in events:
             if each.layout:
                 round_.layouts += (each.layout,)
-        if round_.layouts and sheet.failures and not context.layouts_confirmed:
+        if sheet.failures and _is_in_doubt(round_, context, sheet):
             round_.doubted = True
             sheet.doubt(_UNCONFIRMED)
         round_.verdict = _verdict(round_, sheet)
@@ -360,6 +360,13 @@ def _check_against_history(
         )
     elif round_.slot_hash:
         sheet.skip("slot_hash_mismatch", _NO_RECORD)
+
+
+def _is_in_doubt(round_: Round, context: Context, sheet: Sheet) -> bool:
+    if round_.layouts and not context.layouts_confirmed:
+        return True
+    accused = any(SEVERITY_OF.get(each.name) == "critical" for each in sheet.failures)
+    return accused and context.upgraded_slot is not None
 
 
 def _verdict(round_: Round, sheet: Sheet) -> Verdict:

@@ -104,6 +104,9 @@ class Recorded(_Part):
     first_passed_slot: SlotSetting | None = Field(
         None, description="If the start was late: where it would usually have landed."
     )
+    upgraded_slot: SlotSetting | None = Field(
+        None, description="The code changed here, and no round since has confirmed the layouts."
+    )
     slot_hashes: list[SlotHash] = Field([], max_length=1000)
 
     def records(self) -> list[RecordedHash]:

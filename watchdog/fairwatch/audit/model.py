@@ -149,6 +149,8 @@ class Context(Struct, array_like=True, frozen=True, gc=False):
     note: list[Any] | None = None
     """The game's own conclusion from the neighbouring rounds."""
     layouts_confirmed: bool = False
+    upgraded_slot: int | None = None
+    """The round ran code from this slot, under which no round has confirmed our layouts yet."""
 
 
 NO_CONTEXT = Context()

@@ -60,6 +60,8 @@ class OfflineAudit(Records):
     def notice(self, finding: Finding) -> None:
         """Record something that is not about one round."""
         self._storage.save(Changes(findings=[finding]))
+        if finding.check == "program_upgraded":
+            self._engine.reconsider_code()
 
     def close(self, *, complete: bool = False, last_slot: int | None = None) -> Report:
         """Judge everything. `complete` says that the input is all there is up to `last_slot`."""

@@ -51,9 +51,14 @@ class Rederivation(Struct, frozen=True):
 
 
 def audited(
-    casino: Casino, events: Iterable[Event], records: Iterable[RecordedHash] = ()
+    casino: Casino,
+    events: Iterable[Event],
+    records: Iterable[RecordedHash] = (),
+    upgraded_slot: int | None = None,
 ) -> OfflineAudit:
     offline = OfflineAudit(casino, records)
+    if upgraded_slot is not None:
+        offline.notice(Finding(check="program_upgraded", slot=upgraded_slot))
     offline.add(Reading([*events]))
     offline.close()
     return offline
@@ -117,7 +122,12 @@ def rederive_evidence(evidence: Evidence, casino: Casino) -> tuple[Rederivation 
         if each not in fitting
     )
     records = evidence.recorded.records()
-    offline = audited(casino, (each.to_event() for each in evidence.all_events()), records)
+    offline = audited(
+        casino,
+        (each.to_event() for each in evidence.all_events()),
+        records,
+        evidence.recorded.upgraded_slot,
+    )
     judgements = rounds_holding(casino, offline, fitting)
     if not judgements:
         return None, faults

@@ -48,9 +48,13 @@ def contribution(round_: Round) -> list[tuple[str, float]]:
 def confirmations(round_: Round) -> list[str]:
     """What this round has shown to be right: its game's rules, and the layouts of its events."""
     names = [CONFIRMS_RULES] if round_.confirms_rules else []
-    # A loss pays nothing, and so could pass with its payout read from the wrong place.
-    won = round_.verdict == "verified" and not (round_.play and round_.play.payout == 0)
+    won = round_.verdict == "verified" and shows_payout(round_)
     return [*names, *round_.layouts] if won or round_.verdict == "void" else names
+
+
+def shows_payout(round_: Round) -> bool:
+    """A loss pays nothing, and so could pass with its payout read from the wrong place."""
+    return not (round_.play and round_.play.payout == 0)
 
 
 def sample_contribution(sample: StartSample) -> list[tuple[str, float]]:

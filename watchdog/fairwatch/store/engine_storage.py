@@ -83,6 +83,15 @@ class SqlStorage:
     def begun_between(self, first: int, last: int) -> list[Round]:
         return self._session.history.rounds(_BEGUN, first=first, last=last)
 
+    def upgrade_slots(self) -> list[int]:
+        upgrades = self._session.findings.page(check_name="program_upgraded")
+        return [each.finding.slot or 0 for each in upgrades]
+
+    def verified_between(self, game: str, first: int, last: int, limit: int) -> list[Round]:
+        own = rounds.c.game == game, rounds.c.verdict == "verified"
+        query = _ROUNDS.where(rounds.c.slot.between(first, last), *own).order_by(rounds.c.slot)
+        return self._session.history.rounds(query.limit(limit))
+
     def unclosed_between(self, first: int, last: int) -> list[Round]:
         # Over a long range, the sum keeps the database to the index of the open ones.
         end = rounds.c.end_slot if last - first < 1000 else rounds.c.end_slot + 0

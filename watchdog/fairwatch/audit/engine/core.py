@@ -22,6 +22,7 @@ from fairwatch.audit.engine.coverage import (
 )
 from fairwatch.audit.engine.review import Review, Series
 from fairwatch.audit.engine.storage import Changes, RoundRef, Storage, StoredRound, Summary
+from fairwatch.audit.engine.upgrades import Upgrades
 from fairwatch.audit.engine.window import Window
 from fairwatch.audit.game import Bound
 from fairwatch.audit.model import RecordedHash, Round, RoundKey, series_order
@@ -166,6 +167,11 @@ class Engine:
                 changes.withdrawn.append(finding.id)
         self._storage.save(changes)
 
+    def reconsider_code(self) -> None:
+        """An upgrade has come to light, so what was proof since may be a layout that moved."""
+        for game in self._casino.games:
+            self._reconsider(game, [])
+
     def end_doubt(self, game: str) -> None:
         """Withdraw the warning about a game's layout, if nothing is left for it to explain."""
         storage = self._storage
@@ -193,16 +199,19 @@ class Engine:
             {ref: each.context for ref, each in amended.items()},
             (each.round.key for ref, each in amended.items() if ref not in window.after),
         )
-        confirmed = {game: storage.confirmations(game) for game in self._casino.games}
         changes = window.changes()
-        storage.save(changes)
-        self._mend_history(moved, gone)
         doubted = [
             each.round for pair in changes.rounds for each in pair if each and each.round.doubted
         ]
+        doubting = {each.game for each in doubted} | {
+            *filter(storage.has_doubted, self._casino.games)
+        }
+        confirmed = {game: self._confirmed(game, game in doubting) for game in self._casino.games}
+        storage.save(changes)
+        self._mend_history(moved, gone)
         for game, was in confirmed.items():
             own = [each for each in doubted if each.game == game]
-            if storage.confirmations(game) != was:
+            if self._confirmed(game, game in doubting) != was:
                 self._reconsider(game, own)
             if own and storage.has_doubted(game):
                 self._widen_doubt(
@@ -213,6 +222,10 @@ class Engine:
         if window.strays:
             self.add(window.strays)
         return bool(changes.rounds)
+
+    def _confirmed(self, game: str, with_code: bool) -> tuple[set[str], list[bool]]:
+        code = Upgrades(self._storage).confirmed(game) if with_code else []
+        return self._storage.confirmations(game), code
 
     def _reconsider(self, game: str, doubted: list[Round]) -> None:
         """While a round confirms a game's rules or layouts, what would be in doubt is proof."""

@@ -65,6 +65,15 @@ class MemoryStorage:
     def begun_between(self, first: int, last: int) -> list[Round]:
         return [each.round for each in self.rounds.values() if first <= each.round.slot <= last]
 
+    def upgrade_slots(self) -> list[int]:
+        findings = self.findings.values() if self.has_finding("", "program_upgraded") else ()
+        return [each.slot or 0 for each in findings if each.check == "program_upgraded"]
+
+    def verified_between(self, game: str, first: int, last: int, limit: int) -> list[Round]:
+        begun = self.begun_between(first, last)
+        verified = (each for each in begun if (each.game, each.verdict) == (game, "verified"))
+        return sorted(verified, key=series_order)[:limit]
+
     def unclosed_between(self, first: int, last: int) -> list[Round]:
         unclosed = (each.round for each in self.rounds.values() if each.round.close_slot is None)
         return [e for e in unclosed if (end := e.end_slot) is not None and first <= end <= last]

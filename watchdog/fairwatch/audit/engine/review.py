@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.engine.storage import RoundRef, Storage, Stretch, Summary
+from fairwatch.audit.engine.upgrades import Upgrades
 from fairwatch.audit.model import NO_CONTEXT, Reuse, Round, chain_order, series_order
 from fairwatch.audit.tallies import CONFIRMS_RULES
 
@@ -81,6 +82,7 @@ class Review:
         linked = [each for each in (*(c.round for c in changed), *gone) if each.game in margins]
         if linked:
             self._take_notes(linked, Series(self._storage, linked, margins, self._unsaved))
+        self._check_code(changed)
 
     def _amend(self, summary: Summary, **part: Any) -> None:
         ref = summary.round.game, summary.round.id
@@ -111,6 +113,13 @@ class Review:
                     matters or each.context != NO_CONTEXT
                 ):
                     self._amend(each, layouts_confirmed=confirmed)
+
+    def _check_code(self, changed: Collection[Summary]) -> None:
+        upgrades = Upgrades(self._storage)
+        failing = (e for e in changed if e.round.verdict == "mismatch" or e.round.doubted)
+        for each in (*failing, *self.amended.values()):
+            if (slot := upgrades.unconfirmed_for(each.round)) != each.context.upgraded_slot:
+                self._amend(each, upgraded_slot=slot)
 
     def _check_reuse(self, changed: Collection[Summary], gone: Collection[Round]) -> None:
         lapsed = {each.commitment for each in gone if each.commitment}

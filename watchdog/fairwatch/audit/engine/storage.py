@@ -77,6 +77,12 @@ class Storage(Protocol):
 
     def has_doubted(self, game: str) -> bool: ...
 
+    def upgrade_slots(self) -> Iterable[int]:
+        """Those in which the program's code is known to have changed."""
+
+    def verified_between(self, game: str, first: int, last: int, limit: int) -> list[Round]:
+        """The earliest that began in these slots."""
+
     def settled_slot(self) -> int:
         """Counters have been checked for skips up to here."""
 

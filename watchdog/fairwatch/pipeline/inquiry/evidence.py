@@ -57,7 +57,11 @@ def gather_evidence(session: Session, casino: Casino, stored: StoredRound) -> Ev
         verdict=round_.verdict,
         events=[*map(EmittedEvent.of, stored.events)],
         related=[*related.values()],
-        recorded=Recorded(first_passed_slot=first_passed, slot_hashes=hashes),
+        recorded=Recorded(
+            first_passed_slot=first_passed,
+            upgraded_slot=stored.context.upgraded_slot,
+            slot_hashes=hashes,
+        ),
         terms=terms_of(casino, games),
         layouts=layouts_of(casino, games, [*slots, *(each.slot for each in stored.events)]),
     )

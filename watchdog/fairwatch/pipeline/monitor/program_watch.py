@@ -6,6 +6,8 @@ from functools import partial
 import structlog
 from msgspec import Struct
 
+from fairwatch.audit.casino import Casino
+from fairwatch.audit.engine.core import Engine
 from fairwatch.audit.findings import Finding
 from fairwatch.chain.program import ProgramState, code_address, loader_calls, read_state
 from fairwatch.chain.rpc import Rpc, RpcError
@@ -14,6 +16,7 @@ from fairwatch.pipeline.monitor.role import STAGE
 from fairwatch.pipeline.program_changes import changes_between, changes_within, closed
 from fairwatch.pipeline.runtime import Runtime, repeat
 from fairwatch.store.coverage import Checkpoint
+from fairwatch.store.engine_storage import SqlStorage
 from fairwatch.store.session import Session
 
 log = structlog.get_logger()
@@ -75,7 +78,7 @@ async def _look(runtime: Runtime, rpc: Rpc, address: str) -> None:
         findings = changes_between(before, now, calls)
     if findings:
         await rpc.vouch(began)
-    await runtime.write(STAGE, partial(_save, before, now, findings))
+    await runtime.write(STAGE, partial(_save, runtime.casino, before, now, findings))
 
 
 async def _look_back(runtime: Runtime, rpc: Rpc, address: str) -> None:
@@ -94,11 +97,18 @@ async def _look_back(runtime: Runtime, rpc: Rpc, address: str) -> None:
         played = session.history.any_before(now.deployed_slot)
         findings = changes_within(slots, now, calls, played_before=played)
         session.findings.report_new(findings)
+        _reconsider(session, runtime.casino, findings)
         session.state.put("program_reviewed_from", slots.start)
 
     await runtime.write(STAGE, save)
     if now.deployed_slot in slots:
         log.info("the program was last deployed inside the audited range", slot=now.deployed_slot)
+
+
+def _reconsider(session: Session, casino: Casino, findings: list[Finding]) -> None:
+    if any(each.check == "program_upgraded" for each in findings):
+        session.lock(STAGE)
+        Engine(casino, SqlStorage(session)).reconsider_code()
 
 
 def _stored(session: Session) -> _Stored:
@@ -112,12 +122,17 @@ def _stored(session: Session) -> _Stored:
 
 
 def _save(
-    before: ProgramState | None, now: ProgramState | None, findings: list[Finding], session: Session
+    casino: Casino,
+    before: ProgramState | None,
+    now: ProgramState | None,
+    findings: list[Finding],
+    session: Session,
 ) -> None:
     session.lock("program")
     # Otherwise another monitor has just looked, and has reported what there was.
     if session.state.get("program", ProgramState) == before:
         session.findings.report(findings)
+        _reconsider(session, casino, findings)
         if now:
             session.state.put("program", now)
             # A closed program cannot come back, so the nodes were wrong.

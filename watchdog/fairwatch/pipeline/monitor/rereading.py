@@ -6,6 +6,7 @@ it replaces the first and the round is judged again.
 
 import asyncio
 import time
+from contextlib import suppress
 from functools import partial
 
 import structlog
@@ -23,6 +24,7 @@ from fairwatch.chain.events import Event, Reading
 from fairwatch.chain.fetch import fetch_once
 from fairwatch.chain.listing import Listed
 from fairwatch.chain.pacing import backoff
+from fairwatch.chain.program import ProgramState, read_header
 from fairwatch.chain.reader import Reader
 from fairwatch.chain.rpc import Rpc, RpcError
 from fairwatch.clock import steady_time
@@ -60,6 +62,9 @@ async def run_rereading(runtime: Runtime, rpc: Rpc | None) -> None:
             continue
         if early := [case.stored.finding.id for case in cases if case.premature]:
             await runtime.write(STAGE, partial(_postpone, early))
+            continue
+        if rpc and (waiting := await _awaiting_upgrade(runtime, rpc, cases)):
+            await runtime.write(STAGE, partial(_postpone, waiting))
             continue
         readings = await _read_again(runtime.casino.reader, rpc, cases) if rpc else {}
         hashes = await _hashes_again(rpc, cases) if rpc else {}
@@ -113,6 +118,18 @@ def _may_be_explained(
     return abs(time.time() - stored.raised_at) < allowed and game.could_be_explained(
         stored.finding.check, round_, after
     )
+
+
+async def _awaiting_upgrade(runtime: Runtime, rpc: Rpc, cases: list[_Case]) -> list[str]:
+    """If there is new code that the program's watch has yet to report, it may explain them."""
+    known = await runtime.read(STAGE, lambda session: session.state.get("program", ProgramState))
+    now = time.time()
+    fresh = [e.stored for e in cases if abs(now - e.stored.raised_at) < _LONGEST_HOLD_SECONDS]
+    with suppress(RpcError):
+        header = await read_header(rpc, runtime.casino.program) if known and fresh else None
+        if known and header and header.deployed_slot > known.deployed_slot:
+            return [each.finding.id for each in fresh]
+    return []
 
 
 def _postpone(finding_ids: list[str], session: Session) -> None:
