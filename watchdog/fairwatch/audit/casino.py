@@ -3,21 +3,23 @@
 import json
 import struct
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from hashlib import sha256
 from typing import Any
 
 from msgspec import Struct
 
+from fairwatch.audit.amounts import complete_amounts
 from fairwatch.audit.binding import Binding, bind
 from fairwatch.audit.catalog import Rules
 from fairwatch.audit.findings import SEVERITY_OF, Finding
-from fairwatch.audit.game import Bound
+from fairwatch.audit.game import Bound, Game
 from fairwatch.audit.games import FIRST_RELEASED, broken_game, installed_games
 from fairwatch.audit.lifecycle import NO_COMMITMENT, NO_START
 from fairwatch.audit.model import NO_CONTEXT, Context, Round, RoundKey, Verdict
+from fairwatch.audit.payments.check import Payments, is_payment, say_unchecked
 from fairwatch.audit.sheet import Sheet
-from fairwatch.audit.values import Count, English, Hash, Identifier, Name, Slot, exact_json, say
+from fairwatch.audit.values import Count, English, Hash, Identifier, Name, Slot, say
 from fairwatch.chain.borsh import KEY, UndecodableError
 from fairwatch.chain.events import (
     CUT_SHORT,
@@ -39,7 +41,7 @@ _NO_CONTEXTS: Mapping[str, Context] = {}
 # With `version`, a player, a counter and an amount, a deposit shares four.
 _SHARED_FIELDS = 5
 # These came after the first release, and leave its fingerprints alone while they are unset.
-_LATER_RULES = ("text_events", "follow")
+_LATER_RULES = ("text_events", "follow", "description", "payments")
 _FRESH = say("history.fresh")
 _UNCONFIRMED = say("missing.confirmed_layout")
 _NO_RECORD = say("missing.slot_hash")
@@ -77,6 +79,10 @@ class Layouts:
     def knows(self, payload: bytes) -> bool:
         return any(idl.match(payload) for idl in self._in_order)
 
+    def describe(self, event: Event) -> tuple[str, dict[str, Any]]:
+        layout = self.match(event)
+        return layout.name, layout.to_json(event.payload)
+
     def match(self, event: Event) -> EventLayout:
         if layout := self.at(event.slot).match(event.payload):
             return layout
@@ -88,9 +94,10 @@ class Casino:
         self.program = program
         self.layouts = layouts
         self.rules = rules
-        self._ignored = tuple(_discriminator(each, layouts) for each in rules.ignored_events)
         self._bindings: dict[int, Binding] = {}
         catalog = rules.games()
+        ignored = (*rules.ignored_events, *(e for game in catalog for e in game.ignored_events))
+        self._ignored = tuple(_discriminator(each, layouts) for each in ignored)
         self.partly_bound: set[str] = set()
         """Games with a way to close a round that we cannot read, so none is called overdue."""
         for idl in layouts.idls.values():
@@ -111,7 +118,8 @@ class Casino:
             self._shortcuts = {}
         self.games = {binding.game.name: binding.game for binding in self._bindings.values()}
         # One with no event in the IDL would fit any program, so it must be asked for by name.
-        self.games |= {e.name: e for e in catalog if not e.events and e.name in rules.only_games}
+        unasked = installed_games().keys() - rules.only_games
+        self.games |= {e.name: e for e in catalog if not e.events and e.name not in unasked}
         self._inputs = {
             f"{game.name}.{kind}": (game, kind, spec)
             for game in self.games.values()
@@ -119,12 +127,17 @@ class Casino:
         }
         requests = {name: spec.request for name, (_, _, spec) in self._inputs.items()}
         self._requested = tuple(e.prefix for e in requests.values() if e.source == "event")
+        self._requested += tuple(e for request in requests.values() for e in request.companions)
+        self.payments = (
+            Payments(program, self.games, rules.payments, self.bind) if rules.payments else None
+        )
         self.reader = Reader(
             program,
             self.is_game_event,
             requests,
             events=bool(self._bindings or self._requested),
             text_events=rules.text_events,
+            declared=self.payments.declared if self.payments else None,
         )
         self.followed = rules.follow or program
         if not self.games:
@@ -154,24 +167,32 @@ class Casino:
         return binding.read(event) if binding else None
 
     def _bind_input(self, event: Event) -> Bound | None:
+        if is_payment(event):
+            return self.payments.bind(event) if self.payments else None
         given = read_input(event.payload)
         if given.kind not in self._inputs:
             return None
         game, kind, spec = self._inputs[given.kind]
         try:
             data = spec.read(given)
-            return None if data is None else Bound(game.identify(data), kind, data, event)
+            return (
+                None if data is None else Bound(game.key_of(kind, data, event), kind, data, event)
+            )
         except (ValueError, struct.error) as error:
             raise UndecodableError(f"it begins as {spec.name}, but {error}") from None
 
     def describe(self, event: Event) -> tuple[str, dict[str, Any]]:
         """An event's name and its fields for JSON. Raise UndecodableError."""
         if event.position < FIRST_INPUT:
-            layout = self.layouts.match(event)
-            return layout.name, layout.to_json(event.payload)
+            return self.layouts.describe(event)
         if (bound := self._bind_input(event)) is None:
             raise UndecodableError("no game reads this input")
-        return self.games[bound.key.game].inputs[bound.kind].name, exact_json(bound.data)
+        game = self.games[bound.key.game]
+        return game.inputs[bound.kind].name, game.fields_of(bound.data)
+
+    def decoded(self, event: Event) -> tuple[str, dict[str, Any]] | None:
+        """As `describe`, but None for an event that belongs to no round."""
+        return self.describe(event) if self.bind(event) else None
 
     def is_superfluous(self, event: Event) -> bool:
         """Whether one that `bind` placed in no round is read otherwise, or was passed over."""
@@ -228,7 +249,8 @@ class Casino:
     ) -> list[Judgement]:
         """Judge every round under one key. The events' order and repetition do not matter."""
         judgements = []
-        rounds = self.games[key.game].split(_distinct(events))
+        split = self.games[key.game].split
+        rounds = _split_with_payments(split, events) if self.payments else split(_distinct(events))
         for generation, own in enumerate(rounds, first_generation):
             round_id = key.round_id(generation)
             context = contexts.get(round_id, NO_CONTEXT)
@@ -240,10 +262,19 @@ class Casino:
     ) -> Judgement:
         """Take one round's events, as `judge` has divided and ordered them."""
         key, round_ = events[0].key, new_round(round_id, events)
-        self.games[key.game].judge(round_, events, context, sheet)
+        game = self.games[key.game]
+        if self.payments and game.pays:
+            own = [each for each in events if not is_payment(each.event)]
+            game.judge(round_, own, context, sheet)
+            self.payments.check(round_, own, events[len(own) :], sheet)
+        else:
+            game.judge(round_, events, context, sheet)
+            if sheet.keeps_passes:
+                say_unchecked(round_, game, sheet)
+        complete_amounts(round_, game.main_token, sheet.token)
         round_.unopened = sheet.missing is NO_START or sheet.missing is NO_COMMITMENT
         if context is not NO_CONTEXT or sheet.keeps_passes:
-            _check_against_history(round_, events, context, sheet)
+            _check_against_history(game, round_, events, context, sheet)
         for each in events:
             if each.layout:
                 round_.layouts += (each.layout,)
@@ -300,6 +331,18 @@ def _discriminator(listed: str, layouts: Layouts) -> bytes:
         return sha256(f"event:{listed}".encode()).digest()[:8]
 
 
+def _split_with_payments(
+    split: Callable[[list[Bound]], list[list[Bound]]], events: list[Bound]
+) -> list[list[Bound]]:
+    """A game never sees the records of payments. Each goes at the end of its event's round."""
+    records = _distinct([each for each in events if is_payment(each.event)])
+    # A record holds its event, so it does not matter which of the two arrives first.
+    declared = [each.data.declaration for each in records]
+    by_event = {each.data.declaration.event: each for each in records}
+    rounds = split(_distinct([*(e for e in events if not is_payment(e.event)), *declared]))
+    return [[*own, *(by_event[e.event] for e in own if e.event in by_event)] for own in rounds]
+
+
 def _distinct(events: list[Bound]) -> list[Bound]:
     """One of each event, in chain order. Of two versions, the better informed one counts."""
     if len(events) == 1:
@@ -328,7 +371,7 @@ def _event_order(bound: Bound) -> tuple[int, int, str, int]:
 
 
 def _check_against_history(
-    round_: Round, events: list[Bound], context: Context, sheet: Sheet
+    game: Game, round_: Round, events: list[Bound], context: Context, sheet: Sheet
 ) -> None:
     """A context names what it is about, so a stale one is ignored."""
     reuse, recorded = context.reuse, context.recorded
@@ -340,10 +383,11 @@ def _check_against_history(
             game=Name(reuse.game, "game"),
             round=Identifier(reuse.round),
         )
-        sheet.require(check, None, False, _FRESH, observed)
-    elif round_.commitment:
+        if game.accuses_of_reuse(context):
+            sheet.require(check, None, False, _FRESH, observed)
+    elif round_.commitment and not game.shares_commitments:
         sheet.compare("seed_reuse", None, _FRESH, _FRESH)
-    if recorded and recorded.slot == round_.start_slot:
+    if recorded and recorded.slot == round_.start_slot and round_.slot_hash:
         start = next(
             each
             for each in events

@@ -6,13 +6,15 @@ and repeats cannot inflate it.
 
 from bisect import bisect_left
 
-from fairwatch.audit.model import CONFIRMS, Round
+from fairwatch.audit.model import CONFIRMING_SCORE, CONFIRMS, SCORES, Round
 from fairwatch.audit.signals.records import StartSample
 
 DELAY_BUCKETS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 32, 48, 64, 96, 150)
 """Upper bounds, in slots, of the start delay histogram."""
 DRAW_TENTHS = 10
 CONFIRMS_RULES, DOUBTED = f"{CONFIRMS}_rules", "doubted"
+RETURN_SUMS = ("returns:rounds", "returns:paid", "returns:paid_squared", "returns:fair")
+"""For the bound on returns. Rounds from before these were kept are in none of them."""
 
 _DRAW_NAMES = [f"draw:{tenth}" for tenth in range(DRAW_TENTHS)]
 
@@ -22,6 +24,8 @@ def contribution(round_: Round) -> list[tuple[str, float]]:
     amounts = [(f"verdict:{round_.verdict}", 1.0)]
     if round_.confirms_rules or round_.layouts:
         amounts += ((name, 1) for name in confirmations(round_))
+    if round_.scores:
+        amounts += ((SCORES + rule, score) for rule, score in round_.scores.items())
     if round_.doubted:
         amounts.append((DOUBTED, 1))
     if round_.start_delay is not None:
@@ -40,8 +44,10 @@ def contribution(round_: Round) -> list[tuple[str, float]]:
         amounts += (
             ("staked", play.stake),
             ("paid", play.payout),
-            ("fair_payout", play.stake * play.fair_return),
+            ("fair_payout", fair := play.stake * play.fair_return),
         )
+        if round_.money:
+            amounts += zip(RETURN_SUMS, (1, play.payout, play.payout**2, fair), strict=True)
     return amounts
 
 
@@ -50,6 +56,11 @@ def confirmations(round_: Round) -> list[str]:
     names = [CONFIRMS_RULES] if round_.confirms_rules else []
     won = round_.verdict == "verified" and shows_payout(round_)
     return [*names, *round_.layouts] if won or round_.verdict == "void" else names
+
+
+def suffices(name: str, total: float) -> bool:
+    """Whether a total of confirmations confirms what it counts."""
+    return total >= (CONFIRMING_SCORE if name.startswith(SCORES) else 1)
 
 
 def shows_payout(round_: Round) -> bool:

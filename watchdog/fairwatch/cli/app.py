@@ -14,9 +14,11 @@ from fairwatch.cli.commands import (
     decode,
     demo,
     derive,
+    findings,
     init,
     reaudit,
     run,
+    trying,
     verify,
 )
 from fairwatch.cli.options import BAD_INPUT, INTERNAL_ERROR
@@ -37,8 +39,10 @@ app.command()(derive.derive)
 app.command()(init.init)
 app.command()(reaudit.reaudit)
 app.command()(run.run)
+app.command("try")(trying.try_description)
 app.command()(verify.verify)
 app.add_typer(alerts.alerts, name="alerts")
+app.add_typer(findings.findings, name="findings")
 
 
 def _print_version(asked: bool) -> None:

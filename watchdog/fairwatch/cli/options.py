@@ -13,6 +13,14 @@ Profile = Annotated[
     str | None,
     Option("--profile", metavar="NAME", help="The casino: mycryptocasino (default) or gamba."),
 ]
+Description = Annotated[
+    str | None,
+    Option(
+        "--description",
+        metavar="FILE|NAME",
+        help="A game described in TOML. It needs no profile and no IDL.",
+    ),
+]
 Idl = Annotated[Path | None, Option("--idl", metavar="FILE", help="The program's Anchor IDL.")]
 Program = Annotated[
     str | None,
@@ -51,4 +59,11 @@ Listen = Annotated[
 Webhooks = Annotated[
     list[str] | None,
     Option("--webhook", metavar="URL", help="Post findings here as JSON; repeatable."),
+]
+By = Annotated[
+    str | None, Option("--by", metavar="NAME", help="Who you are, in public. Default: your login.")
+]
+Reason = Annotated[
+    str | None,
+    Option("--reason", "--note", "--message", "-m", metavar="TEXT", help="Why, in public."),
 ]

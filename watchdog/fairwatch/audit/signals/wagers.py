@@ -34,11 +34,13 @@ _RADIX = 32
 _OUTCOMES = 2 * _RADIX**2
 # Stakes of at least these multiples of the usual one are large, and very large.
 LARGE_STAKES = (8, 64)
-# The best hundredth of draws has a band of its own, after the others: in Crash, about 100x and up.
+# The best hundredth of draws has a band of its own, after the others: about 100x and up.
 _JACKPOT = 0.99
 _SLOPE = 0
-# A return is counted up to 50 times the stake, in twentieths, and a stake in eighths of the usual.
+# A return is counted up to 50 times the stake, in twentieths, and a weight in eighths.
 _LONGEST_SHOT, _RETURN_STEPS, _WEIGHT_STEPS = 50, 20, 8
+# As a share of the usual stake. Dust weighs nothing, and a whale no more than anyone.
+_FULL_WEIGHT_STAKE = 0.25
 _RETURN_LEVELS = _LONGEST_SHOT * _RETURN_STEPS + 1
 # What a round that was left open is taken to have been: a long run, and a good win.
 _ASSUMED_PICKS, _ASSUMED_RETURN = 12, 5
@@ -114,7 +116,7 @@ def luck_of_draw(play: Play) -> int | None:
 
 def return_outcome(play: Play, size: float) -> int | None:
     """Each part is rounded in the casino's favour. A cap is left to the test of terms."""
-    weight = _WEIGHT_STEPS if size >= 1 else int(size * _WEIGHT_STEPS)
+    weight = min(int(size / _FULL_WEIGHT_STAKE * _WEIGHT_STEPS), _WEIGHT_STEPS)
     if not weight or play.fair_return is None or not play.stake:
         return None
     if play.picks.bust_tile is not None if play.picks else play.payout == 0:

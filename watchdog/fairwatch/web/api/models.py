@@ -6,13 +6,18 @@ from pydantic import BaseModel, Field
 
 from fairwatch.audit.findings import Severity
 from fairwatch.audit.model import Verdict
+from fairwatch.audit.signals import assurance
+from fairwatch.store.finding_history import Cause, Kind
 from fairwatch.store.findings import Reread, Status
 from fairwatch.web.headline import Caveat, State
 
 Digits = Annotated[str, Field(pattern="^[0-9]+$", description="A 64-bit integer, as a string.")]
 Amount = Annotated[
     str,
-    Field(pattern="^[0-9]+$", description="Rounded above 2^53. The events' data are exact."),
+    Field(
+        pattern="^[0-9]+$",
+        description="Exact, but for multipliers and old stored rounds above 2^53.",
+    ),
 ]
 UnixTime = Annotated[int, Field(description="Seconds since 1970, UTC.")]
 Next = Annotated[str | None, Field(description="The next page's cursor; null on the last page.")]
@@ -32,6 +37,10 @@ class Coverage(BaseModel):
     unlisted_ranges: int
     unfetched_transactions: int
     slot_seconds: float | None
+    silence_allowed: float | None = Field(
+        description="Seconds after `chain_seen_at` from which the audit is out of date."
+    )
+    backfill_slot: int = Field(description="Until `audited_slot` reaches it, we are catching up.")
 
 
 class Headline(BaseModel):
@@ -47,6 +56,19 @@ class Headline(BaseModel):
     unverifiable: int
 
 
+class Assurance(BaseModel):
+    """The largest cheat that is not ruled out, as an average over all rounds."""
+
+    game: str
+    check: str
+    confidence: float
+    at_most: float | None = Field(description="A share; null unless the status is `bounded`.")
+    status: assurance.Status
+    rounds: int = Field(description="How many it rests on.")
+    warning: bool = Field(description="The signal has fired, so do not read this as comfort.")
+    message: str
+
+
 class Summary(BaseModel):
     program: str
     headline: Headline
@@ -56,6 +78,7 @@ class Summary(BaseModel):
     )
     open_findings: dict[Severity, int]
     coverage: Coverage
+    assurance: list[Assurance]
 
 
 class Facts(BaseModel):
@@ -64,6 +87,23 @@ class Facts(BaseModel):
     expected: dict[str, Any] | None
     observed: dict[str, Any] | None
     detail: dict[str, Any] | None
+
+
+class SettingChange(BaseModel):
+    setting: str
+    before: str | None
+    after: str | None
+
+
+class Entry(BaseModel):
+    """One step in a finding's life. `by` and `reason` are free text."""
+
+    kind: Kind
+    at: UnixTime
+    by: str | None
+    reason: str | None
+    cause: Cause | None
+    changes: list[SettingChange] = Field(description="How a reaudit's rules differed.")
 
 
 class Finding(BaseModel):
@@ -85,6 +125,30 @@ class Finding(BaseModel):
     reread: Reread | None = Field(description="Whether a second reading of the chain agreed.")
     raised_at: UnixTime
     ended_at: UnixTime | None
+    acknowledged: Entry | None
+    accepted: Entry | None
+    withdrawal: Entry | None
+    notes: list[Entry] = Field(description="The latest ten. The history has them all.")
+
+
+class History(BaseModel):
+    history: list[Entry] = Field(description="Oldest first.")
+
+
+class Acceptance(BaseModel):
+    check: str
+    value: str | None = Field(description="A term's number, a code hash or an authority.")
+    game: str | None
+    term: str | None
+    from_slot: int
+    at: UnixTime
+    by: str
+    reason: str
+    finding: str | None = Field(description="The one finding that it covers, once there is one.")
+
+
+class Acceptances(BaseModel):
+    acceptances: list[Acceptance]
 
 
 class FindingPage(BaseModel):
@@ -101,6 +165,8 @@ class Play(BaseModel):
     mines: list[int] | None
     revealed: list[int] | None
     bust_tile: int | None
+    refund: Amount | None
+    token: str | None = Field(description="The mint of the amounts, where the game names it.")
 
 
 class Round(BaseModel):
