@@ -267,12 +267,12 @@ def test_puppets_rounds_dilute_a_share_of_hidden_games(table):
     assert table.raised() == set()
 
 
-def test_fields_swapped_with_no_new_version_are_mismatches_even_after_an_upgrade(table):
+def test_fields_swapped_with_no_new_version_prove_nothing_after_an_upgrade(table):
     table.play(5)
     upgrade = Finding(check="program_upgraded", slot=table.chain.slot)
     start, settle = mines_round(REGULARS[0], 100)
     table.send(start, replace(settle, multiplier_bps=settle.payout, payout=settle.multiplier_bps))
-    assert table.raised(known=[upgrade]) >= {"program_upgraded", "multiplier_mismatch"}
+    assert table.raised(known=[upgrade]) == {"program_upgraded", "rule_unconfirmed"}
 
 
 def test_one_long_game_stretches_the_excuse_for_closes_with_no_start(table):

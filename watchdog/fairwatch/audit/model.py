@@ -192,6 +192,8 @@ class Context(Struct, array_like=True, frozen=True, gc=False):
     layouts_confirmed: bool = False
     confirmed: tuple[str, ...] = ()
     """The rules whose failure is proof. Only those that the round has `broken` are kept true."""
+    upgraded_slot: int | None = None
+    """The round ran code from this slot, under which no round has confirmed our layouts yet."""
 
 
 NO_CONTEXT = Context()
