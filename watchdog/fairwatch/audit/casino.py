@@ -16,7 +16,7 @@ from fairwatch.audit.findings import SEVERITY_OF, Finding
 from fairwatch.audit.game import Bound, Game
 from fairwatch.audit.games import FIRST_RELEASED, broken_game, installed_games
 from fairwatch.audit.lifecycle import NO_COMMITMENT, NO_START
-from fairwatch.audit.model import NO_CONTEXT, Context, Round, RoundKey, Verdict
+from fairwatch.audit.model import NO_CONTEXT, UNPLACED, Context, Round, RoundKey, Verdict
 from fairwatch.audit.payments.check import Payments, is_payment, say_unchecked
 from fairwatch.audit.sheet import Sheet
 from fairwatch.audit.values import Count, English, Hash, Identifier, Name, Slot, say
@@ -120,6 +120,8 @@ class Casino:
         # One with no event in the IDL would fit any program, so it must be asked for by name.
         unasked = installed_games().keys() - rules.only_games
         self.games |= {e.name: e for e in catalog if not e.events and e.name not in unasked}
+        self.placing = {e.name for e in self.games.values() if type(e).place is not Game.place}
+        """The games with inputs that name no round."""
         self._inputs = {
             f"{game.name}.{kind}": (game, kind, spec)
             for game in self.games.values()
@@ -233,10 +235,13 @@ class Casino:
         kept = []
         for event in events:
             try:
-                if (bound := self.bind(event)) and bound.key == key:
-                    kept.append(bound)
+                bound = self.bind(event)
             except UndecodableError:
                 continue
+            if bound and bound.key.counter == UNPLACED and bound.key.game == key.game:
+                bound.key = key
+            if bound and bound.key == key:
+                kept.append(bound)
         return kept
 
     def judge(
@@ -250,7 +255,7 @@ class Casino:
         """Judge every round under one key. The events' order and repetition do not matter."""
         judgements = []
         split = self.games[key.game].split
-        rounds = _split_with_payments(split, events) if self.payments else split(_distinct(events))
+        rounds = _split_with_payments(split, events) if self.payments else split(distinct(events))
         for generation, own in enumerate(rounds, first_generation):
             round_id = key.round_id(generation)
             context = contexts.get(round_id, NO_CONTEXT)
@@ -278,7 +283,7 @@ class Casino:
         for each in events:
             if each.layout:
                 round_.layouts += (each.layout,)
-        if round_.layouts and sheet.failures and not context.layouts_confirmed:
+        if sheet.failures and _is_in_doubt(round_, context, sheet):
             round_.doubted = True
             sheet.doubt(_UNCONFIRMED)
         round_.verdict = _verdict(round_, sheet)
@@ -335,15 +340,15 @@ def _split_with_payments(
     split: Callable[[list[Bound]], list[list[Bound]]], events: list[Bound]
 ) -> list[list[Bound]]:
     """A game never sees the records of payments. Each goes at the end of its event's round."""
-    records = _distinct([each for each in events if is_payment(each.event)])
+    records = distinct([each for each in events if is_payment(each.event)])
     # A record holds its event, so it does not matter which of the two arrives first.
     declared = [each.data.declaration for each in records]
     by_event = {each.data.declaration.event: each for each in records}
-    rounds = split(_distinct([*(e for e in events if not is_payment(e.event)), *declared]))
+    rounds = split(distinct([*(e for e in events if not is_payment(e.event)), *declared]))
     return [[*own, *(by_event[e.event] for e in own if e.event in by_event)] for own in rounds]
 
 
-def _distinct(events: list[Bound]) -> list[Bound]:
+def distinct(events: list[Bound]) -> list[Bound]:
     """One of each event, in chain order. Of two versions, the better informed one counts."""
     if len(events) == 1:
         return events
@@ -404,6 +409,13 @@ def _check_against_history(
         )
     elif round_.slot_hash:
         sheet.skip("slot_hash_mismatch", _NO_RECORD)
+
+
+def _is_in_doubt(round_: Round, context: Context, sheet: Sheet) -> bool:
+    if round_.layouts and not context.layouts_confirmed:
+        return True
+    accused = any(SEVERITY_OF.get(each.name) == "critical" for each in sheet.failures)
+    return accused and context.upgraded_slot is not None
 
 
 def _verdict(round_: Round, sheet: Sheet) -> Verdict:

@@ -19,4 +19,6 @@ def compare_readings(
     if read < stored and all(position >= FIRST_PAYMENT for position, _, _ in stored - read):
         return "cannot tell"
     # A log that ends before ours did contradicts nothing, if it agrees as far as it goes.
-    return "cannot tell" if theirs.blind_spot and read < stored else "differs"
+    return (
+        "cannot tell" if (theirs.blind_spot or theirs.incomplete) and read < stored else "differs"
+    )

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.engine.coverage import Blindness
 from fairwatch.audit.engine.storage import RoundRef, Storage, Stretch, Summary
+from fairwatch.audit.engine.upgrades import Upgrades
 from fairwatch.audit.game import Game
 from fairwatch.audit.model import NO_CONTEXT, SCORES, Reuse, Round, chain_order, series_order
 from fairwatch.audit.tallies import CONFIRMS_RULES
@@ -90,10 +91,12 @@ class Review:
         for game in games.values():
             if game.rules_need_confirming:
                 self._check_rules(game, changed)
-        margins = {name: 2 * game.reach for name, game in games.items() if game.reach}
+        reaches = {name: reach_of(game, self._storage) for name, game in games.items()}
+        margins = {name: 2 * reach for name, reach in reaches.items() if reach}
         linked = [each for each in (*(c.round for c in changed), *gone) if each.game in margins]
         if linked:
-            self._take_notes(linked, Series(self._storage, linked, margins, self._unsaved))
+            self._take_notes(linked, Series(self._storage, linked, margins, self._unsaved), reaches)
+        self._check_code(changed)
 
     def _amend(self, summary: Summary, **part: Any) -> None:
         ref = summary.round.game, summary.round.id
@@ -155,6 +158,13 @@ class Review:
             if note != each.context.note:
                 self._amend(each, note=note)
 
+    def _check_code(self, changed: Collection[Summary]) -> None:
+        upgrades = Upgrades(self._storage)
+        failing = (e for e in changed if e.round.verdict == "mismatch" or e.round.doubted)
+        for each in (*failing, *self.amended.values()):
+            if (slot := upgrades.unconfirmed_for(each.round)) != each.context.upgraded_slot:
+                self._amend(each, upgraded_slot=slot)
+
     def _check_reuse(self, changed: Collection[Summary], gone: Collection[Round]) -> None:
         lapsed = {each.commitment for each in gone if each.commitment}
         sharers = self._sharers(changed, lapsed)
@@ -203,14 +213,14 @@ class Review:
             for commitment, group in groups.items()
         }
 
-    def _take_notes(self, changed: list[Round], around: Series) -> None:
+    def _take_notes(self, changed: list[Round], around: Series, reaches: Mapping[str, int]) -> None:
         confirmed = {
             game: CONFIRMS_RULES in self._storage.confirmations(game) for game in self._casino.games
         }
         places: dict[int, tuple[list[Summary], set[int]]] = {}
         for round_ in changed:
             series, place = around.locate(round_)
-            reach = self._casino.games[round_.game].reach
+            reach = reaches[round_.game]
             within = range(max(0, place - reach), min(len(series), place + reach + 1))
             places.setdefault(id(series), (series, set()))[1].update(within)
         for series, within_reach in places.values():
@@ -218,12 +228,16 @@ class Review:
             for place in within_reach:
                 round_, note = rounds[place], None
                 if round_.link:
-                    game = self._casino.games[round_.game]
-                    before = rounds[max(0, place - game.reach) : place][::-1]
-                    after = rounds[place + 1 : place + 1 + game.reach]
+                    game, reach = self._casino.games[round_.game], reaches[round_.game]
+                    before = rounds[max(0, place - reach) : place][::-1]
+                    after = rounds[place + 1 : place + 1 + reach]
                     note = game.note(round_, before, after, confirmed[game.name])
                 if note != series[place].context.note:
                     self._amend(series[place], note=note)
+
+
+def reach_of(game: Game, storage: Storage) -> int:
+    return game.reach + (game.detour if game.detour and storage.has_inputs(game.name) else 0)
 
 
 def _order(summary: Summary) -> tuple[int, int, str]:

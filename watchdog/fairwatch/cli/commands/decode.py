@@ -1,9 +1,11 @@
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit
 
 from fairwatch.cli import options
+from fairwatch.errors import FairwatchError
 
 
 def decode(
@@ -17,6 +19,7 @@ def decode(
     as_json: options.Json = False,
 ) -> None:
     """Print the events that a program emitted. Works with any Anchor IDL."""
+    from fairwatch.chain.events import Event
     from fairwatch.chain.reader import Reader
     from fairwatch.cli.decoding import print_events
     from fairwatch.config.loading import load_casino, load_layouts, load_settings
@@ -29,9 +32,20 @@ def decode(
         program=program,
         assume_layout=assume_layout,
     )
+    casino = None
     if settings.description:
         casino = load_casino(settings)
-        unreadable = print_events(files, casino.reader, casino.decoded, as_json=as_json)
+    else:
+        # Any IDL can be decoded, whether or not it has a game that could be audited.
+        with suppress(FairwatchError):
+            casino = load_casino(settings)
+    if casino and (settings.description or any(each.inputs for each in casino.games.values())):
+
+        def describe(event: Event) -> tuple[str, dict[str, Any]] | None:
+            own = settings.description or casino.is_superfluous(event)
+            return casino.decoded(event) if own else casino.layouts.describe(event)
+
+        unreadable = print_events(files, casino.reader, describe, as_json=as_json)
     else:
         address, layouts = load_layouts(settings)
         reader = Reader(address, layouts.knows, text_events=settings.text_events)
