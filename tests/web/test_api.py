@@ -15,7 +15,8 @@ from yarl import URL
 from fairwatch.audit.findings import Finding
 from fairwatch.pipeline.runtime import Runtime
 from fairwatch.store.coverage import Checkpoint
-from fairwatch.web.api import exports, models
+from fairwatch.store.errors import StoreUnavailableError
+from fairwatch.web.api import downloads, exports, models
 from fairwatch.web.app import create_app
 from fairwatch.web.server import bind, serving, url_of
 from fairwatch.web.settings import WebSettings
@@ -83,7 +84,7 @@ async def test_findings_are_paged_and_filtered(serve, database):
         every = await walk(client, "findings", "limit=1000")
         assert sorted(each["check"] for each in every) == [each["check"] for each in expected]
         assert await walk(client, "findings", "limit=2") == every
-        for name, value in [("game", "crash"), ("check", "entropy_mismatch"), ("game", "chess")]:
+        for name, value in [("game", "crash"), ("check", "entropy_mismatch")]:
             wanted = [each for each in every if each[name] == value]
             assert await walk(client, "findings", f"limit=1&{name}={value}") == wanted
         assert await walk(client, "findings", "severity=warning") == []
@@ -184,18 +185,18 @@ def test_csv_cells_are_never_formulas():
 
 async def test_exports_are_refused_while_every_place_is_taken(serve, monkeypatch):
     async with serve(landed(*crash_round(1))) as client:
-        monkeypatch.setattr(exports, "MAX_DOWNLOADS", 1)
+        monkeypatch.setattr(downloads, "MAX_DOWNLOADS", 1)
         for _ in range(3):
             await eventually(lambda: client.status("/api/v1/export/rounds.csv"), (200).__eq__)
-        monkeypatch.setattr(exports, "MAX_DOWNLOADS", 0)
+        monkeypatch.setattr(downloads, "MAX_DOWNLOADS", 0)
         assert await client.status("/api/v1/export/rounds.csv") == 503
 
 
 async def test_an_export_that_breaks_off_is_an_error_and_not_a_short_file(serve, monkeypatch):
     def fail(*_):
-        raise exports.StoreUnavailableError("gone")
+        raise StoreUnavailableError("gone")
 
-    monkeypatch.setattr(exports, "load_rounds", fail)
+    monkeypatch.setattr(exports, "rounds_page", fail)
     async with serve(landed(*crash_round(1))) as client:
         with pytest.raises(aiohttp.ClientPayloadError):
             await client.request("/api/v1/export/rounds.csv")

@@ -183,10 +183,11 @@ async def test_bad_input_gets_a_page_and_stays_text(database, database_url):
             for path in (
                 "/rounds?before=",
                 "/findings?before=",
-                "/findings?game=",
                 "/charts?window=",
             ):
                 assert "not valid" in await read(site, path + query, 400)
+            for path in ("/findings?game=", "/rounds?player=", "/rounds?to=", f"/rounds?{query}="):
+                assert "not valid" in await read(site, path + query, 422)
         assert 'href="//' not in await read(site, "//elsewhere.example/", 404)
 
 

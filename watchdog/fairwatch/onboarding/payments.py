@@ -11,6 +11,7 @@ from fairwatch.audit.casino import Casino
 from fairwatch.audit.model import RoundKey
 from fairwatch.audit.payments.check import Payments
 from fairwatch.audit.payments.rules import SOL, Claim, Outcome, PaymentRule
+from fairwatch.audit.payments.seeds import likely_seeds
 from fairwatch.audit.payments.tracing import Tracer, parties_of, user_account
 from fairwatch.chain.movements import Movements
 from fairwatch.chain.transaction import MalformedTransactionError, Transaction
@@ -20,10 +21,6 @@ from fairwatch.onboarding.trial import read_events
 _FEWEST, _LEAST_SHARE = 3, 0.75
 # Rules are proposed from this many payments, spread over the sample, and then tried on all.
 _PROPOSING, _MOST_TRIED, _MOST_TOKENS = 24, 8, 16
-_USUAL_SEEDS = (
-    *("user", "player", "user_account", "player_account", "user_state", "player_state"),
-    *("user-account", "player-account", "user_data", "user_profile", "profile", "seat", ""),
-)
 _ANY = PaymentRule(tokens=[SOL])
 
 
@@ -126,7 +123,7 @@ class _Learner:
     def __init__(self, proposal: Proposal, history: list[Movements]) -> None:
         self._program = proposal.program
         self._history = history
-        self._seeds = [*dict.fromkeys([*_seeds_in(proposal.idl.document), *_USUAL_SEEDS])]
+        self._seeds = likely_seeds(proposal.idl.document)
 
     def learn(
         self, cases: list[_Case], operators: list[str], siblings: list[dict[str, Any]]
@@ -230,17 +227,3 @@ def _are_players_own(fitting: list[tuple[_Case, Outcome]]) -> bool:
         players[outcome.holder].add(case.claim.player)
     everyone = {case.claim.player for case, _ in fitting}
     return 2 * sum(len(each) == 1 for each in players.values()) >= len(everyone)
-
-
-def _seeds_in(document: Any) -> Iterator[str]:
-    """The constant seeds that an Anchor IDL gives for its derived accounts."""
-    unread = [document.get("instructions")]
-    while unread:
-        value = unread.pop()
-        if isinstance(value, dict) and value.get("kind") == "const":
-            with suppress(TypeError, ValueError):
-                seed = value.get("value")
-                text = bytes(seed).decode() if isinstance(seed, list) else seed
-                yield PaymentRule(tokens=[SOL], wallet_seed=text).wallet_seed or ""
-        elif isinstance(value, dict | list):
-            unread += value.values() if isinstance(value, dict) else value

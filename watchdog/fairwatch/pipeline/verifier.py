@@ -10,6 +10,7 @@ from fairwatch.pipeline.bus import Batch, Consumer
 from fairwatch.pipeline.runtime import Runtime
 from fairwatch.store.engine_storage import SqlStorage
 from fairwatch.store.session import Session
+from fairwatch.store.wallets import save_payees
 
 STAGE = "verifier"
 
@@ -36,6 +37,8 @@ def store_batch(session: Session, casino: Casino, batch: Batch) -> None:
     engine = Engine(casino, SqlStorage(session))
     if batch.events:
         engine.add(batch.events)
+        if casino.payments:
+            save_payees(session.connection, casino.payments.payees(batch.events))
     engine.notice(batch.blind_spots)
     if batch.watermarks:
         session.coverage.advance(batch.watermarks, batch.partitions, batch.epoch)

@@ -1,9 +1,9 @@
 """What only the pages look up. Each query walks an index, and stops after a page."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from fairwatch.audit.model import Round
 from fairwatch.audit.signals.wagers import CHECKS
@@ -11,6 +11,9 @@ from fairwatch.store.findings import StoredFinding, stored_finding
 from fairwatch.store.rounds import unpack_round
 from fairwatch.store.schema import findings, rounds, signal_evidence, tallies
 from fairwatch.store.tallies import FIVE_MINUTES, Totals
+
+_MOST_ALIKE = 100
+_PLAYER_FROM = select(func.min(rounds.c.player)).where(rounds.c.player >= bindparam("least"))
 
 
 class Lookups:
@@ -26,6 +29,22 @@ class Lookups:
         query = select(rounds.c.summary).where(rounds.c.commitment == commitment)
         found = self._connection.scalars(query.order_by(rounds.c.slot).limit(limit))
         return [*map(unpack_round, found)]
+
+    def players_among(self, addresses: Iterable[str]) -> list[str]:
+        """Those that have a round, each once."""
+        return [each for each in dict.fromkeys(addresses) if self._player_from(each) == each]
+
+    def players_like(self, beginning: str, ending: str) -> list[str]:
+        """Anyone can make addresses that begin alike, so only the first few are looked at."""
+        found, player = [], self._player_from(beginning)
+        while player and player.startswith(beginning) and len(found) < _MOST_ALIKE:
+            found.append(player)
+            player = self._player_from(f"{player}0")
+        return [each for each in found if each.endswith(ending)]
+
+    def _player_from(self, least: str) -> str | None:
+        player: str | None = self._connection.scalar(_PLAYER_FROM, {"least": least})
+        return player
 
     def findings_in_rounds_of(self, player: str, limit: int) -> list[StoredFinding]:
         """Some of the open ones. A round's id begins with its player and a colon."""

@@ -96,6 +96,15 @@ signatures = Table(
     sqlite_with_rowid=False,
 )
 
+# For search: the user accounts for which a wallet was paid.
+wallets = Table(
+    "wallets",
+    metadata,
+    Column("wallet", Name, primary_key=True),
+    Column("player", Name, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
 # Events that belong to no round under today's IDL, kept for a later one.
 loose_events = Table(
     "loose_events",

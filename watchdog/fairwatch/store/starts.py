@@ -1,6 +1,6 @@
 """Starts that were chosen to be measured, and the slots that late starts passed over."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import msgspec
 from msgspec import Struct
@@ -18,7 +18,7 @@ from fairwatch.audit.tallies import sample_contribution
 from fairwatch.store.rounds import unpack_round
 from fairwatch.store.schema import rounds, slot_hashes, starts
 from fairwatch.store.session import Session
-from fairwatch.store.sql import execute_many, insert
+from fairwatch.store.sql import chunks, execute_many, insert
 
 # The queue is refilled as it empties, so the sample is as large as the RPC budget allows.
 _QUEUE_LENGTH = 8
@@ -71,6 +71,16 @@ def save_measurement(
 def chosen_between(session: Session, first: int, last: int) -> set[tuple[str, str]]:
     query = select(starts.c.game, starts.c.round).where(starts.c.slot.between(first, last))
     return {(game, round_id) for game, round_id in session.connection.execute(query)}
+
+
+def late_among(session: Session, begun: Iterable[Round]) -> set[tuple[str, str]]:
+    query = select(starts.c.game, starts.c.round, starts.c.body)
+    return {
+        (game, round_id)
+        for slots in chunks({each.start_slot for each in begun if each.start_slot is not None})
+        for game, round_id, body in session.connection.execute(query.where(starts.c.slot.in_(slots)))
+        if _unpack(body).first_passed_slot is not None
+    }
 
 
 def get(session: Session, game: str, round_id: str) -> StartSample | None:

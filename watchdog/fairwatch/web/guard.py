@@ -47,6 +47,7 @@ class Guard:
             path = path.removeprefix(self._prefix) or "/"
         # The server, which keeps the original scope, leaves the body out of a reply to HEAD.
         inner = {**scope, "method": "GET", "path": self._prefix + path, "root_path": self._prefix}
+        inner["head"] = scope["method"] == "HEAD"
         responder = await self._refusal(scope, path) or self._app
         await responder(inner, receive, send_with_headers)
 

@@ -1,6 +1,6 @@
 """The check `payment_mismatch`, for any game whose events declare money."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from msgspec import Struct
@@ -62,6 +62,7 @@ class Payments:
         self._games = games
         self._rules = rules
         self._bind = bind
+        self._by_place = any(e.place is not None for each in rules.values() for e in each.values())
 
     def declared(self, event: Event) -> int:
         """The amount that an event says was paid, if a rule lets us check it."""
@@ -94,6 +95,17 @@ class Payments:
         if claim is None or claim.rule is None or not movements.signers:
             return None
         return Tracer(self._program, movements, claims).trace(claim, claim.rule, stake)
+
+    def payees(self, events: Iterable[Event]) -> Iterator[tuple[str, str]]:
+        """Each wallet that was paid for a user account, where only its place tells it."""
+        for event in filter(is_payment, events) if self._by_place else ():
+            bound = None
+            with suppress(UndecodableError):
+                bound = self.bind(event)
+            outcome = bound and self.outcome(bound.data, None)
+            if bound and outcome and outcome.holder and outcome.paid > 0:
+                owners = {each.account: each.owner for each in bound.data.movements.balances.changes}
+                yield owners.get(outcome.holder) or outcome.holder, bound.key.player
 
     def check(
         self, round_: Round, events: Sequence[Bound], records: Sequence[Bound], sheet: Sheet

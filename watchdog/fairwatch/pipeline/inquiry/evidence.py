@@ -124,9 +124,12 @@ def _confirming_rules(session: Session, stored: StoredRound) -> Iterator[Round]:
 def _candidates(session: Session, round_: Round, newest: int) -> Iterator[Round]:
     yield from session.history.before(round_, _NEARBY_ROUNDS)
     yield from session.history.after(round_, _NEARBY_ROUNDS)
-    places, _ = list_rounds(session, [round_.game], RoundFilter(round_.game), None, newest)
-    for start in range(0, len(places), _NEWEST_ROUNDS):
-        yield from load_rounds(session, places[start : start + _NEWEST_ROUNDS])
+    games, before = [round_.game], None
+    for _ in range(0, newest, _NEWEST_ROUNDS):
+        page, before = rounds_page(session, games, RoundFilter(), before, _NEWEST_ROUNDS)
+        yield from page
+        if before is None:
+            return
 
 
 def _confirming_example(session: Session, game: Game, round_: Round, what: str) -> list[Round]:

@@ -1,113 +1,148 @@
-"""Rounds and findings as CSV and JSON Lines, in parts of bounded size."""
+"""Every matching round or finding as CSV, JSON Lines or JSON, read a few hundred at a time."""
 
-import asyncio
 import csv
 import io
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import suppress
-from datetime import UTC, datetime
+import sys
+from collections.abc import AsyncIterator, Callable, Iterable
 from functools import partial
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 from fastapi import APIRouter, Path, Query, Request, Response
-from fastapi.responses import JSONResponse, StreamingResponse
-from starlette.types import Receive, Scope, Send
+from pydantic import Field
 
-from fairwatch.audit.explanation import round_to_json
-from fairwatch.store.errors import StoreError
-from fairwatch.store.paging import Place, list_findings, list_rounds, load_findings, load_rounds
+from fairwatch.store.paging import findings_page
+from fairwatch.store.round_lists import rounds_page
 from fairwatch.store.session import Session
-from fairwatch.store.sql import chunks
 from fairwatch.web.api import models, queries
+from fairwatch.web.api.downloads import Downloads
+from fairwatch.web.api.rows import Row, finding_row, iso_time, round_row, site_root
 from fairwatch.web.site import Site
 from fairwatch.wording import visible
 
-MAX_ROWS = 10_000
-MAX_DOWNLOADS = 8
-MAX_DOWNLOAD_SECONDS = 120
+MAX_PART_ROWS = 10_000
+ROWS_AT_ONCE = 250
 
-Key = TypeVar("Key", int, Place)
-Row = dict[str, Any]
-Format = Literal["csv", "jsonl"]
+Format = Literal["csv", "jsonl", "json"]
+_Page = Callable[[Session, str | None, int], tuple[list[Row], str | None]]
+"""Takes a cursor and a number of rows, and gives the rows and the next cursor."""
 
-_MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
+_MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson", "json": "application/json"}
 _FORMULA_STARTS = ("=", "+", "-", "@")
-_FINDING_COLUMNS = [name for name in models.Finding.model_fields if name != "facts"]
-_ROUND_COLUMNS = [
-    *(name for name in models.Round.model_fields if name != "play"),
-    *models.Play.model_fields,
-]
+# New columns go last, since a script may pick the released ones by position.
+_LATER = ("time_iso", "close_time_iso")
+_COLUMNS = {
+    "findings": [name for name in models.Finding.model_fields if name != "facts"],
+    "rounds": [
+        *(name for name in models.Round.model_fields if name not in ("play", *_LATER)),
+        *models.Play.model_fields,
+        *_LATER,
+    ],
+}
 _RESPONSES: dict[int | str, dict[str, Any]] = {
     200: {
         "content": {each: {} for each in _MEDIA_TYPES.values()},
         "headers": {
-            "Link": {"description": "The next part, if there is one.", "schema": {"type": "string"}}
+            "Link": {"description": "With `limit`: the next part.", "schema": {"type": "string"}}
         },
     }
 }
 
 _Format = Annotated[Format, Path(alias="format")]
-_Limit = Annotated[int, Query(ge=1, le=MAX_ROWS)]
+_Limit = Annotated[
+    int | None,
+    Field(ge=1, le=MAX_PART_ROWS, description="Gives one part. Default: every matching row."),
+]
+
+
+class _RoundExport(queries.Rounds):
+    limit: _Limit = None
+    cursor: queries.RoundCursor = None
+
+
+class _FindingExport(queries.Findings):
+    limit: _Limit = None
+    cursor: queries.FindingCursor = None
+
+
+class _Export:
+    def __init__(
+        self, name: str, form: Format, page: _Page, cursor: str | None, downloads: Downloads
+    ) -> None:
+        self._name, self._form, self._page = name, form, page
+        self._cursor = cursor
+        self._downloads = downloads
+
+    async def response(self, request: Request, limit: int | None) -> Response:
+        file, media_type = f"{self._name}.{self._form}", _MEDIA_TYPES[self._form]
+        headers = {"Content-Disposition": f'attachment; filename="{file}"'}
+        if limit is None:
+            pieces = self._pieces(0 if request.scope.get("head") else sys.maxsize)
+            return self._downloads.stream(pieces, headers, media_type)
+        # The header that leads to the next part is known only once this one has been read.
+        with self._downloads.place():
+            part = [piece async for piece in self._pieces(limit)]
+        if self._cursor:
+            query = request.url.include_query_params(cursor=self._cursor).query
+            headers["Link"] = f'<{file}?{query}>; rel="next"'
+        return self._downloads.stream(_each(part), headers, media_type)
+
+    async def _pieces(self, left: int) -> AsyncIterator[bytes]:
+        """Each has a transaction of its own, so that a slow client holds nothing open."""
+        yield {"csv": to_csv([_COLUMNS[self._name]]), "jsonl": b"", "json": b"["}[self._form]
+        separator = b"\n"
+        while left:
+            piece, rows = await self._downloads.read(partial(self._next, min(left, ROWS_AT_ONCE)))
+            if piece and self._form == "json":
+                piece, separator = separator + piece, b",\n"
+            yield piece
+            left = left - rows if self._cursor else 0
+        if self._form == "json":
+            yield b"\n]\n"
+
+    def _next(self, size: int, session: Session) -> tuple[bytes, int]:
+        rows, self._cursor = self._page(session, self._cursor, size)
+        if self._form == "csv":
+            flat = (row | row.get("play", {}) for row in rows)
+            return to_csv(map(row.get, _COLUMNS[self._name]) for row in flat), len(rows)
+        lines = msgspec.json.Encoder().encode_lines(rows)
+        return lines if self._form == "jsonl" else b",\n".join(lines.splitlines()), len(rows)
 
 
 def export_routes(site: Site) -> APIRouter:
     router = APIRouter(tags=["export"], default_response_class=Response, responses=_RESPONSES)
-    downloads: set[Response] = set()
-
-    def download(
-        request: Request,
-        name: str,
-        form: Format,
-        columns: list[str],
-        part: tuple[list[Key], Key | None],
-        load: Callable[[Session, Sequence[Key]], list[Row]],
-    ) -> Response:
-        keys, following = part
-
-        def encoded(chunk: Sequence[Key], session: Session) -> bytes:
-            rows = load(session, chunk)
-            if form == "jsonl":
-                return msgspec.json.Encoder().encode_lines(rows)
-            flat = (row | row.get("play", {}) for row in rows)
-            return to_csv([row.get(column) for column in columns] for row in flat)
-
-        async def body() -> AsyncIterator[bytes]:
-            if form == "csv":
-                yield to_csv([columns])
-            for chunk in chunks(keys):
-                yield await site.read(partial(encoded, chunk))
-
-        headers = {"Content-Disposition": f'attachment; filename="{name}.{form}"'}
-        if cursor := queries.cursor_of(following):
-            query = request.url.include_query_params(cursor=cursor).query
-            headers["Link"] = f'<{name}.{form}?{query}>; rel="next"'
-        return _Download(body(), headers, _MEDIA_TYPES[form], downloads)
+    casino, downloads = site.casino, Downloads(site)
 
     @router.get("/rounds.{format}")
     async def export_rounds(
-        request: Request,
-        form: _Format,
-        wanted: queries.Rounds,
-        before: queries.RoundCursor,
-        limit: _Limit = MAX_ROWS,
+        request: Request, form: _Format, query: Annotated[_RoundExport, Query()]
     ) -> Response:
-        """Newest first. The `Link` header leads to the next part."""
-        games = site.casino.games
-        part = await site.read(lambda session: list_rounds(session, games, wanted, before, limit))
-        return download(request, "rounds", form, _ROUND_COLUMNS, part, _round_rows)
+        """Every matching round as a file, newest first."""
+        query.vet(casino)
+        wanted = await site.read(partial(query.wanted, casino=casino))
+
+        def page(session: Session, cursor: str | None, size: int) -> tuple[list[Row], str | None]:
+            found, older = rounds_page(session, casino.games, wanted, queries.place_at(cursor), size)
+            return [*map(round_row, found)], queries.cursor_of(older)
+
+        export = _Export("rounds", form, page, query.cursor, downloads)
+        return await export.response(request, query.limit)
 
     @router.get("/findings.{format}")
     async def export_findings(
-        request: Request,
-        form: _Format,
-        wanted: queries.Findings,
-        before: queries.FindingCursor,
-        limit: _Limit = MAX_ROWS,
+        request: Request, form: _Format, query: Annotated[_FindingExport, Query()]
     ) -> Response:
-        """Newest first. The `Link` header leads to the next part."""
-        part = await site.read(lambda session: list_findings(session, wanted, before, limit))
-        return download(request, "findings", form, _FINDING_COLUMNS, part, _finding_rows)
+        """Every matching finding as a file, newest first."""
+        query.vet(casino)
+        wanted = await site.read(partial(query.wanted, casino=casino))
+        root = site_root(site, request)
+
+        def page(session: Session, cursor: str | None, size: int) -> tuple[list[Row], str | None]:
+            found, older = findings_page(session, wanted, queries.number_at(cursor), size)
+            return [finding_row(each, root) for each in found], queries.cursor_of(older)
+
+        export = _Export("findings", form, page, query.cursor, downloads)
+        return await export.response(request, query.limit)
 
     return router
 
@@ -131,43 +166,12 @@ def _cell(value: object) -> object:
 
 def _entry_cell(entry: Row) -> str:
     """It begins with the time, so nothing that a person wrote can begin a formula."""
-    time = datetime.fromtimestamp(entry["at"], UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    time = iso_time(entry["at"])
     changes = ("({setting}: {before} -> {after})".format(**each) for each in entry["changes"])
     said = (time, entry["cause"], entry["by"] and f"by {entry['by']}:", entry["reason"], *changes)
     return visible(" ".join(filter(None, said)))
 
 
-def _round_rows(session: Session, places: Sequence[Place]) -> list[Row]:
-    return [*map(round_to_json, load_rounds(session, places))]
-
-
-def _finding_rows(session: Session, seqs: Sequence[int]) -> list[Row]:
-    return [each.to_json() for each in load_findings(session, seqs)]
-
-
-class _Download(StreamingResponse):
-    """Holds one of a few places, for a limited time."""
-
-    def __init__(
-        self,
-        body: AsyncIterator[bytes],
-        headers: dict[str, str],
-        media_type: str,
-        downloads: set[Response],
-    ) -> None:
-        super().__init__(body, headers=headers, media_type=media_type)
-        self._downloads = downloads
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if len(self._downloads) >= MAX_DOWNLOADS:
-            detail = "Too many exports are under way. Try again shortly."
-            await JSONResponse({"detail": detail}, 503, {"Retry-After": "5"})(scope, receive, send)
-            return
-        self._downloads.add(self)
-        try:
-            # The reply is left unfinished, so that the client sees an error and not a short file.
-            with suppress(TimeoutError, StoreError):
-                async with asyncio.timeout(MAX_DOWNLOAD_SECONDS):
-                    await super().__call__(scope, receive, send)
-        finally:
-            self._downloads.discard(self)
+async def _each(pieces: list[bytes]) -> AsyncIterator[bytes]:
+    for piece in pieces:
+        yield piece

@@ -1,12 +1,11 @@
 """The newest findings as an Atom feed."""
 
 import re
-from datetime import UTC, datetime
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import quote
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Query, Response
 from msgspec.structs import replace
 
 from fairwatch.store.finding_history import Entry
@@ -14,6 +13,7 @@ from fairwatch.store.findings import STANDING, StoredFinding
 from fairwatch.store.paging import findings_page
 from fairwatch.store.session import Session
 from fairwatch.web.api import queries
+from fairwatch.web.api.rows import iso_time
 from fairwatch.web.pages.language import LANGUAGES
 from fairwatch.web.site import Site
 from fairwatch.wording import visible
@@ -30,12 +30,14 @@ def feed_route(site: Site) -> APIRouter:
     router = APIRouter(tags=["findings"])
 
     @router.get("/feed.atom", response_class=Response, responses=_RESPONSES)
-    async def feed(wanted: queries.Findings) -> Response:
+    async def feed(query: Annotated[queries.Findings, Query()]) -> Response:
         """The newest findings. Withdrawn ones stay, so that a reader sees them taken back."""
-        if wanted.statuses == STANDING:
-            wanted = replace(wanted, statuses=(*STANDING, "withdrawn"))
+        query.vet(site.casino)
 
         def read(session: Session) -> bytes:
+            wanted = query.wanted(session, site.casino)
+            if not query.status:
+                wanted = replace(wanted, statuses=(*STANDING, "withdrawn"))
             return _feed(site, findings_page(session, wanted, None, ENTRIES)[0])
 
         return Response(await site.read(read), media_type=_ATOM)
@@ -49,22 +51,22 @@ def _feed(site: Site, findings: list[StoredFinding]) -> bytes:
     feed = Element("feed", xmlns="http://www.w3.org/2005/Atom")
     _text(feed, "id", f"urn:fairwatch:{program}:findings")
     _text(feed, "title", f"fairwatch: findings on {program}")
-    _text(feed, "updated", _timestamp(max(map(_changed_at, findings), default=0)))
+    _text(feed, "updated", iso_time(max(map(_changed_at, findings), default=0)))
     _text(SubElement(feed, "author"), "name", "fairwatch")
     SubElement(feed, "link", rel="self", href=f"{base}/feed.atom")
     SubElement(feed, "link", rel="alternate", href=f"{base}/findings")
     for stored in findings:
         finding = stored.finding
-        page = "findings"
-        if finding.game and finding.round:
-            page = f"rounds/{finding.game}/{quote(finding.round, safe=':')}"
         entry = SubElement(feed, "entry")
         _text(entry, "id", f"urn:fairwatch:{program}:finding:{finding.id}")
         _text(entry, "title", _title(stored))
-        _text(entry, "published", _timestamp(stored.raised_at))
-        _text(entry, "updated", _timestamp(_changed_at(stored)))
+        _text(entry, "published", iso_time(stored.raised_at))
+        _text(entry, "updated", iso_time(_changed_at(stored)))
         _text(entry, "summary", _summary(stored))
-        SubElement(entry, "link", rel="alternate", href=f"{base}/{page}")
+        if finding.game and finding.round:
+            page = f"rounds/{finding.game}/{quote(finding.round, safe=':')}"
+            SubElement(entry, "link", rel="related", href=f"{base}/{page}")
+        SubElement(entry, "link", rel="alternate", href=f"{base}/findings/{finding.id}")
         for term in (finding.severity, finding.check, stored.status):
             SubElement(entry, "category", term=term)
     document: bytes = tostring(feed, encoding="utf-8", xml_declaration=True)
@@ -108,7 +110,3 @@ def _text(parent: Element, tag: str, text: str) -> None:
 
 def _changed_at(stored: StoredFinding) -> float:
     return max([stored.ended_at or stored.raised_at, *(e.at for e in stored.handling.entries)])
-
-
-def _timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -20,6 +20,7 @@ Amount = Annotated[
     ),
 ]
 UnixTime = Annotated[int, Field(description="Seconds since 1970, UTC.")]
+IsoTime = Annotated[str, Field(description="ISO 8601, in UTC.")]
 Next = Annotated[str | None, Field(description="The next page's cursor; null on the last page.")]
 
 
@@ -129,6 +130,13 @@ class Finding(BaseModel):
     accepted: Entry | None
     withdrawal: Entry | None
     notes: list[Entry] = Field(description="The latest ten. The history has them all.")
+    time: int | None = Field(description="When it took place, by the chain's clock.")
+    until_time: int | None = Field(description="Later than `time` if it covers a period.")
+    raised_at_iso: IsoTime
+    ended_at_iso: IsoTime | None
+    time_iso: IsoTime | None
+    until_time_iso: IsoTime | None
+    url: str = Field(description="Its page: evidence over time, history, and the rounds behind it.")
 
 
 class History(BaseModel):
@@ -151,7 +159,12 @@ class Acceptances(BaseModel):
     acceptances: list[Acceptance]
 
 
-class FindingPage(BaseModel):
+class Counted(BaseModel):
+    total: int = Field(description="How many match the filters, on all pages.")
+    total_exact: bool = Field(description="If false, counting stopped at `total`.")
+
+
+class FindingPage(Counted):
     findings: list[Finding]
     next: Next
 
@@ -185,11 +198,17 @@ class Round(BaseModel):
     close_slot: int | None
     close_time: UnixTime | None
     play: Play
+    time_iso: IsoTime | None
+    close_time_iso: IsoTime | None
 
 
-class RoundPage(BaseModel):
+class RoundsBehind(BaseModel):
     rounds: list[Round]
     next: Next
+
+
+class RoundPage(RoundsBehind, Counted):
+    pass
 
 
 class Event(BaseModel):

@@ -1,66 +1,156 @@
-"""The query parameters that lists, exports and the feed share. What passes is safe to query."""
+"""The filters that pages, API, exports and feed share. What passes is safe to query.
 
-from typing import Annotated, Literal, TypeAlias
+No parameter is passed over: one that is unknown, repeated or can match nothing is refused.
+"""
 
-from fastapi import Depends, Query
+import re
+from collections import Counter
+from collections.abc import Mapping
+from datetime import date
+from typing import Annotated, Any, Literal, TypeAlias
 
+from fastapi import Request
+from fastapi.exceptions import RequestValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from fairwatch.audit.casino import Casino
 from fairwatch.audit.findings import SEVERITY_OF, Severity
-from fairwatch.audit.games import installed_games
+from fairwatch.audit.model import VERDICTS, Verdict
+from fairwatch.chain.keys import is_address
 from fairwatch.chain.transaction import MAX_SLOT
+from fairwatch.pipeline.inquiry.players import account_of
 from fairwatch.store.findings import STANDING, Status
-from fairwatch.store.paging import FindingFilter, Place, RoundFilter
+from fairwatch.store.paging import FindingFilter
+from fairwatch.store.round_lists import Place, RoundFilter
+from fairwatch.store.session import Session
 
 # Made from the table of checks, so that OpenAPI lists them.
 CheckName: TypeAlias = Literal[tuple(SEVERITY_OF)]  # type: ignore[valid-type]
 
-_GAME = "[a-z_]{1,32}"
-_CURSOR = "The `next` of the page before."
-_Game = Annotated[str | None, Query(pattern=f"^{_GAME}$", examples=[*installed_games()])]
+ROUND_CURSOR = r"^[0-9]{1,19}\.[a-z0-9_]{1,32}\.[0-9A-Za-z:~]{1,100}$"
+FINDING_CURSOR = "^[0-9]{1,18}$"
+
+# Links pick these up on their way, and nobody means one as a filter.
+_NO_FILTER = re.compile("lang|_|utm_[a-z]+|[a-z]+clid")
+_EPOCH = date(1970, 1, 1)
 
 
-async def _finding_filter(
-    severity: Severity | None = None,
-    check: CheckName | None = None,
-    game: _Game = None,
-    status: Annotated[Status | None, Query(description="Default: all but withdrawn.")] = None,
-) -> FindingFilter:
-    return FindingFilter(severity, check, game, [status] if status else STANDING)
+def _calendar_date(text: object) -> object:
+    if isinstance(text, str) and not re.fullmatch("[0-9]{4}-[0-9]{2}-[0-9]{2}", text):
+        raise ValueError("write the date as YYYY-MM-DD")
+    return text
 
 
-async def _finding_cursor(
-    cursor: Annotated[str, Query(pattern="^[0-9]{0,18}$", description=_CURSOR)] = "",
-) -> int | None:
-    return int(cursor) if cursor else None
+def _address(text: str) -> str:
+    if not is_address(text := text.strip()):
+        raise ValueError("this is not a Solana address")
+    return text
 
 
-async def _round_filter(
-    game: _Game = None,
-    player: Annotated[str | None, Query(pattern="^[1-9A-HJ-NP-Za-km-z]{32,44}$")] = None,
-    from_slot: Annotated[int, Query(ge=0, le=MAX_SLOT)] = 0,
-    to_slot: Annotated[int | None, Query(ge=0, le=MAX_SLOT)] = None,
-) -> RoundFilter:
-    return RoundFilter(game, player, from_slot, MAX_SLOT if to_slot is None else to_slot)
+_Date = Annotated[date, BeforeValidator(_calendar_date)]
+_Address = Annotated[str, AfterValidator(_address)]
+_Slot = Annotated[int, Field(ge=0, le=MAX_SLOT)]
+_NEXT = "The `next` of the page before."
+RoundCursor = Annotated[str | None, Field(pattern=ROUND_CURSOR, description=_NEXT)]
+FindingCursor = Annotated[str | None, Field(pattern=FINDING_CURSOR, description=_NEXT)]
 
 
-async def _round_cursor(
-    cursor: Annotated[
-        str,
-        Query(pattern=rf"^([0-9]{{1,19}}\.{_GAME}\.[0-9A-Za-z:~]{{1,100}})?$", description=_CURSOR),
-    ] = "",
-) -> Place | None:
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _meant(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """A form sends an empty value for "any"."""
+        return {k: v for k, v in given.items() if v != "" and not _NO_FILTER.fullmatch(k)}
+
+
+class Filters(Strict):
+    game: str | None = Field(None, description="One of this casino's games.")
+    player: _Address | None = Field(None, description="A user account, or its wallet.")
+    first: _Date | None = Field(None, alias="from", description="The first day, in UTC.")
+    last: _Date | None = Field(None, alias="to", description="The last day, in UTC.")
+
+    def vet(self, casino: Casino) -> None:
+        if self.game is not None and self.game not in casino.games:
+            raise refusal("game", f"Use one of: {', '.join(casino.games)}.")
+        if self.first and self.last and self.last < self.first:
+            raise refusal("to", "`to` is before `from`.", "reversed")
+
+    def _days(self) -> range | None:
+        if not (self.first or self.last):
+            return None
+        first, last = ((each - _EPOCH).days for each in (self.first or date.min, self.last or date.max))
+        return range(first, last + 1)
+
+    def _account(self, session: Session, casino: Casino) -> str | None:
+        return self.player and account_of(session, casino, self.player)
+
+
+class Findings(Filters):
+    severity: Severity | None = None
+    check: CheckName | None = None
+    status: Status | None = Field(None, description="Default: all but withdrawn.")
+
+    def wanted(self, session: Session, casino: Casino) -> FindingFilter:
+        statuses = [self.status] if self.status else STANDING
+        player = self._account(session, casino)
+        return FindingFilter(self.severity, self.check, self.game, statuses, player, self._days())
+
+
+class Rounds(Filters):
+    verdict: Verdict | None = None
+    from_slot: _Slot = Field(0, description="The earliest slot in which a round began.")
+    to_slot: _Slot | None = Field(None, description="The latest slot in which a round began.")
+
+    def vet(self, casino: Casino) -> None:
+        super().vet(casino)
+        if self.to_slot is not None and self.to_slot < self.from_slot:
+            raise refusal("to_slot", "`to_slot` is below `from_slot`.", "reversed")
+
+    def wanted(self, session: Session, casino: Casino) -> RoundFilter:
+        return RoundFilter(
+            self.game,
+            self._account(session, casino),
+            self.from_slot,
+            MAX_SLOT if self.to_slot is None else self.to_slot,
+            [self.verdict] if self.verdict else VERDICTS,
+            self._days(),
+        )
+
+
+def names_of(query: type[BaseModel]) -> list[str]:
+    return [field.alias or name for name, field in query.model_fields.items()]
+
+
+def refusal(name: str, message: str, kind: str = "value_error") -> RequestValidationError:
+    return RequestValidationError([{"type": kind, "loc": ("query", name), "msg": message}])
+
+
+async def once_each(request: Request) -> None:
+    for name, count in Counter(name for name, _ in request.query_params.multi_items()).items():
+        if count > 1 and not _NO_FILTER.fullmatch(name):
+            raise refusal(name, "Give it once. Only one value can apply.", "repeated")
+
+
+async def unfiltered(request: Request) -> None:
+    for name in (*names_of(Rounds), *names_of(Findings)):
+        if request.query_params.get(name):
+            raise refusal(name, "This route takes no filter.", "extra_forbidden")
+
+
+def place_at(cursor: str | None) -> Place | None:
     if not cursor:
         return None
     slot, game, round_id = cursor.split(".")
     return Place(min(int(slot), MAX_SLOT + 1), game, round_id)
 
 
+def number_at(cursor: str | None) -> int | None:
+    return int(cursor) if cursor else None
+
+
 def cursor_of(position: Place | int | None) -> str | None:
     if isinstance(position, Place):
         return ".".join(map(str, position))
     return None if position is None else str(position)
-
-
-Findings = Annotated[FindingFilter, Depends(_finding_filter)]
-FindingCursor = Annotated[int | None, Depends(_finding_cursor)]
-Rounds = Annotated[RoundFilter, Depends(_round_filter)]
-RoundCursor = Annotated[Place | None, Depends(_round_cursor)]

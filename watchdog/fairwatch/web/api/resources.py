@@ -5,18 +5,21 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 import msgspec
-from fastapi import APIRouter, HTTPException, Path, Query, Response
-from pydantic import BeforeValidator
+from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
+from pydantic import Field
 
 from fairwatch.audit.evidence import Evidence
-from fairwatch.audit.explanation import round_to_json
 from fairwatch.audit.games import installed_games
+from fairwatch.audit.model import Round
+from fairwatch.pipeline.inquiry.behind import rounds_behind
 from fairwatch.pipeline.inquiry.evidence import gather_evidence
 from fairwatch.pipeline.inquiry.explain import explain_round, find_round
 from fairwatch.store.findings import StoredFinding
-from fairwatch.store.paging import finding_by_id, findings_page, list_rounds, load_rounds
+from fairwatch.store.paging import Total, count_findings, finding_by_id, findings_page
+from fairwatch.store.round_lists import Place, count_rounds, rounds_page
 from fairwatch.store.session import Session
 from fairwatch.web.api import models, queries
+from fairwatch.web.api.rows import Row, finding_row, round_row, site_root
 from fairwatch.web.headline import TITLES, headline
 from fairwatch.web.site import Site
 
@@ -30,14 +33,10 @@ _PRUNED = (
 )
 _NOT_FOUND: dict[int | str, dict[str, Any]] = {404: {"model": models.Problem}}
 _GONE: dict[int | str, dict[str, Any]] = {410: {"model": models.Problem}}
+_UNFILTERED = [Depends(queries.unfiltered)]
 
 _DEFAULT_PAGE = 100
-# An empty `limit=` means the default, as an empty `cursor=` means the first page.
-_Limit = Annotated[
-    int,
-    Query(ge=1, le=MAX_PAGE),
-    BeforeValidator(lambda value: _DEFAULT_PAGE if value == "" else value),
-]
+_Limit = Annotated[int, Field(ge=1, le=MAX_PAGE)]
 _FindingId = Annotated[str, Path(alias="id", pattern="^[0-9a-f]{24}$")]
 _GameName = Annotated[str, Path(examples=[*installed_games()])]
 _RoundId = Annotated[
@@ -45,10 +44,24 @@ _RoundId = Annotated[
 ]
 
 
+class _RoundPaging(queries.Strict):
+    limit: _Limit = _DEFAULT_PAGE
+    cursor: queries.RoundCursor = None
+
+
+class _RoundList(_RoundPaging, queries.Rounds):
+    pass
+
+
+class _FindingList(queries.Findings):
+    limit: _Limit = _DEFAULT_PAGE
+    cursor: queries.FindingCursor = None
+
+
 def resource_routes(site: Site) -> APIRouter:
     router = APIRouter()
 
-    @router.get("/summary", response_model=models.Summary, tags=["summary"])
+    @router.get("/summary", response_model=models.Summary, tags=["summary"], dependencies=_UNFILTERED)
     async def summary() -> Response:
         """The headline, rounds by verdict, how much they cover, and what they rule out."""
         totals = await site.summary()
@@ -76,22 +89,36 @@ def _finding_routes(site: Site) -> APIRouter:
     router = APIRouter()
 
     @router.get("/findings", response_model=models.FindingPage)
-    async def findings(
-        wanted: queries.Findings, before: queries.FindingCursor, limit: _Limit = _DEFAULT_PAGE
-    ) -> Response:
-        """Newest first."""
+    async def findings(request: Request, query: Annotated[_FindingList, Query()]) -> Response:
+        """A page of findings, newest first."""
+        query.vet(site.casino)
 
         def read(session: Session) -> object:
-            page, following = findings_page(session, wanted, before, limit)
-            listed = [each.to_json() for each in page]
-            return {"findings": listed, "next": queries.cursor_of(following)}
+            wanted, before = query.wanted(session, site.casino), queries.number_at(query.cursor)
+            page, following = findings_page(session, wanted, before, query.limit)
+            return {
+                "findings": [finding_row(each, site_root(site, request)) for each in page],
+                "next": queries.cursor_of(following),
+                **_counted(count_findings(session, wanted)),
+            }
 
         return await _reply(site, read)
 
     @router.get("/findings/{id}", response_model=models.Finding, responses=_NOT_FOUND)
-    async def finding(finding_id: _FindingId) -> Response:
+    async def finding(request: Request, finding_id: _FindingId) -> Response:
         """One finding, even if it has been withdrawn."""
-        return await _reply(site, lambda session: _finding(session, finding_id).to_json())
+        root = site_root(site, request)
+        return await _reply(site, lambda session: finding_row(_finding(session, finding_id), root))
+
+    @router.get("/findings/{id}/rounds", response_model=models.RoundsBehind, responses=_NOT_FOUND)
+    async def behind(finding_id: _FindingId, query: Annotated[_RoundPaging, Query()]) -> Response:
+        """The rounds that a finding rests on, newest first. Only a null `next` ends the list."""
+
+        def read(session: Session) -> object:
+            about, before = _finding(session, finding_id).finding, queries.place_at(query.cursor)
+            return _listed(*rounds_behind(session, site.casino, about, before, query.limit))
+
+        return await _reply(site, read)
 
     @router.get("/findings/{id}/history", response_model=models.History, responses=_NOT_FOUND)
     async def history(finding_id: _FindingId) -> Response:
@@ -103,7 +130,7 @@ def _finding_routes(site: Site) -> APIRouter:
 
         return await _reply(site, read)
 
-    @router.get("/acceptances", response_model=models.Acceptances)
+    @router.get("/acceptances", response_model=models.Acceptances, dependencies=_UNFILTERED)
     async def acceptances() -> Response:
         """Announced terms and upgrades that were accepted, newest first."""
 
@@ -120,22 +147,22 @@ def _round_routes(site: Site) -> APIRouter:
     router = APIRouter()
 
     @router.get("/rounds", response_model=models.RoundPage)
-    async def rounds(
-        wanted: queries.Rounds, before: queries.RoundCursor, limit: _Limit = _DEFAULT_PAGE
-    ) -> Response:
-        """Newest first. A page may be short, or empty: only a null `next` ends the list."""
+    async def rounds(query: Annotated[_RoundList, Query()]) -> Response:
+        """A page of rounds, newest first. Only a null `next` ends the list."""
+        query.vet(site.casino)
 
         def read(session: Session) -> object:
-            places, following = list_rounds(session, site.casino.games, wanted, before, limit)
-            listed = [*map(round_to_json, load_rounds(session, places))]
-            return {"rounds": listed, "next": queries.cursor_of(following)}
+            games, wanted = site.casino.games, query.wanted(session, site.casino)
+            page = rounds_page(session, games, wanted, queries.place_at(query.cursor), query.limit)
+            return _listed(*page) | _counted(count_rounds(session, games, wanted))
 
         return await _reply(site, read)
 
     @router.get("/rounds/{game}/{round}", response_model=models.RoundDetail, responses=_NOT_FOUND)
-    async def one_round(game: _GameName, round_id: _RoundId) -> Response:
+    async def one_round(request: Request, game: _GameName, round_id: _RoundId) -> Response:
         """The round, its events and each check's result."""
-        return await _reply(site, lambda session: _detail(session, site, game, round_id))
+        root = site_root(site, request)
+        return await _reply(site, lambda session: _detail(session, site, root, game, round_id))
 
     @router.get(
         "/rounds/{game}/{round}/evidence", response_model=Evidence, responses=_NOT_FOUND | _GONE
@@ -157,23 +184,31 @@ async def _reply(site: Site, read: Callable[[Session], object]) -> Response:
     return Response(body, media_type=_JSON)
 
 
+def _listed(page: list[Round], following: Place | None) -> Row:
+    return {"rounds": [*map(round_row, page)], "next": queries.cursor_of(following)}
+
+
+def _counted(total: Total) -> Row:
+    return {"total": total.rows, "total_exact": total.exact}
+
+
 def _finding(session: Session, finding_id: str) -> StoredFinding:
     if stored := finding_by_id(session, finding_id):
         return stored
     raise HTTPException(404, "We have no such finding.")
 
 
-def _detail(session: Session, site: Site, game: str, round_id: str) -> dict[str, Any]:
+def _detail(session: Session, site: Site, root: str, game: str, round_id: str) -> dict[str, Any]:
     explanation = explain_round(session, site.casino, game, round_id)
     if explanation is None:
         raise HTTPException(404, _NO_ROUND)
     return {
-        **round_to_json(explanation.round),
+        **round_row(explanation.round),
         "missing": explanation.missing and str(explanation.missing),
         "pruned": explanation.pruned,
         "events": [each.to_json() for each in explanation.events],
         "checks": [each.to_json() for each in explanation.checks],
-        "findings": [each.to_json() for each in explanation.findings],
+        "findings": [finding_row(each, root) for each in explanation.findings],
         "alternatives": [each.to_json() for each in explanation.alternatives],
     }
 

@@ -93,6 +93,7 @@ class Renderer:
         self._templates.globals.update(
             casino=site.casino,
             headline=None,
+            problems=None,
             unseen=unseen_cheats(site.casino),
             uncounted_voids=site.uncounted_voids,
             explorer=site.explorer_link,
@@ -125,6 +126,11 @@ class Renderer:
             facts |= await self._state_of_audit() if status == HTTPStatus.NOT_FOUND else {}
         body = self._body(Visit.of(request), "error", facts)
         return body.response(request, headers or {}, status)
+
+    async def refusal(self, request: Request, visit: Visit, template: str, facts: Facts) -> Response:
+        """A list's own page, which says why its filters cannot be used."""
+        body = self._body(visit, template, await self._state_of_audit() | facts)
+        return body.response(request, {"Content-Language": visit.language.code}, 422)
 
     async def _draw(self, visit: Visit, template: str, read: Callable[[Session], Facts]) -> Body:
         audit = await self._state_of_audit()

@@ -1,16 +1,22 @@
 """The pages' addresses. Alerts and feeds link to them, so they do not change."""
 
+import re
 from collections.abc import Collection
+from dataclasses import replace
 from functools import partial
 
 from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 
-from fairwatch.audit.findings import SEVERITIES, SEVERITY_OF
 from fairwatch.chain.keys import is_address
 from fairwatch.pipeline.inquiry.explain import explain_round
+from fairwatch.pipeline.inquiry.players import account_of
 from fairwatch.store.session import Session
-from fairwatch.web.pages import views
+from fairwatch.web.api import queries
+from fairwatch.web.pages import lists, views
+from fairwatch.web.pages.api_docs import api_facts
+from fairwatch.web.pages.finding_page import finding_facts
 from fairwatch.web.pages.charts import WINDOWS, chart_facts
 from fairwatch.web.pages.rendering import Facts, Renderer, Visit
 from fairwatch.web.pages.round_page import round_facts
@@ -22,15 +28,24 @@ class _Pages:
     def __init__(self, site: Site, renderer: Renderer) -> None:
         self._site = site
         self._casino = site.casino
-        self._page = renderer.page
+        self._page, self._refusal = renderer.page, renderer.refusal
 
     async def overview(self, request: Request) -> Response:
         read = partial(views.overview, casino=self._casino, summary=await self._site.summary())
         return await self._page(request, Visit.of(request), "overview", read)
 
-    async def rounds(self, request: Request, before: str = "") -> Response:
-        read = partial(views.round_list, casino=self._casino, before=before)
-        return await self._page(request, Visit.of(request, before=before), "rounds", read)
+    async def rounds(self, request: Request) -> Response:
+        filters = lists.given_filters(request, queries.Rounds)
+        before = lists.cursor_in(request, queries.ROUND_CURSOR)
+        try:
+            query = await lists.filters_of(request, queries.Rounds, self._casino)
+        except RequestValidationError as error:
+            return await self._refuse(request, "rounds", filters, error)
+
+        def read(session: Session) -> Facts:
+            return {"filters": filters, **lists.rounds(session, self._casino, query, before)}
+
+        return await self._page(request, Visit.of(request, **filters, before=before), "rounds", read)
 
     async def round(self, request: Request, game: str, round_id: str) -> Response:
         visit = Visit.of(request)
@@ -43,28 +58,55 @@ class _Pages:
 
         return await self._page(request, visit, "round", read)
 
-    async def player(self, request: Request, player: str, before: str = "") -> Response:
+    async def player(self, request: Request, player: str) -> Response:
         if not is_address(player):
             raise HTTPException(404, "That is not a Solana address.")
-        visit = Visit.of(request, before=before)
-        read = partial(
-            views.player, casino=self._casino, t=visit.language, address=player, before=before
-        )
+        filters = lists.given_filters(request, queries.Rounds)
+        before = lists.cursor_in(request, queries.ROUND_CURSOR)
+        try:
+            query = await lists.filters_of(request, queries.Rounds, self._casino, player=player)
+        except RequestValidationError as error:
+            return await self._refuse(request, "rounds", filters | {"player": player}, error)
+        filters["player"] = ""
+        visit = Visit.of(request, **filters, before=before)
+
+        def read(session: Session) -> Facts:
+            if (account := account_of(session, self._casino, player)) != player:
+                elsewhere = visit.link(f"/players/{account}", **filters)
+                raise HTTPException(303, "That is a wallet.", {"Location": elsewhere})
+            return {
+                **views.player(session, self._casino, visit.language, player),
+                **lists.rounds(session, self._casino, query, before),
+                "filters": filters,
+            }
+
         return await self._page(request, visit, "player", read)
 
-    async def findings(self, request: Request, before: str = "") -> Response:
-        filters = {
-            "severity": _choice(request, "severity", SEVERITIES),
-            "check": _choice(request, "check", SEVERITY_OF),
-            "game": _choice(request, "game", self._casino.games),
-            "status": _choice(request, "status", views.STATUSES),
-        }
-        read = partial(
-            views.findings, summary=await self._site.summary(), filters=filters, before=before
-        )
-        return await self._page(
-            request, Visit.of(request, **filters, before=before), "findings", read
-        )
+    async def findings(self, request: Request) -> Response:
+        filters = lists.given_filters(request, queries.Findings)
+        before = lists.cursor_in(request, queries.FINDING_CURSOR)
+        try:
+            query = await lists.filters_of(request, queries.Findings, self._casino)
+        except RequestValidationError as error:
+            return await self._refuse(request, "findings", filters, error)
+        visit, summary = Visit.of(request, **filters, before=before), await self._site.summary()
+
+        def read(session: Session) -> Facts:
+            listed = lists.findings(session, self._casino, summary, query, before)
+            return {"filters": filters, **listed}
+
+        return await self._page(request, visit, "findings", read)
+
+    async def finding(self, request: Request, finding_id: str) -> Response:
+        if not re.fullmatch("[0-9a-f]{24}", finding_id):
+            raise HTTPException(404, "That is not a finding's id.")
+        before = lists.cursor_in(request, queries.ROUND_CURSOR)
+        visit = Visit.of(request, before=before)
+
+        def read(session: Session) -> Facts:
+            return finding_facts(session, self._casino, visit.language, finding_id, before)
+
+        return await self._page(request, visit, "finding", read)
 
     async def charts(self, request: Request) -> Response:
         window = _choice(request, "window", WINDOWS)
@@ -73,18 +115,29 @@ class _Pages:
         return await self._page(request, visit, "charts", read)
 
     async def search(self, request: Request, q: str = "") -> Response:
-        query = q.strip()[: MAX_QUERY_LENGTH + 1]
+        query = q.strip()[:MAX_QUERY_LENGTH]
         visit = Visit.of(request, q=query)
         results: Results = await self._site.read(partial(search, casino=self._casino, query=query))
-        if results.rounds and results.kind == "player":
-            return RedirectResponse(visit.link(f"/players/{results.term}"), 303)
-        if len(results.rounds) == 1:
-            return RedirectResponse(visit.round(results.rounds[0].game, results.rounds[0].id), 303)
+        if page := results.only_page():
+            return RedirectResponse(visit.link(page), 303)
         facts = {"query": query, "results": results}
         return await self._page(request, visit, "search", lambda _session: facts)
 
     async def about(self, request: Request) -> Response:
         return await self._page(request, Visit.of(request), "about", lambda _session: {})
+
+    async def docs(self, request: Request) -> Response:
+        return await self._page(
+            request, Visit.of(request), "docs", lambda _session: api_facts(request.app.openapi())
+        )
+
+    async def _refuse(
+        self, request: Request, template: str, filters: dict[str, str], error: RequestValidationError
+    ) -> Response:
+        """The form stays, as it was filled in, and no list is shown."""
+        visit = replace(Visit.of(request, **filters), path=f"/{template}")
+        facts = {"filters": filters, "problems": lists.problems_in(error)}
+        return await self._refusal(request, visit, template, facts)
 
 
 def page_routes(site: Site, renderer: Renderer) -> APIRouter:
@@ -95,6 +148,8 @@ def page_routes(site: Site, renderer: Renderer) -> APIRouter:
     router.add_api_route("/rounds/{game}/{round_id}", pages.round)
     router.add_api_route("/players/{player}", pages.player)
     router.add_api_route("/findings", pages.findings)
+    router.add_api_route("/findings/{finding_id}", pages.finding)
+    router.add_api_route("/docs", pages.docs)
     router.add_api_route("/charts", pages.charts)
     router.add_api_route("/search", pages.search)
     router.add_api_route("/about", pages.about)

@@ -1,54 +1,64 @@
-"""Work out what a visitor has pasted, and look it up."""
+"""Look up what a visitor has pasted."""
 
-import re
 from dataclasses import dataclass, field
-from typing import Literal
-from urllib.parse import unquote
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.model import Round
-from fairwatch.chain.keys import is_address, is_signature
+from fairwatch.pipeline.inquiry.players import accounts_of
 from fairwatch.store.lookups import Lookups
+from fairwatch.store.paging import finding_by_id
 from fairwatch.store.session import Session
-from fairwatch.web.pages.views import latest_rounds
+from fairwatch.web.pages.language import LANGUAGES
+from fairwatch.web.pages.pasted import Kind, Pasted, read_pasted
 
-MAX_QUERY_LENGTH = 300
+MAX_QUERY_LENGTH = 500
 _MOST_RESULTS = 25
-
-_BASE58 = "[1-9A-HJ-NP-Za-km-z]"
-_ROUND = re.compile(
-    rf"(?:([a-z]+)[ /#]+|#)?((?:{_BASE58}{{32,44}}:)?[0-9]{{1,20}}(?:~[0-9]{{1,9}})?)"
-)
-_HASH = re.compile("(?:0x)?([0-9a-fA-F]{64})")
 
 
 @dataclass(frozen=True)
 class Results:
-    kind: Literal["signature", "player", "round", "commitment", "unknown"]
+    kind: Kind
     """What the query looks like, whether or not anything was found."""
-    rounds: list[Round] = field(default_factory=list)
     term: str = ""
+    rounds: list[Round] = field(default_factory=list)
+    players: list[str] = field(default_factory=list)
+    finding: str | None = None
+
+    def only_page(self) -> str | None:
+        pages = [
+            *(f"/rounds/{each.game}/{each.id}" for each in self.rounds),
+            *(f"/players/{each}" for each in self.players),
+            *([f"/findings/{self.finding}"] if self.finding else []),
+        ]
+        return pages[0] if len(pages) == 1 else None
 
 
 def search(session: Session, casino: Casino, query: str) -> Results:
-    if len(query) > MAX_QUERY_LENGTH:
-        return Results("unknown")
-    browser = Lookups(session.connection)
-    if query.startswith(("http://", "https://")):
-        # An explorer's link ends in the signature or the address.
-        query = unquote(re.split("[?#]", query)[0].rstrip("/").rpartition("/")[2])
-    if is_signature(query):
-        found = session.rounds.with_signature(query)
-        return Results("signature", [each.round for each in found[:_MOST_RESULTS]], query)
-    if is_address(query):
-        return Results("player", latest_rounds(session, casino, 1, query), query)
-    if match := _HASH.fullmatch(query):
-        commitment = bytes.fromhex(match[1])
-        return Results("commitment", browser.rounds_with_commitment(commitment, _MOST_RESULTS))
-    if match := _ROUND.fullmatch(query[:1].lower() + query[1:] if " " in query else query):
-        games = [game for game in casino.games if match[1] in (None, game)]
-        return Results("round", _rounds_called(session, games, match[2]))
-    return Results("unknown")
+    names = {t.name("game", game).lower(): game for t in LANGUAGES.values() for game in casino.games}
+    pasted = read_pasted(query, names | {game: game for game in casino.games})
+    kind, term = pasted.kind, pasted.term
+    if kind == "signature":
+        found = session.rounds.with_signature(term)
+        return Results(kind, term, [each.round for each in found[:_MOST_RESULTS]])
+    if kind == "commitment":
+        lookups, commitment = Lookups(session.connection), bytes.fromhex(term)
+        return Results(kind, term, lookups.rounds_with_commitment(commitment, _MOST_RESULTS))
+    if kind == "finding":
+        return Results(kind, term, finding=term if finding_by_id(session, term) else None)
+    if kind == "player":
+        return Results(kind, term, players=_players(session, casino, pasted))
+    if kind == "round":
+        games = [game for game in casino.games if pasted.game in (None, game)]
+        players = _players(session, casino, pasted) if pasted.address else [""]
+        ids = [f"{each}:{term}" if each else term for each in players]
+        return Results(kind, term, [e for id_ in ids for e in _rounds_called(session, games, id_)])
+    return Results(kind)
+
+
+def _players(session: Session, casino: Casino, pasted: Pasted) -> list[str]:
+    if pasted.ending:
+        return Lookups(session.connection).players_like(pasted.address, pasted.ending)
+    return accounts_of(session, casino, pasted.address)
 
 
 def _rounds_called(session: Session, games: list[str], round_id: str) -> list[Round]:

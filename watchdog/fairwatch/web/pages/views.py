@@ -1,6 +1,5 @@
 """What the overview and the lists read. Each function gives its template's variables."""
 
-import re
 from collections import Counter
 
 from fastapi import HTTPException
@@ -8,9 +7,10 @@ from fastapi import HTTPException
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.model import VERDICTS, Round
 from fairwatch.store import paging
-from fairwatch.store.findings import STANDING, Status, StoredFinding
+from fairwatch.store.findings import StoredFinding
 from fairwatch.store.lookups import Lookups
-from fairwatch.store.paging import FindingFilter, Place, RoundFilter
+from fairwatch.store.paging import FindingFilter
+from fairwatch.store.round_lists import RoundFilter, rounds_page
 from fairwatch.store.session import Session
 from fairwatch.store.summary import Summary
 from fairwatch.web.pages.language import Language
@@ -18,12 +18,8 @@ from fairwatch.web.pages.luck import Luck, luck_of
 from fairwatch.web.pages.plotting import Chart, Layer
 from fairwatch.web.pages.rendering import Facts
 
-PAGE_SIZE = 25
 LUCK_ROUNDS = 200
-STATUSES: tuple[Status, ...] = ("open", "resolved", "withdrawn")
 _RECENT_ROUNDS, _RECENT_FINDINGS = 8, 4
-_PLACE = re.compile(r"([0-9]{1,19})\.([a-z]{1,20})\.([A-Za-z0-9:~]{1,100})")
-_BAD_PLACE = "`before` is not a place in this list."
 
 
 def overview(session: Session, casino: Casino, summary: Summary) -> Facts:
@@ -47,20 +43,10 @@ def overview(session: Session, casino: Casino, summary: Summary) -> Facts:
 def latest_rounds(
     session: Session, casino: Casino, limit: int, player: str | None = None
 ) -> list[Round]:
-    places, _ = paging.list_rounds(session, casino.games, RoundFilter(player=player), None, limit)
-    return paging.load_rounds(session, places)
+    return rounds_page(session, casino.games, RoundFilter(player=player), None, limit)[0]
 
 
-def round_list(session: Session, casino: Casino, before: str, player: str | None = None) -> Facts:
-    wanted = RoundFilter(player=player)
-    places, older = paging.list_rounds(session, casino.games, wanted, _place(before), PAGE_SIZE)
-    return {
-        "rounds": paging.load_rounds(session, places),
-        "older": older and ".".join(map(str, older)),
-    }
-
-
-def player(session: Session, casino: Casino, t: Language, address: str, before: str) -> Facts:
+def player(session: Session, casino: Casino, t: Language, address: str) -> Facts:
     latest = latest_rounds(session, casino, LUCK_ROUNDS, address)
     if not latest:
         raise HTTPException(404, "No round of this player is known.")
@@ -80,36 +66,7 @@ def player(session: Session, casino: Casino, t: Language, address: str, before: 
             *browser.findings_in_rounds_of(address, _RECENT_FINDINGS),
             *browser.signals_about(address, _RECENT_FINDINGS),
         ],
-        **round_list(session, casino, before, address),
     }
-
-
-def findings(session: Session, summary: Summary, filters: dict[str, str], before: str) -> Facts:
-    if not re.fullmatch("[0-9]{0,18}", before):
-        raise HTTPException(400, _BAD_PLACE)
-    wanted = FindingFilter(
-        severity=filters["severity"] or None,
-        check=filters["check"] or None,
-        game=filters["game"] or None,
-        statuses=[each for each in STATUSES if each == filters["status"]] or STANDING,
-    )
-    found, older = paging.findings_page(session, wanted, int(before) if before else None, PAGE_SIZE)
-    return {
-        "findings": found,
-        "older": older and str(older),
-        "filters": filters,
-        "statuses": STATUSES,
-        "open_findings": summary.open_findings(),
-    }
-
-
-def _place(text: str) -> Place | None:
-    if not text:
-        return None
-    match = _PLACE.fullmatch(text)
-    if not match or int(match[1]) >= 2**63:
-        raise HTTPException(400, _BAD_PLACE)
-    return Place(int(match[1]), match[2], match[3])
 
 
 def _luck_chart(t: Language, luck: Luck) -> Chart | None:

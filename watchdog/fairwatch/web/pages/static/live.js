@@ -1,5 +1,6 @@
 // Keep the page current by fetching it again and changing only what differs.
 
+import { holdRows, remember, restore } from "./lists.js";
 import { fetchPage, nextWait, showStatus } from "./status.js";
 
 const root = document.documentElement;
@@ -12,7 +13,7 @@ function mirror(old, fresh) {
     old.replaceWith(fresh);
   } else if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
-  } else if (!old.isEqualNode(fresh) && !isHeld(old)) {
+  } else if (!old.isEqualNode(fresh) && !old.hasAttribute("data-keep")) {
     mirrorAttributes(old, fresh);
     const [olds, freshes] = [[...old.childNodes], [...fresh.childNodes]];
     freshes.forEach((child, at) => (olds[at] ? mirror(olds[at], child) : old.append(child)));
@@ -29,24 +30,18 @@ function mirrorAttributes(old, fresh) {
   }
 }
 
-/** A list stands still under the pointer or the keyboard, so that a link stays where it was. */
-function isHeld(element) {
-  const inUse = matchMedia("(hover: hover)").matches ? "a:hover, :focus-visible" : ":focus-visible";
-  return (
-    element.hasAttribute("data-keep") ||
-    (element.hasAttribute("data-hold") && element.querySelector(inUse))
-  );
-}
-
 async function update() {
   const page = await fetchPage();
-  if (page) mirror(document.querySelector("main"), page.querySelector("main"));
+  if (!page) return;
+  await holdRows(page);
+  mirror(document.querySelector("main"), page.querySelector("main"));
 }
 
 async function tick() {
   const paused = pause.getAttribute("aria-pressed") === "true";
   if (!paused) await update();
   showStatus(paused);
+  remember();
   wake(nextWait(interval));
 }
 
@@ -57,7 +52,8 @@ function wake(milliseconds) {
 
 root.classList.add("scripted");
 if (interval) {
-  showStatus();
+  restore();
+  showStatus(pause.getAttribute("aria-pressed") === "true");
   pause.addEventListener("click", () => {
     pause.setAttribute("aria-pressed", pause.getAttribute("aria-pressed") !== "true");
     wake(0);

@@ -19,10 +19,13 @@ function titlesOf(page, current) {
 /** Return the page as the server has it now, or nothing if the server does not answer. */
 export async function fetchPage(address = location.href) {
   try {
-    const response = await fetch(address, { headers: { Accept: "text/html" }, signal: AbortSignal.timeout(PATIENCE_MS) });
+    // Not stored, or Back would bring this copy in place of the one that the visitor saw.
+    const response = await fetch(address, { headers: { Accept: "text/html" }, cache: "no-store", signal: AbortSignal.timeout(PATIENCE_MS) });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     const { refresh, watch } = page.documentElement.dataset;
     if (!refresh && !(watch && response.ok)) throw new Error(`status ${response.status}`);
+    // What a search was waiting for has come, and its page has scripts and styles of its own.
+    if (response.redirected && address === location.href) return location.replace(response.url);
     const fresh = page.querySelector("#audit .stopped");
     if (!banner.isEqualNode(fresh)) banner.replaceChildren(...fresh.cloneNode(true).childNodes);
     banner.hidden = fresh.hidden;

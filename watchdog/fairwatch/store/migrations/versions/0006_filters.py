@@ -1,4 +1,4 @@
-"""Rounds and findings can be listed by verdict, player and date, and signals keep their trails."""
+"""Lists can be filtered by verdict, player and date, signals keep trails, and wallets are known."""
 
 import msgspec
 import sqlalchemy as sa
@@ -9,8 +9,8 @@ from fairwatch.store.finding_times import date_findings
 from fairwatch.store.round_days import RoundDays
 from fairwatch.store.rounds import unpack_round
 
-revision = "0005"
-down_revision = "0004"
+revision = "0006"
+down_revision = "0005"
 
 NAME = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 ROWS_AT_ONCE = 2000
@@ -19,6 +19,12 @@ ROWS_AT_ONCE = 2000
 def upgrade() -> None:
     _index_rounds()
     _date_findings()
+    op.create_table(
+        "wallets",
+        sa.Column("wallet", NAME, primary_key=True),
+        sa.Column("player", NAME, primary_key=True),
+        sqlite_with_rowid=False,
+    )
     op.create_table(
         "signal_trails",
         *(sa.Column(e, NAME, primary_key=True) for e in ("game", "check_name", "player", "tier")),

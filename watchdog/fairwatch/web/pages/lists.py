@@ -1,0 +1,92 @@
+"""What the lists of rounds and findings read. Each function gives its template's variables."""
+
+import re
+from typing import Any, NamedTuple, TypeVar
+
+from fastapi import HTTPException, Request
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
+
+from fairwatch.audit.casino import Casino
+from fairwatch.audit.model import Round
+from fairwatch.store.paging import count_findings, findings_page
+from fairwatch.store.round_lists import Place, count_rounds, rounds_page
+from fairwatch.store.session import Session
+from fairwatch.store.summary import Summary
+from fairwatch.web.api import queries
+from fairwatch.web.pages.rendering import Facts
+
+Query = TypeVar("Query", bound=queries.Filters)
+
+PAGE_SIZE = 25
+
+
+class Problem(NamedTuple):
+    name: str
+    text: str
+    """The key of its explanation."""
+
+
+def given_filters(request: Request, kind: type[queries.Filters]) -> dict[str, str]:
+    return {name: request.query_params.get(name, "") for name in queries.names_of(kind)}
+
+
+async def filters_of(request: Request, kind: type[Query], casino: Casino, **fixed: str) -> Query:
+    """Raise RequestValidationError, as the API does. `fixed` holds what the path has settled."""
+    await queries.once_each(request)
+    given = {name: value for name, value in request.query_params.items() if name != "before"}
+    for name, value in fixed.items():
+        if (given.get(name) or value) != value:
+            raise queries.refusal(name, "The address already names one.", "repeated")
+    try:
+        query = kind.model_validate(given | fixed)
+    except ValidationError as error:
+        raise RequestValidationError(error.errors()) from None
+    query.vet(casino)
+    return query
+
+
+def problems_in(error: RequestValidationError) -> list[Problem]:
+    return [*dict.fromkeys(map(_problem, error.errors()))]
+
+
+def cursor_in(request: Request, pattern: str) -> str:
+    before = request.query_params.get("before", "")
+    if before and not re.fullmatch(pattern, before):
+        raise HTTPException(400, "`before` is not a place in this list.")
+    return before
+
+
+def rounds(session: Session, casino: Casino, query: queries.Rounds, before: str) -> Facts:
+    wanted = query.wanted(session, casino)
+    page = rounds_page(session, casino.games, wanted, queries.place_at(before), PAGE_SIZE)
+    return {"total": count_rounds(session, casino.games, wanted), **paged_rounds(*page)}
+
+
+def paged_rounds(found: list[Round], older: Place | None) -> Facts:
+    """`pin` is the `before` of the page that will always begin with the same round."""
+    # No id sorts between this one and the round's own.
+    pin = Place.of(found[0])._replace(id=f"{found[0].id}0") if found else None
+    return {"rounds": found, "older": queries.cursor_of(older), "pin": queries.cursor_of(pin)}
+
+
+def findings(
+    session: Session, casino: Casino, summary: Summary, query: queries.Findings, before: str
+) -> Facts:
+    wanted = query.wanted(session, casino)
+    found, older = findings_page(session, wanted, queries.number_at(before), PAGE_SIZE)
+    return {
+        "findings": found,
+        "total": count_findings(session, wanted),
+        "older": queries.cursor_of(older),
+        "pin": queries.cursor_of((found[0].seq or 0) + 1 if found else None),
+        "open_findings": summary.open_findings(),
+    }
+
+
+def _problem(error: dict[str, Any]) -> Problem:
+    name = str(error["loc"][-1])
+    if error["type"] in ("extra_forbidden", "repeated", "reversed"):
+        return Problem(name, error["type"])
+    kinds = {"player": "address", "from": "date", "to": "date"}
+    return Problem(name, "slot" if name.endswith("_slot") else kinds.get(name, "choice"))
