@@ -16,7 +16,7 @@ def prune(database, before_time):
     total, more = 0, True
     while more:
         with database.write() as session:
-            pruned, more = prune_step(session, before_time)
+            pruned, more = prune_step(session, casino(), before_time)
         total += pruned
     return total
 

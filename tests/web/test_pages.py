@@ -208,7 +208,7 @@ async def test_absurd_declarations_are_drawn(database, database_url):
 async def test_a_pruned_round_keeps_its_verdict_and_offers_no_evidence(database, database_url):
     store(database, landed(*mines_round(bust=True)))
     with database.write() as session:
-        assert prune_step(session, 2**40)[0] == 1
+        assert prune_step(session, data.casino(), 2**40)[0] == 1
     async with website(database_url) as site:
         page = await read(site, f"/rounds/mines/{round_id(ALICE, 0)}")
     assert "<h1>Verified</h1>" in page and "no longer kept" in page

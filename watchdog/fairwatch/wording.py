@@ -8,10 +8,15 @@ from functools import lru_cache
 from babel import Locale, dates, numbers
 
 from fairwatch.audit import values
+from fairwatch.audit.amounts import WRAPPED_SOL
 from fairwatch.audit.findings import Facts
 from fairwatch.audit.texts import audit_texts
 
-TOKENS = {"So11111111111111111111111111111111111111112": ("SOL", 9)}
+TOKENS = {
+    WRAPPED_SOL: ("SOL", 9),
+    "EPjFWdd5AufqSSqeM2qN1xzybapC8G4wEGGkZwyTDt1v": ("USDC", 6),
+    "Es9vMFrzaCERmJfrF4H2FYD4KCoNkY11McCe8BenwNYB": ("USDT", 6),
+}
 """By mint: the symbol, and the decimals."""
 
 _TWO_DAYS = 2 * 86_400

@@ -181,6 +181,10 @@ class Game(ABC):
         """What judge.js is given as `own`."""
         return None
 
+    def is_essential(self, kind: str) -> bool:
+        """Whether every auditor reads this input, so that a round's fingerprint may rest on it."""
+        return kind in self.inputs and (self.inputs[kind].required or not self.events)
+
     def accuses_of_reuse(self, context: Context) -> bool:
         return True
 

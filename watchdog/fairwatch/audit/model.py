@@ -87,6 +87,8 @@ class Money(Struct, array_like=True, omit_defaults=True, gc=False):
     """What the rules give the player, where a failed check leaves no doubt of it."""
     rounded: bool = False
     """Taken from floats that were too large to be exact."""
+    received: int | None = None
+    """Set where the declared amount is wrong, and the right one was paid all the same."""
 
 
 class Remains(Struct, array_like=True, gc=False):

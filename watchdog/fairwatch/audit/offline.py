@@ -12,7 +12,7 @@ from fairwatch.audit.engine.core import Engine, explain
 from fairwatch.audit.engine.coverage import range_gap
 from fairwatch.audit.engine.memory import MemoryStorage
 from fairwatch.audit.engine.review import Series
-from fairwatch.audit.engine.storage import Changes
+from fairwatch.audit.engine.storage import Changes, StoredRound
 from fairwatch.audit.findings import SEVERITIES, Finding
 from fairwatch.audit.game import Bound
 from fairwatch.audit.model import VERDICTS, RecordedHash, Round, RoundKey
@@ -83,10 +83,16 @@ class OfflineAudit(Records):
             timeline.scorer.may_resolve = True
             timeline.take(name, own, last_slot, last_slot, final=True)
         findings = [*self._storage.findings.values(), *timeline.scorer.findings.values()]
-        return Report(self._count(rounds), sorted(findings, key=_report_order))
+        return Report(self._count(rounds), sorted(findings, key=report_order))
 
     def rounds(self) -> Iterator[Round]:
         return map(attrgetter("round"), self._storage.rounds.values())
+
+    def stored_rounds(self) -> Iterable[StoredRound]:
+        return self._storage.rounds.values()
+
+    def record_at(self, slot: int) -> RecordedHash | None:
+        return self._storage.recorded.get(slot)
 
     def explain(self, game: str, round_id: str) -> Judgement | None:
         """After `close`: the round with every check."""
@@ -173,5 +179,5 @@ def _has_holes(rounds: list[Round], blind_spots: list[Finding]) -> bool:
     return any(each.game in games_with_starts and each.slot > under_way_until for each in startless)
 
 
-def _report_order(finding: Finding) -> tuple[int, int, str]:
+def report_order(finding: Finding) -> tuple[int, int, str]:
     return SEVERITIES.index(finding.severity), finding.slot or 0, finding.id

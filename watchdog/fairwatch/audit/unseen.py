@@ -47,9 +47,7 @@ def uncounted_voids(casino: Casino) -> set[str]:
 def unbounded_voids(casino: Casino) -> set[str]:
     """Those games, and the ones in which a round that is dropped leaves no trace."""
     return uncounted_voids(casino) | {
-        name
-        for name, game in casino.games.items()
-        if len(game.events) + sum(each.required for each in game.inputs.values()) == 1
+        name for name, game in casino.games.items() if len(game.events) + len(game.inputs) == 1
     }
 
 

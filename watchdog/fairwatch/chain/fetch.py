@@ -1,8 +1,10 @@
 """Fetch one transaction and read the program's events from it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+import msgspec
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from fairwatch.chain.events import NO_LOGS, Reading
@@ -11,20 +13,44 @@ from fairwatch.chain.reader import Reader
 from fairwatch.chain.rpc import Rpc, RpcError
 from fairwatch.chain.transaction import MalformedTransactionError, Transaction
 
+Keep = Callable[[bytes, Transaction], None]
+"""Is given a result as the node wrote it, and as it was read."""
+
+_decode = msgspec.json.Decoder(Transaction).decode
+
+
+class _Fetched(Struct):
+    reading: Reading
+    transaction: Transaction
+    result: bytes
+
 
 async def fetch_transaction(
     rpc: Rpc, signature: str, *, second_opinion: bool = False
 ) -> Transaction:
     """Raise RpcError unless a node gives the very transaction."""
+    return (await _ask(rpc, signature, second_opinion, verbatim=False))[0]
+
+
+async def _ask(
+    rpc: Rpc, signature: str, second_opinion: bool, *, verbatim: bool
+) -> tuple[Transaction, bytes]:
     # Under a lower ceiling, one version 1 transaction fails the call for ever.
     options = {"commitment": "finalized", "encoding": "json", "maxSupportedTransactionVersion": 1}
-    transaction = await rpc.call(
-        "getTransaction", [signature, options], Transaction, second_opinion=second_opinion
-    )
+    request, result = ("getTransaction", [signature, options]), b""
+    if verbatim:
+        result = bytes(await rpc.call(*request, Raw, second_opinion=second_opinion))
+        try:
+            transaction = _decode(result)
+        except (ValueError, RecursionError):
+            rpc.rotate()
+            raise RpcError("getTransaction failed: the result is malformed") from None
+    else:
+        transaction = await rpc.call(*request, Transaction, second_opinion=second_opinion)
     with well_formed():
         if transaction.signature != signature:
             raise RpcError("getTransaction failed: the node gave another transaction")
-    return transaction
+    return transaction, result
 
 
 @contextmanager
@@ -36,18 +62,23 @@ def well_formed() -> Iterator[None]:
         raise RpcError(f"getTransaction failed: {error}") from None
 
 
-async def fetch_reading(rpc: Rpc, reader: Reader, listed: Listed) -> Reading:
+async def fetch_reading(
+    rpc: Rpc, reader: Reader, listed: Listed, keep: Keep | None = None
+) -> Reading:
     """Raise RpcError unless a node gives the very transaction, with its logs."""
-    reading = await fetch_once(rpc, reader, listed)
-    if reading.blind_spot and rpc.endpoint_count > 1:
+    best = await _fetch(rpc, reader, listed, second_opinion=False, verbatim=bool(keep))
+    if best.reading.blind_spot and rpc.endpoint_count > 1:
         # Another node may keep logs, or longer ones.
         with suppress(RpcError):
-            other = await fetch_once(rpc, reader, listed, second_opinion=True)
-            if other.blind_spot is None or not _has_logs(reading):
-                reading = other
-    if not _has_logs(reading):
+            other = await _fetch(rpc, reader, listed, second_opinion=True, verbatim=bool(keep))
+            if other.reading.blind_spot is None or not _has_logs(best.reading):
+                best = other
+    if not _has_logs(best.reading):
         raise RpcError("getTransaction failed: the node kept no log of it")
-    return reading
+    if keep:
+        with well_formed():
+            keep(best.result, best.transaction)
+    return best.reading
 
 
 def _has_logs(reading: Reading) -> bool:
@@ -57,10 +88,17 @@ def _has_logs(reading: Reading) -> bool:
 async def fetch_once(
     rpc: Rpc, reader: Reader, listed: Listed, *, second_opinion: bool = False
 ) -> Reading:
-    transaction = await fetch_transaction(rpc, listed.signature, second_opinion=second_opinion)
+    fetched = await _fetch(rpc, reader, listed, second_opinion=second_opinion, verbatim=False)
+    return fetched.reading
+
+
+async def _fetch(
+    rpc: Rpc, reader: Reader, listed: Listed, *, second_opinion: bool, verbatim: bool
+) -> _Fetched:
+    transaction, result = await _ask(rpc, listed.signature, second_opinion, verbatim=verbatim)
     if transaction.block_time is None:
         transaction = replace(transaction, block_time=listed.block_time)
     if transaction.transaction_index is None:
         transaction = replace(transaction, transaction_index=listed.transaction_index)
     with well_formed():
-        return reader.transaction(transaction)
+        return _Fetched(reader.transaction(transaction), transaction, result)

@@ -17,6 +17,7 @@ from fairwatch.cli.commands import (
     findings,
     init,
     reaudit,
+    report,
     run,
     trying,
     verify,
@@ -33,11 +34,13 @@ app = typer.Typer(
 )
 app.command()(audit.audit)
 app.command()(bets.bets)
+app.command()(report.compare)
 app.command()(decode.decode)
 app.command()(demo.demo)
 app.command()(derive.derive)
 app.command()(init.init)
 app.command()(reaudit.reaudit)
+app.command()(report.report)
 app.command()(run.run)
 app.command("try")(trying.try_description)
 app.command()(verify.verify)

@@ -1,6 +1,7 @@
 """The work of `fairwatch audit`."""
 
 import gc
+from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,8 +21,10 @@ if TYPE_CHECKING:
 _PROGRESS_RECORDS = 4096
 
 
-def audit_files(casino: Casino, paths: list[Path], *, complete: bool) -> tuple[Report, int]:
-    """Return the report, and how many records could not be read."""
+def audit_files(
+    casino: Casino, paths: list[Path], *, complete: bool
+) -> tuple[OfflineAudit, Report, int]:
+    """Return the audit, its report, and how many records could not be read."""
     # Everything is kept until the end and nothing forms a cycle, so collecting only costs time.
     gc.disable()
     offline, problems = OfflineAudit(casino), Problems()
@@ -38,32 +41,38 @@ def audit_files(casino: Casino, paths: list[Path], *, complete: bool) -> tuple[R
         warn(f"fairwatch: {TEXT_EVENTS_HINT}")
     report = offline.close(complete=complete and not problems.count)
     gc.freeze()  # Python collects once more as it exits.
-    return report, problems.count
+    return offline, report, problems.count
 
 
-def audit_slots(casino: Casino, settings: Settings, last_slot: int | None) -> "RangeAudit":
+def audit_slots(
+    casino: Casino, settings: Settings, last_slot: int | None, save: Path | None = None
+) -> "RangeAudit":
     # Imported here, so that an audit of files does not pay for the network's libraries.
     import asyncio
 
     from fairwatch.chain.rpc import RpcError, connect
     from fairwatch.cli.logs import configure_logs
     from fairwatch.pipeline.inquiry.range_audit import audit_range
+    from fairwatch.pipeline.inquiry.saving import SavedTransactions, saving_to
 
     first_slot = settings.from_slot or 0
     if last_slot is not None and last_slot < first_slot:
         raise FairwatchError("--to-slot is before --from-slot. Swap them.")
     configure_logs(settings)
 
-    async def read() -> "RangeAudit":
+    async def read(saved: SavedTransactions | None) -> "RangeAudit":
         async with connect(settings.rpc_urls, settings.rpc_rate) as rpc:
             with counting("transactions fetched") as progress:
-                return await audit_range(rpc, casino, first_slot, last_slot, progress)
+                return await audit_range(rpc, casino, first_slot, last_slot, progress, saved)
 
     try:
-        audited = asyncio.run(read())
+        with saving_to(save) if save else nullcontext() as saved:
+            audited = asyncio.run(read(saved))
     except RpcError as error:
         warn(f"fairwatch: {error}. Check --rpc, or try again later.")
         raise SystemExit(NOTHING_CHECKED) from None
+    if saved:
+        warn(f"Saved {saved.added:,} transactions to {save}; it had {saved.resumed:,} already.")
     if last_slot is not None and audited.to_slot < last_slot:
         warn(f"The nodes list only up to slot {audited.to_slot}, so later slots were not audited.")
     return audited

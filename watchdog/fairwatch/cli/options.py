@@ -44,6 +44,17 @@ RpcRate = Annotated[
 FromSlot = Annotated[
     int | None, Option("--from-slot", metavar="N", help="The first slot to audit.")
 ]
+ToSlot = Annotated[
+    int | None, Option("--to-slot", metavar="N", min=0, help="The last slot. Default: the tip.")
+]
+Save = Annotated[
+    Path | None,
+    Option(
+        "--save",
+        metavar="FILE",
+        help="With --rpc: keep the transactions here. What it holds is not fetched again.",
+    ),
+]
 Db = Annotated[
     str | None,
     Option(

@@ -1,10 +1,13 @@
-"""Drop the detail of old verified rounds. Totals, findings and commitments stay."""
+"""Drop the detail of old verified rounds. Totals, findings, commitments and reports stay."""
 
 from msgspec.structs import replace
 from sqlalchemy import delete
 
+from fairwatch.audit.casino import Casino
 from fairwatch.audit.engine.storage import StoredRound
-from fairwatch.audit.model import NO_CONTEXT
+from fairwatch.audit.model import NO_CONTEXT, Remains
+from fairwatch.audit.report.compiler import money_of
+from fairwatch.audit.report.digest import fingerprint
 from fairwatch.store.schema import slot_hashes, starts
 from fairwatch.store.session import Session
 
@@ -13,7 +16,7 @@ _ROUNDS_AT_ONCE = 2000
 _MARGIN_SLOTS = 50_000
 
 
-def prune_step(session: Session, before_time: int) -> tuple[int, bool]:
+def prune_step(session: Session, casino: Casino, before_time: int) -> tuple[int, bool]:
     """Prune a bounded number of rounds closed before that time. Return it, and if more wait."""
     session.lock("monitor")
     first = (session.state.get("pruned_slot", int) or 0) + 1
@@ -38,7 +41,7 @@ def prune_step(session: Session, before_time: int) -> tuple[int, bool]:
     ]
     # Removed and added again, because SQLite cannot reuse the room that a shrunken row leaves.
     session.rounds.save([(each, None) for each in stored])
-    session.rounds.save([(None, _outline(each)) for each in stored])
+    session.rounds.save([(None, _outline(casino, each)) for each in stored])
     session.state.put("pruned_slot", last)
     execute = session.connection.execute
     execute(delete(slot_hashes).where(slot_hashes.c.slot < last - _MARGIN_SLOTS))
@@ -46,7 +49,10 @@ def prune_step(session: Session, before_time: int) -> tuple[int, bool]:
     return len(stored), not recent
 
 
-def _outline(stored: StoredRound) -> StoredRound:
-    round_ = stored.round
+def _outline(casino: Casino, stored: StoredRound) -> StoredRound:
+    round_, own = stored.round, fingerprint(casino, stored)
+    if stored.events and own:
+        remains = Remains(own, round_.play.picks if round_.play else None)
+        round_ = replace(round_, money=money_of(casino, stored), remains=remains)
     play = replace(round_.play, picks=None) if round_.play else None
     return StoredRound(replace(round_, slot_hash=None, play=play), NO_CONTEXT, [], 1)

@@ -50,7 +50,7 @@ class Rounds:
         slots = select(signatures.c.round_slot).where(signatures.c.checksum == _checksum(signature))
         return [
             stored
-            for stored in self._where(rounds.c.slot.in_(slots))
+            for stored in self.where(rounds.c.slot.in_(slots))
             if any(each.signature == signature for each in stored.events)
             or stored.round.signature == signature
         ]
@@ -101,7 +101,7 @@ class Rounds:
         for game, round_ids in by_game.items():
             yield from starmap(_stored, select_among(self._connection, _with_ids, round_ids, game))
 
-    def _where(self, condition: ColumnElement[bool]) -> list[StoredRound]:
+    def where(self, condition: ColumnElement[bool]) -> list[StoredRound]:
         return [_stored(*row) for row in self._connection.execute(_STORED.where(condition))]
 
 

@@ -73,6 +73,16 @@ class Tallies:
             totals.setdefault(game, {})[name] = value
         return totals
 
+    def by_day(self, name: str, times: range) -> dict[int, int]:
+        """A count over all games, by the start of each day that has any."""
+        query = (
+            select(tallies.c.start_time, func.sum(tallies.c.value))
+            .where(tallies.c.period == DAY, tallies.c.name == name)
+            .where(tallies.c.start_time >= times.start, tallies.c.start_time < times.stop)
+            .group_by(tallies.c.start_time)
+        )
+        return {start: int(count) for start, count in self._connection.execute(query) if count}
+
     def latest_time(self) -> int | None:
         """When the newest five minutes with any play began."""
         query = select(func.max(tallies.c.start_time)).where(tallies.c.period == FIVE_MINUTES)

@@ -17,6 +17,7 @@ from fairwatch.web.pages.assets import asset_routes
 from fairwatch.web.pages.rendering import Renderer
 from fairwatch.web.pages.routes import page_routes
 from fairwatch.web.probes import metrics_route, probe_routes
+from fairwatch.web.reports.routes import report_routes
 from fairwatch.web.settings import WebSettings
 from fairwatch.web.site import Site
 
@@ -40,6 +41,7 @@ def create_app(
         renderer = Renderer(site, settings)
         app.include_router(api_routes(site))
         app.include_router(page_routes(site, renderer))
+        app.include_router(report_routes(site, renderer))
         app.include_router(asset_routes())
         _explain_errors(app, renderer)
     prefix = unquote(urlsplit(site.public_url or "").path) if site else ""

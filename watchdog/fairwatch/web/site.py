@@ -23,6 +23,7 @@ from fairwatch.store.database import Database
 from fairwatch.store.errors import StoreError
 from fairwatch.store.session import Session
 from fairwatch.store.summary import Summary, read_summary
+from fairwatch.web.reports.maker import ReportMaker
 from fairwatch.web.settings import DEFAULT_EXPLORER_URL
 
 T = TypeVar("T")
@@ -46,12 +47,14 @@ class Site:
         *,
         public_url: str | None = None,
         explorer_url: str = DEFAULT_EXPLORER_URL,
+        title: str | None = None,
     ) -> None:
         self.casino = casino
         self.uncounted_voids = uncounted_voids(casino)
         self.database = database
         self.public_url = public_url.rstrip("/") if public_url else None
         self.explorer_url = explorer_url
+        self.reports = ReportMaker(casino, database, title)
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="web")
         self._waiting = 0
         self._next_warning = 0.0
@@ -73,6 +76,7 @@ class Site:
         return self.explorer_url.replace("{signature}", quote(signature, safe=""))
 
     def close(self) -> None:
+        self.reports.close()
         self._threads.shutdown(wait=False, cancel_futures=True)
 
     async def _read_summary(self) -> Summary:

@@ -67,7 +67,9 @@ class Description:
         self.values = self._values(document.values, self._names, self._rests_on)
         self.rules = [self._rule(name, table) for name, table in document.rules.items()]
         with at("round"):
-            self.facts = self._facts(round_, ("deadline", "result", "stake", "payout", "token"))
+            self.facts = self._facts(
+                round_, ("deadline", "result", "stake", "payout", "refunded", "token")
+            )
             self.terms = self._values(round_.terms, {**self._names}, {}, "terms", named=False)
         with at("odds"):
             self.facts |= self._facts(document.odds, ("draw", "outcomes", "return_bps"))

@@ -17,7 +17,15 @@ from fairwatch.audit.described.working import Working
 from fairwatch.audit.expressions.evaluator import literal
 from fairwatch.audit.expressions.parser import MistakeError
 from fairwatch.audit.game import Bound, Carried, Game, GameRules, Paint, Term
-from fairwatch.audit.model import ASSUMED_TIMEOUT_SLOTS, NO_CONTEXT, Context, Play, Round, RoundKey
+from fairwatch.audit.model import (
+    ASSUMED_TIMEOUT_SLOTS,
+    NO_CONTEXT,
+    Context,
+    Money,
+    Play,
+    Round,
+    RoundKey,
+)
 from fairwatch.audit.sheet import Sheet
 from fairwatch.audit.values import English, Name, Number, Phrase, say
 from fairwatch.chain.events import Event
@@ -101,7 +109,14 @@ class Described(Game):
         round_.deadline = _within(facts.get("deadline"), MAX_SLOT)
         if round_.deadline is None and working.opened and "deadline" not in facts:
             round_.deadline, round_.deadline_assumed = round_.slot + ASSUMED_TIMEOUT_SLOTS, True
-        round_.play = play = Play(stake=_amount(facts.get("stake")))
+        round_.play = play = Play()
+        money = round_.money = Money(_amount(facts.get("stake")))
+        if working.closes and working.voided:
+            money.refund = _amount(facts.get("refunded"))
+        elif working.closes:
+            money.payout = _amount(facts.get("payout"))
+        if isinstance(token := facts.get("token"), bytes) and len(token) == 32:
+            sheet.token = bytes(token)
         if working.closes:
             self._close(round_, play, working, facts, sheet)
         Verdicts(round_, working, context, sheet).record()
@@ -114,8 +129,6 @@ class Described(Game):
     ) -> None:
         close = working.closes[0]
         round_.close_slot, round_.close_time = close.event.slot, close.event.time
-        if isinstance(token := facts.get("token"), bytes) and len(token) == 32:
-            sheet.token = bytes(token)
         if not working.voided:
             self._weigh(round_, play, facts)
         elif self.description.moments[close.kind].role == "forfeit":
@@ -126,9 +139,8 @@ class Described(Game):
             play.voided_by = "timeout" if close.event.slot > round_.deadline else "operator"
 
     def _weigh(self, round_: Round, play: Play, facts: dict[str, Any]) -> None:
-        play.payout = _amount(facts.get("payout"))
-        if play.payout and play.stake:
-            play.multiplier_bps = float(min(facts["payout"] * 10_000 // facts["stake"], 2**64))
+        if (money := round_.money) and money.payout and money.stake:
+            play.multiplier_bps = float(min(money.payout * 10_000 // money.stake, 2**64))
         if returned := _within(facts.get("return_bps"), 2**32):
             play.fair_return = returned / 10_000
         outcomes, house = (
@@ -221,5 +233,5 @@ def _within(value: object, bound: int) -> int | None:
     return value if isinstance(value, int) and 0 <= value < bound else None
 
 
-def _amount(value: object) -> float | None:
-    return None if (amount := _within(value, 2**128)) is None else float(amount)
+def _amount(value: object) -> int | None:
+    return None if (amount := _within(value, 2**64)) is None else int(amount)

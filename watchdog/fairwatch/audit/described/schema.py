@@ -106,6 +106,7 @@ class RoundTable(Section):
     result: _Source | None = None
     stake: _Source | None = None
     payout: _Source | None = None
+    refunded: _Source | None = None
     token: _Source | None = None
     terms: _Values = {}
 

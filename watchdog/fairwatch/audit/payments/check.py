@@ -6,6 +6,7 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
+from fairwatch.audit.amounts import WRAPPED_SOL
 from fairwatch.audit.game import Bound, Game
 from fairwatch.audit.model import Round
 from fairwatch.audit.payments.rules import SOL, Claim, Outcome, PaymentRule
@@ -21,7 +22,6 @@ CHECK = "payment_mismatch"
 PaymentRules = Mapping[str, Mapping[str, PaymentRule]]
 """By game, and then by the kind of event that declares the money."""
 
-_SOL_MINT = "So11111111111111111111111111111111111111112"
 _NO_RULE, _NOT_FETCHED = say("payment.no_rule"), say("payment.not_fetched")
 
 
@@ -62,6 +62,11 @@ class Payments:
         self._games = games
         self._rules = rules
         self._bind = bind
+
+    def tokens(self, game: str) -> set[str]:
+        """The mints that the game's rules say it pays in."""
+        listed = (each for rule in self._rules.get(game, {}).values() for each in rule.tokens)
+        return {WRAPPED_SOL if each == SOL else each for each in listed}
 
     def declared(self, event: Event) -> int:
         """The amount that an event says was paid, if a rule lets us check it."""
@@ -126,8 +131,10 @@ class Payments:
             for each in sheet.failures
         )
         if disputed and outcome.paid != due:
+            if round_.money and len(closes) == 1:
+                round_.money.received = outcome.paid
             return sheet.skip(CHECK, say("payment.disputed"))
-        mint = _SOL_MINT if outcome.token == SOL else outcome.token
+        mint = WRAPPED_SOL if outcome.token == SOL else outcome.token
         amounts = Amount(due, mint), Amount(outcome.paid, mint)
         sheet.require(CHECK, close.event, outcome.paid == due, *amounts, _detail(outcome))
         return None

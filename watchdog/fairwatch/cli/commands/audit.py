@@ -33,9 +33,8 @@ def audit(
     rpc: options.RpcUrls = None,
     rpc_rate: options.RpcRate = None,
     from_slot: options.FromSlot = None,
-    to_slot: Annotated[
-        int | None, Option("--to-slot", metavar="N", min=0, help="The last slot. Default: the tip.")
-    ] = None,
+    to_slot: options.ToSlot = None,
+    save: options.Save = None,
 ) -> None:
     """Audit saved transactions, or a range of slots, and exit.
 
@@ -46,7 +45,7 @@ def audit(
     from fairwatch.cli.terminal import warn
     from fairwatch.config.loading import load_casino, load_settings
 
-    if files and (rpc or from_slot is not None or to_slot is not None):
+    if files and (rpc or save or from_slot is not None or to_slot is not None):
         raise FairwatchError("Give either files, or --rpc with a range of slots, but not both.")
     settings = load_settings(
         config,
@@ -63,10 +62,10 @@ def audit(
         raise FairwatchError("Nothing to audit. Give files, or --rpc URL with --from-slot N.")
     casino = load_casino(settings)
     if files:
-        report, unreadable = auditing.audit_files(casino, files, complete=complete)
+        _, report, unreadable = auditing.audit_files(casino, files, complete=complete)
         print_report(report, as_json=as_json, program=casino.program, unreadable=unreadable)
         raise Exit(exit_status(report, unreadable))
-    audited = auditing.audit_slots(casino, settings, to_slot)
+    audited = auditing.audit_slots(casino, settings, to_slot, save)
     print_range_report(audited, casino.program, as_json=as_json)
     status = exit_status(audited.report)
     if (

@@ -24,6 +24,7 @@ async def open_http(
                 runtime.database,
                 public_url=settings.public_url,
                 explorer_url=settings.explorer_url,
+                title=web.title,
             )
             stack.callback(site.close)
         if settings.metrics_listen:

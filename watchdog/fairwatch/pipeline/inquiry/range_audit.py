@@ -14,6 +14,7 @@ from fairwatch.audit.engine.coverage import range_gap, transaction_gap
 from fairwatch.audit.model import RecordedHash
 from fairwatch.audit.offline import OfflineAudit, Report
 from fairwatch.chain.endpoint import NODE_BEHIND
+from fairwatch.chain.events import Reading
 from fairwatch.chain.fetch import fetch_reading
 from fairwatch.chain.listing import (
     INDEX_TRAIL_SLOTS,
@@ -24,11 +25,13 @@ from fairwatch.chain.listing import (
     first_available_slot,
     list_page,
 )
-from fairwatch.chain.program import CLOSE, code_address, loader_calls, read_state
+from fairwatch.chain.program import CLOSE, ProgramState, code_address, loader_calls, read_state
 from fairwatch.chain.rpc import Rpc, RpcError, persist
 from fairwatch.chain.tip import Tip
+from fairwatch.chain.transaction import MalformedTransactionError
 from fairwatch.errors import FairwatchError
 from fairwatch.pipeline.history_end import check_end_of_list
+from fairwatch.pipeline.inquiry.saving import SavedTransactions
 from fairwatch.pipeline.program_changes import changes_within, closed
 from fairwatch.pipeline.subscriber.slot_hashes import read_slot_hashes
 
@@ -50,6 +53,8 @@ class RangeAudit(Struct):
     unread_transactions: int
     deployed_slot: int | None
     """When the program was last deployed, if that is inside the range."""
+    offline: OfflineAudit
+    program: ProgramState | None
 
     @property
     def share_seen(self) -> float:
@@ -57,7 +62,12 @@ class RangeAudit(Struct):
 
 
 async def audit_range(
-    rpc: Rpc, casino: Casino, first: int, last: int | None, progress: Progress
+    rpc: Rpc,
+    casino: Casino,
+    first: int,
+    last: int | None,
+    progress: Progress,
+    saved: SavedTransactions | None = None,
 ) -> RangeAudit:
     await rpc.check_clusters()
     tip = await _vouched(rpc, partial(_highest_tip, rpc, casino.followed))
@@ -71,8 +81,9 @@ async def audit_range(
             read = await read_slot_hashes(rpc)
         recorded = read
     reader = _RangeReader(
-        rpc, casino, OfflineAudit(casino, recorded), range(first, last + 1), progress
+        rpc, casino, OfflineAudit(casino, recorded), range(first, last + 1), progress, saved
     )
+    reader.resume()
     await reader.read()
     if last > tip - INDEX_TRAIL_SLOTS:
         await reader.read_newest_again()
@@ -83,7 +94,16 @@ async def audit_range(
         log.warning("cannot tell whether the program changed in the range", reason=str(error))
     settled = min(last, max(reader.newest_slot, tip - INDEX_TRAIL_SLOTS))
     report = reader.offline.close(complete=True, last_slot=settled)
-    return RangeAudit(report, first, last, reader.unlisted_slots, reader.unread, deployed_slot)
+    return RangeAudit(
+        report,
+        first,
+        last,
+        reader.unlisted_slots,
+        reader.unread,
+        deployed_slot,
+        reader.offline,
+        reader.program,
+    )
 
 
 async def _vouched(rpc: Rpc, request: Callable[[], Awaitable[T]], attempts: int = 7) -> T:
@@ -119,10 +139,18 @@ async def _listable(rpc: Rpc, program: str, slot: int) -> int:
 
 class _RangeReader:
     def __init__(
-        self, rpc: Rpc, casino: Casino, offline: OfflineAudit, slots: range, progress: Progress
+        self,
+        rpc: Rpc,
+        casino: Casino,
+        offline: OfflineAudit,
+        slots: range,
+        progress: Progress,
+        saved: SavedTransactions | None,
     ) -> None:
         self.offline = offline
         self.newest_slot = self.unlisted_slots = self.unread = 0
+        self.program: ProgramState | None = None
+        self._saved = saved
         self._rpc = rpc
         self._casino = casino
         self._slots = slots
@@ -133,6 +161,21 @@ class _RangeReader:
         self._oldest_slot = slots.stop
         self._count = 0
         self._all_listed = False
+
+    def resume(self) -> None:
+        """What was saved is not fetched again, and counts even if the node has forgotten it."""
+        if (saved := self._saved) is None:
+            return
+        for transaction in saved.read():
+            try:
+                if transaction.slot not in self._slots or transaction.signature in self._listed:
+                    continue
+                reading = self._casino.reader.transaction(transaction)
+            except MalformedTransactionError as error:
+                raise saved.refusal(f"a transaction in it is malformed: {error}") from None
+            self._listed.add(transaction.signature)
+            self._take(reading, transaction.slot)
+            self._count = saved.resumed = saved.resumed + 1
 
     async def read(self) -> None:
         # Where one endpoint's history ends, the next one's may go on, whatever the first claims.
@@ -173,6 +216,7 @@ class _RangeReader:
         if (address := await code_address(rpc, self._casino.program)) is None:
             return None
         now = await read_state(rpc, address) or await read_state(rpc, address, second_opinion=True)
+        self.program = now
         deployed = now.deployed_slot if now else 0
         calls = await loader_calls(rpc, address, slots[0], slots[-1], deployed)
         if now:
@@ -208,13 +252,17 @@ class _RangeReader:
         self._listed.update(new)
         await asyncio.gather(*map(self._fetch, new.values()))
 
+    def _take(self, reading: Reading, slot: int) -> None:
+        self.offline.add(reading)
+        if reading.events:
+            self._oldest_slot = min(self._oldest_slot, slot)
+
     async def _fetch(self, listed: Listed) -> None:
         async def once() -> None:
             async with self._connections:
-                reading = await fetch_reading(self._rpc, self._casino.reader, listed)
-            self.offline.add(reading)
-            if reading.events:
-                self._oldest_slot = min(self._oldest_slot, listed.slot)
+                keep = self._saved.add if self._saved else None
+                reading = await fetch_reading(self._rpc, self._casino.reader, listed, keep)
+            self._take(reading, listed.slot)
 
         try:
             await persist(once)

@@ -18,7 +18,7 @@ _PAUSE_SECONDS = 0.2
 
 async def run_retention(runtime: Runtime, days: int) -> None:
     while True:
-        step = partial(prune_step, before_time=int(time.time()) - days * DAY)
+        step = partial(prune_step, casino=runtime.casino, before_time=int(time.time()) - days * DAY)
         total, more = 0, True
         while more:
             pruned, more = await runtime.write("retention", step)

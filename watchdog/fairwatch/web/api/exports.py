@@ -1,8 +1,6 @@
 """Rounds and findings as CSV and JSON Lines, in parts of bounded size."""
 
 import asyncio
-import csv
-import io
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -21,6 +19,7 @@ from fairwatch.store.session import Session
 from fairwatch.store.sql import chunks
 from fairwatch.web.api import models, queries
 from fairwatch.web.site import Site
+from fairwatch.web.spreadsheets import csv_text
 from fairwatch.wording import visible
 
 MAX_ROWS = 10_000
@@ -32,7 +31,6 @@ Row = dict[str, Any]
 Format = Literal["csv", "jsonl"]
 
 _MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
-_FORMULA_STARTS = ("=", "+", "-", "@")
 _FINDING_COLUMNS = [name for name in models.Finding.model_fields if name != "facts"]
 _ROUND_COLUMNS = [
     *(name for name in models.Round.model_fields if name != "play"),
@@ -113,9 +111,7 @@ def export_routes(site: Site) -> APIRouter:
 
 
 def to_csv(rows: Iterable[Iterable[object]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows([*map(_cell, row)] for row in rows)
-    return text.getvalue().encode()
+    return csv_text(map(_cell, row) for row in rows).encode()
 
 
 def _cell(value: object) -> object:
@@ -123,9 +119,6 @@ def _cell(value: object) -> object:
         value = _entry_cell(value)
     elif isinstance(value, list):
         value = " ".join(_entry_cell(e) if isinstance(e, dict) else str(e) for e in value)
-    # A spreadsheet would run such text as a formula.
-    if isinstance(value, str) and (value.startswith(_FORMULA_STARTS) or value[:1].isspace()):
-        return f"'{value}"
     return value
 
 

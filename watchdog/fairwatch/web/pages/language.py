@@ -14,7 +14,8 @@ from fairwatch.wording import Wording
 class Language(Wording):
     def __init__(self, code: str) -> None:
         super().__init__(code)
-        self.texts = self.texts | read_texts(Path(__file__).parent / "texts", code)
+        for folder in (Path(__file__).parent, Path(__file__).parent.parent / "reports"):
+            self.texts = self.texts | read_texts(folder / "texts", code)
 
     def finding(self, finding: Finding) -> tuple[str | None, ...]:
         facts, stored = finding.facts, [finding.expected, finding.observed, finding.detail]

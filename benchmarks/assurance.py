@@ -1,0 +1,75 @@
+"""How often a cheat's true size exceeds its bound, and how tight the bound is. Runs are seeded.
+
+python -m benchmarks.assurance [--runs N]
+"""
+
+import argparse
+from statistics import median
+
+from fairwatch.audit.signals.assurance import assure
+from tests.report.worlds import Ledger, bounds_of
+from tests.signals.worlds import World
+
+LOOKS, ROUNDS_PER_LOOK = 10, 200
+HONEST_GAMES = 10_000
+
+
+def choose_draws(world, rounds, size):
+    for each in rounds:
+        if each.play.draw >= 0.5 and world.random.random() < size:
+            each.play.draw -= 0.5
+
+
+def withhold_wins(world, rounds, size):
+    for each in rounds:
+        if each.play.payout and world.random.random() < size:
+            each.play.payout = 0.0
+
+
+# The world, what is then done to its rounds, and the true size for each check.
+SCENES = [
+    ({"false_busts": 0.02, "voids": 0.02}, None, {"loss_rate": 0.02, "void_rate": 0.02}),
+    ({"false_busts": 0.15}, None, {"loss_rate": 0.15}),
+    ({"crash_share": 1}, choose_draws, {"result_bias": 0.2}),
+    ({}, withhold_wins, {"return_shortfall": 0.3}),
+]
+
+
+def lowest_bounds(seed, options, tamper, sizes):
+    """Return each check's lowest bound over all the looks, and its last."""
+    world, ledger, seen = World(seed=seed, **options), Ledger(), {check: [] for check in sizes}
+    for _ in range(LOOKS):
+        rounds = world.rounds(ROUNDS_PER_LOOK)
+        if tamper:
+            tamper(world, rounds, *sizes.values())
+        for each in assure({"": ledger.add(rounds).observed()}, ()):
+            if each.check in sizes:
+                seen[each.check].append(each.at_most)
+    return {check: (min(bounds), bounds[-1]) for check, bounds in seen.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=200)
+    runs, missed = parser.parse_args().runs, False
+    print("| Signal | True size | Runs in which it ever exceeded the bound | Median last bound |")
+    print("|---|---:|---:|---:|")
+    for options, tamper, sizes in SCENES:
+        results = [lowest_bounds(seed, options, tamper, sizes) for seed in range(runs)]
+        for check, size in sizes.items():
+            wrong = sum(each[check][0] < size for each in results)
+            last = median(each[check][1] for each in results)
+            missed |= wrong > 0.05 * runs
+            print(f"| `{check}` | {size:.0%} | {wrong} of {runs} | {last:.1%} |", flush=True)
+    honest = [bounds_of(World(seed=seed).rounds(HONEST_GAMES)) for seed in range(runs // 2)]
+    print(f"\n| After {HONEST_GAMES:,} honest games | Median bound |\n|---|---:|")
+    for check, first in honest[0].items():
+        if first.at_most is not None:
+            print(f"| `{check}` | {median(each[check].at_most for each in honest):.2%} |")
+    busts = [each["loss_rate"].at_most for each in honest]
+    print(f"\nFalse busts were bounded under 1% in {sum(e < 0.01 for e in busts)} of {len(busts)}.")
+    raise SystemExit(missed or median(busts) >= 0.01)
+
+
+if __name__ == "__main__":
+    main()

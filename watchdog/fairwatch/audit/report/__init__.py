@@ -1,0 +1,1 @@
+"""An auditor's statement about a period, compiled in one pass over its rounds."""

@@ -1,0 +1,157 @@
+"""A finished report, and its JSON."""
+
+from collections import Counter
+from datetime import date
+from hashlib import sha256
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from fairwatch.audit.casino import Casino
+from fairwatch.audit.findings import Finding, Severity
+from fairwatch.audit.offline import Report
+from fairwatch.audit.report.digest import DIGEST_VERSION, Digest
+from fairwatch.audit.report.harm import Harm
+from fairwatch.audit.report.period import Period
+from fairwatch.audit.report.sums import UNNAMED_TOKEN, MoneySums, Series
+from fairwatch.audit.signals.assurance import Assurance
+from fairwatch.audit.values import Phrase, Value
+
+REPORT_VERSION = 1
+CODE_CHECKS = ("program_upgraded", "authority_changed", "program_closed")
+
+
+class Code(Struct, frozen=True):
+    """The program, as it was last read."""
+
+    read_at_slot: int
+    deployed_slot: int
+    code_hash: str
+    authority: str | None
+
+
+class Source(Struct, frozen=True):
+    kind: Literal["files", "rpc", "store"]
+    code: Code | None = None
+    lacks: list[Phrase] = []
+
+
+class TermSeen(Struct, frozen=True):
+    game: str
+    term: str
+    value: Value | None
+    """None stands for all the values that are not listed."""
+    rounds: int
+
+
+class NotRun(Struct, frozen=True):
+    game: str
+    check: str
+    reason: Value | None
+
+
+class Scope(Struct, frozen=True):
+    casino: Casino
+    name: str | None
+    period: Period
+    source: Source
+    slots: tuple[int, int] | None
+    times: tuple[int, int] | None
+    """With `slots`: of the first and the last close."""
+    open_rounds: int
+    """Begun in the period, and not closed."""
+    terms: list[TermSeen]
+    not_run: list[NotRun]
+    unseen: list[Phrase]
+    lacks: list[Phrase]
+
+    def layouts(self) -> dict[int, str]:
+        """By the slot from which it applies, the SHA-256 of each IDL as compact, sorted JSON."""
+        return {
+            slot: sha256(msgspec.json.encode(idl.document, order="sorted")).hexdigest()
+            for slot, idl in self.casino.layouts.idls.items()
+        }
+
+
+class Statement(Struct):
+    scope: Scope
+    report: Report
+    severities: Counter[Severity]
+    """With `harm_totals`, whole even where the lists are cut short."""
+    money: list[MoneySums]
+    harm: list[Harm]
+    unmeasured: list[Harm]
+    harm_totals: dict[tuple[str, str | None], tuple[int, int]]
+    """By game and token: the rounds, and their shortfall."""
+    assurance: list[Assurance]
+    days: dict[date | None, Digest]
+    series: Series
+    closed: int
+
+    @property
+    def digest(self) -> Digest:
+        return Digest.of(self.days.values())
+
+    @property
+    def gaps(self) -> list[Finding]:
+        return [each for each in self.report.findings if each.severity == "info"]
+
+    @property
+    def code_changes(self) -> list[Finding]:
+        return [each for each in self.report.findings if each.check in CODE_CHECKS]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "version": REPORT_VERSION,
+            "program": self.scope.casino.program,
+            "scope": self._scope_json(),
+            **self.report.to_json(),
+            "money": [each.to_json() for each in self.money],
+            "harm": [each.to_json() for each in self.harm],
+            "harm_totals": [
+                {"game": game, "token": token or UNNAMED_TOKEN, "rounds": n, "shortfall": str(sum_)}
+                for (game, token), (n, sum_) in self.harm_totals.items()
+            ],
+            "harm_unmeasured": [each.to_json() for each in self.unmeasured],
+            "assurance": [each.to_json() for each in self.assurance],
+            "digest": self.digest.hex(),
+            "digest_version": DIGEST_VERSION,
+            "days": [
+                {"day": day and day.isoformat(), "rounds": each.rounds, "digest": each.hex()}
+                for day, each in self.days.items()
+            ],
+        }
+
+    def _scope_json(self) -> dict[str, Any]:
+        scope = self.scope
+        casino, period, code = scope.casino, scope.period, scope.source.code
+        return {
+            "casino": scope.name,
+            "source": scope.source.kind,
+            "from": period.first and period.first.isoformat(),
+            "to": period.last and period.last.isoformat(),
+            "slots": scope.slots,
+            "times": scope.times,
+            "open_rounds": scope.open_rounds,
+            "code": code and msgspec.structs.asdict(code),
+            "code_changes": [each.id for each in self.code_changes],
+            "layouts": [{"from_slot": s, "sha256": h} for s, h in scope.layouts().items()],
+            "rules": casino.fingerprint(),
+            "terms": [
+                {
+                    "game": e.game,
+                    "term": e.term,
+                    "value": e.value and str(e.value),
+                    "rounds": e.rounds,
+                }
+                for e in scope.terms
+            ],
+            "gaps": [each.id for each in self.gaps],
+            "not_run": [
+                {"game": each.game, "check": each.check, "reason": each.reason and str(each.reason)}
+                for each in scope.not_run
+            ],
+            "unseen": [*map(str, scope.unseen)],
+            "lacks": [{"key": each.key, "message": str(each)} for each in scope.lacks],
+        }

@@ -1,0 +1,178 @@
+"""The work of `fairwatch report`."""
+
+import csv
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+import msgspec
+
+from fairwatch.audit.casino import Casino
+from fairwatch.audit.model import Round
+from fairwatch.audit.report.compiler import Compiler, RoundSink, compile_offline
+from fairwatch.audit.report.period import Period, day_of
+from fairwatch.audit.report.statement import Code, Source, Statement
+from fairwatch.audit.values import Count, Slot, say
+from fairwatch.cli import auditing
+from fairwatch.cli.comparing import ROUND_COLUMNS
+from fairwatch.cli.report import exit_status
+from fairwatch.cli.report_summary import summary_of
+from fairwatch.cli.terminal import counting, warn
+from fairwatch.config.loading import load_casino
+from fairwatch.config.settings import Settings
+from fairwatch.errors import FairwatchError
+from fairwatch.web.pages.language import LANGUAGES
+from fairwatch.web.spreadsheets import cell
+
+_STANDARD_OUTPUT = Path("-")
+
+
+class Job:
+    def __init__(self, settings: Settings, period: Period, sink: RoundSink | None) -> None:
+        self._settings, self._period, self._sink = settings, period, sink
+        self._unreadable = 0
+
+    def of_files(self, files: list[Path], *, complete: bool) -> Statement:
+        casino = load_casino(self._settings)
+        offline, report, self._unreadable = auditing.audit_files(casino, files, complete=complete)
+        compile_offline(compiler := self._compiler(casino), offline, report)
+        lacks = [say("lacks.unreadable", n=Count(self._unreadable))] if self._unreadable else []
+        return compiler.finish(Source("files", None, lacks))
+
+    def of_range(self, last_slot: int | None, save: Path | None) -> Statement:
+        casino = load_casino(self._settings)
+        audited = auditing.audit_slots(casino, self._settings, last_slot, save)
+        compile_offline(compiler := self._compiler(casino), audited.offline, audited.report)
+        short = last_slot is not None and audited.to_slot < last_slot
+        lacks = [say("lacks.unfinished", slot=Slot(audited.to_slot))] if short else []
+        code = msgspec.convert(audited.program, Code | None, from_attributes=True)
+        return compiler.finish(Source("rpc", code, lacks))
+
+    def of_store(self) -> Statement:
+        """Only reads, so the database may be of an earlier release, or a replica."""
+        # Imported here, so that a report on files does not pay for the database's libraries.
+        from fairwatch.store.database import Database
+        from fairwatch.store.periods import PeriodScan
+
+        with closing(Database(self._settings.db.get_secret_value())) as database:
+            if not database.exists() or database.revision() is None:
+                raise FairwatchError(
+                    "There is no such database. Give the service's own with --db URL, "
+                    "or files, or --rpc URL with --from-slot N."
+                )
+            with database.read() as session:
+                program = session.state.get("program_id", str)
+                played = {
+                    game for game, its in session.tallies.totals().items() if its.get("closed")
+                }
+            compiler = self._compiler(self._stored_casino(program, played))
+            scan = PeriodScan(database, compiler)
+            with counting("rounds read") as progress:
+                for done in scan:
+                    progress(done, scan.total)
+            return compiler.finish(scan.source())
+
+    def exit_status(self, statement: Statement) -> int:
+        return exit_status(statement.report, self._unreadable)
+
+    def _compiler(self, casino: Casino) -> Compiler:
+        return Compiler(casino, self._period, name=self._settings.web.title, sink=self._sink)
+
+    def _stored_casino(self, program: str | None, played: set[str]) -> Casino:
+        settings = self._settings
+        casino = load_casino(settings.model_copy(update={"program": settings.program or program}))
+        if program not in (None, casino.program):
+            raise FairwatchError(
+                f"The database holds the audit of {program}, not of {casino.program}. "
+                "Give the service's own --config or --profile."
+            )
+        if unknown := sorted(played - casino.games.keys()):
+            raise FairwatchError(
+                f"The database has rounds of {', '.join(unknown)}, which these settings do not "
+                "audit. Give the service's own --config, --profile or --idl."
+            )
+        return casino
+
+
+@dataclass(frozen=True)
+class Outputs:
+    as_json: bool
+    html: Path | None
+    csv: Path | None
+    rounds: Path | None
+    language: str
+
+    def check(self, inputs: list[Path]) -> None:
+        """Before the work, which can take minutes."""
+        if self.language not in LANGUAGES:
+            raise FairwatchError(f"--lang must be one of: {', '.join(LANGUAGES)}.")
+        if self._paths.count(_STANDARD_OUTPUT) + self.as_json > 1:
+            raise FairwatchError(
+                "Only one output can go to standard output. Give the others files."
+            )
+        taken = {each.resolve() for each in inputs}
+        for path in (each for each in self._paths if each != _STANDARD_OUTPUT):
+            if path.resolve() in taken:
+                raise FairwatchError(f"{path} is given twice, and would be overwritten. Rename it.")
+            if path.is_dir() or not path.parent.is_dir():
+                raise FairwatchError(f"Cannot write {path}. Name a file in a folder that exists.")
+            taken.add(path.resolve())
+
+    @contextmanager
+    def listing_rounds(self) -> Iterator[RoundSink | None]:
+        if self.rounds is None:
+            yield None
+            return
+        with _writing(self.rounds) as file:
+            writer = csv.writer(file)
+            writer.writerow(ROUND_COLUMNS)
+
+            def sink(round_: Round, fingerprint: bytes) -> None:
+                day = "" if round_.close_time is None else day_of(round_.close_time)
+                writer.writerow((round_.game, cell(round_.id), day, fingerprint.hex()))
+
+            yield sink
+
+    def write(self, statement: Statement) -> None:
+        if self.html or self.csv:
+            from fairwatch.web.reports.documents import harm_csv, report_html
+
+            if self.html:
+                with _writing(self.html) as file:
+                    file.write(report_html(statement, LANGUAGES[self.language]))
+            if self.csv:
+                with _writing(self.csv) as file:
+                    file.write(harm_csv(statement))
+        if self.as_json:
+            print(json.dumps(statement.to_json(), indent=2))
+        elif _STANDARD_OUTPUT not in self._paths:
+            print(summary_of(statement))
+
+    @property
+    def _paths(self) -> list[Path]:
+        return [*filter(None, (self.html, self.csv, self.rounds))]
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[TextIO]:
+    """A file appears whole or not at all: half a list would look like missing rounds."""
+    if path == _STANDARD_OUTPUT:
+        yield sys.stdout
+        return
+    in_place = path.is_symlink() or (path.exists() and not path.is_file())
+    partial = path if in_place else path.with_name(f"{path.name}.partial")
+    try:
+        with partial.open("w", encoding="utf-8", newline="") as file:
+            yield file
+        if not in_place:
+            partial.replace(path)
+    except OSError as error:
+        raise FairwatchError(f"Cannot write {path}: {error.strerror}.") from None
+    finally:
+        if not in_place:
+            partial.unlink(missing_ok=True)
+    warn(f"Wrote {path}.")

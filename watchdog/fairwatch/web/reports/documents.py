@@ -1,0 +1,111 @@
+"""A statement as HTML that needs no other file, and its harm as CSV."""
+
+import time
+from base64 import b64encode
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import cache
+from hashlib import sha256
+from itertools import accumulate
+from math import ceil
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+
+from fairwatch import __version__
+from fairwatch.audit.model import VERDICTS
+from fairwatch.audit.report.harm import HARM_COLUMNS
+from fairwatch.audit.report.period import DAY
+from fairwatch.audit.report.statement import Statement
+from fairwatch.audit.report.sums import MILLION
+from fairwatch.web.pages.language import Language
+from fairwatch.web.pages.plotting import Chart, Layer
+from fairwatch.web.reports import phrasing
+from fairwatch.web.spreadsheets import csv_text
+
+MOST_ROWS = 500
+"""Of each list on the page. JSON and CSV have the rest."""
+
+_HERE = Path(__file__).parent
+_PAGES = _HERE.parent / "pages"
+_STYLE = "".join(
+    path.read_text(encoding="utf-8")
+    for path in (_PAGES / "static/base.css", _PAGES / "static/parts.css", _HERE / "report.css")
+)
+CONTENT_POLICY = (
+    f"default-src 'none'; style-src 'sha256-{b64encode(sha256(_STYLE.encode()).digest()).decode()}'"
+    "; img-src data:; base-uri 'none'; form-action 'none'"
+)
+
+_STEPS = (60, 300, 900, 3600, 3 * 3600, 6 * 3600, DAY)
+_MOST_STEPS = 31
+
+
+def report_html(statement: Statement, t: Language, links: Mapping[str, str] | None = None) -> str:
+    """`links` are by the key of their text. They are not printed."""
+    return _template().render(
+        s=statement,
+        scope=statement.scope,
+        t=t,
+        say=phrasing,
+        charts=[*_charts(statement, t)],
+        links=links or {},
+        style=Markup(_STYLE),
+        policy=CONTENT_POLICY,
+        now=time.time(),
+        version=__version__,
+        VERDICTS=VERDICTS,
+        MOST_ROWS=MOST_ROWS,
+    )
+
+
+def harm_csv(statement: Statement) -> str:
+    rows = (each.to_json() for each in statement.harm)
+    return csv_text([HARM_COLUMNS, *([row[name] for name in HARM_COLUMNS] for row in rows)])
+
+
+@cache
+def _template() -> jinja2.Template:
+    return jinja2.Environment(
+        loader=jinja2.FileSystemLoader([_HERE / "templates", _PAGES / "templates"]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    ).get_template("report.html")
+
+
+def _charts(statement: Statement, t: Language) -> Iterator[Chart]:
+    series = statement.series
+    if not series.buckets:
+        return
+    first, last = min(series.buckets), max(series.buckets)
+    fitting = (e for e in _STEPS if e >= series.width and last // e - first // e < _MOST_STEPS)
+    step = next(fitting, DAY * ceil((last - first) / DAY / (_MOST_STEPS - 1)))
+    buckets = series.regrouped(step)
+    starts = range(first - first % step, last + 1, step)
+    form = "day" if step >= DAY else "time" if first // DAY == last // DAY else "day_and_time"
+    labels = [t.moment(start, form) for start in starts]
+    steps = [buckets.get(start, Counter()) for start in starts]
+    for game in statement.report.rounds:
+        if any(counts := [each["rounds", game] for each in steps]):
+            title = t("report.chart_rounds", game=t.name("game", game))
+            note = t("report.chart_rounds_note", step=t.duration(step))
+            yield Chart(title, note, labels, [Layer("bars", t("chart.rounds"), counts)], t.brief)
+    for money in sorted(statement.money, key=lambda each: -each.compared)[:6]:
+        staked, paid, fair = (
+            [*accumulate(each[name, money.game, money.token] for each in steps)]
+            for name in ("staked", "paid", "fair")
+        )
+        if not staked[-1]:
+            continue
+        expected = [a / b / MILLION if b else None for a, b in zip(fair, staked, strict=True)]
+        actual = [a / b if b else None for a, b in zip(paid, staked, strict=True)]
+        layers = [
+            Layer("expected", t("chart.expected"), expected),
+            Layer("line", t("chart.actual"), actual),
+        ]
+        title = t("report.chart_returns", game=t.name("game", money.game))
+        note = t("report.chart_returns_note", token=phrasing.token(t, money.token))
+        yield Chart(title, note, labels, layers, t.brief_percent, from_zero=False)
