@@ -19,6 +19,9 @@ ASSUMED_TIMEOUT_SLOTS = 9000
 CONFIRMS = "confirms"
 """Begins the name of each total that counts rounds which confirm something."""
 
+UNPLACED = -1
+"""The counter in the key of an input that names no round; see `Game.place`."""
+
 SCORES = f"{CONFIRMS}_score:"
 """Begins the name of the total of a rule's `Round.scores`."""
 CONFIRMING_SCORE = 10
@@ -73,6 +76,8 @@ class Play(Struct, array_like=True, gc=False):
     """Which end of `draw` favours the house is not known, so a bias to either end counts."""
     short: bool = False
     """A win paid less than its multiplier gives, and we know of no cap."""
+    faces: int | None = None
+    """Set if `draw` picks one of so many equal results, any of which a cheat might favour."""
 
 
 class Money(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -137,7 +142,7 @@ class Round(Struct, array_like=True, omit_defaults=True, gc=False):
     doubted: bool = False
     """A check failed, and proves nothing while no other round has confirmed those layouts."""
     unnumbered: bool = False
-    """Its game's counters need not rise by one, so a skip shows nothing."""
+    """Its counter is our guess, or its game's need not rise by one. A skip shows nothing."""
     scores: dict[str, int] | None = None
     """For each rule that we could have wrong: how much this round says for it or against it."""
     broken: tuple[str, ...] = ()
@@ -189,6 +194,8 @@ class Context(Struct, array_like=True, frozen=True, gc=False):
     layouts_confirmed: bool = False
     confirmed: tuple[str, ...] = ()
     """The rules whose failure is proof. Only those that the round has `broken` are kept true."""
+    upgraded_slot: int | None = None
+    """The round ran code from this slot, under which no round has confirmed our layouts yet."""
 
 
 NO_CONTEXT = Context()

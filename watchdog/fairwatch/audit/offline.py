@@ -60,6 +60,8 @@ class OfflineAudit(Records):
     def notice(self, finding: Finding) -> None:
         """Record something that is not about one round."""
         self._storage.save(Changes(findings=[finding]))
+        if finding.check == "program_upgraded":
+            self._engine.reconsider_code()
 
     def close(self, *, complete: bool = False, last_slot: int | None = None) -> Report:
         """Judge everything. `complete` says that the input is all there is up to `last_slot`."""
@@ -169,7 +171,7 @@ def _has_holes(rounds: list[Round], blind_spots: list[Finding]) -> bool:
     """Whether transactions are plainly missing, so that an open round may have closed unseen."""
     if any(each.check == "coverage_gap" for each in blind_spots):
         return True
-    startless = [each for each in rounds if each.commitment is None]
+    startless = [each for each in rounds if each.commitment is None and not each.unnumbered]
     if not startless:
         return False
     games_with_starts = {each.game for each in rounds if each.commitment}

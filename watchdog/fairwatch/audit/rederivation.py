@@ -18,7 +18,7 @@ from fairwatch.audit.explanation import (
 )
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.game import Game
-from fairwatch.audit.model import RecordedHash, Round, RoundKey
+from fairwatch.audit.model import UNPLACED, RecordedHash, Round, RoundKey
 from fairwatch.audit.offline import OfflineAudit
 from fairwatch.audit.sheet import Check
 from fairwatch.audit.values import Value
@@ -51,9 +51,14 @@ class Rederivation(Struct, frozen=True):
 
 
 def audited(
-    casino: Casino, events: Iterable[Event], records: Iterable[RecordedHash] = ()
+    casino: Casino,
+    events: Iterable[Event],
+    records: Iterable[RecordedHash] = (),
+    upgraded_slot: int | None = None,
 ) -> OfflineAudit:
     offline = OfflineAudit(casino, records)
+    if upgraded_slot is not None:
+        offline.notice(Finding(check="program_upgraded", slot=upgraded_slot))
     offline.add(Reading([*events]))
     offline.close()
     return offline
@@ -72,7 +77,12 @@ def rounds_holding(
     """The audit's rounds that any of these events belongs to."""
     keys = {key_of(casino, event) for event in events}
     wanted = {(event.signature, event.position) for event in events}
-    candidates = (offline.explain(r.game, r.id) for r in offline.rounds() if r.key in keys)
+    unplaced = {key.game for key in keys if key and key.counter == UNPLACED}
+    candidates = (
+        offline.explain(each.game, each.id)
+        for each in offline.rounds()
+        if each.key in keys or each.game in unplaced
+    )
     return [
         judgement
         for judgement in filter(None, candidates)
@@ -118,7 +128,12 @@ def rederive_evidence(evidence: Evidence, casino: Casino) -> tuple[Rederivation 
         if each not in fitting
     )
     records = evidence.recorded.records()
-    offline = audited(casino, (each.to_event() for each in evidence.all_events()), records)
+    offline = audited(
+        casino,
+        (each.to_event() for each in evidence.all_events()),
+        records,
+        evidence.recorded.upgraded_slot,
+    )
     judgements = rounds_holding(casino, offline, fitting)
     if not judgements:
         return None, faults
@@ -149,6 +164,8 @@ def _leave_reuse_open(judgement: Judgement, earlier: RelatedRound) -> None:
 
 def _names(evidence: Evidence, key: RoundKey | None) -> bool:
     claimed = evidence.game, evidence.round.partition("~")[0]
+    if key and key.counter == UNPLACED:
+        return key.game == evidence.game
     return key is not None and (key.game, key.round_id()) == claimed
 
 

@@ -68,7 +68,7 @@ class Description:
         self.rules = [self._rule(name, table) for name, table in document.rules.items()]
         with at("round"):
             self.facts = self._facts(
-                round_, ("deadline", "result", "stake", "payout", "refunded", "token")
+                round_, ("deadline", "result", "stake", "payout", "refund", "token")
             )
             self.terms = self._values(round_.terms, {**self._names}, {}, "terms", named=False)
         with at("odds"):

@@ -20,8 +20,10 @@ from fairwatch.audit.engine.coverage import (
     overdue_finding,
     sequence_gap,
 )
+from fairwatch.audit.engine.placing import Placing
 from fairwatch.audit.engine.review import Review, Series
 from fairwatch.audit.engine.storage import Changes, RoundRef, Storage, StoredRound, Summary
+from fairwatch.audit.engine.upgrades import Upgrades
 from fairwatch.audit.engine.window import Window
 from fairwatch.audit.game import Bound
 from fairwatch.audit.model import RecordedHash, Round, RoundKey, series_order
@@ -78,7 +80,7 @@ class Engine:
 
     def file(self, incoming: Mapping[RoundKey, list[Bound]]) -> None:
         window = Window(self._casino, self._storage)
-        window.file(incoming)
+        self._filer(window).file(incoming)
         self._finish(window)
 
     def rejudge(
@@ -90,7 +92,7 @@ class Engine:
         """Judge keys afresh. `events` replace all that was stored of the `replacing` signatures."""
         incoming: dict[RoundKey, list[Bound]] = {key: [] for key in keys}
         window = Window(self._casino, self._storage)
-        window.file(incoming | self.sort(events), rejudge=True, replacing=replacing)
+        self._filer(window).file(incoming | self.sort(events), rejudge=True, replacing=replacing)
         self._finish(window, [*filter(None, window.after.values())])
 
     def review(self, rounds: Iterable[Round]) -> bool:
@@ -105,6 +107,8 @@ class Engine:
         Return the rounds that began in them, in that order.
         """
         storage = self._storage
+        if self._casino.placing and (waiting := storage.waiting_between(first, last)):
+            self.add(waiting)
         begun = storage.begun_between(first, last)
         # Two writers can each store a round without seeing the other's, or a slot hash.
         records = storage.recorded_at({e.start_slot for e in begun if e.start_slot is not None})
@@ -167,11 +171,19 @@ class Engine:
                 changes.withdrawn.append(finding.id)
         self._storage.save(changes)
 
+    def reconsider_code(self) -> None:
+        """An upgrade has come to light, so what was proof since may be a layout that moved."""
+        for game in self._casino.games:
+            self._reconsider(game, [])
+
     def end_doubt(self, game: str) -> None:
         """Withdraw the warning about a game's layout, if nothing is left for it to explain."""
         storage = self._storage
         if not storage.has_doubted(game) and not storage.has_finding("", "event_undecodable"):
             storage.save(Changes(withdrawn=[layout_doubt(game).id]))
+
+    def _filer(self, window: Window) -> Placing | Window:
+        return Placing(self._casino, self._storage, window) if self._casino.placing else window
 
     def _finish(self, window: Window, to_review: Iterable[Summary] = ()) -> bool:
         storage = self._storage
@@ -194,16 +206,19 @@ class Engine:
             {ref: each.context for ref, each in amended.items()},
             (each.round.key for ref, each in amended.items() if ref not in window.after),
         )
-        confirmed = {game: storage.confirmations(game) for game in self._casino.games}
         changes = window.changes()
-        storage.save(changes)
-        self._mend_history(moved, gone)
         doubted = [
             each.round for pair in changes.rounds for each in pair if each and each.round.doubted
         ]
+        doubting = {each.game for each in doubted} | {
+            *filter(storage.has_doubted, self._casino.games)
+        }
+        confirmed = {game: self._confirmed(game, game in doubting) for game in self._casino.games}
+        storage.save(changes)
+        self._mend_history(moved, gone)
         for game, was in confirmed.items():
             own = [each for each in doubted if each.game == game]
-            if storage.confirmations(game) != was:
+            if self._confirmed(game, game in doubting) != was:
                 self._reconsider(game, own)
             if own and storage.has_doubted(game):
                 self._widen_doubt(
@@ -214,6 +229,10 @@ class Engine:
         if window.strays:
             self.add(window.strays)
         return bool(changes.rounds)
+
+    def _confirmed(self, game: str, with_code: bool) -> tuple[set[str], list[bool]]:
+        code = Upgrades(self._storage).confirmed(game) if with_code else []
+        return self._storage.confirmations(game), code
 
     def _reconsider(self, game: str, doubted: list[Round]) -> None:
         """While a round confirms a game's rules or layouts, what would be in doubt is proof."""

@@ -169,7 +169,7 @@ class Compiler:
             self._days[None if time is None else time // DAY].add(own)
             if self._sink:
                 self._sink(round_, own)
-        else:
+        elif own is None:
             self._lacking["pruned", game] += 1
         compared = self._add_money(round_, money)
         if time is not None:

@@ -19,7 +19,10 @@ _PRIME, _MASK = 2**_BITS - _OFFSET, 2**_BITS - 1
 
 
 def fingerprint(casino: Casino, stored: StoredRound) -> bytes | None:
-    """Of what the chain says, and nothing that we concluded. None if that was pruned unkept."""
+    """Of what the chain says, and nothing that we concluded.
+
+    None if that was pruned and not kept. Empty if only optional inputs show the round at all.
+    """
     if not stored.events:
         return stored.round.remains.fingerprint if stored.round.remains else None
     parts = [
@@ -27,7 +30,7 @@ def fingerprint(casino: Casino, stored: StoredRound) -> bytes | None:
         for each in stored.events
         if (content := each.payload if each.position < FIRST_INPUT else _input(casino, each))
     ]
-    return sha256(b"".join(sorted(parts))).digest()[:FINGERPRINT_BYTES]
+    return sha256(b"".join(sorted(parts))).digest()[:FINGERPRINT_BYTES] if parts else b""
 
 
 class Digest:

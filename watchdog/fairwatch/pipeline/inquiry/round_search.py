@@ -13,6 +13,7 @@ from functools import partial
 from typing import Literal
 
 from fairwatch.audit.casino import Casino, Judgement
+from fairwatch.audit.lulls import Lulls, within
 from fairwatch.audit.model import RecordedHash, Round
 from fairwatch.audit.offline import OfflineAudit
 from fairwatch.audit.rederivation import audited, key_of, rounds_holding
@@ -30,6 +31,8 @@ _GLANCE = 4
 # The round before shows a seed used twice in a row, which is worth about this many requests.
 _READS_FOR_PREVIOUS = 32
 _LARGEST_BATCH = 16
+# After so many transactions, the casino's word is taken that the rest of a lull holds no round.
+_READS_BEFORE_SKIPPING = 32
 
 Side = Literal["older", "newer"]
 _SIDES: tuple[Side, ...] = ("older", "newer")
@@ -58,11 +61,19 @@ async def find_rounds(
     if not keys:
         found.notes.append(_why_no_round(transaction, reading.events, casino.program))
         return found
+    if any(casino.games[key.game].rules_need_confirming for key in keys):
+        # How far to search depends on which rules hold, and those may read a slot's hash.
+        with suppress(RpcError):
+            found.records = await read_slot_hashes(rpc)
     search = _Search(rpc, casino, reading.events, found, most, progress)
     players = {key.player for key in keys}
-    own_account = [*players] if len(players) == 1 and players <= accounts else []
-    await search.run(Listed(signature, transaction.slot), [*own_account, casino.followed])
-    if any(each.round.start_slot is not None for each in found.judgements):
+    alias = casino.games[keys[0].game].alias(keys[0].player, casino.program)
+    own = [each for each in (alias, keys[0].player) if each and each in accounts]
+    own = own if len(players) == 1 else []
+    await search.run(Listed(signature, transaction.slot), [*own, casino.followed])
+    if not found.judgements:
+        found.notes.append("No round has yet made use of what this transaction did.")
+    if not found.records and any(e.round.start_slot is not None for e in found.judgements):
         with suppress(RpcError):
             found.records = await read_slot_hashes(rpc)
         search.judge()
@@ -101,10 +112,12 @@ class _Trail:
                 self._queues[side].append(entry)
         self._queues["newer"].reverse()
 
-    async def take(self, side: Side, count: int) -> list[Listed]:
+    async def take(self, side: Side, count: int, skipped: list[range]) -> list[Listed]:
         queue = self._queues[side]
         # Anyone can fill a list with failed transactions, so the pages are counted too.
         for _ in range(MAX_PAGES):
+            while queue and within(queue[0].slot, skipped):
+                queue.popleft()
             if queue or side == "newer" or self._cursor is None:
                 break
             queue += (each for each in await self._next_page() if each.err is None)
@@ -139,6 +152,8 @@ class _Search:
         self._progress = progress
         self._events = [*given]
         self._unread = 0
+        self._lulls = Lulls(casino)
+        self._lulls.note(given)
         self._wanted: set[Side] = set()
         self.judge()
 
@@ -148,6 +163,8 @@ class _Search:
         self._wanted = {
             side for each in self._found.judgements for side in self._lacking(offline, each)
         }
+        if not self._found.judgements:
+            self._wanted = {"newer"}
 
     async def run(self, origin: Listed, addresses: list[str]) -> None:
         """Follow the first of the addresses under which the node lists the transaction."""
@@ -181,9 +198,9 @@ class _Search:
         sides, size = {*_SIDES}, _GLANCE
         while sides:
             for side in (each for each in _SIDES if each in sides):
-                batch = await trail.take(
-                    side, min(size, self._most - self._found.transactions_read)
-                )
+                read = self._found.transactions_read
+                skipped = self._lulls.claimed() if read > _READS_BEFORE_SKIPPING else []
+                batch = await trail.take(side, min(size, self._most - read), skipped)
                 if not batch:
                     exhausted.add(side)
                 await self._read_all(batch)
@@ -203,6 +220,7 @@ class _Search:
             self._unread += 1
             return error
         self._events += reading.events
+        self._lulls.note(reading.events)
         self._unread += reading.blind_spot is not None
         self._progress(self._found.transactions_read)
         return None
@@ -216,19 +234,21 @@ class _Search:
         before, after = offline.neighbours(round_, game.reach + 1)
 
         def closed(rounds: list[Round], count: int) -> bool:
-            return len(rounds) >= count and all(e.close_slot is not None for e in rounds[:count])
+            return len(rounds) >= count and all(
+                e.close_slot is not None or e.unnumbered for e in rounds[:count]
+            )
 
-        far_enough = judgement.events[0].kind == game.opening
+        far_enough = game.opens(judgement.events[0])
         previous = next((each.commitment for each in before[:1]), None)
         if round_.commitment and round_.counter and not previous:
             far_enough &= self._found.transactions_read >= _READS_FOR_PREVIOUS
-        unproved = round_.verdict == "unverifiable"
-        far_enough &= not (unproved and round_.broken)
-        awaits_seed = round_.source and not judgement.context.note
+        unconfirmed = round_.verdict == "unverifiable" and round_.broken
+        far_enough &= not unconfirmed
+        awaits = unconfirmed or (round_.source and not judgement.context.note)
         lacks: dict[Side, object] = {
             "older": not far_enough or (in_doubt and not closed(before, game.reach + 1)),
             "newer": round_.close_slot is None
-            or awaits_seed
+            or awaits
             or (in_doubt and not closed(after, game.reach)),
         }
         return [side for side, holds in lacks.items() if holds]
