@@ -36,7 +36,9 @@ async def test_days_and_months_are_offered(history, sqlite_url, monkeypatch):
             assert await site.status(f"/reports/{wrong}") == 404
 
 
-async def test_the_api_and_the_metrics_bound_what_a_report_does(history, sqlite_url, sqlite_database):
+async def test_the_api_and_the_metrics_bound_what_a_report_does(
+    history, sqlite_url, sqlite_database
+):
     expected = {(e["game"], e["check"]): e["at_most"] for e in of_files(history)["assurance"]}
     async with website(sqlite_url) as site:
         listed = (await site.json("/api/v1/summary"))["assurance"]
