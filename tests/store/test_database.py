@@ -10,6 +10,7 @@ from fairwatch.errors import FairwatchError
 from fairwatch.pipeline.runtime import Runtime
 from fairwatch.store.database import Database
 from fairwatch.store.errors import StoreError, StoreUnavailableError
+from fairwatch.store.paging import FindingFilter, count_findings
 from fairwatch.store.schema import metadata
 from fairwatch.store.signals import current_evidence
 from tests.support.data import DATA, EXPECTED, audit, casino, history, outline
@@ -93,3 +94,19 @@ async def test_a_statement_that_can_never_work_is_not_retried(database):
     with pytest.raises(StoreError, match="Trying again cannot help") as failure:
         await Runtime(casino(), database).write("verifier", bug)
     assert not isinstance(failure.value, StoreUnavailableError)
+
+
+def test_what_the_first_release_stored_can_be_listed_by_date(released):
+    day = history()[0]["blockTime"] // 86_400
+    report = audit(history()[:120])
+    with released.read() as session:
+        spans = [*session.rounds.days.spans(range(day, day + 1))]
+        on_the_day, after = (
+            count_findings(session, FindingFilter(days=range(first, first + 1))).rows
+            for first in (day, day + 1)
+        )
+    counted = {
+        (game, verdict): n for game, of in report["rounds"].items() for verdict, n in of.items()
+    }
+    assert {(each.game, each.verdict): each.rounds for each in spans} == counted
+    assert (on_the_day, after) == (len(report["findings"]), 0) != (0, 0)

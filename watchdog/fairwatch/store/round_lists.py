@@ -161,7 +161,9 @@ def _next_places(
     session: Session, sources: list[_Source], player: str | None, before: Place | None, count: int
 ) -> list[Place]:
     before = before or Place(MAX_SLOT + 1, "", "")
-    bounds = {"player": player, "count": count} | {f"at_{k}": v for k, v in before._asdict().items()}
+    bounds = {"player": player, "count": count} | {
+        f"at_{k}": v for k, v in before._asdict().items()
+    }
     places: list[Place] = []
     for source in sources:
         first = max(source.first, places[-1].slot) if len(places) == count else source.first

@@ -78,7 +78,9 @@ def late_among(session: Session, begun: Iterable[Round]) -> set[tuple[str, str]]
     return {
         (game, round_id)
         for slots in chunks({each.start_slot for each in begun if each.start_slot is not None})
-        for game, round_id, body in session.connection.execute(query.where(starts.c.slot.in_(slots)))
+        for game, round_id, body in session.connection.execute(
+            query.where(starts.c.slot.in_(slots))
+        )
         if _unpack(body).first_passed_slot is not None
     }
 

@@ -15,7 +15,9 @@ def api_routes(site: Site) -> APIRouter:
     busy = {"model": Problem, "description": "Too busy, or the database is unavailable."}
     hasty = {"model": Problem, "description": "Too many requests."}
     too_long = {"model": Problem, "description": "The URL is too long."}
-    router = APIRouter(responses={414: too_long, 429: hasty, 503: busy}, dependencies=[Depends(once_each)])
+    router = APIRouter(
+        responses={414: too_long, 429: hasty, 503: busy}, dependencies=[Depends(once_each)]
+    )
     router.include_router(resource_routes(site), prefix="/api/v1")
     router.include_router(export_routes(site), prefix="/api/v1/export")
     router.include_router(feed_route(site))

@@ -1,7 +1,5 @@
 """Every matching round or finding as CSV, JSON Lines or JSON, read a few hundred at a time."""
 
-import csv
-import io
 import sys
 from collections.abc import AsyncIterator, Callable, Iterable
 from functools import partial
@@ -18,6 +16,7 @@ from fairwatch.web.api import models, queries
 from fairwatch.web.api.downloads import Downloads
 from fairwatch.web.api.rows import Row, finding_row, iso_time, round_row, site_root
 from fairwatch.web.site import Site
+from fairwatch.web.spreadsheets import csv_text
 from fairwatch.wording import visible
 
 MAX_PART_ROWS = 10_000
@@ -28,7 +27,6 @@ _Page = Callable[[Session, str | None, int], tuple[list[Row], str | None]]
 """Takes a cursor and a number of rows, and gives the rows and the next cursor."""
 
 _MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson", "json": "application/json"}
-_FORMULA_STARTS = ("=", "+", "-", "@")
 # New columns go last, since a script may pick the released ones by position.
 _LATER = ("time_iso", "close_time_iso")
 _COLUMNS = {
@@ -122,7 +120,9 @@ def export_routes(site: Site) -> APIRouter:
         wanted = await site.read(partial(query.wanted, casino=casino))
 
         def page(session: Session, cursor: str | None, size: int) -> tuple[list[Row], str | None]:
-            found, older = rounds_page(session, casino.games, wanted, queries.place_at(cursor), size)
+            found, older = rounds_page(
+                session, casino.games, wanted, queries.place_at(cursor), size
+            )
             return [*map(round_row, found)], queries.cursor_of(older)
 
         export = _Export("rounds", form, page, query.cursor, downloads)
@@ -148,9 +148,7 @@ def export_routes(site: Site) -> APIRouter:
 
 
 def to_csv(rows: Iterable[Iterable[object]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows([*map(_cell, row)] for row in rows)
-    return text.getvalue().encode()
+    return csv_text(map(_cell, row) for row in rows).encode()
 
 
 def _cell(value: object) -> object:
@@ -158,9 +156,6 @@ def _cell(value: object) -> object:
         value = _entry_cell(value)
     elif isinstance(value, list):
         value = " ".join(_entry_cell(e) if isinstance(e, dict) else str(e) for e in value)
-    # A spreadsheet would run such text as a formula.
-    if isinstance(value, str) and (value.startswith(_FORMULA_STARTS) or value[:1].isspace()):
-        return f"'{value}"
     return value
 
 

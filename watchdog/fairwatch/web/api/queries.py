@@ -80,7 +80,9 @@ class Filters(Strict):
     def _days(self) -> range | None:
         if not (self.first or self.last):
             return None
-        first, last = ((each - _EPOCH).days for each in (self.first or date.min, self.last or date.max))
+        first, last = (
+            (each - _EPOCH).days for each in (self.first or date.min, self.last or date.max)
+        )
         return range(first, last + 1)
 
     def _account(self, session: Session, casino: Casino) -> str | None:

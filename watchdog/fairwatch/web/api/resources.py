@@ -61,7 +61,9 @@ class _FindingList(queries.Findings):
 def resource_routes(site: Site) -> APIRouter:
     router = APIRouter()
 
-    @router.get("/summary", response_model=models.Summary, tags=["summary"], dependencies=_UNFILTERED)
+    @router.get(
+        "/summary", response_model=models.Summary, tags=["summary"], dependencies=_UNFILTERED
+    )
     async def summary() -> Response:
         """The headline, rounds by verdict, how much they cover, and what they rule out."""
         totals = await site.summary()

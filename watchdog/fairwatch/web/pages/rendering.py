@@ -127,7 +127,9 @@ class Renderer:
         body = self._body(Visit.of(request), "error", facts)
         return body.response(request, headers or {}, status)
 
-    async def refusal(self, request: Request, visit: Visit, template: str, facts: Facts) -> Response:
+    async def refusal(
+        self, request: Request, visit: Visit, template: str, facts: Facts
+    ) -> Response:
         """A list's own page, which says why its filters cannot be used."""
         body = self._body(visit, template, await self._state_of_audit() | facts)
         return body.response(request, {"Content-Language": visit.language.code}, 422)

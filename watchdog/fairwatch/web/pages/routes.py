@@ -16,8 +16,8 @@ from fairwatch.store.session import Session
 from fairwatch.web.api import queries
 from fairwatch.web.pages import lists, views
 from fairwatch.web.pages.api_docs import api_facts
-from fairwatch.web.pages.finding_page import finding_facts
 from fairwatch.web.pages.charts import WINDOWS, chart_facts
+from fairwatch.web.pages.finding_page import finding_facts
 from fairwatch.web.pages.rendering import Facts, Renderer, Visit
 from fairwatch.web.pages.round_page import round_facts
 from fairwatch.web.pages.search import MAX_QUERY_LENGTH, Results, search
@@ -45,7 +45,9 @@ class _Pages:
         def read(session: Session) -> Facts:
             return {"filters": filters, **lists.rounds(session, self._casino, query, before)}
 
-        return await self._page(request, Visit.of(request, **filters, before=before), "rounds", read)
+        return await self._page(
+            request, Visit.of(request, **filters, before=before), "rounds", read
+        )
 
     async def round(self, request: Request, game: str, round_id: str) -> Response:
         visit = Visit.of(request)
@@ -132,7 +134,11 @@ class _Pages:
         )
 
     async def _refuse(
-        self, request: Request, template: str, filters: dict[str, str], error: RequestValidationError
+        self,
+        request: Request,
+        template: str,
+        filters: dict[str, str],
+        error: RequestValidationError,
     ) -> Response:
         """The form stays, as it was filled in, and no list is shown."""
         visit = replace(Visit.of(request, **filters), path=f"/{template}")

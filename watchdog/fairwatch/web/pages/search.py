@@ -34,7 +34,9 @@ class Results:
 
 
 def search(session: Session, casino: Casino, query: str) -> Results:
-    names = {t.name("game", game).lower(): game for t in LANGUAGES.values() for game in casino.games}
+    names = {
+        t.name("game", game).lower(): game for t in LANGUAGES.values() for game in casino.games
+    }
     pasted = read_pasted(query, names | {game: game for game in casino.games})
     kind, term = pasted.kind, pasted.term
     if kind == "signature":

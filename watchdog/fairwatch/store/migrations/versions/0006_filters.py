@@ -74,7 +74,9 @@ def _date_findings() -> None:
         op.drop_index(name, "findings")
         op.create_index(name, "findings", [*leading, "check_name", "status", "seq", *times])
     _partial_index("findings_by_player", "findings", ["player"], "player IS NOT NULL")
-    query = sa.text("SELECT seq, body, raised_at FROM findings WHERE seq > :seq ORDER BY seq LIMIT :n")
+    query = sa.text(
+        "SELECT seq, body, raised_at FROM findings WHERE seq > :seq ORDER BY seq LIMIT :n"
+    )
     connection, after = op.get_bind(), 0
     while rows := connection.execute(query, {"seq": after, "n": ROWS_AT_ONCE}).all():
         raised = {seq: (msgspec.json.decode(body, type=Finding), at) for seq, body, at in rows}
