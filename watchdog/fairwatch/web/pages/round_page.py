@@ -35,13 +35,14 @@ def round_facts(
     inputs = None
     if events and round_.close_slot is not None:
         inputs = json.dumps(_browser_inputs(session, casino, explanation, events))
-    stylesheet = f"games/{round_.game}/picture.css"
+    stylesheet, script = (f"games/{round_.game}/picture.{kind}" for kind in ("css", "js"))
     return {
         "explanation": explanation,
         "round": round_,
         "game": casino.games[round_.game],
         "events": events,
         "stylesheet": stylesheet if stylesheet in ASSETS else None,
+        "script": script if script in ASSETS else None,
         "checks": checks,
         "delay": sample.delay if sample and sample.delay is not None else round_.start_delay,
         "alternatives": explanation.alternatives[-_SLOTS_SHOWN:],
