@@ -19,8 +19,10 @@ MAY_NAME_GAMES = (
     "cli/init",
     "cli/commands/init.py",
     "bets/",
+    "web/check/",
     "cli/bets_report.py",
     "cli/commands/derive.py",
+    "cli/deriving.py",
 )
 # Released names that must stay, and the same word in its ordinary sense.
 ALLOWED = (

@@ -1,35 +1,38 @@
 """The work of `fairwatch verify`."""
 
 import asyncio
+import os
 import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from fairwatch.audit.casino import Casino, Layouts
+from fairwatch.audit.casino import Casino, Judgement, Layouts
 from fairwatch.audit.catalog import Rules
 from fairwatch.audit.evidence import MAX_EVIDENCE_BYTES, Evidence, parse_evidence
 from fairwatch.audit.model import Verdict
 from fairwatch.audit.rederivation import Rederivation, rederive, rederive_evidence
 from fairwatch.cli.options import CLEAN, FINDINGS, NOTHING_CHECKED
 from fairwatch.cli.terminal import counting
-from fairwatch.config.loading import load_casino, load_layouts
-from fairwatch.config.settings import Settings
+from fairwatch.config.loading import PROFILES, load_casino, load_layouts
+from fairwatch.config.settings import DEFAULT_PROFILE, Settings
 from fairwatch.errors import FairwatchError
 
 if TYPE_CHECKING:
     from fairwatch.chain.rpc import Rpc
+    from fairwatch.onboarding.links import Reference
     from fairwatch.pipeline.inquiry.confirming import Confirmation
 
 T = TypeVar("T")
 
+_SYSVAR = "the node's SlotHashes sysvar"
 _GRAVEST_FIRST: tuple[Verdict, ...] = ("mismatch", "unverifiable", "open", "void", "verified")
 
 
 @dataclass
 class Verification:
-    program: str
+    program: str | None
     rounds: list[Rederivation]
     """Gravest first. One transaction can have a part in several."""
     terms_from: str
@@ -103,33 +106,73 @@ def verify_file(
     return verification
 
 
-def verify_signature(signature: str, settings: Settings, most: int) -> Verification:
+def is_configured(settings: Settings, config: Path | None) -> bool:
+    """Whether the layouts are the user's own, or a profile that the user chose needs no more."""
+    return (
+        bool(config or os.environ.get("FAIRWATCH_CONFIG") or settings.upgrades)
+        or settings.description is not None
+        or settings.idl is None
+        or settings.idl.parent != PROFILES
+        or (settings.program is not None and settings.profile != DEFAULT_PROFILE)
+    )
+
+
+def verify_signature(
+    reference: "Reference", settings: Settings, most: int, *, configured: bool
+) -> Verification:
+    """Unless `configured`, what the flags and the profile do not say is found on the chain."""
     from fairwatch.chain.rpc import RpcError
-    from fairwatch.pipeline.inquiry.explain import slots_around
-    from fairwatch.pipeline.inquiry.round_search import find_rounds
+    from fairwatch.cli.unconfigured import set_up
 
     if not settings.rpc:
         raise FairwatchError("A signature must be looked up on a node. Give one with --rpc URL.")
-    casino = load_casino(settings)
-    verification = Verification(
-        casino.program, [], "your configuration", "your IDL", "the node's SlotHashes sysvar"
-    )
-    try:
-        with counting("transactions read") as progress:
-            found = _ask(settings, lambda rpc: find_rounds(rpc, casino, signature, most, progress))
-    except RpcError as error:
-        verification.notes.append(
-            f"The transaction could not be read ({error}). Check the signature and --rpc: it must "
-            "be finalized, on this cluster, and within the node's history."
-        )
+
+    async def verify(rpc: "Rpc") -> Verification:
+        verification = Verification(settings.program, [], "your configuration", "your IDL", _SYSVAR)
+        try:
+            if configured or settings.program:
+                await _look_up(rpc, load_casino(settings), reference, most, verification)
+            # A profile's published IDL may lack some of its games.
+            if configured or verification.rounds:
+                return verification
+            try:
+                setup = await set_up(rpc, reference, settings)
+            except FairwatchError as error:
+                verification.notes = verification.notes or [str(error)]
+                return verification
+            verification.terms_from = "the profile and recent transactions"
+            verification.layouts_from, verification.notes = setup.layouts_from, setup.notes()
+            await _look_up(rpc, setup.casino, reference, most, verification, setup.withhold_guess)
+        except RpcError as error:
+            verification.notes.append(
+                f"The transaction could not be read ({error}). Check the signature and --rpc: it "
+                "must be finalized, on this cluster, and within the node's history."
+            )
         return verification
-    verification.notes = found.notes
+
+    return _ask(settings, verify)
+
+
+async def _look_up(
+    rpc: "Rpc",
+    casino: Casino,
+    reference: "Reference",
+    most: int,
+    verification: Verification,
+    withhold: Callable[[Judgement], str | None] = lambda _judgement: None,
+) -> None:
+    from fairwatch.pipeline.inquiry.explain import slots_around
+    from fairwatch.pipeline.inquiry.round_search import find_rounds
+
+    verification.program = casino.program
+    with counting("transactions read") as progress:
+        found = await find_rounds(rpc, casino, reference.signature, most, progress)
+    verification.notes += [*found.notes, *filter(None, map(withhold, found.judgements))]
     for judgement in found.judgements:
         nearby = slots_around(judgement.round)
         records = [each for each in found.records if each.slot in nearby]
         verification.rounds.append(rederive(casino, judgement, records))
     verification.rounds.sort(key=lambda each: _GRAVEST_FIRST.index(each.round.verdict))
-    return verification
 
 
 def _compile(

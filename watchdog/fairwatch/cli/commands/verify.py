@@ -36,7 +36,8 @@ def verify(
     """Explain one round step by step.
 
     An evidence file needs nothing else; --rpc also confirms its transactions on the chain.
-    A signature needs --rpc, and the casino's IDL or configuration.
+    A signature, or an explorer's link to one, needs --rpc. With no IDL or configuration, the
+    casino is found as `init` finds it.
     """
     from fairwatch.chain.keys import is_signature
     from fairwatch.cli import verifying
@@ -53,8 +54,15 @@ def verify(
         rpc=rpc,
         rpc_rate=rpc_rate,
     )
-    if is_signature(subject):
-        verification = verifying.verify_signature(subject, settings, max_transactions)
+    if is_signature(subject.strip()) or (subject.startswith("http") and "/tx/" in subject):
+        from fairwatch.onboarding.links import parse_reference
+
+        verification = verifying.verify_signature(
+            parse_reference(subject),
+            settings,
+            max_transactions,
+            configured=verifying.is_configured(settings, config),
+        )
     else:
         verification = verifying.verify_file(
             subject,
