@@ -8,12 +8,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from fairwatch.bets.history import audit_entries, known_scheme
-from fairwatch.bets.judging.seeds import SWAPPED, spellings
+from fairwatch.bets.judging.seeds import spellings
 from fairwatch.bets.model import Bet, Progress
 from fairwatch.bets.reading.fields import Fields
 from fairwatch.bets.reading.flat import read_bet
 from fairwatch.bets.report import FORMAT_VERSION, Report
 from fairwatch.bets.schemes import CATALOG, commitments, duel_key, need, outcomes, readings, show
+from fairwatch.bets.sentences import at, both, say
 from fairwatch.errors import FairwatchError
 from fairwatch.games import cloudbet, duel, guide, stake
 from fairwatch.games._common import WORD_RANGE, words
@@ -21,7 +22,9 @@ from fairwatch.games._common import WORD_RANGE, words
 Step = tuple[str, str]
 
 _CARD_RULE = "rank = draw div 4 in 2..10 J Q K A; suit = draw mod 4 in D H S C"
-_SHUFFLE_RULE = "draw i swaps entry (bound - 1) of {} with the entry drawn; the first {} count"
+_SHUFFLE_RULE = (
+    "draw i swaps entry (bound - 1) of {deck} with the entry drawn; the first {kept} count"
+)
 _RULES = {
     "stake-dice": "roll = draw / 100",
     "stake-limbo": "max(1, 0.99 * 2^24 / (draw + 1)), cut to two decimals",
@@ -33,8 +36,8 @@ _RULES = {
     "duel-dice": "roll = draw / 100",
     "duel-limbo": "2^32 / (word + 1), cut to six decimals",
     "duel-crash": "max(1, 0.999 * 2^32 / (word + 1)), cut to two decimals",
-    "duel-mines": _SHUFFLE_RULE.format("0..24", "few"),
-    "duel-keno": _SHUFFLE_RULE.format("1..40", "ten"),
+    "duel-mines": say(_SHUFFLE_RULE, deck="0..24", kept="few"),
+    "duel-keno": say(_SHUFFLE_RULE, deck="1..40", kept="ten"),
     "duel-plinko": "slot = the number of odd words",
     "duel-blackjack": _CARD_RULE,
     "cloudbet": "each word takes entry (word mod entries left) out of what is left of 0..24",
@@ -110,10 +113,12 @@ def derive(
         boards = {} if scheme.startswith("6proclub") else outcomes(bet)
         steps = [
             *_steps(bet),
-            *((f"{name} outcome".strip(), show(v)) for name, v in boards.items()),
+            *((both(name, "outcome"), show(v)) for name, v in boards.items()),
         ]
     except ValueError as error:
-        raise FairwatchError(f"Cannot derive {scheme}: {error}.") from None
+        raise FairwatchError(
+            say("Cannot derive {scheme}: {error}.", scheme=scheme, error=error)
+        ) from None
     report = None
     if commitment is not None or outcome is not None:
         if outcome is None and boards:
@@ -122,7 +127,7 @@ def derive(
             bet = read_bet(Fields(record | {"outcome": shown}), bet.source, scheme)
         report = audit_entries([bet], [], progress)
         if report.unreadable:
-            raise FairwatchError(f"Cannot check {report.unreadable[0]}.")
+            raise FairwatchError(say("Cannot check {problem}.", problem=report.unreadable[0]))
     agreed = set(map(show, boards.values()))
     return Derivation(scheme, steps, agreed.pop() if len(agreed) == 1 else None, report)
 
@@ -130,7 +135,7 @@ def derive(
 def _as_committed(bet: Bet) -> Bet:
     operator, seed = CATALOG[bet.scheme].operator, need(bet.server_seed, "server seed")
     if bet.commitment in commitments(operator, bet.client_seed or ""):
-        raise ValueError(SWAPPED.removesuffix("."))
+        raise ValueError("the server seed and the client seed are swapped")
     if bet.scheme == "stake-crash":
         return replace(bet, server_seed=seed.lower())
     fitting = (each for each in spellings(seed) if bet.commitment in commitments(operator, each))
@@ -140,7 +145,7 @@ def _as_committed(bet: Bet) -> Bet:
 def _steps(bet: Bet) -> Iterator[Step]:
     operator, seed = CATALOG[bet.scheme].operator, bet.server_seed or ""
     name = "previous round's hash" if bet.scheme == "stake-crash" else "commitment"
-    yield f"{name}: {_COMMITMENT_RULES[operator]}", " or ".join(commitments(operator, seed))
+    yield at(name, _COMMITMENT_RULES[operator]), " or ".join(commitments(operator, seed))
     if operator == "6proclub":
         yield "layout", "cannot be re-derived: 6proclub does not publish its formula"
         return
@@ -158,7 +163,7 @@ def _crash_steps(bet: Bet, seed: str) -> Iterator[Step]:
     if bet.scheme == "stake-crash":
         salt = bet.client_seed or stake.CRASH_SALT
         digest = stake.crash_digest(seed, salt)
-        yield f"HMAC-SHA256(round hash, {salt!r})", digest.hex()
+        yield _hmac("round hash", salt), digest.hex()
     else:
         digest = duel.crash_digest(duel_key(seed), bet.drand_signature or b"")
         yield "HMAC-SHA256(seed bytes, signature read as UTF-8 + ':0')", digest.hex()
@@ -177,9 +182,9 @@ def _stake_steps(bet: Bet, seed: str, client: str, nonce: int) -> Iterator[Step]
     }[bet.scheme]
     for block, first in enumerate(range(0, len(bounds), 8)):
         digest = stake.digest(seed, client, nonce, block)
-        yield f"HMAC-SHA256(seed text, {f'{client}:{nonce}:{block}'!r})", digest.hex()
+        yield _hmac("seed text", f"{client}:{nonce}:{block}"), digest.hex()
         for word, bound in zip(words(digest), bounds[first:], strict=False):
-            yield f"draw: 0x{word:08x} * {bound} div 2^32", str(word * bound // WORD_RANGE)
+            yield at("draw", f"0x{word:08x} * {bound} div 2^32"), str(word * bound // WORD_RANGE)
 
 
 def _duel_steps(bet: Bet, seed: str, client: str, nonce: int) -> Iterator[Step]:
@@ -193,13 +198,16 @@ def _duel_steps(bet: Bet, seed: str, client: str, nonce: int) -> Iterator[Step]:
         "plinko": [0] * (terms.rows or 0),
         "blackjack": [52] * (terms.cards or 0),
     }[game]
-    for at, bound in enumerate(bounds):
-        index = None if game in ("dice", "limbo") else at
+    for number, bound in enumerate(bounds):
+        index = None if game in ("dice", "limbo") else number
         message = f"{client}:{nonce}" + ("" if index is None else f":{index}")
         digest = duel.digest(duel_key(seed), client, nonce, index)
-        yield f"HMAC-SHA256(seed bytes, {message!r})", digest.hex()
+        yield _hmac("seed bytes", message), digest.hex()
         if bound:
-            yield f"draw: first unbiased word mod {bound}", str(duel.draw(digest, bound))
+            yield (
+                say("draw: first unbiased word mod {bound}", bound=bound),
+                str(duel.draw(digest, bound)),
+            )
         else:
             yield _word_step(words(digest)[0])
 
@@ -209,18 +217,25 @@ def _cloudbet_steps(bet: Bet, seed: str, client: str, nonce: int) -> Iterator[St
     yield f"SHA3-256({f'{seed}:{client}:{nonce}'!r})", game_hash
     for reading in readings(bet):
         first = islice(cloudbet.words(game_hash, reading), bet.terms.mines)
-        yield f"{reading} words of SHAKE256", " ".join(f"{word:08x}" for word in first)
+        yield (
+            say("{reading} words of SHAKE256", reading=reading),
+            " ".join(f"{word:08x}" for word in first),
+        )
 
 
 def _guide_steps(bet: Bet, seed: str, client: str, nonce: int) -> Iterator[Step]:
     keyed = bet.scheme == "guide-dice-hmac"
     digest = guide.digest(seed, client, nonce, keyed=keyed).hex()
     if keyed:
-        yield f"HMAC-SHA256(seed text, {f'{client}:{nonce}'!r})", digest
+        yield _hmac("seed text", f"{client}:{nonce}"), digest
     else:
         yield f"SHA-256({f'{seed}:{client}:{nonce}'!r})", digest
     yield f"x: 0x{digest[:13]}", str(int(digest[:13], 16))
 
 
+def _hmac(key: str, message: str) -> str:
+    return say("HMAC-SHA256({key}, {message})", key=key, message=repr(message))
+
+
 def _word_step(word: int) -> Step:
-    return f"word: 0x{word:08x}", str(word)
+    return at("word", f"0x{word:08x}"), str(word)

@@ -20,11 +20,15 @@ from fairwatch.bets.model import Bet, Entry, Progress, Revealed, Skipped, Unread
 from fairwatch.bets.reading.fields import FieldError
 from fairwatch.bets.reading.files import read_file, read_record, read_seeds
 from fairwatch.bets.reading.flat import scheme_named
+from fairwatch.bets.reading.formats import File
 from fairwatch.bets.report import SEVERITIES, Report, Returns
 from fairwatch.bets.schemes import CATALOG
+from fairwatch.bets.sentences import at, say
 from fairwatch.errors import FairwatchError
 from fairwatch.games.cloudbet import READINGS
 from fairwatch.games.stake import CRASH_CHAIN_LENGTH
+
+RECORDS_READ = "records read"
 
 
 def audit_files(
@@ -39,9 +43,16 @@ def audit_files(
     `scheme` applies to flat records that name none. Raises `FairwatchError` if a whole file
     cannot be read; a single bad record is listed in `Report.unreadable`.
     """
+    histories, seeds = ((File.read(Path(path)) for path in each) for each in (files, seed_files))
+    return audit_contents(histories, seeds, scheme, progress)
+
+
+def audit_contents(
+    files: Iterable[File], seed_files: Iterable[File], scheme: str | None, progress: Progress | None
+) -> Report:
     scheme = scheme and known_scheme(scheme)
-    seeds = [seed for path in seed_files for seed in read_seeds(Path(path))]
-    entries = chain.from_iterable(read_file(Path(path), scheme) for path in files)
+    seeds = [seed for file in seed_files for seed in read_seeds(file)]
+    entries = chain.from_iterable(read_file(file, scheme) for file in files)
     return audit_entries(entries, seeds, progress)
 
 
@@ -74,7 +85,7 @@ def audit_entries(
     tally, series = _Tally(), Series()
     bets, captured = [], []
     for count, entry in enumerate(entries, 1):
-        progress("records read", count)
+        progress(RECORDS_READ, count)
         if isinstance(entry, Revealed):
             captured.append(entry)
         elif isinstance(entry, Skipped):
@@ -83,8 +94,8 @@ def audit_entries(
         elif isinstance(entry, Unreadable):
             tally.report.unreadable.append(str(entry))
         elif entry.scheme == "stake-crash" and not 0 < _round_of(entry) <= CRASH_CHAIN_LENGTH:
-            reason = f"the round must be from 1 to {CRASH_CHAIN_LENGTH:,}"
-            tally.report.unreadable.append(f"{entry.source}: {reason}")
+            reason = say("the round must be from 1 to {last:,}", last=CRASH_CHAIN_LENGTH)
+            tally.report.unreadable.append(at(entry.source, reason))
         else:
             bets.append(entry)
     keyring = Keyring(bets, given, captured, progress)
@@ -93,7 +104,7 @@ def audit_entries(
         try:
             sheet = judge(bet, keyring)
         except ValueError as error:
-            tally.report.unreadable.append(f"{bet.source}: {error}")
+            tally.report.unreadable.append(at(bet.source, error))
         else:
             series.check(sheet)
             tally.add(sheet)
@@ -167,7 +178,8 @@ class _Tally:
         report.findings += self._win_rates.findings()
         report.findings.sort(key=lambda each: SEVERITIES.index(each.severity))
         for hint, (first, *others) in self._hinted.items():
-            report.hints.append(f"{first}{f' and {len(others):,} more' * bool(others)}: {hint}")
+            places = say("{first} and {n:,} more", first=first, n=len(others)) if others else first
+            report.hints.append(at(places, hint))
         report.returns = [self._returns(*key) for key in sorted(self._bets)]
         return report
 

@@ -6,6 +6,8 @@ from decimal import Decimal
 
 from msgspec import Struct
 
+from fairwatch.bets.sentences import at
+
 Outcome = Decimal | int | str | tuple[int, ...] | tuple[str, ...]
 Progress = Callable[[str, int], None]
 """Takes what is being counted, such as "bets checked", and the count so far."""
@@ -89,7 +91,7 @@ class Unreadable(Struct, frozen=True):
     reason: str
 
     def __str__(self) -> str:
-        return f"{self.source}: {self.reason}"
+        return at(self.source, self.reason)
 
 
 Entry = Bet | Revealed | Skipped | Unreadable

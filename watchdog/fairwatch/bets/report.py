@@ -4,6 +4,8 @@ from dataclasses import asdict, dataclass, field
 from decimal import Decimal
 from typing import Any, Literal
 
+from fairwatch.bets.sentences import both
+
 Verdict = Literal["verified", "mismatch", "open", "unverifiable"]
 Severity = Literal["critical", "warning", "info"]
 
@@ -58,7 +60,7 @@ class Finding:
 
     @property
     def message(self) -> str:
-        return " ".join(filter(None, (_MEANINGS[self.severity][self.check], self.detail)))
+        return both(_MEANINGS[self.severity][self.check], self.detail or "")
 
     def to_json(self) -> dict[str, Any]:
         return {

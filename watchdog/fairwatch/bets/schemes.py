@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import NamedTuple, TypeVar
 
 from fairwatch.bets.model import Bet, Outcome
+from fairwatch.bets.sentences import say
 from fairwatch.games import cloudbet, duel, guide, sixproclub, stake
 
 Derived = Outcome | Fraction | None
@@ -93,7 +94,7 @@ def duel_key(seed: str) -> bytes:
 
 def need(value: T | None, name: str) -> T:
     if value is None:
-        raise ValueError(f"the {name} is missing")
+        raise ValueError(say("the {name} is missing", name=name))
     return value
 
 

@@ -4,6 +4,8 @@ from decimal import Decimal
 from fractions import Fraction
 
 PLACES = 18
+DOUBLE_PRECISION = Fraction(1, 10**12)
+"""The share of a value by which arithmetic in binary doubles is allowed to miss it."""
 _SCREEN_UNIT = Fraction(1, 10**8)
 
 

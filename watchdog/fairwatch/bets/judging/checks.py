@@ -9,6 +9,7 @@ from fairwatch.bets.judging.seeds import Keyring
 from fairwatch.bets.judging.sheet import Sheet
 from fairwatch.bets.model import Bet
 from fairwatch.bets.schemes import CATALOG, cut, need, show
+from fairwatch.bets.sentences import say
 from fairwatch.games import duel, stake
 
 # Two clocks are compared, the casino's and drand's.
@@ -26,7 +27,9 @@ def judge(bet: Bet, keyring: Keyring) -> Sheet:
         return sheet
     salt = stake.CRASH_SALT
     if bet.commitment == stake.CRASH_CHAIN_END and bet.client_seed not in (None, "", salt):
-        sheet.suspect_input(f"this chain's salt is {salt}. Give that as the client seed.")
+        sheet.suspect_input(
+            say("this chain's salt is {salt}. Give that as the client seed.", salt=salt)
+        )
     elif bet.scheme == "stake-crash" and not bet.editable:
         # An archive declares no crash point, so the bet is settled against the derived one.
         if has_seed and bet.server_seed:
@@ -56,7 +59,9 @@ def _check_terms(sheet: Sheet) -> None:
         if asked is not None and asked != given:
             # A risk level is text from the file, which is never printed.
             shown = [None if name == "risk" else show(each) for each in (asked, given)]
-            sheet.fail("terms_mismatch", shown[0], shown[1], f"They differ in: {name}.")
+            sheet.fail(
+                "terms_mismatch", shown[0], shown[1], say("They differ in: {name}.", name=name)
+            )
             return
 
 
@@ -67,7 +72,10 @@ def _check_drand(sheet: Sheet) -> None:
         sheet.not_run.append("drand timing")
         return
     published_ms = 1000 * duel.drand_time(bet.drand_round)
-    times = f"a bet before Unix time {published_ms // 1000}", str(bet.placed_at_ms // 1000)
+    times = (
+        say("a bet before Unix time {time}", time=published_ms // 1000),
+        str(bet.placed_at_ms // 1000),
+    )
     if bet.placed_at_ms >= published_ms + _CLOCK_SLACK_MS:
         sheet.fail("order_violation", *times)
     elif bet.placed_at_ms >= published_ms:

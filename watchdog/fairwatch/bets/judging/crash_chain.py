@@ -8,6 +8,7 @@ from fairwatch.games.stake import CRASH_CHAIN_LENGTH
 
 # Stake's whole chain and two wrong guesses. A file of forged hashes could otherwise take days.
 MAX_HASHES = 3 * CRASH_CHAIN_LENGTH
+LINKS_HASHED = "links of Crash's chain hashed"
 _STRIDE = 256
 
 
@@ -52,6 +53,6 @@ class Chains:
                     raise OutOfHashesError
                 trail.append(link)
                 self._hashed += _STRIDE
-                self._progress("links of Crash's chain hashed", self._hashed)
+                self._progress(LINKS_HASHED, self._hashed)
             link = sha256(link).hexdigest().encode()
         return None

@@ -4,13 +4,13 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple
 
-from fairwatch.bets.judging.amounts import is_rounding_of, to_decimal
+from fairwatch.bets.judging.amounts import DOUBLE_PRECISION, is_rounding_of, to_decimal
 from fairwatch.bets.judging.rules import SINGLE_PRECISION, Due, ImpossiblePlayError, due
 from fairwatch.bets.judging.sheet import Sheet
 from fairwatch.bets.model import Bet
+from fairwatch.bets.sentences import both, say
 from fairwatch.games import duel
 
-_DOUBLE = Fraction(1, 10**12)
 _DUEL_DRIFT = Fraction(1, 10**13)
 _DUEL_HALF_UNIT = Fraction(1, 2 * 10**18)
 # Duel's two Plinko tables differ by this much of an entry, or by one in its eighth decimal.
@@ -73,7 +73,7 @@ def _report(sheet: Sheet, fault: _Fault, doubt: str | None) -> None:
             return
         expected, observed = f"{to_decimal(expected):f}", f"{observed:f}"
     if doubt:
-        sheet.doubt(f"{check.removesuffix('_mismatch')} {expected}", str(observed), doubt)
+        sheet.doubt(both(check.removesuffix("_mismatch"), str(expected)), str(observed), doubt)
     else:
         sheet.fail(check, str(expected), str(observed))
 
@@ -87,8 +87,9 @@ def _edge_doubt(bet: Bet, edge: Fraction) -> str | None:
     for tier in _DUEL_TIERS:
         owed = due(bet, tier)
         if owed and not _fault(bet, owed, tier):
-            return (
-                f"It fits an edge of {to_decimal(tier * 100)}%, which Duel sets for large stakes."
+            percent = to_decimal(tier * 100)
+            return say(
+                "It fits an edge of {percent}%, which Duel sets for large stakes.", percent=percent
             )
     return None
 
@@ -111,14 +112,16 @@ def _stake_fault(bet: Bet, owed: Due) -> _Fault | None:
     payout = Fraction(bet.terms.stake) * multiplier
     # A manual exit is known only from the multiplier, in single precision.
     is_right = _near(
-        bet.payout, payout, SINGLE_PRECISION if bet.scheme == "stake-crash" else _DOUBLE
+        bet.payout, payout, SINGLE_PRECISION if bet.scheme == "stake-crash" else DOUBLE_PRECISION
     )
     return None if is_right else _Fault("payout_mismatch", payout, bet.payout)
 
 
 def _duel_fault(bet: Bet, owed: Due, edge: Fraction) -> _Fault | None:
     game, multiplier = bet.scheme.removeprefix("duel-"), owed.multiplier
-    drift = {"mines": _DUEL_DRIFT, "keno": _DOUBLE, "plinko": _PLINKO_DRIFT}.get(game, Fraction(0))
+    drift = {"mines": _DUEL_DRIFT, "keno": DOUBLE_PRECISION, "plinko": _PLINKO_DRIFT}.get(
+        game, Fraction(0)
+    )
     # Duel declares the multiplier that was at stake even on a loss, and for Mines before the edge.
     if bet.multiplier is not None and (owed.won or bet.multiplier):
         kept = 1 - edge if game == "mines" and not bet.editable else 1

@@ -11,6 +11,7 @@ from fairwatch.bets.judging.sheet import Sheet
 from fairwatch.bets.model import Bet
 from fairwatch.bets.report import Finding
 from fairwatch.bets.schemes import CATALOG, need
+from fairwatch.bets.sentences import both, say
 from fairwatch.games import sixproclub
 
 # The share of safe steps that a cheat might turn into losses.
@@ -36,7 +37,10 @@ def _run_of(bet: Bet) -> Run | None:
     if won is None and bet.payout is not None:
         won = bet.payout > 0
     if steps is None and opened and won is not None:
-        steps = len(opened) - (not won)
+        # Tiles that were sent in one move with the first mine were no steps.
+        mines = board if isinstance(board, tuple) and not won else ()
+        hits = (at for at, tile in enumerate(opened) if tile in mines)
+        steps = next(hits, len(opened) - (not won))
     if won is None or steps is None:
         return None
     risks = _risks(bet, steps + (not won))
@@ -45,8 +49,13 @@ def _run_of(bet: Bet) -> Run | None:
 
 def check_run(sheet: Sheet) -> None:
     bet, run = sheet.bet, _run_of(sheet.bet)
-    lacking = f"; also, {sheet.missing}" if sheet.missing else ", though the commitment holds"
-    sheet.missing = f"the layout cannot be re-derived, as its formula is not public{lacking}"
+    missing = sheet.missing
+    lacking = (
+        say("; also, {missing}", missing=missing) if missing else ", though the commitment holds"
+    )
+    sheet.missing = say(
+        "the layout cannot be re-derived, as its formula is not public{lacking}", lacking=lacking
+    )
     opened, board = bet.terms.picks, bet.outcome
     if opened and isinstance(board, tuple) and bet.won == bool(set(opened) & set(board)):
         sheet.fail("outcome_mismatch")
@@ -60,7 +69,7 @@ def check_run(sheet: Sheet) -> None:
         slack = stake * _ROUNDING + min(last_place(bet.payout), _ROUNDING, stake * _ROUNDING)
     if abs(Fraction(bet.payout) - expected) > slack:
         why = "6proclub's multipliers are inferred from its stated returns."
-        sheet.doubt(f"payout {to_decimal(expected):f}", f"{bet.payout:f}", why)
+        sheet.doubt(both("payout", f"{to_decimal(expected):f}"), f"{bet.payout:f}", why)
 
 
 class WinRates:
@@ -89,13 +98,17 @@ class WinRates:
         for game, total in self.totals().items():
             evidence = _log_evidence(self._steps[game])
             if evidence >= _ALARM:
+                power = evidence / log(10)
                 yield Finding(
                     check="loss_rate",
                     game=game,
-                    expected=f"{total['expected']:,} of {total['steps']:,} steps won",
+                    expected=say("{expected:,} of {steps:,} steps won", **total),
                     observed=f"{total['won']:,}",
-                    detail=f"The evidence is 10^{evidence / log(10):.1f} to 1, "
-                    "provided that no winning bets were left out.",
+                    detail=say(
+                        "The evidence is 10^{power:.1f} to 1, provided that no winning bets were "
+                        "left out.",
+                        power=power,
+                    ),
                 )
 
 

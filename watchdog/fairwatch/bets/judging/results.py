@@ -10,16 +10,22 @@ from fractions import Fraction
 
 from msgspec.structs import replace
 
-from fairwatch.bets.judging.amounts import is_rounding_of, last_place
+from fairwatch.bets.judging.amounts import DOUBLE_PRECISION, is_rounding_of, last_place
 from fairwatch.bets.judging.seeds import SWAPPED
 from fairwatch.bets.judging.sheet import Sheet
 from fairwatch.bets.model import HIDDEN_CARD, Bet
-from fairwatch.bets.schemes import CATALOG, Derived, cut, outcomes, show
-from fairwatch.games import stake
+from fairwatch.bets.schemes import CATALOG, Derived, cut, duel_key, outcomes, show
+from fairwatch.bets.sentences import both, say
+from fairwatch.games import duel, stake
+from fairwatch.games._common import WORD_RANGE, words
 
 _CHECK_BY_GAME = {"mines": "board_mismatch", "crash": "crash_point_mismatch"}
-_DOUBLE_NOISE = Fraction(1, 10**12)
+# How far a few operations on doubles can stray, before a result is cut to its decimals.
+_DOUBLE_ERROR = Fraction(1, 10**15)
 _DAMAGED_SEED = re.compile(r"\d[.,]\d+E\+\d+|.*\ufffd.*|#NAME\?")
+# With these counts of mines, one board in 25 fits by chance.
+_ONE_ODD_TILE = (1, 24)
+_COUNTED_FROM_ONE = "It fits if you counted the tiles from 1. Count them from 0, row by row."
 _RETYPED = "a spreadsheet seems to have rewritten the client seed. Import that column as text."
 
 
@@ -27,18 +33,26 @@ def check_result(sheet: Sheet) -> None:
     bet, scheme = sheet.bet, CATALOG[sheet.bet.scheme]
     derived = outcomes(bet)
     fitting = [reading for reading, each in derived.items() if _fits(bet, each)]
-    if fitting:
+    miscounted = False
+    if not fitting and (renumbered := _renumbered(bet)):
+        fitting = [reading for reading, each in derived.items() if _fits(renumbered[0], each)]
+        miscounted = bool(fitting) and not _accept_renumbered(sheet, *renumbered)
+    if fitting and not miscounted:
+        exact = derived.get("")
+        if isinstance(exact, Fraction) and isinstance(bet.outcome, Decimal):
+            # The bet is settled by the true result, and not by one that doubles cut a cent short.
+            sheet.bet = replace(bet, outcome=max(bet.outcome, cut(exact)))
         sheet.readings = fitting if bet.scheme == "cloudbet-mines" else []
         return
     expected = "; ".join(f"{name} {show(each)}".strip() for name, each in derived.items())
     observed = show(bet.outcome)
     mistake = _mistake(bet, derived)
-    nonce_note = _nonce_note(bet)
+    nonce_note = _nonce_note(bet) or _COUNTED_FROM_ONE * miscounted
     if mistake:
         sheet.suspect_input(mistake)
     elif not scheme.confirmed:
         why = "This scheme's description can be read in several ways, and none is confirmed."
-        sheet.doubt(expected, observed, f"{why} {nonce_note}".strip())
+        sheet.doubt(expected, observed, both(why, nonce_note))
     elif _fits_older_limbo(bet):
         sheet.doubt(expected, observed, "It fits a formula that Stake may have used before 2024.")
     elif bet.hands and _same_cards(bet, derived[""]):
@@ -47,8 +61,32 @@ def check_result(sheet: Sheet) -> None:
         unproven = (
             "" if bet.commitment else "With no commitment, check that the seed is this bet's."
         )
-        detail = f"{nonce_note} {unproven}".strip() or None
+        detail = both(nonce_note, unproven) or None
         sheet.fail(_CHECK_BY_GAME.get(scheme.game, "result_mismatch"), expected, observed, detail)
+
+
+def _renumbered(bet: Bet) -> tuple[Bet, str] | None:
+    """The bet in its scheme's numbering, if a person wrote the other one, and a note to say so."""
+    game, picks = CATALOG[bet.scheme].game, bet.terms.picks
+    if not bet.editable or game not in ("mines", "keno") or not isinstance(bet.outcome, tuple):
+        return None
+    step, how = {
+        "duel-keno": (1, "the numbers fit as 0 to 39, each one less than Duel's 1 to 40."),
+        "stake-keno": (-1, "the numbers fit as on the screen, 1 to 40. Archives use 0 to 39."),
+    }.get(bet.scheme, (-1, "the tiles fit when counted from 1 to 25, and not from 0 to 24."))
+    terms = replace(bet.terms, picks=picks and tuple(each + step for each in picks))
+    return replace(bet, terms=terms, outcome=tuple(int(n) + step for n in bet.outcome)), how
+
+
+def _accept_renumbered(sheet: Sheet, other: Bet, how: str) -> bool:
+    # One tile that is off by one is as likely a cheat, unless the record has a tile 25.
+    if other.terms.mines in _ONE_ODD_TILE and "24" not in show(other.outcome).split():
+        return False
+    sheet.bet, sheet.hint = other, how
+    if -1 in (other.terms.picks or ()):
+        sheet.bet = replace(other, terms=replace(other.terms, picks=None))
+        sheet.suspect_input("the result is counted from 1 and the picks from 0. Count both from 0.")
+    return True
 
 
 def _fits(bet: Bet, derived: Derived) -> bool:
@@ -60,8 +98,9 @@ def _fits(bet: Bet, derived: Derived) -> bool:
     if not isinstance(declared, tuple) or not isinstance(derived, tuple):
         return declared == derived
     if CATALOG[bet.scheme].game != "blackjack":
-        # Duel's order is not reproducible. Elsewhere, a board copied from the screen is sorted.
-        as_set = bet.scheme.startswith("duel") or list(declared) == sorted(declared)
+        # Duel's order is not reproducible, and a screen shows none.
+        typed = bet.editable and bet.terms.mines not in _ONE_ODD_TILE
+        as_set = typed or bet.scheme.startswith("duel") or [*declared] == sorted(declared)
         return sorted(declared) == sorted(derived) if as_set else declared == derived
     if (bet.hands or 1) > 1:
         return _same_cards(bet, derived)
@@ -73,9 +112,18 @@ def _fits(bet: Bet, derived: Derived) -> bool:
 def _number_fits(bet: Bet, declared: Decimal, derived: Decimal | Fraction) -> bool:
     if declared == (cut(derived) if isinstance(derived, Fraction) else derived):
         return True
+    exact, places = derived, 2
+    if bet.scheme == "duel-limbo":
+        inputs = duel_key(bet.server_seed or ""), bet.client_seed or "", bet.nonce or 0
+        exact, places = Fraction(WORD_RANGE, words(duel.digest(*inputs))[0] + 1), 6
+    if isinstance(exact, Fraction) and declared >= 1:
+        # On the edge of a cent, a browser's doubles can fall on either side of it.
+        strayed = (exact * (1 + side * _DOUBLE_ERROR) for side in (-1, 1))
+        if Fraction(declared) * 10**places in (int(each * 10**places) for each in strayed):
+            return True
     error = abs(Fraction(declared) - Fraction(derived))
     is_double = CATALOG[bet.scheme].operator in ("stake", "guide")
-    return is_double and error <= _DOUBLE_NOISE * Fraction(derived)
+    return is_double and error <= DOUBLE_PRECISION * Fraction(derived)
 
 
 def _same_cards(bet: Bet, derived: Derived) -> bool:
@@ -100,7 +148,10 @@ def _nonce_note(bet: Bet) -> str:
     """A casino that skips a nonce would look the same, so this explains and does not excuse."""
     for nonce in () if bet.nonce is None else (bet.nonce - 1, bet.nonce + 1):
         if nonce >= 0 and _derives(replace(bet, nonce=nonce)):
-            return f"Nonce {nonce} gives this result: if you typed the nonce, it is off by one."
+            return say(
+                "Nonce {nonce} gives this result: if you typed the nonce, it is off by one.",
+                nonce=nonce,
+            )
     return ""
 
 
@@ -157,5 +208,5 @@ def _corrections(bet: Bet) -> Iterator[tuple[str, Bet]]:
         spellings["with its encoding repaired"] = client.encode("cp1252").decode()
     for how, spelling in spellings.items():
         if spelling != client:
-            hint = f"the result fits the client seed {how}. Copy the seed exactly."
+            hint = say("the result fits the client seed {how}. Copy the seed exactly.", how=how)
             yield hint, replace(bet, client_seed=spelling)

@@ -4,6 +4,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple
 
+from fairwatch.bets.judging.amounts import DOUBLE_PRECISION
 from fairwatch.bets.model import Bet
 from fairwatch.bets.schemes import CATALOG
 from fairwatch.games import duel, paytables, stake
@@ -51,7 +52,8 @@ def _limbo(bet: Bet, edge: Fraction | None) -> Due | None:
     if bet.terms.target is None or not isinstance(bet.outcome, Decimal):
         return None
     target, reached = Fraction(bet.terms.target), Fraction(bet.outcome) * (1 - (edge or 0))
-    return Due(target, reached >= target, _TIE if reached == target else None)
+    is_tie = abs(reached - target) <= target * DOUBLE_PRECISION
+    return Due(target, reached >= target, _TIE if is_tie else None)
 
 
 def _crash(bet: Bet, edge: Fraction | None) -> Due | None:
@@ -75,10 +77,13 @@ def _mines(bet: Bet, edge: Fraction | None) -> Due | None:
         return Due(Fraction(1), unconfirmed="A game that ends with no tile open has not been seen.")
     if mines is None or not opened or not isinstance(board, tuple):
         return None
+    # One move can open several tiles, so a loss may list more mines, and tiles after the first.
     hits = sum(tile in board for tile in opened)
     safe = len(opened) - hits
-    if len(set(opened)) < len(opened) or max(opened) > 24 or hits > 1 or safe > 25 - mines:
-        raise ImpossiblePlayError("The tiles opened repeat, are off the board or hold two mines.")
+    # With no seed to show it, a person may have counted the tiles from 1.
+    last = 25 if bet.editable and not bet.server_seed and 0 not in opened + board else 24
+    if len(set(opened)) < len(opened) or max(opened) > last or safe > 25 - mines:
+        raise ImpossiblePlayError("The tiles opened repeat, or are off the board.")
     if edge is None:
         return Due(stake.mines_multiplier(mines, safe), not hits)
     return Due(duel.mines_multiplier(mines, safe, edge), not hits)

@@ -8,6 +8,7 @@ from fairwatch.bets.judging.crash_chain import Chains, OutOfHashesError
 from fairwatch.bets.judging.sheet import Sheet
 from fairwatch.bets.model import HASH, Bet, Progress, Revealed
 from fairwatch.bets.schemes import CATALOG, commitments
+from fairwatch.bets.sentences import at, say
 from fairwatch.games.stake import CRASH_CHAIN_LENGTH
 
 _NOT_REVEALED = "the server seed is not yet revealed"
@@ -89,15 +90,16 @@ class Keyring:
             if _bare(each.seed) in self._used or each.seed.lower() in self._used:
                 continue
             if _bare(each.seed) in self._commitments:
-                yield f"{each.source}: {_HASH_AS_SEED}"
+                yield at(each.source, _HASH_AS_SEED)
             elif each.seed in client_seeds:
-                yield f"{each.source}: this is the client seed. Give the revealed server seed."
+                yield at(each.source, "this is the client seed. Give the revealed server seed.")
             elif _bare(each.seed) in self._unreached:
-                yield f"{each.source}: not tried on Crash's chain. Give fewer unmatched seeds."
+                yield at(each.source, "not tried on Crash's chain. Give fewer unmatched seeds.")
             else:
-                yield (
-                    f"{each.source}: this seed hashes to no commitment in these bets. It may "
-                    "belong to other bets, or have been copied wrongly."
+                yield at(
+                    each.source,
+                    "this seed hashes to no commitment in these bets. It may "
+                    "belong to other bets, or have been copied wrongly.",
                 )
 
     def _walk_chains(self) -> None:
@@ -143,7 +145,9 @@ class Keyring:
             detail = "It is the hash of a neighbouring round: the number may be off by one."
             sheet.fail("commitment_mismatch", expected, seed, detail)
         else:
-            detail = f"It does not lead to the chain's end, {end}, in that round's steps."
+            detail = say(
+                "It does not lead to the chain's end, {end}, in that round's steps.", end=end
+            )
             observed = seed if HASH.fullmatch(seed) else "not a hash"
             sheet.fail("commitment_mismatch", expected, observed, detail)
         return False
@@ -161,7 +165,9 @@ def _check_hash(sheet: Sheet, seed: str, commitment: str) -> bool:
         sheet.suspect_input("the server seed and its hash are swapped.")
     elif others and sheet.bet.editable:
         names = " or ".join(others)
-        sheet.suspect_input(f"the seed is hashed in the way of {names}. Check the scheme.")
+        sheet.suspect_input(
+            say("the seed is hashed in the way of {names}. Check the scheme.", names=names)
+        )
     else:
         sheet.fail("commitment_mismatch", commitment, " or ".join(hashes) or "not hex digits")
     return False

@@ -8,6 +8,7 @@ from fairwatch.bets.judging.sheet import Sheet
 from fairwatch.bets.model import Bet, Skipped
 from fairwatch.bets.report import Finding
 from fairwatch.bets.schemes import CATALOG
+from fairwatch.bets.sentences import say
 
 _MAX_GAPS_LISTED = 10
 
@@ -24,7 +25,9 @@ class Series:
         if seed is not None and bet.scheme == "duel-crash":
             first = self._first_use.setdefault((bet.scheme, seed), bet)
             if _crash_round(first) != _crash_round(bet):
-                sheet.fail("seed_reuse", detail=f"The other round is at {first.source}.")
+                sheet.fail(
+                    "seed_reuse", detail=say("The other round is at {source}.", source=first.source)
+                )
         if seed is None or bet.nonce is None:
             return
         # How 6proclub steps its nonces is not known, and each of its games hashes its own token.
@@ -38,7 +41,7 @@ class Series:
             # Without ids, a record may be a what-if from a calculator. 6proclub has none.
             are_two_bets = bet.id is not None or not has_one_counter
             check = "nonce_repeat" if are_two_bets else "nonce_shared"
-            sheet.fail(check, detail=f"The other is at {first.source}.")
+            sheet.fail(check, detail=say("The other is at {source}.", source=first.source))
 
     def skip(self, bet: Skipped) -> None:
         if bet.commitment and bet.nonce is not None:
@@ -53,13 +56,21 @@ class Series:
                 continue
             listed = [str(low) if low == high else f"{low}-{high}" for low, high in gaps]
             more = " and more" * (len(gaps) > _MAX_GAPS_LISTED)
+            low, high, commitment = nonces[0], nonces[-1], pair[1][:8]
+            shown = ", ".join(listed[:_MAX_GAPS_LISTED])
             yield Finding(
                 check="nonce_gap",
                 game=game,
-                expected=f"{nonces[-1] - nonces[0] + 1:,} bets, nonces {nonces[0]} to {nonces[-1]}",
-                observed=f"{len(nonces):,} bets",
-                detail=f"Commitment {pair[1][:8]} lacks "
-                f"{', '.join(listed[:_MAX_GAPS_LISTED])}{more}.",
+                expected=say(
+                    "{n:,} bets, nonces {low} to {high}", n=high - low + 1, low=low, high=high
+                ),
+                observed=say("{n:,} bets", n=len(nonces)),
+                detail=say(
+                    "Commitment {commitment} lacks {shown}{more}.",
+                    commitment=commitment,
+                    shown=shown,
+                    more=more,
+                ),
             )
 
 

@@ -16,6 +16,7 @@ _GAME_BY_FIELD = {
     "final_slot": "plinko",
     "deal": "blackjack",
     "final": "blackjack",
+    "dealer": "blackjack",
     "bet_type": "dice",
     "result": "limbo",
 }
@@ -31,11 +32,21 @@ def read_entry(entry: Fields, source: str) -> Iterator[Entry]:
     if seed := entry.child("seed").text("serverSeed"):
         yield Revealed(seed, source)
     if "response" in entry:
-        yield _bet(entry.child("response") | entry.child("seed"), entry.child("request"), source)
+        response = _unwrapped(entry.child("response")) | entry.child("seed")
+        yield _bet(response, entry.child("request"), source)
     elif "deal" in entry or "final" in entry:
-        yield _bet(entry.child("deal") | entry.child("final") | entry, Fields({}), source)
+        table = _unwrapped(entry.child("deal")) | _unwrapped(entry.child("final"))
+        yield _bet(table | entry | entry.child("seed"), Fields({}), source)
     elif entry.holds_object("result"):
         yield _crash(entry, source)
+
+
+def _unwrapped(reply: Fields) -> Fields:
+    """A reply may hold the state of its game under `data`, or under the game's name."""
+    for name in ("data", *dict.fromkeys(_GAME_BY_FIELD.values())):
+        if reply.holds_object(name):
+            reply = reply.child(name) | reply
+    return reply
 
 
 def _bet(response: Fields, request: Fields, source: str) -> Bet:

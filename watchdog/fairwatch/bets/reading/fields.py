@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any, Literal
 
 from fairwatch.bets.model import HASH
+from fairwatch.bets.sentences import say
 
 Mark = Literal[".", ",", "usual"] | None
 """A file's decimal mark, if its numbers show one. "usual": 1.234 is a fraction, 1,234 unclear."""
@@ -84,19 +85,19 @@ class Fields:
     def child(self, *names: str) -> "Fields":
         value = self._structure(names)
         if value is not None and not isinstance(value, Mapping):
-            raise FieldError(f"{names[0]} is not an object")
+            raise FieldError(say("{name} is not an object", name=names[0]))
         return Fields(value or {}, self._mark)
 
     def children(self, *names: str) -> list["Fields"]:
         values = self.items(*names)
         if not all(isinstance(each, Mapping) for each in values):
-            raise FieldError(f"{names[0]} is not a list of objects")
+            raise FieldError(say("{name} is not a list of objects", name=names[0]))
         return [Fields(each, self._mark) for each in values]
 
     def items(self, *names: str) -> list[Any]:
         value = self._structure(names)
         if value is not None and not isinstance(value, list | tuple):
-            raise FieldError(f"{names[0]} is not a list")
+            raise FieldError(say("{name} is not a list", name=names[0]))
         return list(value or ())
 
     def holds_object(self, name: str) -> bool:
@@ -130,7 +131,7 @@ class Fields:
     def hash(self, *names: str) -> str | None:
         text = self.word(*names)
         if text is not None and not HASH.fullmatch(text := text.removeprefix("0x")):
-            raise FieldError(f"{names[0]} is not a hash of 64 hex digits")
+            raise FieldError(say("{name} is not a hash of 64 hex digits", name=names[0]))
         return text
 
     def hex(self, *names: str) -> bytes | None:
@@ -138,12 +139,12 @@ class Fields:
         try:
             return None if text is None else bytes.fromhex(text.removeprefix("0x"))
         except ValueError:
-            raise FieldError(f"{names[0]} is not hex digits") from None
+            raise FieldError(say("{name} is not hex digits", name=names[0])) from None
 
     def flag(self, *names: str) -> bool | None:
         word = self.word(*names)
         if word is not None and word not in _FLAGS:
-            raise FieldError(f"{names[0]} is neither true nor false")
+            raise FieldError(say("{name} is neither true nor false", name=names[0]))
         return None if word is None else _FLAGS[word]
 
     def number(self, *names: str) -> Decimal | None:
@@ -155,12 +156,15 @@ class Fields:
             return Decimal(text)
         if self._mark not in (".", ",") and _EITHER_WAY.fullmatch(text):
             raise FieldError(
-                f"{names[0]} could be thousands or a fraction, and nothing shows which. "
-                "Write it with no separator for thousands, or with a fourth decimal"
+                say(
+                    "{name} could be thousands or a fraction, and nothing shows which. Write it "
+                    "with no separator for thousands, or with a fourth decimal",
+                    name=names[0],
+                )
             )
         plain = _ungroup(text, mark_shown_by(text) or ("," if self._mark == "," else "."))
         if not _PLAIN.fullmatch(plain):
-            raise FieldError(f"{names[0]} is not a number of zero or more")
+            raise FieldError(say("{name} is not a number of zero or more", name=names[0]))
         return Decimal(plain)
 
     def integer(self, *names: str) -> int | None:
@@ -173,7 +177,7 @@ class Fields:
             text = text.replace(grouped[1], "")
         number = Fields({names[0]: text}, self._mark).number(names[0])
         if number is None or number != int(number) or number >= 2**64:
-            raise FieldError(f"{names[0]} is not a whole number below 2^64")
+            raise FieldError(say("{name} is not a whole number below 2^64", name=names[0]))
         return int(number)
 
     def words(self, *names: str) -> tuple[str, ...] | None:
@@ -185,13 +189,15 @@ class Fields:
             value = filter(None, _LIST_SEPARATOR.split(self.text(*names) or ""))
         words = tuple((_scalar(each, names[0]) or "").strip() for each in value)
         if len(words) > MAX_ITEMS:
-            raise FieldError(f"{names[0]} has more than {MAX_ITEMS} items")
+            raise FieldError(
+                say("{name} has more than {most} items", name=names[0], most=MAX_ITEMS)
+            )
         return words
 
     def integers(self, *names: str) -> tuple[int, ...] | None:
         words = self.words(*names)
         if words and not all(re.fullmatch(r"[0-9]{1,4}(\.0+)?", each) for each in words):
-            raise FieldError(f"{names[0]} is not a list of small whole numbers")
+            raise FieldError(say("{name} is not a list of small whole numbers", name=names[0]))
         return None if words is None else tuple(int(Decimal(each)) for each in words)
 
     def _structure(self, names: tuple[str, ...]) -> Any:
@@ -201,7 +207,7 @@ class Fields:
         try:
             return literal_decoder().decode(value)
         except (ValueError, RecursionError):
-            raise FieldError(f"{names[0]} is not valid JSON") from None
+            raise FieldError(say("{name} is not valid JSON", name=names[0])) from None
 
 
 def _is_present(value: Any) -> bool:
@@ -212,10 +218,12 @@ def _scalar(value: Any, name: str) -> str | None:
     if value is None:
         return None
     if not isinstance(value, str | int | float | Decimal):
-        raise FieldError(f"{name} is a list or an object, where one value should be")
+        raise FieldError(say("{name} is a list or an object, where one value should be", name=name))
     text = str(value)
     if len(text) > MAX_TEXT:
-        raise FieldError(f"{name} is longer than {MAX_TEXT:,} characters")
+        raise FieldError(say("{name} is longer than {most:,} characters", name=name, most=MAX_TEXT))
     if not text.isascii() and any("\ud800" <= each <= "\udfff" for each in text):
-        raise FieldError(f"{name} is not UTF-8 text. Save the file as UTF-8 (in Excel: CSV UTF-8)")
+        raise FieldError(
+            say("{name} is not UTF-8 text. Save the file as UTF-8 (in Excel: CSV UTF-8)", name=name)
+        )
     return text

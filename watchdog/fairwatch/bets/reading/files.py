@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from fairwatch.bets.model import Bet, Entry, Revealed, Unreadable
 from fairwatch.bets.reading import duel, flat, stake
 from fairwatch.bets.reading.fields import FieldError, Fields, Mark, fold
-from fairwatch.bets.reading.formats import read_records, read_text
+from fairwatch.bets.reading.formats import File, read_records
+from fairwatch.bets.sentences import say
 from fairwatch.errors import FairwatchError
 
 _LISTS = ("seeds", "bets", "rounds", "records")
@@ -16,8 +16,8 @@ _MAX_WRAPPING = 3
 _SEED_LINE = re.compile(r"""[\s"']*([!#-&(-+\--:<-~]{1,1024})[\s"',;]*""")
 
 
-def read_file(path: Path, scheme: str | None) -> Iterator[Entry]:
-    for record in read_records(path):
+def read_file(file: File, scheme: str | None) -> Iterator[Entry]:
+    for record in read_records(file):
         if isinstance(record, Unreadable):
             yield record
         else:
@@ -56,15 +56,19 @@ def _read_other_lists(
                 yield from (each for each in entries if isinstance(each, Bet) and each.commitment)
 
 
-def read_seeds(path: Path) -> Iterator[Revealed]:
+def read_seeds(file: File) -> Iterator[Revealed]:
     """One seed a line. Empty lines, and whatever follows a #, are passed over."""
-    for number, line in enumerate(read_text(path).splitlines(), 1):
+    for number, line in enumerate(file.text().splitlines(), 1):
+        place = f"{file.name}:{number}"
         text = line.partition("#")[0].strip("\ufeff\x1a\u200b")
         if found := _SEED_LINE.fullmatch(text):
-            yield Revealed(found[1], f"{path}:{number}")
+            yield Revealed(found[1], place)
         elif text.strip(" \t\u00a0,;\"'"):
             raise FairwatchError(
-                f"{path}:{number}: not a seed. Write one seed a line, and a # before a comment."
+                say(
+                    "{place}: not a seed. Write one seed a line, and a # before a comment.",
+                    place=place,
+                )
             )
 
 

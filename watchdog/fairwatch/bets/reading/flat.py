@@ -5,6 +5,7 @@ import re
 from fairwatch.bets.model import Bet, Outcome, Terms
 from fairwatch.bets.reading.fields import FieldError, Fields, fold
 from fairwatch.bets.schemes import CATALOG, SCHEMES
+from fairwatch.bets.sentences import say
 from fairwatch.games.stake import CRASH_SALT
 
 _SCHEME_BY_FOLDED_NAME = {fold(name): name for name in SCHEMES}
@@ -17,7 +18,9 @@ _OUTCOME = ("outcome", "result")
 def scheme_named(name: str | None) -> str:
     scheme = _SCHEME_BY_FOLDED_NAME.get(fold(name or ""))
     if scheme is None:
-        raise FieldError(f"the scheme is not one of {', '.join(SCHEMES)}")
+        raise FieldError(
+            say("{name} is not one of {choices}", name="the scheme", choices=", ".join(SCHEMES))
+        )
     return scheme
 
 
@@ -56,7 +59,9 @@ def read_bet(record: Fields, source: str, default_scheme: str | None) -> Bet:
 def direction(fields: Fields, *names: str) -> bool | None:
     word = fields.word(*names)
     if word is not None and word not in _DIRECTIONS:
-        raise FieldError(f"{names[0]} is not one of {', '.join(_DIRECTIONS)}")
+        raise FieldError(
+            say("{name} is not one of {choices}", name=names[0], choices=", ".join(_DIRECTIONS))
+        )
     return None if word is None else _DIRECTIONS[word]
 
 
@@ -70,7 +75,7 @@ def card(text: str) -> str:
 def path(fields: Fields, *names: str) -> str | None:
     turns = "".join(fields.words(*names) or ()).upper()
     if turns.strip("LR"):
-        raise FieldError(f"{names[0]} is not a path of L and R")
+        raise FieldError(say("{name} is not a path of L and R", name=names[0]))
     return turns or None
 
 

@@ -1,6 +1,5 @@
 """Split a file into records: JSON, JSON Lines or a table, in any Unicode encoding."""
 
-import codecs
 import csv
 import json
 import re
@@ -8,22 +7,18 @@ from collections.abc import Iterator
 from io import StringIO
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fairwatch.bets.model import HASH, Unreadable
 from fairwatch.bets.reading.fields import Fields, Mark, fold, literal_decoder, mark_shown_by
+from fairwatch.bets.sentences import at, say
 from fairwatch.errors import FairwatchError
+from fairwatch.json_faults import what_was_written
 
 MAX_FILE_BYTES = 512 * 2**20
 _MAX_ROWS_ABOVE_HEADER = 50
 _MAX_BROKEN_LINES = 1000
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 # Also comments, and the fence around text that was copied from a chat.
 _BETWEEN_VALUES = re.compile(r"(?:[\s,\ufeff\x1a]+|(?:```|//|#)[^\r\n]*)*")
 _NOT_A_BET = re.compile(r"```|#|(?:grand )?totals?:?$|sum:?$", re.IGNORECASE)
@@ -35,36 +30,46 @@ Record = tuple[str, Any, Mark]
 """Where it is, what it holds, and the decimal mark of its file."""
 
 
-def read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise FairwatchError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise FairwatchError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB. Split it.")
-    if data.startswith((b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise FairwatchError(f"{path} is compressed or a workbook. Unpack it, or save it as CSV.")
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    if encoding is None and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    try:
-        # No code page is guessed, since a wrong one would change a client seed. Bytes that are
-        # not UTF-8 are kept apart, and refused only in a field that is read.
-        return data.decode(encoding) if encoding else data.decode("utf-8-sig", "surrogateescape")
-    except UnicodeError:
-        raise FairwatchError(f"{path} is damaged, or is not text. Save it as UTF-8.") from None
+class File(NamedTuple):
+    name: str
+    content: bytes
+
+    @classmethod
+    def read(cls, path: Path) -> "File":
+        try:
+            with path.open("rb") as file:
+                content = file.read(MAX_FILE_BYTES + 1)
+        except OSError as error:
+            raise FairwatchError(f"Cannot read {path}: {error.strerror}.") from None
+        if len(content) > MAX_FILE_BYTES:
+            size = MAX_FILE_BYTES >> 20
+            raise FairwatchError(f"{path} is over the limit of {size} MiB. Split it.")
+        return cls(str(path), content)
+
+    def text(self) -> str:
+        """No code page is guessed. Bytes that are not UTF-8 are refused in a field that is read."""
+        name, content = self
+        if content.startswith((b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            raise FairwatchError(
+                say("{name} is compressed or a workbook. Unpack it, or save it as CSV.", name=name)
+            )
+        try:
+            return content.decode(json.detect_encoding(content), "surrogateescape")
+        except UnicodeError:
+            raise FairwatchError(
+                say("{name} is damaged, or is not text. Save it as UTF-8.", name=name)
+            ) from None
 
 
-def read_records(path: Path) -> Iterator[Record | Unreadable]:
-    text = read_text(path)
+def read_records(file: File) -> Iterator[Record | Unreadable]:
+    text, path = file.text(), file.name
     if not text.strip():
-        raise FairwatchError(f"{path} is empty.")
+        raise FairwatchError(say("{path} is empty.", path=path))
     is_json = _JSON_START.match(text, _skip(text, 0))
     return _json_records(text, path) if is_json else _table_records(text, path)
 
 
-def _json_records(text: str, path: Path) -> Iterator[Record | Unreadable]:
+def _json_records(text: str, path: str) -> Iterator[Record | Unreadable]:
     """An array is taken one item at a time, so a long one shows progress and a cut one is used."""
     decode = literal_decoder().raw_decode
     at, line, counted, depth, number, broken = 0, 1, 0, 0, 0, 0
@@ -74,22 +79,30 @@ def _json_records(text: str, path: Path) -> Iterator[Record | Unreadable]:
             at += 1
             continue
         line, counted, number = line + text.count("\n", counted, at), at, number + 1
-        where = f"{path}:{line}" + (f" (record {number})" if depth else "")
+        where = (
+            say("{path}:{line} (record {number})", path=path, line=line, number=number)
+            if depth
+            else f"{path}:{line}"
+        )
         try:
             value, at = decode(text, at)
         except (json.JSONDecodeError, RecursionError) as error:
             # In JSON Lines, the next record begins a line. Elsewhere there is no telling.
             broken += 1
             resume = -1 if depth or broken == _MAX_BROKEN_LINES else text.find("\n{", at)
-            rest = ", so the rest of the file was not read" if resume < 0 else ""
-            yield Unreadable(where, f"not valid JSON{rest}: {_cause(error)}")
+            cause = what_was_written(text, at) or _cause(error)
             if resume < 0:
+                reason = say(
+                    "not valid JSON, so the rest of the file was not read: {cause}", cause=cause
+                )
+                yield Unreadable(where, reason)
                 return
+            yield Unreadable(where, say("not valid JSON: {cause}", cause=cause))
             at = resume
         else:
             yield where, value, "usual"
     if depth:
-        yield Unreadable(str(path), "the file ends inside an array. Download it again")
+        yield Unreadable(path, "the file ends inside an array. Download it again")
 
 
 def _skip(text: str, at: int) -> int:
@@ -101,7 +114,7 @@ def _cause(error: json.JSONDecodeError | RecursionError) -> str:
     return "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
 
 
-def _table_records(text: str, path: Path) -> Iterator[Record | Unreadable]:
+def _table_records(text: str, path: str) -> Iterator[Record | Unreadable]:
     try:
         delimiter, above = _find_header(text, path)
         reader = csv.reader(StringIO(_unpadded(text, delimiter), newline=""), delimiter=delimiter)
@@ -109,12 +122,18 @@ def _table_records(text: str, path: Path) -> Iterator[Record | Unreadable]:
         rows = [*zip(iter(lambda: reader.line_num + 1, None), reader, strict=False)]
     except csv.Error as error:
         raise FairwatchError(
-            f"{path} is not a readable table: {error}. Look for a quote that is not closed."
+            say(
+                "{path} is not a readable table: {error}. Look for a quote that is not closed.",
+                path=path,
+                error=error,
+            )
         ) from None
     header = [cell.strip() for cell in rows[above][1]]
     names = [fold(name) for name in header if name]
     if len(set(names)) < len(names):
-        raise FairwatchError(f"{path}:{rows[above][0]}: two columns have one name. Rename one.")
+        raise FairwatchError(
+            at(f"{path}:{rows[above][0]}", "two columns have one name. Rename one.")
+        )
     # Sorting a sheet can leave bets above the header, where a title would be.
     strays = [each for each in rows[:above] if _is_full_row(each[1], header)]
     rows = [
@@ -128,7 +147,11 @@ def _table_records(text: str, path: Path) -> Iterator[Record | Unreadable]:
             reason = "a quote is not closed, so rows after it were not read. Remove the quote"
             yield Unreadable(f"{path}:{line}", reason)
         elif any(map(str.strip, row[len(header) :])):
-            reason = f"more cells than the header has. Put quotes around a cell with {delimiter!r}"
+            quoted = repr(delimiter)
+            reason = say(
+                "more cells than the header has. Put quotes around a cell with {quoted}",
+                quoted=quoted,
+            )
             yield Unreadable(f"{path}:{line}", reason)
         else:
             yield f"{path}:{line}", _nest(header, row), mark
@@ -164,7 +187,7 @@ def _holds_a_bet(row: list[str], names: list[str]) -> bool:
     return not _NOT_A_BET.match(cells[0]) or any(len(cell) >= 32 for cell in cells[1:])
 
 
-def _find_header(text: str, path: Path) -> tuple[str, int]:
+def _find_header(text: str, path: str) -> tuple[str, int]:
     """Return the delimiter, and how many rows lie above the header."""
     found = []
     for delimiter in ",;\t|":
@@ -175,8 +198,12 @@ def _find_header(text: str, path: Path) -> tuple[str, int]:
     known_columns, above, delimiter = max(found)
     if known_columns < 2:
         raise FairwatchError(
-            f"{path} is not a bet history: it does not begin as JSON does, and no row names "
-            "columns such as scheme, client_seed and nonce. Give revealed seeds with --seeds."
+            say(
+                "{path} is not a bet history: it does not begin as JSON does, and no row "
+                "names columns such as scheme, client_seed and nonce. Give revealed seeds "
+                "with --seeds.",
+                path=path,
+            )
         )
     return delimiter, -above
 
