@@ -12,6 +12,7 @@ from fairwatch import __version__
 from fairwatch.pipeline.runtime import Runtime
 from fairwatch.store.errors import StoreError
 from fairwatch.web.api import api_routes
+from fairwatch.web.check.routes import check_routes
 from fairwatch.web.guard import Guard
 from fairwatch.web.pages.assets import asset_routes
 from fairwatch.web.pages.rendering import Renderer
@@ -41,6 +42,7 @@ def create_app(
         renderer = Renderer(site, settings)
         app.include_router(api_routes(site))
         app.include_router(page_routes(site, renderer))
+        app.include_router(check_routes(renderer))
         app.include_router(report_routes(site, renderer))
         app.include_router(asset_routes())
         _explain_errors(app, renderer)

@@ -12,6 +12,8 @@ _MAX_DELAY_SECONDS = 2
 _BURST_SECONDS = 2
 # A crowd must not make the service look dead. Each of these bounds its own work.
 _NEVER_DELAYED = ("/healthz", "/readyz", "/metrics")
+# Seeds must not go in a URL. This changes nothing either.
+_FORM = ("POST", "/check")
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -46,12 +48,13 @@ class Guard:
         if f"{path}/".startswith(f"{self._prefix}/"):
             path = path.removeprefix(self._prefix) or "/"
         # The server, which keeps the original scope, leaves the body out of a reply to HEAD.
-        inner = {**scope, "method": "GET", "path": self._prefix + path, "root_path": self._prefix}
+        method = "GET" if scope["method"] == "HEAD" else scope["method"]
+        inner = {**scope, "method": method, "path": self._prefix + path, "root_path": self._prefix}
         responder = await self._refusal(scope, path) or self._app
         await responder(inner, receive, send_with_headers)
 
     async def _refusal(self, scope: Scope, path: str) -> Response | None:
-        if scope["method"] not in ("GET", "HEAD"):
+        if scope["method"] not in ("GET", "HEAD") and (scope["method"], path) != _FORM:
             return JSONResponse({"detail": "This site is read-only."}, 405, {"Allow": "GET, HEAD"})
         if len(scope["raw_path"]) + len(scope["query_string"]) > MAX_URL_BYTES:
             return JSONResponse({"detail": f"The URL is over {MAX_URL_BYTES} bytes."}, 414)

@@ -126,6 +126,14 @@ class Renderer:
         body = self._body(Visit.of(request), "error", facts)
         return body.response(request, headers or {}, status)
 
+    def unshared(
+        self, request: Request, template: str, facts: Facts, status: int, headers: Mapping[str, str]
+    ) -> Response:
+        """A page that holds what one visitor sent, and so is never cached."""
+        visit = Visit.of(request)
+        headers = {"Content-Language": visit.language.code, **headers}
+        return self._body(visit, template, facts).response(request, headers, status)
+
     async def _draw(self, visit: Visit, template: str, read: Callable[[Session], Facts]) -> Body:
         audit = await self._state_of_audit()
         return await self._site.read(

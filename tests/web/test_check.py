@@ -1,0 +1,153 @@
+"""`/check`: what it answers, what it refuses, and what it keeps."""
+
+import asyncio
+import json
+import sys
+from urllib.parse import urlencode
+
+import aiohttp
+import pytest
+
+from fairwatch.web.check import answer as limits
+from fairwatch.web.check import judging, routes
+from tests.bets.records import IP, SEED, dice_entry, flat_dice
+from tests.support import chromium, data
+from tests.web.sites import website
+
+axe = pytest.importorskip("axe_playwright_python.async_playwright")
+pytestmark = chromium.MARKS[1]
+in_loop = chromium.MARKS[0]
+
+FORM = "application/x-www-form-urlencoded"
+BET = flat_dice(7, "<b>ñ</b>")
+SAVED = data.ROOT / "tests" / "data" / "saved"
+
+
+@pytest.fixture
+def database_url(sqlite_url):
+    return sqlite_url
+
+
+def one_bet(language="en", **changes):
+    return judging.answer(FORM, urlencode(BET | changes).encode(), language)
+
+
+def history(content, seeds=SEED, language="en"):
+    parts = [(b'name="seeds"', seeds.encode()), (b'name="file"; filename="a"', content)]
+    body = b"".join(b"--X\r\nContent-Disposition: form-data; %s\r\n\r\n%s\r\n" % e for e in parts)
+    return judging.answer("multipart/form-data; boundary=X", body + b"--X--\r\n", language)
+
+
+@pytest.mark.parametrize(
+    ("changes", "state"),
+    [
+        ({}, "verified"),
+        ({"outcome": BET["outcome"].replace(".", ",")}, "verified"),
+        ({"outcome": ""}, "derived"),
+        ({"commitment": ""}, "unverifiable"),
+        ({"server_seed": BET["commitment"]}, "unverifiable"),
+        ({"nonce": 70}, "mismatch"),
+        ({"nonce": "seven"}, "refused"),
+        ({"scheme": "poker"}, "refused"),
+    ],
+)
+def test_only_a_whole_and_right_bet_is_green(changes, state):
+    assert one_bet(**changes).state == state
+
+
+def test_reasons_are_in_the_visitors_language():
+    assert one_bet("es", client_seed="").problem.endswith("falta la semilla del cliente.")
+    assert "El nonce 7 da este resultado" in one_bet("es", nonce=8).failures[0].message
+
+
+def test_a_history_in_any_encoding_with_a_fault_or_a_gap():
+    bets = [dice_entry(nonce) for nonce in range(3)]
+    whole = history(json.dumps(bets, indent=1).encode("utf-16"))
+    assert (whole.state, whole.rounds) == ("verified", {"stake-dice": {"verified": 3}})
+    assert history(json.dumps([*bets, 5]).encode()).state == "partial"
+    assert history(json.dumps(bets).encode(), seeds="").state == "unverifiable"
+    robbed = history(json.dumps([dice_entry(n, payout=0.1) for n in range(25)]).encode())
+    assert (robbed.state, len(robbed.failures), robbed.left_out) == (
+        "mismatch",
+        20,
+        {"failures": 5},
+    )
+    assert IP not in repr(robbed)
+
+
+def test_the_work_that_a_form_can_ask_for_is_bounded(monkeypatch):
+    assert "more than 20,000 records" in history(b"[%s{}]" % (b"{}," * 20_000)).problem
+    monkeypatch.setattr(judging, "MAX_CHAIN_HASHES", 1000)
+    late = one_bet(scheme="stake-crash", round=9_000_000, client_seed="", commitment="", outcome="")
+    assert "too many hashes" in late.notes["unverifiable"][0]
+
+
+async def post(url, **options):
+    async with aiohttp.request("POST", url, **options) as response:
+        return response.status, await response.text()
+
+
+@in_loop
+async def test_each_limit_is_refused_while_the_site_goes_on(database_url, monkeypatch):
+    async def endless():
+        for _ in range(limits.MAX_MIB + 1):
+            yield bytes(2**20)
+
+    monkeypatch.setattr(limits, "CHECKS_A_MINUTE", 2)
+    monkeypatch.setattr(limits, "MAX_SECONDS", 0.5)
+    monkeypatch.setattr(limits, "MAX_MIB", 1)
+    monkeypatch.setattr(routes, "_JUDGE", (sys.executable, "-c", "import time; time.sleep(600)"))
+    async with website(database_url) as site:
+        url = f"{site.url}/check"
+        assert (await post(url, json=BET))[0] == 415
+        status, page = await post(url, data={"seeds": "a" * 2**20})
+        assert (status, "over the limit of 1 MiB" in page) == (413, True)
+        assert (await post(url, data=endless(), headers={"Content-Type": FORM}))[0] == 413
+        stuck = asyncio.create_task(post(url, data=BET))
+        assert await site.status("/") == 200
+        assert (await stuck)[0] == 503
+        assert (await post(url, data=BET))[0] == 429
+
+
+@in_loop
+async def test_both_forms_by_keyboard_with_no_script(browser, database_url, capfd, caplog):
+    page = await browser.new_page(viewport=chromium.PHONE, java_script_enabled=False, locale="es")
+    urls = []
+    page.on("request", lambda each: urls.append(each.url))
+    async with website(database_url, public_url="https://audit.example/fair") as site:
+        await page.goto(f"{site.url}/fair/about")
+        await page.get_by_role("navigation").get_by_role("link", name="Comprobar").click()
+        await page.locator("#scheme").select_option("stake-dice")
+        await page.locator("#scheme").focus()
+        for name in ("server_seed", "commitment", "client_seed", "nonce", "outcome"):
+            await page.keyboard.press("Tab")
+            await page.keyboard.insert_text(str(BET[name]))
+        async with page.expect_navigation() as reply:
+            await page.keyboard.press("Enter")
+        assert (await reply.value).headers["cache-control"] == "no-store"
+        assert await page.locator(".headline h2").inner_text() == "Verificado"
+        assert await page.locator(".point").inner_text() == BET["outcome"]
+        assert await page.locator("#client_seed").input_value() == BET["client_seed"]
+        assert await page.locator(".answer dt b").count() == 0
+
+        await page.get_by_label("Archivo del historial").set_input_files(
+            SAVED / "keno-as-on-screen.csv"
+        )
+        await page.get_by_role("button", name="Comprobar este historial").click()
+        assert "como en pantalla, de 1 a 40" in await page.locator(".answer").inner_text()
+    await page.close()
+    assert SEED not in "".join([*urls, *capfd.readouterr(), caplog.text])
+
+
+@in_loop
+async def test_an_accusation_is_accessible_and_fits_a_phone(page, database_url):
+    content = json.dumps([dice_entry(1, payout=0.1), dice_entry(5), 7]).encode()
+    async with website(database_url) as site:
+        await page.goto(f"{site.url}/check?lang=es")
+        await page.locator("#file").set_input_files(
+            {"name": "a", "mimeType": "", "buffer": content}
+        )
+        await page.get_by_role("button", name="Comprobar este historial").click()
+        await page.locator("[data-state=mismatch]").wait_for()
+        assert (await axe.Axe().run(page)).violations_count == 0
+        assert await page.evaluate("document.documentElement.scrollWidth <= innerWidth")

@@ -1,0 +1,1 @@
+"""`/check`: judge a visitor's off-chain bet or history, in a process of its own."""
