@@ -36,7 +36,8 @@ class Lookups:
 
     def players_like(self, beginning: str, ending: str) -> list[str]:
         """Anyone can make addresses that begin alike, so only the first few are looked at."""
-        found, player = [], self._player_from(beginning)
+        found: list[str] = []
+        player = self._player_from(beginning)
         while player and player.startswith(beginning) and len(found) < _MOST_ALIKE:
             found.append(player)
             player = self._player_from(f"{player}0")

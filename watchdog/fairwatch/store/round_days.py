@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sqlalchemy import ClauseElement, Connection, Dialect, bindparam, case, func, select
+from sqlalchemy import ClauseElement, Connection, Dialect, Integer, bindparam, case, func, select
 
 from fairwatch.audit.model import Round
 from fairwatch.store.schema import round_days
@@ -13,7 +13,7 @@ from fairwatch.store.tallies import DAY
 _NO_DAY = -1
 
 _columns = round_days.c
-_FIRST_DAY = bindparam("first")
+_FIRST_DAY = bindparam("first", type_=Integer)
 # Rounds that began before the period can lie far back, so each such day has a span of its own.
 _BEGAN = case((_columns.began < _FIRST_DAY, _columns.began), else_=_FIRST_DAY).label("since")
 _ROWS = (

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from msgspec import Struct
-from sqlalchemy import Select, bindparam, func, select, text, tuple_
+from sqlalchemy import Select, Text, bindparam, func, select, text, tuple_
 
 from fairwatch.audit.model import VERDICTS, Round, Verdict
 from fairwatch.chain.transaction import MAX_SLOT
@@ -191,7 +191,7 @@ def _sifted(found: list[Round], wanted: RoundFilter) -> list[Round]:
 
 def _within(of_game: bool, verdict: str | None, of_player: bool) -> Select[Any]:
     """Worded so that one index fits. Joining a column to nothing keeps the database off its own."""
-    columns, player = rounds.c, bindparam("player")
+    columns, player = rounds.c, bindparam("player", type_=Text)
     query = select(columns.slot).where(columns.slot.between(bindparam("first"), bindparam("last")))
     if of_game:
         query = query.where(columns.game == bindparam("game"))
