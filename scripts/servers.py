@@ -1,4 +1,4 @@
-"""Throwaway PostgreSQL and Kafka servers on loopback, in the standard library alone."""
+"""Throwaway PostgreSQL, PgBouncer and Kafka servers on loopback, in the standard library alone."""
 
 import fcntl
 import os
@@ -12,6 +12,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 CACHE = Path(__file__).resolve().parents[1] / ".cache"
 KAFKA_VERSION = "4.1.1"
@@ -155,11 +156,53 @@ class Postgres(Server):
         return subprocess.run(probe, check=False).returncode == 0
 
     def _account(self) -> dict:
-        # PostgreSQL refuses to run as root.
-        if os.geteuid() != 0:
-            return {}
-        nobody = pwd.getpwnam("nobody")
-        return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        return _unprivileged()
+
+
+class PgBouncer(Server):
+    """Pools the connections to one PostgreSQL server, in transaction mode."""
+
+    name = "pgbouncer"
+    stop_signal = signal.SIGKILL
+
+    def __init__(self, target: str) -> None:
+        self._program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+        if not self._program:
+            raise NotInstalledError("PgBouncer is not installed. On Debian: apt install pgbouncer")
+        super().__init__()
+        self._target = urlsplit(target)
+
+    @property
+    def address(self) -> str:
+        return f"postgresql://{self._target.username}@127.0.0.1:{self.port}{self._target.path}"
+
+    def _prepare(self) -> list[str]:
+        target, file = self._target, self.folder / "pgbouncer.ini"
+        password = f"password={target.password}" if target.password else ""
+        lines = [
+            "[databases]",
+            f"* = host={target.hostname} port={target.port} user={target.username} {password}",
+            "[pgbouncer]",
+            "listen_addr = 127.0.0.1",
+            f"listen_port = {self.port}",
+            "unix_socket_dir =",
+            "auth_type = any",
+            "pool_mode = transaction",
+            # Few connections, taken in turn, so that a client keeps meeting another one.
+            "default_pool_size = 3",
+            "server_round_robin = 1",
+        ]
+        file.write_text("\n".join(lines) + "\n")
+        if account := self._account():
+            os.chown(self.folder, account["user"], account["group"])
+        return [str(self._program), str(file)]
+
+    def _answers(self) -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def _account(self) -> dict:
+        return _unprivileged()
 
 
 class Kafka(Server):
@@ -231,6 +274,14 @@ class Kafka(Server):
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+def _unprivileged() -> dict:
+    """PostgreSQL and PgBouncer refuse to run as root."""
+    if os.geteuid() != 0:
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
 def _postgres_programs() -> Path:

@@ -5,6 +5,7 @@ from base64 import b64encode
 import pytest
 
 from fairwatch.chain.events import BlindSpot, Event
+from fairwatch.chain.inputs import FIRST_INPUT
 from fairwatch.pipeline.kafka.messages import UnreadableError, Writer, read_message
 from tests.support import data
 from tests.support.rounds import ALICE, mines_round, round_id
@@ -43,6 +44,13 @@ def test_a_verifier_trusts_only_the_payload_and_ignores_new_fields():
     assert read_message(json.dumps(message).encode()).event().payload == START
 
 
+def test_an_input_has_a_version_that_the_first_release_does_not_read():
+    event = Event(SIGNATURE, 9, None, FIRST_INPUT, None, b"{}")
+    value = Writer(data.casino(), None).event(event)[1]
+    assert json.loads(value).items() >= {"type": "input", "version": 2}.items()
+    assert read_message(value).event() == event
+
+
 def test_an_event_too_large_for_a_broker_becomes_a_blind_spot():
     assert written(bytes(600_000))["type"] == "event"
     assert written(bytes(700_000))["type"] == "blind_spot"
@@ -67,6 +75,8 @@ def test_the_documented_examples_have_the_fields_that_are_written():
         (b'{"type": "event", "decoded": ' + b"[" * 100_000, "not a JSON object"),
         (b'{"type": "event", "version": 1, "program": "\xff"}', "missing or out of range"),
         (EVENT | {"version": 2}, "version 2"),
+        (EVENT | {"type": "input", "version": 3}, "version 3"),
+        (EVENT | {"type": "input", "version": 2, "slot": -1}, "missing or out of range"),
         (EVENT | {"type": "other"}, "missing or out of range"),
         (EVENT | {"slot": 2**63}, "missing or out of range"),
         (EVENT | {"position": -1}, "missing or out of range"),

@@ -7,6 +7,7 @@ from fairwatch.pipeline.kafka.cluster import Cluster
 from fairwatch.pipeline.kafka.settings import BrokerSettings
 
 KAFKA, POSTGRES = ["127.0.0.1:9092"], "postgresql://127.0.0.1/fairwatch"
+OAUTH = {"security_protocol": "SASL_SSL", "sasl_mechanism": "OAUTHBEARER"}
 
 
 @pytest.mark.parametrize(
@@ -17,6 +18,10 @@ KAFKA, POSTGRES = ["127.0.0.1:9092"], "postgresql://127.0.0.1/fairwatch"
         ({"role": ["subscriber"], "kafka": KAFKA, "db": POSTGRES}, "--rpc"),
         ({"broker": {"security_protocol": "SASL_SSL"}}, "set sasl_username and sasl_password"),
         ({"broker": {"sasl_password": "hunter2"}}, "set security_protocol to SASL"),
+        ({"broker": OAUTH}, "either oauth_token_url or oauth_token_file"),
+        ({"broker": OAUTH | {"oauth_token_url": "https://id.example/hunter2"}}, "sasl_username"),
+        ({"broker": OAUTH | {"oauth_token_file": "t", "sasl_password": "hunter2"}}, "leave out"),
+        ({"broker": {"oauth_token_file": "token"}}, "set sasl_mechanism to OAUTHBEARER"),
         ({"broker": {"ca_file": "ca.pem"}}, "set security_protocol to SSL"),
         ({"broker": {"topic": "my topic"}}, "letters, digits"),
         ({"broker": {"partitions": 121}}, "120"),

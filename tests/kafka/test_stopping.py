@@ -16,7 +16,9 @@ from scripts.servers import Kafka
 async def test_leaving_a_silent_broker_is_prompt_and_leaves_no_task_behind(private, fate):
     before = asyncio.all_tasks()
     with private(Kafka) as kafka:
-        settings = BrokerSettings(partitions=1, session_timeout_seconds=6)
+        settings = BrokerSettings(
+            partitions=1, session_timeout_seconds=6, request_timeout_seconds=5
+        )
         cluster, pid = Cluster([kafka.address], settings, "stopping"), kafka.pid
         await cluster.prepare()
         async with cluster.producer() as producer, cluster.consumer(in_group=True) as consumer:

@@ -4,6 +4,7 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,11 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 from sqlalchemy import URL, Engine, create_engine, event, make_url
-from sqlalchemy.engine.interfaces import DBAPIConnection
 from sqlalchemy.exc import ArgumentError
 
 from fairwatch.errors import FairwatchError
 from fairwatch.store.errors import translated_errors
+from fairwatch.store.postgresql import postgresql_engine
 from fairwatch.store.session import Session
 
 _USAGE = "Use sqlite:///fairwatch.db or postgresql://user:password@host/database."
@@ -35,10 +36,12 @@ class Database:
             self._writer = _sqlite_engine(parsed, _SQLITE_CACHE_KIB)
             self._reader = _sqlite_engine(parsed, 2048)
         else:
+            # The schema refuses the writes of code that is older than itself.
+            settings = {"fairwatch.revision": _latest_revision()}
             # A writer must see what was committed while it waited for a lock. A reader sees one
             # moment, as on SQLite.
-            self._writer = _postgresql_engine(parsed, "READ COMMITTED")
-            self._reader = _postgresql_engine(parsed, "REPEATABLE READ")
+            self._writer = postgresql_engine(parsed, "READ COMMITTED", settings)
+            self._reader = postgresql_engine(parsed, "REPEATABLE READ", settings)
         self._turn: AbstractContextManager[Any] = (
             threading.Lock() if self.is_sqlite else nullcontext()
         )
@@ -53,7 +56,7 @@ class Database:
             return MigrationContext.configure(session.connection).get_current_revision()
 
     def is_current(self) -> bool:
-        return self.revision() == ScriptDirectory(_SCRIPTS).get_current_head()
+        return self.revision() == _latest_revision()
 
     def migrate(self, revision: str = "head") -> None:
         """Safe to call from several processes at once: one migrates and the rest find it done."""
@@ -92,6 +95,11 @@ class Database:
         self._writer.dispose()
 
 
+@cache
+def _latest_revision() -> str:
+    return str(ScriptDirectory(_SCRIPTS).get_current_head())
+
+
 def _parse(url: str) -> URL:
     try:
         parsed = make_url(url)
@@ -122,26 +130,5 @@ def _sqlite_engine(url: URL, cache_kib: int) -> Engine:
         # Index pages are rewritten batch after batch; a longer log copies each back less often.
         connection.execute("PRAGMA wal_autocheckpoint = 16384")
         connection.execute("PRAGMA journal_size_limit = 134217728")
-
-    return engine
-
-
-def _postgresql_engine(url: URL, isolation: str) -> Engine:
-    # Keep-alives turn a vanished server into an error, where a query would wait for hours.
-    defaults = {"connect_timeout": "10", "keepalives_idle": "30", "application_name": "fairwatch"}
-    defaults |= {"tcp_user_timeout": "60000"}
-    engine = create_engine(
-        url.set(query={**defaults, **url.query}),
-        paramstyle="format",
-        isolation_level=isolation,
-        pool_pre_ping=True,
-        hide_parameters=True,
-    )
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: DBAPIConnection, _record: object) -> None:
-        # Otherwise a worker whose host vanished would keep its locks, and stop the rest, for hours.
-        connection.cursor().execute("SET idle_in_transaction_session_timeout = '2min'")
-        connection.commit()
 
     return engine

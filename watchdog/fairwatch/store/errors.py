@@ -22,6 +22,8 @@ _PASSING_SQLITE_CODES = {
 # A lost connection, a standby after a failover, an idle time-out, a refused login, a deadlock, a
 # lack of resources, a lock, a shutdown and a failing disk.
 _PASSING_SQL_STATES = ("08", "25006", "25P03", "28", "40", "53", "55P03", "57", "58")
+# Raised by a trigger of ours, whose message gives the remedy.
+_SCHEMA_IS_NEWER = "FW001"
 
 
 class StoreError(FairwatchError):
@@ -41,6 +43,8 @@ def translated_errors() -> Iterator[None]:
         cause = "The database failed: " + str(error.orig).partition("\n")[0]
         if _can_pass(error):
             raise StoreUnavailableError(cause) from None
+        if getattr(error.orig, "sqlstate", None) == _SCHEMA_IS_NEWER:
+            raise StoreError(cause) from None
         raise StoreError(
             f"{cause}. Trying again cannot help. If it is damaged or was altered, restore a "
             "backup; otherwise this is a bug in fairwatch, so please report it."

@@ -1,6 +1,7 @@
 """Reach the brokers, see to the topics, and say why when that fails."""
 
 import asyncio
+import random
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -9,19 +10,23 @@ from typing import Any
 import structlog
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
-from aiokafka.conn import create_conn
+from aiokafka.conn import AIOKafkaConnection, create_conn
+from aiokafka.protocol.metadata import MetadataRequest
 
 from fairwatch.errors import FairwatchError
 from fairwatch.pipeline.kafka.recovery import Topic
 from fairwatch.pipeline.kafka.settings import BrokerSettings
+from fairwatch.pipeline.kafka.tokens import TokenRefusedError, Tokens
 
 log = structlog.get_logger()
 
 TIMEOUT_SECONDS = 10
-"""The client retries much for ever and in silence. Past this, we report it and connect anew."""
+"""The client retries much for ever and in silence. Past this, we report it."""
 BROKER_ERRORS = (errors.KafkaError, OSError)
 
 _CLOSING_SECONDS = 3
+# Azure drops a connection that has been idle for four minutes, and does not say so.
+_IDLE_MILLISECONDS = 180_000
 _BATCH_BYTES = 2**18
 _MOST_REPLICAS = 3
 
@@ -35,12 +40,15 @@ class Cluster:
         self.group = settings.group or f"{self.topic}.verifiers"
         self._created: set[str] = set()
         self._stopping: set[asyncio.Task[None]] = set()
+        self._tokens = Tokens(settings) if settings.uses_tokens else None
         # A bad file is refused now. Each connection reads the files again, as they may be renewed.
         self._access()
 
     async def prepare(self) -> Topic:
         """Create the topics if need be, and describe the main one."""
         async with asyncio.timeout(2 * TIMEOUT_SECONDS):
+            if self._tokens:
+                await self._try_token(self._tokens)
             admin = AIOKafkaAdminClient(**self._client())
             try:
                 await self._start(admin)
@@ -72,8 +80,11 @@ class Cluster:
     @asynccontextmanager
     async def consumer(self, *, in_group: bool = False) -> AsyncIterator[AIOKafkaConsumer]:
         session_ms = int(1000 * self.settings.session_timeout_seconds)
+        client = self._client()
+        # A request to join the group may be held until a dead member's session ends.
+        request_ms = max(client["request_timeout_ms"], session_ms + 1000 * TIMEOUT_SECONDS)
         consumer = AIOKafkaConsumer(
-            **self._client() | {"request_timeout_ms": session_ms + 1000 * TIMEOUT_SECONDS},
+            **client | {"request_timeout_ms": request_ms},
             group_id=self.group if in_group else None,
             enable_auto_commit=False,
             auto_offset_reset="earliest",
@@ -105,9 +116,34 @@ class Cluster:
             await admin.start()
         except errors.KafkaConnectionError:
             # The client keeps the cause to itself. One connection of our own shows it.
-            host, _, port = self.brokers[0].rpartition(":")
-            await (await create_conn(host.strip("[]"), int(port), **self._access())).close()
+            await (await self._connect(self.brokers[0])).close()
             raise
+
+    async def _try_token(self, tokens: Tokens) -> None:
+        """The client takes a broker's refusal of a token for success. The next request tells."""
+        await tokens.token()
+        try:
+            async with asyncio.timeout(TIMEOUT_SECONDS / 2):
+                connection = await self._connect(random.choice(self.brokers))
+        except BROKER_ERRORS:
+            return  # Another broker may be up. If none is, what follows says why.
+        try:
+            accepted = bool((await connection.send(MetadataRequest([]))).brokers)
+        except errors.KafkaConnectionError:
+            accepted = False
+        finally:
+            connection.close()
+        if not accepted:
+            tokens.forget()
+            raise TokenRefusedError(
+                "Kafka refuses the OAuth token. Check that it has not expired, and that its "
+                "issuer, audience and scope, and broker.oauth_extensions, are what the brokers "
+                "expect."
+            )
+
+    async def _connect(self, broker: str) -> AIOKafkaConnection:
+        host, _, port = broker.rpartition(":")
+        return await create_conn(host.strip("[]"), int(port), **self._access())
 
     async def _ensure(self, admin: AIOKafkaAdminClient, topic: str, partitions: int) -> None:
         # Asking for a topic by name could make the broker create it with one partition.
@@ -143,18 +179,20 @@ class Cluster:
             )
 
     def _client(self) -> dict[str, Any]:
-        return {"bootstrap_servers": self.brokers, "metadata_max_age_ms": 30_000, **self._access()}
+        ages = {"metadata_max_age_ms": 30_000, "connections_max_idle_ms": _IDLE_MILLISECONDS}
+        return {"bootstrap_servers": self.brokers, **ages, **self._access()}
 
     def _access(self) -> dict[str, Any]:
         settings, password = self.settings, self.settings.sasl_password
         return {
             "client_id": "fairwatch",
-            "request_timeout_ms": 1000 * TIMEOUT_SECONDS // 2,
+            "request_timeout_ms": int(1000 * settings.request_timeout_seconds),
             "security_protocol": settings.security_protocol,
             "ssl_context": _tls_context(settings) if settings.uses_tls else None,
             "sasl_mechanism": settings.sasl_mechanism,
             "sasl_plain_username": settings.sasl_username,
             "sasl_plain_password": password and password.get_secret_value(),
+            "sasl_oauth_token_provider": self._tokens,
         }
 
 

@@ -100,7 +100,7 @@ class KafkaConsumer:
         client, topic = share.client, self._cluster.topic
         places = [TopicPartition(topic, each) for each in range(share.partitions)]
         while True:
-            async with asyncio.timeout(TIMEOUT_SECONDS):
+            async with self._outages.awaiting_answer():
                 ends = await client.end_offsets(places)
             if len(client.partitions_for_topic(topic) or places) != share.partitions:
                 raise errors.StaleMetadata("the number of partitions changed")
@@ -180,7 +180,7 @@ class KafkaConsumer:
         if not sorting.dead:
             return
         topic = self._cluster.dead_letter_topic
-        async with self._cluster.producer() as producer, asyncio.timeout(TIMEOUT_SECONDS):
+        async with self._cluster.producer() as producer, self._outages.awaiting_answer():
             acknowledged = [
                 await producer.send(
                     topic,

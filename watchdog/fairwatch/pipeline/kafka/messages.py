@@ -1,5 +1,6 @@
 """The topic's messages, as docs/kafka-messages.md describes them."""
 
+from functools import partial
 from typing import Annotated, Any, Final, Literal
 
 import msgspec
@@ -9,9 +10,12 @@ from fairwatch.audit.casino import Casino
 from fairwatch.audit.model import UNPLACED, RoundKey
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import OVERSIZED, BlindSpot, Cause, Event
+from fairwatch.chain.inputs import FIRST_INPUT
 from fairwatch.chain.transaction import BlockPosition, Signature, Slot, UnixTime
 
 VERSION: Final = 1
+INPUT_VERSION: Final = 2
+"""The first release would take an input for an event of the program, so it must not read one."""
 # Under the mebibyte that a broker takes by default.
 MAX_MESSAGE_BYTES = 900_000
 
@@ -43,6 +47,10 @@ class EventMessage(_Message, tag="event"):
         return Event(self.signature, self.slot, self.index, self.position, self.time, self.payload)
 
 
+class InputMessage(EventMessage, tag="input"):
+    version: Literal[2]  # type: ignore[assignment]
+
+
 class BlindSpotMessage(_Message, tag="blind_spot"):
     signature: Signature
     slot: Slot
@@ -56,7 +64,7 @@ class MarkMessage(_Message, tag="mark"):
     epoch: str
 
 
-Message = EventMessage | BlindSpotMessage | MarkMessage
+Message = EventMessage | InputMessage | BlindSpotMessage | MarkMessage
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Message).decode
@@ -64,6 +72,7 @@ _decode = msgspec.json.Decoder(Message).decode
 
 class _Versioned(Struct):
     version: Annotated[int, Meta(ge=1, le=10**6)]
+    type: Any = None
 
 
 def read_message(value: bytes | None) -> Message:
@@ -76,11 +85,11 @@ def read_message(value: bytes | None) -> Message:
 
 def _fault_of(value: bytes) -> str:
     try:
-        version = msgspec.json.decode(value, type=_Versioned).version
+        heading = msgspec.json.decode(value, type=_Versioned)
     except (ValueError, RecursionError, msgspec.DecodeError):
         return "it is not a JSON object with a version"
-    if version != VERSION:
-        return f"it is of version {version}, which needs a later fairwatch"
+    if heading.version > (INPUT_VERSION if heading.type == "input" else VERSION):
+        return f"it is of version {heading.version}, which needs a later fairwatch"
     return "a field is missing or out of range"
 
 
@@ -94,10 +103,14 @@ class Writer:
     def event(self, event: Event) -> tuple[RoundKey, bytes]:
         key, decoded = self._decoded(event)
         place = event.signature, event.slot, event.index, event.position, event.time
-        fields = *self._heading, *place, event.payload
-        value = _encode(EventMessage(*fields, Raw(_encode(decoded))))
+        fields = *self._heading[1:], *place, event.payload
+        if event.position < FIRST_INPUT:
+            message = partial(EventMessage, VERSION, *fields)
+        else:
+            message = partial(InputMessage, INPUT_VERSION, *fields)
+        value = _encode(message(Raw(_encode(decoded))))
         if len(value) > MAX_MESSAGE_BYTES:
-            value = _encode(EventMessage(*fields))
+            value = _encode(message())
         if len(value) > MAX_MESSAGE_BYTES:
             return self.blind_spot(BlindSpot(event.signature, event.slot, OVERSIZED))
         return key or _by_signature(event.signature), value

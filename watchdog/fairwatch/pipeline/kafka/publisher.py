@@ -13,7 +13,7 @@ from fairwatch.audit.model import RoundKey
 from fairwatch.chain.events import BlindSpot, Event
 from fairwatch.errors import FairwatchError
 from fairwatch.pipeline.identity import known_cluster
-from fairwatch.pipeline.kafka.cluster import BROKER_ERRORS, TIMEOUT_SECONDS, Cluster
+from fairwatch.pipeline.kafka.cluster import BROKER_ERRORS, Cluster
 from fairwatch.pipeline.kafka.messages import Writer
 from fairwatch.pipeline.kafka.outage import Outages
 from fairwatch.pipeline.kafka.recovery import claim_topic
@@ -82,7 +82,7 @@ class KafkaPublisher:
             while True:
                 try:
                     link = self._link or await self._connect()
-                    async with asyncio.timeout(TIMEOUT_SECONDS):
+                    async with self._outages.awaiting_answer():
                         await self._send(link, compose(link))
                     break
                 except (*BROKER_ERRORS, FairwatchError) as error:

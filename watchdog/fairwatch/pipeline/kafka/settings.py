@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from fairwatch.setting_types import Section
+from fairwatch.setting_types import HttpUrl, Section
 
 
 def _name(text: str) -> str:
@@ -16,6 +16,9 @@ def _name(text: str) -> str:
 
 
 _Name = Annotated[str, AfterValidator(_name)]
+# As RFC 7628 allows them.
+_ExtensionName = Annotated[str, Field(pattern=r"^[A-Za-z]+$")]
+_ExtensionValue = Annotated[str, Field(pattern=r"^[ -~]+$")]
 
 
 class BrokerSettings(Section):
@@ -28,11 +31,17 @@ class BrokerSettings(Section):
     partitions: Annotated[int, Field(ge=1, le=120)] = 12
     replication_factor: Annotated[int, Field(ge=1, le=100)] | None = None
     session_timeout_seconds: Annotated[float, Field(ge=1, le=300)] = 10
+    # Azure Event Hubs asks for more than 20.
+    request_timeout_seconds: Annotated[float, Field(ge=1, le=300)] = 30
 
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = "PLAIN"
     sasl_username: str | None = None
     sasl_password: SecretStr | None = None
+    oauth_token_url: HttpUrl | None = None
+    oauth_scope: str | None = None
+    oauth_token_file: Path | None = None
+    oauth_extensions: dict[_ExtensionName, _ExtensionValue] = {}
     ca_file: Path | None = None
     cert_file: Path | None = None
     key_file: Path | None = None
@@ -41,13 +50,31 @@ class BrokerSettings(Section):
     def uses_tls(self) -> bool:
         return self.security_protocol.endswith("SSL")
 
+    @property
+    def uses_tokens(self) -> bool:
+        return self.sasl_mechanism == "OAUTHBEARER"
+
+    @model_validator(mode="after")
+    def _one_source_of_tokens(self) -> Self:
+        url, file = self.oauth_token_url, self.oauth_token_file
+        if not self.uses_tokens:
+            if url or file or self.oauth_scope or self.oauth_extensions:
+                raise ValueError("for the oauth_ settings, set sasl_mechanism to OAUTHBEARER")
+        elif bool(url) == bool(file):
+            raise ValueError("with OAUTHBEARER, set either oauth_token_url or oauth_token_file")
+        elif file and (self.sasl_username or self.sasl_password or self.oauth_scope):
+            raise ValueError(
+                "with oauth_token_file, leave out sasl_username, sasl_password and oauth_scope"
+            )
+        return self
+
     @model_validator(mode="after")
     def _agree(self) -> Self:
         """A credential that would be ignored means that the protocol is not the one intended."""
         uses_sasl = self.security_protocol.startswith("SASL")
-        if uses_sasl and not (self.sasl_username and self.sasl_password):
+        if uses_sasl and not (self.oauth_token_file or (self.sasl_username and self.sasl_password)):
             raise ValueError(f"with {self.security_protocol}, set sasl_username and sasl_password")
-        if not uses_sasl and (self.sasl_username or self.sasl_password):
+        if not uses_sasl and (self.sasl_username or self.sasl_password or self.uses_tokens):
             raise ValueError("for SASL, set security_protocol to SASL_SSL or SASL_PLAINTEXT")
         if not self.uses_tls and (self.ca_file or self.cert_file or self.key_file):
             raise ValueError("for certificates, set security_protocol to SSL or SASL_SSL")
