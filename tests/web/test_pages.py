@@ -119,7 +119,7 @@ async def test_a_players_luck_and_history(database, database_url):
             assert seen[others:] == [round_id(ALICE, nonce) for nonce in reversed(range(60))]
         luck = words(await read(site, f"/players/{to_base58(ALICE)}"))
     # Sixty first picks, each with 5 chances in 25: a mean of 12 and a deviation of 3.1.
-    assert "Unluckier than usual" in luck
+    assert "Far worse than chance explains" in luck
     assert "Mines hit 60 The odds predict 12.0 ± 6.2" in luck
 
 

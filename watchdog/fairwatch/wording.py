@@ -1,18 +1,18 @@
 """Word numbers, dates and the values of findings for people, in one language."""
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from datetime import UTC, datetime
 from decimal import Decimal, localcontext
 from functools import lru_cache
+from typing import Self
 
 from babel import Locale, dates, numbers
 
 from fairwatch.audit import values
 from fairwatch.audit.findings import Facts
 from fairwatch.audit.texts import audit_texts
-
-TOKENS = {"So11111111111111111111111111111111111111112": ("SOL", 9)}
-"""By mint: the symbol, and the decimals."""
+from fairwatch.audit.tokens import Token, Tokens
 
 _TWO_DAYS = 2 * 86_400
 
@@ -27,7 +27,20 @@ class Wording:
     def __init__(self, code: str) -> None:
         self.code = code
         self.texts = audit_texts(code)
+        self.tokens = Tokens()
+        self._game: str | None = None
         self._locale = Locale(code)
+
+    def knowing(self, tokens: Tokens) -> Self:
+        other = copy(self)
+        other.tokens = tokens
+        return other
+
+    def about(self, game: str | None) -> Self:
+        """An amount that names no token is then in this game's."""
+        other = copy(self)
+        other._game = game
+        return other
 
     def __call__(self, key: str, **blanks: object) -> str:
         return self.texts[key].format(**blanks)
@@ -40,36 +53,44 @@ class Wording:
         return self.texts.get(f"{kind}.{name}") or name.replace("_", " ").capitalize()
 
     def number(self, value: float, decimals: int = 0) -> str:
-        # Adding zero keeps a small loss from reading as a negative zero.
-        return self._decimal(round(value, decimals) + 0, _pattern(decimals))
+        return self._decimal(round(value, decimals), _pattern(decimals))
 
     def brief(self, value: float) -> str:
         """Three digits at most, for a chart."""
-        rounded = Decimal(f"{value + 0:.3g}")
+        rounded = Decimal(f"{value:.3g}")
         if abs(rounded) < 1000:
-            return self._decimal(rounded, "0.######")
+            return self._decimal(rounded, "0.#########")
         shown = numbers.format_compact_decimal(rounded, locale=self._locale, fraction_digits=2)
-        return shown.replace("-", "−")
+        return _signed(shown)
 
     def percent(self, share: float, decimals: int = 1) -> str:
-        rounded = Decimal(f"{round(share, decimals + 2) + 0:.{decimals + 2}f}")
+        rounded = Decimal(f"{share:.{decimals + 2}f}")
         return self._percent(rounded, _pattern(decimals))
 
     def brief_percent(self, share: float) -> str:
-        return self._percent(Decimal(f"{share + 0:.3g}"), "#,##0.######")
+        return self._percent(Decimal(f"{share:.3g}"), "#,##0.######")
 
     def multiplier(self, bps: float, *, exact: bool = False) -> str:
         """Rounded down, as a casino shows it: 1.999 has not reached 2.00."""
         shown = int(bps) if exact else int(bps) // 100 * 100
         return self._decimal(Decimal(f"{shown}e-4"), _pattern(4 if exact else 2)) + "×"
 
-    def amount(self, units: int, token: str | None) -> str:
+    def token(self, mint: str | None = None) -> Token | None:
+        return self.tokens.get(mint or self.tokens.staked.get(self._game or ""))
+
+    def amount(self, units: int, mint: str | None = None) -> str:
         """To the last unit, since an amount that is off by one is a finding."""
-        if token not in TOKENS:
+        if (token := self.token(mint)) is None:
             return self.count("unit.base_units", units)
-        symbol, decimals = TOKENS[token]
-        whole = self._decimal(Decimal(f"{units}e-{decimals}"), "#,##0." + "#" * decimals)
-        return f"{whole}\N{NO-BREAK SPACE}{symbol}"
+        whole = Decimal(f"{units}e-{token.decimals}")
+        shown = self._decimal(whole, ("#,##0." + "#" * token.decimals).rstrip("."))
+        return f"{shown}\N{NO-BREAK SPACE}{token.symbol}"
+
+    def rough_amount(self, units: float, mint: str | None = None) -> str:
+        """For a sum, or where there is little room: four digits, or whole tokens if more."""
+        token, whole = self.token(mint), round(units)
+        dropped = min(len(str(abs(whole))) - 4, token.decimals if token else 0)
+        return self.amount(round(whole, -max(dropped, 0)), mint)
 
     def duration(self, seconds: float) -> str:
         return dates.format_timedelta(
@@ -139,11 +160,16 @@ class Wording:
     def _decimal(self, value: float | Decimal, pattern: str) -> str:
         # A payout that is due can be the product of two 64-bit numbers.
         with localcontext(prec=100):
-            return format_decimal(value, pattern, self._locale).replace("-", "−")
+            return _signed(format_decimal(value, pattern, self._locale))
 
     def _percent(self, share: Decimal, pattern: str) -> str:
         ours = self._locale.percent_formats[None].pattern.replace("#,##0", pattern)
-        return format_percent(share, ours, self._locale).replace("-", "−")
+        return _signed(format_percent(share, ours, self._locale))
+
+
+def _signed(number: str) -> str:
+    """A loss too small to show is no negative zero."""
+    return number.replace("-", "−" if any(digit in number for digit in "123456789") else "")
 
 
 def _pattern(decimals: int) -> str:

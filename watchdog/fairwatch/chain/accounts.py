@@ -14,6 +14,12 @@ SLOT_HASHES = "SysvarS1otHashes111111111111111111111111111"
 SLOT_HASHES_KEPT = 512
 UPGRADEABLE_LOADER = "BPFLoaderUpgradeab1e11111111111111111111111"
 
+_TOKEN_PROGRAMS = (
+    "TokenkegQfeZyiNwAJbNbGKPFXCWuBvf9Ss623VQ5DA",
+    "TokenzQdBNbLqP5VEhdkAS6EPFLC1PHnBqCXEpPxuEb",
+)
+# A mint with extensions is padded to a token account's length, and its type follows that.
+_MINT_LENGTH, _DECIMALS_AT, _INITIALISED_AT, _TYPE_AT, _MINT_TYPE = 82, 44, 45, 165, b"\x01"
 _SLOT_HASH = struct.Struct("<Q32s")
 
 
@@ -60,6 +66,16 @@ async def fetch_account(
         return Account(b64decode(info.value.data[0]), info.value.owner, info.context.slot)
     except ValueError:
         raise RpcError("getAccountInfo failed: the data is not base64") from None
+
+
+async def mint_decimals(rpc: Rpc, mint: str, *, second_opinion: bool = False) -> int | None:
+    """None if there is no mint at this address."""
+    account = await fetch_account(rpc, mint, length=_TYPE_AT + 1, second_opinion=second_opinion)
+    if account is None or account.owner not in _TOKEN_PROGRAMS:
+        return None
+    data = account.data
+    is_mint = len(data) == _MINT_LENGTH or data[_TYPE_AT : _TYPE_AT + 1] == _MINT_TYPE
+    return data[_DECIMALS_AT] if is_mint and data[_INITIALISED_AT] else None
 
 
 def parents_in(sysvar: bytes) -> list[tuple[int, int, bytes]]:

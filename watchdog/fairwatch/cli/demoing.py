@@ -68,6 +68,7 @@ async def run_demo(
                     "from_slot": chain.first_slot,
                     "db": f"sqlite:///{folder}/demo.db",
                     "web": {"title": "Simulated casino"},
+                    "tokens": {"staked": {"mines": "SOL", "crash": "SOL"}},
                     "log_level": "critical",
                 }
             )

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from fairwatch.audit.findings import SEVERITIES, Finding
 from fairwatch.audit.model import VERDICTS
 from fairwatch.audit.offline import Report
-from fairwatch.audit.values import Amount, Multiplier, Value
+from fairwatch.audit.values import Amount, Joined, Multiplier, Phrase, Tiles, Value
 from fairwatch.cli.options import BAD_INPUT, CLEAN, FINDINGS, NOTHING_CHECKED
-from fairwatch.wording import TOKENS, Wording
+from fairwatch.wording import Wording
 
 if TYPE_CHECKING:
     from fairwatch.pipeline.inquiry.range_audit import RangeAudit
@@ -97,10 +97,13 @@ def describe_finding(finding: Finding) -> str:
     return paragraph(f"{title}  {' '.join(filter(None, about))}".rstrip(), finding.message, facts)
 
 
-def with_unit(value: Value | None) -> str | None:
+def with_unit(value: Value | None, english: Wording | None = None) -> str | None:
     """The exact value, as an explorer shows it, and beside it what a player would call it."""
-    if isinstance(value, Multiplier) or (isinstance(value, Amount) and value.token in TOKENS):
-        return f"{value} ({Wording('en').value(value, exact=True)})"
+    english = english or Wording("en")
+    if isinstance(value, Multiplier) or (isinstance(value, Amount) and english.token(value.token)):
+        return f"{value} ({english.value(value, exact=True)})"
+    if isinstance(value, Phrase | Joined | Tiles):
+        return english.value(value, exact=True)
     return str(value) if value else None
 
 

@@ -10,12 +10,13 @@ import msgspec
 from fairwatch.audit.explanation import Alternative
 from fairwatch.audit.findings import meaning_of
 from fairwatch.audit.game import Game
-from fairwatch.audit.model import Play
+from fairwatch.audit.model import Money, Play, Round
 from fairwatch.audit.rederivation import Rederivation
 from fairwatch.audit.sheet import Check
 from fairwatch.audit.texts import audit_texts
 from fairwatch.cli.report import paint, with_unit
 from fairwatch.cli.verifying import Verification
+from fairwatch.wording import Wording
 
 _MAX_VALUE_LENGTH = 200
 _MAX_ALTERNATIVES = 16
@@ -41,7 +42,8 @@ def print_verification(verification: Verification, *, as_json: bool) -> None:
         print(json.dumps(_to_json(verification), indent=2))
         return
     for rederived in verification.rounds:
-        print(*_round(verification, rederived), sep="\n", end="\n\n")
+        english = Wording("en").knowing(verification.tokens).about(rederived.round.game)
+        print(*_round(verification, rederived, english), sep="\n", end="\n\n")
     print(*_conclusion(verification), sep="\n")
 
 
@@ -59,7 +61,7 @@ def _to_json(verification: Verification) -> dict[str, Any]:
     }
 
 
-def _round(verification: Verification, rederived: Rederivation) -> Lines:
+def _round(verification: Verification, rederived: Rederivation, english: Wording) -> Lines:
     round_ = rederived.round
     yield f"{round_.game} round {round_.id}"
     yield f"program {verification.program}"
@@ -67,8 +69,8 @@ def _round(verification: Verification, rederived: Rederivation) -> Lines:
         f"The events, read with the layouts from {verification.layouts_from}": _events(rederived),
         f"The terms, from {verification.terms_from}": _terms(rederived),
         "Other rounds that bear on this one": _related(verification),
-        "The result, as declared": _result(rederived.game, round_.play or Play()),
-        "The checks": (line for check in rederived.checks for line in _check(check)),
+        "The result, as declared": _result(rederived.game, round_, english),
+        "The checks": (line for check in rederived.checks for line in _check(check, english)),
         f"Other slots, by the hashes in {verification.hashes_from}": _alternatives(rederived),
         "The transactions, on the chain": _confirmations(verification),
     }
@@ -98,23 +100,26 @@ def _related(verification: Verification) -> Lines:
         yield f"{each.game} round {each.round} {_RELEVANCE[each.why]}"
 
 
-def _result(game: Game, play: Play) -> Lines:
+def _result(game: Game, round_: Round, english: Wording) -> Lines:
+    play, money = round_.play or Play(), round_.money or Money()
     if play.voided_by:
         by = {"operator": " by the operator", "timeout": " after its time-out", "unknown": ""}
         yield f"Cancelled{by[play.voided_by]}."
     yield from game.text_picture(play, paint)
     amounts = [
         play.multiplier_bps is not None and f"multiplier {_times(play.multiplier_bps)}",
-        play.stake is not None and f"stake {play.stake:,.0f}",
-        play.payout is not None and f"payout {play.payout:,.0f}",
+        money.stake is not None and f"stake {english.amount(money.stake, money.token)}",
+        money.payout is not None and f"payout {english.amount(money.payout, money.token)}",
     ]
     if any(amounts):
         yield "; ".join(each for each in amounts if each)
+    if money.stake is not None and not money.token and game.name in english.tokens.assumed:
+        yield "No event names the token, so it is assumed."
 
 
-def _check(check: Check) -> Lines:
+def _check(check: Check, english: Wording) -> Lines:
     facts = check.facts()
-    expected, observed = with_unit(facts.expected), with_unit(facts.observed)
+    expected, observed = with_unit(facts.expected, english), with_unit(facts.observed, english)
     failed = check.status == "failed"
     question = audit_texts("en").get(f"question.{check.name}", check.name)
     yield f"{_mark(check.status, 8)}{question}" + (f" ({check.name})" if failed else "")
@@ -124,16 +129,18 @@ def _check(check: Check) -> Lines:
     elif expected:
         yield f"{'':8}  {expected}"
     if facts.detail:
-        yield f"{'':8}  {facts.detail}"
+        yield f"{'':8}  {english.value(facts.detail)}"
 
 
 def _alternatives(rederived: Rederivation) -> Lines:
     every = rederived.alternatives
     if len(every) > _MAX_ALTERNATIVES:
         yield f"{len(every) - _MAX_ALTERNATIVES} earlier slots are left out; --json lists them."
-    for each in every[-_MAX_ALTERNATIVES:]:
+    shown = every[-_MAX_ALTERNATIVES:]
+    width = max(map(len, map(_outcome, shown)), default=0)
+    for each in shown:
         role = "the start" if each.actual else "passed over" * each.passed_over
-        yield f"slot {each.slot}  {_outcome(each):<24}{role}"
+        yield f"slot {each.slot}  {_outcome(each):<{width}}  {role}"
 
 
 def _outcome(alternative: Alternative) -> str:

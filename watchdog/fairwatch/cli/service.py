@@ -14,6 +14,7 @@ from prometheus_client import ProcessCollector
 from fairwatch import __version__
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.games import blame_plugin
+from fairwatch.audit.tokens import Tokens
 from fairwatch.chain.rpc import Rpc, connect
 from fairwatch.chain.stream import stream_url
 from fairwatch.cli.wiring.alerts import run_alerts
@@ -23,6 +24,7 @@ from fairwatch.config.settings import DEFAULT_LISTEN, Settings
 from fairwatch.errors import FairwatchError, InternalError
 from fairwatch.pipeline import identity
 from fairwatch.pipeline.bus import Consumer, Publisher
+from fairwatch.pipeline.monitor.mints import learn_mints
 from fairwatch.pipeline.monitor.program_watch import watch_program
 from fairwatch.pipeline.monitor.rereading import run_rereading
 from fairwatch.pipeline.monitor.retention import run_retention
@@ -62,6 +64,7 @@ async def serve(
     settings: Settings, casino: Casino, stop: asyncio.Event, listener: socket.socket | None = None
 ) -> None:
     refuse_impossible_roles(settings)
+    settings.tokens.refuse_other_games(casino.games)
     async with AsyncExitStack() as stack:
         # Several workers may share a host, so only the web role takes a port without being asked.
         if listener is None and (settings.listen or "web" in settings.role):
@@ -133,7 +136,8 @@ async def _run_roles(
         if settings.retention_days:
             intake.append(run_retention(runtime, settings.retention_days))
         if rpc:
-            intake.append(watch_program(runtime, rpc))
+            tokens = Tokens.of(runtime.casino, settings.tokens)
+            intake += [watch_program(runtime, rpc), learn_mints(runtime, rpc, tokens)]
         else:
             log.warning("without --rpc, findings are not read again and upgrades are not watched")
     async with asyncio.TaskGroup() as group:

@@ -12,6 +12,7 @@ from fairwatch.audit.catalog import Rules
 from fairwatch.audit.evidence import MAX_EVIDENCE_BYTES, Evidence, parse_evidence
 from fairwatch.audit.model import Verdict
 from fairwatch.audit.rederivation import Rederivation, rederive, rederive_evidence
+from fairwatch.audit.tokens import Tokens
 from fairwatch.cli.options import CLEAN, FINDINGS, NOTHING_CHECKED
 from fairwatch.cli.terminal import counting
 from fairwatch.config.loading import load_casino, load_layouts
@@ -41,6 +42,7 @@ class Verification:
     faults: list[str] = field(default_factory=list)
     """Signs that the file was edited."""
     confirmations: list["Confirmation"] | None = None
+    tokens: Tokens = field(default_factory=Tokens)
 
     @property
     def discredited(self) -> bool:
@@ -87,6 +89,7 @@ def verify_file(
         hashes_from="the file; they rest on its author's word",
         evidence=evidence,
         faults=faults,
+        tokens=Tokens.of(casino, settings.tokens),
     )
     if rederived and rederived.round.verdict != evidence.verdict:
         verification.notes += (
@@ -114,6 +117,7 @@ def verify_signature(signature: str, settings: Settings, most: int) -> Verificat
     verification = Verification(
         casino.program, [], "your configuration", "your IDL", "the node's SlotHashes sysvar"
     )
+    verification.tokens = Tokens.of(casino, settings.tokens)
     try:
         with counting("transactions read") as progress:
             found = _ask(settings, lambda rpc: find_rounds(rpc, casino, signature, most, progress))

@@ -9,6 +9,7 @@ from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource
 from fairwatch.alerts.settings import AlertSettings
 from fairwatch.audit.catalog import Rules
 from fairwatch.audit.games import broken_game, installed_games
+from fairwatch.audit.tokens import TokenSettings
 from fairwatch.pipeline.kafka.settings import BrokerSettings
 from fairwatch.setting_types import (
     Address,
@@ -68,6 +69,7 @@ class Settings(Rules, BaseSettings):
     listen: HostAndPort | None = None
     metrics_listen: HostAndPort | None = None
     web: WebSettings = WebSettings()
+    tokens: TokenSettings = TokenSettings()
     public_url: Annotated[str, Field(pattern=r"^https?://[^\s?#]+$")] | None = None
     explorer_url: Annotated[str, Field(pattern=r"^https?://\S*\{signature\}\S*$")] = (
         DEFAULT_EXPLORER_URL

@@ -12,6 +12,8 @@ from fairwatch.store.rounds import unpack_round
 from fairwatch.store.schema import findings, rounds, signal_evidence, tallies
 from fairwatch.store.tallies import FIVE_MINUTES, Totals
 
+_MOST_SIGNALS = 20
+
 
 class Lookups:
     def __init__(self, connection: Connection) -> None:
@@ -34,14 +36,21 @@ class Lookups:
         rows = self._connection.execute(query.order_by(findings.c.round.desc()).limit(limit))
         return [*map(stored_finding, rows)]
 
-    def signals_about(self, player: str, limit: int) -> list[StoredFinding]:
-        """The open ones. Signals are few, so reading them all needs no index by player."""
+    def open_signals(self, games: Collection[str], player: str) -> list[StoredFinding]:
+        """Those about this player, and then those about whole games.
+
+        Open signals are few, so reading them all needs no index by player.
+        """
         query = select(findings).where(
+            findings.c.game.in_(games),
             findings.c.check_name.in_([*CHECKS, "terms_changed"]),
             findings.c.status == "open",
-            findings.c.player == player,
+            findings.c.player.is_(None) | (findings.c.player == player),
         )
-        return [*map(stored_finding, self._connection.execute(query.limit(limit)))]
+        rows = self._connection.execute(
+            query.order_by(findings.c.player.is_(None)).limit(_MOST_SIGNALS)
+        )
+        return [*map(stored_finding, rows)]
 
     def first_time(self) -> int | None:
         """When the oldest five minutes with any play began."""

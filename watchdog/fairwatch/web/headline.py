@@ -1,10 +1,12 @@
 """The one rule that sums the audit up, for the pages, the badge and the API alike."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
 
 from fairwatch.audit.findings import CRITICAL_CHECKS
+from fairwatch.audit.signals.assurance import Assurance
 from fairwatch.store.summary import CoverageSummary, Summary
 
 State = Literal["proof", "suspicion", "stale", "partial", "unchecked", "healthy"]
@@ -75,6 +77,11 @@ def headline(summary: Summary, now: float) -> Headline:
         checked,
         _total(summary, "verdict:unverifiable"),
     )
+
+
+def too_early(assurance: Iterable[Assurance]) -> bool:
+    """No cheat that shows only over many rounds has been ruled out, so green is not earned."""
+    return not any(each.at_most is not None and each.at_most < 1 for each in assurance)
 
 
 def _out_of_date(caveats: list[Caveat], checked: int) -> bool:

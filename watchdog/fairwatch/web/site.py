@@ -5,6 +5,7 @@ its threads and its connections.
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -17,10 +18,12 @@ from async_lru import alru_cache
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.signals.assurance import Assurance
+from fairwatch.audit.tokens import Tokens
 from fairwatch.audit.unseen import uncounted_voids
 from fairwatch.store.assurance import AssuranceReader
 from fairwatch.store.database import Database
 from fairwatch.store.errors import StoreError
+from fairwatch.store.mints import stored_mints
 from fairwatch.store.session import Session
 from fairwatch.store.summary import Summary, read_summary
 from fairwatch.web.settings import DEFAULT_EXPLORER_URL
@@ -31,6 +34,7 @@ log = structlog.get_logger()
 SUMMARY_SECONDS = 0.2
 MAX_WAITING_READS = 256
 _THREADS = 2
+_MINTS_SECONDS = 2
 _REPEAT_WARNING_SECONDS = 60
 
 
@@ -46,8 +50,11 @@ class Site:
         *,
         public_url: str | None = None,
         explorer_url: str = DEFAULT_EXPLORER_URL,
+        tokens: Tokens | None = None,
     ) -> None:
         self.casino = casino
+        self.tokens = tokens or Tokens()
+        self._mints_read_at = -math.inf
         self.uncounted_voids = uncounted_voids(casino)
         self.database = database
         self.public_url = public_url.rstrip("/") if public_url else None
@@ -68,6 +75,12 @@ class Site:
             return await asyncio.get_running_loop().run_in_executor(self._threads, self._run, work)
         finally:
             self._waiting -= 1
+
+    def refresh_tokens(self, session: Session) -> None:
+        """Take up the decimals that the monitor has learned."""
+        if time.monotonic() - self._mints_read_at >= _MINTS_SECONDS:
+            self.tokens.learned = stored_mints(session)
+            self._mints_read_at = time.monotonic()
 
     def explorer_link(self, signature: str) -> str:
         return self.explorer_url.replace("{signature}", quote(signature, safe=""))

@@ -19,12 +19,13 @@ def _token(text: str) -> str:
     return text
 
 
+TokenName = Annotated[str, AfterValidator(_token)]
+
+
 class PaymentRule(Section):
     """With neither `wallet_seed` nor `place`, the account that the event names is paid."""
 
-    tokens: Annotated[
-        list[Annotated[str, AfterValidator(_token)]], Field(min_length=1, max_length=64)
-    ]
+    tokens: Annotated[list[TokenName], Field(min_length=1, max_length=64)]
     wallet_seed: Annotated[str, Field(pattern="^[ -~]{0,32}$")] | None = None
     """The event's account is derived from this text and the wallet, and the wallet is paid."""
     place: _Place | None = None

@@ -9,7 +9,8 @@ from msgspec import Struct
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.game import Term
 from fairwatch.audit.model import Round
-from fairwatch.audit.values import Amount, Count, Joined, Name, Slot, say
+from fairwatch.audit.texts import audit_texts
+from fairwatch.audit.values import Amount, Count, English, Joined, Slot, Value, say
 
 # Terms count as first seen once this many rounds have had them.
 _TO_ESTABLISH, _LONGEST_UNESTABLISHED = 3, 20
@@ -135,7 +136,7 @@ class TermWatch(Struct):
         usual, given = term.kind(self.usual or 0), term.kind(seen.value)
         change = say(
             "terms.change",
-            term=Name(term.name, "term"),
+            term=_term_name(term.name),
             given=given,
             usual=usual,
             slot=Slot(seen.slot),
@@ -148,6 +149,11 @@ class TermWatch(Struct):
             signature=seen.signature,
             slot=seen.slot,
         ).saying(Joined((change, say(f"terms.{whom}"))), expected=usual, observed=given)
+
+
+def _term_name(name: str) -> Value:
+    key = f"term.{name}"
+    return say(key) if key in audit_texts("en") else English(name.replace("_", " "))
 
 
 def low_cap_finding(round_: Round, paid: float, stake: float) -> Finding:

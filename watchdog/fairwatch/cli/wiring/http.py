@@ -4,6 +4,7 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
+from fairwatch.audit.tokens import Tokens
 from fairwatch.config.settings import Settings
 from fairwatch.pipeline.runtime import Runtime
 from fairwatch.web.app import create_app
@@ -24,6 +25,7 @@ async def open_http(
                 runtime.database,
                 public_url=settings.public_url,
                 explorer_url=settings.explorer_url,
+                tokens=Tokens.of(runtime.casino, settings.tokens),
             )
             stack.callback(site.close)
         if settings.metrics_listen:

@@ -31,6 +31,11 @@ _NEWEST_FOR_A_RULE = 5000
 _Related = Iterator[tuple[str, str, Relevance]]
 
 
+def evidence_file_name(game: str, round_id: str) -> str:
+    """Windows allows no colon in a file's name, and browsers may replace a tilde."""
+    return f"{game}-{round_id.replace(':', '-').replace('~', '_')}.evidence.json"
+
+
 def gather_evidence(session: Session, casino: Casino, stored: StoredRound) -> Evidence:
     """The round must still have its events."""
     round_ = stored.round

@@ -8,6 +8,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from fairwatch.audit.amounts import WRAPPED_SOL
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.engine.core import Engine
 from fairwatch.chain.listing import INDEX_TRAIL_SLOTS
@@ -17,6 +18,7 @@ from fairwatch.pipeline.runtime import Runtime
 from fairwatch.store.coverage import Review
 from fairwatch.store.engine_storage import SqlStorage
 from fairwatch.store.inbox import Note
+from fairwatch.store.mints import note_mints
 from fairwatch.store.session import Session
 
 STAGE = "monitor"
@@ -62,6 +64,8 @@ def monitor_step(session: Session, casino: Casino) -> bool:
     late = signals.take_late(min(settled, reached), steady_time() - _HEALED_GAP_SECONDS)
     engine.review(late)
     signals.weigh(begun, late)
+    mints = {each.money.token or WRAPPED_SOL for each in (*begun, *late) if each.money}
+    note_mints(session, mints - {WRAPPED_SOL})
     more = reached < settled or signals.more or len(notes) == _NOTES_AT_ONCE
     progress = replace(
         progress,

@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import APIRouter, Response
 
 from fairwatch.store.errors import StoreError
-from fairwatch.web.headline import Headline, State, headline
+from fairwatch.web.headline import Headline, State, headline, too_early
 from fairwatch.web.site import Site
 
 _SVG = "image/svg+xml"
@@ -14,7 +14,7 @@ _RESPONSES: dict[int | str, dict[str, Any]] = {200: {"content": {_SVG: {}}}}
 # An image proxy that kept a green badge for long would be vouching in our name.
 _HEADERS = {"Cache-Control": "max-age=5, must-revalidate"}
 _LABEL = "fairwatch"
-_GREY = "#59636e"
+_GREY, _GREEN, _BLUE = "#59636e", "#1a7f37", "#2f4bc0"
 # Each colour keeps a contrast of 4.5 to 1 under white text.
 _LOOKS: dict[State, tuple[str, str]] = {
     "proof": ("mismatch found", "#c62828"),
@@ -22,7 +22,7 @@ _LOOKS: dict[State, tuple[str, str]] = {
     "stale": ("out of date", _GREY),
     "partial": ("partly checked", _GREY),
     "unchecked": ("nothing checked", _GREY),
-    "healthy": ("checks hold", "#1a7f37"),
+    "healthy": ("checks hold", _GREEN),
 }
 
 
@@ -31,9 +31,11 @@ def badge_route(site: Site) -> APIRouter:
 
     @router.get("/badge.svg", response_class=Response, responses=_RESPONSES)
     async def badge() -> Response:
-        """Green only while coverage is current and whole, and every check has held."""
+        """Green only while coverage is current and whole, all holds, and a cheat is ruled out."""
         try:
             text, colour = _looks(headline(await site.summary(), time.time()))
+            if colour == _GREEN and too_early(await site.assurance()):
+                colour = _BLUE
         except StoreError:
             text, colour = "unavailable", _GREY
         return Response(_draw(text, colour), media_type=_SVG, headers=_HEADERS)

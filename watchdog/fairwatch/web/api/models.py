@@ -54,6 +54,7 @@ class Headline(BaseModel):
     warnings: int
     checked: int
     unverifiable: int
+    too_early: bool = Field(description="No cheat is ruled out yet, so even `healthy` says little.")
 
 
 class Assurance(BaseModel):

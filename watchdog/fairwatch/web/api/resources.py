@@ -11,13 +11,13 @@ from pydantic import BeforeValidator
 from fairwatch.audit.evidence import Evidence
 from fairwatch.audit.explanation import round_to_json
 from fairwatch.audit.games import installed_games
-from fairwatch.pipeline.inquiry.evidence import gather_evidence
+from fairwatch.pipeline.inquiry.evidence import evidence_file_name, gather_evidence
 from fairwatch.pipeline.inquiry.explain import explain_round, find_round
 from fairwatch.store.findings import StoredFinding
 from fairwatch.store.paging import finding_by_id, findings_page, list_rounds, load_rounds
 from fairwatch.store.session import Session
 from fairwatch.web.api import models, queries
-from fairwatch.web.headline import TITLES, headline
+from fairwatch.web.headline import TITLES, headline, too_early
 from fairwatch.web.site import Site
 
 MAX_PAGE = 1000
@@ -51,11 +51,15 @@ def resource_routes(site: Site) -> APIRouter:
     @router.get("/summary", response_model=models.Summary, tags=["summary"])
     async def summary() -> Response:
         """The headline, rounds by verdict, how much they cover, and what they rule out."""
-        totals = await site.summary()
+        totals, assurance = await site.summary(), await site.assurance()
         head = headline(totals, time.time())
         body = {
             "program": site.casino.program,
-            "headline": {"title": TITLES[head.state], **msgspec.structs.asdict(head)},
+            "headline": {
+                "title": TITLES[head.state],
+                **msgspec.structs.asdict(head),
+                "too_early": too_early(assurance),
+            },
             "rounds": totals.rounds(site.casino.games),
             "void_ratio": {
                 game: None if game in site.uncounted_voids else totals.void_ratio(game)
@@ -63,7 +67,7 @@ def resource_routes(site: Site) -> APIRouter:
             },
             "open_findings": totals.open_findings(),
             "coverage": totals.coverage,
-            "assurance": [each.to_json() for each in await site.assurance()],
+            "assurance": [each.to_json() for each in assurance],
         }
         return Response(msgspec.json.encode(body), media_type=_JSON)
 
@@ -143,8 +147,8 @@ def _round_routes(site: Site) -> APIRouter:
     async def evidence(game: _GameName, round_id: _RoundId) -> Response:
         """A file from which `fairwatch verify` reaches the verdict offline."""
         body = await site.read(lambda session: _evidence(session, site, game, round_id))
-        # The round exists, so its id is plain text. Windows allows no colon in a file's name.
-        name = f"{game}-{round_id.replace(':', '-')}.evidence.json"
+        # The round exists, so its id is plain text.
+        name = evidence_file_name(game, round_id)
         headers = {"Content-Disposition": f'attachment; filename="{name}"'}
         return Response(body, media_type=_JSON, headers=headers)
 

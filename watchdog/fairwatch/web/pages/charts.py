@@ -91,7 +91,9 @@ def chart_facts(session: Session, site: Site, t: Language, window: str) -> dict[
                 if each.game == name
             ),
         ]
-    return {"window": window, "windows": WINDOWS, "games": games, "span": (since, axis.starts.stop)}
+    # The last step is not over yet, so its end lies in the future.
+    last = max([latest, *(each.close_time or 0 for each in browser.latest_closed(1))])
+    return {"window": window, "windows": WINDOWS, "games": games, "span": (since, last)}
 
 
 def _voids(t: Language, labels: list[str], steps: list[Amounts], allowed: float) -> Iterator[Chart]:

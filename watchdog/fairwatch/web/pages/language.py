@@ -21,7 +21,7 @@ class Language(Wording):
         # They differ if the keys are another release's, or a game's that is no longer installed.
         if facts is None or [*facts.exact().values()] != stored:
             facts = finding.facts_from_text()
-        return self.facts(facts)
+        return self.about(finding.game).facts(facts)
 
     def _english(self, text: str) -> str:
         return text if self.code == "en" else Markup('<span lang="en">{}</span>').format(text)

@@ -15,6 +15,7 @@ from async_lru import alru_cache
 from fastapi import Request, Response
 
 from fairwatch import __version__
+from fairwatch.audit.amounts import money_from_floats
 from fairwatch.audit.findings import SEVERITIES, SEVERITY_OF
 from fairwatch.audit.games import broken_game
 from fairwatch.audit.model import VERDICTS
@@ -78,6 +79,7 @@ class Visit:
 class Renderer:
     def __init__(self, site: Site, settings: WebSettings) -> None:
         self._site = site
+        self._languages = {code: t.knowing(site.tokens) for code, t in LANGUAGES.items()}
         self._drawn = alru_cache(ttl=SUMMARY_SECONDS, key=lambda visit, *_: visit)(self._draw)
         own = jinja2.FileSystemLoader(Path(__file__).parent / "templates")
         games = {n: jinja2.FileSystemLoader(game.folder()) for n, game in site.casino.games.items()}
@@ -92,6 +94,7 @@ class Renderer:
         self._templates.filters.update(short=_short, field=_field)
         self._templates.globals.update(
             casino=site.casino,
+            money_of=lambda round_: round_.money or money_from_floats(round_.play),
             headline=None,
             unseen=unseen_cheats(site.casino),
             uncounted_voids=site.uncounted_voids,
@@ -128,9 +131,12 @@ class Renderer:
 
     async def _draw(self, visit: Visit, template: str, read: Callable[[Session], Facts]) -> Body:
         audit = await self._state_of_audit()
-        return await self._site.read(
-            lambda session: self._body(visit, template, audit | read(session))
-        )
+
+        def draw(session: Session) -> Body:
+            self._site.refresh_tokens(session)
+            return self._body(visit, template, audit | read(session))
+
+        return await self._site.read(draw)
 
     async def _state_of_audit(self) -> Facts:
         summary = await self._site.summary()
@@ -141,7 +147,11 @@ class Renderer:
 
     def _body(self, visit: Visit, template: str, facts: Facts) -> Body:
         html = self._templates.get_template(f"{template}.html").render(
-            facts, visit=visit, t=visit.language, page=template, now=time.time()
+            facts,
+            visit=visit,
+            t=self._languages[visit.language.code],
+            page=template,
+            now=time.time(),
         )
         return Body(html.encode(), "text/html")
 

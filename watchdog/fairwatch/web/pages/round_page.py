@@ -1,20 +1,27 @@
 """One round: what is drawn, and what the visitor's browser is given to check for itself."""
 
 import json
+from bisect import bisect_right
 from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import asdict
 
+from fairwatch.audit.amounts import money_from_floats
 from fairwatch.audit.casino import Casino
-from fairwatch.audit.findings import CRITICAL_CHECKS, SEVERITY_OF
+from fairwatch.audit.findings import CRITICAL_CHECKS, SEVERITY_OF, Finding
 from fairwatch.audit.game import Bound
+from fairwatch.audit.model import Money, Round
 from fairwatch.audit.payments.check import is_payment
+from fairwatch.audit.signals.wording import tier_names
 from fairwatch.audit.values import exact_json
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event
-from fairwatch.pipeline.inquiry.evidence import gather_evidence
+from fairwatch.chain.transaction import MAX_SLOT
+from fairwatch.pipeline.inquiry.evidence import evidence_file_name, gather_evidence
 from fairwatch.pipeline.inquiry.explain import NEIGHBOURING_SLOTS, Explanation, find_round
+from fairwatch.store.findings import StoredFinding
+from fairwatch.store.lookups import Lookups
 from fairwatch.store.session import Session
 from fairwatch.store.signals import start_sample
 from fairwatch.web.pages.assets import ASSETS
@@ -32,6 +39,7 @@ def round_facts(
     checks = sorted(explanation.checks, key=lambda each: _STATUS_ORDER.index(each.status))
     sample = start_sample(session, round_)
     events = _bound(casino, (each.event for each in explanation.events))
+    money = round_.money or money_from_floats(round_.play)
     inputs = None
     if events and round_.close_slot is not None:
         inputs = json.dumps(_browser_inputs(session, casino, explanation, events))
@@ -46,7 +54,45 @@ def round_facts(
         "delay": sample.delay if sample and sample.delay is not None else round_.start_delay,
         "alternatives": explanation.alternatives[-_SLOTS_SHOWN:],
         "inputs": inputs,
-        "check_names": json.dumps({name: t.name("check", name) for name in SEVERITY_OF}),
+        "words": json.dumps(_browser_words(t.about(round_.game), casino, explanation, money)),
+        "money": money,
+        "warnings": _warnings(session, casino, round_),
+        "evidence_file": evidence_file_name(round_.game, round_.id),
+    }
+
+
+def _warnings(session: Session, casino: Casino, round_: Round) -> list[StoredFinding]:
+    """The open ones about its player, and those about its game that it may have had a part in."""
+    bounds = casino.rules.signals.stake_tiers
+    stake = round_.play.stake if round_.play else None
+    other_tiers = [] if stake is None else tier_names(bounds)
+    if other_tiers:
+        del other_tiers[bisect_right(bounds, stake or 0)]
+    settled = round_.close_slot is not None and not (round_.play and round_.play.voided_by)
+
+    def bears(finding: Finding) -> bool:
+        return bool(finding.player) or (
+            (finding.slot or 0) <= (round_.close_slot or MAX_SLOT)
+            and finding.stakes not in other_tiers
+            and not (finding.check == "void_rate" and settled)
+        )
+
+    signals = Lookups(session.connection).open_signals([round_.game], round_.player)
+    return [each for each in signals if bears(each.finding)]
+
+
+def _browser_words(
+    t: Language, casino: Casino, explanation: Explanation, money: Money
+) -> dict[str, Any]:
+    """What the browser needs to word its own results, and all that our audit checks."""
+    ours = [each.name for each in explanation.checks if each.name in CRITICAL_CHECKS]
+    prefixes = ("step.", "unit.", f"{casino.games[explanation.round.game].scripts}.step.")
+    token = t.token(money.token)
+    return {
+        "names": {name: t.name("check", name) for name in SEVERITY_OF},
+        "audited": ours,
+        "texts": {key: text for key, text in t.texts.items() if key.startswith(prefixes)},
+        "token": token and token.model_dump(),
     }
 
 
@@ -75,6 +121,7 @@ def _browser_inputs(
         "previous": next((others.get(each.id) for each in previous), None),
         "others": [*others.values()],
         "note": explanation.context.note,
+        "verdict": round_.verdict,
         "alleged": [check for check in CRITICAL_CHECKS if check in failed],
     }
     return exact_json(inputs)

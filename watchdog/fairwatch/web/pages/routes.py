@@ -25,7 +25,8 @@ class _Pages:
         self._page = renderer.page
 
     async def overview(self, request: Request) -> Response:
-        read = partial(views.overview, casino=self._casino, summary=await self._site.summary())
+        summary, assurance = await self._site.summary(), await self._site.assurance()
+        read = partial(views.overview, casino=self._casino, summary=summary, assurance=assurance)
         return await self._page(request, Visit.of(request), "overview", read)
 
     async def rounds(self, request: Request, before: str = "") -> Response:
@@ -39,7 +40,9 @@ class _Pages:
             explanation = explain_round(session, self._casino, game, round_id)
             if explanation is None:
                 raise HTTPException(404, "No such round is known.")
-            return round_facts(session, explanation, self._casino, visit.language)
+            return round_facts(
+                session, explanation, self._casino, visit.language.knowing(self._site.tokens)
+            )
 
         return await self._page(request, visit, "round", read)
 
@@ -47,9 +50,7 @@ class _Pages:
         if not is_address(player):
             raise HTTPException(404, "That is not a Solana address.")
         visit = Visit.of(request, before=before)
-        read = partial(
-            views.player, casino=self._casino, t=visit.language, address=player, before=before
-        )
+        read = partial(views.player, casino=self._casino, address=player, before=before)
         return await self._page(request, visit, "player", read)
 
     async def findings(self, request: Request, before: str = "") -> Response:

@@ -7,15 +7,15 @@ from fastapi import HTTPException
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.model import VERDICTS, Round
+from fairwatch.audit.signals.assurance import LEAST_ROUNDS, Assurance
 from fairwatch.store import paging
 from fairwatch.store.findings import STANDING, Status, StoredFinding
 from fairwatch.store.lookups import Lookups
 from fairwatch.store.paging import FindingFilter, Place, RoundFilter
 from fairwatch.store.session import Session
 from fairwatch.store.summary import Summary
-from fairwatch.web.pages.language import Language
-from fairwatch.web.pages.luck import Luck, luck_of
-from fairwatch.web.pages.plotting import Chart, Layer
+from fairwatch.web.headline import too_early
+from fairwatch.web.pages.luck import luck_of
 from fairwatch.web.pages.rendering import Facts
 
 PAGE_SIZE = 25
@@ -26,15 +26,22 @@ _PLACE = re.compile(r"([0-9]{1,19})\.([a-z]{1,20})\.([A-Za-z0-9:~]{1,100})")
 _BAD_PLACE = "`before` is not a place in this list."
 
 
-def overview(session: Session, casino: Casino, summary: Summary) -> Facts:
+def overview(
+    session: Session, casino: Casino, summary: Summary, assurance: list[Assurance]
+) -> Facts:
     gravest: list[StoredFinding] = []
     for severity, count in summary.open_findings().items():
         if count and (room := _RECENT_FINDINGS - len(gravest)):
             wanted = FindingFilter(severity=severity, statuses=["open"])
             gravest += paging.findings_page(session, wanted, None, room)[0]
     # In a busy casino the very newest rounds are all still open, and say nothing.
-    closed = Lookups(session.connection).latest_closed(_RECENT_ROUNDS)
+    lookups = Lookups(session.connection)
+    closed = lookups.latest_closed(_RECENT_ROUNDS)
     return {
+        "assurance": assurance,
+        "too_early": too_early(assurance),
+        "least_rounds": LEAST_ROUNDS,
+        "first_time": lookups.first_time(),
         "coverage": summary.coverage,
         "verdicts": summary.rounds(casino.games),
         "open_findings": summary.open_findings(),
@@ -60,7 +67,7 @@ def round_list(session: Session, casino: Casino, before: str, player: str | None
     }
 
 
-def player(session: Session, casino: Casino, t: Language, address: str, before: str) -> Facts:
+def player(session: Session, casino: Casino, address: str, before: str) -> Facts:
     latest = latest_rounds(session, casino, LUCK_ROUNDS, address)
     if not latest:
         raise HTTPException(404, "No round of this player is known.")
@@ -70,16 +77,21 @@ def player(session: Session, casino: Casino, t: Language, address: str, before: 
     }
     counts = Counter(each.verdict for each in latest)
     browser = Lookups(session.connection)
+    played = {each.game for each in latest}
+    signals = [
+        each
+        for each in browser.open_signals(casino.games, address)
+        if each.finding.player or each.finding.game in played
+    ]
     return {
         "player": address,
         "verdicts": {verdict: counts[verdict] for verdict in VERDICTS if counts[verdict]},
-        "lucks": [
-            (game, luck, _luck_chart(t, luck)) for game, luck in lucks.items() if luck.rounds
-        ],
+        "lucks": {game: luck for game, luck in lucks.items() if luck.rounds},
         "findings": [
+            *(each for each in signals if each.finding.player),
             *browser.findings_in_rounds_of(address, _RECENT_FINDINGS),
-            *browser.signals_about(address, _RECENT_FINDINGS),
         ],
+        "game_warnings": [each for each in signals if not each.finding.player],
         **round_list(session, casino, before, address),
     }
 
@@ -110,14 +122,3 @@ def _place(text: str) -> Place | None:
     if not match or int(match[1]) >= 2**63:
         raise HTTPException(400, _BAD_PLACE)
     return Place(int(match[1]), match[2], match[3])
-
-
-def _luck_chart(t: Language, luck: Luck) -> Chart | None:
-    if len(luck.net) < 2:
-        return None
-    layers = [
-        Layer("expected", t("chart.expected"), luck.expected_net),
-        Layer("line", t("chart.actual"), luck.net),
-    ]
-    labels = [str(number + 1) for number in range(len(luck.net))]
-    return Chart(t("chart.net"), t("chart.net_note"), labels, layers, t.brief)

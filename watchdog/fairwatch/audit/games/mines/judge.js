@@ -1,12 +1,21 @@
 import * as kit from "../../toolkit.js";
 
-const { either, skipped, step } = kit;
+const { either, said, say, skipped, step } = kit;
 const TILES = 25;
 const WORD_MAX = 0xffffffff;
 
 const known = (...values) => values.every((value) => value !== null && value !== undefined);
 const tiles = (mask) => [...BigInt(mask).toString(2)].reverse().flatMap((bit, tile) => (bit === "1" ? [tile] : []));
 const list = (mask) => tiles(mask).join(", ") || "–";
+
+const onTiles = (key, mask) => say(`mines.step.${key}`, { n: tiles(mask).length, tiles: list(mask) });
+const mineCount = (n) => say("mines.step.count", { n });
+const TERMS = { mines: mineCount, stake: (units) => say("mines.step.stake", { amount: kit.amount(units) }) };
+
+function ending(hits, win) {
+  const result = known(win) ? [win > 1 ? say("mines.step.flag", { flag: win }) : say(`mines.step.${Number(win) ? "win" : "loss"}`)] : [];
+  return [hits ? onTiles("bust", hits) : say("mines.step.no_bust"), ...result];
+}
 
 export async function board(seed, slotHash, user, nonce, mines) {
   const prefix = seed + slotHash + user + kit.integerToHex(nonce, 64, "little") + kit.textToHex("mines");
@@ -45,12 +54,15 @@ async function* checkSettle(start, close, rules) {
   if (start) yield step("entropy_mismatch", start.slot_hash, close.slot_hash);
   const terms = ["mines", "stake"].filter((name) => known(start?.[name], close[name]));
   const termsOf = (event) => terms.map((name) => event[name]).join(", ");
-  if (terms.length) yield step("terms_mismatch", termsOf(start), termsOf(close));
+  const inWords = (event) => terms.map((name) => TERMS[name](event[name]));
+  if (terms.length) yield said(step("terms_mismatch", termsOf(start), termsOf(close)), inWords(start), inWords(close));
 
   const count = Number(close.mines ?? (Number(start?.mines) || tiles(close.board).length));
   const possible = count >= 1 && count < TILES;
   const derived = possible && (await board(close.seed, close.slot_hash, close.user, close.nonce, count));
-  yield possible ? step("board_mismatch", list(derived), list(close.board)) : step("board_mismatch", "1–24", count);
+  yield possible
+    ? said(step("board_mismatch", list(derived), list(close.board)), onTiles("board", derived), onTiles("board", close.board))
+    : said(step("board_mismatch", "1–24", count), say("mines.step.possible"), mineCount(count));
 
   const bust = known(close.bust_tile) && close.bust_tile < TILES ? 1n << BigInt(close.bust_tile) : 0n;
   const revealed = BigInt(close.revealed ?? 0);
@@ -59,7 +71,8 @@ async function* checkSettle(start, close, rules) {
   const won = known(close.bust_tile) ? Number(!bust) : close.is_win && Math.min(close.is_win, 1);
   const outcome = (mask, win) => `bust_tile ${list(mask)}; is_win ${win ?? "–"}`;
   const declared = outcome(bust, close.is_win ?? won) + (bust & revealed ? `; revealed_mask ${list(bust)}` : "");
-  const coherent = step("outcome_mismatch", outcome(hits, won), declared);
+  const alsoSafe = bust & revealed ? [onTiles("also_safe", bust)] : [];
+  const coherent = said(step("outcome_mismatch", outcome(hits, won), declared), ending(hits, won), [...ending(bust, close.is_win ?? won), ...alsoSafe]);
   if (coherent.status === "failed" || known(close.revealed, close.bust_tile)) yield coherent;
   if (!start || coherent.status === "failed") return yield skipped("multiplier_mismatch");
 

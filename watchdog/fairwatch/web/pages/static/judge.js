@@ -2,12 +2,17 @@
 
 import { skipped } from "./toolkit.js";
 
-export async function judge({ game, alleged, ...round }) {
+export async function judge({ game, alleged, verdict, ...round }) {
   const { default: checksOf } = await import(`./games/${game}/judge.js`);
-  const steps = [];
-  for await (const each of checksOf(round)) steps.push(each);
-  // The server's word can only withhold a pass: what it alleges and we cannot see stays unchecked.
-  steps.push(...alleged.filter((check) => !steps.some((each) => each.check === check)).map(skipped));
+  const own = [];
+  for await (const each of checksOf(round)) own.push(each);
+  // The server's word can only withhold a pass. It may have seen more of a check than we can.
+  const unproved = alleged.filter((check) => !own.some((each) => each.check === check && each.status === "failed"));
+  const steps = [
+    ...unproved.map((check) => ({ ...(own.find((each) => each.check === check && each.status === "not_run") ?? skipped(check)), alleged: true })),
+    ...own.filter((each) => !unproved.includes(each.check)),
+  ];
   const any = (status) => steps.some((each) => each.status === status);
-  return { steps, status: any("failed") ? "failed" : any("not_run") ? "not_run" : "passed" };
+  const cleared = steps.length > 0 && !any("not_run") && ["verified", "void"].includes(verdict);
+  return { steps, status: any("failed") ? "failed" : cleared ? "passed" : "not_run" };
 }

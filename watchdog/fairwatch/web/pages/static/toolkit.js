@@ -31,6 +31,12 @@ export function step(check, derived, declared, doubtful = false) {
   return { check, derived: String(derived), declared: String(declared), status };
 }
 
+/** A text under `step` in the site's texts, or under `GAME.step` in the game's. */
+export const say = (key, blanks = {}) => ({ key, blanks });
+export const amount = (units) => ({ units: String(units) });
+/** The step, with phrases for readers in the place of its raw values. A list joins several. */
+export const said = (judged, derived, declared) => ({ ...judged, said: [derived, declared] });
+
 export const skipped = (check) => ({ check, derived: "", declared: "", status: "not_run" });
 
 /** For a value that is already in dispute: what follows from any version is no second fault. */
@@ -40,12 +46,14 @@ export const either = (candidates, declared) =>
 export const checkCommitment = async (commit, reveal) =>
   commit ? step("commitment_mismatch", await hash(reveal.seed), commit.commitment) : skipped("commitment_mismatch");
 
-export const checkSingleClose = (closes) => step("double_close", 1, closes.length);
+export const checkSingleClose = (closes) =>
+  said(step("double_close", 1, closes.length), say("step.closes", { n: 1 }), say("step.closes", { n: closes.length }));
 
 export function checkOrder(earlier, later, leastSlots = 0n) {
   const first = BigInt(earlier.slot) + leastSlots;
   const status = BigInt(later.slot) >= first ? "passed" : "failed";
-  return { ...step("order_violation", `≥ ${first}`, later.slot), status };
+  const judged = { ...step("order_violation", `≥ ${first}`, later.slot), status };
+  return said(judged, say("step.from_slot", { slot: first }), say("step.slot", { slot: later.slot }));
 }
 
 /** For a round of one event. A reopened account counts from 0 or 1, so those may come twice. */
