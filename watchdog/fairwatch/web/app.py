@@ -12,11 +12,13 @@ from fairwatch import __version__
 from fairwatch.pipeline.runtime import Runtime
 from fairwatch.store.errors import StoreError
 from fairwatch.web.api import api_routes
+from fairwatch.web.check.routes import check_routes
 from fairwatch.web.guard import Guard
 from fairwatch.web.pages.assets import asset_routes
 from fairwatch.web.pages.rendering import Renderer
 from fairwatch.web.pages.routes import page_routes
 from fairwatch.web.probes import metrics_route, probe_routes
+from fairwatch.web.reports.routes import report_routes
 from fairwatch.web.settings import WebSettings
 from fairwatch.web.site import Site
 
@@ -40,6 +42,8 @@ def create_app(
         renderer = Renderer(site, settings)
         app.include_router(api_routes(site))
         app.include_router(page_routes(site, renderer))
+        app.include_router(check_routes(renderer))
+        app.include_router(report_routes(site, renderer))
         app.include_router(asset_routes())
         _explain_errors(app, renderer)
     prefix = unquote(urlsplit(site.public_url or "").path) if site else ""

@@ -74,6 +74,9 @@ class Described(Game):
     def has_voids(self) -> bool:
         return any(e.closes and e.role != "settle" for e in self.description.moments.values())
 
+    def is_essential(self, kind: str) -> bool:
+        return True
+
     def key_of(self, kind: str, data: Any, event: Event) -> RoundKey:
         moment = self.description.moments[kind]
         return RoundKey(self.name, *moment.locate(data, event, alone=self.description.alone))

@@ -26,6 +26,7 @@ async def open_http(
                 public_url=settings.public_url,
                 explorer_url=settings.explorer_url,
                 tokens=Tokens.of(runtime.casino, settings.tokens),
+                title=web.title,
             )
             stack.callback(site.close)
         if settings.metrics_listen:
