@@ -68,7 +68,7 @@ async def test_decimals_are_read_from_the_mint(database, database_url):
         return event[:72] + from_base58(mint) + event[104:]
 
     chain = new_chain()
-    archive = Archive(chain)
+    archive = Archive(chain, slot_hashes=False)
     store(database, landed(game(0, OTHER), game(1, MINT), chain=chain), gamba_casino())
     archive.accounts[MINT] = TOKEN_PROGRAM, bytes(44) + bytes([5, 1]) + bytes(36)
     # A token account, whose bytes would pass for a mint's.
@@ -86,7 +86,7 @@ async def test_decimals_are_read_from_the_mint(database, database_url):
 
 async def test_neither_a_backfill_nor_a_stopped_node_is_healthy(sqlite_url):
     chain = new_chain()
-    archive = Archive(chain)
+    archive = Archive(chain, slot_hashes=False)
     transactions = landed(*mines_round(), *mines_round(nonce=1), chain=chain)
     archive.add(transactions)
     held = transactions[-1]["transaction"]["signatures"][0]

@@ -146,7 +146,9 @@ def verify_signature(
                 return verification
             verification.terms_from = "the profile and recent transactions"
             verification.layouts_from, verification.notes = setup.layouts_from, setup.notes()
-            await _look_up(rpc, setup.casino, reference, most, verification, tokens, setup.withhold_guess)
+            await _look_up(
+                rpc, setup.casino, reference, most, verification, tokens, setup.withhold_guess
+            )
         except RpcError as error:
             verification.notes.append(
                 f"The transaction could not be read ({error}). Check the signature and --rpc: it "

@@ -6,7 +6,7 @@ from fairwatch.audit.report.period import DAY, Period
 from fairwatch.audit.report.statement import Statement, TermSeen
 from fairwatch.audit.report.sums import MoneySums
 from fairwatch.audit.signals.assurance import Assurance
-from fairwatch.wording import TOKENS, Wording
+from fairwatch.wording import Wording
 
 
 def day(t: Wording, when: date) -> str:
@@ -22,12 +22,14 @@ def period(t: Wording, of: Period) -> str:
 
 
 def token(t: Wording, mint: str | None) -> str:
-    return TOKENS[mint][0] if mint in TOKENS else mint or t("report.unnamed_token")
+    return (
+        t.tokens.named[mint].symbol if mint in t.tokens.named else mint or t("report.unnamed_token")
+    )
 
 
 def amount(t: Wording, units: int, mint: str | None) -> str:
     """For a table whose row names the token."""
-    return t.amount(units, mint) if mint in TOKENS else t.number(units)
+    return t.amount(units, mint) if t.token(mint) else t.number(units)
 
 
 def returns(t: Wording, money: MoneySums) -> tuple[str, str, str]:
@@ -67,5 +69,5 @@ def term(t: Wording, seen: TermSeen) -> str:
 
 
 def shortfall(t: Wording, game: str, mint: str | None, rounds: int, units: int) -> str:
-    total = t.amount(units, mint) + (f" ({mint})" if mint and mint not in TOKENS else "")
+    total = t.amount(units, mint) + (f" ({mint})" if mint and mint not in t.tokens.named else "")
     return t.count("report.short_by", rounds, game=t.name("game", game), amount=total)
