@@ -104,10 +104,11 @@ class Writer:
         key, decoded = self._decoded(event)
         place = event.signature, event.slot, event.index, event.position, event.time
         fields = *self._heading[1:], *place, event.payload
-        if event.position < FIRST_INPUT:
-            message = partial(EventMessage, VERSION, *fields)
-        else:
-            message = partial(InputMessage, INPUT_VERSION, *fields)
+        message = (
+            partial(EventMessage, VERSION, *fields)
+            if event.position < FIRST_INPUT
+            else partial(InputMessage, INPUT_VERSION, *fields)
+        )
         value = _encode(message(Raw(_encode(decoded))))
         if len(value) > MAX_MESSAGE_BYTES:
             value = _encode(message())
