@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 from msgspec.structs import replace
-from sqlalchemy import delete, event
+from sqlalchemy import event
 
 from fairwatch.audit.engine.storage import StoredRound
 from fairwatch.audit.findings import Finding
@@ -14,7 +14,6 @@ from fairwatch.audit.model import NO_CONTEXT, VERDICTS, Round
 from fairwatch.store import round_lists
 from fairwatch.store.paging import FindingFilter, count_findings, finding_by_id, findings_page
 from fairwatch.store.round_lists import RoundFilter, count_rounds, rounds_page
-from fairwatch.store.schema import round_days
 
 DAY, FIRST_DAY, SLOTS_A_DAY = 86_400, 20_000, 100
 GAMES = ("mines", "crash", "dice")
@@ -92,14 +91,6 @@ def test_every_filter_lists_and_counts_exactly_the_matching_rounds(database):
             expected = [each for each in every if matches(each, wanted)]
             assert walk(session, wanted, 17) == expected, wanted
             assert count_rounds(session, GAMES, wanted) == (len(expected), True), wanted
-
-
-def test_rounds_that_an_earlier_release_stored_during_an_upgrade_are_listed(database):
-    every, wanted = fill(database, 100), RoundFilter(days=days(2, 2))
-    with database.write() as session:
-        session.connection.execute(delete(round_days).where(round_days.c.began == FIRST_DAY + 2))
-    with database.read() as session:
-        assert walk(session, wanted, 50) == [each for each in every if matches(each, wanted)]
 
 
 def test_limits_on_reading_cut_no_list_short_and_no_count_silently(database, monkeypatch):

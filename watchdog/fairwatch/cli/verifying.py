@@ -13,6 +13,7 @@ from fairwatch.audit.catalog import Rules
 from fairwatch.audit.evidence import MAX_EVIDENCE_BYTES, Evidence, parse_evidence
 from fairwatch.audit.model import Verdict
 from fairwatch.audit.rederivation import Rederivation, rederive, rederive_evidence
+from fairwatch.audit.tokens import Tokens, TokenSettings
 from fairwatch.cli.options import CLEAN, FINDINGS, NOTHING_CHECKED
 from fairwatch.cli.terminal import counting
 from fairwatch.config.loading import PROFILES, load_casino, load_layouts
@@ -44,6 +45,7 @@ class Verification:
     faults: list[str] = field(default_factory=list)
     """Signs that the file was edited."""
     confirmations: list["Confirmation"] | None = None
+    tokens: Tokens = field(default_factory=Tokens)
 
     @property
     def discredited(self) -> bool:
@@ -90,6 +92,7 @@ def verify_file(
         hashes_from="the file; they rest on its author's word",
         evidence=evidence,
         faults=faults,
+        tokens=Tokens.of(casino, settings.tokens),
     )
     if rederived and rederived.round.verdict != evidence.verdict:
         verification.notes += (
@@ -126,12 +129,13 @@ def verify_signature(
 
     if not settings.rpc:
         raise FairwatchError("A signature must be looked up on a node. Give one with --rpc URL.")
+    tokens = settings.tokens
 
     async def verify(rpc: "Rpc") -> Verification:
         verification = Verification(settings.program, [], "your configuration", "your IDL", _SYSVAR)
         try:
             if configured or settings.program:
-                await _look_up(rpc, load_casino(settings), reference, most, verification)
+                await _look_up(rpc, load_casino(settings), reference, most, verification, tokens)
             # A profile's published IDL may lack some of its games.
             if configured or verification.rounds:
                 return verification
@@ -142,7 +146,9 @@ def verify_signature(
                 return verification
             verification.terms_from = "the profile and recent transactions"
             verification.layouts_from, verification.notes = setup.layouts_from, setup.notes()
-            await _look_up(rpc, setup.casino, reference, most, verification, setup.withhold_guess)
+            await _look_up(
+                rpc, setup.casino, reference, most, verification, tokens, setup.withhold_guess
+            )
         except RpcError as error:
             verification.notes.append(
                 f"The transaction could not be read ({error}). Check the signature and --rpc: it "
@@ -159,12 +165,13 @@ async def _look_up(
     reference: "Reference",
     most: int,
     verification: Verification,
+    tokens: TokenSettings,
     withhold: Callable[[Judgement], str | None] = lambda _judgement: None,
 ) -> None:
     from fairwatch.pipeline.inquiry.explain import slots_around
     from fairwatch.pipeline.inquiry.round_search import find_rounds
 
-    verification.program = casino.program
+    verification.program, verification.tokens = casino.program, Tokens.of(casino, tokens)
     with counting("transactions read") as progress:
         found = await find_rounds(rpc, casino, reference.signature, most, progress)
     verification.notes += [*found.notes, *filter(None, map(withhold, found.judgements))]

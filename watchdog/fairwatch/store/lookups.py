@@ -14,6 +14,7 @@ from fairwatch.store.tallies import FIVE_MINUTES, Totals
 
 _MOST_ALIKE = 100
 _PLAYER_FROM = select(func.min(rounds.c.player)).where(rounds.c.player >= bindparam("least"))
+_MOST_SIGNALS = 20
 
 
 class Lookups:
@@ -54,14 +55,21 @@ class Lookups:
         rows = self._connection.execute(query.order_by(findings.c.round.desc()).limit(limit))
         return [*map(stored_finding, rows)]
 
-    def signals_about(self, player: str, limit: int) -> list[StoredFinding]:
-        """The open ones. Signals are few, so reading them all needs no index by player."""
+    def open_signals(self, games: Collection[str], player: str) -> list[StoredFinding]:
+        """Those about this player, and then those about whole games.
+
+        Open signals are few, so reading them all needs no index by player.
+        """
         query = select(findings).where(
+            findings.c.game.in_(games),
             findings.c.check_name.in_([*CHECKS, "terms_changed"]),
             findings.c.status == "open",
-            findings.c.player == player,
+            findings.c.player.is_(None) | (findings.c.player == player),
         )
-        return [*map(stored_finding, self._connection.execute(query.limit(limit)))]
+        rows = self._connection.execute(
+            query.order_by(findings.c.player.is_(None)).limit(_MOST_SIGNALS)
+        )
+        return [*map(stored_finding, rows)]
 
     def first_time(self) -> int | None:
         """When the oldest five minutes with any play began."""

@@ -4,7 +4,7 @@ A filter is turned into sources: stretches of an index in which nearly every ent
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -15,25 +15,15 @@ from fairwatch.audit.model import VERDICTS, Round, Verdict
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.store.paging import MOST_COUNTED, Total
 from fairwatch.store.round_days import day_of, filed_time
-from fairwatch.store.schema import IS_RARE, IS_VERIFIED, NOT_VERIFIED, rounds, tallies
+from fairwatch.store.schema import IS_RARE, IS_VERIFIED, NOT_VERIFIED, rounds
 from fairwatch.store.session import Session
 from fairwatch.store.sql import chunks
-from fairwatch.store.tallies import ALL_TIME, DAY
 
 MOST_SIFTED = 10_000
 """A page ends, however short it is, once so many rounds have been read for it."""
 MOST_READ_TO_COUNT = 1000
 
 _PLACE = rounds.c.slot, rounds.c.game, rounds.c.id
-_COUNTS = (
-    select(tallies.c.game, tallies.c.name, func.sum(tallies.c.value))
-    .where(
-        tallies.c.period == bindparam("period"),
-        tallies.c.start_time.between(bindparam("first"), bindparam("last")),
-        tallies.c.name.between("verdict:", "verdict;"),
-    )
-    .group_by(tallies.c.game, tallies.c.name)
-)
 
 
 class RoundFilter(Struct, frozen=True):
@@ -63,8 +53,8 @@ class Place(NamedTuple):
 class _Source(NamedTuple):
     game: str | None
     verdict: str | None
-    first: int
-    last: int
+    first: int = 0
+    last: int = MAX_SLOT
 
 
 def rounds_page(
@@ -91,7 +81,8 @@ def count_rounds(session: Session, games: Collection[str], wanted: RoundFilter) 
     """The running totals know games, verdicts and days. Anything else is counted, up to a point."""
     player = wanted.player
     if not (player or wanted.sift) and (wanted.from_slot, wanted.to_slot) == (0, MAX_SLOT):
-        return Total(sum(_matching(_tallied(session, wanted.days), games, wanted).values()))
+        counts = _tallied(session, wanted.days).items()
+        return Total(sum(count for kind, count in counts if _is_wanted(*kind, games, wanted)))
     if wanted.sift or wanted.days:
         found, more = rounds_page(session, games, wanted, None, MOST_READ_TO_COUNT)
         return Total(len(found), exact=more is None)
@@ -106,55 +97,40 @@ def count_rounds(session: Session, games: Collection[str], wanted: RoundFilter) 
     return Total(min(counted, most), exact=counted <= most)
 
 
-def _tallied(session: Session, days: range | None) -> dict[tuple[str, str], int]:
+def _tallied(session: Session, days: range | None = None) -> Counter[tuple[str, str]]:
     """By game and verdict."""
-    bounds = {"period": ALL_TIME, "first": 0, "last": 0}
+    counts: Counter[tuple[str, str]] = Counter()
     if days:
-        bounds = {"period": DAY, "first": days[0] * DAY, "last": days[-1] * DAY}
-    rows = session.connection.execute(_COUNTS, bounds)
-    return {(game, name.partition(":")[2]): int(count) for game, name, count in rows if count > 0}
+        for span in session.rounds.days.spans(days):
+            counts[span.game, span.verdict] += span.rounds
+        return counts
+    for game, totals in session.tallies.totals().items():
+        counts.update({(game, each): int(totals.get(f"verdict:{each}", 0)) for each in VERDICTS})
+    return +counts
 
 
-def _matching(
-    counts: dict[tuple[str, str], int], games: Collection[str], wanted: RoundFilter
-) -> dict[tuple[str, str], int]:
-    """The largest first, since a page that it fills spares reading the others."""
-    return {
-        (game, verdict): count
-        for (game, verdict), count in Counter(counts).most_common()
-        if game in games and wanted.game in (None, game) and verdict in wanted.verdicts
-    }
+def _is_wanted(game: str, verdict: str, games: Collection[str], wanted: RoundFilter) -> bool:
+    return game in games and wanted.game in (None, game) and verdict in wanted.verdicts
 
 
 def _sources(session: Session, games: Collection[str], wanted: RoundFilter) -> list[_Source]:
-    tallied = _tallied(session, wanted.days)
-    matching = _matching(tallied, games, wanted)
-    everywhere = 0, MAX_SLOT
+    """The largest first, since a page that it fills spares reading the others."""
     if wanted.days:
-        sources = [*_dated_sources(session, wanted.days, matching)]
-    elif wanted.player and wanted.verdicts == VERDICTS:
-        sources = [_Source(game, None, *everywhere) for game in {game for game, _ in matching}]
-    elif matching == tallied and not wanted.player:
-        sources = [_Source(None, None, *everywhere)]
+        spans = sorted(session.rounds.days.spans(wanted.days), key=lambda each: -each.rounds)
+        sources = [_Source(*each[:4]) for each in spans if _is_wanted(*each[:2], games, wanted)]
     else:
-        sources = [_Source(*kind, *everywhere) for kind in matching]
+        tallied = _tallied(session)
+        kinds = [each for each, _ in tallied.most_common() if _is_wanted(*each, games, wanted)]
+        if wanted.player and wanted.verdicts == VERDICTS:
+            sources = [_Source(game, None) for game in {game for game, _ in kinds}]
+        elif len(kinds) == len(tallied) and not wanted.player:
+            sources = [_Source(None, None)]
+        else:
+            sources = [_Source(*each) for each in kinds]
     return [
         each._replace(first=max(each.first, wanted.from_slot), last=min(each.last, wanted.to_slot))
         for each in sources
     ]
-
-
-def _dated_sources(
-    session: Session, days: range, matching: dict[tuple[str, str], int]
-) -> Iterator[_Source]:
-    spans = sorted(session.rounds.days.spans(days), reverse=True)
-    for kind, count in matching.items():
-        own = [each for each in spans if (each.game, each.verdict) == kind]
-        if sum(each.rounds for each in own) == count:
-            yield from (_Source(*kind, each.first_slot, each.last_slot) for each in own)
-        else:
-            # An earlier release, still running during an upgrade, stored rounds and kept no spans.
-            yield _Source(*kind, 0, MAX_SLOT)
 
 
 def _next_places(

@@ -31,7 +31,8 @@ class _Pages:
         self._page, self._refusal = renderer.page, renderer.refusal
 
     async def overview(self, request: Request) -> Response:
-        read = partial(views.overview, casino=self._casino, summary=await self._site.summary())
+        summary, assurance = await self._site.summary(), await self._site.assurance()
+        read = partial(views.overview, casino=self._casino, summary=summary, assurance=assurance)
         return await self._page(request, Visit.of(request), "overview", read)
 
     async def rounds(self, request: Request) -> Response:
@@ -56,7 +57,9 @@ class _Pages:
             explanation = explain_round(session, self._casino, game, round_id)
             if explanation is None:
                 raise HTTPException(404, "No such round is known.")
-            return round_facts(session, explanation, self._casino, visit.language)
+            return round_facts(
+                session, explanation, self._casino, visit.language.knowing(self._site.tokens)
+            )
 
         return await self._page(request, visit, "round", read)
 
@@ -77,7 +80,7 @@ class _Pages:
                 elsewhere = visit.link(f"/players/{account}", **filters)
                 raise HTTPException(303, "That is a wallet.", {"Location": elsewhere})
             return {
-                **views.player(session, self._casino, visit.language, player),
+                **views.player(session, self._casino, player),
                 **lists.rounds(session, self._casino, query, before),
                 "filters": filters,
             }

@@ -6,6 +6,7 @@ from fastapi import HTTPException
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.model import VERDICTS, Round
+from fairwatch.audit.signals.assurance import LEAST_ROUNDS, Assurance
 from fairwatch.store import paging
 from fairwatch.store.findings import StoredFinding
 from fairwatch.store.lookups import Lookups
@@ -13,24 +14,30 @@ from fairwatch.store.paging import FindingFilter
 from fairwatch.store.round_lists import RoundFilter, rounds_page
 from fairwatch.store.session import Session
 from fairwatch.store.summary import Summary
-from fairwatch.web.pages.language import Language
-from fairwatch.web.pages.luck import Luck, luck_of
-from fairwatch.web.pages.plotting import Chart, Layer
+from fairwatch.web.headline import too_early
+from fairwatch.web.pages.luck import luck_of
 from fairwatch.web.pages.rendering import Facts
 
 LUCK_ROUNDS = 200
 _RECENT_ROUNDS, _RECENT_FINDINGS = 8, 4
 
 
-def overview(session: Session, casino: Casino, summary: Summary) -> Facts:
+def overview(
+    session: Session, casino: Casino, summary: Summary, assurance: list[Assurance]
+) -> Facts:
     gravest: list[StoredFinding] = []
     for severity, count in summary.open_findings().items():
         if count and (room := _RECENT_FINDINGS - len(gravest)):
             wanted = FindingFilter(severity=severity, statuses=["open"])
             gravest += paging.findings_page(session, wanted, None, room)[0]
     # In a busy casino the very newest rounds are all still open, and say nothing.
-    closed = Lookups(session.connection).latest_closed(_RECENT_ROUNDS)
+    lookups = Lookups(session.connection)
+    closed = lookups.latest_closed(_RECENT_ROUNDS)
     return {
+        "assurance": assurance,
+        "too_early": too_early(assurance),
+        "least_rounds": LEAST_ROUNDS,
+        "first_time": lookups.first_time(),
         "coverage": summary.coverage,
         "verdicts": summary.rounds(casino.games),
         "open_findings": summary.open_findings(),
@@ -46,7 +53,7 @@ def latest_rounds(
     return rounds_page(session, casino.games, RoundFilter(player=player), None, limit)[0]
 
 
-def player(session: Session, casino: Casino, t: Language, address: str) -> Facts:
+def player(session: Session, casino: Casino, address: str) -> Facts:
     latest = latest_rounds(session, casino, LUCK_ROUNDS, address)
     if not latest:
         raise HTTPException(404, "No round of this player is known.")
@@ -56,25 +63,19 @@ def player(session: Session, casino: Casino, t: Language, address: str) -> Facts
     }
     counts = Counter(each.verdict for each in latest)
     browser = Lookups(session.connection)
+    played = {each.game for each in latest}
+    signals = [
+        each
+        for each in browser.open_signals(casino.games, address)
+        if each.finding.player or each.finding.game in played
+    ]
     return {
         "player": address,
         "verdicts": {verdict: counts[verdict] for verdict in VERDICTS if counts[verdict]},
-        "lucks": [
-            (game, luck, _luck_chart(t, luck)) for game, luck in lucks.items() if luck.rounds
-        ],
+        "lucks": {game: luck for game, luck in lucks.items() if luck.rounds},
         "findings": [
+            *(each for each in signals if each.finding.player),
             *browser.findings_in_rounds_of(address, _RECENT_FINDINGS),
-            *browser.signals_about(address, _RECENT_FINDINGS),
         ],
+        "game_warnings": [each for each in signals if not each.finding.player],
     }
-
-
-def _luck_chart(t: Language, luck: Luck) -> Chart | None:
-    if len(luck.net) < 2:
-        return None
-    layers = [
-        Layer("expected", t("chart.expected"), luck.expected_net),
-        Layer("line", t("chart.actual"), luck.net),
-    ]
-    labels = [str(number + 1) for number in range(len(luck.net))]
-    return Chart(t("chart.net"), t("chart.net_note"), labels, layers, t.brief)

@@ -9,8 +9,8 @@ from fairwatch.store.finding_times import date_findings
 from fairwatch.store.round_days import RoundDays
 from fairwatch.store.rounds import unpack_round
 
-revision = "0006"
-down_revision = "0005"
+revision = "0007"
+down_revision = "0006"
 
 NAME = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 ROWS_AT_ONCE = 2000
