@@ -12,6 +12,7 @@ import subprocess
 import time
 from contextlib import closing, suppress
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
 import psutil
@@ -53,7 +54,7 @@ def report(database, url, period, folder):
     """Print a row, and return the report."""
     flags = "--db", url, "--idl", IDL, "--from", period, "--to", period, "--json"
     output, began = folder / "report.json", time.monotonic()
-    peak = cpu = slowest = 0
+    peak, cpu, commits = 0, 0, []
     with (
         output.open("w") as file,
         psutil.Popen([*COMMAND, "report", *map(str, flags)], stdout=file) as child,
@@ -64,14 +65,17 @@ def report(database, url, period, folder):
             asked = time.monotonic()
             with database.write() as session:
                 session.state.put("benchmark", asked)
-            slowest = max(slowest, time.monotonic() - asked)
+            commits.append(1000 * (time.monotonic() - asked))
             time.sleep(0.05)
     if child.returncode:
         raise subprocess.CalledProcessError(child.returncode, child.args)
     made = json.loads(output.read_text())
     rounds = sum(each["rounds"] for each in made["days"])
     cells = f"{rounds:,}", f"{cpu:.1f}", f"{time.monotonic() - began:.1f}", f"{peak / 2**20:.0f}"
-    print(f"| {period} | {' | '.join(cells)} | {slowest * 1000:.0f} |", flush=True)
+    print(
+        f"| {period} | {' | '.join(cells)} | {median(commits):.0f}; {max(commits):.0f} |",
+        flush=True,
+    )
     return made
 
 
@@ -85,7 +89,9 @@ def main():
     ):
         store.migrate()
         staked = fill(store, count)
-        print("| Period | Rounds | CPU s | Wall s | Peak MiB | Slowest commit beside it, ms |")
+        print(
+            "| Period | Rounds | CPU s | Wall s | Peak MiB | Commits beside it, median and slowest, ms |"
+        )
         print("|---|---:|---:|---:|---:|---:|")
         report(store, url, "2026-03-16", Path(name))
         (money,) = report(store, url, "2026-03", Path(name))["money"]
