@@ -89,9 +89,7 @@ def main():
     ):
         store.migrate()
         staked = fill(store, count)
-        print(
-            "| Period | Rounds | CPU s | Wall s | Peak MiB | Commits beside it, median and slowest, ms |"
-        )
+        print("| Period | Rounds | CPU s | Wall s | Peak MiB | Commit ms: median; slowest |")
         print("|---|---:|---:|---:|---:|---:|")
         report(store, url, "2026-03-16", Path(name))
         (money,) = report(store, url, "2026-03", Path(name))["money"]

@@ -62,3 +62,11 @@ def test_every_game_and_signal_says_why_it_has_no_bound():
     assert (few["at_most"], few["confidence"], few["status"]) == (None, 0.95, "too_few_rounds")
     assert "too few rounds (66 " in few["message"]
     assert listed["crash", "loss_rate"]["status"] == "not_applicable"
+
+
+@pytest.mark.parametrize("favoured_half", [0, 0.5])
+def test_chosen_draws_are_bounded_whichever_end_they_favour(favoured_half):
+    rounds = World(seed=4, crash_share=1).rounds(3000)
+    for each in rounds[::5]:
+        each.play.draw = favoured_half + each.play.draw % 0.5
+    assert 0.2 < bounds_of(rounds)["result_bias"].at_most < 0.3

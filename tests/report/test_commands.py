@@ -4,8 +4,9 @@ import asyncio
 import json
 
 from fairwatch.cli.comparing import compare_files
-from tests.report.support import agreed, of_files
+from tests.report.support import DAY, MARCH_1, agreed, of_files, timed
 from tests.support import data
+from tests.support.rounds import landed, mines_round
 from tests.support.service import fairwatch, watching
 
 FIRST_SLOT = 400_000_000
@@ -67,3 +68,18 @@ async def test_compare_names_the_round_that_one_report_lacks(tmp_path, capsys):
     theirs.write_text(ours.read_text().replace(missing[-32:], "0" * 32))
     assert compare_files(ours, theirs, as_json=False) == 1
     assert f"{only['round']}  differs" in capsys.readouterr().out
+
+
+async def test_dates_alone_find_their_slots_on_a_node(node, archive):
+    events = (event for nonce in range(9) for event in mines_round(nonce=nonce))
+    history = timed(
+        landed(*events, chain=archive.chain), range(MARCH_1, MARCH_1 + 9 * DAY, DAY // 2)
+    )
+    archive.add(history)
+    fetched, day = [], "2026-03-05"
+    node.intercept = lambda method, _params, truth: fetched.append(method) or truth()
+    flags = "--rpc", node.url, "--rpc-rate", 5000, "--from", day, "--to", day, "--json"
+    report = json.loads((await run("report", *flags)).stdout)
+    assert (report["rounds"], report["scope"]["lacks"]) == ({"mines": {"verified": 1}}, [])
+    assert report["digest"] == of_files(history[8:10])["digest"]
+    assert fetched.count("getTransaction") < 9

@@ -13,11 +13,15 @@ from fairwatch.chain.keys import from_base58, to_base58
 from fairwatch.sim import wire
 from fairwatch.web.pages.language import LANGUAGES
 from fairwatch.web.reports.documents import harm_csv, report_html
+from tests.payments import shapes
+from tests.payments.test_check import paying
 from tests.report.support import MARCH_1, agreed, lacks, of_files, statement_of, timed
 from tests.support import data
+from tests.support import gamba_calls as calls
 from tests.support.one_shot import DICE_RULES, dice_bet, dice_idl, gamba_casino, gamba_game
-from tests.support.rounds import ALICE, BOB, landed, mines_round, round_id, signature
+from tests.support.rounds import ALICE, BOB, landed, mines_round, new_chain, round_id, signature
 
+SOL = "So11111111111111111111111111111111111111112"
 USDC = "EPjFWdd5AufqSSqeM2qN1xzybapC8G4wEGGkZwyTDt1v"
 START, SETTLE = mines_round()
 # Two safe tiles among three mines pay the published 12,792 basis points.
@@ -163,3 +167,30 @@ def test_a_list_that_is_cut_short_keeps_its_totals_and_says_so():
     report = of_files(landed(*events), most_listed=1)
     assert (len(report["harm"]), report["harm_totals"][0]["shortfall"]) == (1, "15")
     assert "cut" in lacks(report)
+
+
+def test_a_short_payment_is_harm_and_its_record_is_not_in_the_digest():
+    chain, played = new_chain(), shapes.game()
+    history = [
+        shapes.begun(played, chain),
+        shapes.in_sol(played, played.settle.payout - 500).land(chain),
+    ]
+    checked, unchecked = of_files(history, paying()), of_files(history)
+    assert [(each["shortfall"], each["token"]) for each in checked["harm"]] == [("500", SOL)]
+    assert (unchecked["harm"], unchecked["digest"]) == ([], checked["digest"])
+
+
+def test_a_wrong_figure_is_no_harm_if_the_right_amount_was_paid():
+    chain, played = new_chain(), shapes.game()
+    due = played.settle.payout
+    played = replace(played, settle=replace(played.settle, payout=5))
+    history = [shapes.begun(played, chain), shapes.in_sol(played, due).land(chain)]
+    report = of_files(history, paying())
+    assert (report["rounds"], shortfalls(report)) == ({"mines": {"mismatch": 1}}, ([], 0))
+
+
+def test_calls_that_only_one_auditor_fetched_are_not_in_the_digest():
+    history = calls.played(calls.commit(), calls.bet(), calls.settle(0))
+    whole, bare = (of_files(each, gamba_casino()) for each in (history, history[-1:]))
+    assert whole["rounds"] != bare["rounds"]
+    assert (whole["digest"], whole["money"]) == (bare["digest"], bare["money"])

@@ -1,5 +1,8 @@
 """A report from the store equals one from files."""
 
+import gzip
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 from msgspec.structs import replace as changed
@@ -9,6 +12,7 @@ from fairwatch.audit.engine.storage import StoredRound
 from fairwatch.audit.model import NO_CONTEXT
 from fairwatch.sim import wire
 from fairwatch.store import periods
+from fairwatch.store.database import Database
 from fairwatch.store.pruning import prune_step
 from tests.report.support import DAY, MARCH_1, agreed, lacks, of_files, of_store, timed
 from tests.support import data
@@ -72,3 +76,11 @@ def test_a_gap_belongs_to_the_days_that_it_could_hide(sqlite_database):
     )
     assert (blind["rounds"], len(blind["scope"]["gaps"])) == ({}, 1)
     assert (clear["scope"]["gaps"], lacks(clear)) == ([], {"end"})
+
+
+def test_a_database_of_the_first_release_is_read_as_it_stands(tmp_path, sqlite_url):
+    with closing(sqlite3.connect(tmp_path / "fairwatch.db")) as connection:
+        dump = (data.DATA / "released" / "database-0001.sql.gz").read_bytes()
+        connection.executescript(gzip.decompress(dump).decode())
+    with closing(Database(sqlite_url)) as database:
+        assert agreed(of_store(database)) == agreed(of_files(data.history()[:120]))

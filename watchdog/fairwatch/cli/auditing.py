@@ -16,6 +16,7 @@ from fairwatch.config.settings import Settings
 from fairwatch.errors import FairwatchError
 
 if TYPE_CHECKING:
+    from fairwatch.audit.report.period import Period
     from fairwatch.pipeline.inquiry.range_audit import RangeAudit
 
 _PROGRESS_RECORDS = 4096
@@ -45,13 +46,19 @@ def audit_files(
 
 
 def audit_slots(
-    casino: Casino, settings: Settings, last_slot: int | None, save: Path | None = None
+    casino: Casino,
+    settings: Settings,
+    last_slot: int | None,
+    save: Path | None = None,
+    period: "Period | None" = None,
 ) -> "RangeAudit":
+    """With no `from_slot`, the range is the one that holds `period`."""
     # Imported here, so that an audit of files does not pay for the network's libraries.
     import asyncio
 
     from fairwatch.chain.rpc import RpcError, connect
     from fairwatch.cli.logs import configure_logs
+    from fairwatch.pipeline.inquiry.dating import slots_of
     from fairwatch.pipeline.inquiry.range_audit import audit_range
     from fairwatch.pipeline.inquiry.saving import SavedTransactions, saving_to
 
@@ -62,8 +69,12 @@ def audit_slots(
 
     async def read(saved: SavedTransactions | None) -> "RangeAudit":
         async with connect(settings.rpc_urls, settings.rpc_rate) as rpc:
+            first, last = first_slot, last_slot
+            if period and settings.from_slot is None:
+                first, until = await slots_of(rpc, casino.followed, period)
+                last = until if last is None else max(first, last)
             with counting("transactions fetched") as progress:
-                return await audit_range(rpc, casino, first_slot, last_slot, progress, saved)
+                return await audit_range(rpc, casino, first, last, progress, saved)
 
     try:
         with saving_to(save) if save else nullcontext() as saved:

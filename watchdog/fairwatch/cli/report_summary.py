@@ -28,7 +28,8 @@ def summary_of(statement: Statement) -> str:
         t("report.not_run"): _wrapped(f"{e.game} {e.check}: {e.reason}" for e in scope.not_run),
         t("report.digest"): [f"{digest.hex()} ({t.count('count.rounds', digest.rounds)})"],
     }
-    parts = [f"{scope.name or t('report.title')}. {phrasing.period(t, scope.period)}."]
+    heading = ": ".join(filter(None, (t("report.title"), scope.name)))
+    parts = [f"{heading}. {phrasing.period(t, scope.period)}."]
     for title, lines in sections.items():
         if text := "\n".join(lines):
             parts.append(f"{title}\n{textwrap.indent(text, '  ')}")
@@ -55,6 +56,8 @@ def _money(statement: Statement) -> Iterator[str]:
         actual, interval, expected = phrasing.returns(t, money)
         yield f"{money.game}, {phrasing.token(t, money.token)}"
         amounts = {"staked": money.staked, "paid": money.paid, "refunded": money.refunded}
+        if not money.shows_payouts:
+            del amounts["paid"]
         yield from _table([(f"  {name}", t.amount(n, money.token)) for name, n in amounts.items()])
         if money.compared:
             yield f"  returned {actual} (95% interval: {interval}); fair play returns {expected}"

@@ -45,7 +45,7 @@ class Job:
 
     def of_range(self, last_slot: int | None, save: Path | None) -> Statement:
         casino = load_casino(self._settings)
-        audited = auditing.audit_slots(casino, self._settings, last_slot, save)
+        audited = auditing.audit_slots(casino, self._settings, last_slot, save, self._period)
         compile_offline(compiler := self._compiler(casino), audited.offline, audited.report)
         short = last_slot is not None and audited.to_slot < last_slot
         lacks = [say("lacks.unfinished", slot=Slot(audited.to_slot))] if short else []
@@ -80,7 +80,9 @@ class Job:
         return exit_status(statement.report, self._unreadable)
 
     def _compiler(self, casino: Casino) -> Compiler:
-        return Compiler(casino, self._period, name=self._settings.web.title, sink=self._sink)
+        settings = self._settings
+        name = settings.web.title or (None if settings.description else settings.profile)
+        return Compiler(casino, self._period, name=name, sink=self._sink)
 
     def _stored_casino(self, program: str | None, played: set[str]) -> Casino:
         settings = self._settings

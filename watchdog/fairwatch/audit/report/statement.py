@@ -16,7 +16,7 @@ from fairwatch.audit.report.harm import Harm
 from fairwatch.audit.report.period import Period
 from fairwatch.audit.report.sums import UNNAMED_TOKEN, MoneySums, Series
 from fairwatch.audit.signals.assurance import Assurance
-from fairwatch.audit.values import Phrase, Value
+from fairwatch.audit.values import Phrase, Value, exact_json
 
 REPORT_VERSION = 1
 CODE_CHECKS = ("program_upgraded", "authority_changed", "program_closed")
@@ -65,6 +65,14 @@ class Scope(Struct, frozen=True):
     not_run: list[NotRun]
     unseen: list[Phrase]
     lacks: list[Phrase]
+
+    def configured(self) -> dict[str, dict[str, Any]]:
+        """By game, the terms that rounds were judged by where their events carry none."""
+        dumped = {
+            name: game.rules.model_dump(mode="json", exclude={"events"}, exclude_none=True)
+            for name, game in self.casino.games.items()
+        }
+        return {name: exact_json(terms) for name, terms in dumped.items() if terms}
 
     def layouts(self) -> dict[int, str]:
         """By the slot from which it applies, the SHA-256 of each IDL as compact, sorted JSON."""
@@ -147,6 +155,7 @@ class Statement(Struct):
                 }
                 for e in scope.terms
             ],
+            "configured_terms": scope.configured(),
             "gaps": [each.id for each in self.gaps],
             "not_run": [
                 {"game": each.game, "check": each.check, "reason": each.reason and str(each.reason)}

@@ -31,6 +31,9 @@ class MoneySums:
     staked: int = 0
     paid: int = 0
     refunded: int = 0
+    incomplete: int = 0
+    """The rounds that do not show their stake, or what came back."""
+    shows_payouts: bool = False
     compared: int = 0
     """The rounds that were played out, with a known stake, payout and fair return."""
     compared_stakes: int = 0
@@ -47,6 +50,8 @@ class MoneySums:
         self.staked += stake or 0
         self.paid += payout or 0
         self.refunded += money.refund or 0
+        self.incomplete += stake is None or (payout is None and money.refund is None)
+        self.shows_payouts |= payout is not None
         if not stake or payout is None or not play or play.voided_by or play.fair_return is None:
             return None
         fair = stake * round(play.fair_return * MILLION)
@@ -83,6 +88,7 @@ class MoneySums:
             "paid": str(self.paid),
             "refunded": str(self.refunded),
             "rounds": self.rounds,
+            "incomplete_rounds": self.incomplete,
             "actual_return": self.actual_return,
             "expected_return": self.expected_return,
             "return_interval": self.return_interval,

@@ -146,29 +146,27 @@ def _conclude(observed: Observed, check: str) -> tuple[Status, float | None, int
     basis = _basis(observed, check)
     if isinstance(basis, str):
         return basis, None, 0
-    rounds = basis[0].rounds
+    rounds = basis.rounds
     if rounds < LEAST_ROUNDS:
         return "too_few_rounds", None, rounds
-    bounds = (hit_bound(e) if isinstance(e, Trials) else return_bound(e) for e in basis)
-    return "bounded", max(bounds), rounds
+    return "bounded", hit_bound(basis) if isinstance(basis, Trials) else return_bound(basis), rounds
 
 
-def _basis(observed: Observed, check: str) -> Status | list[Trials] | list[Returns]:
-    """What a check's bound is the largest of."""
+def _basis(observed: Observed, check: str) -> Status | Trials | Returns:
     played, voids, picks, boards, draws, returns = observed
-    # Which end of a draw favours the house is not always known.
-    chosen = [draws, draws.mirrored()] if draws.rounds else [boards]
-    bases: dict[str, tuple[int, list[Trials] | list[Returns]]] = {
-        "loss_rate": (picks.rounds, [picks]),
-        "board_targeting": (picks.rounds, [boards]),
+    # Which end of a draw favours the house is not always known, so the fuller half counts.
+    chosen = max(draws, draws.mirrored()) if draws.rounds else boards
+    bases: dict[str, tuple[int, Trials | Returns]] = {
+        "loss_rate": (picks.rounds, picks),
+        "board_targeting": (picks.rounds, boards),
         "result_bias": (draws.rounds, chosen),
         # Timing is one way to choose a result, so the bound on all ways holds for it.
         "start_timing": (picks.rounds + draws.rounds, chosen),
-        "lucky_player": (picks.rounds + draws.rounds, [max(picks, draws).mirrored()]),
-        "return_shortfall": (returns.rounds, [returns]),
+        "lucky_player": (picks.rounds + draws.rounds, max(picks, draws).mirrored()),
+        "return_shortfall": (returns.rounds, returns),
     }
     if check == "void_rate" and voids:
-        return [voids]
+        return voids
     if check not in bases:
         return "not_measurable"
     carried, basis = bases[check]

@@ -51,8 +51,8 @@ def report(
 ) -> None:
     """Report on a period: money, harm, what is ruled out, and a digest.
 
-    Give files, or --rpc with --from-slot, or neither for the service's database. A round belongs
-    to the UTC day on which it closed. A FILE of - is standard output.
+    Give files, or --rpc with --from or --from-slot, or neither for the service's database. A
+    round belongs to the UTC day on which it closed. A FILE of - is standard output.
     """
     from fairwatch.audit.report.period import Period
     from fairwatch.cli import reporting
@@ -74,8 +74,8 @@ def report(
         rpc_rate=rpc_rate,
         from_slot=from_slot,
     )
-    if ranged and (not settings.rpc or settings.from_slot is None):
-        raise FairwatchError("A range needs both --rpc URL and --from-slot N.")
+    if ranged and (not settings.rpc or (settings.from_slot is None and first is None)):
+        raise FairwatchError("A range needs --rpc URL, and --from DATE or --from-slot N.")
     outputs = reporting.Outputs(as_json, html, csv, rounds, language)
     outputs.check([*(files or ()), *filter(None, (save, config, idl))])
     with outputs.listing_rounds() as sink:

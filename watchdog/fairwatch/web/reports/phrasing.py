@@ -1,5 +1,6 @@
 """What the page and the terminal both say of a statement."""
 
+import json
 from datetime import date
 
 from fairwatch.audit.report.period import DAY, Period
@@ -64,6 +65,13 @@ def term(t: Wording, seen: TermSeen) -> str:
     value = t.value(seen.value) if seen.value else t("report.other_values")
     name = t.name("term", seen.term).rstrip(",")
     return f"{name}: {value} ({t.count('count.rounds', seen.rounds)})"
+
+
+def settings(values: dict[str, object]) -> str:
+    """Much as the configuration spells them."""
+    return "; ".join(f"{name} = {json.dumps(each)}" for name, each in values.items()).replace(
+        '"', ""
+    )
 
 
 def shortfall(t: Wording, game: str, mint: str | None, rounds: int, units: int) -> str:
