@@ -13,6 +13,8 @@ from fairwatch.chain.keys import from_base58, to_base58
 from fairwatch.sim import wire
 from fairwatch.web.pages.language import LANGUAGES
 from fairwatch.web.reports.documents import harm_csv, report_html
+from tests.described import programs
+from tests.described.test_shipped import with_faults
 from tests.payments import shapes
 from tests.payments.test_check import paying
 from tests.report.support import MARCH_1, agreed, lacks, of_files, statement_of, timed
@@ -194,3 +196,10 @@ def test_calls_that_only_one_auditor_fetched_are_not_in_the_digest():
     whole, bare = (of_files(each, gamba_casino()) for each in (history, history[-1:]))
     assert whole["rounds"] != bare["rounds"]
     assert (whole["digest"], whole["money"]) == (bare["digest"], bare["money"])
+
+
+def test_a_described_games_wrong_multiplier_is_priced_by_its_payout():
+    ledger, _ = with_faults(programs.xone_mines)
+    (harm,) = of_files(ledger.transactions, ledger.casino)["harm"]
+    # One basis point of a stake of 10**9.
+    assert (harm["checks"], harm["shortfall"]) == (["multiplier_mismatch"], "100000")

@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing
 from dataclasses import replace
 
+import pytest
 from msgspec.structs import replace as changed
 
 from fairwatch.audit.engine.coverage import range_gap
@@ -14,6 +15,8 @@ from fairwatch.sim import wire
 from fairwatch.store import periods
 from fairwatch.store.database import Database
 from fairwatch.store.pruning import prune_step
+from tests.described.programs import FAULTS
+from tests.described.test_shipped import with_faults
 from tests.report.support import DAY, MARCH_1, agreed, lacks, of_files, of_store, timed
 from tests.support import data
 from tests.support.rounds import BOB, fair_round, landed, mines_round
@@ -84,3 +87,12 @@ def test_a_database_of_the_first_release_is_read_as_it_stands(tmp_path, sqlite_u
         connection.executescript(gzip.decompress(dump).decode())
     with closing(Database(sqlite_url)) as database:
         assert agreed(of_store(database)) == agreed(of_files(data.history()[:120]))
+
+
+@pytest.mark.parametrize("program", FAULTS)
+def test_a_described_game_reports_alike_from_both(program, sqlite_database):
+    ledger, _ = with_faults(program, 30)
+    store(sqlite_database, ledger.transactions, ledger.casino)
+    report = of_files(ledger.transactions[::-1], ledger.casino)
+    assert sum(each["rounds"] for each in report["days"]) >= 30
+    assert agreed(of_store(sqlite_database, ledger.casino)) == agreed(report)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.model import Money, Round
 from fairwatch.audit.report.sums import UNNAMED_TOKEN
-from fairwatch.audit.values import Amount, Phrase
+from fairwatch.audit.values import Amount, Multiplier, Phrase
 
 _DECLARED = {"payout_mismatch", "refund_mismatch"}
 _PAYMENT = "payment_mismatch"
@@ -46,8 +46,9 @@ def harm_in(round_: Round, money: Money, findings: Iterable[Finding]) -> Harm | 
     """None if the player got at least what was due, as after an overpayment."""
     proofs = {each.check: each for each in findings if each.severity == "critical"}
     declared = money.payout if money.refund is None else money.refund
-    if money.due is not None and declared is not None and proofs.keys() & _PRICED:
-        priced, shortfall = _PRICED, money.due - declared
+    due = _due_by_multiplier(money, proofs) if money.due is None else money.due
+    if due is not None and declared is not None and proofs.keys() & _PRICED:
+        priced, shortfall = _PRICED, due - declared
     else:
         priced = _DECLARED
         shortfall = sum(_missing(proofs[check]) for check in proofs.keys() & _DECLARED)
@@ -71,6 +72,17 @@ def harm_in(round_: Round, money: Money, findings: Iterable[Finding]) -> Harm | 
         shown.signature or round_.signature,
         round_.close_slot or round_.slot,
     )
+
+
+def _due_by_multiplier(money: Money, proofs: dict[str, Finding]) -> int | None:
+    """For a game that gives no `due`, where the payout plainly follows the wrong multiplier."""
+    finding = proofs.get("multiplier_mismatch")
+    if not (finding and finding.facts and money.stake) or proofs.keys() - {finding.check, _PAYMENT}:
+        return None
+    match finding.facts.expected, finding.facts.observed:
+        case Multiplier(right), Multiplier(wrong) if money.payout == money.stake * wrong // 10_000:
+            return money.stake * right // 10_000
+    return None
 
 
 def _missing(finding: Finding) -> int:
