@@ -9,12 +9,14 @@ from random import Random
 import pytest
 from msgspec.structs import replace as changed
 
+from fairwatch.audit.findings import Finding
+from fairwatch.audit.model import Money, Round
+from fairwatch.audit.report.harm import harm_in
+from fairwatch.audit.values import Multiplier
 from fairwatch.chain.keys import from_base58, to_base58
 from fairwatch.sim import wire
 from fairwatch.web.pages.language import LANGUAGES
 from fairwatch.web.reports.documents import harm_csv, report_html
-from tests.described import programs
-from tests.described.test_shipped import with_faults
 from tests.payments import shapes
 from tests.payments.test_check import paying
 from tests.report.support import MARCH_1, agreed, lacks, of_files, statement_of, timed
@@ -198,8 +200,9 @@ def test_calls_that_only_one_auditor_fetched_are_not_in_the_digest():
     assert (whole["digest"], whole["money"]) == (bare["digest"], bare["money"])
 
 
-def test_a_described_games_wrong_multiplier_is_priced_by_its_payout():
-    ledger, _ = with_faults(programs.xone_mines)
-    (harm,) = of_files(ledger.transactions, ledger.casino)["harm"]
-    # One basis point of a stake of 10**9.
-    assert (harm["checks"], harm["shortfall"]) == (["multiplier_mismatch"], "100000")
+@pytest.mark.parametrize(("payout", "shortfall"), [(1900, 100), (1950, None)])
+def test_with_no_due_a_wrong_multiplier_is_priced_only_if_the_payout_follows_it(payout, shortfall):
+    facts = {"expected": Multiplier(20_000), "observed": Multiplier(19_000)}
+    wrong = Finding(check="multiplier_mismatch").saying(**facts)
+    round_ = Round("flip", "1", "", 1, "", 0, None, None)
+    assert harm_in(round_, Money(1000, payout), [wrong]).shortfall == shortfall
