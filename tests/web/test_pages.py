@@ -3,6 +3,7 @@
 import html
 import re
 from dataclasses import replace
+from datetime import UTC, datetime
 from urllib.parse import quote
 
 import pytest
@@ -101,6 +102,26 @@ async def test_charts_count_only_their_window(database, database_url):
         for window, paid in {"1h": "127.9", "1d": "127.9", "7d": "64.0", "all": "64.0"}.items():
             page = words(await read(site, f"/charts?window={window}"))
             assert f"{paid}% of stakes paid back, against 98.5% expected" in page, window
+
+
+async def test_charts_end_with_the_latest_round(database, database_url):
+    transactions = landed(*mines_round())
+    store(database, transactions)
+    closed = datetime.fromtimestamp(transactions[-1]["blockTime"], UTC)
+    async with website(database_url) as site:
+        for window in ("1h", "1d", "7d", "all"):
+            page = words(await read(site, f"/charts?window={window}"))
+            assert f"to {closed.day} {closed:%b %Y, %H:%M} UTC, ending" in page, window
+
+
+async def test_a_changed_term_goes_by_its_name(database, database_url):
+    edges = [150] * 5 + [900] + [150] * 5
+    played = [mines_round(bytes([n]) * 32, edge_bps=edge) for n, edge in enumerate(edges, 1)]
+    (finding,) = store(database, landed(*(each for pair in played for each in pair)))["findings"]
+    assert "the edge was" in finding["message"]
+    async with website(database_url) as site:
+        assert "the edge was 9%" in words(await read(site, "/findings"))
+        assert "el margen fue de 9 %" in words(await read(site, "/findings?lang=es"))
 
 
 async def test_a_players_luck_and_history(database, database_url):

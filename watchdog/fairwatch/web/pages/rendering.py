@@ -91,7 +91,7 @@ class Renderer:
             lstrip_blocks=True,
             auto_reload=False,
         )
-        self._templates.filters.update(short=_short, field=_field)
+        self._templates.filters.update(breakable=_breakable, short=_short, field=_field)
         self._templates.globals.update(
             casino=site.casino,
             money_of=lambda round_: round_.money or money_from_floats(round_.play),
@@ -168,6 +168,11 @@ def _field(value: object) -> str:
     """Players write some fields, and whoever runs the audit writes notes."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return visible(text[:_LONGEST_FIELD]) + "…" * (len(text) > _LONGEST_FIELD)
+
+
+def _breakable(amount: str) -> str:
+    """In a narrow column, a line should break before the token's symbol, not within it."""
+    return amount.replace("\N{NO-BREAK SPACE}", " ")
 
 
 def _short(text: str) -> str:
