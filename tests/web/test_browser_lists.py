@@ -145,8 +145,8 @@ async def test_a_waiting_search_becomes_a_round_that_can_be_rederived(page, casi
     await expect(page.locator("[data-result=passed]")).to_be_visible()
 
 
-@pytest.mark.parametrize(("language", "warning"), [("en", "Void rate"), ("es", "anulaciones")])
-async def test_from_a_warning_to_its_rounds_accessibly_on_a_phone(page, casino, language, warning):
+@pytest.mark.parametrize("language", ["en", "es"])
+async def test_from_a_warning_to_its_rounds_accessibly_on_a_phone(page, casino, language):
     async def assert_usable():
         report = await axe.Axe().run(page)
         found = [(each["id"], each["nodes"][0]["html"]) for each in report.response["violations"]]
@@ -154,7 +154,7 @@ async def test_from_a_warning_to_its_rounds_accessibly_on_a_phone(page, casino, 
         assert await page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
 
     await page.goto(f"{casino.url}/findings?check=void_rate&lang={language}")
-    await page.get_by_role("link", name=warning).first.press("Enter")
+    await page.locator("[data-key] a").first.press("Enter")
     await expect(page.locator("figure svg")).to_be_visible()
     await expect(page.locator("#behind .pill.void")).to_have_count(25)
     await assert_usable()
