@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from msgspec import Struct
-from sqlalchemy import BindParameter, Select, Text, bindparam, func, select, union
+from sqlalchemy import Select, bindparam, func, select, union
 
 from fairwatch.audit.findings import SEVERITY_OF
 from fairwatch.store.findings import STANDING, Status, StoredFinding, stored_finding
@@ -114,25 +114,20 @@ def _shape(wanted: FindingFilter) -> tuple[bool, bool, bool]:
     return bool(wanted.game), bool(wanted.player), bool(wanted.days)
 
 
-def _any_of(name: str) -> BindParameter[Any]:
-    """Its type is stated, or it would take its column's collation, which a list cannot have."""
-    return bindparam(name, type_=Text, expanding=True)
-
-
 def _within(of_game: bool, of_player: bool, dated: bool) -> Select[Any]:
     columns = findings.c
     query = select(columns.seq)
     if of_player:
         theirs = union(
             query.where(columns.player == bindparam("player")),
-            query.where(columns.round.between(bindparam("low"), bindparam("high"))),
+            query.where(columns.round > bindparam("low"), columns.round < bindparam("high")),
         )
         # Joining a column to nothing keeps the database off its index.
         game = columns.game.concat("")
         query = query.where(
             columns.seq.in_(theirs),
-            columns.check_name.concat("").in_(_any_of("checks")),
-            columns.status.in_(_any_of("statuses")),
+            columns.check_name.concat("").in_(bindparam("checks", expanding=True)),
+            columns.status.in_(bindparam("statuses", expanding=True)),
         )
     else:
         game = columns.game

@@ -51,6 +51,8 @@ class Guard:
         method = "GET" if scope["method"] == "HEAD" else scope["method"]
         inner = {**scope, "method": method, "path": self._prefix + path, "root_path": self._prefix}
         inner["head"] = scope["method"] == "HEAD"
+        # A link that was copied out of a page's source keeps all its filters.
+        inner["query_string"] = scope["query_string"].replace(b"&amp;", b"&")
         responder = await self._refusal(scope, path) or self._app
         await responder(inner, receive, send_with_headers)
 
