@@ -3,8 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from fairwatch.audit.casino import Casino, Layouts
+from fairwatch.audit.casino import Casino
 from fairwatch.audit.catalog import Rules
+from fairwatch.audit.layouts import Layouts
 from fairwatch.audit.offline import OfflineAudit
 from fairwatch.chain.idl import Idl
 from fairwatch.errors import FairwatchError

@@ -7,9 +7,10 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
-from fairwatch.audit.casino import Casino, Layouts
+from fairwatch.audit.casino import Casino
 from fairwatch.audit.catalog import Rules
 from fairwatch.audit.evidence import parse_evidence
+from fairwatch.audit.layouts import Layouts
 from fairwatch.audit.model import RecordedHash
 from fairwatch.chain.idl import Idl
 from fairwatch.cli.round_report import print_verification

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from math import log
 
-from fairwatch.audit.casino import blind_spot_finding, undecodable_finding
 from fairwatch.audit.engine.coverage import overdue_finding, range_gap, transaction_gap
 from fairwatch.audit.model import Context, RecordedHash, Round
 from fairwatch.audit.signals.e_process import Episode, Mark
 from fairwatch.audit.signals.wording import Scope, describe
+from fairwatch.audit.unreadable import blind_spot_finding, undecodable_finding
 from fairwatch.chain import events
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.pipeline.inquiry.explain import explain_round

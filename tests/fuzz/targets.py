@@ -6,11 +6,12 @@ from base64 import b64decode
 from contextlib import suppress
 from pathlib import Path
 
-from fairwatch.audit.casino import Casino, Layouts
+from fairwatch.audit.casino import Casino
 from fairwatch.audit.catalog import Rules
 from fairwatch.audit.described.verdicts import brief
 from fairwatch.audit.expressions.evaluator import Evaluator
 from fairwatch.audit.expressions.parser import MistakeError, parse
+from fairwatch.audit.layouts import Layouts
 from fairwatch.audit.offline import OfflineAudit
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event, Reading

@@ -6,8 +6,9 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from fairwatch.audit.casino import Casino, Layouts
+from fairwatch.audit.casino import Casino
 from fairwatch.audit.catalog import Rules
+from fairwatch.audit.layouts import Layouts
 from fairwatch.audit.offline import OfflineAudit
 from fairwatch.chain.events import read_transaction
 from fairwatch.chain.idl import Idl

@@ -4,8 +4,9 @@ import hmac
 import struct
 from hashlib import sha256
 
-from fairwatch.audit.casino import Casino, Layouts
+from fairwatch.audit.casino import Casino
 from fairwatch.audit.catalog import Rules
+from fairwatch.audit.layouts import Layouts
 from fairwatch.chain.idl import load_idl
 from fairwatch.config.loading import PROFILES
 from tests.support.data import IDL, PROGRAM, load

@@ -5,8 +5,9 @@ import html
 import pytest
 from prometheus_client import CollectorRegistry
 
-from fairwatch.audit.casino import Casino, Layouts
+from fairwatch.audit.casino import Casino
 from fairwatch.audit.catalog import Rules
+from fairwatch.audit.layouts import Layouts
 from fairwatch.audit.unseen import uncounted_voids, unseen_cheats
 from fairwatch.chain.idl import Idl
 from fairwatch.web.metrics import StoreMetrics

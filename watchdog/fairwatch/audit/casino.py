@@ -2,7 +2,6 @@
 
 import json
 import struct
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping
 from hashlib import sha256
 from typing import Any
@@ -12,27 +11,23 @@ from msgspec import Struct
 from fairwatch.audit.amounts import complete_amounts
 from fairwatch.audit.binding import Binding, bind
 from fairwatch.audit.catalog import Rules
-from fairwatch.audit.findings import SEVERITY_OF, Finding
+from fairwatch.audit.findings import Finding
 from fairwatch.audit.game import Bound, Game
-from fairwatch.audit.games import FIRST_RELEASED, broken_game, installed_games
-from fairwatch.audit.lifecycle import NO_COMMITMENT, NO_START
-from fairwatch.audit.model import NO_CONTEXT, UNPLACED, Context, Round, RoundKey, Verdict
+from fairwatch.audit.games import FIRST_RELEASED, installed_games
+from fairwatch.audit.layouts import Layouts
+from fairwatch.audit.model import NO_CONTEXT, UNPLACED, Context, Round, RoundKey
+from fairwatch.audit.ordering import distinct
 from fairwatch.audit.payments.check import Payments, is_payment, say_unchecked
 from fairwatch.audit.sheet import Sheet
-from fairwatch.audit.values import Count, English, Hash, Identifier, Name, Slot, say
+from fairwatch.audit.verdict import conclude
 from fairwatch.chain.borsh import KEY, UndecodableError
 from fairwatch.chain.events import (
-    CUT_SHORT,
     FROM_CALLEE,
-    INPUTS_UNSEEN,
-    NO_LOGS,
-    OVERSIZED,
-    SELF_CALLS_UNSEEN,
     BlindSpot,
     Event,
     Reading,
 )
-from fairwatch.chain.idl import EventLayout, Idl
+from fairwatch.chain.idl import EventLayout
 from fairwatch.chain.inputs import FIRST_INPUT, read_input
 from fairwatch.chain.reader import Reader
 from fairwatch.errors import FairwatchError
@@ -42,17 +37,6 @@ _NO_CONTEXTS: Mapping[str, Context] = {}
 _SHARED_FIELDS = 5
 # These came after the first release, and leave its fingerprints alone while they are unset.
 _LATER_RULES = ("text_events", "follow", "description", "payments")
-_FRESH = say("history.fresh")
-_UNCONFIRMED = say("missing.confirmed_layout")
-_NO_RECORD = say("missing.slot_hash")
-# A blind spot's reason crosses the bus as a sentence.
-_BLIND_SPOTS = {
-    CUT_SHORT: say("unreadable.cut_short"),
-    NO_LOGS: say("unreadable.no_logs"),
-    SELF_CALLS_UNSEEN: say("unreadable.self_calls"),
-    INPUTS_UNSEEN: say("unreadable.inputs"),
-    OVERSIZED: say("unreadable.oversized"),
-}
 
 
 class Judgement(Struct, gc=False):
@@ -65,30 +49,6 @@ class Judgement(Struct, gc=False):
         return [check.to_finding(self.round) for check in self.sheet.failures]
 
 
-class Layouts:
-    """A program's IDLs, each in force from a slot on. The first also covers all earlier slots."""
-
-    def __init__(self, idls: Mapping[int, Idl]) -> None:
-        self.idls = dict(sorted(idls.items()))
-        self._changes = [*self.idls][1:]
-        self._in_order = [*self.idls.values()]
-
-    def at(self, slot: int) -> Idl:
-        return self._in_order[bisect_right(self._changes, slot)]
-
-    def knows(self, payload: bytes) -> bool:
-        return any(idl.match(payload) for idl in self._in_order)
-
-    def describe(self, event: Event) -> tuple[str, dict[str, Any]]:
-        layout = self.match(event)
-        return layout.name, layout.to_json(event.payload)
-
-    def match(self, event: Event) -> EventLayout:
-        if layout := self.at(event.slot).match(event.payload):
-            return layout
-        raise UndecodableError(f"the IDL has no event that begins {event.payload[:8].hex()}")
-
-
 class Casino:
     def __init__(self, program: str, layouts: Layouts, rules: Rules) -> None:
         self.program = program
@@ -97,7 +57,7 @@ class Casino:
         self._bindings: dict[int, Binding] = {}
         catalog = rules.games()
         ignored = (*rules.ignored_events, *(e for game in catalog for e in game.ignored_events))
-        self._ignored = tuple(_discriminator(each, layouts) for each in ignored)
+        self._ignored = tuple(map(layouts.discriminator, ignored))
         self.partly_bound: set[str] = set()
         """Games with a way to close a round that we cannot read, so none is called overdue."""
         for idl in layouts.idls.values():
@@ -277,16 +237,7 @@ class Casino:
             if sheet.keeps_passes:
                 say_unchecked(round_, game, sheet)
         complete_amounts(round_, game.main_token, sheet.token)
-        round_.unopened = sheet.missing is NO_START or sheet.missing is NO_COMMITMENT
-        if context is not NO_CONTEXT or sheet.keeps_passes:
-            _check_against_history(game, round_, events, context, sheet)
-        for each in events:
-            if each.layout:
-                round_.layouts += (each.layout,)
-        if sheet.failures and _is_in_doubt(round_, context, sheet):
-            round_.doubted = True
-            sheet.doubt(_UNCONFIRMED)
-        round_.verdict = _verdict(round_, sheet)
+        conclude(game, round_, events, context, sheet)
         return Judgement(round_, events, context, sheet)
 
 
@@ -294,46 +245,6 @@ def new_round(round_id: str, events: list[Bound]) -> Round:
     key, first = events[0].key, events[0].event
     place = first.signature, first.slot, first.index, first.time
     return Round(key.game, round_id, key.player, key.counter, *place)
-
-
-def undecodable_finding(event: Event, error: UndecodableError) -> Finding:
-    return Finding(
-        check="event_undecodable",
-        subject=f"{event.signature}:{event.position}",
-        signature=event.signature,
-        slot=event.slot,
-    ).saying(
-        say("unreadable.cause", cause=English(str(error))),
-        observed=say(
-            "unreadable.bytes", n=Count(len(event.payload)), beginning=Hash(event.payload[:8].hex())
-        ),
-    )
-
-
-def unaudited_finding(name: str) -> Finding:
-    detail = say("unreadable.unaudited", name=Identifier(name))
-    return Finding(check="event_unaudited", subject=name).saying(detail, observed=Identifier(name))
-
-
-def blind_spot_finding(spot: BlindSpot) -> Finding:
-    return Finding(
-        check="logs_truncated",
-        subject=spot.signature,
-        signature=spot.signature,
-        slot=spot.slot,
-        cause=spot.cause,
-    ).saying(_BLIND_SPOTS.get(spot.reason) or English(spot.reason))
-
-
-def _discriminator(listed: str, layouts: Layouts) -> bytes:
-    """Of an event that is listed by its name, or by that very discriminator in hex."""
-    for idl in layouts.idls.values():
-        if listed in idl.events:
-            return idl.events[listed].discriminator
-    try:
-        return bytes.fromhex(listed)
-    except ValueError:
-        return sha256(f"event:{listed}".encode()).digest()[:8]
 
 
 def _split_with_payments(
@@ -346,86 +257,3 @@ def _split_with_payments(
     by_event = {each.data.declaration.event: each for each in records}
     rounds = split(distinct([*(e for e in events if not is_payment(e.event)), *declared]))
     return [[*own, *(by_event[e.event] for e in own if e.event in by_event)] for own in rounds]
-
-
-def distinct(events: list[Bound]) -> list[Bound]:
-    """One of each event, in chain order. Of two versions, the better informed one counts."""
-    if len(events) == 1:
-        return events
-    if len(events) == 2:
-        first, second = events[0].event, events[1].event
-        if first.slot < second.slot and first.signature != second.signature:
-            return events
-    chosen: dict[tuple[str, int], Bound] = {}
-    for bound in events:
-        identity = bound.event.signature, bound.event.position
-        rival = chosen.get(identity)
-        if rival is None or _preference(bound.event) < _preference(rival.event):
-            chosen[identity] = bound
-    return sorted(chosen.values(), key=_event_order)
-
-
-def _preference(event: Event) -> tuple[bool, bool, int, bytes]:
-    # A notification has no time, and may be of a simulation or of an earlier, abandoned attempt.
-    return event.time is None, event.index is None, -event.slot, event.payload
-
-
-def _event_order(bound: Bound) -> tuple[int, int, str, int]:
-    event = bound.event
-    return event.slot, -1 if event.index is None else event.index, event.signature, event.position
-
-
-def _check_against_history(
-    game: Game, round_: Round, events: list[Bound], context: Context, sheet: Sheet
-) -> None:
-    """A context names what it is about, so a stale one is ignored."""
-    reuse, recorded = context.reuse, context.recorded
-    if reuse and reuse.commitment == round_.commitment:
-        check = "seed_reuse_consecutive" if reuse.consecutive else "seed_reuse"
-        observed = say(
-            "history.reused",
-            commitment=Hash(reuse.commitment.hex()),
-            game=Name(reuse.game, "game"),
-            round=Identifier(reuse.round),
-        )
-        if game.accuses_of_reuse(context):
-            sheet.require(check, None, False, _FRESH, observed)
-    elif round_.commitment and not game.shares_commitments:
-        sheet.compare("seed_reuse", None, _FRESH, _FRESH)
-    if recorded and recorded.slot == round_.start_slot and round_.slot_hash:
-        start = next(
-            each
-            for each in events
-            if getattr(each.data, "slot_hash", None) == round_.slot_hash
-            and each.event.slot == recorded.slot
-        )
-        sheet.require(
-            "slot_hash_mismatch",
-            start.event,
-            recorded.parent_hash == round_.slot_hash,
-            recorded.parent_hash,
-            round_.slot_hash,
-            say("history.own_record", slot=Slot(recorded.parent_slot)),
-        )
-    elif round_.slot_hash:
-        sheet.skip("slot_hash_mismatch", _NO_RECORD)
-
-
-def _is_in_doubt(round_: Round, context: Context, sheet: Sheet) -> bool:
-    if round_.layouts and not context.layouts_confirmed:
-        return True
-    accused = any(SEVERITY_OF.get(each.name) == "critical" for each in sheet.failures)
-    return accused and context.upgraded_slot is not None
-
-
-def _verdict(round_: Round, sheet: Sheet) -> Verdict:
-    for check in sheet.failures:
-        if check.name not in SEVERITY_OF:
-            raise broken_game(round_.game, "reports an unknown check", ValueError(check.name))
-    if sheet.failures and any(SEVERITY_OF[each.name] == "critical" for each in sheet.failures):
-        return "mismatch"
-    if round_.close_slot is None:
-        return "open"
-    if sheet.missing or sheet.failures:
-        return "unverifiable"
-    return "void" if round_.play and round_.play.voided_by else "verified"

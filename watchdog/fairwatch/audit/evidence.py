@@ -8,10 +8,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
-from fairwatch.audit.casino import Casino, Layouts
+from fairwatch.audit.casino import Casino
 from fairwatch.audit.catalog import Rules
 from fairwatch.audit.game import EventNames, Game
 from fairwatch.audit.games import installed_games
+from fairwatch.audit.layouts import Layouts
 from fairwatch.audit.model import RecordedHash, Verdict
 from fairwatch.chain.events import Event
 from fairwatch.chain.idl import Idl

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from fairwatch.audit.casino import Casino, Layouts
+from fairwatch.audit.casino import Casino
 from fairwatch.audit.catalog import Rules
 from fairwatch.audit.evidence import MAX_EVIDENCE_BYTES, Evidence, parse_evidence
+from fairwatch.audit.layouts import Layouts
 from fairwatch.audit.model import Verdict
 from fairwatch.audit.rederivation import Rederivation, rederive, rederive_evidence
 from fairwatch.cli.options import CLEAN, FINDINGS, NOTHING_CHECKED

@@ -12,7 +12,8 @@ from pydantic import BaseModel, SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 from pydantic_settings import EnvSettingsSource, SettingsError
 
-from fairwatch.audit.casino import Casino, Layouts
+from fairwatch.audit.casino import Casino
+from fairwatch.audit.layouts import Layouts
 from fairwatch.chain.idl import Idl, load_idl
 from fairwatch.chain.keys import is_address
 from fairwatch.config.settings import DEFAULT_PROFILE, Settings, is_path

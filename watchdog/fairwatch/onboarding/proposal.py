@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from fairwatch.audit.casino import Casino, Layouts
+from fairwatch.audit.casino import Casino
 from fairwatch.audit.catalog import Rules
+from fairwatch.audit.layouts import Layouts
 from fairwatch.chain.events import Event
 from fairwatch.chain.idl import Idl
 from fairwatch.onboarding.inference.layout import Layout

@@ -6,13 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from msgspec.structs import replace
 
 from fairwatch.audit.binding import LaterVersionError
-from fairwatch.audit.casino import (
-    Casino,
-    Judgement,
-    blind_spot_finding,
-    unaudited_finding,
-    undecodable_finding,
-)
+from fairwatch.audit.casino import Casino, Judgement
 from fairwatch.audit.engine.coverage import (
     Blindness,
     gap_before,
@@ -28,6 +22,7 @@ from fairwatch.audit.engine.window import Window
 from fairwatch.audit.game import Bound
 from fairwatch.audit.model import RecordedHash, Round, RoundKey, series_order
 from fairwatch.audit.sheet import Sheet
+from fairwatch.audit.unreadable import blind_spot_finding, unaudited_finding, undecodable_finding
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import BlindSpot, Event
 

@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from fairwatch.audit.casino import Casino, distinct
+from fairwatch.audit.casino import Casino
 from fairwatch.audit.engine.storage import Changes, Storage, StoredRound, Stretch
 from fairwatch.audit.engine.window import Window
 from fairwatch.audit.game import Bound
 from fairwatch.audit.model import UNPLACED, Round, RoundKey
+from fairwatch.audit.ordering import distinct
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event
 from fairwatch.chain.transaction import MAX_SLOT

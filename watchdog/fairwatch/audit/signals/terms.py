@@ -8,8 +8,7 @@ from msgspec import Struct
 
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.game import Term
-from fairwatch.audit.model import Round
-from fairwatch.audit.values import Amount, Count, Joined, Name, Slot, say
+from fairwatch.audit.values import Joined, Name, Slot, say
 
 # Terms count as first seen once this many rounds have had them.
 _TO_ESTABLISH, _LONGEST_UNESTABLISHED = 3, 20
@@ -19,8 +18,6 @@ _LONGEST_RUN, _UNDECIDED_SLOTS = 100, 600
 _MOST_NAMED = 10
 # Once the names have run out, a value is news if it is this many times beyond those reported.
 _FAR_BEYOND = 2
-LOW_CAP_PLAYERS = 8
-"""So many must win under half their stake. To stage that, strangers would have to pay the house."""
 
 
 class Sighting(Struct, array_like=True, frozen=True):
@@ -148,28 +145,3 @@ class TermWatch(Struct):
             signature=seen.signature,
             slot=seen.slot,
         ).saying(Joined((change, say(f"terms.{whom}"))), expected=usual, observed=given)
-
-
-def low_cap_finding(round_: Round, paid: float, stake: float) -> Finding:
-    """A cap that was there from the first round is no change, however little it leaves."""
-    low, high = Amount(int(paid)), Amount(int(stake))
-    detail = say("terms.low_cap", n=Count(LOW_CAP_PLAYERS), paid=low, stake=high)
-    return Finding(
-        check="terms_changed",
-        game=round_.game,
-        subject="low cap",
-        signature=round_.signature,
-        slot=round_.slot,
-    ).saying(detail, expected=high, observed=low)
-
-
-def implied_cap_finding(round_: Round, paid: float, highest: float) -> Finding:
-    """No event names the cap, and no one cap explains both of these payouts."""
-    low, high = Amount(int(paid)), Amount(int(highest))
-    return Finding(
-        check="terms_changed",
-        game=round_.game,
-        subject="implied cap",
-        signature=round_.signature,
-        slot=round_.slot,
-    ).saying(say("terms.implied_cap", paid=low, highest=high), expected=high, observed=low)

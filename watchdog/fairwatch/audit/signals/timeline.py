@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from heapq import merge
 
 from fairwatch.audit.game import Term
-from fairwatch.audit.model import TILES, Picks, Play, Round, series_order
+from fairwatch.audit.model import TILES, Picks, Round, series_order
 from fairwatch.audit.signals import wagers
 from fairwatch.audit.signals.activity import (
     Activity,
@@ -17,17 +17,15 @@ from fairwatch.audit.signals.activity import (
     is_stale_cancel,
     note_layout,
 )
+from fairwatch.audit.signals.caps import note_payout
 from fairwatch.audit.signals.order import Turn
 from fairwatch.audit.signals.records import Records
 from fairwatch.audit.signals.scoring import Moment, Scorer
 from fairwatch.audit.signals.settings import SignalSettings
 from fairwatch.audit.signals.state import GameState, PlayerKey, PlayerState, TimelineState
 from fairwatch.audit.signals.terms import (
-    LOW_CAP_PLAYERS,
     Sighting,
     TermWatch,
-    implied_cap_finding,
-    low_cap_finding,
 )
 from fairwatch.audit.signals.timing import queue_start, weigh_starts
 from fairwatch.audit.signals.wording import LARGE_TIER, Scope, tier_names
@@ -212,7 +210,8 @@ class Timeline:
             return 0
         if game.doubted_slot:
             note_layout(game, round_)
-        self._note_payout(game, round_, play)
+        if finding := note_payout(game, round_, play):
+            self.scorer.report([finding])
         picks = play.picks if play.picks and _is_possible(play.picks) else None
         result = wagers.loss_outcome(picks) if picks else wagers.luck_of_draw(play)
         trusted = bearing == _EVERYONES
@@ -243,33 +242,6 @@ class Timeline:
         player.favourites = wagers.narrowed(player.favourites, player.habit)
         player.habit_slot = at.end_slot
         return habit
-
-    def _note_payout(self, game: GameState, round_: Round, play: Play) -> None:
-        paid = play.payout or 0
-        won = play.picks and play.picks.bust_tile is None
-        if won and play.stake and paid * 2 < play.stake:
-            self._note_low_payout(game, round_, play)
-        if paid > game.highest_payout:
-            game.highest_payout = paid
-        elif play.short and paid < game.highest_payout and not game.cap_reported:
-            game.cap_reported = True
-            self.scorer.report([implied_cap_finding(round_, paid, game.highest_payout)])
-
-    def _note_low_payout(self, game: GameState, round_: Round, play: Play) -> None:
-        paid, winners = play.payout, game.capped_winners
-        capped = (play.multiplier_bps or 0) >= 10_000
-        unaccepted = any(
-            each.configured is None and each.usual == paid for each in game.terms.values()
-        )
-        if (
-            capped
-            and unaccepted
-            and len(winners) < LOW_CAP_PLAYERS
-            and round_.player not in winners
-        ):
-            winners.append(round_.player)
-            if len(winners) == LOW_CAP_PLAYERS:
-                self.scorer.report([low_cap_finding(round_, paid or 0, play.stake or 0)])
 
     def _weigh_return(
         self, game: GameState, player: PlayerState | None, at: Moment, outcome: int

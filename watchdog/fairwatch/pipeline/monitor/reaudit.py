@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fairwatch.audit.casino import Casino, unaudited_finding, undecodable_finding
+from fairwatch.audit.casino import Casino
 from fairwatch.audit.engine.core import Engine
 from fairwatch.audit.findings import Finding
+from fairwatch.audit.unreadable import unaudited_finding, undecodable_finding
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.pipeline.monitor.own_blindness import OwnBlindness
 from fairwatch.pipeline.monitor.role import STAGE, monitor_step

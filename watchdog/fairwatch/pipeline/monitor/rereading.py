@@ -13,13 +13,14 @@ import structlog
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fairwatch.audit.casino import Casino, blind_spot_finding
+from fairwatch.audit.casino import Casino
 from fairwatch.audit.engine.core import Engine
 from fairwatch.audit.engine.readings import compare_readings
 from fairwatch.audit.engine.storage import StoredRound
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.model import RecordedHash, Round
 from fairwatch.audit.rederivation import key_of
+from fairwatch.audit.unreadable import blind_spot_finding
 from fairwatch.chain.events import Event, Reading
 from fairwatch.chain.fetch import fetch_once
 from fairwatch.chain.listing import Listed
