@@ -1,16 +1,19 @@
-"""Time each page and API call with a million rounds stored, against ten thousand.
+"""Time each page, filter and API call with two million rounds stored, against ten thousand.
 
 The small store is one simulated day, audited for real. The large one adds copies of that day
-before it, under other counters, hashes and signatures, so each player has a hundred times the
-history too. Caches are off, and the two stores take turns, so that other load falls on both.
+before it, under other counters and hashes, so each player has two hundred times the history too.
+The copies keep no events, like pruned rounds. They are awkward for filters: Crash, mismatches and
+voids are rare in them, and one round of each closes only on the last day.
+Caches are off, and the two stores take turns, so that other load falls on both.
 """
 
 import argparse
 import asyncio
+import re
 import sys
 import time
 from contextlib import AsyncExitStack, ExitStack, closing
-from hashlib import sha256
+from itertools import combinations, cycle, islice, product
 from statistics import median
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -19,66 +22,92 @@ import aiohttp
 from msgspec.structs import replace
 
 from fairwatch.audit.findings import Finding
-from fairwatch.audit.signals.scoring import Reading
+from fairwatch.audit.model import NO_CONTEXT, RoundKey, chain_order
+from fairwatch.audit.signals.scoring import Reading, TrailPoint
+from fairwatch.audit.signals.wording import Scope
 from fairwatch.store.database import Database
 from fairwatch.store.rounds import StoredRound
-from fairwatch.store.schema import signal_evidence
+from fairwatch.store.schema import metadata, signal_evidence
 from fairwatch.store.signals import save_readings
 from fairwatch.store.tallies import DAY, FIVE_MINUTES
+from fairwatch.store.trails import save_trails
+from tests.support.data import PROGRAM
 from tests.support.databases import empty_schema
 from tests.web.sites import simulate, website
 
 SMALL = 10_000
 ROUNDS_PER_FINDING = 300
+SLOTS_A_DAY = 216_000
+MIDNIGHT, LAST_DAY = 1_790_035_200, "2026-09-22"
 MOST_RATIO = 2
 
 
 def build(url, days):
-    """Return a round of Mines and one of Crash from the audited day."""
+    """Return a round of Mines and one of Crash from the audited day, and a signal's id."""
     with closing(Database(url)) as database:
         database.migrate()
         # Twelve players take about 12,000 slots over these rounds.
-        simulate(database, int(SMALL * 2.04), players=12, slot_seconds=DAY / 12_000)
-        with database.read() as session:
-            keys = [each.key for each in session.rounds.page(("", ""), 2 * SMALL)]
-            day = [stored for found in session.rounds.under(keys).values() for stored in found]
+        pace = {"slot_seconds": DAY / 13_000, "first_time": MIDNIGHT}
+        simulate(database, int(SMALL * 2.04), players=12, **pace)
+        with database.write() as session:
+            day = sorted(session.rounds.page(("", ""), 2 * SMALL), key=chain_order)
             finest = signal_evidence.select().where(signal_evidence.c.period == FIVE_MINUTES)
             evidence = session.connection.execute(finest).all()
-        day.sort(key=lambda each: each.round.slot)
+            for verdict, first in (("mismatch", 1), ("void", 2)):
+                for each in session.rounds.among((e.game, e.id) for e in day[first:-500:30]):
+                    marked = replace(each, round=replace(each.round, verdict=verdict))
+                    session.rounds.save([(each, marked)])
+        mines = [each for each in day if each.game == "mines"]
         for age in reversed(range(days)):
-            copies = [earlier(each, age) for each in day] if age else day
+            copies = earlier_day(day, mines, age) if age else day
             with database.write() as session:
                 if age:
-                    session.rounds.save([(None, each) for each in copies])
+                    session.rounds.save([(None, StoredRound(e, NO_CONTEXT, [], 1)) for e in copies])
                     save_readings(session, earlier_readings(evidence, age))
                 session.findings.report(
-                    Finding(check="round_overdue", game=each.round.game, round=each.round.id)
+                    Finding(check="round_overdue", game=each.game, round=each.id)
                     for each in copies[::ROUNDS_PER_FINDING]
                 )
-        if not database.is_sqlite:
-            with database.write() as session:
-                session.connection.exec_driver_sql("ANALYZE rounds, findings, tallies, signatures")
+        span = {"slot": day[0].slot - (days - 1) * SLOTS_A_DAY, "until_slot": day[-1].slot}
+        signal = Finding(check="void_rate", game="mines", **span)
+        with database.write() as session:
+            session.findings.report([signal])
+            slots = range(signal.slot, signal.until_slot, len(range(*span.values())) // 400 // days)
+            trail = (TrailPoint(slot, n, None, n / 10, 5) for n, slot in enumerate(slots))
+            save_trails(session.connection, ((Scope("mines", "void_rate"), e) for e in trail))
+            if not database.is_sqlite:
+                session.connection.exec_driver_sql(f"ANALYZE {', '.join(metadata.tables)}")
     print(f"{len(day) * days:,} rounds stored", file=sys.stderr)
-    late = [each.round for each in day[-500:] if each.round.verdict == "verified"]
-    return [next(each for each in late if each.game == game) for game in ("mines", "crash")]
+    late = [each for each in day[-500:] if each.verdict == "verified"]
+    return *(next(e for e in late if e.game == game) for game in ("mines", "crash")), signal.id
 
 
-def earlier(stored, days):
-    slots, seconds, round_ = days * 216_000, days * DAY, stored.round
-    key = replace(round_.key, counter=round_.counter + days * 10**6)
-    moved = replace(
+def earlier_day(day, mines, age):
+    crash = next(each for each in day if each.game == "crash")
+    models = [crash, *islice(cycle(mines), len(day) - 1)]
+    copies = [earlier(each, age, number) for number, each in enumerate(models)]
+    copies[100].verdict, copies[200].verdict = "mismatch", "void"
+    copies[300].close_slot, copies[300].close_time = day[-1].slot, MIDNIGHT
+    return copies
+
+
+def earlier(round_, days, number):
+    slots, seconds, counter = days * SLOTS_A_DAY, days * DAY, days * 10**6 + number
+    its_id = RoundKey(round_.game, round_.player, counter).round_id()
+    return replace(
         round_,
-        id=key.round_id(),
-        counter=key.counter,
-        commitment=sha256(key.round_id().encode()).digest(),
-        **{name: getattr(round_, name) - seconds for name in ("time", "close_time")},
-        **{
-            name: getattr(round_, name) - slots
-            for name in ("slot", "start_slot", "close_slot", "deadline")
-        },
+        id=its_id,
+        counter=counter,
+        verdict="verified",
+        # In order, so that filling the store does not rewrite all of this index each day.
+        commitment=(2**64 - counter).to_bytes(32, "big"),
+        time=round_.time - seconds,
+        close_time=round_.close_time - seconds,
+        slot=round_.slot - slots,
+        start_slot=round_.start_slot - slots,
+        close_slot=round_.close_slot - slots,
+        deadline=round_.deadline - slots,
     )
-    events = [replace(each, signature=f"{days}{each.signature}") for each in stored.events]
-    return StoredRound(moved, events, stored.context, 1)
 
 
 def earlier_readings(evidence, days):
@@ -90,9 +119,31 @@ def earlier_readings(evidence, days):
     }
 
 
-def paths(mines, crash):
+def filters(player, slot):
+    """Each filter of rounds alone, and with each of the others."""
+    dates = [f"from={LAST_DAY}&to={LAST_DAY}", "from=2020-01-01", f"to={LAST_DAY}"]
+    verdicts = [f"verdict={each}" for each in ("verified", "mismatch", "void", "open")]
+    kinds = ["game=mines", "game=crash"], verdicts, [f"player={player}"], dates
+    pairs = (pair for some, others in combinations(kinds, 2) for pair in product(some, others))
+    return [
+        *(each for kind in kinds for each in kind),
+        *map("&".join, pairs),
+        "&".join(each[0] for each in kinds),
+        f"from_slot=0&to_slot={slot}",
+    ]
+
+
+def paths(mines, crash, signal):
     """Lists ask for no more rows than the small store has."""
     return [
+        *(f"/rounds?{each}" for each in filters(mines.player, mines.slot)),
+        f"/findings?from={LAST_DAY}&to={LAST_DAY}",
+        "/findings?from=2020-01-01&game=mines",
+        f"/findings?player={mines.player}&severity=critical",
+        f"/findings/{signal}",
+        f"/search?q={PROGRAM}",
+        f"/api/v1/rounds?verdict=mismatch&from={LAST_DAY}",
+        f"/api/v1/export/rounds.csv?limit=250&verdict=verified&from={LAST_DAY}",
         "/",
         "/rounds",
         f"/rounds/mines/{mines.id}",
@@ -132,7 +183,7 @@ async def compare(urls, wanted, repeats):
         # load can only add to that, so the quickest call counts.
         in_process = urls[0].startswith("sqlite")
         clock, typical = (time.process_time, median) if in_process else (time.perf_counter, min)
-        print(f"{'':48}{'small ms':>10}{'large ms':>10}{'ratio':>7}")
+        print(f"{'':68}{'small ms':>10}{'large ms':>10}{'ratio':>7}")
         for path in wanted:
             seconds = [], []
             for _ in range(repeats):
@@ -143,14 +194,14 @@ async def compare(urls, wanted, repeats):
                     taken.append(clock() - began)
             small, large = map(typical, seconds)
             worst = max(worst, large / small)
-            name = path if len(path) < 48 else f"{path[:33]}…{path[-12:]}"
-            print(f"{name:48}{small * 1000:10.1f}{large * 1000:10.1f}{large / small:7.2f}")
+            name = re.sub("[0-9A-Za-z]{24,}", "…", path)[:67]
+            print(f"{name:68}{small * 1000:10.1f}{large * 1000:10.1f}{large / small:7.2f}")
     return worst
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=1_000_000, help="in the large store")
+    parser.add_argument("--rounds", type=int, default=2_000_000, help="in the large store")
     parser.add_argument("--repeats", type=int, default=21)
     parser.add_argument("--postgres", metavar="URL", help="a server to use instead of SQLite")
     options = parser.parse_args()
@@ -163,7 +214,9 @@ def main():
             for size in ("small", "large")
         ]
         samples = build(urls[0], 1)
+        began = time.process_time()
         build(urls[1], max(1, options.rounds // SMALL))
+        print(f"Filling took {time.process_time() - began:.0f} s of CPU.", file=sys.stderr)
         worst = asyncio.run(compare(urls, paths(*samples), options.repeats))
     print(f"The worst ratio is {worst:.2f}; the limit is {MOST_RATIO}.")
     return worst > MOST_RATIO
