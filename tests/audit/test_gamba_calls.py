@@ -119,6 +119,13 @@ def test_withheld_bets_are_voids_and_withdrawn_ones_are_not(ending, expected):
     assert {*checks(report)} == expected
 
 
+@pytest.mark.parametrize(("seed", "expected"), [(None, []), ("other", ["unaudited_activity"])])
+def test_first_seeds_that_keep_missing_at_nonce_one_are_a_warning(seed, expected):
+    users = map(digest, range(40))
+    steps = ((commit(e, 1, seed=seed), bet(e), settle(1, e)) for e in users)
+    assert checks(audit(played(*(each for own in steps for each in own)), CASINO)) == expected
+
+
 def notified(each):
     value = {"signature": signature(each), "err": None, "logs": each["meta"]["logMessages"]}
     return msgspec.convert({"context": {"slot": each["slot"]}, "value": value}, Notification)

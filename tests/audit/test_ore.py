@@ -153,3 +153,15 @@ def test_decode_prints_the_sample_and_the_close(tmp_path):
         ("Sample", str(FIRST_SLOT + 150)),
         ("ResetEvent", str(FIRST_SLOT + 150)),
     ]
+
+
+def test_a_program_that_forges_every_value_does_not_stay_silent():
+    forged = [each for n in range(40) for each in ore_round(n, value=digest(n))]
+    assert checks(audit(forged, ore_casino())) == ["unaudited_activity"]
+
+
+def test_a_lone_round_says_what_it_lacks_and_what_held():
+    result = fairwatch("audit", shared("ore", "reset-52697.json"), "--profile", "ore")
+    assert result.returncode == 3
+    assert "52697 is unverifiable. We did not see the previous round" in result.stderr
+    assert "held: result_mismatch  24\n" in result.stderr

@@ -1,5 +1,6 @@
 """An evidence file must give the store's verdict by itself, and show any edit."""
 
+import gzip
 import json
 from base64 import b64decode
 from contextlib import closing
@@ -19,7 +20,7 @@ from fairwatch.errors import FairwatchError
 from fairwatch.store.database import Database
 from tests.audit.scenarios import SCENARIOS
 from tests.evidence.support import evidence_of, flip, verify
-from tests.support.data import EXPECTED, IDL, PROGRAM, casino, history, load
+from tests.support.data import DATA, EXPECTED, IDL, PROGRAM, casino, history, load
 from tests.support.one_shot import DICE_RULES, dice_bet, dice_idl, gamba_casino, gamba_game
 from tests.support.rounds import ALICE, BOB, crash_round, digest, landed, mines_round, round_id
 from tests.support.stored import store
@@ -226,3 +227,17 @@ async def test_an_argument_that_is_neither_is_bad_usage():
     result = await verify("no-such-thing")
     assert result.returncode == 2
     assert "neither a signature" in result.stderr
+
+
+def test_files_issued_by_the_first_release_give_the_verdicts_that_it_gave(offline):
+    packed = (DATA / "released" / "evidence.jsonl.gz").read_bytes()
+    issued = [*map(json.loads, gzip.decompress(packed).splitlines())]
+    games = set()
+    for each in issued:
+        verification = offline(each["evidence"])
+        [again] = verification.rounds
+        found = sorted(finding.check for finding in again.findings)
+        assert (again.round.verdict, found) == (each["verdict"], each["findings"])
+        assert not verification.faults
+        games.add(again.round.game)
+    assert games == {"mines", "crash", "gamba"}

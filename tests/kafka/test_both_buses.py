@@ -4,8 +4,9 @@ from fairwatch.sim.archive import Archive
 from fairwatch.sim.chain import FIRST_SLOT
 from fairwatch.sim.node import Node
 from tests.audit.scenarios import SETTLE, START
-from tests.support.data import EXPECTED, checks, history, outline
-from tests.support.rounds import landed, new_chain
+from tests.support import gamba_calls
+from tests.support.data import EXPECTED, PROGRAM, checks, history, outline
+from tests.support.rounds import ALICE, BOB, landed, new_chain, round_id
 from tests.support.service import eventually, watching
 
 
@@ -46,3 +47,19 @@ async def test_what_could_not_be_read_arrives_too(bus, sqlite_url):
         report = await service.audited(archive.slot)
     assert report["rounds"] == {"mines": {"open": 1}}
     assert checks(report) == ["event_undecodable", "logs_truncated"]
+
+
+async def test_calls_find_their_rounds_though_they_name_another_account(topic, sqlite_url):
+    commit, bet, settle = gamba_calls.commit, gamba_calls.bet, gamba_calls.settle
+    archive = empty_archive()
+    alice = commit(), bet(), settle(0), bet(wager=5), settle(1)
+    archive.add(gamba_calls.played(*alice, commit(BOB), bet(BOB), settle(0, BOB), bet(BOB)))
+    gamba = {"profile": "gamba", "idl": None, "program": PROGRAM, "from_slot": FIRST_SLOT}
+    async with (
+        Node(archive) as node,
+        watching(node, db=sqlite_url, **gamba, **topic.settings()) as service,
+    ):
+        assert outline(await service.audited(archive.slot)) == (
+            {"gamba": {"verified": 2, "mismatch": 1, "open": 1}},
+            [("terms_mismatch", "gamba", round_id(ALICE, 1))],
+        )

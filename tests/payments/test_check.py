@@ -152,6 +152,25 @@ def test_a_casino_that_hides_behind_another_program_is_reported():
     assert checks(audit(hidden, paying())) == ["unaudited_activity"]
 
 
+@pytest.mark.parametrize(
+    ("signer", "players", "expected"),
+    [
+        (STRANGER, 1, []),
+        (STRANGER, 80, ["unaudited_activity"]),
+        (OPERATOR, 1, ["unaudited_activity"]),
+    ],
+)
+def test_a_players_own_obscure_transactions_count_once(signer, players, expected):
+    chain, landed = new_chain(), []
+    for number in range(80):
+        played = game(number % players, number // players, fair=True)
+        ledger = in_sol(played, played.settle.payout, Ledger(signer, played.wallet))
+        with ledger.call(ROUTER, played.wallet, VAULT):
+            ledger.credit(played.wallet, VAULT, played.settle.payout // 2)
+        landed += begun(played, chain), ledger.land(chain)
+    assert checks(audit(landed, paying())) == expected
+
+
 def test_another_token_is_no_payment_unless_the_game_may_have_been_played_in_it():
     played, audited = game(), paying(tokens=[MINT])
     other = in_tokens(played, played.settle.payout, mint=key("other"))

@@ -119,10 +119,6 @@ class Game(ABC):
     """By kind, which is also the event's name in the configuration."""
     inputs: Mapping[str, InputSpec] = {}
     """By kind. A round's list of events holds these too."""
-    pays: Mapping[str, str] = {}
-    """By kind: the field of its data that declares money paid to the round's player."""
-    stakes: Mapping[str, str] = {}
-    """By kind: the field that declares a stake taken in the same transaction."""
     rules_type: type[GameRules] = GameRules
     """The game's section of the configuration."""
     reach = 0
@@ -131,6 +127,12 @@ class Game(ABC):
     """How many more, for the rounds between that `place` can make of inputs alone."""
     terms: Sequence[Term] = ()
     """Those that `judge` writes to `Round.terms`, in that order."""
+
+    # Private: for the built-in and described games, and free to change in any release.
+    pays: Mapping[str, str] = {}
+    """By kind: the field of its data that declares money paid to the round's player."""
+    stakes: Mapping[str, str] = {}
+    """By kind: the field that declares a stake taken in the same transaction."""
     ignored_events: Sequence[str] = ()
     """Harmless, whatever the configuration's list says."""
     follows_money = False
@@ -147,58 +149,8 @@ class Game(ABC):
     def __init__(self, rules: GameRules) -> None:
         self.rules = rules
 
-    @classmethod
-    def folder(cls) -> Path:
-        """Holds whichever the game has of texts/, picture.html, picture.css and judge.js."""
-        return Path(getfile(cls)).parent
-
-    @property
-    def opening(self) -> str:
-        """The kind with which a round begins."""
-        return next(iter(self.events or self.inputs))
-
-    def opens(self, bound: Bound) -> bool:
-        """Whether a round that this event dates is known from its beginning."""
-        return bound.kind == self.opening
-
-    @property
-    def scripts(self) -> str:
-        """The folder from which the site serves its judge.js."""
-        return self.name
-
-    @property
-    def has_voids(self) -> bool:
-        return "cancel" in self.events
-
-    def event_name(self, kind: str) -> str:
-        """As the IDL spells it."""
-        return self.rules.events.get(kind, EventNames()).name or self.events[kind].name
-
     def identify(self, data: Any) -> RoundKey:
         return RoundKey(self.name, address_of(data.user), data.nonce)
-
-    def key_of(self, kind: str, data: Any, event: Event) -> RoundKey:
-        """For an input whose key rests on more than its data."""
-        return self.identify(data)
-
-    def fields_of(self, data: Any) -> dict[str, Any]:
-        """An input's data, for JSON and people."""
-        return {**exact_json(data)}
-
-    def for_browser(self, events: list[Bound], context: Context) -> Any:
-        """What judge.js is given as `own`."""
-        return None
-
-    def is_essential(self, kind: str) -> bool:
-        """Whether every auditor reads this input, so that a round's fingerprint may rest on it."""
-        return kind in self.inputs and self.inputs[kind].required
-
-    def accuses_of_reuse(self, context: Context) -> bool:
-        return True
-
-    def published_terms(self) -> dict[str, Any] | None:
-        """What `verify` shows in place of its settings."""
-        return None
 
     @abstractmethod
     def split(self, events: list[Bound]) -> list[list[Bound]]:
@@ -223,10 +175,6 @@ class Game(ABC):
 
     def alias(self, player: str, program: str) -> str | None:
         """The account by which some of those inputs name the player."""
-        return None
-
-    def lull(self, bound: Bound) -> range | None:
-        """Given the close of a round that is everyone's: the slots that held only its stakes."""
         return None
 
     def outline(self, round_: Round, events: list[Bound]) -> bool:
@@ -264,3 +212,59 @@ class Game(ABC):
     def could_be_explained(self, check: str, round_: Round, after: Sequence[Round]) -> bool:
         """Whether rounds yet to close could show this mismatch to be a change of the rules."""
         return False
+
+    # The rest are private too.
+
+    @classmethod
+    def folder(cls) -> Path:
+        """Holds whichever the game has of texts/, picture.html, picture.css and judge.js."""
+        return Path(getfile(cls)).parent
+
+    @property
+    def opening(self) -> str:
+        """The kind with which a round begins."""
+        return next(iter(self.events or self.inputs))
+
+    def opens(self, bound: Bound) -> bool:
+        """Whether a round that this event dates is known from its beginning."""
+        return bound.kind == self.opening
+
+    @property
+    def scripts(self) -> str:
+        """The folder from which the site serves its judge.js."""
+        return self.name
+
+    @property
+    def has_voids(self) -> bool:
+        return "cancel" in self.events
+
+    def event_name(self, kind: str) -> str:
+        """As the IDL spells it."""
+        return self.rules.events.get(kind, EventNames()).name or self.events[kind].name
+
+    def key_of(self, kind: str, data: Any, event: Event) -> RoundKey:
+        """For an input whose key rests on more than its data."""
+        return self.identify(data)
+
+    def fields_of(self, data: Any) -> dict[str, Any]:
+        """An input's data, for JSON and people."""
+        return {**exact_json(data)}
+
+    def for_browser(self, events: list[Bound], context: Context) -> Any:
+        """What judge.js is given as `own`."""
+        return None
+
+    def is_essential(self, kind: str) -> bool:
+        """Whether every auditor reads this input, so that a round's fingerprint may rest on it."""
+        return kind in self.inputs and self.inputs[kind].required
+
+    def accuses_of_reuse(self, context: Context) -> bool:
+        return True
+
+    def published_terms(self) -> dict[str, Any] | None:
+        """What `verify` shows in place of its settings."""
+        return None
+
+    def lull(self, bound: Bound) -> range | None:
+        """Given the close of a round that is everyone's: the slots that held only its stakes."""
+        return None

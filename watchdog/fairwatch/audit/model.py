@@ -150,10 +150,12 @@ class Round(Struct, array_like=True, omit_defaults=True, gc=False):
     source: str | None = None
     """The id of the round that reveals the seed which this one shares. Its link is our note."""
     obscured: bool = False
-    """Its payment could not be told, and the casino may have arranged that."""
+    """A check could not be made, and the casino may have arranged that."""
     money: Money | None = None
     """None only in a round that was stored before rounds had it."""
     remains: Remains | None = None
+    sent_by_player: bool = False
+    """With `obscured`: so may the player, who sent the transaction without the casino."""
 
     @property
     def key(self) -> RoundKey:

@@ -51,3 +51,12 @@ def _holds_bytes(text: str, size: int) -> bool:
         and _BASE58.fullmatch(text) is not None
         and len(from_base58(text)) == size
     )
+
+
+@lru_cache(maxsize=2**16)
+def account_of(program: str, seed: str, wallet: str) -> str | None:
+    """The address that a program derives from a text and a wallet, if that is a wallet."""
+    if not is_address(wallet):
+        return None
+    seeds = [seed.encode(), from_base58(wallet)]
+    return str(Pubkey.find_program_address(seeds, Pubkey.from_string(program))[0])

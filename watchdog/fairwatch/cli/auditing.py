@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fairwatch.audit.casino import Casino
+from fairwatch.audit.model import chain_order
 from fairwatch.audit.offline import OfflineAudit, Report
 from fairwatch.chain.files import Unreadable, read_file
 from fairwatch.chain.reader import TEXT_EVENTS_HINT
@@ -42,6 +43,19 @@ def audit_files(
     report = offline.close(complete=complete and not problems.count)
     gc.freeze()  # Python collects once more as it exits.
     return offline, report, problems.count
+
+
+def explain_unverifiable(offline: OfflineAudit) -> None:
+    """For an audit that verified nothing: what its first closed round lacks, and what held."""
+    first = min(
+        (e for e in offline.rounds() if e.verdict == "unverifiable"), key=chain_order, default=None
+    )
+    if not (judged := first and offline.explain(first.game, first.id)):
+        return
+    round_, sheet = judged.round, judged.sheet
+    warn(f"{round_.game} round {round_.id} is unverifiable. {sheet.missing or ''}".rstrip())
+    for check in (each for each in sheet.checks if each.status == "passed"):
+        warn(f"  held: {check.name}  {check.facts().observed or ''}".rstrip())
 
 
 def audit_slots(

@@ -11,7 +11,8 @@ from fairwatch.audit.casino import Casino
 from fairwatch.audit.model import RoundKey
 from fairwatch.audit.payments.check import Payments
 from fairwatch.audit.payments.rules import SOL, Claim, Outcome, PaymentRule
-from fairwatch.audit.payments.tracing import Tracer, parties_of, user_account
+from fairwatch.audit.payments.tracing import Tracer, parties_of
+from fairwatch.chain.keys import account_of
 from fairwatch.chain.movements import Movements
 from fairwatch.chain.transaction import MalformedTransactionError, Transaction
 from fairwatch.onboarding.proposal import Proposal
@@ -170,7 +171,7 @@ class _Learner:
             yield ()
         for party in changed.intersection(parties_of(movements, case.claim)):
             for seed in self._seeds:
-                if user_account(self._program, seed, party) == player:
+                if account_of(self._program, seed, party) == player:
                     yield (("wallet_seed", seed),)
         accounts = movements.steps[case.claim.step].accounts[:256]
         at = (("user_place", accounts.index(player)),) if player in accounts else ()

@@ -13,7 +13,7 @@ _TYPE_NAME = "[A-Z][A-Za-z0-9_]{0,63}"
 _HEX = "([0-9a-fA-F]{2}){1,32}"
 _FORMS = {
     f"^{GAME_NAME}$": "Use up to 32 lower-case letters and underscores, with no digits.",
-    f"^{NAME}$": "Use up to 40 lower-case letters, digits and underscores.",
+    f"^{NAME}$": "Use up to 40 lower-case letters, digits and underscores, as in place_bet.",
     f"^(_|{NAME})$": 'Use lower-case letters, digits and underscores, or "_" to pass over one.',
     f"^{_TYPE_NAME}$": "Spell it as the program does, with a capital letter first.",
     f"^{_HEX}$": 'Write bytes in hex, such as "07", or leave it out for Anchor\'s own.',

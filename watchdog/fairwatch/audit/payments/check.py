@@ -107,7 +107,7 @@ class Payments:
         if not closes:
             return None
         close, due = closes[0], self._pays(closes[0])
-        if self._rule(close) is None:
+        if (rule := self._rule(close)) is None:
             return sheet.skip(CHECK, _NO_RULE)
         if not due:
             return sheet.skip(CHECK, say("payment.nothing"))
@@ -119,6 +119,10 @@ class Payments:
         if outcome.doubt:
             # Unless this counted, the casino could switch the check off by how it pays.
             round_.obscured = outcome.doubt not in ("surplus", "shared")
+            # Only the player can stake, even through a wallet that is a program and cannot sign.
+            signers = {*payment.movements.signers}
+            own = signers & {outcome.holder, round_.player} or self._stakes(close) != 0
+            round_.sent_by_player = bool(own) and signers.isdisjoint(rule.operators)
             reason = say(f"payment.{outcome.doubt}", token=Identifier(outcome.token))
             return (sheet.lack if outcome.doubt == "other_token" else sheet.skip)(CHECK, reason)
         # A close that came twice is one fault, and so is a wrong figure where the right was paid.

@@ -1,23 +1,13 @@
 """Find whom a declared payment was for, and how much of it they got."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 from msgspec.structs import replace
-from solders.pubkey import Pubkey
 
 from fairwatch.audit.payments.books import Books
 from fairwatch.audit.payments.rules import SOL, Claim, Outcome, PaymentRule
-from fairwatch.chain.keys import is_address
+from fairwatch.chain.keys import account_of
 from fairwatch.chain.movements import Movements
-
-
-@lru_cache(maxsize=2**14)
-def user_account(program: str, seed: str, wallet: str) -> str | None:
-    if not is_address(wallet):
-        return None
-    seeds = [seed.encode(), bytes(Pubkey.from_string(wallet))]
-    return str(Pubkey.find_program_address(seeds, Pubkey.from_string(program))[0])
 
 
 def parties_of(movements: Movements, claim: Claim) -> list[str]:
@@ -62,7 +52,7 @@ class Tracer:
         if (seed := rule.wallet_seed) is not None:
             parties = parties_of(self._movements, claim)
             return next(
-                (e for e in parties if user_account(self._program, seed, e) == claim.player), None
+                (e for e in parties if account_of(self._program, seed, e) == claim.player), None
             )
         if (place := rule.place) is None:
             return claim.player

@@ -61,7 +61,7 @@ class Activity:
             return not doubt and not self.can_read(round_), False
         if round_.close_slot and round_.close_slot - round_.slot > game.longest_round:
             game.longest_round = min(round_.close_slot, round_.end_slot or 0) - round_.slot
-        return round_.obscured or bool(round_.play and round_.play.short), False
+        return _count_obscured(player, round_) or bool(round_.play and round_.play.short), False
 
     def _assess_jump(
         self, round_: Round, previous_slot: int, previous: int
@@ -108,6 +108,14 @@ def is_stale_cancel(player: PlayerState | None, round_: Round) -> bool:
     """Anyone can cancel games that timed out before the audit began, at any time and in bulk."""
     newcomer = player is not None and player.slot == MAX_SLOT
     return newcomer and round_.play is not None and round_.play.voided_by is not None
+
+
+def _count_obscured(player: PlayerState | None, round_: Round) -> bool:
+    """A player's own transactions count once. A casino that writes them for everyone shows."""
+    if not (round_.obscured and round_.sent_by_player and player):
+        return round_.obscured
+    counted, player.has_obscured = player.has_obscured, True
+    return not counted
 
 
 def _is_late(game: GameState, round_: Round) -> bool:

@@ -35,6 +35,8 @@ class PlayerState(Struct, array_like=True, gc=False):
     """Some of `lapses` are rounds that we missed, of which we know nothing."""
     restart_slot: int = 0
     """The latest slot in which the counter began again."""
+    has_obscured: bool = False
+    """A transaction of the player's own has counted as activity that could not be judged."""
 
 
 class Start(Struct, gc=False):

@@ -62,8 +62,10 @@ def audit(
         raise FairwatchError("Nothing to audit. Give files, or --rpc URL with --from-slot N.")
     casino = load_casino(settings)
     if files:
-        _, report, unreadable = auditing.audit_files(casino, files, complete=complete)
+        offline, report, unreadable = auditing.audit_files(casino, files, complete=complete)
         print_report(report, as_json=as_json, program=casino.program, unreadable=unreadable)
+        if not as_json and exit_status(report) == options.NOTHING_CHECKED:
+            auditing.explain_unverifiable(offline)
         raise Exit(exit_status(report, unreadable))
     audited = auditing.audit_slots(casino, settings, to_slot, save)
     print_range_report(audited, casino.program, as_json=as_json)

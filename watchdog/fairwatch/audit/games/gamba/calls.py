@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from struct import unpack_from
 
 from msgspec import Struct
-from solders.pubkey import Pubkey
 
 from fairwatch.audit.game import InputSpec
 from fairwatch.chain.inputs import Input, Request
-from fairwatch.chain.keys import from_base58, is_address
+from fairwatch.chain.keys import is_address
 
 _SHA256_HEX = re.compile("[0-9a-fA-F]{64}")
 # Stored in links, so it is no text that could be reworded.
@@ -37,12 +35,6 @@ class Bet(Call, gc=False):
 
 def published_hash(text: str) -> str:
     return text.lower() if _SHA256_HEX.fullmatch(text) else NOT_A_HASH
-
-
-@lru_cache(maxsize=2**16)
-def game_account(wallet: str, program: str) -> str:
-    seeds = [b"GAME", from_base58(wallet)]
-    return str(Pubkey.find_program_address(seeds, Pubkey.from_string(program))[0])
 
 
 def _account(given: Input, place: int) -> str:

@@ -26,12 +26,13 @@ from fairwatch.audit.model import (
 from fairwatch.audit.sheet import Sheet
 from fairwatch.audit.values import Amount, Hash, Identifier, Phrase, Value, say
 from fairwatch.chain.events import Event
-from fairwatch.chain.keys import address_of
+from fairwatch.chain.keys import account_of, address_of
 from fairwatch.games import gamba
 
 # A player who resets the account sooner than this has not given the operator time to settle.
 _PATIENCE_SLOTS = 300
 _NO_BET, _AS_PLACED = say("gamba.no_bet"), say("gamba.as_placed")
+_MAYBE_FIRST = say("gamba.maybe_first")
 
 
 class Settle(Struct, gc=False):
@@ -79,8 +80,8 @@ class Gamba(Game):
             return RoundKey(self.name, address_of(data.user), data.nonce)
         return RoundKey(self.name, data.account, UNPLACED)
 
-    def alias(self, player: str, program: str) -> str:
-        return calls.game_account(player, program)
+    def alias(self, player: str, program: str) -> str | None:
+        return account_of(program, "GAME", player)
 
     def opens(self, bound: Bound) -> bool:
         return True
@@ -135,6 +136,7 @@ class Gamba(Game):
                 promised = None
             if promised is None:
                 promised, excuse = _first_commitment(events, settles[0], revealed)
+                round_.obscured = excuse is _MAYBE_FIRST
                 if promised not in (None, revealed):
                     round_.link = [*(round_.link or ()), promised]
         round_.confirms_rules = promised == revealed
@@ -187,8 +189,10 @@ def _first_commitment(
     hashes = [each.data.next_seed_hash for each in standing]
     if revealed in hashes:
         return (revealed, None) if timely else (None, say("gamba.late_commitment"))
-    # With a higher nonce, the commitment may be that of a game which we missed.
-    return (hashes[-1], None) if settle.data.nonce == 0 else (None, None)
+    if settle.data.nonce == 0:
+        return hashes[-1], None
+    # The commitment may be that of a game which we missed, unless Gamba counts from 1.
+    return None, _MAYBE_FIRST if settle.data.nonce == 1 else None
 
 
 def _check_terms(bets: list[Bound], settle: Bound, sheet: Sheet) -> None:

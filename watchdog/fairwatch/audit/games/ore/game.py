@@ -121,6 +121,8 @@ class Ore(Game):
         hashes = [*dict.fromkeys(filter(None, (reset.slot_hash, sampled)))]
         _check_seed(close, promised, steps, sheet)
         sound = not reset.refunded and _check_result(close, hashes, samples, sheet)
+        # Otherwise a program that forged every value would only ever be unverifiable.
+        round_.obscured = sound and samples is None
         if reset.seed:
             value = reset.value.hex() if sound else None
             round_.link = [reset.seed.hex(), value, [each.hex() for each in hashes], samples]

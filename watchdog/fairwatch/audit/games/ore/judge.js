@@ -25,7 +25,8 @@ export default async function* ({ events, others, note }) {
   const neighbours = others.map(closeOf).filter((each) => each?.seed);
   const refunded = BigInt(reset.winning_square) === REFUNDED;
   if (reset.seed && neighbours.some((each) => each.seed === promised)) {
-    const sound = neighbours.find((each) => linked(reset, each));
+    const chained = neighbours.filter((each) => linked(reset, each));
+    const sound = chained.find((each) => each.seed === promised) ?? chained[0];
     yield kit.step("commitment_mismatch", sound ? sound.seed : hashed(reset.seed, Number(steps)), sound?.seed ?? promised);
   } else if (!refunded) yield kit.skipped("commitment_mismatch");
   if (!refunded) {
