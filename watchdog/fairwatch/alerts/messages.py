@@ -76,6 +76,8 @@ class Composer:
         if finding.game and finding.round:
             path = f"{quote(finding.game, safe='')}/{quote(finding.round, safe=':')}"
             links["round"] = f"{self.public_url}/rounds/{path}"
+        else:
+            links["finding"] = f"{self.public_url}/findings/{finding.id}"
         if finding.signature:
             signature = quote(finding.signature, safe="")
             links["transaction"] = self.explorer_url.replace("{signature}", signature)

@@ -78,7 +78,7 @@ def _finding(entry: dict[str, Any], firing: bool) -> str:
         lines.append(_CAUTIONS[entry["severity"]])
     if firing and entry["status"] == "resolved":
         lines.append("It has since ended.")
-    labels = {"round": "Page", "transaction": "Transaction"}
+    labels = {"round": "Page", "finding": "Page", "transaction": "Transaction"}
     links = [f"{labels[name]}: {url}" for name, url in entry["links"].items()]
     return "\n".join([*map(_plain, lines), *links])
 

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.payments.seeds import likely_seeds
-from fairwatch.audit.payments.tracing import user_account
+from fairwatch.chain import keys
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.store.lookups import Lookups
 from fairwatch.store.session import Session
@@ -16,12 +16,12 @@ def accounts_of(session: Session, casino: Casino, address: str) -> list[str]:
 
     A seed can be guessed freely, since a wrong one derives an address that has never played.
     """
-    derived = (user_account(casino.program, seed, address) for seed in _seeds(casino))
+    derived = (keys.account_of(casino.program, seed, address) for seed in _seeds(casino))
     candidates = [address, *filter(None, derived), *paid_for(session.connection, address)]
     return Lookups(session.connection).players_among(candidates)
 
 
-def account_of(session: Session, casino: Casino, address: str) -> str:
+def player_behind(session: Session, casino: Casino, address: str) -> str:
     """The first of `accounts_of`, or else the address."""
     own = Lookups(session.connection).players_among([address])
     return next(iter(own or accounts_of(session, casino, address)), address)

@@ -18,7 +18,7 @@ from fairwatch.audit.findings import SEVERITY_OF, Severity
 from fairwatch.audit.model import VERDICTS, Verdict
 from fairwatch.chain.keys import is_address
 from fairwatch.chain.transaction import MAX_SLOT
-from fairwatch.pipeline.inquiry.players import account_of
+from fairwatch.pipeline.inquiry.players import player_behind
 from fairwatch.store.findings import STANDING, Status
 from fairwatch.store.paging import FindingFilter
 from fairwatch.store.round_lists import Place, RoundFilter
@@ -86,7 +86,7 @@ class Filters(Strict):
         return range(first, last + 1)
 
     def _account(self, session: Session, casino: Casino) -> str | None:
-        return self.player and account_of(session, casino, self.player)
+        return self.player and player_behind(session, casino, self.player)
 
 
 class Findings(Filters):

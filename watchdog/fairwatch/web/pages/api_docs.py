@@ -36,7 +36,10 @@ def api_facts(document: _Schema) -> Facts:
 
 
 def _route(path: str, operation: _Schema) -> Route:
-    parameters = [_member(each["name"], each["schema"]) for each in operation.get("parameters", ())]
+    parameters = [
+        _member(each["name"], _unless_null(each["schema"]))
+        for each in operation.get("parameters", ())
+    ]
     replies = [
         Member(status, _contents(reply), Markup() if status == "200" else _prose(reply))
         for status, reply in operation["responses"].items()
@@ -45,6 +48,11 @@ def _route(path: str, operation: _Schema) -> Route:
     ]
     anchor = "-".join(re.findall("[a-z]+", path.removeprefix("/api/v1")))
     return Route(path, anchor, _prose(operation), parameters, replies)
+
+
+def _unless_null(schema: _Schema) -> _Schema:
+    """A parameter that may be null is merely optional."""
+    return schema | {"anyOf": schema["anyOf"][:-1]} if "anyOf" in schema else schema
 
 
 def _contents(reply: _Schema) -> Markup:

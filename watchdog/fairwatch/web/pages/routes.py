@@ -11,7 +11,7 @@ from fastapi.responses import RedirectResponse
 
 from fairwatch.chain.keys import is_address
 from fairwatch.pipeline.inquiry.explain import explain_round
-from fairwatch.pipeline.inquiry.players import account_of
+from fairwatch.pipeline.inquiry.players import player_behind
 from fairwatch.store.session import Session
 from fairwatch.web.api import queries
 from fairwatch.web.pages import lists, views
@@ -76,7 +76,7 @@ class _Pages:
         visit = Visit.of(request, **filters, before=before)
 
         def read(session: Session) -> Facts:
-            if (account := account_of(session, self._casino, player)) != player:
+            if (account := player_behind(session, self._casino, player)) != player:
                 elsewhere = visit.link(f"/players/{account}", **filters)
                 raise HTTPException(303, "That is a wallet.", {"Location": elsewhere})
             return {
