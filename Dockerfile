@@ -9,6 +9,7 @@ COPY requirements/runtime.txt requirements/
 RUN python3 -m venv /opt/fairwatch \
     && /opt/fairwatch/bin/pip install --no-deps --requirement requirements/runtime.txt
 COPY pyproject.toml README.md ./
+COPY docs/runbook.md docs/
 COPY watchdog watchdog
 RUN /opt/fairwatch/bin/pip install --no-deps . \
     && /opt/fairwatch/bin/pip check \

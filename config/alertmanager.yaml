@@ -2,7 +2,7 @@
 
 route:
   receiver: auditors
-  group_by: [alertname, namespace, job]
+  group_by: [alertname, namespace, job, casino]
   group_wait: 30s
   group_interval: 5m
   repeat_interval: 1d
@@ -21,19 +21,19 @@ route:
     - matchers: ['about="watchdog"']
       receiver: operators
 
-# One outage, one page: a cause mutes its symptoms.
+# One outage, one page: a cause mutes its symptoms, at its own casino alone.
 inhibit_rules:
   - source_matchers: ['alertname="FairwatchAbsent"']
     target_matchers: ['alertname="FairwatchRoleMissing"']
-    equal: [namespace, job]
+    equal: [namespace, job, casino]
   - source_matchers:
       - alertname=~"FairwatchChainNotSeen|FairwatchStoreUnreachable|FairwatchRoleMissing"
     target_matchers:
       - alertname=~"FairwatchAuditStalled|FairwatchAuditLagging|FairwatchStageStalled"
-    equal: [namespace, job]
+    equal: [namespace, job, casino]
   - source_matchers: ['alertname="FairwatchAuditStalled"']
     target_matchers: ['alertname="FairwatchAuditLagging"']
-    equal: [namespace, job]
+    equal: [namespace, job, casino]
 
 receivers:
   - name: on-call

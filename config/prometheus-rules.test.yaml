@@ -20,7 +20,8 @@ tests:
             exp_annotations:
               summary: A round does not match its re-derivation.
               description: "Rounds that failed board_mismatch: 1."
-              runbook_url: docs/runbook.md#fairwatchmismatch
+              finding_url: ""
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchmismatch
       - {eval_time: 10m, alertname: FairwatchMismatch, exp_alerts: []}
 
   - name: a mismatch from before the first scrape fires
@@ -148,7 +149,7 @@ tests:
             exp_annotations:
               summary: Findings that no other alert covers are waiting.
               description: "Unacknowledged warning findings: 1."
-              runbook_url: docs/runbook.md#fairwatchunacknowledgedfindings
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchunacknowledgedfindings
       - {eval_time: 10m, alertname: FairwatchUnacknowledgedFindings, exp_alerts: []}
 
   - name: an acknowledgement outlives its finding
@@ -167,7 +168,7 @@ tests:
             exp_annotations:
               summary: More findings are acknowledged than are open, so a new one would not alert.
               description: Lower the acknowledged count of board_mismatch.
-              runbook_url: docs/runbook.md#fairwatchacknowledgedtoomany
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchacknowledgedtoomany
 
   - name: consecutive seed reuse
     interval: 1m
@@ -183,7 +184,8 @@ tests:
             exp_annotations:
               summary: A round has the same commitment as the one before it.
               description: "Rounds that repeat the previous commitment: 2."
-              runbook_url: docs/runbook.md#fairwatchseedreuseconsecutive
+              finding_url: ""
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchseedreuseconsecutive
       - {eval_time: 5m, alertname: FairwatchMismatch, exp_alerts: []}
 
   - name: any other seed reuse
@@ -200,7 +202,8 @@ tests:
             exp_annotations:
               summary: A round has the same commitment as an earlier one.
               description: "Rounds that repeat an earlier commitment: 2."
-              runbook_url: docs/runbook.md#fairwatchseedreuse
+              finding_url: ""
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchseedreuse
       - {eval_time: 5m, alertname: FairwatchMismatch, exp_alerts: []}
 
   - name: an episode of voids
@@ -217,7 +220,8 @@ tests:
             exp_annotations:
               summary: More rounds are voided or abandoned than is allowed.
               description: "Open episodes: 2. This is statistical evidence, not proof."
-              runbook_url: docs/runbook.md#fairwatchvoidrate
+              finding_url: ""
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchvoidrate
       - {eval_time: 10m, alertname: FairwatchVoidRate, exp_alerts: []}
 
   - name: an episode of late starts
@@ -234,7 +238,8 @@ tests:
             exp_annotations:
               summary: Late starts go with results that favour the house.
               description: "Open episodes: 2. This is statistical evidence, not proof."
-              runbook_url: docs/runbook.md#fairwatchstarttiming
+              finding_url: ""
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchstarttiming
       - {eval_time: 10m, alertname: FairwatchStartTiming, exp_alerts: []}
 
   - name: an episode of losses
@@ -251,7 +256,8 @@ tests:
             exp_annotations:
               summary: Results favour the house, or one player, more than chance explains.
               description: "Open episodes of loss_rate: 2. This is statistical evidence, not proof."
-              runbook_url: docs/runbook.md#fairwatchstatisticalsignal
+              finding_url: ""
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchstatisticalsignal
       - {eval_time: 10m, alertname: FairwatchStatisticalSignal, exp_alerts: []}
 
   - name: changed terms
@@ -268,7 +274,8 @@ tests:
             exp_annotations:
               summary: Rounds were played under other terms than the usual ones.
               description: "Findings: 2."
-              runbook_url: docs/runbook.md#fairwatchtermschanged
+              finding_url: ""
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchtermschanged
 
   - name: a predictable draw
     interval: 1m
@@ -284,7 +291,8 @@ tests:
             exp_annotations:
               summary: A draw used a value that the seed's holder could know in advance.
               description: "Rounds: 2."
-              runbook_url: docs/runbook.md#fairwatchentropypredictable
+              finding_url: ""
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchentropypredictable
 
   - name: a program that hides its play
     interval: 1m
@@ -300,7 +308,8 @@ tests:
             exp_annotations:
               summary: Too much of the program's own activity cannot be judged.
               description: "Open episodes: 2."
-              runbook_url: docs/runbook.md#fairwatchunauditedactivity
+              finding_url: ""
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchunauditedactivity
 
   - name: an upgrade
     interval: 1m
@@ -316,7 +325,8 @@ tests:
             exp_annotations:
               summary: The program's code or upgrade authority changed, or it was closed.
               description: "Findings of program_upgraded: 2."
-              runbook_url: docs/runbook.md#fairwatchprogramchanged
+              finding_url: ""
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchprogramchanged
 
   - name: a rule that we could have wrong
     interval: 1m
@@ -332,7 +342,8 @@ tests:
             exp_annotations:
               summary: A rule that fairwatch could have wrong did not hold.
               description: "Findings: 2. Their rounds are unverifiable, not mismatches."
-              runbook_url: docs/runbook.md#fairwatchruleunconfirmed
+              finding_url: ""
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchruleunconfirmed
 
   - name: an event outside the IDL
     interval: 1m
@@ -348,7 +359,8 @@ tests:
             exp_annotations:
               summary: fairwatch cannot read some of the program's events.
               description: "Findings: 2. The IDL may be out of date."
-              runbook_url: docs/runbook.md#fairwatcheventundecodable
+              finding_url: ""
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatcheventundecodable
 
   - name: truncated logs
     interval: 1m
@@ -364,7 +376,8 @@ tests:
             exp_annotations:
               summary: The RPC node cut some transactions' logs short.
               description: "Transactions whose events may be incomplete: 2."
-              runbook_url: docs/runbook.md#fairwatchlogstruncated
+              finding_url: ""
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchlogstruncated
 
   - name: a round that is swept soon is passed over, and one that is not fires
     interval: 1m
@@ -381,7 +394,8 @@ tests:
             exp_annotations:
               summary: A round is still open after its time-out.
               description: "Overdue rounds: 1."
-              runbook_url: docs/runbook.md#fairwatchroundoverdue
+              finding_url: ""
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchroundoverdue
 
   - name: a gap that heals is passed over, and one that stays fires
     interval: 1m
@@ -398,7 +412,8 @@ tests:
             exp_annotations:
               summary: fairwatch could not see part of the program's history.
               description: "Transactions and ranges that are not audited: 3."
-              runbook_url: docs/runbook.md#fairwatchcoveragegap
+              finding_url: ""
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchcoveragegap
 
   - name: the audit stops at minute 20
     interval: 1m
@@ -417,7 +432,7 @@ tests:
             exp_annotations:
               summary: The audit has stopped advancing.
               description: It stands at slot 400003000. This says nothing about the casino.
-              runbook_url: docs/runbook.md#fairwatchauditstalled
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchauditstalled
 
   - name: a backfill is no stall while its backlog shrinks
     interval: 1m
@@ -449,7 +464,7 @@ tests:
             exp_annotations:
               summary: The audit is far behind the chain.
               description: It is 2040 slots behind.
-              runbook_url: docs/runbook.md#fairwatchauditlagging
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchauditlagging
 
   - name: the RPC node goes down at minute 10
     interval: 1m
@@ -465,7 +480,7 @@ tests:
             exp_annotations:
               summary: fairwatch does not see the chain move.
               description: Our RPC nodes or our subscriber are down, or the cluster has halted. This says nothing about the casino.
-              runbook_url: docs/runbook.md#fairwatchchainnotseen
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchchainnotseen
 
   - name: one of two verifiers stalls at minute 10
     interval: 1m
@@ -483,7 +498,7 @@ tests:
             exp_annotations:
               summary: A stage of fairwatch makes no progress.
               description: The verifier on a has stalled.
-              runbook_url: docs/runbook.md#fairwatchstagestalled
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchstagestalled
 
   - name: one process cannot keep its request budget
     interval: 1m
@@ -501,7 +516,7 @@ tests:
             exp_annotations:
               summary: The audit needs more requests than rpc_budget allows.
               description: a goes on auditing every round, so the plan may run out.
-              runbook_url: docs/runbook.md#fairwatchrpcbudgetexceeded
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchrpcbudgetexceeded
 
   - name: the database blinks, then goes down
     interval: 1m
@@ -517,7 +532,7 @@ tests:
             exp_annotations:
               summary: fairwatch cannot read its database.
               description: No new finding can reach Prometheus until the database is back.
-              runbook_url: docs/runbook.md#fairwatchstoreunreachable
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchstoreunreachable
 
   - name: lag adds up across verifiers
     interval: 1m
@@ -535,7 +550,7 @@ tests:
             exp_annotations:
               summary: The verifiers do not keep up with the topic.
               description: "Messages waiting in Kafka: 12000."
-              runbook_url: docs/runbook.md#fairwatchconsumerlag
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchconsumerlag
 
   - name: a dead letter fires for an hour
     interval: 1m
@@ -551,7 +566,7 @@ tests:
             exp_annotations:
               summary: A verifier could not read a message from Kafka.
               description: Within the last hour, messages went to the dead-letter topic unaudited.
-              runbook_url: docs/runbook.md#fairwatchdeadletters
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchdeadletters
       - {eval_time: 135m, alertname: FairwatchDeadLetters, exp_alerts: []}
 
   - name: a dead letter from before the first scrape fires
@@ -586,7 +601,7 @@ tests:
             exp_annotations:
               summary: fairwatch cannot deliver its own alerts.
               description: "Waiting for dead: 4."
-              runbook_url: docs/runbook.md#fairwatchalertsundelivered
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchalertsundelivered
 
   - name: a process restarts, then dies
     interval: 1m
@@ -603,7 +618,7 @@ tests:
             exp_annotations:
               summary: A fairwatch process does not answer.
               description: Prometheus cannot scrape a.
-              runbook_url: docs/runbook.md#fairwatchtargetdown
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchtargetdown
 
   - name: the web role vanishes while a verifier lives on
     interval: 1m
@@ -621,7 +636,7 @@ tests:
             exp_annotations:
               summary: fairwatch has vanished from Prometheus.
               description: No process with the web role is scraped, so no new finding can alert.
-              runbook_url: docs/runbook.md#fairwatchabsent
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchabsent
 
   - name: the monitor is scaled to zero
     interval: 1m
@@ -641,4 +656,81 @@ tests:
             exp_annotations:
               summary: One of fairwatch's roles is not running.
               description: No monitor is scraped. Without one, new findings cannot alert.
-              runbook_url: docs/runbook.md#fairwatchrolemissing
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchrolemissing
+
+  - name: each casino's alert leads to its own finding, and a count covers only its own casino
+    interval: 1m
+    input_series:
+      - series: fairwatch_open_findings{job="fairwatch",casino="a",check="board_mismatch",severity="critical"}
+        values: 3x2
+      - series: fairwatch_newest_finding_info{job="fairwatch",casino="a",check="board_mismatch",url="https://a.example/findings/aa"}
+        values: 1x2
+      - series: job_check:fairwatch_open_findings:acknowledged{job="fairwatch",casino="a",check="board_mismatch"}
+        values: 3x2
+      - series: fairwatch_open_findings{job="fairwatch",casino="b",check="board_mismatch",severity="critical"}
+        values: 1x2
+      - series: fairwatch_newest_finding_info{job="fairwatch",casino="b",check="board_mismatch",url="https://b.example/findings/bb"}
+        values: 1x2
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: FairwatchMismatch
+        exp_alerts:
+          - exp_labels: {job: fairwatch, casino: b, check: board_mismatch, severity: critical, about: casino}
+            exp_annotations:
+              summary: A round does not match its re-derivation.
+              description: "Rounds that failed board_mismatch: 1."
+              finding_url: https://b.example/findings/bb
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchmismatch
+
+  - name: one of two casinos leaves service discovery
+    interval: 1m
+    input_series:
+      - series: fairwatch_store_up{job="fairwatch",casino="a"}
+        values: 1x70
+      - series: fairwatch_store_up{job="fairwatch",casino="b"}
+        values: 1x4 stale
+    alert_rule_test:
+      - {eval_time: 9m, alertname: FairwatchAbsent, exp_alerts: []}
+      - eval_time: 70m
+        alertname: FairwatchAbsent
+        exp_alerts:
+          - exp_labels: {job: fairwatch, casino: b, severity: critical, about: watchdog}
+            exp_annotations:
+              summary: fairwatch has vanished from Prometheus.
+              description: No process with the web role is scraped, so no new finding can alert.
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchabsent
+
+  - name: two programs are scraped with no casino label, until each is given one
+    interval: 1m
+    input_series:
+      - series: fairwatch_program_info{job="fairwatch",instance="a",program="A"}
+        values: 1x11 stale
+      - series: fairwatch_program_info{job="fairwatch",instance="b",program="B"}
+        values: 1x11 stale
+      - series: fairwatch_program_info{job="fairwatch",instance="a",casino="a",program="A"}
+        values: _x12 1x20
+      - series: fairwatch_program_info{job="fairwatch",instance="b",casino="b",program="B"}
+        values: _x12 1x20
+    alert_rule_test:
+      - {eval_time: 9m, alertname: FairwatchCasinosMerged, exp_alerts: []}
+      - eval_time: 10m
+        alertname: FairwatchCasinosMerged
+        exp_alerts: &merged
+          - exp_labels: {job: fairwatch, severity: critical, about: watchdog}
+            exp_annotations:
+              summary: Prometheus cannot tell the casinos apart, so one can hide another's trouble.
+              description: Give each casino's targets a `casino` label of its own.
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchcasinosmerged
+      - {eval_time: 30m, alertname: FairwatchCasinosMerged, exp_alerts: []}
+
+  - name: only some targets have a casino label
+    interval: 1m
+    input_series:
+      - series: up{job="fairwatch",instance="a",casino="a"}
+        values: 1x10
+      - series: up{job="fairwatch",instance="b"}
+        values: 1x10
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: FairwatchCasinosMerged
+        exp_alerts: *merged

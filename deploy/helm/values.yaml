@@ -2,6 +2,9 @@
 # distributed: a Deployment for each role, on your own Kafka and PostgreSQL.
 mode: embedded
 
+# The `casino` label of its metrics and alerts. Default: the release's name.
+casino: ""
+
 nameOverride: ""
 fullnameOverride: ""
 
@@ -36,7 +39,7 @@ publicUrl: ""
 # `existingSecret` and the `key` in it. Lists are written between commas. A pod gets only the
 # secrets that its role needs.
 secrets:
-  # RPC URLs. Required.
+  # RPC URLs. The chart refuses to install or upgrade without them.
   rpc: {value: "", existingSecret: "", key: rpc}
   # WebSocket URLs. Default: beside each RPC URL.
   ws: {value: "", existingSecret: "", key: ws}
@@ -79,6 +82,11 @@ kafka:
   securityProtocol: ""
   saslMechanism: ""
   saslUsername: ""
+  # For OAUTHBEARER. With a token endpoint, saslUsername and secrets.kafkaPassword are the client's
+  # id and secret. Or give the path of a token that extraVolumes and extraVolumeMounts provide.
+  oauthTokenUrl: ""
+  oauthScope: ""
+  oauthTokenFile: ""
   # A Secret with certificates, and its keys. Name certKey and keyKey for mutual TLS.
   tls:
     existingSecret: ""
@@ -155,8 +163,9 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
-  # Where your copy of docs/runbook.md can be read.
-  runbookUrl: docs/runbook.md
+  # The absolute address of a copy of docs/runbook.md, which stays up when fairwatch is down.
+  # Default: /runbook on the dashboard.
+  runbookUrl: ""
   # By check, how many open findings you have dealt with, such as {board_mismatch: 1}.
   # Prefer `fairwatch findings acknowledge`, which records who, when and why.
   acknowledged: {}

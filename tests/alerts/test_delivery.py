@@ -34,7 +34,9 @@ async def test_a_signed_message_tells_what_happened_and_where(sqlite_database, r
     [entry], [request] = message["findings"], receiver.requests
     assert (message["version"], message["status"], message["total"]) == (1, "firing", 1)
     assert entry.items() >= mismatch.to_json().items()
+    assert message["runbook_url"] == "https://audit.example/watch/runbook#fairwatchmismatch"
     assert entry["links"] == {
+        "finding": f"https://audit.example/watch/findings/{mismatch.id}",
         "round": "https://audit.example/watch/rounds/crash/7",
         "transaction": "https://explorer.solana.com/tx/sig7",
     }

@@ -35,7 +35,12 @@ def chat(receiver, monkeypatch):
 
 
 def message(one, *, total=1, status="open", reread=None):
-    composer = Composer("Prog", "https://audit.example", "https://explorer.example/{signature}")
+    composer = Composer(
+        "Prog",
+        "https://audit.example",
+        "https://explorer.example/{signature}",
+        "https://wiki.example/r",
+    )
     counts = [Count(one.check, one.severity, one.game, status, reread, total)]
     listed = [StoredFinding(one, status, reread, 0)] * min(total, 3)
     return composer.findings("firing" if status == "open" else "resolved", counts, listed)
@@ -56,15 +61,18 @@ async def test_email_survives_an_outage_and_resolves(sqlite_database):
         "Withdrawn: crash_point_mismatch in crash",
     ]
     fired, withdrawn = (each.get_body(["plain"]).get_content() for each in mailbox.mails)
-    assert fired.splitlines()[:8] == [
+    assert fired.splitlines()[:11] == [
         "The declared crash point is not the one that the seed gives.",
         "Round: crash 7",
         "Expected: 12000",
         "Observed: 24000",
         "Slot: 1000000",
         "Its transactions could not be read a second time, so this rests on one reading.",
+        f"Finding: https://audit.example/watch/findings/{mismatch.id}",
         "Page: https://audit.example/watch/rounds/crash/7",
         "Transaction: https://explorer.solana.com/tx/sig7",
+        "",
+        "What to do: https://audit.example/watch/runbook#fairwatchmismatch",
     ]
     assert "it does not hold" in withdrawn
 

@@ -12,6 +12,8 @@ from tests.support.service import Client, free_port
 
 PROMETHEUS_CONFIG = ROOT / "deploy" / "compose" / "prometheus.yaml"
 ALERTMANAGER_CONFIG = CONFIG / "alertmanager.yaml"
+# The cause comes first, so that its symptom is muted from the start.
+HURRIED = {"FairwatchAbsent": "3s", "FairwatchRoleMissing": "5s"}
 
 
 class Prometheus(Client):
@@ -23,16 +25,21 @@ class Prometheus(Client):
 
 @contextmanager
 def prometheus(folder, targets, alertmanagers=()):
-    """`targets` gives each address's role."""
+    """`targets` gives each address's casino and role."""
     config = yaml.safe_load(PROMETHEUS_CONFIG.read_text())
     config["global"] = {"scrape_interval": "1s", "evaluation_interval": "500ms"}
-    config["rule_files"] = [str(CONFIG / name) for name in config["rule_files"]]
+    for name in config["rule_files"]:
+        rules = yaml.safe_load((CONFIG / name).read_text())
+        for rule in (each for group in rules["groups"] for each in group["rules"] or ()):
+            if rule.get("alert") in HURRIED:
+                rule["for"] = HURRIED[rule["alert"]]
+        write_yaml(folder / name, rules)
     config["alerting"]["alertmanagers"][0]["static_configs"] = [{"targets": [*alertmanagers]}]
     [job] = config["scrape_configs"]
     del job["dns_sd_configs"]
     job["static_configs"] = [
-        {"targets": [address], "labels": {"__meta_dns_name": role}}
-        for address, role in targets.items()
+        {"targets": [address], "labels": {"casino": casino, "__meta_dns_name": role}}
+        for address, (casino, role) in targets.items()
     ]
     address = f"127.0.0.1:{free_port()}"
     command = [

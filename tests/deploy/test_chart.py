@@ -55,7 +55,8 @@ DISTRIBUTED = OPTIONS | {
     },
     "verifier": {"autoscaling": {"enabled": True}},
 }
-MODES = {"defaults": {}, "embedded": EMBEDDED, "distributed": DISTRIBUTED}
+LEAST = {"secrets": {"rpc": {"existingSecret": "mine"}}}
+MODES = {"defaults": LEAST, "embedded": EMBEDDED, "distributed": DISTRIBUTED}
 # The Prometheus Operator's own kinds, which Kubernetes' schemas do not cover.
 CUSTOM_KINDS = {"ServiceMonitor", "PrometheusRule"}
 
@@ -174,7 +175,7 @@ def test_a_slot_keeps_its_digits_and_links_follow_the_ingress():
     environment = variables(pods(rendered("embedded"))["embedded"])
     assert environment["FAIRWATCH_FROM_SLOT"]["value"] == "400000000"
     assert environment["FAIRWATCH_PUBLIC_URL"]["value"] == "https://audit.example"
-    from_genesis = variables(pods(render({"fromSlot": 0}))["embedded"])
+    from_genesis = variables(pods(render(LEAST | {"fromSlot": 0}))["embedded"])
     assert from_genesis["FAIRWATCH_FROM_SLOT"]["value"] == "0"
 
 
@@ -182,7 +183,9 @@ def test_a_slot_keeps_its_digits_and_links_follow_the_ingress():
     "change", [{"config": "rpc_rate = 9"}, {"idl": "{}"}, {"secrets": {"rpc": {"value": "x"}}}]
 )
 def test_a_changed_file_or_secret_replaces_the_pod(change):
-    before, after = (pods(each)["embedded"] for each in (rendered("defaults"), render(change)))
+    before, after = (
+        pods(each)["embedded"] for each in (rendered("defaults"), render(LEAST | change))
+    )
     assert before["metadata"]["annotations"] != after["metadata"]["annotations"]
 
 
@@ -194,8 +197,10 @@ def test_the_rules_are_those_of_config_narrowed_to_the_release(tmp_path):
     objects = rendered("distributed")
     [rule_object], [monitor] = (of_kind(objects, kind) for kind in sorted(CUSTOM_KINDS))
     output_of("promtool", "check", "rules", write_yaml(tmp_path / "r.yaml", rule_object["spec"]))
-    job = monitor["spec"]["endpoints"][0]["relabelings"][0]["replacement"]
-    release = f'job="{job}", namespace="casino"'
+    relabelings = monitor["spec"]["endpoints"][0]["relabelings"]
+    target = {each["targetLabel"]: each["replacement"] for each in relabelings[:2]}
+    assert target == {"job": "audit-fairwatch", "casino": "audit"}
+    release = 'job="audit-fairwatch", namespace="casino", casino="audit"'
     *carried, acknowledged = (
         rule for group in rule_object["spec"]["groups"] for rule in group["rules"]
     )
@@ -205,15 +210,16 @@ def test_the_rules_are_those_of_config_narrowed_to_the_release(tmp_path):
         assert selectors
         assert all(release in each for each in selectors), ours["expr"]
         if "alert" in ours:
-            assert ours["annotations"]["runbook_url"].startswith("https://wiki.example/runbook#")
-    assert acknowledged["labels"] == {"namespace": "casino", "job": job, "check": "board_mismatch"}
+            entry = f"https://wiki.example/runbook#{ours['alert'].lower()}"
+            assert ours["annotations"] == source["annotations"] | {"runbook_url": entry}
+    assert acknowledged["labels"] == target | {"namespace": "casino", "check": "board_mismatch"}
     assert acknowledged["expr"] == "vector(3)"
 
 
 def test_a_packaged_chart_carries_the_dashboard_of_config(tmp_path):
     output_of("helm", "package", CHART, "--destination", tmp_path)
     [package] = tmp_path.glob("*.tgz")
-    objects = render({"grafanaDashboard": {"enabled": True}}, chart=package)
+    objects = render(LEAST | {"grafanaDashboard": {"enabled": True}}, chart=package)
     carried = objects["ConfigMap", "audit-fairwatch-dashboard"]["data"]["fairwatch.json"]
     assert carried == DASHBOARD.read_text()
 
@@ -222,10 +228,13 @@ def test_a_packaged_chart_carries_the_dashboard_of_config(tmp_path):
     ("values", "words"),
     [
         ({"mode": "cluster"}, "mode"),
+        ({"secrets": {}}, "needs an RPC address"),
+        ({"secrets": {"rpc": {"value": " "}}, "config": "#rpc = []\nrpc_rate = 1"}, "RPC address"),
+        ({"prometheusRule": {"runbookUrl": "wiki/runbook"}}, "runbookUrl"),
         ({"secrets": {"rcp": {"value": "x"}}}, "rcp"),
         ({"fromSlot": "soon"}, "fromSlot"),
         ({"mode": "distributed"}, "Set kafka.brokers"),
-        (DISTRIBUTED | {"secrets": {}}, "needs PostgreSQL"),
+        (DISTRIBUTED | LEAST, "needs PostgreSQL"),
         (DISTRIBUTED | {"verifier": {"replicas": 13}}, "More verifiers than partitions"),
         (DISTRIBUTED | {"kafka": {"brokers": ["one.example:9092"]}}, "set both kafka.saslUsername"),
         ({"kafka": {"brokers": ["one.example:9092"]}}, "Set mode=distributed"),
@@ -234,6 +243,24 @@ def test_a_packaged_chart_carries_the_dashboard_of_config(tmp_path):
     ],
 )
 def test_bad_values_are_refused_by_name(values, words):
-    result = attempt("helm", "template", CHART, "--values", "-", input=json.dumps(values))
+    result = attempt("helm", "template", CHART, "--values", "-", input=json.dumps(LEAST | values))
     assert result.returncode != 0
     assert words in result.stderr.partition("Error:")[2]
+
+
+def test_an_upgrade_that_keeps_only_the_rpc_address_is_refused():
+    arguments = "template", CHART, "--is-upgrade", "--values", "-"
+    result = attempt("helm", *arguments, input=json.dumps(LEAST))
+    assert result.returncode != 0
+    assert re.search("name no program.*add --reuse-values", result.stderr)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"config": 'version = 1\nrpc = ["https://rpc.example"]'},
+        {"extraEnv": [{"name": "FAIRWATCH_RPC", "value": "https://rpc.example"}]},
+    ],
+)
+def test_an_rpc_address_may_come_by_another_way(values):
+    assert pods(render(values)).keys() == {"embedded"}

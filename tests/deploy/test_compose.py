@@ -21,7 +21,12 @@ from tests.support.rounds import new_chain
 from tests.support.service import eventually
 
 REQUIRED = {"FAIRWATCH_RPC": "http://127.0.0.1:1", "POSTGRES_PASSWORD": "p@ss/word"}
-GRAFANA_VARIABLES = {"$job": "fairwatch", "$namespace": ".*", "$__rate_interval": "1m"}
+GRAFANA_VARIABLES = {
+    "$job": "fairwatch",
+    "$namespace": ".*",
+    "$casino": "lucky",
+    "$__rate_interval": "1m",
+}
 
 
 def services(folder, **variables):
@@ -83,7 +88,7 @@ async def test_the_roles_export_what_the_rules_dashboard_and_manual_name(
         )
         addresses = topic.variables() | {"FAIRWATCH_DB": postgresql_url}
         roles = {role: from_service(stack[role], tmp_path / role, **addresses) for role in ROLES}
-        targets = {container.metrics_address: role for role, container in roles.items()}
+        targets = {container.metrics_address: ("lucky", role) for role, container in roles.items()}
         with all_running(roles.values()), prometheus(tmp_path, targets) as server:
             report = await roles["web"].http.audited(archive.slot)
             assert [each["check"] for each in report["findings"]] == ["board_mismatch"]
@@ -96,11 +101,18 @@ async def check_the_rules(server):
     """Every selector finds series, and they have the labels that the rule groups or words by."""
     for rule in rules():
         selectors = re.findall(r"(?<![\w:])(?:fairwatch_\w+|up)\{[^}]*\}", rule["expr"])
-        selectors += re.findall(r"job_check:[\w:]+(?<!:acknowledged)\{[^}]*\}", rule["expr"])
+        selectors = [each for each in selectors if 'casino=""' not in each]
+        selectors += re.findall(
+            r"job_(?:check|casino):[\w:]+(?<!:acknowledged)\{[^}]*\}", rule["expr"]
+        )
         assert selectors, rule
         wanted = {*re.findall(r"\$labels\.(\w+)", str(rule.get("annotations")))}
         for labels in re.findall(r"\b(?:by|on) \(([^)]*)\)", rule["expr"]):
-            wanted |= {*labels.split(", ")} - {"namespace"}
+            wanted |= {*labels.split(", ")}
+        # The targets here have no namespace, and these two rules join series of unlike kinds.
+        wanted -= {"namespace", "program"}
+        if rule.get("alert") == "FairwatchRoleMissing":
+            wanted -= {"stage"}
         for selector in selectors:
             for series in await eventually(partial(server.query, selector)):
                 assert wanted <= {*series["metric"]}, selector
@@ -113,6 +125,7 @@ async def check_the_dashboard(server):
     assert targets
     for target in targets:
         expression = target["expr"]
+        assert all('casino="$casino"' in each for each in re.findall(r"\{[^}]*\}", expression))
         for name, value in GRAFANA_VARIABLES.items():
             expression = expression.replace(name, value)
         for series in await eventually(partial(server.query, expression)):

@@ -1,18 +1,37 @@
 """The alerting rules, the example route and the runbook."""
 
+import json
 import re
 
 import pytest
 import yaml
 
+from fairwatch.alerts.runbook import ENTRY_OF
 from fairwatch.audit.findings import SEVERITY_OF
 from tests.deploy.monitoring import ALERTMANAGER_CONFIG, PROMETHEUS_CONFIG
 from tests.deploy.tools import CONFIG, RULES, output_of, rules, write_yaml
 from tests.support.data import ROOT
+from tests.support.fleet import empty_node
+from tests.support.service import watching
 
 RULE_TESTS = CONFIG / "prometheus-rules.test.yaml"
 ACKNOWLEDGED = CONFIG / "prometheus-acknowledged.yaml"
 ALERTS = {rule["alert"]: rule for rule in rules() if "alert" in rule}
+HEALTHY = {
+    "up{}": "1x200",
+    "fairwatch_store_up{}": "1x200",
+    "fairwatch_audited_slot{}": "900000000+150x200",
+    "fairwatch_chain_slot{}": "900000000+150x200",
+    "fairwatch_chain_seen_timestamp_seconds{}": "0+60x200",
+    "fairwatch_backlog_transactions{}": "9000-10x200",
+    'fairwatch_unacknowledged_findings{severity="critical"}': "0x200",
+    'fairwatch_unacknowledged_findings{severity="warning"}': "0x200",
+    'fairwatch_findings_to_acknowledge{check="board_mismatch",severity="critical"}': "0x200",
+    **{
+        f'fairwatch_last_progress_timestamp_seconds{{stage="{stage}"}}': "0+60x200"
+        for stage in ("subscriber", "verifier", "monitor")
+    },
+}
 
 
 def promtool_agrees(folder, rule_files, cases):
@@ -51,11 +70,50 @@ def test_every_alert_is_tested_both_silent_and_firing():
     assert tested == {(name, firing) for name in ALERTS for firing in (False, True)}
 
 
-def test_every_alert_has_its_entry_in_the_runbook():
+def test_every_alert_fires_just_the_same_beside_a_healthy_casino(tmp_path):
+    """The rules' own tests, as those of one casino among two."""
+    suite = yaml.safe_load(RULE_TESTS.read_text()) | {"rule_files": [str(RULES)]}
+    suite["tests"] = [
+        json.loads(json.dumps(test))
+        for test in suite["tests"]
+        if test.get("input_series") and "casino=" not in str(test["input_series"])
+    ]
+    assert len(suite["tests"]) > 25
+    for test in suite["tests"]:
+        for each in test["input_series"]:
+            each["series"] = each["series"].replace("{", '{casino="troubled",')
+        test["input_series"] += [
+            {"series": series.replace("{", '{job="fairwatch",casino="healthy",'), "values": values}
+            for series, values in HEALTHY.items()
+        ]
+        test["input_series"].append(
+            {"series": 'up{job="fairwatch",casino="troubled",instance="z"}', "values": "1x200"}
+        )
+        for case in test["alert_rule_test"]:
+            for alert in case["exp_alerts"]:
+                alert["exp_labels"]["casino"] = "troubled"
+    output_of("promtool", "test", "rules", write_yaml(tmp_path / "suite.yaml", suite))
+
+
+def test_no_rule_or_route_drops_the_casino():
+    lists = re.findall(r"\b(?:by|on) \(([^)]*)\)", " ".join(each["expr"] for each in rules()))
+    routing = yaml.safe_load(ALERTMANAGER_CONFIG.read_text())
+    lists += [routing["route"]["group_by"], *(each["equal"] for each in routing["inhibit_rules"])]
+    # The exception looks for targets without the label beside targets with it.
+    assert [each for each in lists if "casino" not in each] == ["namespace, job"]
+
+
+async def test_every_alert_has_its_entry_in_the_runbook_that_is_served(sqlite_url):
+    async with empty_node() as node, watching(node, db=sqlite_url) as service:
+        page = await (await service.request("/runbook")).text()
+    anchors = {*re.findall(r'<h\d id="([^"]+)"', page)}
+    assert {name.lower() for name in (*ALERTS, *ENTRY_OF.values())} <= anchors
+    assert {*re.findall(r'href="#([^"]+)"', page)} <= anchors
+    assert not re.search(r'href="[^"]*\.(md|yaml)', page)
     runbook = (ROOT / "docs" / "runbook.md").read_text()
     assert sorted(re.findall(r"^### (Fairwatch\w+)$", runbook, re.MULTILINE)) == sorted(ALERTS)
     for name, rule in ALERTS.items():
-        assert rule["annotations"]["runbook_url"] == f"docs/runbook.md#{name.lower()}"
+        assert rule["annotations"]["runbook_url"] == f"http://127.0.0.1:8780/runbook#{name.lower()}"
 
 
 def test_every_check_fires_one_alert_and_only_proof_is_critical(tmp_path):
@@ -68,6 +126,8 @@ def test_every_check_fires_one_alert_and_only_proof_is_critical(tmp_path):
             (series, f"count(ALERTS{{{firing}}})", 1),
             (series, pages, int(severity == "critical")),
         ]
+        if entry := ENTRY_OF.get(check):
+            cases.append((series, f'count(ALERTS{{{firing}, alertname="{entry}"}})', 1))
         if severity == "info":
             cases.append((series, f'count(ALERTS{{{firing}, about="watchdog"}})', 1))
     promtool_agrees(tmp_path, [RULES], cases)

@@ -82,13 +82,16 @@ def test_every_optional_value_arrives_as_a_setting(role, tmp_path, monkeypatch):
     ) | {
         "mode": "distributed",
         "rpcRate": 2.5,
+        "prometheusRule": {"runbookUrl": "https://wiki.example/runbook"},
         "publicUrl": "https://audit.example/casino",
         "kafka": {
             "brokers": ["127.0.0.1:1", "127.0.0.1:2"],
             "group": "auditors",
             "replicationFactor": 3,
             "securityProtocol": "SASL_SSL",
-            "saslMechanism": "SCRAM-SHA-512",
+            "saslMechanism": "OAUTHBEARER",
+            "oauthTokenUrl": "http://127.0.0.1:1/token",
+            "oauthScope": "kafka",
             "saslUsername": "fairwatch",
             "tls": {"existingSecret": "kafka", "certKey": "tls.crt", "keyKey": "tls.key"},
         },
@@ -102,13 +105,15 @@ def test_every_optional_value_arrives_as_a_setting(role, tmp_path, monkeypatch):
     assert len(settings.rpc) == (2 if role in ("subscriber", "monitor") else 0)
     assert len(settings.ws) == (role == "subscriber")
     alerts = settings.alerts
+    assert alerts.runbook_url == "https://wiki.example/runbook"
     assert {*map(bool, (alerts.signing_key, alerts.notify, alerts.heartbeat_url))} == {
         role == "monitor"
     }
     if role in ("subscriber", "verifier"):
         broker, mounted = settings.broker, container.folder / "etc" / "kafka-tls"
         assert (broker.group, broker.replication_factor) == ("auditors", 3)
-        assert broker.sasl_mechanism == "SCRAM-SHA-512"
+        assert (broker.sasl_mechanism, broker.oauth_scope) == ("OAUTHBEARER", "kafka")
+        assert broker.oauth_token_url.get_secret_value() == "http://127.0.0.1:1/token"
         assert broker.sasl_password.get_secret_value() == "hush"
         files = [broker.ca_file, broker.cert_file, broker.key_file]
         assert files == [mounted / name for name in ("ca.crt", "tls.crt", "tls.key")]

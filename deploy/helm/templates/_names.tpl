@@ -42,6 +42,15 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- end }}
 {{- end }}
 
+{{- define "fairwatch.casino" -}}
+{{- .Values.casino | default .Release.Name }}
+{{- end }}
+
+{{/* Empty unless one is chosen. Reused values may hold the first release's default, a path. */}}
+{{- define "fairwatch.chosenRunbookUrl" -}}
+{{- with .Values.prometheusRule.runbookUrl }}{{ if hasPrefix "http" . }}{{ . }}{{ end }}{{ end }}
+{{- end }}
+
 {{/* Takes the root and the name of a file that is a link into the repository's config/. */}}
 {{- define "fairwatch.linkedFile" -}}
 {{- $text := .root.Files.Get (printf "files/%s" .name) }}

@@ -1,5 +1,19 @@
-{{/* Refuse values that contradict each other. */}}
+{{/*
+Refuse values that cannot work. With --reuse-values, Helm gives none of this chart's defaults, so a
+value that the first release lacked may be nil.
+*/}}
 {{- define "fairwatch.validate" -}}
+{{- $variables := list }}
+{{- range .Values.extraEnv }}
+{{- $variables = append $variables .name }}
+{{- end }}
+{{- $reuse := .Release.IsUpgrade | ternary " This upgrade would drop the release's values: add --reuse-values, or give them all again." "" }}
+{{- if not (or (trim .Values.secrets.rpc.value) .Values.secrets.rpc.existingSecret (has "FAIRWATCH_RPC" $variables) (regexMatch "(?m)^\\s*rpc\\s*=" .Values.config)) }}
+{{- fail (print "fairwatch needs an RPC address: set secrets.rpc.existingSecret or secrets.rpc.value." $reuse) }}
+{{- end }}
+{{- if and .Release.IsUpgrade (not (include "fairwatch.namesProgram" .)) }}
+{{- fail (print "These values name no program: set config and idl, or program." $reuse) }}
+{{- end }}
 {{- range $name, $secret := .Values.secrets }}
 {{- if and $secret.value $secret.existingSecret }}
 {{- fail (printf "Set secrets.%s.value or secrets.%s.existingSecret, not both." $name $name) }}
@@ -31,6 +45,14 @@
 {{- end }}
 {{- end }}
 
+{{/* Empty if nothing in the values could say what to audit. */}}
+{{- define "fairwatch.namesProgram" -}}
+{{- if or .Values.program .Values.idl .Values.config }}yes{{ end }}
+{{- range .Values.extraEnv }}
+{{- if regexMatch "^FAIRWATCH_(PROGRAM|IDL|PROFILE|CONFIG)$" .name }}yes{{ end }}
+{{- end }}
+{{- end }}
+
 {{/* Helm reads 400000000 as a float, and would print it as 4e+08. */}}
 {{- define "fairwatch.integer" -}}
 {{- if kindIs "string" . }}{{ . }}{{ else }}{{ int64 . }}{{ end }}
@@ -46,6 +68,7 @@
   "FROM_SLOT" (include "fairwatch.integer" $values.fromSlot)
   "RPC_RATE" (toString $values.rpcRate)
   "PUBLIC_URL" (include "fairwatch.publicUrl" .root)
+  "ALERTS__RUNBOOK_URL" (include "fairwatch.chosenRunbookUrl" .root)
   "LISTEN" (printf "%s:%d" $values.listen.host (int $values.listen.port))
   "METRICS_LISTEN" (printf "%s:%d" $values.listen.host (int $values.listen.metricsPort))
 }}
@@ -66,6 +89,9 @@
   "BROKER__SECURITY_PROTOCOL" .securityProtocol
   "BROKER__SASL_MECHANISM" .saslMechanism
   "BROKER__SASL_USERNAME" .saslUsername
+  "BROKER__OAUTH_TOKEN_URL" .oauthTokenUrl
+  "BROKER__OAUTH_SCOPE" .oauthScope
+  "BROKER__OAUTH_TOKEN_FILE" .oauthTokenFile
 ) }}
 {{- range $name, $key := dict "CA_FILE" .tls.caKey "CERT_FILE" .tls.certKey "KEY_FILE" .tls.keyKey }}
 {{- if and $key $values.kafka.tls.existingSecret }}

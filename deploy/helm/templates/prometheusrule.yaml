@@ -1,8 +1,16 @@
 {{- if .Values.prometheusRule.enabled }}
 {{- $job := include "fairwatch.fullname" . }}
+{{- $casino := include "fairwatch.casino" . }}
+{{- $selector := printf "job=%q, namespace=%q" $job .Release.Namespace }}
+{{- /* Only the ServiceMonitor is sure to set this label. */}}
+{{- if .Values.serviceMonitor.enabled }}
+{{- $selector = printf "%s, casino=%q" $selector $casino }}
+{{- end }}
+{{- $dashboard := include "fairwatch.publicUrl" . | default "http://127.0.0.1:8780" | trimSuffix "/" }}
+{{- $runbook := include "fairwatch.chosenRunbookUrl" . | default (print $dashboard "/runbook") }}
 {{- $rules := include "fairwatch.linkedFile" (dict "root" . "name" "prometheus-rules.yaml")
-  | replace "job=\"fairwatch\"" (printf "job=%q, namespace=%q" $job .Release.Namespace)
-  | replace "runbook_url: docs/runbook.md" (print "runbook_url: " .Values.prometheusRule.runbookUrl)
+  | replace "job=\"fairwatch\"" $selector
+  | replace "runbook_url: http://127.0.0.1:8780/runbook" (print "runbook_url: " $runbook)
   | fromYaml
 }}
 apiVersion: monitoring.coreos.com/v1
@@ -26,6 +34,9 @@ spec:
           labels:
             namespace: {{ $.Release.Namespace | quote }}
             job: {{ $job | quote }}
+            {{- if $.Values.serviceMonitor.enabled }}
+            casino: {{ $casino | quote }}
+            {{- end }}
             check: {{ $check | quote }}
           expr: vector({{ int64 $count }})
         {{- end }}

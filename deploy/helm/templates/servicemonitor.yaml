@@ -24,6 +24,9 @@ spec:
           targetLabel: job
           replacement: {{ include "fairwatch.fullname" . }}
         - action: replace
+          targetLabel: casino
+          replacement: {{ include "fairwatch.casino" . | quote }}
+        - action: replace
           sourceLabels: [__meta_kubernetes_pod_label_app_kubernetes_io_component]
           targetLabel: role
 {{- end }}

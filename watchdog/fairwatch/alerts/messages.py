@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from fairwatch.alerts.runbook import entry_url
 from fairwatch.alerts.stalls import Stall
 from fairwatch.audit.findings import SEVERITIES
 from fairwatch.store.alert_queue import AlertStatus, Count
@@ -33,6 +34,8 @@ class Message(Struct, frozen=True, kw_only=True):
     """These cover all `total` findings, even where `findings` holds only the first."""
     findings: list[dict[str, Any]] = []
     stall: Stall | None = None
+    runbook_url: str | None = None
+    """What to do about the gravest finding, or the stall. The first release stored none."""
 
 
 encode = msgspec.json.encode
@@ -44,6 +47,7 @@ class Composer:
     program: str | None
     public_url: str
     explorer_url: str
+    runbook_url: str
 
     def findings(
         self, status: AlertStatus, counts: Sequence[Count], listed: Sequence[StoredFinding]
@@ -57,22 +61,28 @@ class Composer:
             total=total,
             counts=ranked,
             findings=[*map(self._entry, listed)],
+            runbook_url=entry_url(self.runbook_url, ranked[0].check),
         )
 
     def stall(self, status: AlertStatus, stall: Stall) -> Message:
         text = "fairwatch has stalled" if status == "firing" else "Resolved: fairwatch works again"
-        message = self._message(kind="stall", status=status, text=text, stall=stall)
+        entry = entry_url(self.runbook_url, stall.cause)
+        message = self._message(
+            kind="stall", status=status, text=text, stall=stall, runbook_url=entry
+        )
         return replace(message, id=_derived_id(self.program, stall.cause, stall.since, status))
 
     def test(self) -> Message:
-        return self._message(kind="test", status="firing", text="A test from fairwatch")
+        text = "A test from fairwatch"
+        return self._message(kind="test", status="firing", text=text, runbook_url=self.runbook_url)
 
     def _message(self, **fields: Any) -> Message:
         url, now = self.public_url + "/", int(time.time())
         return Message(id=uuid4().hex, program=self.program, url=url, created_at=now, **fields)
 
     def _entry(self, stored: StoredFinding) -> dict[str, Any]:
-        finding, links = stored.finding, {}
+        finding = stored.finding
+        links = {"finding": f"{self.public_url}/findings/{finding.id}"}
         if finding.game and finding.round:
             path = f"{quote(finding.game, safe='')}/{quote(finding.round, safe=':')}"
             links["round"] = f"{self.public_url}/rounds/{path}"

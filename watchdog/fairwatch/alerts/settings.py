@@ -80,6 +80,7 @@ class AlertSettings(Section):
     severities: Severities = ["critical", "warning"]
     routes: list[Route] = []
     signing_key: Annotated[SecretStr, AfterValidator(_signing_key)] | None = None
+    runbook_url: Annotated[str, Field(pattern=r"^https?://[^\s#]+$")] | None = None
     heartbeat_url: HttpUrl | None = None
     heartbeat_seconds: Seconds = 60
     stall_seconds: Seconds = 120

@@ -24,6 +24,8 @@ def text_of(message: Message, length: int) -> str:
     footer = f"Program {message.program}, alert {message.id[:8]}"
     if message.kind == "test":
         return f"Alerts reach this destination. Nothing is wrong.\n{message.url}"
+    if message.runbook_url and message.status == "firing":
+        footer = f"What to do: {message.runbook_url}\n{footer}"
     if message.stall:
         return f"{_stall(message.stall, message.status == 'firing')}\n{message.url}\n\n{footer}"
     entries = [_finding(each, message.status == "firing") for each in message.findings]
@@ -78,7 +80,7 @@ def _finding(entry: dict[str, Any], firing: bool) -> str:
         lines.append(_CAUTIONS[entry["severity"]])
     if firing and entry["status"] == "resolved":
         lines.append("It has since ended.")
-    labels = {"round": "Page", "transaction": "Transaction"}
+    labels = {"finding": "Finding", "round": "Page", "transaction": "Transaction"}
     links = [f"{labels[name]}: {url}" for name, url in entry["links"].items()]
     return "\n".join([*map(_plain, lines), *links])
 

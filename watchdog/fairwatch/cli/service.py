@@ -16,7 +16,7 @@ from fairwatch.audit.casino import Casino
 from fairwatch.audit.games import blame_plugin
 from fairwatch.chain.rpc import Rpc, connect
 from fairwatch.chain.stream import stream_url
-from fairwatch.cli.wiring.alerts import run_alerts
+from fairwatch.cli.wiring.alerts import public_url_of, run_alerts
 from fairwatch.cli.wiring.bus import open_bus, refuse_impossible_roles
 from fairwatch.cli.wiring.http import open_http
 from fairwatch.config.settings import DEFAULT_LISTEN, Settings
@@ -91,9 +91,10 @@ async def serve(
 
 def _register_metrics(settings: Settings, runtime: Runtime, rpc: Rpc | None) -> None:
     ProcessCollector(registry=runtime.registry)
-    runtime.registry.register(ProcessMetrics(runtime.health, rpc))
+    runtime.registry.register(ProcessMetrics(runtime.health, rpc, runtime.casino.program))
     if "web" in settings.role:
-        runtime.registry.register(StoreMetrics(runtime.database, runtime.casino))
+        stored = StoreMetrics(runtime.database, runtime.casino, public_url_of(settings))
+        runtime.registry.register(stored)
 
 
 async def _connect_and_run(

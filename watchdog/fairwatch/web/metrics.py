@@ -27,8 +27,10 @@ from fairwatch.health import Health
 from fairwatch.store.assurance import AssuranceReader
 from fairwatch.store.database import Database
 from fairwatch.store.errors import StoreError
+from fairwatch.store.session import Session
 from fairwatch.store.signals import SignalEvidence, current_evidence, load_timeline
 from fairwatch.store.summary import Summary, read_summary
+from fairwatch.store.unacknowledged import newest_unacknowledged
 
 _REUSE_CHECKS = {"consecutive": "seed_reuse_consecutive", "global": "seed_reuse"}
 _START_COUNTERS = (
@@ -43,12 +45,14 @@ Samples = Iterable[tuple[Iterable[str], float]]
 class ProcessMetrics(Collector):
     """What only this process knows."""
 
-    def __init__(self, health: Health, rpc: Rpc | None) -> None:
+    def __init__(self, health: Health, rpc: Rpc | None, program: str) -> None:
+        self._program = program
         self._health = health
         self._rpc = rpc
 
     def collect(self) -> Iterator[Metric]:
         yield InfoMetricFamily("fairwatch_build", "The running version.", {"version": __version__})
+        yield InfoMetricFamily("fairwatch_program", "What is audited.", {"program": self._program})
         yield gauge(
             "last_progress_timestamp_seconds",
             "When each stage last finished a step, even an empty one.",
@@ -64,8 +68,9 @@ class ProcessMetrics(Collector):
 
 
 class StoreMetrics(Collector):
-    def __init__(self, database: Database, casino: Casino) -> None:
+    def __init__(self, database: Database, casino: Casino, public_url: str = "") -> None:
         self._database = database
+        self._public_url = public_url
         self._games = list(casino.games)
         self._uncounted = uncounted_voids(casino)
         self._assurance_in = AssuranceReader(casino)
@@ -76,6 +81,7 @@ class StoreMetrics(Collector):
                 summary = read_summary(session)
                 timeline, evidence = load_timeline(session), current_evidence(session)
                 assurance = self._assurance_in(session)
+                links = _finding_links(session, summary, self._public_url)
         except StoreError:
             # Zeros would read as a clean audit, so the totals are left out.
             yield single("store_up", "1 if the database could be read.", 0)
@@ -84,6 +90,7 @@ class StoreMetrics(Collector):
         yield from _coverage(summary)
         yield from _verdicts(summary, self._games)
         yield from _findings(summary)
+        yield links
         yield from _voids(summary, self._games, self._uncounted)
         yield from _timing(summary, timeline, self._games)
         yield from _returns(summary, self._games)
@@ -166,18 +173,37 @@ def _verdicts(summary: Summary, games: list[str]) -> Iterator[Metric]:
     )
 
 
-def _findings(summary: Summary) -> Iterator[Metric]:
-    def total(name: str) -> float:
-        return sum(summary.tally(game, name) for game in summary.totals["all"])
+def _total(summary: Summary, name: str) -> float:
+    return sum(summary.tally(game, name) for game in summary.totals["all"])
 
+
+def _unacknowledged(summary: Summary, check: str) -> float:
+    return _total(summary, f"announced:{check}") - _total(summary, f"acknowledged:{check}")
+
+
+def _finding_links(session: Session, summary: Summary, public_url: str) -> Metric:
+    return gauge(
+        "newest_finding_info",
+        "The page of each check's newest unacknowledged finding, for an alert to link to.",
+        ["check", "url"],
+        (
+            ([check, f"{public_url}/findings/{newest}"], 1)
+            for check in SEVERITY_OF
+            if _unacknowledged(summary, check)
+            and (newest := newest_unacknowledged(session.connection, check))
+        ),
+    )
+
+
+def _findings(summary: Summary) -> Iterator[Metric]:
     yield gauge(
         "open_findings",
         "Findings that hold now. A critical one counts once its transactions were read again.",
         ["check", "severity"],
-        ((kind, total(f"announced:{kind[0]}")) for kind in SEVERITY_OF.items()),
+        ((kind, _total(summary, f"announced:{kind[0]}")) for kind in SEVERITY_OF.items()),
     )
     waiting = {
-        (check, severity): total(f"announced:{check}") - total(f"acknowledged:{check}")
+        (check, severity): _unacknowledged(summary, check)
         for check, severity in SEVERITY_OF.items()
     }
     yield gauge(

@@ -15,8 +15,13 @@ async def run_alerts(settings: Settings, runtime: Runtime) -> None:
 
 
 def composer_for(settings: Settings, program: str | None) -> Composer:
+    public_url = public_url_of(settings)
+    runbook_url = settings.alerts.runbook_url or f"{public_url}/runbook"
+    return Composer(program, public_url, settings.explorer_url, runbook_url)
+
+
+def public_url_of(settings: Settings) -> str:
     host, _, port = (settings.listen or DEFAULT_LISTEN).rpartition(":")
     if host.strip("[]") in ("", "0.0.0.0", "::"):
         host = socket.gethostname()
-    public_url = settings.public_url or f"http://{host}:{port}"
-    return Composer(program, public_url.rstrip("/"), settings.explorer_url)
+    return (settings.public_url or f"http://{host}:{port}").rstrip("/")

@@ -24,6 +24,7 @@ from fairwatch.store.session import Session
 from fairwatch.web.headline import headline
 from fairwatch.web.pages.assets import ASSET_VERSION, Body
 from fairwatch.web.pages.language import LANGUAGES, Language, preferred
+from fairwatch.web.pages.runbook import runbook_html
 from fairwatch.web.settings import WebSettings
 from fairwatch.web.site import SUMMARY_SECONDS, Site
 from fairwatch.wording import visible
@@ -115,6 +116,10 @@ class Renderer:
         """`read` gives the template's variables."""
         body = await self._drawn(visit, template, read)
         return body.response(request, {"Content-Language": visit.language.code})
+
+    async def runbook(self, request: Request) -> Response:
+        body = self._body(Visit.of(request), "runbook", {"text": runbook_html()})
+        return body.response(request, {"Content-Language": "en"})
 
     async def error(
         self, request: Request, status: int, headers: Mapping[str, str] | None

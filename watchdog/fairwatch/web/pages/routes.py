@@ -98,6 +98,7 @@ def page_routes(site: Site, renderer: Renderer) -> APIRouter:
     router.add_api_route("/charts", pages.charts)
     router.add_api_route("/search", pages.search)
     router.add_api_route("/about", pages.about)
+    router.add_api_route("/runbook", renderer.runbook)
     return router
 
 
