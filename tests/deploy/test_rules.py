@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 
 import pytest
 import yaml
@@ -36,15 +37,18 @@ HEALTHY = {
 
 def promtool_agrees(folder, rule_files, cases):
     """Each case is some series with their values, an expression and its value after 20 minutes."""
+    # Evaluating the rules is what takes time, so cases with the same series share that.
+    questions = defaultdict(list)
+    for series, expression, expected in cases:
+        question = {"expr": expression, "eval_time": "20m", "exp_samples": [{"value": expected}]}
+        questions[tuple(series)].append(question)
     tests = [
         {
             "interval": "1m",
             "input_series": [{"series": name, "values": f"{value}x20"} for name, value in series],
-            "promql_expr_test": [
-                {"expr": expression, "eval_time": "20m", "exp_samples": [{"value": expected}]}
-            ],
+            "promql_expr_test": asked,
         }
-        for series, expression, expected in cases
+        for series, asked in questions.items()
     ]
     suite = {"rule_files": [*map(str, rule_files)], "evaluation_interval": "1m", "tests": tests}
     output_of("promtool", "test", "rules", write_yaml(folder / "suite.yaml", suite))
