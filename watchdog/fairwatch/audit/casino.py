@@ -44,6 +44,7 @@ _SHARED_FIELDS = 5
 _LATER_RULES = ("text_events", "follow", "description", "payments")
 _FRESH = say("history.fresh")
 _UNCONFIRMED = say("missing.confirmed_layout")
+_NO_SLOT = say("missing.saved_slot")
 _NO_RECORD = say("missing.slot_hash")
 # A blind spot's reason crosses the bus as a sentence.
 _BLIND_SPOTS = {
@@ -141,6 +142,8 @@ class Casino:
             text_events=rules.text_events,
             declared=self.payments.declared if self.payments else None,
         )
+        by_slot = any(game.needs_slots for game in self.games.values())
+        self.reader.needs_slots = by_slot or len(layouts.idls) > 1
         self.followed = rules.follow or program
         if not self.games:
             expected = ", ".join(game.event_name(game.opening) for game in catalog if game.events)
@@ -283,6 +286,8 @@ class Casino:
         for each in events:
             if each.layout:
                 round_.layouts += (each.layout,)
+        if self.reader.slotless and any(e.event.signature in self.reader.slotless for e in events):
+            sheet.withdraw("order_violation", _NO_SLOT)
         if sheet.failures and _is_in_doubt(round_, context, sheet):
             round_.doubted = True
             sheet.doubt(_UNCONFIRMED)

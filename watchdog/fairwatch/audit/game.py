@@ -141,6 +141,8 @@ class Game(ABC):
     """Its rounds have `scores`, and their context says which rules are `confirmed`."""
     need_whole_rounds: frozenset[str] = frozenset()
     """Those rules that an event which we missed could make fail."""
+    needs_slots = True
+    """A result can rest on a transaction's slot, so a saved one that lacks it is refused."""
     main_token: str | None = None
     """The mint of rounds that name none. Running totals and signals keep to it, or else to SOL."""
 

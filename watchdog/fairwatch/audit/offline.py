@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fairwatch.audit.casino import Casino, Judgement
 from fairwatch.audit.engine.core import Engine, explain
@@ -21,6 +22,7 @@ from fairwatch.audit.signals.timeline import Timeline
 from fairwatch.chain.events import Event, Reading
 from fairwatch.chain.transaction import MAX_SLOT
 
+_MEASURED_IN_SLOTS = ("void_rate", "start_timing")
 _BATCH_EVENTS = 4000
 
 
@@ -71,7 +73,8 @@ class OfflineAudit(Records):
         last_slot = self._newest_slot if last_slot is None else last_slot
         rounds = self._engine.settle(0, MAX_SLOT)
         self._unseen = self._storage.blind_spots(0)
-        if complete:
+        slotless = self.casino.reader.slotless
+        if complete and not slotless:
             self._engine.check_overdue(0, last_slot)
         elif _has_holes(rounds, self._unseen):
             self._unseen = [range_gap(0, MAX_SLOT)]
@@ -85,6 +88,8 @@ class OfflineAudit(Records):
             timeline.scorer.may_resolve = True
             timeline.take(name, own, last_slot, last_slot, final=True)
         findings = [*self._storage.findings.values(), *timeline.scorer.findings.values()]
+        if slotless:
+            findings = [*_without_estimates(findings, slotless)]
         return Report(self._count(rounds), sorted(findings, key=report_order))
 
     def rounds(self) -> Iterator[Round]:
@@ -165,6 +170,14 @@ class OfflineAudit(Records):
             for game in self.casino.games
         }
         return {game: verdicts for game, verdicts in table.items() if verdicts}
+
+
+def _without_estimates(findings: list[Finding], slotless: set[str]) -> Iterator[Finding]:
+    """An estimated slot is neither shown nor held against the casino."""
+    for each in findings:
+        if each.check not in _MEASURED_IN_SLOTS:
+            estimated = each.signature is None or each.signature in slotless
+            yield replace(each, slot=None, until_slot=None) if estimated else each
 
 
 def _has_holes(rounds: list[Round], blind_spots: list[Finding]) -> bool:

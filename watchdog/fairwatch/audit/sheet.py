@@ -93,6 +93,14 @@ class Sheet:
         self.skip(name, reason)
         self.missing = self.missing or (English(reason) if isinstance(reason, str) else reason)
 
+    def withdraw(self, name: str, reason: Value) -> None:
+        """The check ran on values that were only estimates."""
+        self.failures = [each for each in self.failures if each.name != name]
+        self.checks = [
+            Check(name, "not_run", detail=reason) if each.name == name else each
+            for each in self.checks
+        ]
+
     def doubt(self, reason: Value) -> None:
         """The fields may have been misread, so the checks that failed prove nothing."""
         self.checks = [

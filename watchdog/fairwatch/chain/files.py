@@ -5,31 +5,26 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
-from io import BufferedReader, TextIOWrapper
-from itertools import chain, islice
+from io import BufferedReader
 from pathlib import Path
 from typing import cast
 
 import msgspec
-from msgspec import UNSET, Raw, Struct, UnsetType
+from msgspec import Struct
 
 from fairwatch.chain.events import Reading
+from fairwatch.chain.placing import Place, Placer, Unreadable
 from fairwatch.chain.reader import Reader
-from fairwatch.chain.transaction import (
-    BlockPosition,
-    JsonBody,
-    Notification,
-    NotificationParams,
-    Slot,
-    Transaction,
-    TransactionMeta,
-    UnixTime,
-)
+from fairwatch.chain.transaction import Notification, NotificationParams, Transaction
+from fairwatch.chain.wrappings import TOO_DEEP, Block, Found, Slotless, unwrap
 from fairwatch.errors import FairwatchError
+from fairwatch.json_faults import what_was_written
+
+__all__ = ["Unreadable", "read_file", "read_files", "read_records", "split_records"]
 
 MAX_LINE_BYTES = 16 * 2**20
 MAX_DOCUMENT_BYTES = 512 * 2**20
-_MAX_WRAPPING = 4
+_HOPELESS_RECORDS = 20
 _MAX_INDENT = 256
 _BUFFER_BYTES = 2**16
 
@@ -40,127 +35,128 @@ _SPANS_LINES = re.compile(
 _FIRST_KEY = re.compile(r'\{\s*"\w+"')
 _BETWEEN_VALUES = re.compile(r"[\s,\[\]\ufeff]*")
 
-
-class Unreadable(Struct, frozen=True):
-    path: str
-    line: int
-    reason: str
-
-    def __str__(self) -> str:
-        return f"{self.path}:{self.line}: {self.reason}"
+Records = Iterable[tuple[int, bytes | str]]
+"""Each top-level JSON value with the line on which it begins. A string says why reading ends."""
 
 
-class _Record(Struct, rename="camel", gc=False):
-    """Any of the wrappings, so that the common case is parsed in one pass."""
-
-    slot: Slot | None = None
-    transaction: JsonBody | tuple[str, str] | None = None
-    meta: TransactionMeta | None = None
-    block_time: UnixTime | None = None
-    transaction_index: BlockPosition | None = None
+class _Frame(Struct, gc=False):
+    result: Transaction | None = None
     params: NotificationParams | None = None
-    result: "_Record | list[Raw] | int | bool | UnsetType | None" = UNSET
-    error: Raw = Raw()
 
 
 _decode_transaction = msgspec.json.Decoder(Transaction).decode
-_decode_record = msgspec.json.Decoder(_Record | list[Raw] | None).decode
+_decode_frame = msgspec.json.Decoder(_Frame).decode
+
+
+def read_files(paths: Iterable[Path], reader: Reader) -> Iterator[Reading | Unreadable]:
+    """Yield what each record holds. A bad record is yielded as such, and reading goes on."""
+    placer = Placer(reader)
+    for path in paths:
+        try:
+            with cast(BufferedReader, path.open("rb", _BUFFER_BYTES)) as file:
+                yield from _read(split_records(file, path), str(path), reader, placer)
+        except OSError as error:
+            raise FairwatchError(f"Cannot read {path}: {error.strerror}.") from None
+    yield from placer.finish()
 
 
 def read_file(path: Path, reader: Reader) -> Iterator[Reading | Unreadable]:
-    """Yield what each record holds. A bad record is yielded as such, and reading goes on."""
-    try:
-        with cast(BufferedReader, path.open("rb", _BUFFER_BYTES)) as file:
-            yield from read_records(split_records(file, path), str(path), reader)
-    except OSError as error:
-        raise FairwatchError(f"Cannot read {path}: {error.strerror}.") from None
+    return read_files([path], reader)
 
 
-def read_records(
-    records: Iterable[tuple[int, bytes]], source: str, reader: Reader
+def read_records(records: Records, source: str, reader: Reader) -> Iterator[Reading | Unreadable]:
+    placer = Placer(reader)
+    yield from _read(records, source, reader, placer)
+    yield from placer.finish()
+
+
+def _read(
+    records: Records, source: str, reader: Reader, placer: Placer
 ) -> Iterator[Reading | Unreadable]:
     for line, text in records:
-        for found in _as_bare_result(text) or _parse_record(text):
-            if isinstance(found, Transaction):
-                try:
-                    yield reader.transaction(found)
-                except ValueError as error:
-                    yield Unreadable(source, line, f"not a usable transaction: {error}")
-            elif isinstance(found, Notification):
-                yield reader.notification(found)
-            else:
-                yield Unreadable(source, line, found)
+        if isinstance(text, str):
+            yield Unreadable(source, line, text)
+        elif (reading := _as_a_node_wrote_it(text, reader, placer)) is not None:
+            yield reading
+        else:
+            for found in _parse(text):
+                yield from _take(found, Place(source, line), reader, placer)
 
 
-def _parse_record(text: bytes | Raw, depth: int = 0) -> Iterator[Transaction | Notification | str]:
-    """Yield the transactions in one JSON value, and for each part that is none, the reason."""
+def _as_a_node_wrote_it(text: bytes, reader: Reader, placer: Placer) -> Reading | None:
+    """The usual records, read in one pass. Any doubt sends a record the slower way."""
     if len(text) > MAX_LINE_BYTES:
-        yield f"the record is over the limit of {MAX_LINE_BYTES >> 20} MiB"
-        return
+        return None
     try:
-        record = _decode_record(text)
-    except msgspec.ValidationError as error:
-        yield f"not a getTransaction result or logsNotification frame: {str(error)[:200]}"
-    except ValueError as error:
-        yield f"not valid JSON: {error}"
-    except RecursionError:
-        yield "the record is nested too deeply"
-    else:
-        yield from _unwrap(record, depth)
-
-
-def split_records(file: BufferedReader, path: Path) -> Iterator[tuple[int, bytes]]:
-    """Yield each top-level JSON value's text, with the line on which it begins."""
-    encoding = _document_encoding(file, path)
-    return _split_document(file, encoding, path) if encoding else _split_lines(file)
-
-
-def _document_encoding(file: BufferedReader, path: Path) -> str | None:
-    """None for a file that can be read a line at a time."""
-    head = file.peek()
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if head.startswith((b"\x1f\x8b", b"PK\x03\x04")):
-        raise FairwatchError(f"{path} is compressed. Unpack it first.")
-    return "utf-8" if _SPANS_LINES.match(head.removeprefix(codecs.BOM_UTF8)) else None
-
-
-def _as_bare_result(text: bytes) -> tuple[Transaction] | None:
-    """The usual record, read without asking which wrapping it has."""
-    try:
-        return (_decode_transaction(text),) if len(text) <= MAX_LINE_BYTES else None
+        try:
+            found: Transaction | None = _decode_transaction(text)
+        except msgspec.ValidationError:
+            frame = _decode_frame(text)
+            if frame.params:
+                return reader.notification(frame.params.result)
+            found = frame.result
+        if found is None or found.meta is None or found.meta.log_messages is None:
+            return None
+        placer.slot_at[found.block_time] = found.slot
+        return reader.transaction(found)
     except (ValueError, RecursionError):
         return None
 
 
-def _unwrap(
-    record: _Record | list[Raw] | None, depth: int
-) -> Iterator[Transaction | Notification | str]:
-    if depth > _MAX_WRAPPING:
-        yield "the record is nested too deeply"
-    elif record is None:
-        yield "the node returned null for this transaction; fetch it again"
-    elif isinstance(record, list):
-        yield from chain.from_iterable(_parse_record(each, depth + 1) for each in record)
-    elif record.transaction is not None and record.slot is not None:
-        yield Transaction(
-            record.slot,
-            record.transaction,
-            record.meta,
-            record.block_time,
-            record.transaction_index,
+def _parse(text: bytes) -> list[Found]:
+    if len(text) > MAX_LINE_BYTES:
+        return [f"the record is over the limit of {MAX_LINE_BYTES >> 20} MiB"]
+    try:
+        return [*unwrap(msgspec.json.decode(text), {})]
+    except ValueError as error:
+        return [f"not valid JSON: {what_was_written(text.decode(errors='replace')) or error}"]
+    except RecursionError:
+        return [TOO_DEEP]
+
+
+def _take(
+    found: Found, place: Place, reader: Reader, placer: Placer
+) -> Iterator[Reading | Unreadable]:
+    try:
+        match found:
+            case Transaction():
+                placer.slot_at[found.block_time] = found.slot
+                yield reader.transaction(found)
+            case Notification():
+                yield reader.notification(found)
+            case Slotless(each):
+                reading = reader.transaction(each)
+                yield from placer.slotless(place, each.block_time or 0, each.signature, reading)
+            case Block():
+                # With a placer of their own, since their slots are not yet to be trusted.
+                aside = Placer(reader)
+                read = [r for each in found.transactions for r in _take(each, place, reader, aside)]
+                yield from (each for each in read if isinstance(each, Unreadable))
+                yield from placer.block(place, found, [r for r in read if isinstance(r, Reading)])
+            case _:
+                yield Unreadable(*place, found)
+    except ValueError as error:
+        yield Unreadable(*place, f"not a usable transaction: {error}")
+
+
+def split_records(file: BufferedReader, path: Path) -> Records:
+    head = file.peek()
+    if head.startswith((b"\x1f\x8b", b"PK\x03\x04")):
+        raise FairwatchError(f"{path} is compressed. Unpack it first.")
+    encoding = json.detect_encoding(head)
+    if encoding.startswith("utf-8") and not _SPANS_LINES.match(head.removeprefix(codecs.BOM_UTF8)):
+        return _split_lines(file)
+    # A pipe has no size to ask for, so that is read up to the limit.
+    too_long = path.is_file() and path.stat().st_size > MAX_DOCUMENT_BYTES
+    if too_long or len(content := file.read(MAX_DOCUMENT_BYTES + 1)) > MAX_DOCUMENT_BYTES:
+        raise FairwatchError(
+            f"{path} is one JSON document of over {MAX_DOCUMENT_BYTES >> 20} MiB. "
+            "Save it as JSON Lines in UTF-8, which has no limit: jq -c '.[]'"
         )
-    elif record.params is not None:
-        yield record.params.result
-    elif record.error and bytes(record.error) != b"null":
-        yield "this is an RPC error, not a transaction; fetch it again"
-    elif record.result is UNSET:
-        yield "not a getTransaction result or logsNotification frame: no slot and transaction"
-    elif not isinstance(record.result, int):  # A number only acknowledges a subscription.
-        yield from _unwrap(record.result, depth + 1)
+    return _split_document(_Document(content, encoding, "replace"))
 
 
-def _split_lines(file: BufferedReader) -> Iterator[tuple[int, bytes]]:
+def _split_lines(file: BufferedReader) -> Records:
     for number, line in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b""), 1):
         rest = line
         while len(rest) > MAX_LINE_BYTES and not rest.endswith(b"\n"):
@@ -170,33 +166,34 @@ def _split_lines(file: BufferedReader) -> Iterator[tuple[int, bytes]]:
             yield number, text
 
 
-def _split_document(file: BufferedReader, encoding: str, path: Path) -> Iterator[tuple[int, bytes]]:
+class _Document(str):
+    """For each error, `json` would search all the text before it, for a line that we never use."""
+
+    __slots__ = ()
+
+    def count(self, *_: object) -> int:
+        return 0
+
+    rfind = count
+
+
+def _split_document(text: _Document) -> Records:
     """Take arrays element by element, so that damage to one loses no other."""
-    # A pipe has no size to ask for, so that is read up to the limit.
-    too_long = path.is_file() and path.stat().st_size > MAX_DOCUMENT_BYTES
-    with TextIOWrapper(file, encoding, errors="replace") as reader:
-        text = (
-            ""
-            if too_long
-            else "".join(
-                islice(iter(lambda: reader.read(2**20), ""), (MAX_DOCUMENT_BYTES >> 20) + 1)
-            )
-        )
-    if too_long or len(text) > MAX_DOCUMENT_BYTES:
-        raise FairwatchError(
-            f"{path} is one JSON document of over {MAX_DOCUMENT_BYTES >> 20} MiB. "
-            "Save it as JSON Lines in UTF-8, which has no limit: jq -c '.[]'"
-        )
     skip_value = json.JSONDecoder().raw_decode
-    line, counted, end = 1, 0, 0
+    line, counted, end, damaged, whole = 1, 0, 0, 0, 0
     while (start := _BETWEEN_VALUES.match(text, end).end()) < len(text):  # type: ignore[union-attr]
-        line += text.count("\n", counted, start)
+        line += str.count(text, "\n", counted, start)
         counted = start
+        if damaged == _HOPELESS_RECORDS and not whole:
+            yield line, f"all {damaged} records before this are damaged, so the rest was not read"
+            return
         try:
             end = skip_value(text, start)[1]
+            whole += text[start] == "{"
         except (ValueError, RecursionError):
             end = _next_sibling(text, start)
-        yield line, text[start:end].encode()
+            damaged += not text.startswith(("#", "//"), start)
+        yield line, text[start:end].encode(errors="replace")
 
 
 def _next_sibling(text: str, start: int) -> int:

@@ -27,6 +27,12 @@ TEXT_EVENTS_HINT = (
     "If it logs no text that a player chooses, set text_events = true."
 )
 
+SLOTLESS_HINT = (
+    "Some records lack their slot, as `solana confirm` saves them, and were put in order by their "
+    "block times. The order of their rounds' transactions, time-outs, void rates and the timing "
+    "of starts were not checked. Save what getTransaction returns to check those too."
+)
+
 
 class Reader:
     def __init__(
@@ -46,6 +52,10 @@ class Reader:
         self.program = program
         self.is_known = is_known
         self.declared = declared
+        self.needs_slots = False
+        """A record that lacks its slot cannot be judged."""
+        self.slotless: set[str] = set()
+        """The signatures of saved records that lacked one. Their events' slots are estimates."""
         self.saw_text_event = False
         """A game's event was written as text, and not read."""
         self.plain = not requests and not text_events

@@ -78,6 +78,8 @@ class Message(Struct, rename="camel", gc=False):
     instructions: list[_Instruction] = []
     recent_blockhash: str | None = None
     header: _Header | None = None
+    static_account_keys: None = None
+    """web3.js renames a versioned message's fields. That must not pass for an empty message."""
 
 
 class Call(Struct, gc=False):

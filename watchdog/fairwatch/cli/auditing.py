@@ -2,14 +2,13 @@
 
 import gc
 from contextlib import nullcontext
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.offline import OfflineAudit, Report
-from fairwatch.chain.files import Unreadable, read_file
-from fairwatch.chain.reader import TEXT_EVENTS_HINT
+from fairwatch.chain.files import Unreadable, read_files
+from fairwatch.chain.reader import SLOTLESS_HINT, TEXT_EVENTS_HINT
 from fairwatch.cli.options import NOTHING_CHECKED
 from fairwatch.cli.terminal import Problems, counting, warn
 from fairwatch.config.settings import Settings
@@ -28,7 +27,7 @@ def audit_files(
     # Everything is kept until the end and nothing forms a cycle, so collecting only costs time.
     gc.disable()
     offline, problems = OfflineAudit(casino), Problems()
-    records = chain.from_iterable(read_file(path, casino.reader) for path in paths)
+    records = read_files(paths, casino.reader)
     with counting("transactions read") as progress:
         for count, found in enumerate(records, 1):
             if isinstance(found, Unreadable):
@@ -37,6 +36,8 @@ def audit_files(
                 offline.add(found)
             if not count % _PROGRESS_RECORDS:
                 progress(count)
+    if casino.reader.slotless:
+        warn(f"fairwatch: {SLOTLESS_HINT}")
     if casino.reader.saw_text_event:
         warn(f"fairwatch: {TEXT_EVENTS_HINT}")
     report = offline.close(complete=complete and not problems.count)

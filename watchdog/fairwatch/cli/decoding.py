@@ -7,7 +7,7 @@ from typing import Any
 
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event
-from fairwatch.chain.files import Unreadable, read_file
+from fairwatch.chain.files import Unreadable, read_files
 from fairwatch.chain.reader import TEXT_EVENTS_HINT, Reader
 from fairwatch.cli.terminal import Problems, warn
 
@@ -20,16 +20,19 @@ def print_events(
     """Print each event once, and return how many records could not be read."""
     problems = Problems()
     printed: set[tuple[str, int]] = set()
-    for found in (each for path in paths for each in read_file(path, reader)):
+    for found in read_files(paths, reader):
         if isinstance(found, Unreadable):
             problems.report(found)
             continue
         for event in found.events:
             if (event.signature, event.position) not in printed:
                 printed.add((event.signature, event.position))
-                _print_event(event, describe, as_json=as_json)
+                slot = None if event.signature in reader.slotless else event.slot
+                _print_event(event, slot, describe, as_json=as_json)
         if found.blind_spot:
             warn(f"{found.blind_spot.signature}: logs_truncated: {found.blind_spot.reason}")
+    if reader.slotless:
+        warn("fairwatch: Some records lack their slot. Save what getTransaction returns to see it.")
     if reader.saw_text_event:
         warn(f"fairwatch: {TEXT_EVENTS_HINT}")
     elif not printed:
@@ -37,7 +40,7 @@ def print_events(
     return problems.count
 
 
-def _print_event(event: Event, describe: Describe, *, as_json: bool) -> None:
+def _print_event(event: Event, slot: int | None, describe: Describe, *, as_json: bool) -> None:
     try:
         if (described := describe(event)) is None:
             return
@@ -50,7 +53,7 @@ def _print_event(event: Event, describe: Describe, *, as_json: bool) -> None:
             json.dumps(
                 {
                     "signature": event.signature,
-                    "slot": event.slot,
+                    "slot": slot,
                     "name": name,
                     "data": data,
                 }
@@ -58,7 +61,9 @@ def _print_event(event: Event, describe: Describe, *, as_json: bool) -> None:
         )
         return
     # Values are shown as JSON, which escapes any control character in text from the chain.
-    print(f"{json.dumps(name)[1:-1]}  slot {event.slot}  {event.signature}")
+    print(
+        f"{json.dumps(name)[1:-1]}  slot {'unknown' if slot is None else slot}  {event.signature}"
+    )
     width = max(map(len, data), default=0)
     for name, value in data.items():
         print(f"  {json.dumps(name)[1:-1]:<{width}}  {json.dumps(value)}")

@@ -41,6 +41,8 @@ class Job:
         offline, report, self._unreadable = auditing.audit_files(casino, files, complete=complete)
         compile_offline(compiler := self._compiler(casino), offline, report)
         lacks = [say("lacks.unreadable", n=Count(self._unreadable))] if self._unreadable else []
+        if slotless := casino.reader.slotless:
+            lacks.append(say("lacks.slots", n=Count(len(slotless))))
         return compiler.finish(Source("files", None, lacks))
 
     def of_range(self, last_slot: int | None, save: Path | None) -> Statement:

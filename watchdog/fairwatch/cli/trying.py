@@ -11,7 +11,7 @@ from fairwatch.audit.described.game import Described
 from fairwatch.audit.described.verdicts import brief, gravest
 from fairwatch.audit.model import CONFIRMING_SCORE, series_order
 from fairwatch.audit.offline import OfflineAudit
-from fairwatch.chain.files import Unreadable, read_file
+from fairwatch.chain.files import Unreadable, read_files
 from fairwatch.chain.reader import TEXT_EVENTS_HINT
 from fairwatch.cli.options import BAD_INPUT, CLEAN, FINDINGS, NOTHING_CHECKED
 from fairwatch.cli.terminal import Problems, warn
@@ -30,7 +30,7 @@ _MOST_EXAMPLES, _MOST_NOTES, _WIDTH = 4, 12, 300
 def try_on_files(casino: Casino, paths: list[Path], round_id: str | None, *, as_json: bool) -> int:
     game = next(each for each in casino.games.values() if isinstance(each, Described))
     offline, problems = OfflineAudit(casino), Problems()
-    for found in (each for path in paths for each in read_file(path, casino.reader)):
+    for found in read_files(paths, casino.reader):
         if isinstance(found, Unreadable):
             problems.report(found)
         else:

@@ -49,5 +49,6 @@ def decode(
     else:
         address, layouts = load_layouts(settings)
         reader = Reader(address, layouts.knows, text_events=settings.text_events)
+        reader.needs_slots = len(layouts.idls) > 1
         unreadable = print_events(files, reader, layouts.describe, as_json=as_json)
     raise Exit(options.BAD_INPUT if unreadable else options.CLEAN)

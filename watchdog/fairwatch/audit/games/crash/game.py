@@ -93,6 +93,10 @@ class Crash(Game):
     def identify(self, data: Prepare | Start | Finalize) -> RoundKey:
         return RoundKey(self.name, "", data.round_id)
 
+    @property
+    def needs_slots(self) -> bool:  # type: ignore[override]
+        return any(edge.from_slot for edge in self.rules.edges)
+
     def split(self, events: list[Bound]) -> list[list[Bound]]:
         return split_rounds(events, ("prepare", "start"))
 

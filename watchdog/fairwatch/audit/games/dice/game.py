@@ -118,6 +118,7 @@ class Dice(Game):
     """Only a round that shares its nonce has a link. Its note is `[the id that it replays]`."""
 
     name = "dice"
+    needs_slots = False
     reach = 1
     pays = {"settle": "payout"}
     stakes = {"settle": "stake"}

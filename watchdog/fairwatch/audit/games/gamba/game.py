@@ -68,6 +68,7 @@ class Gamba(Game):
     """
 
     name = "gamba"
+    needs_slots = False
     events = {"settle": EventSpec.of("GameSettled", Settle)}
     inputs = calls.INPUTS
     reach = 1

@@ -106,6 +106,7 @@ EVENTS = {
 
 class Mines(Game):
     name = "mines"
+    needs_slots = False
     events = EVENTS
     pays = {"settle": "payout", "cancel": "refund"}
     stakes = {"start": "stake"}

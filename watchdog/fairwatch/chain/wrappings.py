@@ -1,0 +1,164 @@
+"""Find the transactions in one saved JSON value, or say what it lacks and how to save it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from fairwatch.chain.dialects import Json, as_a_node_gives, in_camel_case, integer
+from fairwatch.chain.keys import is_signature
+from fairwatch.chain.transaction import MalformedTransactionError, Notification, Slot, Transaction
+
+TOO_DEEP = "the record is nested too deeply"
+
+_MAX_WRAPPING = 8
+_NEITHER = "not a getTransaction result or logsNotification frame"
+_NULL = "the node returned null for this transaction; fetch it again"
+_FETCH = "Fetch each transaction with getTransaction, and save that"
+_ENVELOPES = ("result", "params", "value", "transaction", "transactions")
+_INHERITED = ("slot", "blockTime")
+# By the keys that tell it: a record that does not hold what an audit needs.
+_LACKING = {
+    ("confirmationStatus", "signature"): f"this is only a signature, with no log. {_FETCH}",
+    (
+        "signature",
+    ): f"it lacks the log, as an explorer's or an enhanced API's summary does. {_FETCH}",
+    ("confirmationStatus",): "this is only a status. Run `solana confirm` with -v",
+    ("signatures", "message"): f"it lacks `meta`, which holds the log and the outcome. {_FETCH}",
+    ("logs",): f"it lacks a signature, as a simulation does. {_FETCH}",
+    ("logMessages",): f"this is only `meta`, with no signature or slot. {_FETCH}",
+    ("format", "events"): "this is a round's evidence file. Give it to `fairwatch verify`",
+}
+
+
+class Slotless(Struct):
+    """`solana confirm` leaves the slot out. This transaction's is 0."""
+
+    transaction: Transaction
+
+
+class Block(Struct, rename="camel"):
+    """A block names its parent's slot, and not its own. Unless `slot` does, each has 0."""
+
+    blockhash: str
+    previous_blockhash: str
+    parent_slot: Slot
+    slot: Slot | None = None
+    transactions: list[Transaction] = []
+
+
+Found = Transaction | Notification | Slotless | Block | str
+"""A string says why a part cannot be used."""
+
+
+def unwrap(value: Any, around: Json, depth: int = 0, *, quoted: bool = True) -> Iterator[Found]:
+    """`around` holds the slot and time that the value's wrappings give.
+
+    `quoted` says that text here may be a record, and is nothing that a player wrote, like a memo.
+    """
+    if depth > _MAX_WRAPPING:
+        yield TOO_DEEP
+    elif value is None:
+        yield _NULL
+    elif isinstance(value, list):
+        for each in value:
+            yield from unwrap(each, around, depth + 1, quoted=quoted)
+    elif isinstance(value, dict):
+        yield from _unwrap_object(in_camel_case(value), around, depth, quoted)
+    elif quoted and isinstance(value, str) and value.startswith(("{", "[")):
+        # What `to_json()` returns is text, and json.dump then quotes it.
+        try:
+            inner = msgspec.json.decode(value)
+        except (ValueError, RecursionError):
+            yield f"{_NEITHER}: it is text that is not valid JSON"
+        else:
+            yield from unwrap(inner, around, depth + 1)
+    else:
+        yield f"{_NEITHER}: it is a single value. {_FETCH}"
+
+
+def _unwrap_object(record: Json, around: Json, depth: int, quoted: bool) -> Iterator[Found]:
+    own = in_camel_case(record.get("context")) | record
+    around = around | {name: integer(own[name]) for name in _INHERITED if own.get(name) is not None}
+    try:
+        if _is_body(record.get("transaction")):
+            yield _transaction(record, around)
+        elif "parentSlot" in record and "blockhash" in record:
+            yield from _block(record, around)
+        elif "signature" in record and "logs" in record and not isinstance(record["logs"], dict):
+            yield _notification(record, around)
+        elif record.get("error") is not None:
+            yield "this is an RPC error, not a transaction; fetch it again"
+        # A number only acknowledges a subscription.
+        elif not isinstance(record.get("result"), int):
+            yield from _search(record, around, depth, quoted)
+    except MalformedTransactionError as error:
+        yield f"not a usable transaction: {error}"
+    except msgspec.ValidationError as error:
+        yield f"{_NEITHER}: {str(error)[:200]}"
+
+
+def _is_body(value: Any) -> bool:
+    """As against a whole record that is kept under the name `transaction`."""
+    if isinstance(value, str):
+        return not value.startswith("{")
+    return bool(value) and not (isinstance(value, dict) and "transaction" in value)
+
+
+def _search(record: Json, around: Json, depth: int, quoted: bool) -> Iterator[Found]:
+    """A script may keep transactions under any name, and notes of any kind beside them."""
+    envelope = next((name for name in _ENVELOPES if name in record), None)
+    any_meant = False
+    for name, value in record.items():
+        meant = name == envelope or is_signature(name)
+        part = [*unwrap(value, around, depth + 1, quoted=quoted and meant)]
+        items = value if isinstance(value, list) else [value]
+        meant |= any(isinstance(each, dict) and "transaction" in each for each in items)
+        if meant or not all(isinstance(each, str) for each in part):
+            any_meant = True
+            yield from part
+    if not any_meant:
+        lacks = (why for names, why in _LACKING.items() if record.keys() >= {*names})
+        yield next(lacks, f"{_NEITHER}: no slot and transaction")
+
+
+def _transaction(record: Json, around: Json) -> Transaction | Slotless | str:
+    index = integer(
+        record.get("transactionIndex", record.get("index") if "isVote" in record else None)
+    )
+    whole = {"slot": 0, **around, **as_a_node_gives(record), "transactionIndex": index}
+    transaction = msgspec.json.decode(msgspec.json.encode(whole), type=Transaction)
+    if "slot" in around:
+        return transaction
+    if transaction.block_time is None or transaction.meta is None:
+        return f"it lacks its slot. {_FETCH}"
+    return Slotless(transaction)
+
+
+def _notification(record: Json, around: Json) -> Notification | str:
+    if "slot" not in around:
+        return "this log lacks its slot. Save the notification's `context` with it"
+    return msgspec.convert({"context": around, "value": record}, Notification)
+
+
+def _block(record: Json, around: Json) -> Iterator[Found]:
+    head = {name: record.get(name) for name in ("blockhash", "previousBlockhash")}
+    head |= {"parentSlot": integer(record["parentSlot"]), "slot": around.get("slot")}
+    block = msgspec.convert(head, Block)
+    listed = record.get("transactions")
+    if not isinstance(listed, list) or any(_is_only_accounts(each) for each in listed[:1]):
+        yield 'this block lacks its transactions\' logs. Ask for transactionDetails "full"'
+        listed = []
+    for index, each in enumerate(listed):
+        entry = in_camel_case(each) | {"transactionIndex": index}
+        for found in _unwrap_object(entry, {"slot": 0} | around, _MAX_WRAPPING, quoted=False):
+            if isinstance(found, Transaction):
+                block.transactions.append(found)
+            else:
+                yield found
+    yield block
+
+
+def _is_only_accounts(entry: Any) -> bool:
+    return "accountKeys" in in_camel_case(in_camel_case(entry).get("transaction"))
