@@ -37,6 +37,7 @@ _NO_CONTEXTS: Mapping[str, Context] = {}
 _SHARED_FIELDS = 5
 # These came after the first release, and leave its fingerprints alone while they are unset.
 _LATER_RULES = ("text_events", "follow", "description", "payments")
+_NO_SLOT = say("missing.saved_slot")
 
 
 class Judgement(Struct, gc=False):
@@ -101,6 +102,8 @@ class Casino:
             text_events=rules.text_events,
             declared=self.payments.declared if self.payments else None,
         )
+        by_slot = any(game.needs_slots for game in self.games.values())
+        self.reader.needs_slots = by_slot or len(layouts.idls) > 1
         self.followed = rules.follow or program
         if not self.games:
             expected = ", ".join(game.event_name(game.opening) for game in catalog if game.events)
@@ -237,6 +240,8 @@ class Casino:
             if sheet.keeps_passes:
                 say_unchecked(round_, game, sheet)
         complete_amounts(round_, game.main_token, sheet.token)
+        if self.reader.slotless and any(e.event.signature in self.reader.slotless for e in events):
+            sheet.withdraw("order_violation", _NO_SLOT)
         conclude(game, round_, events, context, sheet)
         return Judgement(round_, events, context, sheet)
 
