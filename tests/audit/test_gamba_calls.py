@@ -62,6 +62,11 @@ CASES = {
         "vou",
         [("coverage_gap", None)],
     ),
+    "a bet that we missed, after one that was given up on": (
+        [*FIRST, bet(wager=5), 400, settle(1)],
+        "vov",
+        [(OVERDUE, 1)],
+    ),
     "never settled": ([*FIRST, bet()], "vo", [(OVERDUE, 1)]),
     "given up on, and played again": (
         [*FIRST, bet(), 400, claim(), bet(), settle(1)],

@@ -29,8 +29,6 @@ from fairwatch.chain.events import Event
 from fairwatch.chain.keys import account_of, address_of
 from fairwatch.games import gamba
 
-# A player who resets the account sooner than this has not given the operator time to settle.
-_PATIENCE_SLOTS = 300
 _NO_BET, _AS_PLACED = say("gamba.no_bet"), say("gamba.as_placed")
 _MAYBE_FIRST = say("gamba.maybe_first")
 
@@ -169,7 +167,7 @@ def _judge_unsettled(round_: Round, events: list[Bound], sheet: Sheet) -> None:
     if events[-1].kind == "closure":
         round_.link = [None]
     latest = max(each.event.slot for each in events if each.kind == "bet")
-    if last and last.event.slot - latest <= _PATIENCE_SLOTS:
+    if last and last.event.slot - latest <= history.PATIENCE_SLOTS:
         round_.close_slot, round_.close_time = last.event.slot, last.event.time
         sheet.lack("result_mismatch", say("gamba.withdrawn"))
     else:

@@ -16,6 +16,8 @@ from fairwatch.games import gamba
 
 # No operator could be blamed for a bet that the player replaced as soon as this.
 _REPLACED_WITHIN_SLOTS = 10
+# A player who resets the account sooner than this has not given the operator time to settle.
+PATIENCE_SLOTS = 300
 _USUAL_ORDER = {"commit": 0, "bet": 1, "claim": 2, "closure": 2}
 ENDINGS = ("claim", "closure")
 
@@ -106,7 +108,9 @@ def _divide(calls: list[Bound], settle: Bound | None, *, strict: bool) -> _Divis
         earlier = [each for each in bets if is_before(each, settle)]
         fitting = [each for each in earlier if not changed_term(each, settle)]
         unordered = [each for each in bets if not is_before(each, settle)]
-        chosen = (fitting or (earlier if strict and not unordered else []))[-1:] + unordered
+        # An older one may have been given up on, for a bet that we missed. It stays open.
+        recent = [e for e in earlier if settle.event.slot - e.event.slot <= PATIENCE_SLOTS]
+        chosen = (fitting or (recent if strict and not unordered else []))[-1:] + unordered
         own = [e for e in calls[start + 1 :] if e.kind == "commit" or e in chosen]
     left: list[list[Bound]] = []
     idle: list[Bound] = []
