@@ -2,6 +2,7 @@
 
 import json
 from base64 import b64decode
+from hashlib import sha256
 
 import msgspec
 import pytest
@@ -129,6 +130,26 @@ def test_first_seeds_that_keep_missing_at_nonce_one_are_a_warning(seed, expected
     users = map(digest, range(40))
     steps = ((commit(e, 1, seed=seed), bet(e), settle(1, e)) for e in users)
     assert checks(audit(played(*(each for own in steps for each in own)), CASINO)) == expected
+
+
+REOPENED = [
+    close(),
+    commit(seed="new"),
+    bet(),
+    settle(0, seed="new", next_hash=sha256(b"b").hexdigest()),
+]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [*FIRST, bet(), bet(), settle(2), *REOPENED, settle(1, seed="b")],
+        [*FIRST, bet(), settle(1), close(), commit(seed="new"), bet(), settle(1, seed="b")],
+    ],
+    ids=["a settlement, and the bet of its namesake", "the first game after it"],
+)
+def test_what_we_miss_around_a_reopening_accuses_nobody(steps):
+    assert "mismatch" not in audit(played(*steps), CASINO)["rounds"]["gamba"]
 
 
 def notified(each):

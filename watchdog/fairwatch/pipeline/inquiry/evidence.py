@@ -97,6 +97,8 @@ def _bearing_on(session: Session, casino: Casino, stored: StoredRound) -> _Relat
     before, after = history.before(round_, game.reach), history.after(round_, game.reach)
     if game.detour and any(each.unnumbered for each in before):
         before = history.before(round_, game.reach + game.detour)
+    if game.detour and any(each.unnumbered for each in after):
+        after = history.after(round_, game.reach + game.detour)
     yield from ((each.game, each.id, "neighbour") for each in (*reversed(before), *after))
     note = partial(game.note, round_, before, after)
     if session.tallies.total(game.name, CONFIRMS_RULES) and note(True) != note(False):

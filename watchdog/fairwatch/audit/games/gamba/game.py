@@ -101,7 +101,10 @@ class Gamba(Game):
         if last and (replayed := one_shot.replayed_round(round_, before)):
             return [None, False, replayed]
         if last and last.link and last.counter + 1 == round_.counter:
-            return [last.link[0], confirmed and last.link[0] != round_.commitment.hex(), None]
+            broken = last.link[0] != round_.commitment.hex()
+            if broken and _is_misdated(round_, last, after):
+                return None
+            return [last.link[0], confirmed and broken, None]
         # A first commitment that does not fit.
         return [None, True, None] if confirmed and len(round_.link or ()) > 1 else None
 
@@ -131,7 +134,7 @@ class Gamba(Game):
         excuse = None
         if len(settles) < len(events):
             if any(each.kind == "closure" for each in events):
-                promised = None
+                promised = replayed = None
             if promised is None:
                 promised, excuse = _first_commitment(events, settles[0], revealed)
                 round_.obscured = excuse is _MAYBE_FIRST
@@ -152,6 +155,13 @@ class Gamba(Game):
             sheet.skip("terms_mismatch", _NO_BET)
         one_shot.close(round_, settles, replayed, sheet)
         round_.close_slot, round_.close_time = event.slot, event.time
+
+
+def _is_misdated(round_: Round, last: Round, after: Sequence[Round]) -> bool:
+    """A wallet's games never overlap, unless one took a bet from before a reopening for its own."""
+    settled = (last, round_, *(each for each in after if each.commitment))
+    earlier, own, *later = (each.close_slot or each.slot for each in settled)
+    return earlier > own or any(each < own for each in later)
 
 
 def _set_deadline(round_: Round) -> None:
