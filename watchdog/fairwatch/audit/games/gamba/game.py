@@ -29,8 +29,6 @@ from fairwatch.chain.events import Event
 from fairwatch.chain.keys import account_of, address_of
 from fairwatch.games import gamba
 
-# A player who resets the account sooner than this has not given the operator time to settle.
-_PATIENCE_SLOTS = 300
 _NO_BET, _AS_PLACED = say("gamba.no_bet"), say("gamba.as_placed")
 _MAYBE_FIRST = say("gamba.maybe_first")
 
@@ -104,7 +102,10 @@ class Gamba(Game):
         if last and (replayed := one_shot.replayed_round(round_, before)):
             return [None, False, replayed]
         if last and last.link and last.counter + 1 == round_.counter:
-            return [last.link[0], confirmed and last.link[0] != round_.commitment.hex(), None]
+            broken = last.link[0] != round_.commitment.hex()
+            if broken and _is_misdated(round_, last, after):
+                return None
+            return [last.link[0], confirmed and broken, None]
         # A first commitment that does not fit.
         return [None, True, None] if confirmed and len(round_.link or ()) > 1 else None
 
@@ -134,7 +135,7 @@ class Gamba(Game):
         excuse = None
         if len(settles) < len(events):
             if any(each.kind == "closure" for each in events):
-                promised = None
+                promised = replayed = None
             if promised is None:
                 promised, excuse = _first_commitment(events, settles[0], revealed)
                 round_.obscured = excuse is _MAYBE_FIRST
@@ -157,6 +158,13 @@ class Gamba(Game):
         round_.close_slot, round_.close_time = event.slot, event.time
 
 
+def _is_misdated(round_: Round, last: Round, after: Sequence[Round]) -> bool:
+    """A wallet's games never overlap, unless one took a bet from before a reopening for its own."""
+    settled = (last, round_, *(each for each in after if each.commitment))
+    earlier, own, *later = (each.close_slot or each.slot for each in settled)
+    return earlier > own or any(each < own for each in later)
+
+
 def _set_deadline(round_: Round) -> None:
     round_.deadline, round_.deadline_assumed = round_.slot + ASSUMED_TIMEOUT_SLOTS, True
 
@@ -170,7 +178,7 @@ def _judge_unsettled(round_: Round, events: list[Bound], sheet: Sheet) -> None:
     if events[-1].kind == "closure":
         round_.link = [None]
     latest = max(each.event.slot for each in events if each.kind == "bet")
-    if last and last.event.slot - latest <= _PATIENCE_SLOTS:
+    if last and last.event.slot - latest <= history.PATIENCE_SLOTS:
         round_.close_slot, round_.close_time = last.event.slot, last.event.time
         sheet.lack("result_mismatch", say("gamba.withdrawn"))
     else:
