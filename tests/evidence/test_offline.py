@@ -61,6 +61,19 @@ def outcomes(database, audited, offline):
     return verdicts, sorted(findings)
 
 
+def test_what_is_printed_keeps_its_columns_apart_and_its_units(sqlite, offline, capsys):
+    start, settle = mines_round(mines=1, picks=0, bust=True, stake=22_400_000_000)
+    transactions = landed(start, settle)
+    slot = transactions[0]["slot"]
+    with sqlite.write() as session:
+        session.history.record_hashes([RecordedHash(slot, slot - 1, start.slothash)])
+    store(sqlite, transactions)
+    print_verification(offline(evidence_of(sqlite, "mines", A0, casino())), as_json=False)
+    printed = capsys.readouterr().out
+    assert f"on tile {settle.bust_tile}  the start" in printed
+    assert "stake 22.4\N{NO-BREAK SPACE}SOL" in printed and " 1 mine\n" in printed
+
+
 def test_the_sample_history(database, offline):
     store(database, history())
     expected = sorted((each["check"], each["game"], each["round"]) for each in EXPECTED["findings"])
