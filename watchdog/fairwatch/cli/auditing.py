@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fairwatch.audit.casino import Casino
+from fairwatch.audit.model import chain_order
 from fairwatch.audit.offline import OfflineAudit, Report
 from fairwatch.chain.files import Unreadable, read_file
 from fairwatch.chain.reader import TEXT_EVENTS_HINT
@@ -16,6 +17,7 @@ from fairwatch.config.settings import Settings
 from fairwatch.errors import FairwatchError
 
 if TYPE_CHECKING:
+    from fairwatch.audit.report.period import Period
     from fairwatch.pipeline.inquiry.range_audit import RangeAudit
 
 _PROGRESS_RECORDS = 4096
@@ -44,14 +46,33 @@ def audit_files(
     return offline, report, problems.count
 
 
+def explain_unverifiable(offline: OfflineAudit) -> None:
+    """For an audit that verified nothing: what its first closed round lacks, and what held."""
+    first = min(
+        (e for e in offline.rounds() if e.verdict == "unverifiable"), key=chain_order, default=None
+    )
+    if not (judged := first and offline.explain(first.game, first.id)):
+        return
+    round_, sheet = judged.round, judged.sheet
+    warn(f"{round_.game} round {round_.id} is unverifiable. {sheet.missing or ''}".rstrip())
+    for check in (each for each in sheet.checks if each.status == "passed"):
+        warn(f"  held: {check.name}  {check.facts().observed or ''}".rstrip())
+
+
 def audit_slots(
-    casino: Casino, settings: Settings, last_slot: int | None, save: Path | None = None
+    casino: Casino,
+    settings: Settings,
+    last_slot: int | None,
+    save: Path | None = None,
+    period: "Period | None" = None,
 ) -> "RangeAudit":
+    """With no `from_slot`, the range is the one that holds `period`."""
     # Imported here, so that an audit of files does not pay for the network's libraries.
     import asyncio
 
     from fairwatch.chain.rpc import RpcError, connect
     from fairwatch.cli.logs import configure_logs
+    from fairwatch.pipeline.inquiry.dating import slots_of
     from fairwatch.pipeline.inquiry.range_audit import audit_range
     from fairwatch.pipeline.inquiry.saving import SavedTransactions, saving_to
 
@@ -62,8 +83,12 @@ def audit_slots(
 
     async def read(saved: SavedTransactions | None) -> "RangeAudit":
         async with connect(settings.rpc_urls, settings.rpc_rate) as rpc:
+            first, last = first_slot, last_slot
+            if period and settings.from_slot is None:
+                first, until = await slots_of(rpc, casino.followed, period)
+                last = until if last is None else max(first, last)
             with counting("transactions fetched") as progress:
-                return await audit_range(rpc, casino, first_slot, last_slot, progress, saved)
+                return await audit_range(rpc, casino, first, last, progress, saved)
 
     try:
         with saving_to(save) if save else nullcontext() as saved:
