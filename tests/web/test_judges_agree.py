@@ -90,6 +90,7 @@ async def test_a_link_is_checked_against_the_previous_event_and_no_note(
     async def hide_the_previous_game(route):
         response = await route.fetch()
         html = (await response.text()).replace("&#34;previous&#34;", "&#34;hidden&#34;")
+        html = html.replace("&#34;others&#34;", "&#34;others&#34;: [], &#34;hidden&#34;")
         await route.fulfill(body=html, content_type="text/html")
 
     async with website(database_url, gamba_casino(), web={"refresh_seconds": 3600}) as site:

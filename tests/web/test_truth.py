@@ -164,6 +164,21 @@ async def test_a_false_outcome_is_put_in_words(page, audit):
     ]
 
 
+async def test_a_games_own_phrase_is_filled_with_units_and_stays_text(page, audit):
+    await page.goto(f"{audit.url}/about")
+    worded = await page.evaluate(
+        """async () => {
+          const from = (name) => import(new URL(name, document.querySelector("script").src));
+          const [kit, { wordStep }] = await Promise.all(["toolkit.js", "wording.js"].map(from));
+          const texts = { bet: "{amount} {odds} {seed}", "unit.base_units": "{n} unit|{n} units" };
+          const odds = [5000, 12345].map(kit.multiplier);
+          const bet = (units) => kit.say("bet", { amount: kit.amount(units), odds, seed: "{n}$&" });
+          return wordStep(kit.said({}, bet(1), bet(2n ** 64n - 1n)), { texts, token: null }, "en");
+        }"""
+    )
+    assert worded == ["1 unit 0.5×; 1.2345× {n}$&", f"{2**64 - 1:,} units 0.5×; 1.2345× {{n}}$&"]
+
+
 async def test_a_phone_shows_amounts_dates_and_the_casino(page, audit):
     await page.goto(f"{audit.url}/rounds")
     row = page.locator("tbody tr").first

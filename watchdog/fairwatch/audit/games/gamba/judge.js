@@ -23,7 +23,10 @@ async function checkLink(events, earlier, doubtful) {
 
 function checkTerms(game, bets) {
   const terms = (each) => JSON.stringify([each.wager, each.bet, each.client_seed]);
-  return kit.step("terms_mismatch", kit.either(bets.map(terms).reverse(), terms(game)), terms(game));
+  const inWords = ({ wager, bet, client_seed: seed }) =>
+    kit.say("gamba.step.terms", { amount: kit.amount(wager), outcomes: bet.map(kit.multiplier), seed });
+  const placed = bets.findLast((each) => terms(each) === terms(game)) ?? bets.at(-1);
+  return kit.said(kit.step("terms_mismatch", terms(placed), terms(game)), inWords(placed), inWords(game));
 }
 
 export default async function* (round) {

@@ -34,6 +34,7 @@ export function step(check, derived, declared, doubtful = false) {
 /** A text under `step` in the site's texts, or under `GAME.step` in the game's. */
 export const say = (key, blanks = {}) => ({ key, blanks });
 export const amount = (units) => ({ units: String(units) });
+export const multiplier = (bps) => ({ bps: String(bps) });
 /** The step, with phrases for readers in the place of its raw values. A list joins several. */
 export const said = (judged, derived, declared) => ({ ...judged, said: [derived, declared] });
 

@@ -20,6 +20,7 @@ export function wordStep({ check, derived, declared, said }, { texts, token }, l
   function word(value) {
     if (Array.isArray(value)) return value.map(word).join("; ");
     if (value?.key) return phrase(value.key, value.blanks);
+    if (value?.bps) return `${decimal(value.bps, 4)}×`;
     if (value?.units === undefined) return String(value);
     return token ? `${decimal(value.units, token.decimals)}\u00a0${token.symbol}` : phrase("unit.base_units", { n: value.units });
   }
