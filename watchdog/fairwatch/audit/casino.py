@@ -19,6 +19,7 @@ from fairwatch.audit.model import NO_CONTEXT, UNPLACED, Context, Round, RoundKey
 from fairwatch.audit.ordering import distinct
 from fairwatch.audit.payments.check import Payments, is_payment, say_unchecked
 from fairwatch.audit.sheet import Sheet
+from fairwatch.audit.values import say
 from fairwatch.audit.verdict import conclude
 from fairwatch.chain.borsh import KEY, UndecodableError
 from fairwatch.chain.events import (
