@@ -30,43 +30,38 @@ class Cheat:
     acts: dict
     told: dict
     """By check: the cheat's size in that bet's own terms. Only these checks count as a catch."""
-    targets: tuple
-    """Rounds to the alarm in a new deployment, and after a long honest past."""
     world: dict = field(default_factory=dict)
+    after_a_long_past: bool = True
 
 
 CRASH = {"crash_share": 1}
 CHEATS = [
-    Cheat(
-        "2% of safe picks declared busts", {"false_busts": 0.02}, {"loss_rate": 0.018}, (2100, 5100)
-    ),
+    Cheat("2% of safe picks declared busts", {"false_busts": 0.02}, {"loss_rate": 0.018}),
     Cheat(
         "15% false busts against one player of 1,000",
         {"targeted_busts": 0.15},
         {"loss_rate": 0.148},
-        (100,),
+        after_a_long_past=False,
     ),
-    Cheat("2% of games voided", {"voids": 0.02}, {"void_rate": 0.015}, (650, 1800)),
+    Cheat("2% of games voided", {"voids": 0.02}, {"void_rate": 0.015}),
     Cheat(
         "20% of Crash starts timed",
         {"timed_crash": 0.2},
         {"result_bias": (10, 0.175), "start_timing": 0.25},
-        (470, 1600),
         CRASH,
     ),
     Cheat(
         "The same, with slot hashes recorded",
         {"timed_crash": 0.2},
         {"result_bias": (10, 0.175), "start_timing": 0.2},
-        (470, 1600),
         CRASH | {"hashes_recorded": True},
     ),
     Cheat(
         "20% of Mines starts timed against habits",
         {"timed_mines": 0.2},
         {"board_targeting": (True, 0.1)},
-        (1000,),
         {"habits": True, "players": 50},
+        after_a_long_past=False,
     ),
 ]
 
@@ -139,16 +134,16 @@ def copied(state):
 
 
 def detection(runs, rounds):
-    print("| Cheat | Honest past | Median | Quartiles | Told the size | Target | Ratio |")
-    print("|---|---:|---:|---:|---:|---:|---:|")
+    print("| Cheat | Honest past | Median | Quartiles | Told the size |")
+    print("|---|---:|---:|---:|---:|")
     for cheat in CHEATS:
         count = runs // 5 if "targeted_busts" in cheat.acts else runs
-        for past, target in zip((0, rounds), cheat.targets, strict=False):
+        for past in (0, rounds) if cheat.after_a_long_past else (0,):
             times = [*detection_times(cheat, count, past, None)]
             told = median(detection_times(cheat, count, past, told_bets(cheat.told)))
             low, middle, high = quantiles(times)
-            cells = f"{middle:,.0f} | {low:,.0f}–{high:,.0f} | {told:,.0f} | {target:,}"
-            print(f"| {cheat.name} | {past:,} | {cells} | {middle / target:.2f} |", flush=True)
+            cells = f"{middle:,.0f} | {low:,.0f}–{high:,.0f} | {told:,.0f}"
+            print(f"| {cheat.name} | {past:,} | {cells} |", flush=True)
 
 
 def is_true_of(world_name, finding):

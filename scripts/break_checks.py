@@ -23,6 +23,7 @@ CHAIN = ["tests/chain/test_attribution.py"]
 MONITOR = ["tests/pipeline/test_monitor.py"]
 FAILURES = ["tests/pipeline/test_indexer_failures.py"]
 SIGNALS = ["tests/signals/test_timeline.py", "tests/signals/test_end_to_end.py"]
+SCENES = "tests/adversary/test_scenes.py"
 
 ON_THE_SHEET = (
     "commitment_mismatch entropy_mismatch terms_mismatch board_mismatch crash_point_mismatch "
@@ -30,7 +31,14 @@ ON_THE_SHEET = (
     "order_violation double_close seed_reuse_consecutive seed_reuse slot_hash_mismatch "
     "rule_unconfirmed"
 )
-STATISTICAL = "void_rate loss_rate board_targeting result_bias start_timing"
+STATISTICAL = {
+    **dict.fromkeys(
+        ["void_rate", "loss_rate", "board_targeting", "result_bias", "start_timing"], SIGNALS
+    ),
+    "return_shortfall": [SCENES, "-k", "played-on"],
+    "lucky_player": [SCENES, "-k", "insider"],
+    "unaudited_activity": [SCENES, "-k", "cut-logs"],
+}
 
 # The name, the file, the text to replace, its replacement, and the tests that should notice.
 BREAKS = [
@@ -51,9 +59,37 @@ BREAKS = [
             "audit/signals/scoring.py",
             "if test.episode and",
             f"if scope.check != {check!r} and test.episode and",
-            SIGNALS,
+            tests,
         )
-        for check in STATISTICAL.split()
+        for check, tests in STATISTICAL.items()
+    ),
+    (
+        "entropy_predictable",
+        "audit/games/ore/game.py",
+        "reset.slot_hash != fallback or skipped",
+        "True",
+        ["tests/audit/test_ore.py"],
+    ),
+    (
+        "terms_changed",
+        "audit/signals/terms.py",
+        "if changed:",
+        "if False:",
+        [SCENES, "-k", "terms_for_everyone"],
+    ),
+    (
+        "program_closed",
+        "pipeline/monitor/program_watch.py",
+        "[closed(await loader_calls(rpc, address, since, MAX_SLOT))]",
+        "[]",
+        ["tests/pipeline/test_untrusted_node.py", "-k", "closed_program and not postgresql"],
+    ),
+    (
+        "event_unaudited",
+        "audit/engine/core.py",
+        "rest.findings.append(unaudited_finding(layout.name))",
+        "pass",
+        ["tests/audit/test_blindness.py"],
     ),
     ("round_overdue", "pipeline/monitor/role.py", "if due and", "if False and", MONITOR),
     (
@@ -95,8 +131,8 @@ BREAKS = [
     (
         "the top of the call stack",
         "chain/logs.py",
-        "stack[-1] == program and field",
-        "program in stack and field",
+        "payloads if stack[-1] == program else",
+        "payloads if True else",
         CHAIN,
     ),
     ("nothing after the marker", "chain/logs.py", "elif line == _TRUNCATED", "elif False", CHAIN),
@@ -132,8 +168,8 @@ BREAKS = [
     (
         "blindness before overdue",
         "audit/engine/core.py",
-        " and not blindness.could_hide_close(stored.round)",
-        "",
+        " and readable and not excused",
+        " and readable",
         MONITOR,
     ),
     (
