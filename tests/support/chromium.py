@@ -40,6 +40,15 @@ async def page(browser):
     assert hosts == {"127.0.0.1"}
 
 
+async def assert_usable(page):
+    """axe finds no fault, and nothing is wider than the phone."""
+    axe = pytest.importorskip("axe_playwright_python.async_playwright")
+    violations = (await axe.Axe().run(page)).response["violations"]
+    found = [(each["id"], each["nodes"][0]["html"]) for each in violations]
+    assert found == [], (page.url, found)
+    assert await page.evaluate("document.documentElement.scrollWidth") == PHONE["width"], page.url
+
+
 async def rederive(page, url):
     """Return the browser's conclusion, and the steps that failed."""
     await page.goto(url)

@@ -9,7 +9,7 @@ from fairwatch.chain.keys import from_base58, to_base58
 from fairwatch.sim import wire
 from fairwatch.web.pages.assets import ASSET_VERSION
 from tests.support import chromium, data
-from tests.support.chromium import PHONE, rederive
+from tests.support.chromium import rederive
 from tests.support.one_shot import DICE_RULES, dice_bet, dice_idl, gamba_casino, gamba_game
 from tests.support.rounds import (
     ALICE,
@@ -25,7 +25,6 @@ from tests.web.sites import see_chain, simulate, website
 
 expect = pytest.importorskip("playwright.async_api").expect
 expect.set_options(timeout=60_000)
-axe = pytest.importorskip("axe_playwright_python.async_playwright")
 pytestmark = chromium.MARKS
 
 
@@ -229,9 +228,4 @@ async def test_pages_are_accessible_and_fit_a_phone(page, database, database_url
             if path.startswith("rounds/"):
                 await page.locator("#rederive button").click()
                 await page.locator("[data-result]").wait_for()
-            report = await axe.Axe().run(page)
-            violations = [
-                (each["id"], each["nodes"][0]["html"]) for each in report.response["violations"]
-            ]
-            assert violations == [], path
-            assert await page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+            await chromium.assert_usable(page)

@@ -27,7 +27,6 @@ from tests.web.sites import website
 
 expect = pytest.importorskip("playwright.async_api").expect
 expect.set_options(timeout=30_000)
-axe = pytest.importorskip("axe_playwright_python.async_playwright")
 pytestmark = chromium.MARKS
 
 ROWS = """() => [...document.querySelectorAll("[data-list] [data-key]")].map((row) =>
@@ -147,19 +146,13 @@ async def test_a_waiting_search_becomes_a_round_that_can_be_rederived(page, casi
 
 @pytest.mark.parametrize("language", ["en", "es"])
 async def test_from_a_warning_to_its_rounds_accessibly_on_a_phone(page, casino, language):
-    async def assert_usable():
-        report = await axe.Axe().run(page)
-        found = [(each["id"], each["nodes"][0]["html"]) for each in report.response["violations"]]
-        assert found == [], page.url
-        assert await page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
-
     await page.goto(f"{casino.url}/findings?check=void_rate&lang={language}")
     await page.locator("[data-key] a").first.press("Enter")
     await expect(page.locator("figure svg")).to_be_visible()
     await expect(page.locator("#behind .pill.void")).to_have_count(25)
-    await assert_usable()
+    await chromium.assert_usable(page)
     await page.goto(f"{casino.url}/rounds?from=2026-09-21&from_slot=1&lang={language}")
-    await assert_usable()
+    await chromium.assert_usable(page)
     await page.get_by_role("link", name="API", exact=True).click()
     await page.get_by_role("link", name="/api/v1/rounds", exact=True).click()
     await expect(page.locator("#rounds")).to_contain_text("verified | mismatch")

@@ -14,7 +14,6 @@ from tests.bets.records import IP, SEED, dice_entry, flat_dice
 from tests.support import chromium, data
 from tests.web.sites import website
 
-axe = pytest.importorskip("axe_playwright_python.async_playwright")
 pytestmark = chromium.MARKS[1]
 in_loop = chromium.MARKS[0]
 
@@ -149,5 +148,4 @@ async def test_an_accusation_is_accessible_and_fits_a_phone(page, database_url):
         )
         await page.get_by_role("button", name="Comprobar este historial").click()
         await page.locator("[data-state=mismatch]").wait_for()
-        assert (await axe.Axe().run(page)).violations_count == 0
-        assert await page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        await chromium.assert_usable(page)

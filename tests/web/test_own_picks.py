@@ -8,7 +8,6 @@ from tests.support.stored import store
 from tests.web.sites import website
 
 expect = pytest.importorskip("playwright.async_api").expect
-axe = pytest.importorskip("axe_playwright_python.async_playwright")
 pytestmark = chromium.MARKS
 
 START, SETTLE = mines_round(mines=5, picks=3, bust=True)
@@ -42,7 +41,7 @@ async def test_a_false_bust_is_shown_and_nothing_is_sent(page, database, databas
         said = await compare(*SAFE, OTHER)
         assert f"you hit one on tile {SETTLE.bust_tile}\n" in said
         assert f"Picked by you, but not declared: {OTHER}\n" in said
-        assert (await axe.Axe().run(page)).violations_count == 0
+        await chromium.assert_usable(page)
         for _ in range(2):
             await page.wait_for_event("requestfinished")
         assert await status.inner_text() == said

@@ -104,7 +104,7 @@ async def test_charts_count_only_their_window(database, database_url):
             assert f"{paid}% of stakes paid back, against 98.5% expected" in page, window
 
 
-async def test_charts_end_with_the_latest_round(database, database_url):
+async def test_charts_span_no_more_than_the_audit(database, database_url):
     transactions = landed(*mines_round())
     store(database, transactions)
     closed = datetime.fromtimestamp(transactions[-1]["blockTime"], UTC)
@@ -112,6 +112,7 @@ async def test_charts_end_with_the_latest_round(database, database_url):
         for window in ("1h", "1d", "7d", "all"):
             page = words(await read(site, f"/charts?window={window}"))
             assert f"to {closed.day} {closed:%b %Y, %H:%M} UTC, ending" in page, window
+            assert f"{closed.day} {closed:%b %Y}, {closed.hour - 1}:" in page, window
 
 
 async def test_a_changed_term_goes_by_its_name(database, database_url):
@@ -142,6 +143,27 @@ async def test_a_players_luck_and_history(database, database_url):
     # Sixty first picks, each with 5 chances in 25: a mean of 12 and a deviation of 3.1.
     assert "Far worse than chance explains" in luck
     assert "Mines hit 60 The odds predict 12.0 ± 6.2" in luck
+
+
+async def test_lesser_findings_hide_no_proof_from_a_player(database, database_url):
+    start, settle = mines_round()
+    store(database, landed(start, replace(settle, payout=settle.payout - 1)))
+    later = [round_id(ALICE, nonce) for nonce in range(1, 7)]
+    report(database, *(Finding(check="round_overdue", game="mines", round=e) for e in later))
+    async with website(database_url) as site:
+        page = await read(site, f"/players/{to_base58(ALICE)}")
+        feed = await read(site, "/feed.atom")
+    assert 'data-state="proof"' in page
+    assert "Expected: 0.0012792 SOL. Observed: 0.001279199 SOL." in words(feed)
+
+
+async def test_a_page_that_takes_no_filter_says_so(database, database_url):
+    finding = Finding(check="void_rate", game="mines")
+    report(database, finding)
+    async with website(database_url) as site:
+        for path in ("/charts", f"/findings/{finding.id}", "/reports", "/reports/2026-09.json"):
+            assert "That filter cannot be used here" in await read(site, f"{path}?game=crash", 422)
+            assert await site.status(f"{path}?from=2026-09-21") == 422
 
 
 async def test_findings_filter_and_page(database, database_url):

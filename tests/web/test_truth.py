@@ -11,6 +11,8 @@ from fairwatch.audit.findings import Finding
 from fairwatch.audit.model import RecordedHash
 from fairwatch.chain.keys import to_base58
 from fairwatch.store.database import Database
+from fairwatch.web.reports import maker
+from fairwatch.web.reports import routes as report_routes
 from tests.support import chromium
 from tests.support.chromium import PHONE
 from tests.support.rounds import ALICE, BOB, crash_round, digest, landed, mines_round, round_id
@@ -85,7 +87,7 @@ async def rederived(page, url):
     ("language", "warning", "odds", "staked"),
     [
         ("en", "open about this player", "Fewer than one player in a trillion", "22.4 SOL"),
-        ("es", "sobre este jugador", "menos de un jugador de cada billón", "22,4 SOL"),
+        ("es", "rondas de este jugador", "menos de un jugador de cada billón", "22,4 SOL"),
     ],
 )
 async def test_a_victim_is_told_the_real_odds(page, audit, language, warning, odds, staked):
@@ -103,6 +105,42 @@ async def test_a_victims_round_is_not_plain_green(page, audit):
     assert await page.locator(".headline").get_attribute("class") == "headline suspicion"
     assert "Loss rate" in await said(page.locator("#warnings"))
     assert "is the casino’s word" in await said(page.locator(".headline"))
+
+
+async def test_no_list_shows_a_victims_round_in_plain_green(page, audit):
+    victim, warned = to_base58(VICTIM), "Verified, but a warning is open"
+    await page.goto(f"{audit.url}/players/{victim}")
+    await expect(page.get_by_role("img", name=warned)).to_have_count(25)
+    await page.locator("#findings").get_by_role("link", name="Loss rate").press("Enter")
+    await expect(page.locator("#behind").get_by_role("img", name=warned)).to_have_count(25)
+    for path in ("/rounds", "/"):
+        await page.goto(audit.url + path)
+        await expect(page.locator(f"[data-key$='{victim}:59'] .pill")).to_have_accessible_name(
+            warned
+        )
+        await expect(page.get_by_text("An amber verdict means")).to_be_visible()
+    await page.goto(f"{audit.url}/rounds?game=crash")
+    await expect(page.get_by_text("An amber verdict means")).to_be_hidden()
+
+
+async def test_proofs_do_not_crowd_a_warning_off_the_overview(page, audit):
+    await page.goto(audit.url)
+    assert await page.locator(".finding.critical").count() == 4
+    assert await page.locator(".finding.warning").count() == 1
+
+
+async def test_a_report_has_amounts_in_tokens_and_leads_to_its_rounds(page, audit, monkeypatch):
+    monkeypatch.setattr(report_routes, "PATIENCE_SECONDS", 60)
+    monkeypatch.setattr(maker, "REST_PER_WORK", 0)
+    await page.goto(f"{audit.url}/reports")
+    await page.locator("h2 a").press("Enter")
+    await page.get_by_role("link", name="Español").press("Enter")
+    await expect(page.locator("#harm")).to_contain_text("0,000000001 SOL")
+    await expect(page.locator("#money")).to_contain_text("Suponemos que sus importes están en SOL")
+    assert "unidades mínimas" not in await said(page.locator("main"))
+    await chromium.assert_usable(page)
+    await page.locator("#harm").get_by_role("link", name=round_id(ALICE, 5)).press("Enter")
+    await expect(page.locator("h1")).to_have_text("No coincide")
 
 
 @pytest.mark.parametrize(
@@ -151,8 +189,8 @@ async def test_a_check_that_we_allege_never_passes_in_the_browser(page, audit):
 )
 async def test_we_and_the_browser_word_a_failure_alike(page, audit, nonce, language, values):
     await rederived(page, f"{audit.url}{mines(nonce)}?lang={language}")
-    for place in ("#checks", "#rederive"):
-        assert [await said(e) for e in await page.locator(f"{place} .failed dd").all()] == values
+    for place in (".headline .pairs", "#checks .failed", "#rederive .failed"):
+        assert [await said(e) for e in await page.locator(f"{place} dd").all()] == values
 
 
 async def test_a_false_outcome_is_put_in_words(page, audit):
@@ -251,6 +289,18 @@ async def test_the_overview_is_green_only_once_something_is_ruled_out(page, sqli
             assert await (await site.request("/badge.svg")).text() != badge
 
 
+async def test_a_warning_takes_the_place_of_its_bound_and_fits_a_phone(page, sqlite_url):
+    busts = (mines_round(VICTIM, nonce, mines=5, picks=0, bust=True) for nonce in range(110))
+    with closing(Database(sqlite_url)) as database:
+        async with website(sqlite_url, web={"refresh_seconds": 3600}) as site:
+            store(database, landed(*busts))
+            await page.goto(site.url)
+            await chromium.assert_usable(page)
+            row = page.locator(".bounds > div", has_text="Safe picks declared busts")
+            await row.get_by_role("link", name="A warning was raised").press("Enter")
+            await expect(page.locator(".finding").first).to_contain_text("Loss rate")
+
+
 async def test_a_warning_about_a_game_bears_on_its_later_rounds(page, sqlite_url):
     transactions = landed(*crash_round(1), *crash_round(2), *mines_round())
     since = transactions[3]["slot"]
@@ -269,4 +319,7 @@ async def test_a_warning_about_a_game_bears_on_its_later_rounds(page, sqlite_url
             for path in ("/rounds/crash/1", "/rounds/crash/2", mines(0)):
                 await page.goto(site.url + path)
                 warned.append(await page.locator("#warnings li").count())
+            await page.goto(f"{site.url}/rounds")
+            amber = page.locator("[data-key]:has([data-warned])")
+            assert await amber.get_attribute("data-key") == "crash/2"
     assert warned == [0, 1, 0]

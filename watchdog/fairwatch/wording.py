@@ -10,7 +10,7 @@ from typing import Self
 from babel import Locale, dates, numbers
 
 from fairwatch.audit import values
-from fairwatch.audit.findings import Facts
+from fairwatch.audit.findings import Facts, Finding
 from fairwatch.audit.texts import audit_texts
 from fairwatch.audit.tokens import Token, Tokens
 
@@ -104,6 +104,13 @@ class Wording:
         # Nodes and events supply the times, and a wild one must not break the page.
         when = datetime.fromtimestamp(min(max(time, 0), 2**37), UTC)
         return format_datetime(when, self.texts[f"date.{form}"], locale=self._locale)
+
+    def finding(self, finding: Finding) -> tuple[str | None, ...]:
+        facts, stored = finding.facts, [finding.expected, finding.observed, finding.detail]
+        # They differ if the keys are another release's, or a game's that is no longer installed.
+        if facts is None or [*facts.exact().values()] != stored:
+            facts = finding.facts_from_text()
+        return self.about(finding.game).facts(facts)
 
     def facts(self, facts: Facts) -> tuple[str | None, ...]:
         """What was expected, what was observed, and the detail. Unequal ones look unequal."""

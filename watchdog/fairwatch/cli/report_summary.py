@@ -6,23 +6,21 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from fairwatch.audit.report.statement import Statement
 from fairwatch.cli.report import paint, verdict_table
-from fairwatch.web.pages.language import LANGUAGES
+from fairwatch.web.pages.language import Language
 from fairwatch.web.reports import phrasing
 
 _MOST_ROWS = 20
 _WIDTH = 100
 _PAINTS = {"proof": "critical", "suspicion": "warning", "healthy": "good"}
 
-t = LANGUAGES["en"]
 
-
-def summary_of(statement: Statement) -> str:
+def summary_of(statement: Statement, t: Language) -> str:
     scope, tone, digest = statement.scope, phrasing.tone(statement), statement.digest
     sections = {
-        t("report.scope"): _scope(statement),
-        t("report.money"): _money(statement),
-        t("report.harm"): _harm(statement),
-        t("report.assurance"): _assurance(statement),
+        t("report.scope"): _scope(statement, t),
+        t("report.money"): _money(statement, t),
+        t("report.harm"): _harm(statement, t),
+        t("report.assurance"): _assurance(statement, t),
         "Findings": _findings(statement),
         t("report.lacks"): _wrapped(map(str, scope.lacks)),
         t("report.not_run"): _wrapped(f"{e.game} {e.check}: {e.reason}" for e in scope.not_run),
@@ -36,7 +34,7 @@ def summary_of(statement: Statement) -> str:
     return "\n\n".join([*parts, paint(_PAINTS.get(tone, "info"), t(f"report.tone_{tone}") + ".")])
 
 
-def _scope(statement: Statement) -> Iterator[str]:
+def _scope(statement: Statement, t: Language) -> Iterator[str]:
     scope = statement.scope
     yield f"Program {scope.casino.program}. {t('report.source')}: {scope.source.kind}."
     if code := scope.source.code:
@@ -51,25 +49,29 @@ def _scope(statement: Statement) -> Iterator[str]:
         yield "\n" + verdict_table(statement.report.rounds)
 
 
-def _money(statement: Statement) -> Iterator[str]:
+def _money(statement: Statement, t: Language) -> Iterator[str]:
     for money in statement.money:
         actual, interval, expected = phrasing.returns(t, money)
-        yield f"{money.game}, {phrasing.token(t, money.token)}"
+        yield f"{money.game}, {phrasing.token(t, money.game, money.token)}"
         amounts = {"staked": money.staked, "paid": money.paid, "refunded": money.refunded}
         if not money.shows_payouts:
             del amounts["paid"]
-        yield from _table([(f"  {name}", t.amount(n, money.token)) for name, n in amounts.items()])
+        amount = t.about(money.game).amount
+        yield from _table([(f"  {name}", amount(n, money.token)) for name, n in amounts.items()])
         if money.compared:
             yield f"  returned {actual} (95% interval: {interval}); fair play returns {expected}"
+    yield from phrasing.assumptions(t, statement)
     if not statement.money:
         yield t("report.no_money")
 
 
-def _harm(statement: Statement) -> Iterator[str]:
+def _harm(statement: Statement, t: Language) -> Iterator[str]:
     for (game, token), (rounds, units) in statement.harm_totals.items():
         yield phrasing.shortfall(t, game, token, rounds, units)
     shown = statement.harm[:_MOST_ROWS]
-    yield from _table([(f"  {e.round}", t.amount(e.shortfall or 0, e.token)) for e in shown])
+    yield from _table(
+        [(f"  {e.round}", t.about(e.game).amount(e.shortfall or 0, e.token)) for e in shown]
+    )
     if more := len(statement.harm) - len(shown):
         yield f"  {more:,} more; --csv and --json list them all."
     if not shown:
@@ -78,11 +80,11 @@ def _harm(statement: Statement) -> Iterator[str]:
         yield t.count("report.unmeasured_count", len(statement.unmeasured))
 
 
-def _assurance(statement: Statement) -> Iterator[str]:
+def _assurance(statement: Statement, t: Language) -> Iterator[str]:
     for game, bounds in phrasing.bounds(statement).items():
         yield game
         for each in bounds:
-            fired = paint("warning", f". {t('report.fired')}") if each.warning else ""
+            fired = paint("warning", f". {t('ruled_out.fired')}") if each.warning else ""
             yield f"  {each.measure}: {each.conclusion}{fired}"
     if statement.report.rounds:
         yield from _wrapped([t("assurance.caveat")])

@@ -16,6 +16,7 @@ from fairwatch.audit.model import Round
 from fairwatch.audit.report.compiler import Compiler, RoundSink, compile_offline
 from fairwatch.audit.report.period import Period, day_of
 from fairwatch.audit.report.statement import Code, Source, Statement
+from fairwatch.audit.tokens import Tokens
 from fairwatch.audit.values import Count, Slot, say
 from fairwatch.cli import auditing
 from fairwatch.cli.comparing import ROUND_COLUMNS
@@ -35,6 +36,7 @@ class Job:
     def __init__(self, settings: Settings, period: Period, sink: RoundSink | None) -> None:
         self._settings, self._period, self._sink = settings, period, sink
         self._unreadable = 0
+        self.tokens = Tokens()
 
     def of_files(self, files: list[Path], *, complete: bool) -> Statement:
         casino = load_casino(self._settings)
@@ -58,6 +60,7 @@ class Job:
         """Only reads, so the database may be of an earlier release, or a replica."""
         # Imported here, so that a report on files does not pay for the database's libraries.
         from fairwatch.store.database import Database
+        from fairwatch.store.mints import stored_mints
         from fairwatch.store.periods import PeriodScan
 
         with closing(Database(self._settings.db.get_secret_value())) as database:
@@ -68,10 +71,12 @@ class Job:
                 )
             with database.read() as session:
                 program = session.state.get("program_id", str)
+                mints = stored_mints(session)
                 played = {
                     game for game, its in session.tallies.totals().items() if its.get("closed")
                 }
             compiler = self._compiler(self._stored_casino(program, played))
+            self.tokens.learned = mints
             scan = PeriodScan(database, compiler)
             with counting("rounds read") as progress:
                 for done in scan:
@@ -84,6 +89,7 @@ class Job:
     def _compiler(self, casino: Casino) -> Compiler:
         settings = self._settings
         name = settings.web.title or (None if settings.description else settings.profile)
+        self.tokens = Tokens.of(casino, settings.tokens)
         return Compiler(casino, self._period, name=name, sink=self._sink)
 
     def _stored_casino(self, program: str | None, played: set[str]) -> Casino:
@@ -141,20 +147,20 @@ class Outputs:
 
             yield sink
 
-    def write(self, statement: Statement) -> None:
+    def write(self, statement: Statement, tokens: Tokens) -> None:
         if self.html or self.csv:
             from fairwatch.web.reports.documents import harm_csv, report_html
 
             if self.html:
                 with _writing(self.html) as file:
-                    file.write(report_html(statement, LANGUAGES[self.language]))
+                    file.write(report_html(statement, LANGUAGES[self.language].knowing(tokens)))
             if self.csv:
                 with _writing(self.csv) as file:
                     file.write(harm_csv(statement))
         if self.as_json:
             print(json.dumps(statement.to_json(), indent=2))
         elif _STANDARD_OUTPUT not in self._paths:
-            print(summary_of(statement))
+            print(summary_of(statement, LANGUAGES["en"].knowing(tokens)))
 
     @property
     def _paths(self) -> list[Path]:

@@ -48,15 +48,8 @@ class Lookups:
         player: str | None = self._connection.scalar(_PLAYER_FROM, {"least": least})
         return player
 
-    def findings_in_rounds_of(self, player: str, limit: int) -> list[StoredFinding]:
-        """Some of the open ones. A round's id begins with its player and a colon."""
-        theirs = (findings.c.round > f"{player}:") & (findings.c.round < f"{player};")
-        query = select(findings).where(theirs, findings.c.status == "open")
-        rows = self._connection.execute(query.order_by(findings.c.round.desc()).limit(limit))
-        return [*map(stored_finding, rows)]
-
-    def open_signals(self, games: Collection[str], player: str) -> list[StoredFinding]:
-        """Those about this player, and then those about whole games.
+    def open_signals(self, games: Collection[str], players: Collection[str]) -> list[StoredFinding]:
+        """Those about these players, and then those about whole games.
 
         Open signals are few, so reading them all needs no index by player.
         """
@@ -64,10 +57,10 @@ class Lookups:
             findings.c.game.in_(games),
             findings.c.check_name.in_([*CHECKS, "terms_changed"]),
             findings.c.status == "open",
-            findings.c.player.is_(None) | (findings.c.player == player),
+            findings.c.player.is_(None) | findings.c.player.in_(players),
         )
         rows = self._connection.execute(
-            query.order_by(findings.c.player.is_(None)).limit(_MOST_SIGNALS)
+            query.order_by(findings.c.player.is_(None)).limit(_MOST_SIGNALS * len(players))
         )
         return [*map(stored_finding, rows)]
 

@@ -3,7 +3,8 @@
 from urllib.parse import unquote, urlsplit
 
 from fastapi import FastAPI, Request
-from fastapi.exception_handlers import http_exception_handler
+from fastapi.exception_handlers import http_exception_handler, request_validation_exception_handler
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
@@ -50,16 +51,25 @@ def create_app(
     return Guard(app, prefix=prefix, requests_per_second=settings.requests_per_second)
 
 
+def _for_people(request: Request) -> bool:
+    in_api = request.scope["path"].startswith(f"{request.scope['root_path']}/api/")
+    return "text/html" in request.headers.get("accept", "") and not in_api
+
+
 def _explain_errors(app: FastAPI, renderer: Renderer) -> None:
     """People get a page, and programs get JSON."""
 
     @app.exception_handler(HTTPException)
     async def refused(request: Request, error: HTTPException) -> Response:
-        in_api = request.scope["path"].startswith(f"{request.scope['root_path']}/api/")
-        for_people = "text/html" in request.headers.get("accept", "") and not in_api
-        if for_people and error.status_code in (400, 404, 503):
+        if _for_people(request) and error.status_code in (400, 404, 503):
             return await renderer.error(request, error.status_code, error.headers)
         return await http_exception_handler(request, error)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(request: Request, error: RequestValidationError) -> Response:
+        if _for_people(request):
+            return await renderer.error(request, 422, None)
+        return await request_validation_exception_handler(request, error)
 
     @app.exception_handler(StoreError)
     async def store_unavailable(request: Request, _error: Exception) -> Response:

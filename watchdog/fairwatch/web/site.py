@@ -61,7 +61,8 @@ class Site:
         self.database = database
         self.public_url = public_url.rstrip("/") if public_url else None
         self.explorer_url = explorer_url
-        self.reports = ReportMaker(casino, database, title)
+        self.title = title
+        self.reports = ReportMaker(casino, database, title, self.tokens)
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="web")
         self._waiting = 0
         self._next_warning = 0.0

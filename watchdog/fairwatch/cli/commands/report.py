@@ -84,7 +84,7 @@ def report(
             statement = job.of_files(files, complete=complete)
         else:
             statement = job.of_range(to_slot, save) if ranged else job.of_store()
-    outputs.write(statement)
+    outputs.write(statement, job.tokens)
     raise Exit(job.exit_status(statement))
 
 

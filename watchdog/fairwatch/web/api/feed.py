@@ -16,7 +16,7 @@ from fairwatch.web.api import queries
 from fairwatch.web.api.rows import iso_time
 from fairwatch.web.pages.language import LANGUAGES
 from fairwatch.web.site import Site
-from fairwatch.wording import visible
+from fairwatch.wording import Wording, visible
 
 ENTRIES = 50
 
@@ -35,6 +35,7 @@ def feed_route(site: Site) -> APIRouter:
         query.vet(site.casino)
 
         def read(session: Session) -> bytes:
+            site.refresh_tokens(session)
             wanted = query.wanted(session, site.casino)
             if not query.status:
                 wanted = replace(wanted, statuses=(*STANDING, "withdrawn"))
@@ -48,9 +49,10 @@ def feed_route(site: Site) -> APIRouter:
 def _feed(site: Site, findings: list[StoredFinding]) -> bytes:
     # Links that are relative to the feed work under any prefix, and trust no Host header.
     base, program = site.public_url or ".", site.casino.program
+    t = Wording("en").knowing(site.tokens)
     feed = Element("feed", xmlns="http://www.w3.org/2005/Atom")
     _text(feed, "id", f"urn:fairwatch:{program}:findings")
-    _text(feed, "title", f"fairwatch: findings on {program}")
+    _text(feed, "title", f"fairwatch: findings on {site.title or program}")
     _text(feed, "updated", iso_time(max(map(_changed_at, findings), default=0)))
     _text(SubElement(feed, "author"), "name", "fairwatch")
     SubElement(feed, "link", rel="self", href=f"{base}/feed.atom")
@@ -62,7 +64,7 @@ def _feed(site: Site, findings: list[StoredFinding]) -> bytes:
         _text(entry, "title", _title(stored))
         _text(entry, "published", iso_time(stored.raised_at))
         _text(entry, "updated", iso_time(_changed_at(stored)))
-        _text(entry, "summary", _summary(stored))
+        _text(entry, "summary", _summary(stored, t))
         if finding.game and finding.round:
             page = f"rounds/{finding.game}/{quote(finding.round, safe=':')}"
             SubElement(entry, "link", rel="related", href=f"{base}/{page}")
@@ -82,13 +84,13 @@ def _title(stored: StoredFinding) -> str:
     return f"{label[stored.status]}: {finding.check}" + (f" in {where}" if where else "")
 
 
-def _summary(stored: StoredFinding) -> str:
-    finding = stored.finding
+def _summary(stored: StoredFinding, t: Wording) -> str:
+    expected, observed, _ = t.finding(stored.finding)
     sentences = [
         stored.status == "withdrawn" and "This no longer holds. We had reported:",
-        finding.message,
-        finding.expected and f"Expected: {finding.expected}.",
-        finding.observed and f"Observed: {finding.observed}.",
+        stored.finding.message,
+        expected and f"Expected: {expected}.",
+        observed and f"Observed: {observed}.",
         *map(_entry, stored.handling.entries),
     ]
     return " ".join(each for each in sentences if each)

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Annotated, Any, Literal, TypeAlias
 
-from fastapi import Request
+from fastapi import Depends, Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -135,10 +135,14 @@ async def once_each(request: Request) -> None:
             raise refusal(name, "Give it once. Only one value can apply.", "repeated")
 
 
-async def unfiltered(request: Request) -> None:
+async def _unfiltered(request: Request) -> None:
     for name in (*names_of(Rounds), *names_of(Findings)):
         if request.query_params.get(name):
             raise refusal(name, "This route takes no filter.", "extra_forbidden")
+
+
+UNFILTERED = [Depends(_unfiltered)]
+"""For a route whose answer could be taken for a filtered one."""
 
 
 def place_at(cursor: str | None) -> Place | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 import msgspec
-from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
+from fastapi import APIRouter, HTTPException, Path, Query, Request, Response
 from pydantic import Field
 
 from fairwatch.audit.evidence import Evidence
@@ -33,7 +33,6 @@ _PRUNED = (
 )
 _NOT_FOUND: dict[int | str, dict[str, Any]] = {404: {"model": models.Problem}}
 _GONE: dict[int | str, dict[str, Any]] = {410: {"model": models.Problem}}
-_UNFILTERED = [Depends(queries.unfiltered)]
 
 _DEFAULT_PAGE = 100
 _Limit = Annotated[int, Field(ge=1, le=MAX_PAGE)]
@@ -62,7 +61,7 @@ def resource_routes(site: Site) -> APIRouter:
     router = APIRouter()
 
     @router.get(
-        "/summary", response_model=models.Summary, tags=["summary"], dependencies=_UNFILTERED
+        "/summary", response_model=models.Summary, tags=["summary"], dependencies=queries.UNFILTERED
     )
     async def summary() -> Response:
         """The headline, rounds by verdict, how much they cover, and what they rule out."""
@@ -136,7 +135,7 @@ def _finding_routes(site: Site) -> APIRouter:
 
         return await _reply(site, read)
 
-    @router.get("/acceptances", response_model=models.Acceptances, dependencies=_UNFILTERED)
+    @router.get("/acceptances", response_model=models.Acceptances, dependencies=queries.UNFILTERED)
     async def acceptances() -> Response:
         """Announced terms and upgrades that were accepted, newest first."""
 

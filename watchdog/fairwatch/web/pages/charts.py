@@ -66,6 +66,8 @@ def chart_facts(session: Session, site: Site, t: Language, window: str) -> dict[
         return {"window": window or "1h", "windows": WINDOWS, "games": {}}
     window = window or ("1h" if latest - first < 2 * HOUR else "1d")
     length = WINDOWS[window]
+    # A window that is longer than the audit would be drawn mostly empty.
+    length = length if length and length < latest - first else None
     axis = Axis.over(length, latest) if length else Axis.covering(first, latest)
     since = axis.starts[0]
     series = browser.series(axis.period, since, axis.starts.step, _OVER_TIME)
@@ -183,7 +185,7 @@ def _signal(
     }
     layers = [
         Layer("limit", t("chart.threshold"), [now.threshold_log10] * len(labels)),
-        Layer("line", t("chart.evidence"), [*map(highest.get, range(len(labels)))]),
+        Layer("line", t("chart.highest"), [*map(highest.get, range(len(labels)))]),
     ]
     note = t(
         "chart.signal_note",

@@ -26,6 +26,7 @@ def finding_facts(
         raise HTTPException(404, "No such finding is known.")
     finding = stored.finding
     trail = trail_of(session.connection, finding)
+    behind = rounds_behind(session, casino, finding, place_at(before), PAGE_SIZE)
     return {
         "stored": stored,
         "finding": finding,
@@ -33,7 +34,7 @@ def finding_facts(
         "chart": _chart(t, finding, trail) if trail else None,
         "history": session.findings.history.of(finding_id),
         "behind": kind_behind(finding),
-        **paged_rounds(*rounds_behind(session, casino, finding, place_at(before), PAGE_SIZE)),
+        **paged_rounds(session, casino, *behind),
     }
 
 

@@ -17,12 +17,9 @@ class Language(Wording):
         for folder in (Path(__file__).parent, Path(__file__).parent.parent / "reports"):
             self.texts = self.texts | read_texts(folder / "texts", code)
 
-    def finding(self, finding: Finding) -> tuple[str | None, ...]:
-        facts, stored = finding.facts, [finding.expected, finding.observed, finding.detail]
-        # They differ if the keys are another release's, or a game's that is no longer installed.
-        if facts is None or [*facts.exact().values()] != stored:
-            facts = finding.facts_from_text()
-        return self.about(finding.game).facts(facts)
+    def meaning(self, finding: Finding) -> str:
+        own = finding.player and self.texts.get(f"of_player.{finding.check}")
+        return own or self(f"meaning.{finding.check}")
 
     def _english(self, text: str) -> str:
         return text if self.code == "en" else Markup('<span lang="en">{}</span>').format(text)

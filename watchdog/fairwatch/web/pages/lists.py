@@ -14,6 +14,7 @@ from fairwatch.store.round_lists import Place, count_rounds, rounds_page
 from fairwatch.store.session import Session
 from fairwatch.store.summary import Summary
 from fairwatch.web.api import queries
+from fairwatch.web.pages.doubts import warnings_on
 from fairwatch.web.pages.rendering import Facts
 
 Query = TypeVar("Query", bound=queries.Filters)
@@ -60,14 +61,22 @@ def cursor_in(request: Request, pattern: str) -> str:
 def rounds(session: Session, casino: Casino, query: queries.Rounds, before: str) -> Facts:
     wanted = query.wanted(session, casino)
     page = rounds_page(session, casino.games, wanted, queries.place_at(before), PAGE_SIZE)
-    return {"total": count_rounds(session, casino.games, wanted), **paged_rounds(*page)}
+    total = count_rounds(session, casino.games, wanted)
+    return {"total": total, **paged_rounds(session, casino, *page)}
 
 
-def paged_rounds(found: list[Round], older: Place | None) -> Facts:
+def table_of(session: Session, casino: Casino, found: list[Round]) -> Facts:
+    return {"rounds": found, "warnings_on": warnings_on(session, casino, found)}
+
+
+def paged_rounds(
+    session: Session, casino: Casino, found: list[Round], older: Place | None
+) -> Facts:
     """`pin` is the `before` of the page that will always begin with the same round."""
     # No id sorts between this one and the round's own.
     pin = Place.of(found[0])._replace(id=f"{found[0].id}0") if found else None
-    return {"rounds": found, "older": queries.cursor_of(older), "pin": queries.cursor_of(pin)}
+    places = {"older": queries.cursor_of(older), "pin": queries.cursor_of(pin)}
+    return table_of(session, casino, found) | places
 
 
 def findings(

@@ -1,7 +1,6 @@
 """One round: what is drawn, and what the visitor's browser is given to check for itself."""
 
 import json
-from bisect import bisect_right
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,22 +8,19 @@ from msgspec.structs import asdict
 
 from fairwatch.audit.amounts import money_from_floats
 from fairwatch.audit.casino import Casino
-from fairwatch.audit.findings import CRITICAL_CHECKS, SEVERITY_OF, Finding
+from fairwatch.audit.findings import CRITICAL_CHECKS, SEVERITY_OF
 from fairwatch.audit.game import Bound
-from fairwatch.audit.model import Money, Round
+from fairwatch.audit.model import Money
 from fairwatch.audit.payments.check import is_payment
-from fairwatch.audit.signals.wording import tier_names
 from fairwatch.audit.values import exact_json
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event
-from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.pipeline.inquiry.evidence import evidence_file_name, gather_evidence
 from fairwatch.pipeline.inquiry.explain import NEIGHBOURING_SLOTS, Explanation, find_round
-from fairwatch.store.findings import StoredFinding
-from fairwatch.store.lookups import Lookups
 from fairwatch.store.session import Session
 from fairwatch.store.signals import start_sample
 from fairwatch.web.pages.assets import ASSETS
+from fairwatch.web.pages.doubts import warnings_on
 from fairwatch.web.pages.language import Language
 
 _STATUS_ORDER = ("failed", "not_run", "passed")
@@ -57,29 +53,9 @@ def round_facts(
         "inputs": inputs,
         "words": json.dumps(_browser_words(t.about(round_.game), casino, explanation, money)),
         "money": money,
-        "warnings": _warnings(session, casino, round_),
+        "warnings": warnings_on(session, casino, [round_])[round_.game, round_.id],
         "evidence_file": evidence_file_name(round_.game, round_.id),
     }
-
-
-def _warnings(session: Session, casino: Casino, round_: Round) -> list[StoredFinding]:
-    """The open ones about its player, and those about its game that it may have had a part in."""
-    bounds = casino.rules.signals.stake_tiers
-    stake = round_.play.stake if round_.play else None
-    other_tiers = [] if stake is None else tier_names(bounds)
-    if other_tiers:
-        del other_tiers[bisect_right(bounds, stake or 0)]
-    settled = round_.close_slot is not None and not (round_.play and round_.play.voided_by)
-
-    def bears(finding: Finding) -> bool:
-        return bool(finding.player) or (
-            (finding.slot or 0) <= (round_.close_slot or MAX_SLOT)
-            and finding.stakes not in other_tiers
-            and not (finding.check == "void_rate" and settled)
-        )
-
-    signals = Lookups(session.connection).open_signals([round_.game], round_.player)
-    return [each for each in signals if bears(each.finding)]
 
 
 def _browser_words(

@@ -125,8 +125,12 @@ class _Pages:
         results: Results = await self._site.read(partial(search, casino=self._casino, query=query))
         if page := results.only_page():
             return RedirectResponse(visit.link(page), 303)
-        facts = {"query": query, "results": results}
-        return await self._page(request, visit, "search", lambda _session: facts)
+
+        def read(session: Session) -> Facts:
+            table = lists.table_of(session, self._casino, results.rounds)
+            return {"query": query, "results": results, **table}
+
+        return await self._page(request, visit, "search", read)
 
     async def about(self, request: Request) -> Response:
         return await self._page(request, Visit.of(request), "about", lambda _session: {})
@@ -157,9 +161,9 @@ def page_routes(site: Site, renderer: Renderer) -> APIRouter:
     router.add_api_route("/rounds/{game}/{round_id}", pages.round)
     router.add_api_route("/players/{player}", pages.player)
     router.add_api_route("/findings", pages.findings)
-    router.add_api_route("/findings/{finding_id}", pages.finding)
+    router.add_api_route("/findings/{finding_id}", pages.finding, dependencies=queries.UNFILTERED)
     router.add_api_route("/docs", pages.docs)
-    router.add_api_route("/charts", pages.charts)
+    router.add_api_route("/charts", pages.charts, dependencies=queries.UNFILTERED)
     router.add_api_route("/search", pages.search)
     router.add_api_route("/about", pages.about)
     router.add_api_route("/runbook", renderer.runbook)

@@ -3,7 +3,7 @@
 import time
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cache
 from hashlib import sha256
 from itertools import accumulate
@@ -19,7 +19,7 @@ from fairwatch.audit.report.harm import HARM_COLUMNS
 from fairwatch.audit.report.period import DAY
 from fairwatch.audit.report.statement import Statement
 from fairwatch.audit.report.sums import MILLION
-from fairwatch.web.pages.language import Language
+from fairwatch.web.pages.language import LANGUAGES, Language
 from fairwatch.web.pages.plotting import Chart, Layer
 from fairwatch.web.reports import phrasing
 from fairwatch.web.spreadsheets import csv_text
@@ -42,15 +42,16 @@ _STEPS = (60, 300, 900, 3600, 3 * 3600, 6 * 3600, DAY)
 _MOST_STEPS = 31
 
 
-def report_html(statement: Statement, t: Language, links: Mapping[str, str] | None = None) -> str:
-    """`links` are by the key of their text. They are not printed."""
+def report_html(statement: Statement, t: Language, label: str | None = None) -> str:
+    """With a `label`, it is the dashboard's page of that name, and links to the others."""
     return _template().render(
         s=statement,
         scope=statement.scope,
         t=t,
         say=phrasing,
         charts=[*_charts(statement, t)],
-        links=links or {},
+        label=label,
+        languages=LANGUAGES,
         style=Markup(_STYLE),
         policy=CONTENT_POLICY,
         now=time.time(),
@@ -107,5 +108,5 @@ def _charts(statement: Statement, t: Language) -> Iterator[Chart]:
             Layer("line", t("chart.actual"), actual),
         ]
         title = t("report.chart_returns", game=t.name("game", money.game))
-        note = t("report.chart_returns_note", token=phrasing.token(t, money.token))
+        note = t("report.chart_returns_note", token=phrasing.token(t, money.game, money.token))
         yield Chart(title, note, labels, layers, t.brief_percent, from_zero=False)

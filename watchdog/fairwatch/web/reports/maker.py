@@ -17,6 +17,7 @@ import structlog
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.report.compiler import Compiler
 from fairwatch.audit.report.period import Period
+from fairwatch.audit.tokens import Tokens
 from fairwatch.store.database import Database
 from fairwatch.store.errors import StoreError
 from fairwatch.store.periods import PeriodScan
@@ -55,8 +56,11 @@ class Job:
 
 
 class ReportMaker:
-    def __init__(self, casino: Casino, database: Database, name: str | None) -> None:
+    def __init__(
+        self, casino: Casino, database: Database, name: str | None, tokens: Tokens
+    ) -> None:
         self._casino, self._database, self._name = casino, database, name
+        self._tokens = tokens
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="reports")
         self._closed = threading.Event()
         self._made: OrderedDict[str, Job] = OrderedDict()
@@ -119,12 +123,8 @@ class ReportMaker:
             "csv": Body(harm_csv(statement).encode(), "text/csv"),
         }
         for code, language in LANGUAGES.items():
-            links = {
-                "nav.reports": f"../reports?lang={code}",
-                "report.as_json": f"{label}.json",
-                "report.as_csv": f"{label}.csv",
-            }
-            bodies[code] = Body(report_html(statement, language, links).encode(), "text/html")
+            html = report_html(statement, language.knowing(self._tokens), label)
+            bodies[code] = Body(html.encode(), "text/html")
         return bodies
 
     def _rest(self) -> bool:

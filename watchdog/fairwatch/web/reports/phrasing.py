@@ -22,15 +22,20 @@ def period(t: Wording, of: Period) -> str:
     return t(f"report.period_{key}", first=first, last=last)
 
 
-def token(t: Wording, mint: str | None) -> str:
-    return (
-        t.tokens.named[mint].symbol if mint in t.tokens.named else mint or t("report.unnamed_token")
-    )
+def token(t: Wording, game: str, mint: str | None) -> str:
+    """A mint is spelt out unless it has a name, since a shortened one could be another's."""
+    mint = mint or t.tokens.staked.get(game)
+    named = t.tokens.named.get(mint or "")
+    return named.symbol if named else mint or t("report.unnamed_token")
 
 
-def amount(t: Wording, units: int, mint: str | None) -> str:
-    """For a table whose row names the token."""
-    return t.amount(units, mint) if t.token(mint) else t.number(units)
+def assumptions(t: Wording, statement: Statement) -> list[str]:
+    unnamed = {each.game for each in statement.money if each.token is None}
+    return [
+        t("money.assumed", game=t.name("game", game), token=token(t, game, None))
+        for game in t.tokens.assumed
+        if game in unnamed
+    ]
 
 
 def returns(t: Wording, money: MoneySums) -> tuple[str, str, str]:
@@ -64,7 +69,7 @@ def bounds(statement: Statement) -> dict[str, list[Assurance]]:
 
 
 def term(t: Wording, seen: TermSeen) -> str:
-    value = t.value(seen.value) if seen.value else t("report.other_values")
+    value = t.about(seen.game).value(seen.value) if seen.value else t("report.other_values")
     name = t.name("term", seen.term).rstrip(",")
     return f"{name}: {value} ({t.count('count.rounds', seen.rounds)})"
 
@@ -77,5 +82,6 @@ def settings(values: dict[str, object]) -> str:
 
 
 def shortfall(t: Wording, game: str, mint: str | None, rounds: int, units: int) -> str:
-    total = t.amount(units, mint) + (f" ({mint})" if mint and mint not in t.tokens.named else "")
+    total = t.about(game).amount(units, mint)
+    total += f" ({mint})" if mint and mint not in t.tokens.named else ""
     return t.count("report.short_by", rounds, game=t.name("game", game), amount=total)

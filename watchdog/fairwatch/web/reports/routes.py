@@ -11,6 +11,7 @@ from fairwatch.audit.report.period import Period, day_of
 from fairwatch.errors import FairwatchError
 from fairwatch.store.periods import closed_in, stamp_of
 from fairwatch.store.session import Session
+from fairwatch.web.api.queries import UNFILTERED
 from fairwatch.web.pages.rendering import Facts, Renderer, Visit
 from fairwatch.web.reports.documents import CONTENT_POLICY
 from fairwatch.web.reports.maker import Job, QueueFullError
@@ -22,7 +23,7 @@ _AGAIN = {"Retry-After": "5"}
 
 
 def report_routes(site: Site, renderer: Renderer) -> APIRouter:
-    router = APIRouter(include_in_schema=False)
+    router = APIRouter(include_in_schema=False, dependencies=UNFILTERED)
 
     @router.get("/reports")
     async def index(request: Request) -> Response:
@@ -31,6 +32,7 @@ def report_routes(site: Site, renderer: Renderer) -> APIRouter:
     @router.get("/reports/{name}")
     async def report(request: Request, name: str) -> Response:
         label, dot, form = name.partition(".")
+        await site.read(site.refresh_tokens)
         total, stamp = await site.read(partial(_state, period=_period(label)))
         if not total or (dot and form not in ("json", "csv")):
             raise HTTPException(404, "No round closed then. /reports lists the days and months.")
