@@ -1,5 +1,6 @@
 import gzip
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -20,6 +21,17 @@ from tests.support.stored import store, stored_report
 def test_the_migrations_build_the_schema(database):
     with database.read() as session:
         assert compare_metadata(MigrationContext.configure(session.connection), metadata) == []
+
+
+def test_one_process_migrates_several_databases_at_once(tmp_path):
+    def migrated(number):
+        with closing(Database(f"sqlite:///{tmp_path}/{number}.db")) as database:
+            database.migrate()
+            with database.read() as session:
+                return compare_metadata(MigrationContext.configure(session.connection), metadata)
+
+    with ThreadPoolExecutor(3) as threads:
+        assert [*threads.map(migrated, range(3))] == [[]] * 3
 
 
 def test_a_database_from_a_later_release_is_refused(database):

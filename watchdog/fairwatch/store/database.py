@@ -25,6 +25,8 @@ _USAGE = "Use sqlite:///fairwatch.db or postgresql://user:password@host/database
 _SCRIPTS = str(Path(__file__).parent / "migrations")
 _BUSY_SECONDS = 5
 _SQLITE_CACHE_KIB = 24 * 1024
+# Alembic keeps the connection in a global, so two threads would alter each other's database.
+_MIGRATING = threading.Lock()
 
 
 class Database:
@@ -62,7 +64,7 @@ class Database:
         """Safe to call from several processes at once: one migrates and the rest find it done."""
         config = Config()
         config.set_main_option("script_location", _SCRIPTS.replace("%", "%%"))
-        with self.write() as session:
+        with _MIGRATING, self.write() as session:
             session.lock("schema")
             config.attributes["connection"] = session.connection
             try:
