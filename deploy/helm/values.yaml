@@ -52,6 +52,10 @@ secrets:
   notify: {value: "", existingSecret: "", key: notify}
   heartbeatUrl: {value: "", existingSecret: "", key: heartbeatUrl}
 
+# An upgrade is refused if it would lose one of the release's FAIRWATCH_* variables or files. Name
+# here those that you mean to lose, such as [FAIRWATCH_WEBHOOK, idl.json].
+drop: []
+
 # --- Embedded mode ---
 
 embedded:

@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from tests.deploy.cluster import running_cluster
-from tests.deploy.test_chart import DISTRIBUTED, EMBEDDED
+from tests.deploy.test_chart import DISTRIBUTED, EMBEDDED, LEAST
 from tests.deploy.tools import CHART, write_yaml
 from tests.support.data import DATA, ROOT
 
@@ -78,6 +78,14 @@ def test_install_upgrade_from_the_first_release_and_roll_back(cluster, mode, tmp
     assert refusal.returncode != 0 and "add --reuse-values" in refusal.stderr
     assert objects(cluster, mode) == released
 
+    # These values would make a working release, but a different one.
+    partial = write_yaml(tmp_path / "partial.yaml", LEAST | {"program": chosen["program"]})
+    refusal = cluster.helm(*careless, "--values", partial, "--namespace", mode)
+    lost = {*re.search(r"would lose (.*?)\. To keep", refusal.stderr)[1].split(", ")}
+    assert {"fairwatch.toml", "FAIRWATCH_FROM_SLOT"} <= lost
+    assert ({"FAIRWATCH_KAFKA", "FAIRWATCH_WEBHOOK"} <= lost) == (mode == "distributed")
+    assert objects(cluster, mode) == released
+
     upgraded = helm(*command)
     assert identities(upgraded) == identities(released)
     assert upgraded["configmaps", "fairwatch"][1] == {"fairwatch.toml": CONFIG}
@@ -86,6 +94,13 @@ def test_install_upgrade_from_the_first_release_and_roll_back(cluster, mode, tmp
     for name in deployments:
         pod = upgraded["deployments", name][1]["template"]
         assert pod["metadata"]["labels"]["helm.sh/chart"] != "fairwatch-0.1.0"
+
+    emptying = [*command, "--set", "config="]
+    refusal = cluster.helm(*emptying, "--namespace", mode)
+    advice = shlex.split(re.search(r"If you mean it, add (.*)\.", refusal.stderr)[1])
+    assert advice == ["--set", "drop={fairwatch.toml}"]
+    emptied = helm(*emptying, *advice)
+    assert emptied["configmaps", "fairwatch"][1] == {"fairwatch.toml": "version = 1\n"}
 
     assert helm("rollback", "fairwatch", "1") == released
 

@@ -43,6 +43,9 @@ value that the first release lacked may be nil.
 {{- else if .Values.kafka.brokers }}
 {{- fail "Embedded mode does not use Kafka. Set mode=distributed, or leave out kafka.brokers." }}
 {{- end }}
+{{- if .Release.IsUpgrade }}
+{{- include "fairwatch.keepSettings" . }}
+{{- end }}
 {{- end }}
 
 {{/* Empty if nothing in the values could say what to audit. */}}

@@ -1,4 +1,4 @@
-{{- $files := dict "fairwatch.toml" (.Values.config | default "version = 1\n") }}
+{{- $files := dict "fairwatch.toml" (.Values.config | default (include "fairwatch.emptyConfig" .)) }}
 {{- with .Values.idl }}
 {{- $_ := set $files "idl.json" . }}
 {{- end }}
