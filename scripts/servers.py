@@ -272,8 +272,12 @@ class Kafka(Server):
 
 
 def free_port() -> int:
+    """A free port, left in TIME_WAIT so that the kernel offers it to nobody else for a minute."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+        address = listener.getsockname()
+        with socket.create_connection(address):
+            listener.accept()[0].close()
+    return address[1]
 
 
 def _unprivileged() -> dict:

@@ -1,12 +1,13 @@
 """The real Prometheus and Alertmanager on loopback, with our configuration but less patience."""
 
+import json
 from contextlib import asynccontextmanager, contextmanager
 from urllib.parse import urlencode
 
 import yaml
 from aiohttp import web
 
-from tests.deploy.tools import CONFIG, background, find, write_yaml
+from tests.deploy.tools import CONFIG, DASHBOARD, background, find, write_yaml
 from tests.support.data import ROOT
 from tests.support.service import Client, free_port
 
@@ -21,6 +22,16 @@ class Prometheus(Client):
         return (await self.json("/api/v1/query?" + urlencode({"query": expression})))["data"][
             "result"
         ]
+
+
+def dashboard_queries(casino):
+    """Grafana's queries as it would send them, each with the legend that it is drawn under."""
+    variables = {"$job": "fairwatch", "$namespace": ".*", "$casino": casino}
+    text = DASHBOARD.read_text().replace("$__rate_interval", "1m")
+    for name, value in variables.items():
+        text = text.replace(name, value)
+    panels = (each for each in json.loads(text)["panels"] if each["type"] != "row")
+    return {each["expr"]: each["legendFormat"] for panel in panels for each in panel["targets"]}
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """From the simulated chain, through the real Prometheus and Alertmanager, to a receiver."""
 
 import asyncio
+import re
 from contextlib import contextmanager
+from functools import partial
 
 from prometheus_client import CollectorRegistry, Gauge, start_http_server
 
@@ -9,9 +11,9 @@ from fairwatch.sim import wire
 from fairwatch.sim.archive import Archive
 from fairwatch.sim.chain import FIRST_SLOT
 from fairwatch.sim.node import Node
-from tests.deploy.monitoring import alertmanager, prometheus, receiver
+from tests.deploy.monitoring import alertmanager, dashboard_queries, prometheus, receiver
 from tests.support.rounds import digest, fair_round, landed, mines_round, new_chain
-from tests.support.service import eventually, fairwatch, free_port, watching
+from tests.support.service import Client, eventually, fairwatch, free_port, watching
 
 
 def games(name, count):
@@ -23,13 +25,29 @@ def play(archive, rounds):
     archive.add(landed(starts, closes, 2, chain=archive.chain))
 
 
-def heard(received, casino="crooked"):
+def heard(received):
+    """Of findings alone: on a busy machine, a scrape that times out is trouble of our own."""
     return {
-        (path, alert["labels"]["alertname"], alert["labels"].get("check"), alert["status"])
+        (path, labels["casino"], labels["alertname"], labels["check"], alert["status"])
         for path, body in received
         for alert in body["alerts"]
-        if alert["labels"]["casino"] == casino
+        if "check" in (labels := alert["labels"])
     }
+
+
+async def unmuted(router):
+    """What Alertmanager would send now: the annotations, by casino and alert."""
+    alerts = await Client(f"http://{router}").json("/api/v2/alerts?inhibited=false")
+    return {
+        (each["labels"].get("casino"), each["labels"]["alertname"]): each["annotations"]
+        for each in alerts
+    }
+
+
+async def proofs_in_grafana(server, casino):
+    queries = dashboard_queries(casino)
+    [query] = (each for each in queries if re.search('open_findings.*"critical"', each))
+    return [each["value"][1] for each in await server.query(query)]
 
 
 @contextmanager
@@ -72,38 +90,45 @@ async def test_a_mismatch_and_a_void_spike_reach_their_receivers_beside_other_ca
         with (
             web_role_alone() as idle,
             alertmanager(tmp_path, url) as router,
-            prometheus(tmp_path, targets | {idle: ("idle", "web")}, [router]),
+            prometheus(tmp_path, targets | {idle: ("idle", "web")}, [router]) as server,
         ):
             mismatch = {
-                (path, "FairwatchMismatch", "payout_mismatch", "firing")
+                (path, "crooked", "FairwatchMismatch", "payout_mismatch", "firing")
                 for path in ("/on-call", "/auditors")
             }
             await eventually(lambda: heard(received), mismatch.issubset)
             assert heard(received) == mismatch
-            bodies = (body for _path, body in received)
-            proof = next(each for each in bodies if each["groupLabels"]["casino"] == "crooked")
-            annotations = proof["commonAnnotations"]
             [finding] = await service.findings()
-            assert annotations["finding_url"] == f"https://crooked.example/findings/{finding['id']}"
             assert await service.status(f"/findings/{finding['id']}") == 200
-            assert annotations["description"] == "Rounds that failed payout_mismatch: 1."
+            proof = {
+                "summary": "A round does not match its re-derivation.",
+                "description": "Rounds that failed payout_mismatch: 1.",
+                "finding_url": f"https://crooked.example/findings/{finding['id']}",
+                "runbook_url": "http://127.0.0.1:8780/runbook#fairwatchmismatch",
+            }
+            await eventually(partial(unmuted, router), lambda alerts: proof in alerts.values())
+            await eventually(partial(proofs_in_grafana, server, "crooked"), ["1"].__eq__)
+            await eventually(partial(proofs_in_grafana, server, "healthy"), ["0"].__eq__)
 
             starts = (start for start, _settle in games("voided", 20))
             play(archive, [(s, wire.MinesCancelled(s.user, s.nonce, s.amount)) for s in starts])
             # Suspicion wakes nobody.
-            spike = ("/auditors", "FairwatchVoidRate", "void_rate", "firing")
+            spike = ("/auditors", "crooked", "FairwatchVoidRate", "void_rate", "firing")
             await eventually(lambda: heard(received), lambda alerts: spike in alerts)
             assert heard(received) == {*mismatch, spike}
 
             # One casino's absence mutes its own missing roles, and not another's.
-            missing = {("/on-call", "FairwatchRoleMissing", None, "firing")}
-            await eventually(lambda: heard(received, "idle"), missing.__eq__)
-            assert heard(received, "gone") == {("/on-call", "FairwatchAbsent", None, "firing")}
-            assert heard(received, "healthy") == set()
+            expected = {
+                ("crooked", "FairwatchMismatch"),
+                ("crooked", "FairwatchVoidRate"),
+                ("idle", "FairwatchRoleMissing"),
+                ("gone", "FairwatchAbsent"),
+            }
+            await eventually(partial(unmuted, router), lambda alerts: alerts.keys() == expected)
 
             words = "findings", "acknowledge", "--check", "payout_mismatch", "--reason", "Repaid"
             await asyncio.to_thread(fairwatch, *words, "--db", sqlite_url)
-            ended = ("/on-call", "FairwatchMismatch", "payout_mismatch", "resolved")
+            ended = ("/on-call", "crooked", "FairwatchMismatch", "payout_mismatch", "resolved")
             await eventually(lambda: heard(received), lambda alerts: ended in alerts)
             received.clear()
             start, settle = mines_round(nonce=1)

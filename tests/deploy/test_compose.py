@@ -14,19 +14,19 @@ from fairwatch.sim.casino import SimulatedCasino
 from fairwatch.sim.chain import FIRST_SLOT
 from fairwatch.sim.node import Node
 from tests.deploy.containers import all_running, from_service
-from tests.deploy.monitoring import ALERTMANAGER_CONFIG, PROMETHEUS_CONFIG, prometheus, receiver
+from tests.deploy.monitoring import (
+    ALERTMANAGER_CONFIG,
+    PROMETHEUS_CONFIG,
+    dashboard_queries,
+    prometheus,
+    receiver,
+)
 from tests.deploy.tools import CONFIG, DASHBOARD, ROLES, RULES, compose_config, rules
 from tests.support.data import IDL, ROOT
 from tests.support.rounds import new_chain
 from tests.support.service import eventually
 
 REQUIRED = {"FAIRWATCH_RPC": "http://127.0.0.1:1", "POSTGRES_PASSWORD": "p@ss/word"}
-GRAFANA_VARIABLES = {
-    "$job": "fairwatch",
-    "$namespace": ".*",
-    "$casino": "lucky",
-    "$__rate_interval": "1m",
-}
 
 
 def services(folder, **variables):
@@ -120,17 +120,12 @@ async def check_the_rules(server):
 
 async def check_the_dashboard(server):
     """Every query draws something, with the labels that its legend shows."""
-    panels = json.loads(DASHBOARD.read_text())["panels"]
-    targets = [target for panel in panels if panel["type"] != "row" for target in panel["targets"]]
-    assert targets
-    for target in targets:
-        expression = target["expr"]
-        assert all('casino="$casino"' in each for each in re.findall(r"\{[^}]*\}", expression))
-        for name, value in GRAFANA_VARIABLES.items():
-            expression = expression.replace(name, value)
+    queries = dashboard_queries("lucky")
+    assert queries
+    for expression, legend in queries.items():
+        assert all('casino="lucky"' in each for each in re.findall(r"\{[^}]*\}", expression))
         for series in await eventually(partial(server.query, expression)):
-            shown = re.findall(r"\{\{(\w+)\}\}", target["legendFormat"])
-            assert {*shown} <= {*series["metric"]}, expression
+            assert {*re.findall(r"\{\{(\w+)\}\}", legend)} <= {*series["metric"]}, expression
 
 
 async def exported(roles):

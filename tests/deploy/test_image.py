@@ -1,11 +1,14 @@
-"""What can be checked of the image without building it."""
+"""What can be checked of the image without building it, and of the package that it installs."""
 
 import asyncio
 import json
 import re
+import subprocess
 import sys
+import zipfile
 
 import yaml
+from hatchling.builders.sdist import SdistBuilder
 
 from fairwatch import __version__
 from fairwatch.sim.archive import Archive
@@ -45,3 +48,14 @@ async def test_the_health_check_passes_only_while_the_service_runs(sqlite_url):
         await service.ready()
         assert await check(service.url) == 0
     assert await check(service.url) == 1
+
+
+def test_the_runbook_reaches_a_wheel_that_is_built_from_the_source_archive(tmp_path):
+    """In the source it is a symbolic link, which leads out of the package."""
+    [archive] = SdistBuilder(str(ROOT)).build(directory=str(tmp_path))
+    flags = "--quiet --no-index --no-deps --no-build-isolation --disable-pip-version-check"
+    command = [sys.executable, "-m", "pip", "wheel", *flags.split(), "--no-cache-dir", archive]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    [wheel] = tmp_path.glob("*.whl")
+    served = zipfile.Path(wheel, "fairwatch/web/pages/runbook.md")
+    assert served.read_bytes() == (ROOT / "docs" / "runbook.md").read_bytes()

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -14,6 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from fairwatch.cli.service import serve
 from fairwatch.config.loading import load_casino, load_settings
 from fairwatch.web.server import bind, url_of
+from scripts.servers import free_port
 from tests.support.data import IDL
 
 COMMAND = [sys.executable, "-m", "fairwatch"]
@@ -48,15 +48,6 @@ async def demo_until(awaited, *flags):
         demo.terminate()
         await demo.communicate()
     return awaited, demo.returncode
-
-
-def free_port():
-    """A free port, left in TIME_WAIT so that the kernel offers it to nobody else for a minute."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        address = listener.getsockname()
-        with socket.create_connection(address):
-            listener.accept()[0].close()
-    return address[1]
 
 
 async def eventually(probe, accept=bool, seconds=PATIENCE_SECONDS):
