@@ -56,7 +56,7 @@ async def test_compare_names_the_round_that_one_report_lacks(tmp_path, capsys):
     fewer = data.write_lines(tmp_path / "fewer.jsonl", data.history()[:-1])
     ours, theirs, page = (tmp_path / name for name in ("ours.csv", "theirs.csv", "page.html"))
     whole = await run("report", data.HISTORY, "--rounds", ours, "--html", page)
-    assert (whole.returncode, "28,856 base units" in whole.stdout) == (1, True)
+    assert (whole.returncode, "0.000028856\N{NO-BREAK SPACE}SOL" in whole.stdout) == (1, True)
     assert of_files(data.history())["digest"] in page.read_text()
     await run("report", fewer, "--rounds", theirs)
     assert compare_files(ours, ours, as_json=False) == 0

@@ -57,9 +57,9 @@ async def test_by_keyboard_in_spanish(page, database, database_url):
         await page.goto(f"{site.url}/rounds/mines/{round_id(START.user, START.nonce)}?lang=es")
         await page.locator("#own-picks summary").focus()
         keys, at = ["Enter", "Tab"], 0
-        for tile in [*sorted([*SAFE, SETTLE.bust_tile]), 24]:
+        for tile in sorted([*SAFE, SETTLE.bust_tile]):
             down, right = divmod(tile - at, 5)
             keys, at = [*keys, *["ArrowDown"] * down, *["ArrowRight"] * right, "Space"], tile
-        for key in [*keys[:-1], "Tab", "Enter"]:
+        for key in [*keys, "Tab", "Enter"]:
             await page.keyboard.press(key)
         await expect(page.get_by_text("El casino declaró exactamente")).to_be_visible()

@@ -44,6 +44,12 @@ document.addEventListener("click", ({ target }) => {
   show(panel, button.name === "compare" ? compare(picked, panel.dataset) : {});
 });
 
+// The board is one stop for Tab, so that the way on to Compare is not 25 keys long.
+document.addEventListener("focusin", ({ target }) => {
+  if (!target.matches?.(".own-board button")) return;
+  for (const each of buttons(target.closest("#own-picks"))) each.tabIndex = each === target ? 0 : -1;
+});
+
 document.addEventListener("keydown", (event) => {
   const button = event.target.closest?.(".own-board button");
   if (!button || !MOVES[event.key] || event.altKey || event.metaKey) return;
