@@ -80,6 +80,8 @@ def test_a_seed_that_opens_nothing_is_a_hint_and_no_accusation(seed, says):
         ({"server_seed": CLIENT, "client_seed": SEED}, "client seed are swapped"),
         ({"server_seed": STAKE_HASH, "commitment": SEED}, "its hash are swapped"),
         ({"commitment": DUEL_HASH}, "Check the scheme"),
+        ({"client_seed": ""}, "client seed is empty"),
+        ({"server_seed": f"“{SEED}\u200b”."}, "what copying added"),
         ({"client_seed": "1.23457E+15"}, "spreadsheet"),
         ({"client_seed": CLIENT.encode().decode("cp1252")}, "encoding"),
     ],

@@ -7,7 +7,10 @@ from math import floor
 import pytest
 
 from fairwatch.bets import audit_files, audit_records, derive
+from fairwatch.games import duel
 from tests.bets.records import (
+    CLIENT,
+    DUEL_HASH,
     SEED,
     UNVERIFIABLE,
     VERIFIED,
@@ -45,6 +48,28 @@ def test_a_move_of_several_tiles_is_a_loss_only_if_it_holds_a_mine():
     assert judged(batch([SAFE[0], *BOARD, SAFE[1]], 0)) == VERIFIED
     assert judged(batch([SAFE[0], *BOARD], 1.125)) == mismatch("multiplier_mismatch")
     assert judged(batch(SAFE[:4], 0)) == mismatch("multiplier_mismatch")
+
+
+def test_duels_lost_move_of_several_tiles_may_declare_any_multiplier_and_pays_nothing():
+    board = duel.mines(bytes.fromhex(SEED), CLIENT, 1, 3)
+    safe = [tile for tile in range(25) if tile not in board]
+    changes = {"scheme": "duel-mines", "commitment": DUEL_HASH, "outcome": board, "payout": 0}
+    bet = flat_dice(1, opened=[safe[0], board[0], safe[1]], multiplier="1.135227", **changes)
+    assert judged(bet) == VERIFIED
+    assert judged(bet | {"payout": 1}) == mismatch("payout_mismatch")
+
+
+def test_stakes_board_may_be_named_as_its_api_names_it():
+    state = {"mines": BOARD, "minesCount": 3, "rounds": [{"field": BOARD[0]}]}
+    assert judged(entry("mines", 1, state, 0)) == VERIFIED
+
+
+def test_a_client_seed_copied_from_a_page_accuses_nobody():
+    assert judged(flat_dice(1, "a b", client_seed="a\u00a0b")) == UNVERIFIABLE
+
+
+def test_transactions_are_sent_to_the_right_command():
+    assert "`fairwatch audit`" in audit_files([SAVED / "control.jsonl"]).unreadable[0]
 
 
 def test_tiles_after_the_first_mine_are_no_steps_at_6proclub():

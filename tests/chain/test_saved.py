@@ -7,14 +7,17 @@ from pprint import pformat
 
 import pytest
 from solders.rpc.responses import GetTransactionResp
+from typer.testing import CliRunner
 
 from fairwatch.audit.offline import OfflineAudit
 from fairwatch.chain.files import Unreadable, read_files
 from fairwatch.chain.keys import from_base58
 from fairwatch.chain.movements import movements_of
 from fairwatch.chain.reader import Reader
+from fairwatch.cli.app import app
 from fairwatch.config.loading import load_casino, load_settings
-from tests.support.data import EXPECTED, PROGRAM, ROOT, casino, history
+from tests.chain.test_files import in_base64
+from tests.support.data import EXPECTED, IDL, PROGRAM, ROOT, casino, history, write_lines
 from tests.support.rounds import crash_round, landed, signature
 
 SAVED = ROOT / "tests" / "data" / "saved"
@@ -133,6 +136,14 @@ SHAPES = {
     "by signature": lambda r: {signature(r): r, "saved": {"by": "me"}},
     "a script's row": lambda r: {"signature": signature(r), "tx": r},
     "encoded twice": json.dumps,
+    "web3.js with numbers as text": lambda r: rewritten(web3js(r), str),
+    "C#": lambda r: rewritten(r, name=lambda n: n[0].upper() + n[1:]),
+    "MongoDB": lambda r: r | {"slot": {"$numberLong": str(r["slot"])}},
+    "a Long": lambda r: r | {"slot": {"low": r["slot"], "high": 0, "unsigned": True}},
+    "flattened": lambda r: {"slot": r["slot"], "meta": r["meta"], **r["transaction"]},
+    "a table's row": lambda r: {"signature": signature(r), "error": "", "raw": json.dumps(r)},
+    "beside a flag": lambda r: {"result": True, "data": r},
+    "beside its log": lambda r: {"signature": signature(r), "logs": [], "slot": 1, "tx": r},
 }
 
 
@@ -210,6 +221,32 @@ def test_a_round_within_one_second_is_not_accused_of_its_order(tmp_path):
 
 
 RECORD = history()[0]
+LOG = {"signature": signature(RECORD), "err": None, "logs": RECORD["meta"]["logMessages"]}
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"logs": LOG, "ctx": {"slot": RECORD["slot"]}},
+        {"signature": signature(RECORD), "slot": RECORD["slot"], "meta": RECORD["meta"]},
+        RECORD | {"transaction": in_base64(RECORD)["transaction"][0]},
+    ],
+    ids=["onLogs", "no body", "base64 with no label"],
+)
+def test_a_log_with_its_slot_and_outcome_gives_its_event(tmp_path, record):
+    [reading] = read(tmp_path, [record], Reader(PROGRAM))
+    [event] = reading.events
+    assert (event.signature, event.slot) == (signature(RECORD), RECORD["slot"])
+    assert f"Program data: {b64encode(event.payload).decode()}" in LOG["logs"]
+
+
+def test_a_report_prints_no_estimated_slot(tmp_path):
+    path = write_lines(tmp_path / "saved", map(confirmed, history()))
+    printed = CliRunner().invoke(app, ["report", str(path), "--idl", str(IDL), "--json"]).stdout
+    report = json.loads(printed)
+    assert report["scope"]["slots"] is None
+    assert {each["slot"] for each in report["harm"]} == {None}
+    assert not any(each["at_most"] for each in report["assurance"] if each["check"] == "void_rate")
 
 
 def test_a_players_memo_is_never_taken_for_a_record(tmp_path):
@@ -236,6 +273,11 @@ def test_transactions_under_a_second_name_are_not_passed_over(tmp_path):
         (RECORD | {"transaction": {"feePayer": PROGRAM}}, "lacks its signature"),
         ({"context": {"slot": 1}, "value": {"err": None, "logs": []}}, "simulation"),
         ({"signature": "a", "err": None, "logs": []}, "`context`"),
+        ({"signature": "a", "slot": 1, "logs": []}, "may have failed"),
+        ({"signature": "a", "slot": 1, "log_messages": []}, "lacks `transaction` and `meta`"),
+        (RECORD | {"transaction": {"signatures": [[1], [7] * 64]}}, "not 64 bytes"),
+        ({"result": None, "error": {"code": 429}}, "RPC error"),
+        ({"address": PROGRAM, "instructions": []}, "--idl"),
         (block([], 1) | {"transactions": None}, 'transactionDetails "full"'),
         ({signature(RECORD): None, "other": [RECORD | {"meta": {"err": 1}}]}, "returned null"),
     ],
@@ -254,11 +296,37 @@ def test_a_shape_that_lacks_something_says_what(tmp_path, record, says):
         (json.dumps([RECORD] * 500).replace("null", "None"), "as Python printed it"),
         (repr([GetTransactionResp(None)] * 500), "as Python printed it"),
         ("[\n" + "  {\n    slot: 1n\n  },\n" * 500 + "]", "as console.log printed it"),
+        (f"[\n{json.dumps(RECORD)},\n" + '{"slot":\n' * 5000, "truncated"),
     ],
-    ids=["repr", "pprint", "None", "solders", "console.log"],
+    ids=["repr", "pprint", "None", "solders", "console.log", "cut short"],
 )
 def test_an_array_that_is_all_damaged_is_given_up_with_its_cause(tmp_path, text, says):
     (path := tmp_path / "saved").write_text(text)
-    problems = [*read_files([path], Reader(PROGRAM))]
+    problems = [e for e in read_files([path], Reader(PROGRAM)) if isinstance(e, Unreadable)]
     assert says in problems[0].reason
     assert len(problems) <= 21
+
+
+def test_other_damage_at_the_start_of_an_array_loses_no_later_record(tmp_path):
+    (path := tmp_path / "saved").write_text("[\n" + '{"slot": },\n' * 30 + json.dumps(RECORD) + "]")
+    assert [*read_files([path], Reader(PROGRAM))][-1].events[0].signature == signature(RECORD)
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        (json.dumps(RECORD) + ",", "no comma after it"),
+        (signature(RECORD), "only a signature"),
+        ("Transaction executed in slot 5:", "--output json"),
+        (LOG["logs"][0], "lacks its signature and slot"),
+        ("<!DOCTYPE html>", "a web page"),
+        (repr([RECORD] * 5), "as Python printed it"),
+        (json.dumps({"all": [RECORD] * 5}), "one transaction or block a line"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_text_that_is_no_record_is_named_at_any_size(tmp_path, monkeypatch, text, says):
+    monkeypatch.setattr("fairwatch.chain.files.MAX_LINE_BYTES", 4000)
+    (path := tmp_path / "saved").write_text(text)
+    [problem] = read_files([path], Reader(PROGRAM))
+    assert says in problem.reason

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.catalog import Rules
-from fairwatch.audit.evidence import parse_evidence
+from fairwatch.audit.evidence import FORMAT, parse_evidence
 from fairwatch.audit.layouts import Layouts
 from fairwatch.audit.model import RecordedHash
 from fairwatch.chain.idl import Idl
@@ -195,6 +195,11 @@ def test_a_damaged_file_is_refused_by_name(sqlite, offline, change, message):
 def test_other_bytes_are_refused(text):
     with pytest.raises(FairwatchError, match=r"not an evidence file|over the limit"):
         parse_evidence(text, "It")
+
+
+def test_a_download_that_was_cut_short_is_not_called_another_kind_of_file():
+    with pytest.raises(FairwatchError, match="not valid JSON"):
+        parse_evidence(f'{{"format": "{FORMAT}", "events": ['.encode(), "It")
 
 
 async def test_the_command_draws_the_board_and_ignores_the_claim(sqlite):

@@ -70,6 +70,13 @@ async def test_compare_names_the_round_that_one_report_lacks(tmp_path, capsys):
     assert f"{only['round']}  differs" in capsys.readouterr().out
 
 
+def test_compare_reads_a_report_that_powershell_saved(tmp_path):
+    report = json.dumps(of_files(data.history()[:20]))
+    for encoding in ("utf-8", "utf-16"):
+        (tmp_path / encoding).write_text(report, encoding)
+    assert compare_files(tmp_path / "utf-8", tmp_path / "utf-16", as_json=False) == 0
+
+
 async def test_dates_alone_find_their_slots_on_a_node(node, archive):
     events = (event for nonce in range(9) for event in mines_round(nonce=nonce))
     history = timed(

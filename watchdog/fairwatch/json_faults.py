@@ -2,7 +2,8 @@
 
 import re
 
-_LOOK_AHEAD = 4000
+LOOK_AHEAD = 4000
+
 _PRINTED = "it is an object as Python printed it. Save it with json.dump, or solders' to_json()"
 _LOGGED = "it is an object as console.log printed it. Save it with JSON.stringify"
 _CAUSES = (
@@ -15,5 +16,5 @@ _CAUSES = (
 
 def what_was_written(text: str, start: int = 0) -> str | None:
     """`start` is where the record begins."""
-    beginning = text[start : start + _LOOK_AHEAD]
+    beginning = text[start : start + LOOK_AHEAD]
     return next((cause for form, cause in _CAUSES if form.match(beginning)), None)

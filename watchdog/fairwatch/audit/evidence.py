@@ -156,7 +156,9 @@ def parse_evidence(text: bytes, source: str) -> Evidence:
         raise FairwatchError(f"{source} is over the limit of {MAX_EVIDENCE_BYTES >> 20} MiB.")
     try:
         document = json.loads(text)
-    except (ValueError, RecursionError):
+    except (ValueError, RecursionError) as error:
+        if FORMAT.encode() in text:
+            raise FairwatchError(f"{source} is not valid JSON: {error}. {remedy}") from None
         document = None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise FairwatchError(

@@ -1,7 +1,7 @@
 """Rewrite one transaction, as a client library or a gRPC stream saves it, as a node would give it.
 
-They differ in how they write numbers (`400`, `"400"`, `"400n"`), bytes (base58, base64, a list, a
-Buffer or a Uint8Array) and names (`logMessages`, `log_messages`).
+They differ in how they write numbers (`400`, `"400"`, `"400n"`, a Long), bytes (base58, base64, a
+list, a Buffer or a Uint8Array) and names (`logMessages`, `log_messages`, `LogMessages`).
 """
 
 import re
@@ -9,14 +9,15 @@ from base64 import b64decode
 from functools import lru_cache
 from typing import Any
 
-from fairwatch.chain.keys import to_base58
+from fairwatch.chain.keys import is_signature, to_base58
 from fairwatch.chain.transaction import MalformedTransactionError
 
 Json = dict[str, Any]
 
 _DIGITS = re.compile("([0-9]{1,20})n?")
+_BASE64_ONLY = re.compile("[0OIl+/=]")
 _MAX_BYTES = 10 * 2**10
-_SAVE = "Save what getTransaction returns"
+SAVE = "Save what getTransaction returns"
 
 
 def in_camel_case(value: Any) -> Json:
@@ -26,9 +27,14 @@ def in_camel_case(value: Any) -> Json:
 
 def integer(value: Any) -> Any:
     """What is no whole number is left for the decoder, which says where it stands."""
-    if isinstance(value, str) and (digits := _DIGITS.fullmatch(value)):
-        return int(digits[1])
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    match value:
+        case str(text) | {"$numberLong": str(text)} if digits := _DIGITS.fullmatch(text):
+            return int(digits[1])
+        case {"low": int(low), "high": int(high)}:  # protobuf.js, whose halves are signed.
+            return high % 2**32 << 32 | low % 2**32
+        case float() if value.is_integer():
+            return int(value)
+    return value
 
 
 def as_a_node_gives(record: Json) -> Json:
@@ -40,19 +46,22 @@ def as_a_node_gives(record: Json) -> Json:
             body = dialect.body(body)
         else:
             dialect = _Dialect(record, {})
-            body = [body, "base58"] if isinstance(body, str) else body
+            if isinstance(body, str):
+                body = [body, "base64" if _BASE64_ONLY.search(body) else "base58"]
         return {"transaction": body, "meta": dialect.meta(meta) if isinstance(meta, dict) else meta}
     except MalformedTransactionError:
         raise
     except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
         raise MalformedTransactionError(
-            f"its keys, instructions or balances are in no known form. {_SAVE}"
+            f"its keys, instructions or balances are in no known form. {SAVE}"
         ) from None
 
 
 @lru_cache(maxsize=1024)
 def _camel(name: str) -> str:
-    return re.sub("(?<=[a-z])_([a-z])", lambda found: found[1].upper(), name)
+    if is_signature(name):
+        return name
+    return re.sub("(?<=[a-z])_([a-z])", lambda found: found[1].upper(), name[:1].lower() + name[1:])
 
 
 class _Dialect:
@@ -66,9 +75,12 @@ class _Dialect:
     def body(self, body: Json) -> Json:
         if not body.get("signatures"):
             raise MalformedTransactionError(
-                f"it lacks its signature, as getConfirmedTransaction's does in web3.js. {_SAVE}"
+                f"it lacks its signature, as getConfirmedTransaction's does in web3.js. {SAVE}"
             )
         signatures = [*map(self._base58, body["signatures"])]
+        # The signature is what tells one transaction's events from another's.
+        if self._protobuf and not is_signature(signatures[0]):
+            raise MalformedTransactionError(f"its first signature is not 64 bytes long. {SAVE}")
         if "message" not in body:
             return {"signatures": signatures}
         message = in_camel_case(body["message"])
@@ -87,10 +99,10 @@ class _Dialect:
         meta = in_camel_case(given)
         if not ("err" in meta or "status" in meta or self._protobuf):
             raise MalformedTransactionError(
-                f"it lacks meta.err, so it may have failed. {_SAVE}, with its nulls"
+                f"it lacks meta.err, so it may have failed. {SAVE}, with its nulls"
             )
         status = in_camel_case(meta.get("status"))
-        failed = meta.get("err") is not None or ("status" in meta and "Err" in status)
+        failed = meta.get("err") is not None or status.get("err") is not None
         loaded = in_camel_case(meta.get("loadedAddresses")) or {
             "writable": meta.get("loadedWritableAddresses"),
             "readonly": meta.get("loadedReadonlyAddresses"),
@@ -115,8 +127,9 @@ class _Dialect:
         return written
 
     def _inner(self, given: Json) -> Json:
-        index = integer(given.get("index", 0) if self._protobuf else given["index"])
-        instructions = [*map(self._instruction, given.get("instructions", ()))]
+        old = in_camel_case(given)
+        index = integer(old.get("index", 0) if self._protobuf else old["index"])
+        instructions = [*map(self._instruction, old.get("instructions", ()))]
         return {"index": index, "instructions": instructions}
 
     def _instruction(self, given: Json) -> Json:
@@ -136,7 +149,7 @@ class _Dialect:
     def _token_balance(self, given: Json) -> Json:
         old = in_camel_case(given)
         index = old.get("accountIndex", 0 if self._protobuf else None)
-        units = {"amount": str(integer(old["uiTokenAmount"]["amount"]))}
+        units = {"amount": str(integer(in_camel_case(old["uiTokenAmount"])["amount"]))}
         return old | {"accountIndex": integer(index), "uiTokenAmount": units}
 
     def _account(self, account: Any) -> Any:
@@ -146,8 +159,8 @@ class _Dialect:
 
     def _key(self, key: Any) -> Any:
         # It stays an object, since that shows that keys from lookup tables are listed too.
-        if isinstance(key, dict) and "pubkey" in key:
-            return {"pubkey": self._base58(key["pubkey"])}
+        if address := in_camel_case(key).get("pubkey"):
+            return {"pubkey": self._base58(address)}
         return self._base58(key)
 
     def _base58(self, value: Any) -> str:
@@ -159,11 +172,11 @@ class _Dialect:
             case str() if self._base64:
                 raw = b64decode(value, validate=True)
             case {"type": "Buffer", "data": list(items)} | list(items):
-                raw = bytes(items)
+                raw = bytes(map(integer, items))
             case {"_bn": str(digits)}:  # A PublicKey, before web3.js wrote those in base58.
                 raw = int(digits, 16).to_bytes(32, "big")
             case _:
-                raw = bytes(value[str(place)] for place in range(len(value)))
+                raw = bytes(integer(value[str(place)]) for place in range(len(value)))
         # Writing base58 takes time by the square of the length.
         if len(raw) > _MAX_BYTES:
             raise MalformedTransactionError("an instruction is longer than the runtime allows")

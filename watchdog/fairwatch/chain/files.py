@@ -16,9 +16,9 @@ from fairwatch.chain.events import Reading
 from fairwatch.chain.placing import Place, Placer, Unreadable
 from fairwatch.chain.reader import Reader
 from fairwatch.chain.transaction import Notification, NotificationParams, Transaction
-from fairwatch.chain.wrappings import TOO_DEEP, Block, Found, Slotless, unwrap
+from fairwatch.chain.wrappings import FETCH, TOO_DEEP, Block, Found, Slotless, unwrap
 from fairwatch.errors import FairwatchError
-from fairwatch.json_faults import what_was_written
+from fairwatch.json_faults import LOOK_AHEAD, what_was_written
 
 __all__ = ["Unreadable", "read_file", "read_files", "read_records", "split_records"]
 
@@ -34,6 +34,14 @@ _SPANS_LINES = re.compile(
 )
 _FIRST_KEY = re.compile(r'\{\s*"\w+"')
 _BETWEEN_VALUES = re.compile(r"[\s,\[\]\ufeff]*")
+_RUNS_ON = "the line goes on after its record. Write one record a line, with no comma after it"
+_OTHER_TEXTS = (
+    (re.compile(r"\s*[1-9A-HJ-NP-Za-km-z]{86,88}\b"), f"this is only a signature. {FETCH}"),
+    (re.compile("Transaction executed in slot"), "run `solana confirm -v` with --output json"),
+    (re.compile(r"\s*Program \w+ invoke"), f"this log lacks its signature and slot. {FETCH}"),
+    (re.compile(r"\s*<"), f"this is a web page. {FETCH}"),
+    (re.compile(r"[^\s{\[\"]"), "the line is other text. Keep nothing but JSON in the file"),
+)
 
 Records = Iterable[tuple[int, bytes | str]]
 """Each top-level JSON value with the line on which it begins. A string says why reading ends."""
@@ -105,13 +113,23 @@ def _as_a_node_wrote_it(text: bytes, reader: Reader, placer: Placer) -> Reading 
 
 def _parse(text: bytes) -> list[Found]:
     if len(text) > MAX_LINE_BYTES:
-        return [f"the record is over the limit of {MAX_LINE_BYTES >> 20} MiB"]
+        limit = f"the record is over the limit of {MAX_LINE_BYTES >> 20} MiB"
+        return [_not_json(text) or f"{limit}. Save one transaction or block a line, as jq -c does"]
     try:
         return [*unwrap(msgspec.json.decode(text), {})]
     except ValueError as error:
-        return [f"not valid JSON: {what_was_written(text.decode(errors='replace')) or error}"]
+        if "trailing characters" in str(error) and text.startswith(b"{"):
+            return [f"not valid JSON: {_RUNS_ON}"]
+        return [_not_json(text) or f"not valid JSON: {error}"]
     except RecursionError:
         return [TOO_DEEP]
+
+
+def _not_json(text: bytes) -> str | None:
+    beginning = text[:LOOK_AHEAD].decode(errors="replace")
+    others = (cause for form, cause in _OTHER_TEXTS if form.match(beginning))
+    cause = what_was_written(beginning) or next(others, None)
+    return cause and f"not valid JSON: {cause}"
 
 
 def _take(
@@ -180,19 +198,21 @@ class _Document(str):
 def _split_document(text: _Document) -> Records:
     """Take arrays element by element, so that damage to one loses no other."""
     skip_value = json.JSONDecoder().raw_decode
-    line, counted, end, damaged, whole = 1, 0, 0, 0, 0
+    printed = what_was_written(text) is not None
+    line, counted, end, in_vain, whole = 1, 0, 0, 0, 0
     while (start := _BETWEEN_VALUES.match(text, end).end()) < len(text):  # type: ignore[union-attr]
         line += str.count(text, "\n", counted, start)
         counted = start
-        if damaged == _HOPELESS_RECORDS and not whole:
-            yield line, f"all {damaged} records before this are damaged, so the rest was not read"
+        if in_vain == _HOPELESS_RECORDS:
+            yield line, f"{in_vain} records before this are damaged alike, so the rest was not read"
             return
         try:
             end = skip_value(text, start)[1]
             whole += text[start] == "{"
-        except (ValueError, RecursionError):
+        except (ValueError, RecursionError) as error:
             end = _next_sibling(text, start)
-            damaged += not text.startswith(("#", "//"), start)
+            # Records that are cut short nest, so that each try reads a thousand of them.
+            in_vain += isinstance(error, RecursionError) or (printed and not whole)
         yield line, text[start:end].encode(errors="replace")
 
 

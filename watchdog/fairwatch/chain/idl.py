@@ -10,6 +10,7 @@ from typing import Any
 from fairwatch.chain import borsh
 from fairwatch.chain.borsh import Codec, UndecodableError
 from fairwatch.errors import FairwatchError
+from fairwatch.json_faults import LOOK_AHEAD, what_was_written
 
 MAX_IDL_BYTES = 16 * 2**20
 MAX_TYPE_DEPTH = 32
@@ -105,7 +106,8 @@ def parse_idl(text: bytes, source: str) -> Idl:
     try:
         document = json.loads(text)
     except ValueError as error:
-        raise FairwatchError(f"{source} is not valid JSON: {error}.") from None
+        cause = what_was_written(text[:LOOK_AHEAD].decode(errors="replace")) or error
+        raise FairwatchError(f"{source} is not valid JSON: {cause}.") from None
     except RecursionError:
         raise FairwatchError(f"{source} is nested too deeply to be an IDL.") from None
     return Idl(document, source)

@@ -6,29 +6,31 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from fairwatch.chain.dialects import Json, as_a_node_gives, in_camel_case, integer
+from fairwatch.chain.dialects import SAVE, Json, as_a_node_gives, in_camel_case, integer
 from fairwatch.chain.keys import is_signature
 from fairwatch.chain.transaction import MalformedTransactionError, Notification, Slot, Transaction
 
+FETCH = "Fetch each transaction with getTransaction, and save that"
 TOO_DEEP = "the record is nested too deeply"
 
 _MAX_WRAPPING = 8
 _NEITHER = "not a getTransaction result or logsNotification frame"
 _NULL = "the node returned null for this transaction; fetch it again"
-_FETCH = "Fetch each transaction with getTransaction, and save that"
 _ENVELOPES = ("result", "params", "value", "transaction", "transactions")
+# Where a table's row keeps a whole reply as text.
+_TEXT_COLUMNS = ("data", "json", "raw", "response", "tx")
 _INHERITED = ("slot", "blockTime")
 # By the keys that tell it: a record that does not hold what an audit needs.
 _LACKING = {
-    ("confirmationStatus", "signature"): f"this is only a signature, with no log. {_FETCH}",
-    (
-        "signature",
-    ): f"it lacks the log, as an explorer's or an enhanced API's summary does. {_FETCH}",
+    ("confirmationStatus", "signature"): f"this is only a signature, with no log. {FETCH}",
+    ("signature", "logMessages"): f"it has a log, but lacks `transaction` and `meta`. {FETCH}",
+    ("signature",): f"it lacks the log, as an explorer's or a provider's summary does. {FETCH}",
     ("confirmationStatus",): "this is only a status. Run `solana confirm` with -v",
-    ("signatures", "message"): f"it lacks `meta`, which holds the log and the outcome. {_FETCH}",
-    ("logs",): f"it lacks a signature, as a simulation does. {_FETCH}",
-    ("logMessages",): f"this is only `meta`, with no signature or slot. {_FETCH}",
+    ("signatures", "message"): f"it lacks `meta`, which holds the log and the outcome. {FETCH}",
+    ("logs",): f"it lacks a signature, as a simulation does. {FETCH}",
+    ("logMessages",): f"this is only `meta`, with no signature or slot. {FETCH}",
     ("format", "events"): "this is a round's evidence file. Give it to `fairwatch verify`",
+    ("address", "instructions"): "this is an IDL. Give it with --idl",
 }
 
 
@@ -75,28 +77,25 @@ def unwrap(value: Any, around: Json, depth: int = 0, *, quoted: bool = True) -> 
         else:
             yield from unwrap(inner, around, depth + 1)
     else:
-        yield f"{_NEITHER}: it is a single value. {_FETCH}"
+        yield f"{_NEITHER}: it is a single value. {FETCH}"
 
 
 def _unwrap_object(record: Json, around: Json, depth: int, quoted: bool) -> Iterator[Found]:
-    own = in_camel_case(record.get("context")) | record
+    own = in_camel_case(record.get("context") or record.get("ctx")) | record
     around = around | {name: integer(own[name]) for name in _INHERITED if own.get(name) is not None}
     try:
         if _is_body(record.get("transaction")):
             yield _transaction(record, around)
+        elif record.keys() >= {"signatures", "message", "meta"}:
+            yield _transaction(record | {"transaction": record}, around)
         elif "parentSlot" in record and "blockhash" in record:
             yield from _block(record, around)
-        elif "signature" in record and "logs" in record and not isinstance(record["logs"], dict):
-            yield _notification(record, around)
-        elif record.get("error") is not None:
-            yield "this is an RPC error, not a transaction; fetch it again"
-        # A number only acknowledges a subscription.
-        elif not isinstance(record.get("result"), int):
-            yield from _search(record, around, depth, quoted)
+        else:
+            yield from _search(record, around, depth, quoted) or _by_itself(record, around)
     except MalformedTransactionError as error:
         yield f"not a usable transaction: {error}"
     except msgspec.ValidationError as error:
-        yield f"{_NEITHER}: {str(error)[:200]}"
+        yield f"{_NEITHER}: {str(error)[:200]}. {SAVE}, unchanged"
 
 
 def _is_body(value: Any) -> bool:
@@ -106,21 +105,39 @@ def _is_body(value: Any) -> bool:
     return bool(value) and not (isinstance(value, dict) and "transaction" in value)
 
 
-def _search(record: Json, around: Json, depth: int, quoted: bool) -> Iterator[Found]:
+def _search(record: Json, around: Json, depth: int, quoted: bool) -> list[Found]:
     """A script may keep transactions under any name, and notes of any kind beside them."""
     envelope = next((name for name in _ENVELOPES if name in record), None)
-    any_meant = False
+    found: list[Found] = []
     for name, value in record.items():
         meant = name == envelope or is_signature(name)
-        part = [*unwrap(value, around, depth + 1, quoted=quoted and meant)]
+        as_text = quoted and (meant or name in _TEXT_COLUMNS)
+        part = [*unwrap(value, around, depth + 1, quoted=as_text)]
+        # A number only acknowledges a subscription, and an error explains a null.
+        meant &= name != "result" or not (isinstance(value, int) or record.get("error"))
         items = value if isinstance(value, list) else [value]
-        meant |= any(isinstance(each, dict) and "transaction" in each for each in items)
+        meant |= any("transaction" in in_camel_case(each) for each in items)
         if meant or not all(isinstance(each, str) for each in part):
-            any_meant = True
-            yield from part
-    if not any_meant:
-        lacks = (why for names, why in _LACKING.items() if record.keys() >= {*names})
-        yield next(lacks, f"{_NEITHER}: no slot and transaction")
+            found += part
+    return found
+
+
+def _by_itself(record: Json, around: Json) -> list[Found]:
+    """For an object that holds no transaction: its log, or what it lacks."""
+    meta = in_camel_case(record.get("meta"))
+    log = record | ({"logs": meta["logMessages"], **meta} if "logMessages" in meta else {})
+    if "signature" in log and isinstance(log.get("logs", {}), list | None):
+        if "slot" not in around:
+            return ["this log lacks its slot. Save the notification's `context` with it"]
+        if "err" not in log:
+            return [f"this log lacks `err`, so it may have failed. {SAVE}, with its nulls"]
+        return [msgspec.convert({"context": around, "value": log}, Notification)]
+    if record.get("error"):
+        return ["this is an RPC error, not a transaction; fetch it again"]
+    if isinstance(record.get("result"), int) or [] in map(record.get, _ENVELOPES):
+        return []
+    lacks = (why for names, why in _LACKING.items() if record.keys() >= {*names})
+    return [next(lacks, f"{_NEITHER}: no slot and transaction. {FETCH}")]
 
 
 def _transaction(record: Json, around: Json) -> Transaction | Slotless | str:
@@ -132,14 +149,8 @@ def _transaction(record: Json, around: Json) -> Transaction | Slotless | str:
     if "slot" in around:
         return transaction
     if transaction.block_time is None or transaction.meta is None:
-        return f"it lacks its slot. {_FETCH}"
+        return f"it lacks its slot. {FETCH}"
     return Slotless(transaction)
-
-
-def _notification(record: Json, around: Json) -> Notification | str:
-    if "slot" not in around:
-        return "this log lacks its slot. Save the notification's `context` with it"
-    return msgspec.convert({"context": around, "value": record}, Notification)
 
 
 def _block(record: Json, around: Json) -> Iterator[Found]:

@@ -99,7 +99,7 @@ def _compare_days(first: _Report, second: _Report, *, as_json: bool) -> int:
 def _is_json(path: Path) -> bool:
     try:
         with path.open("rb") as file:
-            return file.read(1) == b"{"
+            return b"{" in file.read(4)  # PowerShell's `>` puts a byte order mark first.
     except OSError as error:
         raise FairwatchError(f"Cannot read {path}: {error.strerror}.") from None
 
@@ -110,7 +110,7 @@ def _read_report(path: Path) -> _Report:
             f"{path} is over {MAX_DOCUMENT_BYTES >> 20} MiB. Use `report --rounds`."
         )
     try:
-        report = msgspec.json.decode(path.read_bytes(), type=_Report)
+        report = msgspec.convert(json.loads(path.read_bytes()), _Report)
     except (ValueError, RecursionError):
         raise FairwatchError(f"{path} is not the output of `fairwatch report --json`.") from None
     if report.digest_version != DIGEST_VERSION:

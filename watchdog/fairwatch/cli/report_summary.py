@@ -41,9 +41,10 @@ def _scope(statement: Statement) -> Iterator[str]:
     yield f"Program {scope.casino.program}. {t('report.source')}: {scope.source.kind}."
     if code := scope.source.code:
         yield t("report.code_read", deployed=code.deployed_slot, read=code.read_at_slot)
-    if scope.slots:
-        times = f", {' to '.join(map(t.moment, scope.times))}" if scope.times else ""
-        yield f"Closed in slots {scope.slots[0]} to {scope.slots[1]}{times}."
+    slots = scope.slots and f"in slots {scope.slots[0]} to {scope.slots[1]}"
+    times = scope.times and " to ".join(map(t.moment, scope.times))
+    if slots or times:
+        yield f"Closed {', '.join(filter(None, (slots, times)))}."
     if scope.open_rounds:
         yield f"{t('report.still_open')}: {scope.open_rounds:,}."
     yield from (f"{each.game} {phrasing.term(t, each)}" for each in scope.terms)

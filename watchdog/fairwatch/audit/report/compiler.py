@@ -57,6 +57,7 @@ class Compiler:
         self._first: Round | None = None
         self._last: Round | None = None
         self._newest_slot = self._open = self._closed = 0
+        self._estimated = casino.reader.slotless
         payments = casino.payments
         self._paid_in = {game: payments.tokens(game) for game in casino.games} if payments else {}
 
@@ -95,16 +96,18 @@ class Compiler:
             for game in games
         }
         bets, unbounded = bets_for(casino.rules.signals), unbounded_voids(casino)
+        timed = [] if self._estimated else [game for game in games if game not in unbounded]
         observed = {
             game: self._outcomes[game].observed(
-                bets, (each for each in money if each.game == game), voids=game not in unbounded
+                bets, (each for each in money if each.game == game), voids=game in timed
             )
             for game in games
         }
         totals = dict(sorted(self._harm_totals.items(), key=lambda e: (e[0][0], e[0][1] or "")))
         slots = times = None
         if first and last:
-            slots = first.close_slot or 0, last.close_slot or 0
+            if not self._estimated:
+                slots = first.close_slot or 0, last.close_slot or 0
             if first.close_time is not None and last.close_time is not None:
                 times = first.close_time, last.close_time
         scope = Scope(
@@ -124,6 +127,8 @@ class Compiler:
             sorted(self._harm[proved], key=attrgetter("slot", "game", "round"))
             for proved in (True, False)
         )
+        if self._estimated:
+            harm, unmeasured = ([*map(self._as_saved, each)] for each in (harm, unmeasured))
         days: dict[date | None, Digest] = {}
         for number in sorted(self._days, key=lambda each: (each is None, each)):
             day = None if number is None else day_of(number * DAY)
@@ -144,6 +149,9 @@ class Compiler:
             self._series,
             self._closed,
         )
+
+    def _as_saved(self, harm: Harm) -> Harm:
+        return replace(harm, slot=None) if harm.signature in self._estimated else harm
 
     def _add_open(self, round_: Round, findings: Sequence[Finding]) -> None:
         self._open += 1

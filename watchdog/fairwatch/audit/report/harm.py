@@ -27,7 +27,8 @@ class Harm(Struct, frozen=True, gc=False):
     """None if the round was not fair, and nothing proves what a fair one would have paid."""
     checks: tuple[str, ...]
     signature: str
-    slot: int
+    slot: int | None
+    """None if the transaction was saved without it."""
 
     def to_json(self) -> dict[str, Any]:
         return {

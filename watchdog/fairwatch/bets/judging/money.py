@@ -123,7 +123,8 @@ def _duel_fault(bet: Bet, owed: Due, edge: Fraction) -> _Fault | None:
         game, Fraction(0)
     )
     # Duel declares the multiplier that was at stake even on a loss, and for Mines before the edge.
-    if bet.multiplier is not None and (owed.won or bet.multiplier):
+    at_stake = bet.multiplier and (multiplier or game != "mines")
+    if bet.multiplier is not None and (owed.won or at_stake):
         kept = 1 - edge if game == "mines" and not bet.editable else 1
         slack = _PLINKO_UNIT if game == "plinko" else 0
         if not _near(bet.multiplier, multiplier / kept, drift or _DUEL_DRIFT, slack):

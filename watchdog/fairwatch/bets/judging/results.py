@@ -11,7 +11,7 @@ from fractions import Fraction
 from msgspec.structs import replace
 
 from fairwatch.bets.judging.amounts import DOUBLE_PRECISION, is_rounding_of, last_place
-from fairwatch.bets.judging.seeds import SWAPPED
+from fairwatch.bets.judging.seeds import SWAPPED, as_typed
 from fairwatch.bets.judging.sheet import Sheet
 from fairwatch.bets.model import HIDDEN_CARD, Bet
 from fairwatch.bets.schemes import CATALOG, Derived, cut, duel_key, outcomes, show
@@ -160,6 +160,8 @@ def _mistake(bet: Bet, derived: dict[str, Derived]) -> str | None:
         return "the result fits only as far as it is written. Give it with all its decimals."
     if bet.editable and _DAMAGED_SEED.fullmatch(bet.client_seed or ""):
         return _RETYPED
+    if bet.editable and bet.client_seed == "" and CATALOG[bet.scheme].game != "crash":
+        return "the client seed is empty, and the result does not fit an empty one. Fill it in."
     return next((hint for hint, other in _corrections(bet) if _derives(other)), None)
 
 
@@ -202,6 +204,7 @@ def _corrections(bet: Bet) -> Iterator[tuple[str, Bet]]:
         "without the spaces around it": client.strip(),
         "with its accents composed": unicodedata.normalize("NFC", client),
         "with its accents decomposed": unicodedata.normalize("NFD", client),
+        "without what copying added to it": as_typed(client),
         "in lower case": client.lower() if re.fullmatch(r"[0-9A-F]{8,}", client) else client,
     }
     with suppress(UnicodeError):

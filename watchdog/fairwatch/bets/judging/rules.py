@@ -86,6 +86,8 @@ def _mines(bet: Bet, edge: Fraction | None) -> Due | None:
         raise ImpossiblePlayError("The tiles opened repeat, or are off the board.")
     if edge is None:
         return Due(stake.mines_multiplier(mines, safe), not hits)
+    if any(tile in board for tile in opened[:-1]):
+        return Due(Fraction(0), won=False)  # What was at stake depends on where the move began.
     return Due(duel.mines_multiplier(mines, safe, edge), not hits)
 
 

@@ -1,5 +1,6 @@
 """Join revealed seeds to bets by hashing, and check a seed that a record itself gives."""
 
+import unicodedata
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -25,6 +26,12 @@ def spellings(seed: str) -> list[str]:
     """Most schemes hash the seed's text, so its letter case matters. The commitment decides."""
     bare = seed.lower().removeprefix("0x")
     return list(dict.fromkeys([seed, bare, bare.upper()]))
+
+
+def as_typed(text: str) -> str:
+    """Without what a page or a chat adds: odd spaces, wide or invisible letters, quotes, a stop."""
+    plain = unicodedata.normalize("NFKC", text)
+    return "".join(filter(str.isprintable, plain)).strip(" .,;\"'`“”\u2018\u2019")
 
 
 class Keyring:
@@ -163,6 +170,8 @@ def _check_hash(sheet: Sheet, seed: str, commitment: str) -> bool:
         sheet.suspect_input(SWAPPED)
     elif seed.lower() in commitments(operator, commitment):
         sheet.suspect_input("the server seed and its hash are swapped.")
+    elif sheet.bet.editable and commitment in commitments(operator, as_typed(seed)):
+        sheet.suspect_input("the server seed fits without what copying added. Copy it exactly.")
     elif others and sheet.bet.editable:
         names = " or ".join(others)
         sheet.suspect_input(

@@ -75,6 +75,8 @@ def read_seeds(file: File) -> Iterator[Revealed]:
 def _read_shape(fields: Fields, source: str, scheme: str | None) -> Iterator[Entry]:
     if "scheme" in fields:
         yield flat.read_bet(fields, source, scheme)
+    elif "jsonrpc" in fields or (fields.holds_object("meta") and "transaction" in fields):
+        raise FieldError("this is a Solana transaction. Give it to `fairwatch audit`")
     elif "data" in fields or "gameName" in fields or fields.holds_object("bet"):
         yield from stake.read_entry(fields, source)
     elif duel.recognises(fields):

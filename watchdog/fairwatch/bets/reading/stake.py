@@ -100,7 +100,7 @@ def _with_state(bet: Bet, game: str, state: Fields) -> Bet:
             raise FieldError("a round of Mines has no field")
         picks = opened if "rounds" in state else None
         terms = replace(terms, mines=state.integer("minesCount"), picks=picks)
-        return replace(bet, terms=terms, outcome=state.integers("_mines"))
+        return replace(bet, terms=terms, outcome=state.integers("_mines", "mines"))
     if game == "plinko":
         terms = replace(terms, rows=state.integer("rows"), risk=risk)
         return replace(bet, terms=terms, outcome=path(state, "path"))
