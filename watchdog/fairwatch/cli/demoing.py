@@ -16,6 +16,7 @@ from fairwatch.cli.service import open_database, serve, stop_on_signals
 from fairwatch.config.loading import PROFILES, load_casino, load_settings
 from fairwatch.config.settings import DEFAULT_LISTEN, Settings
 from fairwatch.errors import FairwatchError
+from fairwatch.sim import practice
 from fairwatch.sim.archive import Archive
 from fairwatch.sim.casino import SimulatedCasino
 from fairwatch.sim.chain import Chain
@@ -36,6 +37,7 @@ _FAULTS = {
 }
 _PAYMENTS = {"mines": {kind: {"tokens": ["SOL"]} for kind in ("settle", "cancel")}}
 _STATUS_SECONDS = 3
+_NODE_LISTEN = "127.0.0.1:8779"
 # Earlier play, by few players on a slow clock, gives the charts some hours to draw.
 _PAST_SLOTS, _PAST_SLOT_SECONDS, _PAST_PLAYERS = 1800, 10, 8
 _LIVE_PLAYERS = 40
@@ -47,9 +49,7 @@ async def run_demo(
 ) -> None:
     cheating = _named(cheats, CHEATS | PROVABLE_CHEATS, "cheat")
     oddities = _named(worlds, HONEST_WORLDS, "world")
-    stop = stop_on_signals()
-    if seconds is not None:
-        asyncio.get_running_loop().call_later(seconds, stop.set)
+    stop = _stop_after(seconds)
     began = time.time() - _PAST_SLOTS * _PAST_SLOT_SECONDS
     chain = Chain(seed, slot_seconds=_PAST_SLOT_SECONDS, first_time=began)
     archive = Archive(chain, keep=50_000)
@@ -86,11 +86,37 @@ async def run_demo(
             )
             with closing(open_database(settings, casino)) as database:
                 async with asyncio.TaskGroup() as group:
-                    play = group.create_task(_play(simulated, archive))
+                    play = group.create_task(_play(simulated, archive, _FAULTS))
                     narration = group.create_task(_narrate(casino, database))
                     await serve(settings, casino, stop, listener)
                     play.cancel()
                     narration.cancel()
+
+
+async def serve_node(listen: str | None, seconds: float | None, seed: int) -> None:
+    """The node alone, so that the user's own commands have something to read."""
+    stop = _stop_after(seconds)
+    simulated, archive = practice.play_march(seed, time.time())
+    with bind(load_settings(listen=listen or _NODE_LISTEN).listen or _NODE_LISTEN) as listener:
+        async with Node(archive, listener=listener):
+            print(
+                f"A simulated casino {practice.STORY}.\n"
+                "A simulated Solana node serves its transactions.\n\n"
+                f"  RPC  {url_of(listener)}\n\n"
+                "Press Ctrl-C to stop.",
+                flush=True,
+            )
+            async with asyncio.TaskGroup() as group:
+                play = group.create_task(_play(simulated, archive, {}))
+                await stop.wait()
+                play.cancel()
+
+
+def _stop_after(seconds: float | None) -> asyncio.Event:
+    stop = stop_on_signals()
+    if seconds is not None:
+        asyncio.get_running_loop().call_later(seconds, stop.set)
+    return stop
 
 
 def _named(names: list[str], known: dict[str, Behaviour], kind: str) -> list[Behaviour]:
@@ -147,10 +173,10 @@ def _listen(listen: str | None) -> socket.socket:
         return bind("127.0.0.1:0")
 
 
-async def _play(casino: SimulatedCasino, archive: Archive) -> None:
+async def _play(casino: SimulatedCasino, archive: Archive, planned: dict[int, str]) -> None:
     began = time.monotonic()
     chain = casino.chain
-    faults, first_slot = dict(_FAULTS), chain.slot
+    faults, first_slot = dict(planned), chain.slot
     while True:
         age = chain.slot - first_slot
         for due in [each for each in faults if each <= age]:

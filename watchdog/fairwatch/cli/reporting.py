@@ -64,7 +64,7 @@ class Job:
             if not database.exists() or database.revision() is None:
                 raise FairwatchError(
                     "There is no such database. Give the service's own with --db URL, "
-                    "or files, or --rpc URL with --from-slot N."
+                    "or files, or --rpc URL with --from DATE or with --from-slot N."
                 )
             with database.read() as session:
                 program = session.state.get("program_id", str)

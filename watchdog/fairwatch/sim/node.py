@@ -1,6 +1,7 @@
 """A Solana node on loopback: JSON-RPC and `logsSubscribe` on one port, as reliable as asked."""
 
 import asyncio
+import socket
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -43,13 +44,21 @@ class Trouble:
 
 
 class Node:
-    def __init__(self, archive: Archive, trouble: Trouble | None = None, *, port: int = 0) -> None:
+    def __init__(
+        self,
+        archive: Archive,
+        trouble: Trouble | None = None,
+        *,
+        port: int = 0,
+        listener: socket.socket | None = None,
+    ) -> None:
         self.archive = archive
         self.trouble = trouble or Trouble()
         self.intercept: Interceptor | None = None
         self.requests: Counter[str] = Counter()
         self.url = ""
         self.port = port
+        self._listener = listener
         self._random = Random(archive.chain.seed)
         self._outboxes: dict[web.WebSocketResponse, tuple[str, asyncio.Queue[bytes | None]]] = {}
         app = web.Application()
@@ -59,7 +68,10 @@ class Node:
 
     async def __aenter__(self) -> Self:
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", self.port).start()
+        if self._listener:
+            await web.SockSite(self._runner, self._listener).start()
+        else:
+            await web.TCPSite(self._runner, "127.0.0.1", self.port).start()
         self.port = self._runner.addresses[0][1]
         self.url = f"http://127.0.0.1:{self.port}"
         self.archive.listeners.append(self._announce)

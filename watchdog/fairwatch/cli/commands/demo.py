@@ -3,6 +3,7 @@ from typing import Annotated
 from typer import Option
 
 from fairwatch.cli import options
+from fairwatch.errors import FairwatchError
 
 
 def demo(
@@ -29,6 +30,13 @@ def demo(
             "noisy-strangers, upgrade, busy-upgrade or crash-edge. Repeatable.",
         ),
     ] = None,
+    node_only: Annotated[
+        bool,
+        Option(
+            "--node-only",
+            help="Serve only a simulated node, on 127.0.0.1:8779, to practise other commands on.",
+        ),
+    ] = False,
     listen: options.Listen = None,
     seconds: Annotated[
         float | None,
@@ -39,6 +47,11 @@ def demo(
     """Watch a simulated casino, and see its faults being caught."""
     import asyncio
 
-    from fairwatch.cli.demoing import run_demo
+    from fairwatch.cli.demoing import run_demo, serve_node
 
-    asyncio.run(run_demo(listen, seconds, seed, cheat or [], world or []))
+    if not node_only:
+        asyncio.run(run_demo(listen, seconds, seed, cheat or [], world or []))
+    elif cheat or world:
+        raise FairwatchError("--node-only plays a fixed history. Leave out --cheat and --world.")
+    else:
+        asyncio.run(serve_node(listen, seconds, seed))
