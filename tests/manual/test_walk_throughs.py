@@ -15,6 +15,7 @@ import pytest
 from typer.main import get_command
 
 from fairwatch.cli.app import app
+from fairwatch.cli.demoing import NODE_LISTEN
 from tests.support.data import ROOT
 from tests.support.service import PATIENCE_SECONDS, eventually, fairwatch, free_port
 
@@ -85,7 +86,7 @@ class Reader:
 @pytest.mark.parametrize("name", PAGES)
 async def test_a_walk_through_prints_what_its_page_shows(name, tmp_path):
     page = (ROOT / "docs" / name).read_text()
-    page = page.replace("demo --node-only", "demo --node-only --listen 127.0.0.1:8779")
+    page = page.replace("demo --node-only", f"demo --node-only --listen {NODE_LISTEN}")
     for port in ("8779", "8780", "8781"):
         page = re.sub(rf"\b{port}\b", str(free_port()), page)
     (tmp_path / "examples").symlink_to(ROOT / "examples")

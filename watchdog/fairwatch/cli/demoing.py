@@ -37,7 +37,7 @@ _FAULTS = {
 }
 _PAYMENTS = {"mines": {kind: {"tokens": ["SOL"]} for kind in ("settle", "cancel")}}
 _STATUS_SECONDS = 3
-_NODE_LISTEN = "127.0.0.1:8779"
+NODE_LISTEN = "127.0.0.1:8779"
 # Earlier play, by few players on a slow clock, gives the charts some hours to draw.
 _PAST_SLOTS, _PAST_SLOT_SECONDS, _PAST_PLAYERS = 1800, 10, 8
 _LIVE_PLAYERS = 40
@@ -97,7 +97,7 @@ async def serve_node(listen: str | None, seconds: float | None, seed: int) -> No
     """The node alone, so that the user's own commands have something to read."""
     stop = _stop_after(seconds)
     simulated, archive = practice.play_march(seed, time.time())
-    with bind(load_settings(listen=listen or _NODE_LISTEN).listen or _NODE_LISTEN) as listener:
+    with bind(load_settings(listen=listen or NODE_LISTEN).listen or NODE_LISTEN) as listener:
         async with Node(archive, listener=listener):
             print(
                 f"A simulated casino {practice.STORY}.\n"
