@@ -23,6 +23,7 @@ MAY_NAME_GAMES = (
     "cli/bets_report.py",
     "cli/commands/derive.py",
     "cli/deriving.py",
+    "web/pages/runbook.md",
 )
 # Released names that must stay, and the same word in its ordinary sense.
 ALLOWED = (

@@ -12,7 +12,7 @@ from msgspec.structs import replace as changed
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.model import Money, Round
 from fairwatch.audit.report.harm import harm_in
-from fairwatch.audit.values import Multiplier
+from fairwatch.audit.values import Amount, Multiplier
 from fairwatch.chain.keys import from_base58, to_base58
 from fairwatch.sim import wire
 from fairwatch.web.pages.language import LANGUAGES
@@ -191,6 +191,12 @@ def test_a_wrong_figure_is_no_harm_if_the_right_amount_was_paid():
     history = [shapes.begun(played, chain), shapes.in_sol(played, due).land(chain)]
     report = of_files(history, paying())
     assert (report["rounds"], shortfalls(report)) == ({"mines": {"mismatch": 1}}, ([], 0))
+
+
+def test_the_scope_gives_a_cap_its_token_and_misses_no_payment_of_a_loss():
+    scope = statement_of(landed(*mines_round(bust=True, max_payout=7)), paying()).scope
+    assert Amount(7, SOL) in [each.value for each in scope.terms]
+    assert [each.check for each in scope.not_run] == ["slot_hash_mismatch"]
 
 
 def test_calls_that_only_one_auditor_fetched_are_not_in_the_digest():

@@ -14,4 +14,5 @@ def newest_unacknowledged(connection: Connection, check: str) -> str | None:
         # `Handling` leaves out its empty fields, and this one comes first.
         func.coalesce(findings.c.handling, "").not_like('{"acknowledged":%'),
     )
-    return connection.scalar(query.order_by(findings.c.seq.desc()).limit(1))
+    newest: str | None = connection.scalar(query.order_by(findings.c.seq.desc()).limit(1))
+    return newest

@@ -118,7 +118,7 @@ class Compiler:
             slots,
             times,
             self._open,
-            self._survey.terms(),
+            self._survey.terms(self._money),
             self._survey.not_run(),
             unseen_cheats(casino),
             [*source.lacks, *self._lacks(times)],

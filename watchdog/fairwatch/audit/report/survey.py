@@ -1,7 +1,7 @@
 """The scope of a period's rounds: their terms, and the checks that could not run on them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.engine.core import explain
@@ -9,6 +9,7 @@ from fairwatch.audit.engine.storage import StoredRound
 from fairwatch.audit.model import RecordedHash
 from fairwatch.audit.report.period import DAY
 from fairwatch.audit.report.statement import NotRun, TermSeen
+from fairwatch.audit.values import Amount, Value, say
 
 RecordAt = Callable[[int], RecordedHash | None]
 
@@ -16,6 +17,7 @@ _VALUES_COUNTED, _VALUES_LISTED = 1000, 5
 # Judging a round with every check costs as much as all the rest, so of each kind a few are.
 _SAMPLES, _UNVERIFIABLE_SAMPLES = 5, 100
 _MOST_REASONS = 100
+_NOTHING_TO_CHECK = say("payment.nothing")
 
 
 class Survey:
@@ -37,14 +39,17 @@ class Survey:
             self._sampled[kind] += 1
             self._look_into(stored, record_at(round_.start_slot or -1))
 
-    def terms(self) -> list[TermSeen]:
+    def terms(self, tokens: Collection[tuple[str, str | None]]) -> list[TermSeen]:
+        """`tokens` pairs each game with each token that it was played in."""
         listed = []
         for name, game in self._casino.games.items():
+            mints = [token for each, token in tokens if each == name]
             for place, term in enumerate(game.terms):
                 seen = self._terms[name, place]
                 ranked = sorted((-n, value) for value, n in seen.items() if value is not None)
                 own = [
-                    TermSeen(name, term.name, term.kind(v), -n) for n, v in ranked[:_VALUES_LISTED]
+                    TermSeen(name, term.name, _in_token(term.kind(value), mints), -n)
+                    for n, value in ranked[:_VALUES_LISTED]
                 ]
                 others = seen.total() - sum(each.rounds for each in own)
                 listed += own + [TermSeen(name, term.name, None, others)] * bool(others)
@@ -58,4 +63,9 @@ class Survey:
         for check in judgement.sheet.checks if judgement else ():
             if check.status == "not_run" and len(self._not_run) < _MOST_REASONS:
                 reason = check.facts().detail
-                self._not_run[game, check.name, str(reason)] = NotRun(game, check.name, reason)
+                if reason != _NOTHING_TO_CHECK:
+                    self._not_run[game, check.name, str(reason)] = NotRun(game, check.name, reason)
+
+
+def _in_token(value: Value, mints: list[str | None]) -> Value:
+    return Amount(value.units, mints[0]) if isinstance(value, Amount) and len(mints) == 1 else value
