@@ -253,6 +253,7 @@ def test_an_upgrade_that_keeps_only_the_rpc_address_is_refused():
     result = attempt("helm", *arguments, input=json.dumps(LEAST))
     assert result.returncode != 0
     assert re.search("name no program.*add --reuse-values", result.stderr)
+    assert render(EMBEDDED, "--is-upgrade") == rendered("embedded")
 
 
 @pytest.mark.parametrize(
