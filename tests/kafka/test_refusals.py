@@ -46,3 +46,13 @@ def test_two_programs_share_no_name_by_default():
     clusters = [Cluster(KAFKA, BrokerSettings(), program) for program in ("one", "other")]
     names = {name for each in clusters for name in (each.topic, each.dead_letter_topic, each.group)}
     assert len(names) == 6
+
+
+@pytest.mark.parametrize(
+    ("chosen", "ms"), [({}, 30_000), ({"request_timeout_seconds": 45}, 45_000)]
+)
+async def test_the_request_time_out_reaches_both_clients(topic, chosen, ms):
+    """Azure Event Hubs asks for more than 20 seconds."""
+    cluster = Cluster([topic.address], BrokerSettings(topic=topic.name, **chosen), "program")
+    async with cluster.producer() as producer, cluster.consumer() as consumer:
+        assert (producer._request_timeout_ms, consumer._request_timeout_ms) == (ms, ms)
