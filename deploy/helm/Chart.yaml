@@ -3,6 +3,6 @@ name: fairwatch
 description: A watchdog for provably-fair casinos on Solana
 type: application
 version: 0.2.0
-appVersion: "0.1.0"
+appVersion: "0.2.0"
 kubeVersion: ">=1.27.0-0"
 keywords: [solana, provably-fair, audit, monitoring]
