@@ -27,7 +27,7 @@ _RECENT_ROUNDS, _RECENT_FINDINGS = 8, 4
 def overview(
     session: Session, casino: Casino, summary: Summary, assurance: list[Assurance]
 ) -> Facts:
-    severities = [each for each, count in summary.open_findings().items() if count]
+    severities = [each for each in SEVERITIES if summary.open_findings()[each]]
     # In a busy casino the very newest rounds are all still open, and say nothing.
     lookups = Lookups(session.connection)
     closed = lookups.latest_closed(_RECENT_ROUNDS)
