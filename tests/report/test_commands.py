@@ -56,7 +56,7 @@ async def test_compare_names_the_round_that_one_report_lacks(tmp_path, capsys):
     fewer = data.write_lines(tmp_path / "fewer.jsonl", data.history()[:-1])
     ours, theirs, page = (tmp_path / name for name in ("ours.csv", "theirs.csv", "page.html"))
     whole = await run("report", data.HISTORY, "--rounds", ours, "--html", page)
-    assert (whole.returncode, "28,856 base units" in whole.stdout) == (1, True)
+    assert (whole.returncode, "0.000028856\N{NO-BREAK SPACE}SOL" in whole.stdout) == (1, True)
     assert of_files(data.history())["digest"] in page.read_text()
     await run("report", fewer, "--rounds", theirs)
     assert compare_files(ours, ours, as_json=False) == 0
@@ -68,6 +68,13 @@ async def test_compare_names_the_round_that_one_report_lacks(tmp_path, capsys):
     theirs.write_text(ours.read_text().replace(missing[-32:], "0" * 32))
     assert compare_files(ours, theirs, as_json=False) == 1
     assert f"{only['round']}  differs" in capsys.readouterr().out
+
+
+def test_compare_reads_a_report_that_powershell_saved(tmp_path):
+    report = json.dumps(of_files(data.history()[:20]))
+    for encoding in ("utf-8", "utf-16"):
+        (tmp_path / encoding).write_text(report, encoding)
+    assert compare_files(tmp_path / "utf-8", tmp_path / "utf-16", as_json=False) == 0
 
 
 async def test_dates_alone_find_their_slots_on_a_node(node, archive):

@@ -8,7 +8,6 @@ from tests.support.stored import store
 from tests.web.sites import website
 
 expect = pytest.importorskip("playwright.async_api").expect
-axe = pytest.importorskip("axe_playwright_python.async_playwright")
 pytestmark = chromium.MARKS
 
 START, SETTLE = mines_round(mines=5, picks=3, bust=True)
@@ -42,7 +41,7 @@ async def test_a_false_bust_is_shown_and_nothing_is_sent(page, database, databas
         said = await compare(*SAFE, OTHER)
         assert f"you hit one on tile {SETTLE.bust_tile}\n" in said
         assert f"Picked by you, but not declared: {OTHER}\n" in said
-        assert (await axe.Axe().run(page)).violations_count == 0
+        await chromium.assert_usable(page)
         for _ in range(2):
             await page.wait_for_event("requestfinished")
         assert await status.inner_text() == said
@@ -58,9 +57,9 @@ async def test_by_keyboard_in_spanish(page, database, database_url):
         await page.goto(f"{site.url}/rounds/mines/{round_id(START.user, START.nonce)}?lang=es")
         await page.locator("#own-picks summary").focus()
         keys, at = ["Enter", "Tab"], 0
-        for tile in [*sorted([*SAFE, SETTLE.bust_tile]), 24]:
+        for tile in sorted([*SAFE, SETTLE.bust_tile]):
             down, right = divmod(tile - at, 5)
             keys, at = [*keys, *["ArrowDown"] * down, *["ArrowRight"] * right, "Space"], tile
-        for key in [*keys[:-1], "Tab", "Enter"]:
+        for key in [*keys, "Tab", "Enter"]:
             await page.keyboard.press(key)
         await expect(page.get_by_text("El casino declaró exactamente")).to_be_visible()
