@@ -42,7 +42,6 @@ class Crowd(SimulatedCasino):
     def _run_player(self, player):
         while not self._closing:
             yield from self._play_mines(player)
-            player.nonce += 1
             self._idle.append(player)
             yield self._random.randint(1, 4)
             if self._newcomers:
@@ -87,8 +86,13 @@ def measure_audit(path, *flags):
     usage = measure(
         *COMMAND, "audit", path, "--idl", IDL, "--json", *flags, stderr=subprocess.DEVNULL
     )
-    rounds = json.loads(usage.output)["rounds"]
-    return usage, sum(count for verdicts in rounds.values() for count in verdicts.values())
+    return usage, honest_rounds(json.loads(usage.output))
+
+
+def honest_rounds(report):
+    """How many there are. A finding means that the workload is not the honest one it should be."""
+    assert not report["findings"], report["findings"][0]
+    return sum(count for verdicts in report["rounds"].values() for count in verdicts.values())
 
 
 class LiveRun:
