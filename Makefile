@@ -14,7 +14,7 @@ demo: install  ## Watch a simulated casino on loopback; pass flags in ARGS
 # The validator takes two cores, so its tests get a pass of their own. ARGS may leave one of the
 # passes with no tests, for which pytest exits with 5.
 test: dev  ## Run the tests; pass pytest's flags in ARGS
-	$(BIN)/pytest -n 3 --dist loadgroup -m 'not validator' $(ARGS); first=$$?; \
+	$(BIN)/pytest -n 4 --dist loadgroup -m 'not validator' $(ARGS); first=$$?; \
 	[ $$first != 2 ] || exit 2; \
 	$(BIN)/pytest -o testpaths=tests/validator $(ARGS) -m validator; \
 	case $$first$$? in 00 | 05 | 50) ;; *) exit 1 ;; esac

@@ -13,7 +13,7 @@ from fairwatch.sim.conduct import CHEATS, HONEST_WORLDS
 from tests.adversary.scenes import Scene, alarms, most_games
 
 PRECISION = 0.05
-# Past the target, so that a miss shows by how much.
+# Past the games that the tests allow, so that a late warning shows by how much.
 PATIENCE = 2
 
 
@@ -38,14 +38,13 @@ def first_warning(scene, limit):
 
 
 def cheat_row(name, seeds):
-    target = most_games(name)
-    runs = [first_warning(Scene(name, seed), PATIENCE * target) for seed in range(seeds)]
+    limit = PATIENCE * most_games(name)
+    runs = [first_warning(Scene(name, seed), limit) for seed in range(seeds)]
     games = [books.games if books else inf for books, _ in runs]
     taken = median(books.taken if books else inf for books, _ in runs)
     share = median(books.taken / books.staked if books else inf for books, _ in runs)
     checks = ", ".join(f"`{each}`" for each in sorted(set().union(*(each for _, each in runs))))
     cells = (
-        f"{sum(each <= target for each in games)} of {seeds}",
         *("never" if each == inf else f"{each:,.0f}" for each in (median(games), max(games))),
         *(("–", "–") if taken == inf else (f"{taken / 1e9:,.2f}", f"{share:.0%}")),
     )
@@ -68,8 +67,8 @@ def main():
     if unknown := [name for name in names if name not in CHEATS | HONEST_WORLDS]:
         parser.error(f"there is no cheat or world called {unknown[0]}")
     if cheats := [name for name in names if name in CHEATS]:
-        print("| Cheat | In time | Median games | Most | Taken (10⁹ units) | Of stakes | By |")
-        print("|---|---:|---:|---:|---:|---:|---|")
+        print("| Cheat | Median games | Most | Taken (10⁹ units) | Of stakes | By |")
+        print("|---|---:|---:|---:|---:|---|")
         for name in cheats:
             print(cheat_row(name, arguments.seeds), flush=True)
     if worlds := [name for name in names if name in HONEST_WORLDS]:

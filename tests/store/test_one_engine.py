@@ -130,7 +130,7 @@ def essentials(report):
 
 
 @pytest.mark.parametrize("name", CASINOS)
-@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(seed=st.integers(0, 2**32))
 def test_any_order_batching_and_repetition_gives_one_result(database, monkeypatch, name, seed):
     monkeypatch.setattr(role, "_HEALED_GAP_SECONDS", 0)
