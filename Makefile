@@ -38,6 +38,7 @@ play: install  ## Play on that validator; for instance with ARGS="--cheat payout
 
 bench: dev  ## Measure speed and costs; needs Node.js for the official Anchor client
 	$(BIN)/python -m benchmarks.throughput
+	$(BIN)/python -m benchmarks.games
 	$(BIN)/python -m benchmarks.costs
 
 lint: dev
