@@ -140,15 +140,18 @@ def _next_places(
     bounds = {"player": player, "count": count} | {
         f"at_{k}": v for k, v in before._asdict().items()
     }
-    places: list[Place] = []
+    places: set[Place] = set()
+    oldest_wanted = 0
     for source in sources:
-        first = max(source.first, places[-1].slot) if len(places) == count else source.first
-        source = source._replace(first=first, last=min(source.last, before.slot))
-        if source.first <= source.last:
+        first, last = max(source.first, oldest_wanted), min(source.last, before.slot)
+        if first <= last:
             query = _listing(bool(source.game), source.verdict, bool(player))
-            rows = session.connection.execute(query, source._asdict() | bounds)
-            places = sorted({*places, *map(Place._make, rows)}, reverse=True)[:count]
-    return places
+            within = source._asdict() | {"first": first, "last": last}
+            places.update(map(Place._make, session.connection.execute(query, within | bounds)))
+            # A period can have hundreds of small sources, so nothing is sorted until it is full.
+            if len(places) >= count:
+                oldest_wanted = sorted(places)[-count].slot
+    return sorted(places, reverse=True)[:count]
 
 
 def _load(session: Session, places: Sequence[Place]) -> list[Round]:
