@@ -7,7 +7,7 @@ import time
 from fairwatch.audit.acceptance import Acceptance, Announced, announceable
 from fairwatch.cli.records import (
     author,
-    existing_database,
+    current_database,
     finding_called,
     public_reason,
     utc,
@@ -82,7 +82,7 @@ def accept_change(
         session.findings.accept(acceptance, [each.finding for each in candidates])
         return session.findings.acceptances.newest_first()[0]
 
-    with existing_database(settings) as database:
+    with current_database(settings) as database:
         accepted = write_patiently(database, write)
     print(json.dumps(accepted.to_json(), indent=2) if as_json else describe_acceptance(accepted))
 

@@ -1,6 +1,7 @@
 """The command line's entry point."""
 
 import os
+import signal
 import sys
 from typing import Annotated
 
@@ -25,6 +26,8 @@ from fairwatch.cli.commands import (
 from fairwatch.cli.options import BAD_INPUT, INTERNAL_ERROR
 from fairwatch.errors import FairwatchError, InternalError
 
+_ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
+
 # Rich's tracebacks would print local variables, RPC keys among them.
 app = typer.Typer(
     add_completion=False,
@@ -39,6 +42,7 @@ app.command()(decode.decode)
 app.command()(demo.demo)
 app.command()(derive.derive)
 app.command()(init.init)
+app.command()(run.migrate)
 app.command()(reaudit.reaudit)
 app.command()(report.report)
 app.command()(run.run)
@@ -70,7 +74,18 @@ def _root(
     """
 
 
+def _unwind(number: int, _frame: object) -> None:
+    """End as Ctrl-C does, so that temporary files go. A second signal must not cut that short."""
+    for each in _ENDING_SIGNALS:
+        signal.signal(each, signal.SIG_IGN)
+    sys.exit(128 + number)
+
+
 def main() -> None:
+    for number in _ENDING_SIGNALS:
+        # `nohup` asks for one to be ignored.
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _unwind)
     try:
         app(prog_name="fairwatch")
     except FairwatchError as error:

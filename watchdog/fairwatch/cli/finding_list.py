@@ -2,14 +2,17 @@
 
 import json
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any, get_args
 
 from fairwatch.audit.findings import SEVERITIES, SEVERITY_OF
 from fairwatch.cli.accepting import describe_acceptance
-from fairwatch.cli.records import describe_stored, existing_database, finding_called
+from fairwatch.cli.records import database_as_it_stands, describe_stored, finding_called
 from fairwatch.config.settings import Settings
 from fairwatch.errors import FairwatchError
+from fairwatch.store.copying import scratch_copy
+from fairwatch.store.database import Database
 from fairwatch.store.findings import STANDING, Status, StoredFinding
 from fairwatch.store.paging import FindingFilter, findings_page
 from fairwatch.store.session import Session
@@ -41,7 +44,7 @@ def list_findings(
     as_json: bool,
 ) -> None:
     most = limit or (None if as_json or ids else _SHOWN)
-    with existing_database(settings) as database, database.read() as session:
+    with _readable(settings) as database, database.read() as session:
         matching = (
             iter([finding_called(session, each) for each in ids])
             if ids
@@ -63,6 +66,19 @@ def list_findings(
             sections += (describe_acceptance(each) for each in acceptances if not each.finding)
             sections.append(_conclusion(found, more=more))
     print("\n\n".join(sections))
+
+
+@contextmanager
+def _readable(settings: Settings) -> Iterator[Database]:
+    """An earlier release's findings are migrated in a private copy, without its rounds."""
+    with database_as_it_stands(settings) as database:
+        if database.is_current():
+            yield database
+            return
+        tables = dict.fromkeys(("findings", "finding_history", "acceptances"), "true")
+        tables["tallies"] = "period = 0"
+        with scratch_copy(database, lambda _rows: None, tables) as copy:
+            yield copy
 
 
 def every_finding(session: Session, wanted: FindingFilter) -> Iterator[StoredFinding]:

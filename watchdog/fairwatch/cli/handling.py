@@ -8,7 +8,7 @@ from fairwatch.cli.finding_list import every_finding, finding_filter, with_histo
 from fairwatch.cli.records import (
     ID_PREFIX,
     author,
-    existing_database,
+    current_database,
     finding_called,
     public_reason,
     write_patiently,
@@ -53,7 +53,7 @@ def remark_on(
                 )
         return remarked
 
-    with existing_database(settings) as database:
+    with current_database(settings) as database:
         remarked = write_patiently(database, write)
         if as_json:
             with database.read() as session:

@@ -10,8 +10,9 @@ from typing import Any
 from fairwatch.audit.offline import Report
 from fairwatch.chain.rpc import RpcError, connect
 from fairwatch.cli.logs import configure_logs
+from fairwatch.cli.outputs import refuse_overwriting
 from fairwatch.cli.terminal import counting
-from fairwatch.config.loading import PROFILES, load_casino, load_settings
+from fairwatch.config.loading import PROFILES, load_casino, load_settings, load_settings_and_files
 from fairwatch.config.settings import Settings
 from fairwatch.errors import FairwatchError
 from fairwatch.onboarding.discovery import Discovery, Wishes, discover
@@ -36,9 +37,11 @@ class Outcome:
         return verified or not self.found.proposal.mines_unread
 
 
-def load_init_settings(**flags: Any) -> Settings:
-    # FAIRWATCH_CONFIG may name the very file that is yet to be written.
-    settings = load_settings(Path(os.devnull), **flags)
+def load_init_settings(folder: Path, **flags: Any) -> Settings:
+    # FAIRWATCH_CONFIG and FAIRWATCH_IDL may name the very files that are yet to be written.
+    settings, named = load_settings_and_files(Path(os.devnull), **flags)
+    outputs = [("--out", folder / each) for each in (CONFIG, IDL)]
+    refuse_overwriting(outputs, (each for each in named if each != settings.idl))
     if not settings.rpc:
         raise FairwatchError("Give a node of the casino's cluster with --rpc URL or FAIRWATCH_RPC.")
     # Only the user's own choices bind: a copy of a profile's program may be deployed elsewhere.
@@ -90,6 +93,8 @@ def _check_folder(folder: Path, force: bool) -> None:
             f"Cannot write to {folder}. Give --out a directory that you can write."
         )
     for path in (folder / CONFIG, folder / IDL):
+        if path.is_dir():
+            raise FairwatchError(f"{path} is a directory. Choose another --out.")
         if os.path.lexists(path) and not force:
             raise FairwatchError(
                 f"{path} exists. Choose another --out, or replace it with --force."

@@ -1,14 +1,20 @@
 """The work of `fairwatch reaudit`."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 
 from msgspec.structs import asdict
 
 from fairwatch.audit.casino import Casino
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.offline import Report
-from fairwatch.cli.records import NO_DATABASE, author, describe_change, public_reason
+from fairwatch.cli.records import (
+    author,
+    current_database,
+    database_as_it_stands,
+    describe_change,
+    public_reason,
+)
 from fairwatch.cli.report import exit_status, listed, print_report
 from fairwatch.cli.terminal import counting, warn
 from fairwatch.config.settings import Settings
@@ -16,7 +22,6 @@ from fairwatch.errors import FairwatchError
 from fairwatch.pipeline.identity import claim_for_program
 from fairwatch.pipeline.monitor.reaudit import Reaudit, reaudit
 from fairwatch.store.copying import scratch_copy
-from fairwatch.store.database import Database
 from fairwatch.store.summary import read_summary
 
 
@@ -32,13 +37,12 @@ def reaudit_database(
     """Print what changes and what stands afterwards, and return the exit status."""
     by, reason = _signed(by), None if reason is None else public_reason(reason)
     with ExitStack() as stack:
-        database = stack.enter_context(closing(Database(settings.db.get_secret_value())))
-        if not database.exists():
-            raise FairwatchError(NO_DATABASE)
         if dry_run:
+            original = stack.enter_context(database_as_it_stands(settings))
             with counting("rows copied for the dry run") as progress:
-                database = stack.enter_context(scratch_copy(database, progress))
-        database.migrate()
+                database = stack.enter_context(scratch_copy(original, progress))
+        else:
+            database = stack.enter_context(current_database(settings))
         with database.write() as session:
             claim_for_program(session, casino)
             summary = read_summary(session)

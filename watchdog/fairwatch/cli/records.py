@@ -20,7 +20,6 @@ from fairwatch.wording import visible
 
 T = TypeVar("T")
 
-NO_DATABASE = "There is no such database. Give the service's own with --db URL."
 ID_PREFIX = re.compile("[0-9a-fA-F]{4,24}")
 LONGEST_NAME, LONGEST_REASON = 100, 2000
 _PATIENCE_SECONDS, _RETRY_SECONDS = 30, 0.2
@@ -32,12 +31,25 @@ _CAUSES = {
 
 
 @contextmanager
-def existing_database(settings: Settings) -> Iterator[Database]:
+def database_as_it_stands(settings: Settings, other_ways: str = "") -> Iterator[Database]:
+    """It may be of an earlier release, whose service may be running."""
     with closing(Database(settings.db.get_secret_value())) as database:
         if not database.exists() or database.revision() is None:
-            raise FairwatchError(NO_DATABASE)
+            raise FairwatchError(
+                f"There is no such database. Give the service's own with --db URL{other_ways}."
+            )
+        yield database
+
+
+@contextmanager
+def current_database(settings: Settings) -> Iterator[Database]:
+    with database_as_it_stands(settings) as database:
         if not database.is_current():
-            database.migrate()
+            raise FairwatchError(
+                "The database is of an earlier release, and was left as it is. Stop that "
+                "release's service, back the database up, and run `fairwatch migrate` or start "
+                "`fairwatch run`. Then run this again."
+            )
         yield database
 
 

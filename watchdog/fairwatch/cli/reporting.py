@@ -2,12 +2,10 @@
 
 import csv
 import json
-import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TextIO
 
 import msgspec
 
@@ -20,16 +18,15 @@ from fairwatch.audit.tokens import Tokens
 from fairwatch.audit.values import Count, Slot, say
 from fairwatch.cli import auditing
 from fairwatch.cli.comparing import ROUND_COLUMNS
+from fairwatch.cli.outputs import STANDARD_OUTPUT, check_outputs, writing
 from fairwatch.cli.report import exit_status
 from fairwatch.cli.report_summary import summary_of
-from fairwatch.cli.terminal import counting, warn
+from fairwatch.cli.terminal import counting
 from fairwatch.config.loading import load_casino
 from fairwatch.config.settings import Settings
 from fairwatch.errors import FairwatchError
 from fairwatch.web.pages.language import LANGUAGES
 from fairwatch.web.spreadsheets import cell
-
-_STANDARD_OUTPUT = Path("-")
 
 
 class Job:
@@ -59,16 +56,12 @@ class Job:
     def of_store(self) -> Statement:
         """Only reads, so the database may be of an earlier release, or a replica."""
         # Imported here, so that a report on files does not pay for the database's libraries.
-        from fairwatch.store.database import Database
+        from fairwatch.cli.records import database_as_it_stands
         from fairwatch.store.mints import stored_mints
         from fairwatch.store.periods import PeriodScan
 
-        with closing(Database(self._settings.db.get_secret_value())) as database:
-            if not database.exists() or database.revision() is None:
-                raise FairwatchError(
-                    "There is no such database. Give the service's own with --db URL, "
-                    "or files, or --rpc URL with --from DATE or with --from-slot N."
-                )
+        other_ways = ", or files, or --rpc URL with --from DATE or with --from-slot N"
+        with database_as_it_stands(self._settings, other_ways) as database:
             with database.read() as session:
                 program = session.state.get("program_id", str)
                 mints = stored_mints(session)
@@ -116,28 +109,24 @@ class Outputs:
     rounds: Path | None
     language: str
 
-    def check(self, inputs: list[Path]) -> None:
+    def check(self, save: Path | None, inputs: list[Path]) -> None:
         """Before the work, which can take minutes."""
         if self.language not in LANGUAGES:
             raise FairwatchError(f"--lang must be one of: {', '.join(LANGUAGES)}.")
-        if self._paths.count(_STANDARD_OUTPUT) + self.as_json > 1:
+        if self._paths.count(STANDARD_OUTPUT) + self.as_json > 1:
             raise FairwatchError(
                 "Only one output can go to standard output. Give the others files."
             )
-        taken = {each.resolve() for each in inputs}
-        for path in (each for each in self._paths if each != _STANDARD_OUTPUT):
-            if path.resolve() in taken:
-                raise FairwatchError(f"{path} is given twice, and would be overwritten. Rename it.")
-            if path.is_dir() or not path.parent.is_dir():
-                raise FairwatchError(f"Cannot write {path}. Name a file in a folder that exists.")
-            taken.add(path.resolve())
+        files = {"--html": self.html, "--csv": self.csv, "--rounds": self.rounds}
+        named = {flag: path for flag, path in files.items() if path != STANDARD_OUTPUT}
+        check_outputs({"--save": save, **named}, inputs)
 
     @contextmanager
     def listing_rounds(self) -> Iterator[RoundSink | None]:
         if self.rounds is None:
             yield None
             return
-        with _writing(self.rounds) as file:
+        with writing(self.rounds) as file:
             writer = csv.writer(file)
             writer.writerow(ROUND_COLUMNS)
 
@@ -152,37 +141,16 @@ class Outputs:
             from fairwatch.web.reports.documents import harm_csv, report_html
 
             if self.html:
-                with _writing(self.html) as file:
+                with writing(self.html) as file:
                     file.write(report_html(statement, LANGUAGES[self.language].knowing(tokens)))
             if self.csv:
-                with _writing(self.csv) as file:
+                with writing(self.csv) as file:
                     file.write(harm_csv(statement))
         if self.as_json:
             print(json.dumps(statement.to_json(), indent=2))
-        elif _STANDARD_OUTPUT not in self._paths:
+        elif STANDARD_OUTPUT not in self._paths:
             print(summary_of(statement, LANGUAGES["en"].knowing(tokens)))
 
     @property
     def _paths(self) -> list[Path]:
         return [*filter(None, (self.html, self.csv, self.rounds))]
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[TextIO]:
-    """A file appears whole or not at all: half a list would look like missing rounds."""
-    if path == _STANDARD_OUTPUT:
-        yield sys.stdout
-        return
-    in_place = path.is_symlink() or (path.exists() and not path.is_file())
-    partial = path if in_place else path.with_name(f"{path.name}.partial")
-    try:
-        with partial.open("w", encoding="utf-8", newline="") as file:
-            yield file
-        if not in_place:
-            partial.replace(path)
-    except OSError as error:
-        raise FairwatchError(f"Cannot write {path}: {error.strerror}.") from None
-    finally:
-        if not in_place:
-            partial.unlink(missing_ok=True)
-    warn(f"Wrote {path}.")

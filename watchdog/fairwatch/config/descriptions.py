@@ -2,15 +2,13 @@
 
 import re
 import tomllib
-from pathlib import Path
 from typing import Any
 
 from fairwatch.audit.described.description import Description
 from fairwatch.audit.expressions.parser import MistakeError, suggestion
-from fairwatch.config.settings import is_path
+from fairwatch.config.settings import SHIPPED, description_file, is_path
 from fairwatch.errors import FairwatchError
 
-SHIPPED = Path(__file__).parent.parent / "profiles" / "descriptions"
 MAX_DESCRIPTION_BYTES = 2**16
 _PART = r"""(?:[\w-]+|"[^"]*"|'[^']*')"""
 _KEY = rf"{_PART}(?:\s*\.\s*{_PART})*"
@@ -22,7 +20,7 @@ _HEADING, _ENTRY = (
 
 def load_description(given: str) -> dict[str, Any]:
     """Return its tables, with every key that has its default left out."""
-    path = Path(given) if is_path(given) else SHIPPED / f"{given}.toml"
+    path = description_file(given)
     if not is_path(given) and not path.exists():
         advice = suggestion(given, sorted(each.stem for each in SHIPPED.glob("*.toml")))
         raise FairwatchError(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
@@ -16,18 +17,27 @@ from fairwatch.audit.casino import Casino
 from fairwatch.audit.layouts import Layouts
 from fairwatch.chain.idl import Idl, load_idl
 from fairwatch.chain.keys import is_address
-from fairwatch.config.settings import DEFAULT_PROFILE, Settings, is_path
+from fairwatch.config.settings import DEFAULT_PROFILE, Settings, description_file, is_path
 from fairwatch.errors import FairwatchError
 
 PROFILES = Path(__file__).parent.parent / "profiles"
 MAX_CONFIG_BYTES = 2**20
+SQLITE_SUFFIXES = ("", "-wal", "-shm", "-journal")
+"""A SQLite database is its file, and these beside it."""
 _SQLITE = "sqlite:///"
+_SQLITE_FILE = re.compile(r"sqlite(?:\+\w+)?:///([^?]+)")
+_FILE_KEYS = ("idl", "_file")
 
 Values = dict[str, Any]
 
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """A flag that is None, False or empty was not given."""
+    return load_settings_and_files(config, **flags)[0]
+
+
+def load_settings_and_files(config: Path | None, **flags: Any) -> tuple[Settings, list[Path]]:
+    """Also return each file that holds settings or that one names, even if it is overridden."""
     given = {
         name: value
         for name, value in flags.items()
@@ -41,7 +51,9 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         "file": _read_file(config) if config else {},
     }
     chosen = _merged(*reversed(sources.values()))
-    profile = _read_profile(str(chosen.get("profile", DEFAULT_PROFILE)))
+    profile_file = _find_profile(str(chosen.get("profile", DEFAULT_PROFILE)))
+    profile = _read_file(profile_file)
+    files = [*filter(None, [config]), profile_file, *_files_in([*sources.values(), profile])]
     if chosen.get("description"):
         chosen["description"], own = _described(chosen["description"])
         profile = _merged(profile if "profile" in chosen else {}, own)
@@ -52,8 +64,8 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         problems = dict.fromkeys(_explain(each, sources, config) for each in error.errors())
         raise FairwatchError("\n".join(problems)) from None
     if settings.assume_layout and assumed_idl and "idl" not in chosen:
-        return settings.model_copy(update={"idl": Path(assumed_idl)})
-    return settings
+        settings = settings.model_copy(update={"idl": Path(assumed_idl)})
+    return settings, files
 
 
 def load_layouts(settings: Settings) -> tuple[str, Layouts]:
@@ -104,11 +116,11 @@ def _described(given: object) -> tuple[Values, Values]:
     }
 
 
-def _read_profile(name: str) -> Values:
+def _find_profile(name: str) -> Path:
     profiles = {path.stem: path for path in sorted(PROFILES.glob("*.toml"))}
     if name not in profiles:
         raise FairwatchError(f"There is no profile {name!r}. Use one of: {', '.join(profiles)}.")
-    return _read_file(profiles[name])
+    return profiles[name]
 
 
 def _read_file(path: Path) -> Values:
@@ -136,13 +148,28 @@ def _anchor_paths(value: Any, folder: Path, key: str = "") -> Any:
         return {name: _anchor_paths(each, folder, name) for name, each in value.items()}
     if isinstance(value, list):
         return [_anchor_paths(each, folder) for each in value]
-    if isinstance(value, str) and key.endswith(("idl", "_file")):
+    if isinstance(value, str) and key.endswith(_FILE_KEYS):
         return str(folder / value)
     if isinstance(value, str) and key == "description" and is_path(value):
         return str(folder.absolute() / value)
     if isinstance(value, str) and key == "db" and value.startswith(_SQLITE):
         return _SQLITE + str(folder / value.removeprefix(_SQLITE))
     return value
+
+
+def _files_in(value: Any, key: str = "") -> Iterator[Path]:
+    if isinstance(value, dict):
+        for name, each in value.items():
+            yield from _files_in(each, name)
+    elif isinstance(value, list):
+        for each in value:
+            yield from _files_in(each)
+    elif isinstance(value, str | Path) and key.endswith(_FILE_KEYS):
+        yield Path(value)
+    elif isinstance(value, str) and key == "description":
+        yield description_file(value)
+    elif isinstance(value, str) and key == "db" and (url := _SQLITE_FILE.match(value)):
+        yield from (Path(url[1] + each) for each in SQLITE_SUFFIXES)
 
 
 def _merged(*layers: Mapping[str, Any]) -> Values:

@@ -26,11 +26,16 @@ Role = Literal["subscriber", "verifier", "monitor", "web"]
 ROLES: tuple[Role, ...] = get_args(Role)
 DEFAULT_PROFILE = "mycryptocasino"
 DEFAULT_LISTEN = "127.0.0.1:8780"
+SHIPPED = Path(__file__).parent.parent / "profiles" / "descriptions"
 
 
 def is_path(description: str) -> bool:
     """Otherwise it is the name of a description that is shipped."""
     return not description.isidentifier()
+
+
+def description_file(description: str) -> Path:
+    return Path(description) if is_path(description) else SHIPPED / f"{description}.toml"
 
 
 class Upgrade(Section):

@@ -12,9 +12,8 @@ from alembic import command
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from alembic.util import CommandError
-from sqlalchemy import URL, Engine, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, OperationalError
 
 from fairwatch.errors import FairwatchError
 from fairwatch.store.errors import translated_errors
@@ -37,6 +36,7 @@ class Database:
             # One writing connection keeps one warm page cache; readers need little.
             self._writer = _sqlite_engine(parsed, _SQLITE_CACHE_KIB)
             self._reader = _sqlite_engine(parsed, 2048)
+            event.listen(self._writer, "connect", _use_write_ahead_log)
         else:
             # The schema refuses the writes of code that is older than itself.
             settings = {"fairwatch.revision": _latest_revision()}
@@ -53,27 +53,49 @@ class Database:
         return not self.is_sqlite or Path(self._writer.url.database or "").is_file()
 
     def revision(self) -> str | None:
-        """That of its schema, or None if no fairwatch has used it."""
+        """That of its schema, or None if no fairwatch has used it. One unknown to us is refused."""
         with self.read() as session:
-            return MigrationContext.configure(session.connection).get_current_revision()
+            return _revision_of(session.connection)
 
     def is_current(self) -> bool:
         return self.revision() == _latest_revision()
 
     def migrate(self, revision: str = "head") -> None:
-        """Safe to call from several processes at once: one migrates and the rest find it done."""
+        """Safe to call from several processes at once: one migrates and the rest find it done.
+
+        An earlier release that went on writing would leave out what it does not know. PostgreSQL
+        refuses its writes from then on. SQLite cannot, so nobody else may have the file open.
+        """
         config = Config()
         config.set_main_option("script_location", _SCRIPTS.replace("%", "%%"))
-        with _MIGRATING, self.write() as session:
+        alone = self.is_sqlite and self.revision() not in (None, _latest_revision())
+        with _MIGRATING, self._alone() if alone else nullcontext(), self.write() as session:
             session.lock("schema")
+            _revision_of(session.connection)
             config.attributes["connection"] = session.connection
-            try:
-                command.upgrade(config, revision)
-            except CommandError:
-                raise FairwatchError(
-                    "The database was written by a newer fairwatch, or by another program. "
-                    "Upgrade fairwatch, or choose another with --db."
-                ) from None
+            command.upgrade(config, revision)
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """The pool's one connection takes the file's lock, and keeps it until it is closed."""
+        self.close()
+        try:
+            with translated_errors(), self._writer.connect() as connection:
+                connection.exec_driver_sql("PRAGMA locking_mode = EXCLUSIVE")
+                # While we wait, a running service can open no further connection.
+                connection.exec_driver_sql("PRAGMA busy_timeout = 1000")
+                try:
+                    connection.exec_driver_sql("BEGIN EXCLUSIVE")
+                except OperationalError as error:
+                    if getattr(error.orig, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
+                        raise
+                    raise FairwatchError(
+                        "The database must be migrated, but another process has it open, perhaps "
+                        "an earlier fairwatch. Nothing was changed. Stop that, and run this again."
+                    ) from None
+            yield
+        finally:
+            self.close()
 
     @contextmanager
     def read(self) -> Iterator[Session]:
@@ -98,8 +120,23 @@ class Database:
 
 
 @cache
+def _revisions() -> list[str]:
+    """Newest first."""
+    return [each.revision for each in ScriptDirectory(_SCRIPTS).walk_revisions()]
+
+
 def _latest_revision() -> str:
-    return str(ScriptDirectory(_SCRIPTS).get_current_head())
+    return _revisions()[0]
+
+
+def _revision_of(connection: Connection) -> str | None:
+    found = MigrationContext.configure(connection).get_current_heads()
+    if not {*found} <= {*_revisions()}:
+        raise FairwatchError(
+            "The database was written by a newer fairwatch, or by another program. "
+            "Upgrade fairwatch, or choose another with --db."
+        )
+    return max(found, default=None)
 
 
 def _parse(url: str) -> URL:
@@ -118,6 +155,11 @@ def _parse(url: str) -> URL:
     return parsed.set(drivername="sqlite")
 
 
+def _use_write_ahead_log(connection: sqlite3.Connection, _record: object) -> None:
+    """This is recorded in the file, so a command that only reads must not ask for it."""
+    connection.execute("PRAGMA journal_mode = WAL")
+
+
 def _sqlite_engine(url: URL, cache_kib: int) -> Engine:
     # Each length of an IN list is a statement of its own, and a large one.
     options = {"timeout": _BUSY_SECONDS, "isolation_level": None, "cached_statements": 48}
@@ -125,7 +167,6 @@ def _sqlite_engine(url: URL, cache_kib: int) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _record: object) -> None:
-        connection.execute("PRAGMA journal_mode = WAL")
         # A checkpoint or a Kafka offset is saved on the word of a commit, so it must be on disk.
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute(f"PRAGMA cache_size = -{cache_kib}")

@@ -41,13 +41,14 @@ def audit(
     Give either files, or --rpc with --from-slot.
     """
     from fairwatch.cli import auditing
+    from fairwatch.cli.outputs import check_outputs
     from fairwatch.cli.report import exit_status, print_range_report, print_report
     from fairwatch.cli.terminal import warn
-    from fairwatch.config.loading import load_casino, load_settings
+    from fairwatch.config.loading import load_casino, load_settings_and_files
 
     if files and (rpc or save or from_slot is not None or to_slot is not None):
         raise FairwatchError("Give either files, or --rpc with a range of slots, but not both.")
-    settings = load_settings(
+    settings, named = load_settings_and_files(
         config,
         profile=profile,
         description=description,
@@ -60,6 +61,7 @@ def audit(
     )
     if not files and (not settings.rpc or settings.from_slot is None):
         raise FairwatchError("Nothing to audit. Give files, or --rpc URL with --from-slot N.")
+    check_outputs({"--save": save}, named)
     casino = load_casino(settings)
     if files:
         offline, report, unreadable = auditing.audit_files(casino, files, complete=complete)

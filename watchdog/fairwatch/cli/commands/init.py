@@ -53,7 +53,12 @@ def init(
     from fairwatch.cli.initialising import initialise, load_init_settings
 
     settings = load_init_settings(
-        profile=profile, program=program, assume_layout=assume_layout, rpc=rpc, rpc_rate=rpc_rate
+        out,
+        profile=profile,
+        program=program,
+        assume_layout=assume_layout,
+        rpc=rpc,
+        rpc_rate=rpc_rate,
     )
     outcome = initialise(signature, settings, out, sample=sample, force=force)
     print_outcome(outcome, as_json=as_json)

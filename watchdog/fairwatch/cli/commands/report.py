@@ -56,13 +56,13 @@ def report(
     """
     from fairwatch.audit.report.period import Period
     from fairwatch.cli import reporting
-    from fairwatch.config.loading import load_settings
+    from fairwatch.config.loading import load_settings_and_files
 
     ranged = bool(rpc or save) or from_slot is not None or to_slot is not None
     if bool(files) + ranged + bool(db) > 1:
         raise FairwatchError("Give only one of: files, --rpc with a range of slots, and --db.")
     period = Period.between(first, last)
-    settings = load_settings(
+    settings, named = load_settings_and_files(
         config,
         profile=profile,
         description=description,
@@ -77,7 +77,7 @@ def report(
     if ranged and (not settings.rpc or (settings.from_slot is None and first is None)):
         raise FairwatchError("A range needs --rpc URL, and --from DATE or --from-slot N.")
     outputs = reporting.Outputs(as_json, html, csv, rounds, language)
-    outputs.check([*(files or ()), *filter(None, (save, config, idl))])
+    outputs.check(save, [*(files or ()), *named])
     with outputs.listing_rounds() as sink:
         job = reporting.Job(settings, period, sink)
         if files:

@@ -54,7 +54,7 @@ def run(
     """Follow the program, audit every round, and serve the results.
 
     A new database begins at the tip of the chain, unless --from-slot says otherwise. After that,
-    it resumes where it stopped.
+    it resumes where it stopped. The database of an earlier release is migrated first.
     """
     import asyncio
     import gc
@@ -92,3 +92,20 @@ def run(
         await serve(settings, casino, stop_on_signals())
 
     asyncio.run(until_signalled())
+
+
+def migrate(config: options.Config = None, db: options.Db = None) -> None:
+    """Migrate the database of an earlier release, as `run` does.
+
+    Stop that release's service and back the database up first: it cannot use it afterwards.
+    """
+    from fairwatch.cli.records import database_as_it_stands
+    from fairwatch.config.loading import load_settings
+
+    with database_as_it_stands(load_settings(config, db=db)) as database:
+        if database.is_current():
+            print(f"The database is up to date, at revision {database.revision()}.")
+            return
+        before = database.revision()
+        database.migrate()
+        print(f"Migrated the database from revision {before} to {database.revision()}.")

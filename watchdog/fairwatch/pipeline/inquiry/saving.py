@@ -1,6 +1,7 @@
 """Keep a range's transactions in a file as they are fetched, and resume from that file."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,7 +15,8 @@ from fairwatch.errors import FairwatchError
 
 _decode = msgspec.json.Decoder(Transaction).decode
 # Every line that we write begins so, which tells one that was cut short from a stranger's file.
-_OPENING = b'{"slot":'
+_OPENING = re.compile(rb'\{"slot":\d+,"(blockTime|meta|transaction|transactionIndex|version)":')
+_PART_OF_OPENING = re.compile(rb'\{("(s(l(o(t("(:(\d+(,("[a-zA-Z]*"?)?)?)?)?)?)?)?)?)?)?')
 
 
 class SavedTransactions:
@@ -25,31 +27,34 @@ class SavedTransactions:
         self._path, self._file = path, file
 
     def read(self) -> Iterator[Transaction]:
-        """Read to the end before `add`. A last line that was cut short is dropped."""
+        """Read to the end before `add`. Only then is a last line that was cut short mended."""
         file = self._file
         file.seek(0)
         whole, number = 0, 0
         while line := file.readline(MAX_LINE_BYTES + 1):
             number += 1
             ended = line.endswith(b"\n")
+            # A few bytes prove nothing, unless whole transactions came before them.
+            ours = _OPENING.match(line) or (whole and _PART_OF_OPENING.fullmatch(line))
+            if not ended and (not ours or len(line) > MAX_LINE_BYTES):
+                raise self.refusal(f"line {number} is not one that fairwatch wrote")
             try:
                 transaction = _decode(line) if line.strip() else None
             except (ValueError, RecursionError):
-                ours = _OPENING.startswith(line[: len(_OPENING)])
-                if ended or not ours or len(line) > MAX_LINE_BYTES:
+                if ended or not _is_unfinished(line):
                     raise self.refusal(f"line {number} is not a getTransaction result") from None
-                file.truncate(whole)
+                file.truncate(file.tell() - len(line))
                 return
-            whole += len(line)
+            if transaction:
+                whole += 1
+                yield transaction
             if not ended:
                 self._write(b"\n")
-            if transaction:
-                yield transaction
 
     def add(self, result: bytes, transaction: Transaction) -> None:
         """`transaction` may have a time and a position from the list, which the node left out."""
         try:
-            fields = {"slot": transaction.slot} | json.loads(result)
+            fields = {"slot": transaction.slot, "blockTime": None} | json.loads(result)
         except (ValueError, RecursionError) as error:
             raise MalformedTransactionError(str(error)) from None
         fields["blockTime"] = transaction.block_time
@@ -81,11 +86,23 @@ def saving_to(path: Path) -> Iterator[SavedTransactions]:
     except OSError as error:
         raise _unwritable(path, error) from None
     try:
-        yield SavedTransactions(path, file)
+        saved = SavedTransactions(path, file)
+        # A stranger's file is refused before any node is asked.
+        next(saved.read(), None)
+        yield saved
     finally:
         # Each line is flushed, so closing can only repeat an error that has been reported.
         with suppress(OSError):
             file.close()
+
+
+def _is_unfinished(line: bytes) -> bool:
+    """Whether the object with which it begins never ends. Ours are in ASCII, and shallow."""
+    try:
+        json.JSONDecoder().raw_decode(line.decode("ascii"))
+    except (ValueError, RecursionError) as error:
+        return isinstance(error, json.JSONDecodeError)
+    return False
 
 
 def _unwritable(path: Path, error: OSError) -> FairwatchError:
