@@ -60,9 +60,9 @@ def _count_days(connection: sa.Connection) -> None:
 def _complete_histories(connection: sa.Connection, rows: list[sa.RowMapping]) -> None:
     """A finding's row has its latest beginning and end."""
     query = sa.text("SELECT finding_id, body FROM finding_history WHERE finding_id IN :ids")
-    ids = sa.bindparam("ids", [row["id"] for row in rows], expanding=True)
+    query = query.bindparams(sa.bindparam("ids", expanding=True))
     times: dict[tuple[str, str], list[float]] = {}
-    for finding_id, body in connection.execute(query.bindparams(ids)):
+    for finding_id, body in connection.execute(query, {"ids": [row["id"] for row in rows]}):
         entry = json.loads(body)
         times.setdefault((finding_id, entry["kind"].removesuffix("_again")), []).append(entry["at"])
     for row in rows:
