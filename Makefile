@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 .PHONY: install dev demo test services services-stop validator validator-stop play bench lint \
-	format lock clean
+	format metrics lock clean
 
 install: .venv/.runtime  ## Create .venv with the fairwatch command
 
@@ -50,6 +50,9 @@ lint: dev
 format: dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+metrics: dev  ## Write docs/metrics.md from what the roles export; needs `make services`
+	$(BIN)/python -m scripts.metrics_page
 
 lock:  ## Pin the dependencies again; needs uv
 	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \

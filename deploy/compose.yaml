@@ -4,7 +4,13 @@
 #   export CASINO_DIR=/path/that/fairwatch/init/wrote
 #   docker compose -f deploy/compose.yaml up --build --detach
 #
-# Every port is published on loopback alone. See docs/deploy.md.
+# Every port is published on loopback alone: 8780 is the dashboard, 3000 Grafana, 9090 Prometheus
+# and 9093 Alertmanager. To publish the dashboard, put a proxy with TLS before it.
+#
+# The FAIRWATCH_* variables named below are passed on from the shell or from deploy/.env. Put any
+# other setting in the casino's fairwatch.toml. Alertmanager notifies nobody until you put your
+# receivers in config/alertmanager.yaml. There are two verifiers; `--scale verifier=4` makes four.
+# Kafka is a single broker with no authentication, reachable only inside the stack.
 
 name: fairwatch
 

@@ -1,4 +1,6 @@
-# embedded: one pod with every role, and SQLite on a volume.
+# embedded: one pod with every role, and SQLite on a volume. An update stops the old pod before it
+#   starts the new one, which then audits what it missed. While its RPC node is down the pod is not
+#   ready, but the Service still leads to it, so that the dashboard can say that it is behind.
 # distributed: a Deployment for each role, on your own Kafka and PostgreSQL.
 mode: embedded
 
@@ -53,7 +55,8 @@ secrets:
   heartbeatUrl: {value: "", existingSecret: "", key: heartbeatUrl}
 
 # An upgrade is refused if it would lose one of the release's FAIRWATCH_* variables or files. Name
-# here those that you mean to lose, such as [FAIRWATCH_WEBHOOK, idl.json].
+# here those that you mean to lose, such as [FAIRWATCH_WEBHOOK, idl.json]. Other values are not
+# compared, and `helm template` cannot compare any, so always upgrade with --reuse-values.
 drop: []
 
 # --- Embedded mode ---

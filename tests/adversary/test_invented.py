@@ -1,4 +1,4 @@
-"""Scenes at the edges of the rules. docs/adversary.md tells each one's story."""
+"""Scenes at the edges of the rules, which need an exact order of events."""
 
 from dataclasses import replace
 from hashlib import sha256

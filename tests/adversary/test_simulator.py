@@ -176,5 +176,5 @@ def test_the_help_and_the_docs_name_every_cheat_and_world():
     names = {*CHEATS, *HONEST_WORLDS}
     helped = re.sub(r"-\s+", "-", fairwatch("demo", "--help").stdout)
     assert names <= {*re.findall(r"[a-z-]+", helped)}
-    page = (data.ROOT / "docs" / "adversary.md").read_text()
+    page = (data.ROOT / "docs" / "signals.md").read_text()
     assert names <= {*re.findall(r"^\| `([a-z-]+)` \|", page, re.MULTILINE)}

@@ -14,7 +14,7 @@ def block(language):
 
 
 def test_the_python_examples_run():
-    failed, tried = doctest.testfile(str(DOCS / "python-api.md"), module_relative=False)
+    failed, tried = doctest.testfile(str(DOCS / "interfaces.md"), module_relative=False)
     assert (failed, tried > 0) == (0, True)
 
 
@@ -29,5 +29,5 @@ def test_derive_prints_what_the_page_shows():
 
 
 def test_the_table_of_schemes_names_them_all():
-    page = (DOCS / "schemes.md").read_text()
+    page = (DOCS / "bets.md").read_text()
     assert [each for each in SCHEMES if f"`{each}`" not in page] == []

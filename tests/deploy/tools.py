@@ -24,7 +24,7 @@ def find(*names):
     for name in names:
         if found := shutil.which(name, path=path):
             return found
-    pytest.skip(f"needs {names[0]}: see docs/deploy.md")
+    pytest.skip(f"needs {names[0]}: .ci/run installs it")
 
 
 def attempt(name, *arguments, **options):

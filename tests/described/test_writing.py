@@ -51,7 +51,7 @@ def test_a_mistake_names_its_line_and_the_remedy(right, wrong, remedy):
 
 
 def test_the_guides_example_verifies_its_program(tmp_path):
-    guide = (ROOT / "docs" / "describing-a-game.md").read_text()
+    guide = (ROOT / "docs" / "games.md").read_text()
     (tmp_path / "game.toml").write_text(re.search("```toml\n(.*?)```", guide, re.S)[1])
     ledger = played(programs.degen_roulette, 4, description=tmp_path / "game.toml")
     assert verdicts(audited(ledger)) == {"verified": 4}

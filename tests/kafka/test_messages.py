@@ -57,7 +57,7 @@ def test_an_event_too_large_for_a_broker_becomes_a_blind_spot():
 
 
 def test_the_documented_examples_have_the_fields_that_are_written():
-    page = (data.ROOT / "docs" / "kafka-messages.md").read_text()
+    page = (data.ROOT / "docs" / "interfaces.md").read_text().partition("## Kafka messages")[2]
     examples = re.findall(r"```json\n(.*?)```", page, re.DOTALL)
     writer = Writer(data.casino(), None)
     spot = writer.blind_spot(BlindSpot(SIGNATURE, 9, "Cut short."))[1]

@@ -1,4 +1,4 @@
-"""Follow each walk-through as a reader would, and hold it to the output that the page shows.
+"""Follow the tutorial as a reader would, and hold it to the output that the page shows.
 
 A `console` block has commands after `$`, each followed by its output, in which `…` stands for
 anything. A block with no command shows what the webhook's receiver has printed by then.
@@ -19,7 +19,6 @@ from fairwatch.cli.demoing import NODE_LISTEN
 from tests.support.data import ROOT
 from tests.support.service import PATIENCE_SECONDS, eventually, fairwatch, free_port
 
-PAGES = ["player.md", "auditor.md", "on-call.md"]
 RECEIVER = "python examples/webhook.py"
 LEFT_RUNNING = ("fairwatch demo", "fairwatch run", RECEIVER)
 PROGRAMS = {"fairwatch": [sys.executable, "-m", "fairwatch"], "python": [sys.executable]}
@@ -83,9 +82,8 @@ class Reader:
         return child
 
 
-@pytest.mark.parametrize("name", PAGES)
-async def test_a_walk_through_prints_what_its_page_shows(name, tmp_path):
-    page = (ROOT / "docs" / name).read_text()
+async def test_the_tutorial_prints_what_its_page_shows(tmp_path):
+    page = (ROOT / "docs" / "tutorial.md").read_text()
     page = page.replace("demo --node-only", f"demo --node-only --listen {NODE_LISTEN}")
     for port in ("8779", "8780", "8781"):
         page = re.sub(rf"\b{port}\b", str(free_port()), page)

@@ -5,7 +5,7 @@ from tests.support.data import ROOT
 
 
 def test_the_guide_quotes_the_example_exactly():
-    guide = (ROOT / "docs" / "adding-a-game.md").read_text()
+    guide = (ROOT / "docs" / "games.md").read_text().partition("## A game in Python")[2]
     quoted = re.findall(r"```(?:python|toml|html|js)\n(.*?)```", guide, re.DOTALL)
     sources = [path.read_text() for path in EXAMPLE.rglob("*.*") if path.suffix != ".pyc"]
     assert quoted

@@ -1,4 +1,4 @@
-"""Write an on-chain game in a package of your own. Public: see docs/adding-a-game.md."""
+"""Write an on-chain game in a package of your own. Public: see docs/games.md."""
 
 from fairwatch.audit import values
 from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game, GameRules, InputSpec, Term

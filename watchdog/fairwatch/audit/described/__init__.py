@@ -1,1 +1,1 @@
-"""A game that an auditor describes in one TOML file. docs/describing-a-game.md is the reference."""
+"""A game that an auditor describes in one TOML file. docs/games.md is the reference."""

@@ -156,7 +156,7 @@ class _Parser:
                 raise MistakeError(f"There are no methods such as .{name}(). {advice}", name)
         raise MistakeError(
             f"Python's {type(node).__name__} cannot be used in this way. The section Expressions "
-            "of docs/describing-a-game.md lists what can."
+            "of docs/games.md lists what can."
         )
 
     def _loops(

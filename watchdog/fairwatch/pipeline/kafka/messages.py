@@ -1,4 +1,4 @@
-"""The topic's messages, as docs/kafka-messages.md describes them."""
+"""The topic's messages, as docs/interfaces.md describes them."""
 
 from functools import partial
 from typing import Annotated, Any, Final, Literal
