@@ -17,7 +17,7 @@ from fairwatch.chain.reader import Reader
 from fairwatch.cli.app import app
 from fairwatch.config.loading import load_casino, load_settings
 from tests.chain.test_files import in_base64
-from tests.support.data import EXPECTED, IDL, PROGRAM, ROOT, casino, history, write_lines
+from tests.support.data import EXPECTED, IDL, PROGRAM, ROOT, casino, history, shared, write_lines
 from tests.support.rounds import crash_round, landed, signature
 
 SAVED = ROOT / "tests" / "data" / "saved"
@@ -149,26 +149,37 @@ SHAPES = {
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_each_shape_keeps_events_instructions_and_balances(tmp_path, shape):
+    seen = []
+
     class Recording(Reader):
         def transaction(self, transaction):
-            events = super().transaction(transaction).events
             calls = [(each.program, each.accounts, each.data) for each in transaction.calls()]
-            seen = [(each.signature, each.slot, each.payload) for each in events]
-            return seen, calls, movements_of(transaction, PROGRAM)
+            seen.append((calls, movements_of(transaction, PROGRAM)))
+            return super().transaction(transaction)
 
-    record, reader = rich_transaction(), Recording(PROGRAM)
-    [expected] = read(tmp_path, [record], reader)
+    def told(record):
+        [reading] = read(tmp_path, [record], Recording(PROGRAM))
+        return [(each.signature, each.slot, each.payload) for each in reading.events], *seen[-1]
+
+    record = rich_transaction()
+    expected = told(record)
     assert expected[0]
     assert expected[2].balances.gain(TOKEN, PROGRAM) == -9
-    if shape == "blockSubscribe":
-        [reading] = read(tmp_path, [SHAPES[shape](record)], Reader(PROGRAM))
-        assert [(each.signature, each.slot, each.payload) for each in reading.events] == expected[0]
-    else:
-        assert read(tmp_path, [SHAPES[shape](record)], reader) == [expected]
+    assert told(SHAPES[shape](record)) == expected
 
 
 @pytest.mark.parametrize(
-    "name", ["control", "web3js-v0", "slot-as-text", "transactionNotification", "solana-confirm"]
+    "name",
+    [
+        "control",
+        "web3js-v0",
+        "slot-as-text",
+        "mongo-keys",
+        "signature-beside",
+        "block-time-ms",
+        "transactionNotification",
+        "solana-confirm",
+    ],
 )
 def test_each_sample_is_one_verified_round(name):
     audited_casino = samples_casino()
@@ -182,8 +193,10 @@ def test_a_failure_stays_one_in_every_shape(tmp_path):
     streamed["transaction"]["transaction"]["meta"]["err"] = {"err": buffer(b"\x08")}
     del record["meta"]["err"]
     record["meta"]["status"] = {"Err": "AccountInUse"}
-    found = read(tmp_path, [streamed, record], Reader(PROGRAM))
-    assert [(each.events, each.failed) for each in found] == [([], signature(record))] * 2
+    beside = {"signature": signature(record), "slot": 1, "err": {"Custom": 1}}
+    beside["tx"] = record | {"meta": {"logMessages": record["meta"]["logMessages"]}}
+    found = [read(tmp_path, [each], Reader(PROGRAM))[0] for each in (streamed, record, beside)]
+    assert [(each.events, each.failed) for each in found] == [([], signature(record))] * 3
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -240,6 +253,19 @@ def test_a_log_with_its_slot_and_outcome_gives_its_event(tmp_path, record):
     assert f"Program data: {b64encode(event.payload).decode()}" in LOG["logs"]
 
 
+def test_milliseconds_are_read_as_the_second_that_they_fall_in(tmp_path):
+    [reading] = read(tmp_path, [RECORD | {"blockTime": 1_790_000_000_999}], Reader(PROGRAM))
+    assert reading.events[0].time == 1_790_000_000
+
+
+def test_mainnet_records_are_read_as_mongodb_exported_them():
+    reader = load_casino(load_settings(profile="ore")).reader
+    [reset] = read_files([shared("ore", "reset-52697.json")], reader)
+    first, *others = read_files([shared("reported", "real", "ore-mongo-export.jsonl")], reader)
+    assert first.events == reset.events != []
+    assert [(each.events, each.blind_spot) for each in others] == [([], None)] * 3
+
+
 def test_a_report_prints_no_estimated_slot(tmp_path):
     path = write_lines(tmp_path / "saved", map(confirmed, history()))
     printed = CliRunner().invoke(app, ["report", str(path), "--idl", str(IDL), "--json"]).stdout
@@ -257,8 +283,10 @@ def test_a_players_memo_is_never_taken_for_a_record(tmp_path):
 
 
 def test_transactions_under_a_second_name_are_not_passed_over(tmp_path):
-    found = read(tmp_path, [{"transactions": [RECORD], "older": [RECORD, None]}], Reader(PROGRAM))
-    assert [isinstance(each, Unreadable) for each in found] == [False, False, True]
+    found = read(
+        tmp_path, [{"transactions": [RECORD], "older": [history()[1], None]}], Reader(PROGRAM)
+    )
+    assert [isinstance(each, Unreadable) for each in found] == [True, False, False]
 
 
 @pytest.mark.parametrize(
@@ -270,6 +298,10 @@ def test_transactions_under_a_second_name_are_not_passed_over(tmp_path):
         (RECORD["transaction"], "lacks `meta`"),
         (bare(RECORD), "lacks its slot"),
         (RECORD | {"meta": {"logMessages": []}}, "may have failed"),
+        (
+            {"err": None, "tx": RECORD | {"meta": {"logMessages": []}}, "result": 1},
+            "may have failed",
+        ),
         (RECORD | {"transaction": {"feePayer": PROGRAM}}, "lacks its signature"),
         ({"context": {"slot": 1}, "value": {"err": None, "logs": []}}, "simulation"),
         ({"signature": "a", "err": None, "logs": []}, "`context`"),

@@ -152,6 +152,16 @@ def test_a_fitting_checksum_does_not_hide_an_edit(sqlite, offline, at):
     assert offline(evidence).exit_status() == 1
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_two_entries_for_one_event_must_agree(sqlite, offline, order):
+    store(sqlite, landed(*crash_round(1)))
+    evidence = evidence_of(sqlite, "crash", "1")
+    flip(other := dict(evidence["events"][2]), 50, with_checksum=True)
+    evidence["events"][2:] = [evidence["events"][2], other][::order]
+    with pytest.raises(FairwatchError, match=r"events\.2 and events\.3 are one event"):
+        offline(evidence)
+
+
 def test_a_claim_that_rests_on_a_pruned_round_is_not_cleared(sqlite, offline):
     seed = digest("twice")
     store(sqlite, landed(*mines_round(BOB, seed=seed), *mines_round(seed=seed)))

@@ -194,6 +194,34 @@ async def test_the_second_reading_comes_from_the_second_endpoint(
     assert [(each["check"], each["reread"]) for each in report["findings"]] == expected
 
 
+async def test_a_whole_second_reading_ends_the_blind_spot_and_what_it_excused(
+    node, archive, sqlite_url
+):
+    start, settle = mines_round()
+    blocks = mines_round(BOB)[0], start, replace(settle, payout=1), 10_000
+    transactions = landed(*blocks, chain=archive.chain)
+    archive.add(transactions)
+    whole, spots = transactions[2], []
+
+    def cut_at_first(method, params, truth):
+        if method != "getTransaction" or params[0] != signature(whole) or spots:
+            return truth()
+        spots.append(params[0])
+        other = ["Program 11111111111111111111111111111111 invoke [1]", "Log truncated"]
+        return whole | {
+            "meta": whole["meta"] | {"logMessages": whole["meta"]["logMessages"] + other}
+        }
+
+    node.intercept = cut_at_first
+    async with watching(node, db=sqlite_url, from_slot=FIRST_SLOT) as service:
+        await service.audited(archive.slot)
+        await eventually(
+            service.report, lambda e: checks(e) == ["payout_mismatch", "round_overdue"]
+        )
+        withdrawn = await service.json("/api/v1/findings?status=withdrawn")
+    assert checks(withdrawn) == ["logs_truncated"]
+
+
 async def test_a_finding_that_cannot_be_read_again_stands_and_says_so(node, archive, sqlite_url):
     start, settle = mines_round()
     node.trouble.null = 1

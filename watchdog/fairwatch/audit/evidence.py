@@ -172,7 +172,23 @@ def parse_evidence(text: bytes, source: str) -> Evidence:
         raise FairwatchError(f"{source} is damaged: {_first_fault(error)}. {remedy}") from None
     if len(evidence.all_events()) > MAX_EVENTS:
         raise FairwatchError(f"{source} is over the limit of {MAX_EVENTS:,} events.")
+    if contradiction := _contradiction(evidence):
+        raise FairwatchError(f"{source} is damaged: {contradiction}. {remedy}")
     return evidence
+
+
+def _contradiction(evidence: Evidence) -> str | None:
+    """Of two entries for one event, the engine would keep either."""
+    lists = {"events": evidence.events}
+    lists |= {f"related.{n}.events": each.events for n, each in enumerate(evidence.related)}
+    seen: dict[tuple[str, int], tuple[str, EmittedEvent]] = {}
+    for name, events in lists.items():
+        for number, each in enumerate(events):
+            where = f"{name}.{number}"
+            first, known = seen.setdefault((each.signature, each.position), (where, each))
+            if (known.slot, known.payload) != (each.slot, each.payload):
+                return f"{first} and {where} are one event of {each.signature}, but disagree"
+    return None
 
 
 def terms_of(casino: Casino, games: Iterable[str]) -> dict[str, Any]:

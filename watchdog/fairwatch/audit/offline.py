@@ -35,7 +35,7 @@ class Report(Struct):
 
 
 class OfflineAudit(Records):
-    """Takes readings in any order, and reports on them all."""
+    """Takes one reading of each transaction, in any order, and reports on them all."""
 
     def __init__(self, casino: Casino, recorded: Iterable[RecordedHash] = ()) -> None:
         self.casino = casino
@@ -44,17 +44,11 @@ class OfflineAudit(Records):
         self._events: list[Event] = []
         self._unfinished: dict[RoundKey, list[Bound]] = {}
         self._newest_slot = 0
-        self._seen_whole: set[str] = set()
-        self._failed: set[str] = set()
         self._unseen: list[Finding] = []
 
     def add(self, reading: Reading) -> None:
         if reading.blind_spot or reading.from_callees:
             self._engine.notice(self.casino.blind_spots(reading))
-        if reading.failed:
-            self._failed.add(reading.failed)
-        elif reading.beyond_logs and reading.events and not reading.blind_spot:
-            self._seen_whole.add(reading.events[0].signature)
         self._events += reading.events
         if len(self._events) >= _BATCH_EVENTS:
             self._file_whole_rounds()
@@ -69,7 +63,6 @@ class OfflineAudit(Records):
         """Judge everything. `complete` says that the input is all there is up to `last_slot`."""
         self._file_whole_rounds()
         self._engine.file(self._unfinished)
-        self._prefer_whole_transactions()
         last_slot = self._newest_slot if last_slot is None else last_slot
         rounds = self._engine.settle(0, MAX_SLOT)
         self._unseen = self._storage.blind_spots(0)
@@ -144,24 +137,6 @@ class OfflineAudit(Records):
                 self._unfinished[key] = events
         self._events = []
         self._engine.file(whole)
-
-    def _prefer_whole_transactions(self) -> None:
-        """A transaction outranks its notification, which can hide events or a failure."""
-        self._storage.save(
-            Changes(
-                withdrawn=[
-                    each.id
-                    for each in self._storage.findings.values()
-                    if each.check == "logs_truncated" and each.signature in self._seen_whole
-                ]
-            )
-        )
-        misled = {
-            stored.round.key
-            for stored in (self._storage.rounds.values() if self._failed else ())
-            if any(event.signature in self._failed for event in stored.events)
-        }
-        self._engine.rejudge(misled, replacing=self._failed)
 
     def _count(self, rounds: list[Round]) -> dict[str, dict[str, int]]:
         counts = Counter(map(attrgetter("game", "verdict"), rounds))

@@ -42,6 +42,10 @@ def unaudited_finding(name: str) -> Finding:
     return Finding(check="event_unaudited", subject=name).saying(detail, observed=Identifier(name))
 
 
+def blind_spot_id(signature: str) -> str:
+    return blind_spot_finding(BlindSpot(signature, 0, CUT_SHORT)).id
+
+
 def blind_spot_finding(spot: BlindSpot) -> Finding:
     return Finding(
         check="logs_truncated",

@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from fairwatch.chain.transaction import MalformedTransactionError, Transaction
+from fairwatch.chain.transaction import MalformedTransactionError, Transaction, TransactionMeta
 
 _Lamports = Annotated[int, Meta(ge=0)]
 
@@ -61,7 +61,7 @@ def balances_of(transaction: Transaction, *, idle_tokens: bool = False) -> Balan
         return None
     try:
         fee = msgspec.json.decode(meta.fee, type=_Lamports | None)
-        before, after = map(_lamports, (meta.pre_balances, meta.post_balances))
+        before, after = _lamports(meta.pre_balances) or (), _lamports(meta.post_balances) or ()
         held, holds = map(_tokens, (meta.pre_token_balances, meta.post_token_balances))
     except (ValueError, RecursionError) as error:
         raise MalformedTransactionError(f"its balances are malformed: {error}") from None
@@ -78,10 +78,29 @@ def balances_of(transaction: Transaction, *, idle_tokens: bool = False) -> Balan
     return Balances(keys[0], fee, [e for e in changes if e.gain or (idle_tokens and e.mint)])
 
 
-def _lamports(text: Raw) -> list[int]:
-    return msgspec.json.decode(text, type=list[_Lamports] | None) or []
+def fingerprints(meta: TransactionMeta | None) -> tuple[int | None, int | None]:
+    """Of the balances in lamports, and of those in tokens. Each is None unless it can be read."""
+    if meta is None:
+        return None, None
+    try:
+        before, after = _lamports(meta.pre_balances), _lamports(meta.post_balances)
+        held, holds = _token_list(meta.pre_token_balances), _token_list(meta.post_token_balances)
+    except (ValueError, RecursionError):
+        return None, None
+    lamports = hash((before, after)) if before and after else None
+    if held is None or holds is None:
+        return lamports, None
+    return lamports, hash((_amounts(held), _amounts(holds))) if held or holds else 0
+
+
+def _amounts(listed: list[_TokenBalance]) -> frozenset[tuple[int, str, str]]:
+    return frozenset((e.account_index, e.mint, e.ui_token_amount.amount) for e in listed)
+
+
+_lamports = msgspec.json.Decoder(tuple[_Lamports, ...] | None).decode
+_token_list = msgspec.json.Decoder(list[_TokenBalance] | None).decode
 
 
 def _tokens(text: Raw) -> dict[tuple[int, str], _TokenBalance] | None:
-    listed = msgspec.json.decode(text, type=list[_TokenBalance] | None)
+    listed = _token_list(text)
     return None if listed is None else {(each.account_index, each.mint): each for each in listed}

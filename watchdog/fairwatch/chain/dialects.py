@@ -17,6 +17,7 @@ Json = dict[str, Any]
 _DIGITS = re.compile("([0-9]{1,20})n?")
 _BASE64_ONLY = re.compile("[0OIl+/=]")
 _MAX_BYTES = 10 * 2**10
+_WORD_BITS = 26
 SAVE = "Save what getTransaction returns"
 
 
@@ -28,7 +29,9 @@ def in_camel_case(value: Any) -> Json:
 def integer(value: Any) -> Any:
     """What is no whole number is left for the decoder, which says where it stands."""
     match value:
-        case str(text) | {"$numberLong": str(text)} if digits := _DIGITS.fullmatch(text):
+        case str(text) | {"$numberLong": str(text)} | {"$numberInt": str(text)} if (
+            digits := _DIGITS.fullmatch(text)
+        ):
             return int(digits[1])
         case {"low": int(low), "high": int(high)}:  # protobuf.js, whose halves are signed.
             return high % 2**32 << 32 | low % 2**32
@@ -175,6 +178,10 @@ class _Dialect:
                 raw = bytes(map(integer, items))
             case {"_bn": str(digits)}:  # A PublicKey, before web3.js wrote those in base58.
                 raw = int(digits, 16).to_bytes(32, "big")
+            case {"_bn": {"words": list(words)} as number}:  # The same, as a database keeps it.
+                # bn.js leaves stale words beyond its length.
+                used = enumerate(words[: integer(number.get("length"))])
+                raw = sum(integer(word) << _WORD_BITS * at for at, word in used).to_bytes(32, "big")
             case _:
                 raw = bytes(integer(value[str(place)]) for place in range(len(value)))
         # Writing base58 takes time by the square of the length.

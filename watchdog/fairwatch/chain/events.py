@@ -54,13 +54,15 @@ class Reading(Struct, gc=False):
     events: list[Event]
     blind_spot: BlindSpot | None = None
     beyond_logs: bool = False
-    """The instructions told us more than a log can, so this outranks a notification."""
+    """The instructions were read too, and they can show more than a log."""
     failed: str | None = None
     """The signature of a transaction that failed, whatever a notification of it may say."""
     from_callees: Sequence[Event] = ()
     """Emitted by programs that ours called. They belong to no round."""
     incomplete: bool = False
     """A better record of the transaction could add inputs."""
+    unlogged: int = 0
+    """How many of the emitted events, which are the last, only the instructions show."""
 
 
 def read_transaction(transaction: Transaction, program: str) -> Reading:
@@ -98,6 +100,7 @@ def read_transaction(transaction: Transaction, program: str) -> Reading:
         _blind_spot(signature, slot, reason, logs or (), program),
         beyond_logs,
         from_callees=place(scan.from_callees, signature, slot, index, time),
+        unlogged=len(payloads) - len(scan.payloads),
     )
 
 

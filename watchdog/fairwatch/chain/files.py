@@ -3,7 +3,7 @@
 import codecs
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from io import BufferedReader
 from pathlib import Path
@@ -11,22 +11,26 @@ from typing import cast
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fairwatch.chain.events import Reading
-from fairwatch.chain.placing import Place, Placer, Unreadable
+from fairwatch.chain.keys import PHANTOM_SIGNATURE
+from fairwatch.chain.placing import Placer, Unreadable
 from fairwatch.chain.reader import Reader
+from fairwatch.chain.records import Record
 from fairwatch.chain.transaction import Notification, NotificationParams, Transaction
 from fairwatch.chain.wrappings import FETCH, TOO_DEEP, Block, Found, Slotless, unwrap
 from fairwatch.errors import FairwatchError
 from fairwatch.json_faults import LOOK_AHEAD, what_was_written
 
-__all__ = ["Unreadable", "read_file", "read_files", "read_records", "split_records"]
+__all__ = ["Unreadable", "read_file", "read_files", "read_records", "read_saved", "split_records"]
 
 MAX_LINE_BYTES = 16 * 2**20
 MAX_DOCUMENT_BYTES = 512 * 2**20
 _HOPELESS_RECORDS = 20
 _MAX_INDENT = 256
 _BUFFER_BYTES = 2**16
+_PROGRESS_RECORDS = 4096
 
 # An array, or an object that continues on an indented line, behind any comments.
 _SPANS_LINES = re.compile(
@@ -34,6 +38,7 @@ _SPANS_LINES = re.compile(
 )
 _FIRST_KEY = re.compile(r'\{\s*"\w+"')
 _BETWEEN_VALUES = re.compile(r"[\s,\[\]\ufeff]*")
+_UNUSABLE = "not a usable transaction"
 _RUNS_ON = "the line goes on after its record. Write one record a line, with no comma after it"
 _OTHER_TEXTS = (
     (re.compile(r"\s*[1-9A-HJ-NP-Za-km-z]{86,88}\b"), f"this is only a signature. {FETCH}"),
@@ -56,13 +61,28 @@ _decode_transaction = msgspec.json.Decoder(Transaction).decode
 _decode_frame = msgspec.json.Decoder(_Frame).decode
 
 
-def read_files(paths: Iterable[Path], reader: Reader) -> Iterator[Reading | Unreadable]:
-    """Yield what each record holds. A bad record is yielded as such, and reading goes on."""
-    placer = Placer(reader)
+def read_files(
+    paths: Iterable[Path], reader: Reader, progress: Callable[[int], None] = lambda _count: None
+) -> Iterator[Reading | Unreadable]:
+    """Yield each bad record as it is met, and then what each transaction holds, once.
+
+    Raise FairwatchError if two records of one transaction disagree.
+    """
+    return _readings(read_saved(paths, reader, progress))
+
+
+def read_saved(
+    paths: Iterable[Path], reader: Reader, progress: Callable[[int], None] = lambda _count: None
+) -> Iterator[Record | Unreadable]:
+    placer, count = Placer(reader), 0
     for path in paths:
+        source = str(path)
         try:
             with cast(BufferedReader, path.open("rb", _BUFFER_BYTES)) as file:
-                yield from _read(split_records(file, path), str(path), reader, placer)
+                for line, text in split_records(file, path):
+                    yield from _read(text, source, line, reader, placer)
+                    if not (count := count + 1) % _PROGRESS_RECORDS:
+                        progress(count)
         except OSError as error:
             raise FairwatchError(f"Cannot read {path}: {error.strerror}.") from None
     yield from placer.finish()
@@ -74,24 +94,28 @@ def read_file(path: Path, reader: Reader) -> Iterator[Reading | Unreadable]:
 
 def read_records(records: Records, source: str, reader: Reader) -> Iterator[Reading | Unreadable]:
     placer = Placer(reader)
-    yield from _read(records, source, reader, placer)
-    yield from placer.finish()
+    for line, text in records:
+        yield from _read(text, source, line, reader, placer)
+    yield from _readings(placer.finish())
+
+
+def _readings(found: Iterable[Record | Unreadable]) -> Iterator[Reading | Unreadable]:
+    return (each.reading if isinstance(each, Record) else each for each in found)
 
 
 def _read(
-    records: Records, source: str, reader: Reader, placer: Placer
-) -> Iterator[Reading | Unreadable]:
-    for line, text in records:
-        if isinstance(text, str):
-            yield Unreadable(source, line, text)
-        elif (reading := _as_a_node_wrote_it(text, reader, placer)) is not None:
-            yield reading
-        else:
-            for found in _parse(text):
-                yield from _take(found, Place(source, line), reader, placer)
+    text: bytes | str, path: str, line: int, reader: Reader, placer: Placer
+) -> list[Unreadable]:
+    """Give the placer what the text holds, and return what is wrong with it."""
+    if isinstance(text, str):
+        return [Unreadable(path, line, text)]
+    if (usual := _as_a_node_wrote_it(text)) and not _take(usual, path, line, reader, placer):
+        return []
+    problems = (_take(found, path, line, reader, placer) for found in _parse(text))
+    return [Unreadable(path, line, reason) for reasons in problems for reason in reasons]
 
 
-def _as_a_node_wrote_it(text: bytes, reader: Reader, placer: Placer) -> Reading | None:
+def _as_a_node_wrote_it(text: bytes) -> Transaction | Notification | None:
     """The usual records, read in one pass. Any doubt sends a record the slower way."""
     if len(text) > MAX_LINE_BYTES:
         return None
@@ -101,14 +125,11 @@ def _as_a_node_wrote_it(text: bytes, reader: Reader, placer: Placer) -> Reading 
         except msgspec.ValidationError:
             frame = _decode_frame(text)
             if frame.params:
-                return reader.notification(frame.params.result)
+                return frame.params.result
             found = frame.result
-        if found is None or found.meta is None or found.meta.log_messages is None:
-            return None
-        placer.slot_at[found.block_time] = found.slot
-        return reader.transaction(found)
     except (ValueError, RecursionError):
         return None
+    return found if found and found.meta and found.meta.log_messages is not None else None
 
 
 def _parse(text: bytes) -> list[Found]:
@@ -132,29 +153,35 @@ def _not_json(text: bytes) -> str | None:
     return cause and f"not valid JSON: {cause}"
 
 
-def _take(
-    found: Found, place: Place, reader: Reader, placer: Placer
-) -> Iterator[Reading | Unreadable]:
+def _take(found: Found, path: str, line: int, reader: Reader, placer: Placer) -> list[str]:
+    """Return why it, or each such part of it, cannot be used."""
+    problems: list[str] = []
     try:
         match found:
             case Transaction():
+                placer.add(Record.of_transaction(path, line, found, reader.transaction(found)))
                 placer.slot_at[found.block_time] = found.slot
-                yield reader.transaction(found)
             case Notification():
-                yield reader.notification(found)
+                if found.value.signature != PHANTOM_SIGNATURE:
+                    reading = reader.notification(found)
+                    placer.add(Record.of_notification(path, line, found, reading))
             case Slotless(each):
-                reading = reader.transaction(each)
-                yield from placer.slotless(place, each.block_time or 0, each.signature, reading)
+                record = Record.of_transaction(path, line, each, reader.transaction(each))
+                placer.add(replace(record, slot=None))
             case Block():
-                # With a placer of their own, since their slots are not yet to be trusted.
-                aside = Placer(reader)
-                read = [r for each in found.transactions for r in _take(each, place, reader, aside)]
-                yield from (each for each in read if isinstance(each, Unreadable))
-                yield from placer.block(place, found, [r for r in read if isinstance(r, Reading)])
+                records = []
+                for each in found.transactions:
+                    try:
+                        reading = reader.transaction(each)
+                        records.append(Record.of_transaction(path, line, each, reading))
+                    except ValueError as error:
+                        problems.append(f"{_UNUSABLE}: {error}")
+                placer.block(found, records)
             case _:
-                yield Unreadable(*place, found)
+                problems.append(found)
     except ValueError as error:
-        yield Unreadable(*place, f"not a usable transaction: {error}")
+        problems.append(f"{_UNUSABLE}: {error}")
+    return problems
 
 
 def split_records(file: BufferedReader, path: Path) -> Records:

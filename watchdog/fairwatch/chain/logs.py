@@ -10,7 +10,7 @@ from msgspec import Struct
 
 DATA = "Program data: "
 TEXT = "Program log: "
-_TRUNCATED = "Log truncated"
+TRUNCATED = "Log truncated"
 _LOG_BYTES = 10_000
 # Its transfer hooks run code of the mint's choosing, which is not the caller's doing.
 _TOKEN_2022 = "TokenzQdBNbLqP5VEhdkAS6EPFLC1PHnBqCXEpPxuEb"
@@ -43,7 +43,7 @@ def scan_logs(lines: Iterable[str], program: str) -> LogScan:
             stack.append(program)
         elif line == returned and stack and stack[-1] == program:
             stack.pop()
-        elif not stack and line != _TRUNCATED and not _FRAME.fullmatch(line):
+        elif not stack and line != TRUNCATED and not _FRAME.fullmatch(line):
             garbled = True  # The runtime logs nothing outside a call, so a call's line is damaged.
         elif line.startswith(DATA):
             field = line[len(DATA) :]
@@ -56,7 +56,7 @@ def scan_logs(lines: Iterable[str], program: str) -> LogScan:
             if not _follow(stack, *frame.groups()):
                 break
             self_calls += frame[2] is not None and stack[-2:] == [program, program]
-        elif line == _TRUNCATED:
+        elif line == TRUNCATED:
             break
     else:
         return LogScan(tuple(payloads), not stack and not garbled, self_calls, (*from_callees,))
@@ -78,7 +78,7 @@ def frames_of(lines: Iterable[str]) -> list[Frame]:
     frames: list[Frame] = []
     running: list[Frame] = []
     stack: list[str] = []
-    for line in takewhile(lambda each: each != _TRUNCATED, lines):
+    for line in takewhile(lambda each: each != TRUNCATED, lines):
         if line.startswith(TEXT) and running:
             running[-1].text.append(line[len(TEXT) :])
         elif line.startswith(DATA) and running:
@@ -102,7 +102,7 @@ def was_flooded_by(lines: Sequence[str], program: str) -> bool:
     """
     stack: list[str] = []
     total = own = most = 0
-    for line in takewhile(lambda each: each != _TRUNCATED, lines):
+    for line in takewhile(lambda each: each != TRUNCATED, lines):
         frame, size = _FRAME.fullmatch(line), len(line.encode(errors="replace"))
         if frame and not _follow(stack, *frame.groups()):
             return False
@@ -111,7 +111,7 @@ def was_flooded_by(lines: Sequence[str], program: str) -> bool:
         most = max(most, own)
     if _answers_for(program, stack):
         most = max(most, own + _LOG_BYTES - total)  # The line that did not fit was dropped whole.
-    return _TRUNCATED in lines and most >= _LOG_BYTES / 2
+    return TRUNCATED in lines and most >= _LOG_BYTES / 2
 
 
 def _answers_for(program: str, stack: list[str]) -> bool:

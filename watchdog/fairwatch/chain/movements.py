@@ -23,7 +23,7 @@ TOKEN = "TokenkegQfeZyiNwAJbNbGKPFXCWuBvf9Ss623VQ5DA"
 TOKEN_2022 = "TokenzQdBNbLqP5VEhdkAS6EPFLC1PHnBqCXEpPxuEb"
 NATIVE = (SYSTEM, TOKEN, TOKEN_2022)
 # These move nothing, or only by calls that are listed in their turn.
-_INERT = (
+INERT = (
     "ComputeBudget111111111111111111111111111111",
     "MemoSq4gqABAXKb96qnH8TysNcWxMyWCqXgDLGmfcHr",
     "Memo1UhkJRfHyvLMcVucJwxXeuD728EqVDDwQDxFMNo",
@@ -131,7 +131,7 @@ def movements_of(transaction: Transaction, program: str) -> Movements | None:
                 running.cut |= not (invocation.frame and invocation.frame.returned)
         elif running:
             running.moves += filter(None, [_move(call)])
-        elif call.program not in _INERT:
+        elif call.program not in INERT:
             move = _move(call) if call.depth else None
             steps.append(
                 Step(call.program, moves=[move]) if move else Step(call.program, _given(call))

@@ -3,13 +3,12 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fairwatch.chain.events import Event, Reading
 from fairwatch.chain.reader import Reader
+from fairwatch.chain.records import Record, Records
 from fairwatch.chain.wrappings import Block
 
 # Only the order of estimated slots is relied on.
@@ -33,54 +32,54 @@ class Unreadable(Struct, frozen=True):
         return f"{self.path}:{self.line}: {self.reason}"
 
 
-class Place(NamedTuple):
-    path: str
-    line: int
-
-
 class Placer:
-    """Holds readings back until a later record, or the end of the input, settles their slots."""
+    """Holds records until the end of the input, since a later one can complete or deny any."""
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
+        self._records = Records()
+        self.add = self._records.add
         self.slot_at: dict[int | None, int] = {}
         """By block time: one slot of that second."""
         self._slot_of: dict[str, int] = {}
-        self._orphans: defaultdict[str, list[tuple[Place, list[Reading]]]] = defaultdict(list)
-        self._timed: list[tuple[int, str, Reading]] = []
+        self._orphans: defaultdict[str, list[Record]] = defaultdict(list)
 
-    def block(self, place: Place, block: Block, readings: list[Reading]) -> Iterator[Reading]:
+    def block(self, block: Block, records: list[Record]) -> None:
         """A block's slot is the `parentSlot` of the one that names it as the previous block."""
         if block.previous_blockhash != block.blockhash:
             self._slot_of[block.previous_blockhash] = block.parent_slot
-            for _, waiting in self._orphans.pop(block.previous_blockhash, ()):
-                yield from (_in_slot(each, block.parent_slot) for each in waiting)
+            self._add_in(block.parent_slot, self._orphans.pop(block.previous_blockhash, []))
         slot = self._slot_of.get(block.blockhash) if block.slot is None else block.slot
-        if slot is not None:
-            yield from (_in_slot(each, slot) for each in readings)
-            return
-        yield from (each for each in readings if not _says_anything(each))
-        if waiting := [*filter(_says_anything, readings)]:
-            self._orphans[block.blockhash].append((place, waiting))
-
-    def slotless(
-        self, place: Place, time: int, signature: str, reading: Reading
-    ) -> Iterator[Reading | Unreadable]:
-        if not _says_anything(reading):
-            yield reading
-        elif self._reader.needs_slots:
-            yield Unreadable(*place, _NO_SLOT)
+        if slot is None:
+            self._orphans[block.blockhash] += records
         else:
-            self._timed.append((time, signature, reading))
+            self._add_in(slot, records)
 
-    def finish(self) -> Iterator[Reading | Unreadable]:
-        for waiting in self._orphans.values():
-            yield from (Unreadable(*place, _NO_BLOCK_SLOT) for place, _ in waiting)
-        known = [(t, slot) for t, slot in self.slot_at.items() if t is not None and self._timed]
-        known.sort()
-        for time, signature, reading in self._timed:
-            self._reader.slotless.add(signature)
-            yield _in_slot(reading, _estimate(time, known))
+    def finish(self) -> Iterator[Record | Unreadable]:
+        """Raise FairwatchError if two records of one transaction disagree."""
+        orphans = [each for records in self._orphans.values() for each in records]
+        self._add_in(None, orphans)
+        in_blocks = {each.signature for each in orphans}
+        known: list[tuple[int, int]] | None = None
+        refused: dict[Unreadable, None] = {}
+        for record in self._records.take():
+            if record.slot is not None or not _says_anything(record):
+                yield record
+            elif record.signature in in_blocks:
+                refused[Unreadable(record.path, record.line, _NO_BLOCK_SLOT)] = None
+            elif self._reader.needs_slots:
+                refused[Unreadable(record.path, record.line, _NO_SLOT)] = None
+            else:
+                if known is None:
+                    known = sorted((t, slot) for t, slot in self.slot_at.items() if t is not None)
+                self._reader.slotless.add(record.signature)
+                yield record.placed(_estimate(record.time or 0, known), None, None)
+        yield from refused
+
+    def _add_in(self, slot: int | None, records: list[Record]) -> None:
+        for each in records:
+            # A stream may leave transactions out of a block, so their places are only an order.
+            self.add(replace(each.placed(slot, None, None), slot=slot, index=None))
 
 
 def _estimate(time: int, known: list[tuple[int, int]]) -> int:
@@ -93,17 +92,6 @@ def _estimate(time: int, known: list[tuple[int, int]]) -> int:
     return first_slot + (last_slot - first_slot) * (time - first_time) // (last_time - first_time)
 
 
-def _says_anything(reading: Reading) -> bool:
+def _says_anything(record: Record) -> bool:
+    reading = record.reading
     return bool(reading.events or reading.blind_spot or reading.from_callees)
-
-
-def _in_slot(reading: Reading, slot: int) -> Reading:
-    def moved(event: Event) -> Event:
-        return replace(event, slot=slot)
-
-    return replace(
-        reading,
-        events=[*map(moved, reading.events)],
-        blind_spot=reading.blind_spot and replace(reading.blind_spot, slot=slot),
-        from_callees=[*map(moved, reading.from_callees)],
-    )

@@ -20,6 +20,8 @@ _ENVELOPES = ("result", "params", "value", "transaction", "transactions")
 # Where a table's row keeps a whole reply as text.
 _TEXT_COLUMNS = ("data", "json", "raw", "response", "tx")
 _INHERITED = ("slot", "blockTime")
+# As seconds these are thousands of years away. As milliseconds they begin in 2001.
+_MILLISECONDS = range(10**12, 10**13)
 # By the keys that tell it: a record that does not hold what an audit needs.
 _LACKING = {
     ("confirmationStatus", "signature"): f"this is only a signature, with no log. {FETCH}",
@@ -55,7 +57,7 @@ Found = Transaction | Notification | Slotless | Block | str
 
 
 def unwrap(value: Any, around: Json, depth: int = 0, *, quoted: bool = True) -> Iterator[Found]:
-    """`around` holds the slot and time that the value's wrappings give.
+    """`around` holds the slot, time, signature and outcome that the value's wrappings give.
 
     `quoted` says that text here may be a record, and is nothing that a player wrote, like a memo.
     """
@@ -83,6 +85,11 @@ def unwrap(value: Any, around: Json, depth: int = 0, *, quoted: bool = True) -> 
 def _unwrap_object(record: Json, around: Json, depth: int, quoted: bool) -> Iterator[Found]:
     own = in_camel_case(record.get("context") or record.get("ctx")) | record
     around = around | {name: integer(own[name]) for name in _INHERITED if own.get(name) is not None}
+    if isinstance(time := around.get("blockTime"), int) and time in _MILLISECONDS:
+        around["blockTime"] = time // 1000
+    if isinstance(signature := record.get("signature"), str) and is_signature(signature):
+        # An `err` is a transaction's own only where it stands beside that one's signature.
+        around["beside"] = {name: record[name] for name in ("signature", "err") if name in record}
     try:
         if _is_body(record.get("transaction")):
             yield _transaction(record, around)
@@ -144,13 +151,27 @@ def _transaction(record: Json, around: Json) -> Transaction | Slotless | str:
     index = integer(
         record.get("transactionIndex", record.get("index") if "isVote" in record else None)
     )
-    whole = {"slot": 0, **around, **as_a_node_gives(record), "transactionIndex": index}
+    parts = as_a_node_gives(_completed(record, around.get("beside", {})))
+    whole = {"slot": 0, **around, **parts, "transactionIndex": index}
     transaction = msgspec.json.decode(msgspec.json.encode(whole), type=Transaction)
     if "slot" in around:
         return transaction
     if transaction.block_time is None or transaction.meta is None:
         return f"it lacks its slot. {FETCH}"
     return Slotless(transaction)
+
+
+def _completed(record: Json, beside: Json) -> Json:
+    """A table may keep the signature and the outcome in columns, and drop them from the rest."""
+    if not beside or not isinstance(record["transaction"], dict):
+        return record
+    body, meta = in_camel_case(record["transaction"]), record.get("meta")
+    body["signatures"] = body.get("signatures") or [beside["signature"]]
+    lacks_outcome = isinstance(meta, dict) and not in_camel_case(meta).keys() & {"err", "status"}
+    is_named = isinstance(body["signatures"], list) and body["signatures"][0] == beside["signature"]
+    if lacks_outcome and is_named and "err" in beside:
+        meta = in_camel_case(meta) | {"err": beside["err"]}
+    return record | {"transaction": body, "meta": meta}
 
 
 def _block(record: Json, around: Json) -> Iterator[Found]:

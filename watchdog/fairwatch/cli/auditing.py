@@ -29,9 +29,8 @@ def audit_files(
     # Everything is kept until the end and nothing forms a cycle, so collecting only costs time.
     gc.disable()
     offline, problems = OfflineAudit(casino), Problems()
-    records = read_files(paths, casino.reader)
-    with counting("transactions read") as progress:
-        for count, found in enumerate(records, 1):
+    with counting("records read") as read, counting("transactions audited") as progress:
+        for count, found in enumerate(read_files(paths, casino.reader, read), 1):
             if isinstance(found, Unreadable):
                 problems.report(found)
             else:

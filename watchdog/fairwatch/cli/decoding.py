@@ -19,16 +19,15 @@ def print_events(
 ) -> int:
     """Print each event once, and return how many records could not be read."""
     problems = Problems()
-    printed: set[tuple[str, int]] = set()
+    printed = False
     for found in read_files(paths, reader):
         if isinstance(found, Unreadable):
             problems.report(found)
             continue
         for event in found.events:
-            if (event.signature, event.position) not in printed:
-                printed.add((event.signature, event.position))
-                slot = None if event.signature in reader.slotless else event.slot
-                _print_event(event, slot, describe, as_json=as_json)
+            printed = True
+            slot = None if event.signature in reader.slotless else event.slot
+            _print_event(event, slot, describe, as_json=as_json)
         if found.blind_spot:
             warn(f"{found.blind_spot.signature}: logs_truncated: {found.blind_spot.reason}")
     if reader.slotless:

@@ -11,8 +11,10 @@ from tempfile import TemporaryDirectory
 
 from fairwatch.audit.casino import Casino
 from fairwatch.cli.logs import configure_logs
+from fairwatch.cli.options import BAD_INPUT
 from fairwatch.cli.report import describe_finding
 from fairwatch.cli.service import open_database, serve, stop_on_signals
+from fairwatch.cli.terminal import Problems
 from fairwatch.config.loading import PROFILES, load_casino, load_settings
 from fairwatch.config.settings import DEFAULT_LISTEN, Settings
 from fairwatch.errors import FairwatchError
@@ -23,9 +25,11 @@ from fairwatch.sim.chain import Chain
 from fairwatch.sim.conduct import CHEATS, HONEST_WORLDS, PROVABLE_CHEATS, Behaviour, Conduct
 from fairwatch.sim.layouts import idl_for
 from fairwatch.sim.node import Node
+from fairwatch.sim.replay import Recording
 from fairwatch.store.database import Database
 from fairwatch.store.summary import read_summary
 from fairwatch.web.server import bind, url_of
+from fairwatch.wording import visible
 
 # Four times the pace of the real cluster, so that there is something to see at once.
 _SLOT_SECONDS = 0.05
@@ -42,6 +46,7 @@ NODE_LISTEN = "127.0.0.1:8779"
 _PAST_SLOTS, _PAST_SLOT_SECONDS, _PAST_PLAYERS = 1800, 10, 8
 _LIVE_PLAYERS = 40
 _OUTAGE_SLOTS = 60
+_PROGRAMS_SHOWN = 5
 
 
 async def run_demo(
@@ -97,7 +102,7 @@ async def serve_node(listen: str | None, seconds: float | None, seed: int) -> No
     """The node alone, so that the user's own commands have something to read."""
     stop = _stop_after(seconds)
     simulated, archive = practice.play_march(seed, time.time())
-    with bind(load_settings(listen=listen or NODE_LISTEN).listen or NODE_LISTEN) as listener:
+    with _listen_as_node(listen) as listener:
         async with Node(archive, listener=listener):
             print(
                 f"A simulated casino {practice.STORY}.\n"
@@ -110,6 +115,62 @@ async def serve_node(listen: str | None, seconds: float | None, seed: int) -> No
                 play = group.create_task(_play(simulated, archive, {}))
                 await stop.wait()
                 play.cancel()
+
+
+def serve_replay(
+    paths: list[Path], speed: float | None, listen: str | None, seconds: float | None
+) -> None:
+    """A node that holds saved transactions, and nothing else."""
+    problems = Problems()
+    recording = Recording(paths, problems.report)
+
+    async def play(node: Node, speed: float) -> None:
+        while not node.requests:  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
+        await recording.play(speed)
+        print("The replay is over. The node stays at its last slot.", flush=True)
+
+    async def serve_until_stopped(listener: socket.socket) -> None:
+        stop = _stop_after(seconds)
+        async with Node(recording, listener=listener) as node, asyncio.TaskGroup() as group:
+            node.intercept = recording.answer
+            print(_replay_notice(recording, url_of(listener), speed), flush=True)
+            playing = group.create_task(play(node, speed)) if speed else None
+            await stop.wait()
+            if playing:
+                playing.cancel()
+
+    if not speed:
+        recording.reach(recording.last_slot)
+    with _listen_as_node(listen) as listener:
+        asyncio.run(serve_until_stopped(listener))
+    if problems.count:
+        raise SystemExit(BAD_INPUT)
+
+
+def _replay_notice(recording: Recording, url: str, speed: float | None) -> str:
+    first = recording.first_available_slot
+    pace = "all at once"
+    if speed:
+        pace = f"over {recording.seconds / speed:,.0f} seconds from the first request"
+    programs = recording.programs.most_common(_PROGRAMS_SHOWN)
+    return (
+        f"A node replays {recording.size:,} saved transactions, of slots {first} to "
+        f"{recording.last_slot}, {pace}.\n"
+        "It has no accounts or blocks, so expect warnings that the program and the slot hashes\n"
+        "cannot be read. What the files lack never happened, so a round can look overdue.\n\n"
+        f"  RPC  {url}\n\n"
+        "The programs that most of them call:\n\n"
+        + "".join(f"  {visible(program):<44}  {count:,}\n" for program, count in programs)
+        + "\nTo follow it, add your casino's --description, --idl or --config to this:\n\n"
+        f"  fairwatch run --rpc {url} --rpc-rate 1000 --from-slot {first} "
+        f"--db sqlite:///rehearsal-{recording.genesis_hash[:8]}.db\n\n"
+        "Press Ctrl-C to stop."
+    )
+
+
+def _listen_as_node(listen: str | None) -> socket.socket:
+    return bind(load_settings(listen=listen or NODE_LISTEN).listen or NODE_LISTEN)
 
 
 def _stop_after(seconds: float | None) -> asyncio.Event:

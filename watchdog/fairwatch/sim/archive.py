@@ -87,15 +87,19 @@ class Archive:
 
     def add(self, transactions: Iterable[Json], *, announce: bool = True) -> None:
         """Finalize transactions, given in chain order, and every sealed block."""
-        entries = [self._entry(each) for each in transactions]
+        entries = [
+            self._entry(each["transaction"]["signatures"][0], each, _addresses(each))
+            for each in transactions
+        ]
+        self._finalize(entries, self.chain.blocks[-1].slot, announce=announce)
+
+    def _finalize(self, entries: list[Entry], slot: int, *, announce: bool = True) -> None:
         for entry in entries:
             self.by_signature[entry.signature] = entry
             for address in entry.addresses:
                 self._by_address.setdefault(address, []).append(entry)
         self._entries += entries
-        self.slot = max(
-            self.slot, self.chain.blocks[-1].slot, *(each.slot for each in entries[-1:])
-        )
+        self.slot = max(self.slot, slot, *(each.slot for each in entries[-1:]))
         if self._keep and len(self._entries) > 2 * self._keep:
             self.prune(self._entries[-self._keep].slot)
         for listener in self.listeners if announce else ():
@@ -132,9 +136,9 @@ class Archive:
             blocks[position] if position < len(blocks) and blocks[position].slot == slot else None
         )
 
-    def _entry(self, transaction: Json) -> Entry:
-        signature, slot = transaction["transaction"]["signatures"][0], transaction["slot"]
-        meta = transaction["meta"]
+    def _entry(self, signature: str, transaction: Json, addresses: list[str]) -> Entry:
+        slot = transaction["slot"]
+        meta = transaction["meta"] or {"err": None, "logMessages": None}
         listed = {
             "signature": signature,
             "slot": slot,
@@ -150,7 +154,7 @@ class Archive:
             self._count,
             signature,
             slot,
-            _addresses(transaction),
+            addresses,
             Raw(msgspec.json.encode(listed)),
             Raw(msgspec.json.encode(transaction)),
             notification(signature, slot, meta["err"], meta["logMessages"]),

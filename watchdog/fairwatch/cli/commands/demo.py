@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -37,6 +38,23 @@ def demo(
             help="Serve only a simulated node, on 127.0.0.1:8779, to practise other commands on.",
         ),
     ] = False,
+    replay: Annotated[
+        list[Path] | None,
+        Option(
+            "--replay",
+            metavar="FILE",
+            help="Serve only a node, which holds these saved transactions. Repeatable.",
+        ),
+    ] = None,
+    speed: Annotated[
+        float | None,
+        Option(
+            "--speed",
+            metavar="N",
+            help="Replay N times as fast as it happened, from the first request on; "
+            "1 is its own time. Default: all at once.",
+        ),
+    ] = None,
     listen: options.Listen = None,
     seconds: Annotated[
         float | None,
@@ -47,11 +65,16 @@ def demo(
     """Watch a simulated casino, and see its faults being caught."""
     import asyncio
 
-    from fairwatch.cli.demoing import run_demo, serve_node
+    from fairwatch.cli.demoing import run_demo, serve_node, serve_replay
 
-    if not node_only:
+    if speed is not None and not (replay and speed > 0):
+        raise FairwatchError("--speed is for --replay FILE, and must be above 0.")
+    if not (node_only or replay):
         asyncio.run(run_demo(listen, seconds, seed, cheat or [], world or []))
     elif cheat or world:
-        raise FairwatchError("--node-only plays a fixed history. Leave out --cheat and --world.")
+        flag = "--replay" if replay else "--node-only"
+        raise FairwatchError(f"{flag} plays a fixed history. Leave out --cheat and --world.")
+    elif replay:
+        serve_replay(replay, speed, listen, seconds)
     else:
         asyncio.run(serve_node(listen, seconds, seed))

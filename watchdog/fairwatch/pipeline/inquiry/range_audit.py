@@ -27,6 +27,7 @@ from fairwatch.chain.listing import (
     list_page,
 )
 from fairwatch.chain.program import CLOSE, ProgramState, code_address, loader_calls, read_state
+from fairwatch.chain.records import DisagreementError, Record, Records
 from fairwatch.chain.rpc import Rpc, RpcError, persist
 from fairwatch.chain.tip import Tip
 from fairwatch.chain.transaction import MalformedTransactionError
@@ -169,16 +170,24 @@ class _RangeReader:
         """What was saved is not fetched again, and counts even if the node has forgotten it."""
         if (saved := self._saved) is None:
             return
-        for transaction in saved.read():
-            try:
-                if transaction.slot not in self._slots or transaction.signature in self._listed:
-                    continue
-                reading = self._casino.reader.transaction(transaction)
-            except MalformedTransactionError as error:
-                raise saved.refusal(f"a transaction in it is malformed: {error}") from None
-            self._listed.add(transaction.signature)
-            self._take(reading, transaction.slot)
-            self._count = saved.resumed = saved.resumed + 1
+        records = Records()
+        try:
+            for number, each in enumerate(saved.read(), 1):
+                reading = self._casino.reader.transaction(each)
+                records.add(Record.of_transaction("", number, each, reading))
+            for record in records.take():
+                if record.slot is not None and record.slot in self._slots:
+                    self._listed.add(record.signature)
+                    self._take(record.reading, record.slot)
+                    self._count = saved.resumed = saved.resumed + 1
+        except MalformedTransactionError as error:
+            raise saved.refusal(f"a transaction in it is malformed: {error}") from None
+        except DisagreementError as error:
+            one, other = error.lines
+            raise saved.refusal(
+                f"its records {one} and {other} are of one transaction, but disagree on "
+                f"{error.subject}"
+            ) from None
 
     async def read(self) -> None:
         await self._read_list()

@@ -20,7 +20,7 @@ from fairwatch.audit.engine.storage import StoredRound
 from fairwatch.audit.findings import Finding
 from fairwatch.audit.model import RecordedHash, Round
 from fairwatch.audit.rederivation import key_of
-from fairwatch.audit.unreadable import blind_spot_finding
+from fairwatch.audit.unreadable import blind_spot_finding, blind_spot_id
 from fairwatch.chain.events import Event, Reading
 from fairwatch.chain.fetch import fetch_once
 from fairwatch.chain.listing import Listed
@@ -201,6 +201,9 @@ def _compare(session: Session, casino: Casino, signature: str, theirs: Reading |
     stored = (event for each in holders for event in each.events if event.signature == signature)
     kept = [e for e in theirs.events if not casino.is_superfluous(e) or key_of(casino, e)]
     comparison = compare_readings([*stored, *loose], replace(theirs, events=kept))
+    if comparison != "cannot tell" and not (theirs.blind_spot or theirs.incomplete):
+        # First, so that what the cut record excused is judged without it.
+        session.findings.withdraw([blind_spot_id(signature)])
     if comparison == "differs":
         log.warning("a transaction reads differently now; auditing it again", signature=signature)
         session.loose_events.remove(loose)

@@ -1,0 +1,253 @@
+"""Saved records of one transaction: whether they agree, and which of them is the fullest."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import combinations
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fairwatch.chain.balances import fingerprints
+from fairwatch.chain.events import CUT_SHORT, NO_LOGS, Event, Reading
+from fairwatch.chain.inputs import FIRST_INPUT, read_input
+from fairwatch.chain.logs import TRUNCATED
+from fairwatch.chain.movements import FIRST_PAYMENT, read_record
+from fairwatch.chain.transaction import JsonBody, Notification, Transaction
+from fairwatch.errors import FairwatchError
+
+_STATED = {
+    "failed": "whether it failed",
+    "slot": "its slot",
+    "time": "its block time",
+    "index": "its place in the block",
+    "lamports": "its balances",
+    "tokens": "its token balances",
+}
+# The parts of an input that read alike in every encoding.
+_INPUT_PARTS = ("kind", "program", "line", "event", "data", "accounts", "text", "events")
+
+
+class _Detail(NamedTuple):
+    """How much a record tells of the instructions. Records alike in this give the same inputs."""
+
+    message: bool
+    uncut: bool
+    inner_instructions: bool
+    stack_heights: bool
+    token_owners: bool
+    unparsed: bool
+
+
+class Record(Struct, gc=False):
+    """What was read of one saved transaction. A fact that the record does not state is None."""
+
+    path: str
+    line: int
+    signature: str
+    reading: Reading
+    failed: bool | None
+    slot: int | None
+    time: int | None = None
+    index: int | None = None
+    lamports: int | None = None
+    tokens: int | None = None
+    """With `lamports`: a fingerprint of those balances."""
+    detail: _Detail | None = None
+    """Only where the reading has inputs."""
+    notified: bool = False
+
+    @classmethod
+    def of_transaction(cls, path: str, line: int, found: Transaction, reading: Reading) -> "Record":
+        meta, events = found.meta, reading.events
+        return cls(
+            path,
+            line,
+            events[0].signature if events else found.signature,
+            reading,
+            meta.err is not None if meta else None,
+            found.slot,
+            found.block_time,
+            found.transaction_index,
+            *fingerprints(meta),
+            _detail(found) if events and events[-1].position >= FIRST_INPUT else None,
+        )
+
+    @classmethod
+    def of_notification(
+        cls, path: str, line: int, found: Notification, reading: Reading
+    ) -> "Record":
+        value, slot = found.value, found.context.slot
+        return cls(path, line, value.signature, reading, value.err is not None, slot, notified=True)
+
+    def placed(self, slot: int | None, time: int | None, index: int | None) -> "Record":
+        """The same, with whichever of these are given."""
+        given = {"slot": slot, "time": time, "index": index}
+        known = {name: value for name, value in given.items() if value is not None}
+        reading, spot = self.reading, self.reading.blind_spot
+        moved = replace(
+            reading,
+            events=[replace(each, **known) for each in reading.events],
+            blind_spot=replace(spot, slot=slot) if spot and slot is not None else spot,
+            from_callees=tuple(replace(each, **known) for each in reading.from_callees),
+        )
+        return replace(self, reading=moved, **known)
+
+
+class DisagreementError(FairwatchError):
+    def __init__(self, one: Record, other: Record, subject: str) -> None:
+        super().__init__(
+            f"{one.path}:{one.line} and {other.path}:{other.line} are records of one "
+            f"transaction, {one.signature}, but disagree on {subject}. Fetch it again with "
+            "getTransaction from a node that you trust, and keep only that record."
+        )
+        self.lines, self.subject = (one.line, other.line), subject
+
+
+class Records:
+    """One record for each signature, whatever the order in which they come."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, Record] = {}
+        self._repeated: dict[str, list[Record]] = {}
+
+    def add(self, record: Record) -> None:
+        if (first := self._first.setdefault(record.signature, record)) is not record:
+            known = self._repeated.get(record.signature, [first])
+            if not any(replace(record, path=e.path, line=e.line) == e for e in known):
+                self._repeated[record.signature] = [*known, record]
+
+    def take(self) -> Iterator[Record]:
+        """In the order of first mention. Raise DisagreementError first, if any two disagree."""
+        for signature, records in self._repeated.items():
+            self._first[signature] = _reconciled(records)
+        # Each is let go as it is taken, so that its memory serves the audit.
+        left = [*reversed(self._first.values())]
+        self._first, self._repeated = {}, {}
+        while left:
+            yield left.pop()
+
+
+def _reconciled(records: list[Record]) -> Record:
+    # A node also notifies attempts that it gave up, so only the transaction shows a failure.
+    if any(each.failed and not each.notified for each in records):
+        records = [each for each in records if each.failed or not each.notified]
+    for one, other in combinations(records, 2):
+        if subject := _disagreement(one, other):
+            raise DisagreementError(one, other, subject)
+    stated = zip(*((each.slot, each.time, each.index) for each in records), strict=True)
+    slot, time, index = (next((e for e in each if e is not None), None) for each in stated)
+    fullest, *others = sorted(records, key=_fullness, reverse=True)
+    events = {each.position: each for each in fullest.reading.events}
+    # A whole notification lacks the balances and instructions that a cut transaction has.
+    for other in others:
+        own = {each.position: each.payload for each in other.reading.events}
+        for each in (e for e in other.reading.events if e.position >= FIRST_INPUT):
+            declaring = events.get(each.position - FIRST_PAYMENT)
+            if each.position < FIRST_PAYMENT or (
+                declaring and declaring.payload == own.get(declaring.position)
+            ):
+                events.setdefault(each.position, each)
+    reading = replace(fullest.reading, events=[*events.values()])
+    return replace(fullest, reading=reading).placed(slot, time, index)
+
+
+def _fullness(record: Record) -> tuple[object, ...]:
+    reading = record.reading
+    return (
+        not reading.blind_spot,
+        not reading.incomplete,
+        len(reading.events),
+        not record.notified,
+        (record.lamports is not None) + (record.tokens is not None),
+        record.detail or (),
+        # Records that are equally full must give one result in any order.
+        msgspec.json.encode(reading),
+    )
+
+
+def _disagreement(one: Record, other: Record) -> str | None:
+    for fact, subject in _STATED.items():
+        if _differ(getattr(one, fact), getattr(other, fact)):
+            return subject
+    if _denies_events(one.reading, other.reading) or _denies_events(other.reading, one.reading):
+        return "its events"
+    if _denies_inputs(one, other) or _denies_inputs(other, one):
+        return "its instructions or its log"
+    return None
+
+
+def _differ(one: object, other: object) -> bool:
+    return one is not None and other is not None and one != other
+
+
+def _denies_events(one: Reading, other: Reading) -> bool:
+    """Whether the other has an event that this one would have shown, or has them in other order."""
+    (logged, sent), (their_logged, their_sent) = _emitted(one), _emitted(other)
+    for own, theirs in ((logged, their_logged), (_called(one), _called(other))):
+        if theirs[: len(own)] != own[: len(theirs)] or (len(theirs) > len(own) and not _cut(one)):
+            return True
+    lacking = Counter(their_sent) - Counter(logged + sent)
+    return bool(lacking) and one.beyond_logs and not one.blind_spot
+
+
+def _cut(reading: Reading) -> bool:
+    return reading.blind_spot is not None and reading.blind_spot.reason in (CUT_SHORT, NO_LOGS)
+
+
+def _emitted(reading: Reading) -> tuple[list[bytes], list[bytes]]:
+    """What the log shows, and what only the instructions do."""
+    payloads = [each.payload for each in reading.events if each.position < FIRST_INPUT]
+    logged = max(0, len(payloads) - reading.unlogged)
+    return payloads[:logged], payloads[logged:]
+
+
+def _called(reading: Reading) -> list[bytes]:
+    return [each.payload for each in reading.from_callees]
+
+
+def _denies_inputs(one: Record, other: Record) -> bool:
+    own = {each.position: each for each in one.reading.events}
+    whole = _is_whole(one.reading)
+    alike = whole and _is_whole(other.reading) and _form(one) == _form(other)
+    for theirs in (each for each in other.reading.events if each.position >= FIRST_INPUT):
+        if (ours := own.get(theirs.position)) is None:
+            if whole and theirs.position < FIRST_PAYMENT:
+                return True
+        elif ours.payload != theirs.payload and (
+            alike or any(map(_differ, _essence(ours), _essence(theirs)))
+        ):
+            return True
+    return False
+
+
+def _is_whole(reading: Reading) -> bool:
+    return not (reading.blind_spot or reading.incomplete)
+
+
+def _form(record: Record) -> tuple[object, ...]:
+    return record.detail, record.lamports, record.tokens
+
+
+def _essence(event: Event) -> list[object]:
+    if event.position < FIRST_PAYMENT:
+        made = read_input(event.payload)
+        return [getattr(made, part) for part in _INPUT_PARTS]
+    movements = read_record(event.payload).movements
+    return [movements.signers, [each.account for each in movements.balances.changes]]
+
+
+def _detail(transaction: Transaction) -> _Detail | None:
+    if (meta := transaction.meta) is None:
+        return None
+    body, inner = transaction.transaction, meta.inner_instructions
+    message = bytes(body.message) if isinstance(body, JsonBody) else b""
+    return _Detail(
+        message != b"{}",
+        bool(meta.log_messages) and TRUNCATED not in (meta.log_messages or ()),
+        inner is not None,
+        all(each.stack_height for group in inner or () for each in group.instructions),
+        b'"programId"' in bytes(meta.post_token_balances),
+        b'"pubkey"' not in message,
+    )
