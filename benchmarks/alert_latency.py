@@ -15,8 +15,8 @@ from itertools import cycle
 from math import ceil
 from pathlib import Path
 
-from fairwatch.sim.archive import Archive
 from fairwatch.sim.casino import SimulatedCasino
+from fairwatch.sim.chain import Archive
 from fairwatch.sim.node import Node
 from tests.alerts.support import Receiver
 from tests.support.data import IDL

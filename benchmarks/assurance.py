@@ -6,8 +6,8 @@ python -m benchmarks.assurance [--runs N]
 import argparse
 from statistics import median
 
-from fairwatch.audit.signals.assurance import assure
-from tests.report.worlds import Ledger, bounds_of
+from fairwatch.signals.bounds import assure
+from tests.reports.worlds import Ledger, bounds_of
 from tests.signals.worlds import World
 
 LOOKS, ROUNDS_PER_LOOK = 10, 200

@@ -12,8 +12,8 @@ import msgspec
 import psutil
 
 from fairwatch.chain.keys import to_base58
-from fairwatch.sim.archive import Archive
 from fairwatch.sim.casino import SimulatedCasino
+from fairwatch.sim.chain import Archive
 from fairwatch.sim.node import Node
 from tests.support.data import IDL
 from tests.support.rounds import new_chain

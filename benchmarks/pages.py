@@ -21,16 +21,14 @@ from unittest.mock import patch
 import aiohttp
 from msgspec.structs import replace
 
-from fairwatch.audit.findings import Finding
-from fairwatch.audit.model import NO_CONTEXT, RoundKey, chain_order
-from fairwatch.audit.signals.scoring import Reading, TrailPoint
-from fairwatch.audit.signals.wording import Scope
+from fairwatch.engine.storage import StoredRound
+from fairwatch.model.findings import Finding
+from fairwatch.model.rounds import NO_CONTEXT, RoundKey, chain_order
+from fairwatch.signals.scoring import Reading, Scope, TrailPoint
 from fairwatch.store.database import Database
-from fairwatch.store.rounds import StoredRound
 from fairwatch.store.schema import metadata, signal_evidence
-from fairwatch.store.signals import save_readings
+from fairwatch.store.signals import save_readings, save_trails
 from fairwatch.store.tallies import DAY, FIVE_MINUTES
-from fairwatch.store.trails import save_trails
 from tests.support.data import PROGRAM
 from tests.support.databases import empty_schema
 from tests.web.sites import simulate, website

@@ -17,12 +17,12 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from fairwatch.audit.engine.storage import StoredRound
-from fairwatch.audit.model import NO_CONTEXT
 from fairwatch.chain.events import Event
+from fairwatch.engine.storage import StoredRound
+from fairwatch.model.rounds import NO_CONTEXT
 from fairwatch.store.database import Database
-from tests.report.support import DAY, MARCH_1
-from tests.report.worlds import money_of
+from tests.reports.support import DAY, MARCH_1
+from tests.reports.worlds import money_of
 from tests.signals.worlds import World
 from tests.support.data import IDL
 from tests.support.service import COMMAND

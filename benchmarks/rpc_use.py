@@ -11,9 +11,9 @@ from tempfile import TemporaryDirectory
 
 from aiohttp import web
 
-from fairwatch.chain.budget import MONTH_SECONDS
-from fairwatch.sim.archive import Archive
+from fairwatch.rpc.pacing import MONTH_SECONDS
 from fairwatch.sim.casino import SimulatedCasino
+from fairwatch.sim.chain import Archive
 from fairwatch.sim.node import Node
 from tests.support.data import IDL
 from tests.support.rounds import new_chain, signature

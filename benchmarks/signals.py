@@ -13,9 +13,9 @@ from statistics import median, quantiles
 
 import msgspec
 
-from fairwatch.audit.signals.settings import SignalSettings
-from fairwatch.audit.signals.timeline import Timeline
-from fairwatch.audit.signals.wagers import Bet, Bets, bets_for
+from fairwatch.signals.likelihoods import Mixture, Mixtures, mixtures_for
+from fairwatch.signals.settings import SignalSettings
+from fairwatch.signals.timeline import Timeline
 from tests.signals.worlds import SINGLED_OUT, World, run
 
 HONEST_ROUNDS = 100_000
@@ -85,11 +85,11 @@ HONEST_WORLDS = {
 
 
 def told_bets(sizes):
-    usual = bets_for(SignalSettings())
-    return Bets(
+    usual = mixtures_for(SignalSettings())
+    return Mixtures(
         *(
             {
-                check: Bet(bet.ratio, bet.count, {sizes[check]: 1}, bet.batch)
+                check: Mixture(bet.ratio, bet.count, {sizes[check]: 1}, bet.batch)
                 if check in sizes
                 else bet
                 for check, bet in group.items()

@@ -13,15 +13,15 @@ from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).parent.parent
 RULES = [
-    "tests/audit/test_scenarios.py",
-    "tests/audit/test_binding.py",
-    "tests/audit/test_dice.py",
-    "tests/audit/test_gamba.py",
-    "tests/audit/test_properties.py",
+    "tests/engine/test_scenarios.py",
+    "tests/engine/test_binding.py",
+    "tests/engine/test_dice.py",
+    "tests/engine/test_gamba.py",
+    "tests/engine/test_properties.py",
 ]
 CHAIN = ["tests/chain/test_attribution.py"]
-MONITOR = ["tests/pipeline/test_monitor.py"]
-FAILURES = ["tests/pipeline/test_indexer_failures.py"]
+MONITOR = ["tests/service/test_monitor.py"]
+FAILURES = ["tests/service/test_indexer_failures.py"]
 SIGNALS = ["tests/signals/test_timeline.py", "tests/signals/test_end_to_end.py"]
 SCENES = "tests/adversary/test_scenes.py"
 
@@ -44,19 +44,19 @@ STATISTICAL = {
 BREAKS = [
     (
         "payment_mismatch",
-        "audit/payments/check.py",
+        "ledger/payments.py",
         "outcome.paid == due,",
         "True,",
-        ["tests/payments/test_check.py"],
+        ["tests/ledger/test_check.py"],
     ),
     *(
-        (check, "audit/sheet.py", "if not holds:", f"if not holds and name != {check!r}:", RULES)
+        (check, "model/sheet.py", "if not holds:", f"if not holds and name != {check!r}:", RULES)
         for check in ON_THE_SHEET.split()
     ),
     *(
         (
             check,
-            "audit/signals/scoring.py",
+            "signals/scoring.py",
             "if test.episode and",
             f"if scope.check != {check!r} and test.episode and",
             tests,
@@ -65,43 +65,43 @@ BREAKS = [
     ),
     (
         "entropy_predictable",
-        "audit/games/ore/game.py",
+        "casinos/ore/__init__.py",
         "reset.slot_hash != fallback or skipped",
         "True",
-        ["tests/audit/test_ore.py"],
+        ["tests/engine/test_ore.py"],
     ),
     (
         "terms_changed",
-        "audit/signals/terms.py",
+        "signals/terms.py",
         "if changed:",
         "if False:",
         [SCENES, "-k", "terms_for_everyone"],
     ),
     (
         "program_closed",
-        "pipeline/monitor/program_watch.py",
+        "service/monitor/program_watch.py",
         "[closed(await loader_calls(rpc, address, since, MAX_SLOT))]",
         "[]",
-        ["tests/pipeline/test_untrusted_node.py", "-k", "closed_program and not postgresql"],
+        ["tests/service/test_untrusted_node.py", "-k", "closed_program and not postgresql"],
     ),
     (
         "event_unaudited",
-        "audit/engine/core.py",
+        "engine/core.py",
         "rest.findings.append(unaudited_finding(layout.name))",
         "pass",
-        ["tests/audit/test_blindness.py"],
+        ["tests/engine/test_blindness.py"],
     ),
-    ("round_overdue", "pipeline/monitor/role.py", "if due and", "if False and", MONITOR),
+    ("round_overdue", "service/monitor/__init__.py", "if due and", "if False and", MONITOR),
     (
         "program_upgraded",
-        "pipeline/program_changes.py",
+        "rpc/program.py",
         "now.code_hash != before.code_hash",
         "False",
         MONITOR,
     ),
     (
         "authority_changed",
-        "pipeline/program_changes.py",
+        "rpc/program.py",
         "now.authority != before.authority or",
         "False and",
         MONITOR,
@@ -109,21 +109,21 @@ BREAKS = [
     ("logs_truncated", "chain/events.py", "return CUT_SHORT", "return None", CHAIN),
     (
         "event_undecodable",
-        "audit/engine/core.py",
+        "engine/core.py",
         "rest.findings.append(undecodable_finding(event, error))",
         "del error",
         RULES,
     ),
     (
         "coverage_gap, of a counter",
-        "audit/engine/core.py",
+        "engine/core.py",
         "if previous and",
         "if False and",
         RULES,
     ),
     (
         "coverage_gap, of a transaction",
-        "pipeline/subscriber/fetcher.py",
+        "service/subscriber/fetcher.py",
         "and retry.gap_since",
         "and False",
         [*FAILURES, "-k", "gap and not postgresql"],
@@ -160,21 +160,21 @@ BREAKS = [
     ),
     (
         "a notification's slot",
-        "chain/stream.py",
+        "rpc/stream.py",
         "(value.signature, notification.context.slot), hint",
         "(value.signature, notification.context.slot + 1), hint",
         [*FAILURES, "-k", "simulation"],
     ),
     (
         "blindness before overdue",
-        "audit/engine/core.py",
+        "engine/core.py",
         " and readable and not excused",
         " and readable",
         MONITOR,
     ),
     (
         "the second reading",
-        "audit/engine/readings.py",
+        "service/monitor/rereading.py",
         "if stored == read:",
         "if True:",
         [*MONITOR, "-k", "second_endpoint"],

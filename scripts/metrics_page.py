@@ -11,9 +11,8 @@ from tempfile import TemporaryDirectory
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from fairwatch.sim.archive import Archive
 from fairwatch.sim.casino import SimulatedCasino
-from fairwatch.sim.chain import FIRST_SLOT
+from fairwatch.sim.chain import FIRST_SLOT, Archive
 from fairwatch.sim.node import Node
 from tests.deploy.monitoring import receiver
 from tests.support.buses import Topic

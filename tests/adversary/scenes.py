@@ -4,11 +4,11 @@ import json
 from dataclasses import replace
 from typing import NamedTuple
 
-from fairwatch.audit.offline import OfflineAudit
-from fairwatch.config.loading import PROFILES
+from fairwatch.config import CASINOS
+from fairwatch.engine.offline import OfflineAudit
 from fairwatch.sim.casino import Books, SimulatedCasino
 from fairwatch.sim.conduct import CHEATS, HONEST_WORLDS
-from fairwatch.sim.layouts import idl_for
+from fairwatch.sim.wire import idl_for
 from tests.support import data
 from tests.support.rounds import new_chain
 
@@ -43,7 +43,7 @@ class Scene:
             self.transactions += simulated.step()
         self.plain_transactions = len(self.transactions)
         simulated.conduct, simulated.books = self.behaviour.applied_to(simulated.conduct), Books()
-        usual = json.loads((PROFILES / "mycryptocasino.assumed.json").read_bytes())
+        usual = json.loads((CASINOS / "mycryptocasino" / "assumed.json").read_bytes())
         self.idl = idl_for(simulated.conduct, usual)
         self.casino = data.casino(self.idl)
 

@@ -4,8 +4,8 @@ from collections import Counter
 from itertools import count
 from random import Random
 
-from fairwatch.audit.offline import OfflineAudit
 from fairwatch.chain.keys import to_base58
+from fairwatch.engine.offline import OfflineAudit
 from tests.adversary.scenes import alarms
 from tests.support import data
 from tests.support.rounds import digest, mines_round, new_chain

@@ -6,13 +6,13 @@ from itertools import count
 
 import pytest
 
-from fairwatch.audit.engine.coverage import transaction_gap
-from fairwatch.audit.findings import Finding
 from fairwatch.chain.keys import from_base58
-from fairwatch.config.loading import PROFILES
-from fairwatch.sim import calls, wire
+from fairwatch.config import CASINOS
+from fairwatch.model.coverage import transaction_gap
+from fairwatch.model.findings import Finding
+from fairwatch.sim import wire
 from fairwatch.sim.conduct import Conduct
-from fairwatch.sim.layouts import idl_for
+from fairwatch.sim.wire import idl_for
 from tests.adversary.scenes import alarms
 from tests.adversary.table import REGULARS, VICTIM, Table, as_version
 from tests.support import data
@@ -35,8 +35,8 @@ def cancel(table, user):
 
 
 def send_behind_noise(table, event):
-    flood = calls.Call(calls.SECOND_PROGRAM, [calls.NOISE])
-    calls.send_calls(table.chain, flood, calls.Call(table.chain.program, [bytes(event)]))
+    flood = wire.Call(wire.SECOND_PROGRAM, [wire.NOISE])
+    wire.send_calls(table.chain, flood, wire.Call(table.chain.program, [bytes(event)]))
     table.wait(1)
 
 
@@ -200,7 +200,7 @@ def test_wins_left_open_across_a_gap_of_ours(table):
 
 
 def test_wins_left_to_a_time_out_that_the_layout_does_not_name(table):
-    usual = data.load(PROFILES / "mycryptocasino.assumed.json")
+    usual = data.load(CASINOS / "mycryptocasino" / "assumed.json")
     unnamed = data.casino(idl_for(Conduct(not_inferred=("timeout_slots",)), usual))
     for _ in range(1000):
         start, settle = table.deal(table.newcomer(), mines=5, plan=9)

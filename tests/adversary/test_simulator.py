@@ -9,10 +9,10 @@ from math import comb
 
 import pytest
 
-from fairwatch.sim.calls import truncated
 from fairwatch.sim.casino import SimulatedCasino
 from fairwatch.sim.chain import Chain
 from fairwatch.sim.conduct import CHEATS, HONEST_WORLDS
+from fairwatch.sim.wire import truncated
 from tests.adversary.scenes import Scene
 from tests.support import data
 from tests.support.service import fairwatch

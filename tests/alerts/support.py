@@ -10,11 +10,11 @@ from email import message_from_bytes, policy
 from aiohttp import web
 from aiosmtpd.controller import Controller
 
-from fairwatch.audit.findings import Finding
 from fairwatch.cli.wiring.alerts import run_alerts
-from fairwatch.config.loading import load_settings
-from fairwatch.pipeline.runtime import Runtime
-from fairwatch.store.coverage import Checkpoint, Review
+from fairwatch.config import load_settings
+from fairwatch.model.findings import Finding
+from fairwatch.service.runtime import Runtime
+from fairwatch.store.progress import Checkpoint, Review
 from tests.support import data
 from tests.support.service import eventually, free_port
 

@@ -5,10 +5,10 @@ import json
 
 import pytest
 
-from fairwatch.audit.findings import SEVERITY_OF
-from fairwatch.config.loading import load_settings
+from fairwatch.config import load_settings
 from fairwatch.errors import FairwatchError
-from fairwatch.sim.archive import Archive
+from fairwatch.model.findings import SEVERITY_OF
+from fairwatch.sim.chain import Archive
 from fairwatch.sim.node import Node
 from tests.alerts.support import Mailbox, Receiver, refuse
 from tests.support.data import EXPECTED, IDL, history

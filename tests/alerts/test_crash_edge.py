@@ -2,9 +2,8 @@
 
 import pytest
 
-from fairwatch.pipeline.monitor import rereading
-from fairwatch.sim.archive import Archive
-from fairwatch.sim.chain import FIRST_SLOT
+from fairwatch.service.monitor import rereading
+from fairwatch.sim.chain import FIRST_SLOT, Archive
 from fairwatch.sim.node import Node
 from tests.alerts.support import Receiver
 from tests.support.rounds import crash_round, landed, new_chain

@@ -7,7 +7,7 @@ from base64 import b64encode
 
 from aiohttp import web
 
-from fairwatch.store.destinations import destinations
+from fairwatch.store.schema import destinations
 from tests.alerts.support import (
     Receiver,
     alerting,

@@ -9,10 +9,9 @@ from apprise.plugins.discord import NotifyDiscord
 from apprise.plugins.slack import NotifySlack
 from apprise.plugins.telegram import NotifyTelegram
 
-from fairwatch.alerts.messages import Composer, encode
+from fairwatch.alerts.messages import Composer, encode, text_of
 from fairwatch.alerts.notify import Notifier
-from fairwatch.alerts.wording import text_of
-from fairwatch.store.alert_queue import Count
+from fairwatch.store.alerts import Count
 from fairwatch.store.findings import StoredFinding
 from tests.alerts.support import Mailbox, alerting, finding, refuse, report, samples, withdraw
 from tests.support.service import eventually, free_port

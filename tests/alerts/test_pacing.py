@@ -2,8 +2,8 @@
 
 import pytest
 
-from fairwatch.alerts.pacing import LIMITS, Outlook, Pace
-from fairwatch.store.alert_queue import Waiting
+from fairwatch.alerts.courier import LIMITS, Outlook, Pace
+from fairwatch.store.alerts import Waiting
 
 HOUR = 3600
 CALM = Outlook()

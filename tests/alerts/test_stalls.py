@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from fairwatch.alerts.stalls import Position, StallDetector
-from fairwatch.store.errors import StoreUnavailableError
+from fairwatch.alerts.messages import Position, StallDetector
+from fairwatch.store.sql import StoreUnavailableError
 from tests.alerts.support import TIP, Receiver, alerting, rows, samples, stand_at
 from tests.support.service import eventually
 

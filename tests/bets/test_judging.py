@@ -8,7 +8,7 @@ from math import comb
 import pytest
 
 from fairwatch.bets import audit_records
-from fairwatch.bets.judging import crash_chain
+from fairwatch.bets.judging import seeds as crash_chain
 from fairwatch.games import duel, paytables
 from tests.bets.records import (
     CARDS,

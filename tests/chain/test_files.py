@@ -14,7 +14,7 @@ from fairwatch.chain import files
 from fairwatch.chain.files import Unreadable, read_file, read_records
 from fairwatch.chain.reader import Reader
 from fairwatch.errors import FairwatchError
-from fairwatch.sim.archive import notification
+from fairwatch.sim.chain import notification
 from tests.support.data import PROGRAM, history
 from tests.support.rounds import signature
 

@@ -6,8 +6,8 @@ import msgspec
 import pytest
 
 from fairwatch.chain.balances import Balances, Change, balances_of
-from fairwatch.chain.events import INPUTS_UNSEEN
-from fairwatch.chain.inputs import FIRST_INPUT, Request, read_input
+from fairwatch.chain.events import FIRST_INPUT, INPUTS_UNSEEN
+from fairwatch.chain.inputs import Request, read_input
 from fairwatch.chain.keys import to_base58
 from fairwatch.chain.reader import Reader
 from fairwatch.chain.transaction import Notification

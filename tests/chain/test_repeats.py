@@ -16,12 +16,11 @@ from fairwatch.chain.keys import PHANTOM_SIGNATURE
 from fairwatch.chain.reader import Reader
 from fairwatch.cli.app import app
 from fairwatch.errors import FairwatchError
-from fairwatch.sim.archive import Archive
-from fairwatch.sim.chain import program_logs
+from fairwatch.sim.chain import Archive, program_logs
 from fairwatch.sim.node import Node
 from tests.chain.test_files import frame
 from tests.chain.test_saved import SHAPES, audited, block, confirmed, read, rich_transaction
-from tests.pipeline.test_indexer_failures import send_self_call
+from tests.service.test_indexer_failures import send_self_call
 from tests.support.data import IDL, PROGRAM, casino, checks, shared, write_lines
 from tests.support.rounds import (
     BOB,

@@ -9,13 +9,13 @@ import pytest
 from solders.rpc.responses import GetTransactionResp
 from typer.testing import CliRunner
 
-from fairwatch.audit.offline import OfflineAudit
+from fairwatch.chain.balances import movements_of
 from fairwatch.chain.files import Unreadable, read_files
 from fairwatch.chain.keys import from_base58
-from fairwatch.chain.movements import movements_of
 from fairwatch.chain.reader import Reader
 from fairwatch.cli.app import app
-from fairwatch.config.loading import load_casino, load_settings
+from fairwatch.config import load_casino, load_settings
+from fairwatch.engine.offline import OfflineAudit
 from tests.chain.test_files import in_base64
 from tests.support.data import EXPECTED, IDL, PROGRAM, ROOT, casino, history, shared, write_lines
 from tests.support.rounds import crash_round, landed, signature

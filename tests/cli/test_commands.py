@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from fairwatch.sim.archive import notification
+from fairwatch.sim.chain import notification
 from tests.support.data import EXPECTED, HISTORY, IDL, PROGRAM, history, outline, write_lines
 from tests.support.rounds import ALICE, crash_round, landed, mines_round, round_id, signature
 from tests.support.service import fairwatch

@@ -13,11 +13,11 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from fairwatch.casinos.described.schema import SHIPPED
 from fairwatch.cli.app import app
 from fairwatch.cli.outputs import writing
-from fairwatch.config.descriptions import SHIPPED
 from fairwatch.errors import FairwatchError
-from fairwatch.pipeline.inquiry.saving import saving_to
+from fairwatch.service.saving import saving_to
 from tests.support import data
 from tests.support.service import COMMAND, PATIENCE_SECONDS, free_port
 

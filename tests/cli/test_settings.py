@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from fairwatch.config.loading import load_settings
+from fairwatch.config import load_settings
 from fairwatch.config.settings import Settings
 from fairwatch.errors import FairwatchError
 from tests.support.data import ROOT

@@ -8,8 +8,7 @@ from functools import partial
 from prometheus_client import CollectorRegistry, Gauge, start_http_server
 
 from fairwatch.sim import wire
-from fairwatch.sim.archive import Archive
-from fairwatch.sim.chain import FIRST_SLOT
+from fairwatch.sim.chain import FIRST_SLOT, Archive
 from fairwatch.sim.node import Node
 from tests.deploy.monitoring import alertmanager, dashboard_queries, prometheus, receiver
 from tests.support.rounds import digest, fair_round, landed, mines_round, new_chain

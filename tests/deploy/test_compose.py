@@ -9,9 +9,8 @@ from pathlib import Path
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from fairwatch.sim.archive import Archive
 from fairwatch.sim.casino import SimulatedCasino
-from fairwatch.sim.chain import FIRST_SLOT
+from fairwatch.sim.chain import FIRST_SLOT, Archive
 from fairwatch.sim.node import Node
 from tests.deploy.containers import all_running, from_service
 from tests.deploy.monitoring import (

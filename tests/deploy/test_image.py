@@ -11,7 +11,7 @@ import yaml
 from hatchling.builders.sdist import SdistBuilder
 
 from fairwatch import __version__
-from fairwatch.sim.archive import Archive
+from fairwatch.sim.chain import Archive
 from fairwatch.sim.node import Node
 from tests.deploy.tools import CHART
 from tests.support.data import ROOT

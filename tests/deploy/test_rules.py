@@ -7,8 +7,8 @@ from collections import defaultdict
 import pytest
 import yaml
 
-from fairwatch.alerts.runbook import ENTRY_OF
-from fairwatch.audit.findings import SEVERITY_OF
+from fairwatch.alerts.messages import ENTRY_OF
+from fairwatch.model.findings import SEVERITY_OF
 from tests.deploy.monitoring import ALERTMANAGER_CONFIG, PROMETHEUS_CONFIG
 from tests.deploy.tools import CONFIG, RULES, output_of, rules, write_yaml
 from tests.support.data import ROOT

@@ -2,8 +2,8 @@
 
 import pytest
 
-from fairwatch.config.loading import load_settings
-from fairwatch.sim.archive import Archive
+from fairwatch.config import load_settings
+from fairwatch.sim.chain import Archive
 from fairwatch.sim.node import Node
 from tests.deploy.containers import all_running, from_deployment, loopback
 from tests.deploy.monitoring import receiver

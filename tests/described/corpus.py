@@ -1,6 +1,6 @@
 """Expressions with known values, and a generator of others."""
 
-from fairwatch.audit.expressions.functions import FUNCTIONS
+from fairwatch.casinos.described.evaluator import FUNCTIONS
 
 SCOPE = {"n": 2**70 + 3, "seed": bytes(range(200, 232)), "bets": [{"at": 4}, {"at": 9}]}
 

@@ -10,9 +10,9 @@ from hashlib import sha256
 from random import Random
 from struct import pack
 
-from fairwatch.audit.model import RecordedHash
 from fairwatch.chain.keys import to_base58
-from fairwatch.config.loading import load_casino, load_settings
+from fairwatch.config import load_casino, load_settings
+from fairwatch.model.rounds import RecordedHash
 
 
 def key(*parts):

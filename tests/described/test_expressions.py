@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairwatch.audit.expressions.evaluator import Evaluator
-from fairwatch.audit.expressions.functions import EvaluationError
-from fairwatch.audit.expressions.parser import MistakeError, parse
+from fairwatch.casinos.described.evaluator import EvaluationError, Evaluator
+from fairwatch.casinos.described.parser import MistakeError, parse
 from tests.described.corpus import EXAMPLES, SCOPE, generated
 from tests.support.data import audit, casino, checks
 from tests.support.one_shot import DICE_RULES, dice_bet, dice_idl

@@ -6,10 +6,10 @@ from random import Random
 
 import pytest
 
-from fairwatch.audit.engine.core import Engine
-from fairwatch.audit.engine.memory import MemoryStorage
-from fairwatch.audit.offline import OfflineAudit
-from fairwatch.config.descriptions import SHIPPED
+from fairwatch.casinos.described.schema import SHIPPED
+from fairwatch.engine.core import Engine
+from fairwatch.engine.offline import OfflineAudit
+from fairwatch.engine.storage import MemoryStorage
 from tests.described import programs
 from tests.described.programs import FAULTS, Ledger, played
 from tests.support.data import checks, outline, parsed

@@ -5,10 +5,11 @@ import re
 
 import pytest
 
-from fairwatch.audit.described.fields import Pattern, Types, shown
+from fairwatch.casinos.described.description import parse_description
+from fairwatch.casinos.described.moments import Pattern, Types, shown
+from fairwatch.casinos.described.schema import SHIPPED
 from fairwatch.chain.borsh import decode
-from fairwatch.config.descriptions import SHIPPED, parse_description
-from fairwatch.config.loading import load_casino, load_settings
+from fairwatch.config import load_casino, load_settings
 from fairwatch.errors import FairwatchError
 from tests.described import programs
 from tests.described.programs import Ledger, played

@@ -3,20 +3,25 @@
 from dataclasses import replace
 from math import log
 
-from fairwatch.audit.engine.coverage import overdue_finding, range_gap, transaction_gap
-from fairwatch.audit.model import Context, RecordedHash, Round
-from fairwatch.audit.signals.e_process import Episode, Mark
-from fairwatch.audit.signals.wording import Scope, describe
-from fairwatch.audit.unreadable import blind_spot_finding, undecodable_finding
 from fairwatch.chain import events
 from fairwatch.chain.borsh import UndecodableError
-from fairwatch.pipeline.inquiry.explain import explain_round
-from fairwatch.pipeline.kafka.recovery import DeadLetter, report_dead_letters
+from fairwatch.model.coverage import (
+    blind_spot_finding,
+    overdue_finding,
+    range_gap,
+    transaction_gap,
+    undecodable_finding,
+)
+from fairwatch.model.rounds import Context, RecordedHash, Round
+from fairwatch.service.kafka.recovery import DeadLetter, report_dead_letters
+from fairwatch.signals.e_process import Episode, Mark
+from fairwatch.signals.scoring import Scope, describe
 from fairwatch.store.round_lists import RoundFilter, rounds_page
-from tests.audit.scenarios import CANCEL, LOSS, SCENARIOS, SETTLE, START
-from tests.audit.test_binding import renamed
-from tests.audit.test_gamba import CASES as GAMBA_CASES
-from tests.audit.test_gamba import HONEST_BOB
+from fairwatch.verify.stored import explain_round
+from tests.engine.scenarios import CANCEL, LOSS, SCENARIOS, SETTLE, START
+from tests.engine.test_binding import renamed
+from tests.engine.test_gamba import CASES as GAMBA_CASES
+from tests.engine.test_gamba import HONEST_BOB
 from tests.support import data
 from tests.support.one_shot import DICE_RULES, dice_bet, dice_idl, gamba_casino, gamba_game
 from tests.support.rounds import digest, landed, mines_round

@@ -13,14 +13,13 @@ from msgspec.structs import replace
 from sqlalchemy import select
 from typer.testing import CliRunner
 
-from fairwatch.audit.findings import Finding
 from fairwatch.chain.keys import to_base58
-from fairwatch.chain.program import ProgramState
 from fairwatch.cli.app import app
-from fairwatch.config.loading import load_casino, load_settings
+from fairwatch.config import load_casino, load_settings
 from fairwatch.errors import FairwatchError
-from fairwatch.pipeline.identity import claim_for_program
-from fairwatch.pipeline.program_changes import changes_between
+from fairwatch.model.findings import Finding
+from fairwatch.rpc.program import ProgramState, changes_between
+from fairwatch.service.identity import claim_for_program
 from fairwatch.store.schema import metadata
 from fairwatch.web.metrics import StoreMetrics
 from tests.support.data import DATA, IDL, casino, history

@@ -6,7 +6,7 @@ from collections import defaultdict
 import pytest
 from sqlalchemy import update
 
-from fairwatch.audit.findings import Finding
+from fairwatch.model.findings import Finding
 from fairwatch.store.schema import findings as findings_table
 from fairwatch.web.pages.language import LANGUAGES
 from tests.findings.corpus import histories, store_other_findings, stored_history

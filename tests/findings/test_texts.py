@@ -5,8 +5,8 @@ from string import Formatter
 
 import pytest
 
-from fairwatch.audit.findings import SEVERITY_OF
-from fairwatch.audit.texts import read_texts
+from fairwatch.model.findings import SEVERITY_OF
+from fairwatch.text import read_texts
 from fairwatch.web.pages.language import LANGUAGES
 from tests.support.data import ROOT
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from fairwatch.audit.findings import Facts
-from fairwatch.audit.values import Amount, Count, Edge, Multiplier, Share, Slot, Tiles, Time, say
 from fairwatch.chain.keys import from_base58
 from fairwatch.cli.report import with_unit
-from fairwatch.wording import Wording
-from tests.audit.scenarios import SETTLE, START
+from fairwatch.model.findings import Facts
+from fairwatch.model.values import Amount, Count, Edge, Multiplier, Share, Slot, Tiles, Time, say
+from fairwatch.text.wording import Wording
+from tests.engine.scenarios import SETTLE, START
 from tests.support import data
 from tests.support.one_shot import gamba_casino, gamba_game
 from tests.support.rounds import landed

@@ -6,20 +6,21 @@ from base64 import b64decode
 from contextlib import suppress
 from pathlib import Path
 
-from fairwatch.audit.casino import Casino
-from fairwatch.audit.catalog import Rules
-from fairwatch.audit.described.verdicts import brief
-from fairwatch.audit.expressions.evaluator import Evaluator
-from fairwatch.audit.expressions.parser import MistakeError, parse
-from fairwatch.audit.layouts import Layouts
-from fairwatch.audit.offline import OfflineAudit
+from fairwatch.casinos.described.description import parse_description
+from fairwatch.casinos.described.evaluator import Evaluator
+from fairwatch.casinos.described.parser import MistakeError, parse
+from fairwatch.casinos.described.schema import SHIPPED
+from fairwatch.casinos.described.verdicts import brief
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event, Reading
 from fairwatch.chain.files import read_records, split_records
 from fairwatch.chain.idl import Idl, parse_idl
 from fairwatch.chain.logs import scan_logs
 from fairwatch.chain.reader import Reader
-from fairwatch.config.descriptions import SHIPPED, parse_description
+from fairwatch.engine.binding import Layouts
+from fairwatch.engine.casino import Casino
+from fairwatch.engine.offline import OfflineAudit
+from fairwatch.engine.rules import Rules
 from fairwatch.errors import FairwatchError
 from tests.chain.test_attribution import with_self_calls
 from tests.chain.test_files import FORMS

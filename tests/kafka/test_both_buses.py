@@ -1,9 +1,8 @@
 """The service must reach the same verdicts on either bus."""
 
-from fairwatch.sim.archive import Archive
-from fairwatch.sim.chain import FIRST_SLOT
+from fairwatch.sim.chain import FIRST_SLOT, Archive
 from fairwatch.sim.node import Node
-from tests.audit.scenarios import SETTLE, START
+from tests.engine.scenarios import SETTLE, START
 from tests.support import gamba_calls
 from tests.support.data import EXPECTED, PROGRAM, checks, history, outline
 from tests.support.rounds import ALICE, BOB, landed, new_chain, round_id

@@ -8,10 +8,9 @@ from sys import executable
 
 import pytest
 
-from fairwatch.pipeline.bus import Batch
-from fairwatch.pipeline.verifier import store_batch
+from fairwatch.service.bus import Batch, store_batch
 from fairwatch.store.database import Database
-from fairwatch.store.errors import StoreUnavailableError
+from fairwatch.store.sql import StoreUnavailableError
 from tests.support import data
 from tests.support.rounds import ALICE, BOB, digest, landed, mines_round, round_id
 from tests.support.stored import deliver, store, stored_report

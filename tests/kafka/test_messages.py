@@ -4,9 +4,8 @@ from base64 import b64encode
 
 import pytest
 
-from fairwatch.chain.events import BlindSpot, Event
-from fairwatch.chain.inputs import FIRST_INPUT
-from fairwatch.pipeline.kafka.messages import UnreadableError, Writer, read_message
+from fairwatch.chain.events import FIRST_INPUT, BlindSpot, Event
+from fairwatch.service.kafka.messages import UnreadableError, Writer, read_message
 from tests.support import data
 from tests.support.rounds import ALICE, mines_round, round_id
 

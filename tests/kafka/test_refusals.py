@@ -1,10 +1,10 @@
 import pytest
 
 from fairwatch.cli.wiring.bus import refuse_impossible_roles
-from fairwatch.config.loading import load_settings
+from fairwatch.config import load_settings
+from fairwatch.config.settings import BrokerSettings
 from fairwatch.errors import FairwatchError
-from fairwatch.pipeline.kafka.cluster import Cluster
-from fairwatch.pipeline.kafka.settings import BrokerSettings
+from fairwatch.service.kafka.cluster import Cluster
 
 KAFKA, POSTGRES = ["127.0.0.1:9092"], "postgresql://127.0.0.1/fairwatch"
 OAUTH = {"security_protocol": "SASL_SSL", "sasl_mechanism": "OAUTHBEARER"}

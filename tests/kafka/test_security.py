@@ -8,7 +8,7 @@ import trustme
 from cryptography.hazmat.primitives import serialization
 
 from fairwatch.errors import FairwatchError
-from fairwatch.pipeline.kafka import outage
+from fairwatch.service.kafka import cluster
 from fairwatch.sim.chain import FIRST_SLOT
 from scripts.servers import Kafka, free_port
 from tests.kafka.issuer import SECRET, issuer, token_for
@@ -151,7 +151,7 @@ async def test_rounds_cross_while_tokens_expire_and_no_secret_is_logged(
 async def test_a_token_file_serves_and_a_slow_broker_is_reported_and_waited_for(
     secured, sqlite_url, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(outage, "TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr(cluster, "TIMEOUT_SECONDS", 1)
     (tmp_path / "token").write_text(token_for("kafka", 600) + "\n")
     settings = with_tokens(
         secured, oauth_token_file=tmp_path / "token", request_timeout_seconds=300

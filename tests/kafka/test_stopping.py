@@ -6,8 +6,8 @@ import signal
 
 import pytest
 
-from fairwatch.pipeline.kafka.cluster import Cluster
-from fairwatch.pipeline.kafka.settings import BrokerSettings
+from fairwatch.config.settings import BrokerSettings
+from fairwatch.service.kafka.cluster import Cluster
 from scripts.servers import Kafka
 from tests.support.service import PATIENCE_SECONDS
 

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
-from fairwatch.pipeline.kafka import tokens
-from fairwatch.pipeline.kafka.settings import BrokerSettings
-from fairwatch.pipeline.kafka.tokens import NoTokenError, TokenRefusedError, Tokens
+from fairwatch.config.settings import BrokerSettings
+from fairwatch.service.kafka import tokens
+from fairwatch.service.kafka.tokens import NoTokenError, TokenRefusedError, Tokens
 from tests.kafka.issuer import SECRET, issuer
 
 OAUTH = {"security_protocol": "SASL_SSL", "sasl_mechanism": "OAUTHBEARER"}

@@ -9,7 +9,7 @@ import pytest
 from aiokafka.admin import NewPartitions
 
 from fairwatch.errors import FairwatchError
-from fairwatch.pipeline.kafka.recovery import DeadLetter, report_dead_letters
+from fairwatch.service.kafka.recovery import DeadLetter, report_dead_letters
 from fairwatch.sim.chain import FIRST_SLOT
 from fairwatch.store.database import Database
 from tests.support.buses import verify_until_refused

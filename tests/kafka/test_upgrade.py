@@ -14,7 +14,7 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.admin import NewTopic
 
 from fairwatch.store.database import Database
-from fairwatch.store.errors import StoreError, StoreUnavailableError
+from fairwatch.store.sql import StoreError, StoreUnavailableError
 from tests.support.data import DATA, EXPECTED, history, outline
 from tests.support.service import watching
 

@@ -83,7 +83,7 @@ def test_the_built_in_games_are_whole_in_a_wheel(install):
 from fairwatch.audit.games import installed_games
 print(*(game.folder() for game in installed_games().values()))
 """
-    games = target / "fairwatch" / "audit" / "games"
+    games = target / "fairwatch" / "casinos"
     assert python(code, env) == [str(games / n) for n in ("mines", "crash", "dice", "gamba", "ore")]
 
     def files(folder):

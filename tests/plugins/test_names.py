@@ -4,18 +4,22 @@ import re
 
 import pytest
 
-from fairwatch.audit.games import installed_games
+from fairwatch.casinos import installed_games
 from tests.support.data import ROOT
 
 SOURCE = ROOT / "watchdog" / "fairwatch"
 # These are about one casino, or about off-chain games that happen to share a name.
 MAY_NAME_GAMES = (
     "games/",
-    "profiles/",
+    "casinos/described/shipped/",
+    "casinos/mycryptocasino/__init__.py",
+    "casinos/mycryptocasino/profile.toml",
+    "casinos/mycryptocasino/assumed.json",
+    "casinos/mycryptocasino/published.json",
     "sim/",
     "cli/demoing.py",
     "cli/commands/demo.py",
-    "onboarding/",
+    "init/",
     "cli/init",
     "cli/commands/init.py",
     "bets/",
@@ -43,7 +47,7 @@ def mentions(name):
 
 @pytest.mark.parametrize("name", installed_games())
 def test_only_its_folder_names_a_game(name):
-    exempt = (*MAY_NAME_GAMES, f"audit/games/{name}/")
+    exempt = (*MAY_NAME_GAMES, f"{installed_games()[name].folder().relative_to(SOURCE)}/")
     named = [
         f"{path.relative_to(SOURCE)}: {line.strip()}"
         for path in SOURCE.rglob("*.*")

@@ -3,7 +3,7 @@
 import asyncio
 import json
 
-from fairwatch.sim.archive import Archive
+from fairwatch.sim.chain import Archive
 from fairwatch.sim.node import Node
 from tests.plugins.coinflip import CONFIG, flip
 from tests.support import chromium

@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import pytest
 
-from fairwatch.audit.model import RecordedHash
-from fairwatch.audit.offline import OfflineAudit
-from fairwatch.audit.signals.wagers import CHECKS
-from fairwatch.pipeline.bus import Batch
+from fairwatch.engine.offline import OfflineAudit
+from fairwatch.model.rounds import RecordedHash
+from fairwatch.service.bus import Batch
+from fairwatch.signals.likelihoods import CHECKS
 from fairwatch.sim.casino import SimulatedCasino
 from fairwatch.sim.conduct import CHEATS, HONEST_WORLDS
 from fairwatch.store.lookups import Lookups

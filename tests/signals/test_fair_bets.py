@@ -7,14 +7,14 @@ from statistics import fmean
 
 import pytest
 
-from fairwatch.audit.model import Picks, Play
-from fairwatch.audit.signals import budget, wagers
-from fairwatch.audit.signals.e_process import EProcess
-from fairwatch.audit.signals.intervals import ratio_interval
-from fairwatch.audit.signals.settings import SignalSettings
+from fairwatch.model.rounds import Picks, Play
+from fairwatch.signals import likelihoods, settings
+from fairwatch.signals.bounds import ratio_interval
+from fairwatch.signals.e_process import EProcess
+from fairwatch.signals.settings import SignalSettings
 
-STRICT = wagers.bets_for(SignalSettings(loss_tolerance=0))
-USUAL = wagers.bets_for(SignalSettings())
+STRICT = likelihoods.mixtures_for(SignalSettings(loss_tolerance=0))
+USUAL = likelihoods.mixtures_for(SignalSettings())
 HABIT = 1 << 0 | 1 << 7 | 1 << 24
 
 
@@ -51,7 +51,7 @@ def played(board, tiles):
 def test_loss_rate_over_every_board_and_every_plan(mines):
     every = boards(mines)
     for plan in range(26 - mines):
-        outcomes = Counter(wagers.loss_outcome(played(board, range(plan))) for board in every)
+        outcomes = Counter(likelihoods.loss_outcome(played(board, range(plan))) for board in every)
         assert_fair(worth(STRICT, "loss_rate", outcomes))
         assert max(worth(USUAL, "loss_rate", outcomes)) <= 1 + 1e-9
 
@@ -60,9 +60,9 @@ def test_loss_rate_is_still_fair_at_the_tolerance():
     outcomes, alive = Counter(), 1
     for safe in range(6):
         survives = (22 - safe) / (25 - safe) * (1 - 0.002)
-        outcomes[wagers.loss_outcome(Picks(7 << 22, 2**safe - 1, 24))] = alive * (1 - survives)
+        outcomes[likelihoods.loss_outcome(Picks(7 << 22, 2**safe - 1, 24))] = alive * (1 - survives)
         alive *= survives
-    outcomes[wagers.loss_outcome(Picks(7 << 22, 2**6 - 1, None))] = alive
+    outcomes[likelihoods.loss_outcome(Picks(7 << 22, 2**6 - 1, None))] = alive
     values = worth(USUAL, "loss_rate", outcomes)
     assert_fair(values[:7])
     assert max(values) <= 1 + 1e-9
@@ -72,16 +72,20 @@ def test_loss_rate_is_still_fair_at_the_tolerance():
 @pytest.mark.parametrize("habit", [1, HABIT, 2**12 - 1, 2**25 - 1])
 def test_board_targeting_over_every_board(mines, habit):
     outcomes = Counter(
-        wagers.targeting_outcome(board, habit, habit & 129) for board in boards(mines)
+        likelihoods.targeting_outcome(board, habit, habit & 129) for board in boards(mines)
     )
     assert_fair(worth(STRICT, "board_targeting", outcomes))
     assert max(worth(USUAL, "board_targeting", outcomes)) <= 1 + 1e-9
 
 
-@pytest.mark.parametrize("kind", [wagers.CANCELLED, wagers.TIMED_OUT, wagers.VOIDED_SOMEHOW])
+@pytest.mark.parametrize(
+    "kind", [likelihoods.CANCELLED, likelihoods.TIMED_OUT, likelihoods.VOIDED_SOMEHOW]
+)
 def test_void_rate_is_fair_at_the_allowed_share_and_loses_below_it(kind):
     def at(voids, size):
-        voided, played = (wagers.void_outcome(each, size) for each in (kind, wagers.PLAYED))
+        voided, played = (
+            likelihoods.void_outcome(each, size) for each in (kind, likelihoods.PLAYED)
+        )
         return worth(USUAL, "void_rate", {voided: voids, played: 1000 - voids})
 
     for size in (1, 10, 1000):
@@ -93,7 +97,7 @@ def test_void_rate_is_fair_at_the_allowed_share_and_loses_below_it(kind):
 def test_luck_over_every_board_and_every_plan(mines):
     bet = USUAL.personal["lucky_player"]
     for plan, cheat in product(range(26 - mines), bet.cheats):
-        outcomes = [wagers.loss_outcome(played(board, range(plan))) for board in boards(mines)]
+        outcomes = [likelihoods.loss_outcome(played(board, range(plan))) for board in boards(mines)]
         assert fmean(bet.ratio(each, cheat) for each in outcomes) == pytest.approx(1)
 
 
@@ -101,7 +105,7 @@ def test_luck_over_every_board_and_every_plan(mines):
 @pytest.mark.parametrize("multiplier", [1.03, 2, 7.77, 50])
 def test_a_return_at_the_allowance_gains_nothing_and_none_at_all_does(size, multiplier):
     won, lost = (
-        wagers.return_outcome(Play(1e6, paid, 0.985, multiplier * 1e4), size)
+        likelihoods.return_outcome(Play(1e6, paid, 0.985, multiplier * 1e4), size)
         for paid in (1e6 * multiplier, 0)
     )
     chance = 0.9 * 0.985 / multiplier
@@ -111,7 +115,7 @@ def test_a_return_at_the_allowance_gains_nothing_and_none_at_all_does(size, mult
 
 @pytest.mark.parametrize("check", ["loss_rate", "board_targeting", "return_shortfall"])
 def test_an_assumed_win_is_never_evidence(check):
-    assert max(worth(USUAL, check, {wagers.ASSUMED_WIN: 1})) <= 1
+    assert max(worth(USUAL, check, {likelihoods.ASSUMED_WIN: 1})) <= 1
 
 
 @pytest.mark.parametrize("mines", [1, 2, 3, 22])
@@ -119,7 +123,7 @@ def test_leaving_every_win_open_gains_nothing_for_any_plan_of_up_to_12_picks(min
     for plan in range(1, min(12, 25 - mines) + 1):
         games = (played(board, range(plan)) for board in boards(mines))
         outcomes = Counter(
-            wagers.ASSUMED_WIN if each.bust_tile is None else wagers.loss_outcome(each)
+            likelihoods.ASSUMED_WIN if each.bust_tile is None else likelihoods.loss_outcome(each)
             for each in games
         )
         assert max(worth(STRICT, "loss_rate", outcomes)) <= 1 + 1e-9
@@ -127,14 +131,16 @@ def test_leaving_every_win_open_gains_nothing_for_any_plan_of_up_to_12_picks(min
 
 @pytest.mark.parametrize("undirected", [False, True])
 def test_result_bias_over_an_even_grid_of_draws(undirected):
-    outcomes = Counter(wagers.draw_outcome((n + 0.5) / 10_000, undirected) for n in range(10_000))
+    outcomes = Counter(
+        likelihoods.draw_outcome((n + 0.5) / 10_000, undirected) for n in range(10_000)
+    )
     assert_fair(worth(USUAL, "result_bias", outcomes))
 
 
 @pytest.mark.parametrize("passed", range(6))
 def test_start_timing_over_every_sequence_of_halves(passed):
     outcomes = Counter(
-        wagers.timing_outcome(wagers.even_outcome(landed), earlier)
+        likelihoods.timing_outcome(likelihoods.even_outcome(landed), earlier)
         for landed, *earlier in product([False, True], repeat=passed + 1)
     )
     assert_fair(worth(STRICT, "start_timing", outcomes))
@@ -144,8 +150,8 @@ def test_start_timing_over_every_sequence_of_halves(passed):
 @pytest.mark.parametrize("passed", range(4))
 def test_start_timing_over_every_sequence_of_boards(passed):
     outcomes = Counter(
-        wagers.timing_outcome(
-            wagers.board_outcome(landed, HABIT), [bool(each & HABIT) for each in earlier]
+        likelihoods.timing_outcome(
+            likelihoods.board_outcome(landed, HABIT), [bool(each & HABIT) for each in earlier]
         )
         for landed, *earlier in product(boards(1), repeat=passed + 1)
     )
@@ -157,7 +163,9 @@ def test_the_evidence_over_every_path_is_worth_one():
     for path in product([False, True], repeat=10):
         evidence = EProcess(1)
         for landed in path:
-            evidence.pending.append(wagers.timing_outcome(wagers.even_outcome(landed), []))
+            evidence.pending.append(
+                likelihoods.timing_outcome(likelihoods.even_outcome(landed), [])
+            )
             evidence.settle(STRICT.wide["start_timing"])
         total += exp(evidence.level) / 2**10
     assert total == pytest.approx(1)
@@ -167,19 +175,19 @@ def test_the_evidence_over_every_path_is_worth_one():
 def test_overwhelming_evidence_stays_finite():
     evidence = EProcess(1)
     for _ in range(100):
-        evidence.pending += [wagers.CANCELLED] * 20
+        evidence.pending += [likelihoods.CANCELLED] * 20
         evidence.settle(USUAL.wide["void_rate"])
     assert evidence.level == pytest.approx(2000 * log((0.005 + 0.512 * 0.995) / 0.005), abs=10)
 
 
 def test_the_shares_of_the_budget_sum_to_at_most_one():
     shares = (
-        budget.signal_share(n, lesser=each) for n in range(1, 10_000) for each in (False, True)
+        settings.signal_share(n, lesser=each) for n in range(1, 10_000) for each in (False, True)
     )
-    spent = sum(exp(-budget.threshold(share, SignalSettings())) for share in shares)
+    spent = sum(exp(-settings.threshold(share, SignalSettings())) for share in shares)
     assert 0.0099 < spent <= 0.01
-    assert 0.99 < sum(map(budget.player_share, range(1, 200_000))) <= 1
-    assert pytest.approx(1) == budget.WHOLE_GAME + budget.TIERS + budget.PLAYERS
+    assert 0.99 < sum(map(settings.player_share, range(1, 200_000))) <= 1
+    assert pytest.approx(1) == settings.WHOLE_GAME + settings.TIERS + settings.PLAYERS
 
 
 def test_the_interval_covers_the_true_share_about_95_times_in_100():

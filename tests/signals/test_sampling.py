@@ -7,14 +7,12 @@ from contextlib import closing
 import pytest
 
 from fairwatch.chain.keys import to_base58
-from fairwatch.chain.rpc import connect
-from fairwatch.chain.signing import SigningProbe
-from fairwatch.sim.archive import Archive
+from fairwatch.rpc import connect
+from fairwatch.rpc.transactions import SigningProbe
 from fairwatch.sim.casino import SimulatedCasino
-from fairwatch.sim.chain import FIRST_SLOT
+from fairwatch.sim.chain import FIRST_SLOT, Archive
 from fairwatch.sim.conduct import Conduct
-from fairwatch.sim.methods import NodeError
-from fairwatch.sim.node import Node
+from fairwatch.sim.node import Node, NodeError
 from fairwatch.store.database import Database
 from fairwatch.store.signals import start_sample
 from tests.support.rounds import ALICE, mines_round, new_chain, round_id

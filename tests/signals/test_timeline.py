@@ -5,12 +5,11 @@ from itertools import groupby
 import pytest
 from msgspec.structs import replace
 
-from fairwatch.audit.cadence import Cadence
-from fairwatch.audit.findings import Finding
-from fairwatch.audit.model import Play
-from fairwatch.audit.signals.records import Records
-from fairwatch.audit.signals.settings import SignalSettings
-from fairwatch.audit.signals.timeline import Timeline
+from fairwatch.model.findings import Finding
+from fairwatch.model.rounds import Play
+from fairwatch.signals.settings import SignalSettings
+from fairwatch.signals.state import Cadence, Records
+from fairwatch.signals.timeline import Timeline
 from tests.signals.worlds import SINGLED_OUT, TIMEOUT_SLOTS, World, run
 
 SETTINGS = SignalSettings()

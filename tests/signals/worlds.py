@@ -7,11 +7,11 @@ from itertools import combinations
 from operator import attrgetter
 from random import Random
 
-from fairwatch.audit.model import Picks, Play, Round
-from fairwatch.audit.signals.records import PassedOver, Records, StartSample
-from fairwatch.audit.signals.settings import SignalSettings
-from fairwatch.audit.signals.timeline import Timeline
 from fairwatch.games.mines import multiplier_bps
+from fairwatch.model.rounds import Picks, Play, Round
+from fairwatch.signals.settings import SignalSettings
+from fairwatch.signals.state import PassedOver, Records, StartSample
+from fairwatch.signals.timeline import Timeline
 
 TIMEOUT_SLOTS = 9000
 SINGLED_OUT = "player 0"

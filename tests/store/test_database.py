@@ -8,12 +8,12 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from fairwatch.errors import FairwatchError
-from fairwatch.pipeline.runtime import Runtime
+from fairwatch.service.runtime import Runtime
 from fairwatch.store.database import Database
-from fairwatch.store.errors import StoreError, StoreUnavailableError
-from fairwatch.store.paging import FindingFilter, count_findings
+from fairwatch.store.finding_lists import FindingFilter, count_findings
 from fairwatch.store.schema import metadata
 from fairwatch.store.signals import current_evidence
+from fairwatch.store.sql import StoreError, StoreUnavailableError
 from tests.support.data import DATA, EXPECTED, audit, casino, history, outline
 from tests.support.stored import store, stored_report
 

@@ -8,11 +8,16 @@ import pytest
 from msgspec.structs import replace
 from sqlalchemy import event
 
-from fairwatch.audit.engine.storage import StoredRound
-from fairwatch.audit.findings import Finding
-from fairwatch.audit.model import NO_CONTEXT, VERDICTS, Round
+from fairwatch.engine.storage import StoredRound
+from fairwatch.model.findings import Finding
+from fairwatch.model.rounds import NO_CONTEXT, VERDICTS, Round
 from fairwatch.store import round_lists
-from fairwatch.store.paging import FindingFilter, count_findings, finding_by_id, findings_page
+from fairwatch.store.finding_lists import (
+    FindingFilter,
+    count_findings,
+    finding_by_id,
+    findings_page,
+)
 from fairwatch.store.round_lists import RoundFilter, count_rounds, rounds_page
 
 DAY, FIRST_DAY, SLOTS_A_DAY = 86_400, 20_000, 100

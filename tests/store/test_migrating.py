@@ -13,9 +13,8 @@ from contextlib import closing
 
 import pytest
 
-from fairwatch.store.copying import copy_rows
-from fairwatch.store.database import Database
-from fairwatch.store.paging import FindingFilter, count_findings
+from fairwatch.store.database import Database, copy_rows
+from fairwatch.store.finding_lists import FindingFilter, count_findings
 from tests.support.data import DATA, EXPECTED, IDL, audit, history
 from tests.support.service import fairwatch, free_port
 from tests.support.stored import store

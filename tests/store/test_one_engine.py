@@ -10,17 +10,17 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sqlalchemy import event
 
-from fairwatch.audit import offline
-from fairwatch.audit.casino import Casino
-from fairwatch.audit.engine.readings import compare_readings
-from fairwatch.audit.signals.wagers import CHECKS as SIGNALS
 from fairwatch.chain.events import BlindSpot, Event, Reading
-from fairwatch.pipeline.bus import Batch
-from fairwatch.pipeline.inquiry.explain import explain_round
-from fairwatch.pipeline.monitor import role
+from fairwatch.engine import offline
+from fairwatch.engine.casino import Casino
+from fairwatch.service import monitor
+from fairwatch.service.bus import Batch
+from fairwatch.service.monitor.rereading import compare_readings
+from fairwatch.signals.likelihoods import CHECKS as SIGNALS
 from fairwatch.sim.wire import MinesCancelled
 from fairwatch.store.database import Database
 from fairwatch.store.schema import metadata
+from fairwatch.verify.stored import explain_round
 from tests.support import data, gamba_calls
 from tests.support.one_shot import gamba_casino, gamba_game, gamba_seed
 from tests.support.ore import ore_casino, ore_round
@@ -133,7 +133,7 @@ def essentials(report):
 @settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(seed=st.integers(0, 2**32))
 def test_any_order_batching_and_repetition_gives_one_result(database, monkeypatch, name, seed):
-    monkeypatch.setattr(role, "_HEALED_GAP_SECONDS", 0)
+    monkeypatch.setattr(monitor, "_HEALED_GAP_SECONDS", 0)
     random, casino = Random(seed), CASINOS[name]
     history = generate(name, random)
     last_slot = history[-1]["slot"]

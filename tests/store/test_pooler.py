@@ -6,8 +6,7 @@ import psycopg
 import pytest
 
 from fairwatch.sim.chain import FIRST_SLOT
-from fairwatch.store.copying import scratch_copy
-from fairwatch.store.database import Database
+from fairwatch.store.database import Database, scratch_copy
 from scripts.servers import NotInstalledError, PgBouncer
 from tests.support.data import EXPECTED, casino, history, outline
 from tests.support.databases import empty_schema

@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from fairwatch.pipeline.monitor.reaudit import reaudit
+from fairwatch.service.monitor.reaudit import reaudit
 from fairwatch.sim.casino import SimulatedCasino
 from fairwatch.store.database import Database
 from fairwatch.store.pruning import prune_step

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from fairwatch.chain.transaction import MAX_SLOT
-from tests.audit.scenarios import SCENARIOS, SETTLE, START
+from tests.engine.scenarios import SCENARIOS, SETTLE, START
 from tests.support.data import EXPECTED, audit, casino, checks, history, outline
 from tests.support.rounds import landed, mines_round, signature
 from tests.support.stored import store

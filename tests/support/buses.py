@@ -10,7 +10,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 
 from fairwatch.cli.service import serve
-from fairwatch.config.loading import load_casino, load_settings
+from fairwatch.config import load_casino, load_settings
 from tests.support.data import IDL
 from tests.support.running import address_of
 from tests.support.service import PATIENCE_SECONDS

@@ -3,9 +3,8 @@
 import asyncio
 from random import Random
 
-from fairwatch.sim.archive import Archive
 from fairwatch.sim.casino import CRASH_FAULTS, MINES_FAULTS, SimulatedCasino
-from fairwatch.sim.chain import FIRST_SLOT
+from fairwatch.sim.chain import FIRST_SLOT, Archive
 from fairwatch.sim.node import Node, Trouble
 from tests.support.data import IDL, audit
 from tests.support.rounds import new_chain

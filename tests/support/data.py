@@ -6,13 +6,13 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from fairwatch.audit.casino import Casino
-from fairwatch.audit.catalog import Rules
-from fairwatch.audit.layouts import Layouts
-from fairwatch.audit.offline import OfflineAudit
 from fairwatch.chain.events import read_transaction
 from fairwatch.chain.idl import Idl
 from fairwatch.chain.transaction import Transaction
+from fairwatch.engine.binding import Layouts
+from fairwatch.engine.casino import Casino
+from fairwatch.engine.offline import OfflineAudit
+from fairwatch.engine.rules import Rules
 
 ROOT = Path(__file__).parents[2]
 DATA = ROOT / "tests" / "data"

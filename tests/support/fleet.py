@@ -8,8 +8,8 @@ from hashlib import sha256
 import psycopg
 from sqlalchemy import select
 
-from fairwatch.sim.archive import Archive
 from fairwatch.sim.casino import CRASH_FAULTS, MINES_FAULTS, SimulatedCasino
+from fairwatch.sim.chain import Archive
 from fairwatch.sim.node import Node
 from fairwatch.store.database import Database
 from fairwatch.store.schema import rounds

@@ -4,11 +4,11 @@ import hmac
 import struct
 from hashlib import sha256
 
-from fairwatch.audit.casino import Casino
-from fairwatch.audit.catalog import Rules
-from fairwatch.audit.layouts import Layouts
 from fairwatch.chain.idl import load_idl
-from fairwatch.config.loading import PROFILES
+from fairwatch.config import CASINOS
+from fairwatch.engine.binding import Layouts
+from fairwatch.engine.casino import Casino
+from fairwatch.engine.rules import Rules
 from tests.support.data import IDL, PROGRAM, load
 from tests.support.rounds import ALICE, digest
 
@@ -30,7 +30,7 @@ DICE_RULES = {
 
 
 def gamba_casino():
-    return Casino(PROGRAM, Layouts({0: load_idl(PROFILES / "gamba.json")}), Rules())
+    return Casino(PROGRAM, Layouts({0: load_idl(CASINOS / "gamba" / "idl.json")}), Rules())
 
 
 def gamba_seed(user, nonce):

@@ -6,7 +6,7 @@ from itertools import count
 from Crypto.Hash import keccak
 
 from fairwatch.chain.keys import to_base58
-from fairwatch.config.loading import load_casino, load_settings
+from fairwatch.config import load_casino, load_settings
 from tests.support.calls import Call, transaction
 from tests.support.rounds import digest
 

@@ -11,7 +11,7 @@ import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
 
 from fairwatch.cli.service import serve
-from fairwatch.config.loading import load_casino, load_settings
+from fairwatch.config import load_casino, load_settings
 from fairwatch.web.server import bind, url_of
 from scripts.servers import free_port
 from tests.support.data import IDL

@@ -1,8 +1,7 @@
 """Drive the verifier and the monitor on a database, with no node and no event loop."""
 
-from fairwatch.pipeline.bus import Batch
-from fairwatch.pipeline.monitor.role import monitor_step
-from fairwatch.pipeline.verifier import store_batch
+from fairwatch.service.bus import Batch, store_batch
+from fairwatch.service.monitor import monitor_step
 from fairwatch.store.summary import read_summary
 from tests.support import data
 

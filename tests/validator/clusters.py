@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import aiohttp
 
-from fairwatch.sim.archive import Archive
-from fairwatch.sim.chain import Chain
+from fairwatch.sim.chain import Archive, Chain
 from fairwatch.sim.wire import CrashPrepared
 from validator.instructions import Action, Quirk, Request
 

@@ -5,13 +5,13 @@ import time
 from contextlib import asynccontextmanager, closing
 from itertools import pairwise
 
-from fairwatch.audit.model import RecordedHash
 from fairwatch.cli.wiring.http import open_http
-from fairwatch.config.loading import load_settings
-from fairwatch.pipeline.runtime import Runtime
+from fairwatch.config import load_settings
+from fairwatch.model.rounds import RecordedHash
+from fairwatch.service.runtime import Runtime
 from fairwatch.sim.casino import SimulatedCasino
-from fairwatch.store.coverage import Checkpoint
 from fairwatch.store.database import Database
+from fairwatch.store.progress import Checkpoint
 from fairwatch.web.server import bind, url_of
 from tests.support import data
 from tests.support.rounds import new_chain

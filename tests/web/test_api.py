@@ -12,14 +12,14 @@ import pytest
 from msgspec.structs import replace
 from yarl import URL
 
-from fairwatch.audit.findings import Finding
-from fairwatch.pipeline.runtime import Runtime
-from fairwatch.store.coverage import Checkpoint
-from fairwatch.store.errors import StoreUnavailableError
-from fairwatch.web.api import downloads, exports, models
+from fairwatch.config.settings import WebSettings
+from fairwatch.model.findings import Finding
+from fairwatch.service.runtime import Runtime
+from fairwatch.store.progress import Checkpoint
+from fairwatch.store.sql import StoreUnavailableError
+from fairwatch.web.api import exports, models
 from fairwatch.web.app import create_app
 from fairwatch.web.server import bind, serving, url_of
-from fairwatch.web.settings import WebSettings
 from fairwatch.web.site import Site
 from tests.support.data import EXPECTED, casino, history
 from tests.support.rounds import ALICE, crash_round, landed, mines_round, round_id
@@ -185,10 +185,10 @@ def test_csv_cells_are_never_formulas():
 
 async def test_exports_are_refused_while_every_place_is_taken(serve, monkeypatch):
     async with serve(landed(*crash_round(1))) as client:
-        monkeypatch.setattr(downloads, "MAX_DOWNLOADS", 1)
+        monkeypatch.setattr(exports, "MAX_DOWNLOADS", 1)
         for _ in range(3):
             await eventually(lambda: client.status("/api/v1/export/rounds.csv"), (200).__eq__)
-        monkeypatch.setattr(downloads, "MAX_DOWNLOADS", 0)
+        monkeypatch.setattr(exports, "MAX_DOWNLOADS", 0)
         assert await client.status("/api/v1/export/rounds.csv") == 503
 
 

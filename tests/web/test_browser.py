@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from fairwatch.audit.findings import Finding
 from fairwatch.chain.keys import from_base58, to_base58
+from fairwatch.model.findings import Finding
 from fairwatch.sim import wire
 from fairwatch.web.pages.assets import ASSET_VERSION
 from tests.support import chromium, data

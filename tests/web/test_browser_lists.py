@@ -7,8 +7,8 @@ from itertools import count
 import pytest
 import pytest_asyncio
 
-from fairwatch.audit.findings import Finding
 from fairwatch.chain.keys import to_base58
+from fairwatch.model.findings import Finding
 from fairwatch.sim import wire
 from fairwatch.store.database import Database
 from tests.support import chromium

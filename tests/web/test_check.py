@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 import aiohttp
 import pytest
 
-from fairwatch.web.check import answer as limits
+from fairwatch.web import check as limits
 from fairwatch.web.check import judging, routes
 from tests.bets.records import IP, SEED, dice_entry, flat_dice
 from tests.support import chromium, data

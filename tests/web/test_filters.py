@@ -16,8 +16,8 @@ import pytest_asyncio
 from fairwatch.chain.keys import to_base58
 from fairwatch.sim import wire
 from fairwatch.store.database import Database
-from fairwatch.store.errors import StoreUnavailableError
-from fairwatch.web.api import downloads, exports
+from fairwatch.store.sql import StoreUnavailableError
+from fairwatch.web.api import exports
 from tests.support.rounds import ALICE, BOB, crash_round, landed, mines_round, round_id
 from tests.support.service import eventually
 from tests.support.stored import store
@@ -171,7 +171,7 @@ async def over_http_1_0(site, path, method="GET"):
 
 @pytest.mark.parametrize("cause", ["database", "time"])
 async def test_a_file_that_broke_off_does_not_pass_for_whole(site, monkeypatch, cause):
-    read = downloads.Downloads.read
+    read = exports.Downloads.read
 
     async def fail_on_the_second_piece(self, work):
         if work.func.__self__._cursor is None:
@@ -180,8 +180,8 @@ async def test_a_file_that_broke_off_does_not_pass_for_whole(site, monkeypatch, 
             raise StoreUnavailableError("gone")
         return await asyncio.Future()
 
-    monkeypatch.setattr(downloads.Downloads, "read", fail_on_the_second_piece)
-    monkeypatch.setattr(downloads, "GRACE_SECONDS", 0.3 if cause == "time" else 60)
+    monkeypatch.setattr(exports.Downloads, "read", fail_on_the_second_piece)
+    monkeypatch.setattr(exports, "GRACE_SECONDS", 0.3 if cause == "time" else 60)
     with pytest.raises(aiohttp.ClientPayloadError):
         await site.request("/api/v1/export/rounds.csv")
     table, lines, array = [
@@ -202,7 +202,7 @@ async def test_an_export_that_nobody_takes_stops_and_frees_its_place(site, monke
         pages.append(None)
         return [], exports.queries.Place(1, "crash", "1")
 
-    monkeypatch.setattr(downloads, "MAX_DOWNLOADS", 1)
+    monkeypatch.setattr(exports, "MAX_DOWNLOADS", 1)
     monkeypatch.setattr(exports, "rounds_page", endless)
     await over_http_1_0(site, "/api/v1/export/rounds.csv", "HEAD")
     assert pages == []

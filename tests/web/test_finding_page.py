@@ -8,14 +8,13 @@ from math import log10
 import pytest
 import pytest_asyncio
 
-from fairwatch.audit.findings import Finding
-from fairwatch.audit.signals.scoring import TrailPoint
-from fairwatch.audit.signals.wording import Scope
 from fairwatch.chain.keys import to_base58
+from fairwatch.model.findings import Finding
+from fairwatch.signals.scoring import Scope, TrailPoint
 from fairwatch.sim import wire
 from fairwatch.store.database import Database
 from fairwatch.store.finding_history import Entry
-from fairwatch.store.trails import save_trails, trail_of
+from fairwatch.store.signals import save_trails, trail_of
 from tests.support.rounds import ALICE, BOB, digest, fair_round, landed, mines_round, round_id
 from tests.support.stored import store
 from tests.web.sites import website

@@ -2,11 +2,11 @@
 
 import pytest
 
-from fairwatch.audit.findings import CRITICAL_CHECKS
-from fairwatch.audit.model import RecordedHash
 from fairwatch.chain.keys import to_base58
+from fairwatch.model.findings import CRITICAL_CHECKS
+from fairwatch.model.rounds import RecordedHash
 from fairwatch.web.pages.assets import ASSET_VERSION
-from tests.audit.scenarios import under
+from tests.engine.scenarios import under
 from tests.support import chromium
 from tests.support.chromium import judge_every_round, rederive
 from tests.support.one_shot import gamba_casino, gamba_game

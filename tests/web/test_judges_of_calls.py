@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.audit import test_gamba_calls, test_ore
+from tests.engine import test_gamba_calls, test_ore
 from tests.support import chromium
 from tests.support.gamba_calls import bet, claim, close, commit, played, settle
 from tests.support.ore import ore_casino, ore_round

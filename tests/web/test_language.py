@@ -1,7 +1,7 @@
 import pytest
 
-from fairwatch.audit.findings import Facts, Finding
-from fairwatch.audit.values import English, Identifier, Joined, say
+from fairwatch.model.findings import Facts, Finding
+from fairwatch.model.values import English, Identifier, Joined, say
 from fairwatch.web.pages.language import LANGUAGES, preferred
 
 ENGLISH, SPANISH = LANGUAGES["en"], LANGUAGES["es"]

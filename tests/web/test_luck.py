@@ -4,9 +4,9 @@ from random import Random
 
 import pytest
 
-from fairwatch.audit.model import Money, Picks, Play
+from fairwatch.model.rounds import Money, Picks, Play
 from fairwatch.web.pages.language import LANGUAGES
-from fairwatch.web.pages.luck import Luck, chance_of_at_least
+from fairwatch.web.pages.views import Luck, chance_of_at_least
 
 
 def exactly(hits, trials):

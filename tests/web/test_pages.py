@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 import pytest
 
-from fairwatch.audit.findings import Finding
 from fairwatch.chain.keys import to_base58
+from fairwatch.model.findings import Finding
 from fairwatch.sim import wire
 from fairwatch.sim.casino import CRASH_FAULTS, MINES_FAULTS
 from fairwatch.store.pruning import prune_step

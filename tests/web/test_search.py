@@ -3,9 +3,9 @@
 import pytest
 
 from fairwatch.chain.keys import to_base58
-from fairwatch.web.pages.pasted import Pasted, read_pasted
-from tests.payments import shapes
-from tests.payments.test_check import paying
+from fairwatch.web.pages.search import Pasted, read_pasted
+from tests.ledger import shapes
+from tests.ledger.test_check import paying
 from tests.support import data
 from tests.support.rounds import ALICE, new_chain
 from tests.support.stored import store

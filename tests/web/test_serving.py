@@ -12,7 +12,7 @@ from starlette.responses import PlainTextResponse
 
 from fairwatch.errors import FairwatchError
 from fairwatch.store.database import Database
-from fairwatch.store.errors import StoreUnavailableError
+from fairwatch.store.sql import StoreUnavailableError
 from fairwatch.web import server
 from fairwatch.web.site import MAX_WAITING_READS, BusyError, Site
 from tests.support import data

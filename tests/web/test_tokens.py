@@ -5,12 +5,12 @@ import html
 import pytest
 from aiohttp import web
 
-from fairwatch.audit.tokens import Tokens, TokenSettings
 from fairwatch.chain.keys import from_base58, to_base58
+from fairwatch.engine.tokens import Tokens, TokenSettings
 from fairwatch.errors import FairwatchError
-from fairwatch.sim.archive import Archive
+from fairwatch.sim.chain import Archive
 from fairwatch.sim.node import Node
-from fairwatch.wording import Wording
+from fairwatch.text.wording import Wording
 from tests.support import data
 from tests.support.one_shot import gamba_casino, gamba_game
 from tests.support.rounds import ALICE, digest, landed, mines_round, new_chain, round_id

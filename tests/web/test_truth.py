@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import pytest
 import pytest_asyncio
 
-from fairwatch.audit.findings import Finding
-from fairwatch.audit.model import RecordedHash
 from fairwatch.chain.keys import to_base58
+from fairwatch.model.findings import Finding
+from fairwatch.model.rounds import RecordedHash
 from fairwatch.store.database import Database
 from fairwatch.web.reports import maker
 from fairwatch.web.reports import routes as report_routes

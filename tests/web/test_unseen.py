@@ -5,11 +5,11 @@ import html
 import pytest
 from prometheus_client import CollectorRegistry
 
-from fairwatch.audit.casino import Casino
-from fairwatch.audit.catalog import Rules
-from fairwatch.audit.layouts import Layouts
-from fairwatch.audit.unseen import uncounted_voids, unseen_cheats
 from fairwatch.chain.idl import Idl
+from fairwatch.engine.binding import Layouts
+from fairwatch.engine.casino import Casino
+from fairwatch.engine.rules import Rules
+from fairwatch.engine.unseen import uncounted_voids, unseen_cheats
 from fairwatch.web.metrics import StoreMetrics
 from tests.support import data
 from tests.support.one_shot import dice_idl

@@ -1,12 +1,12 @@
 """Write an on-chain game in a package of your own. Public: see docs/games.md."""
 
-from fairwatch.audit import values
-from fairwatch.audit.game import Bound, EventSpec, FieldSpec, Game, GameRules, InputSpec, Term
-from fairwatch.audit.lifecycle import check_commitment, check_single_close, split_rounds
-from fairwatch.audit.model import UNPLACED, Context, Money, Play, Round, RoundKey
-from fairwatch.audit.sheet import Sheet
-from fairwatch.audit.values import say
 from fairwatch.chain.inputs import Input, Request
+from fairwatch.model import values
+from fairwatch.model.game import Bound, EventSpec, FieldSpec, Game, GameRules, InputSpec, Term
+from fairwatch.model.lifecycle import check_commitment, check_single_close, split_rounds
+from fairwatch.model.rounds import UNPLACED, Context, Money, Play, Round, RoundKey
+from fairwatch.model.sheet import Sheet
+from fairwatch.model.values import say
 
 __all__ = [
     "UNPLACED",

@@ -1,28 +1,29 @@
-"""Deliver to one destination, one message at a time.
-
-A message is stored before it is first sent and removed once it is accepted, so a redelivery is
-the same to the byte. The next is composed only then: an outage ends in a summary, not a flood.
-"""
+"""Deliver to one destination, one message at a time, each when it is due."""
 
 import asyncio
+from collections.abc import Sequence
 from functools import partial
 
 import structlog
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from fairwatch.alerts.destinations import Destination
-from fairwatch.alerts.messages import Composer, Message, decode, encode, shortened
+from fairwatch.alerts.messages import STALL, Composer, Message, Stall, decode, encode, shortened
 from fairwatch.alerts.metrics import Attempts
-from fairwatch.alerts.pacing import FEW_HELD, LIMITS, Outlook, Pace
-from fairwatch.alerts.routing import STAGE, is_catching_up
-from fairwatch.alerts.sending import TOO_LARGE, Outcome
-from fairwatch.alerts.stalls import STALL, Stall
+from fairwatch.alerts.routing import STAGE, Destination, is_catching_up
+from fairwatch.alerts.sending import TOO_LARGE, Attempt
 from fairwatch.clock import steady_time
-from fairwatch.pipeline.runtime import Doorbell, Runtime
-from fairwatch.store.alert_queue import AlertQueue, Outbox
-from fairwatch.store.destinations import Delivery, Destinations
-from fairwatch.store.session import Session
+from fairwatch.service.runtime import Doorbell, Runtime
+from fairwatch.store.alerts import AlertQueue, AlertStatus, Delivery, Destinations, Outbox, Waiting
+from fairwatch.store.database import Session
+
+EPISODE_ENDS_AFTER_SECONDS = 600
+WINDOW_SECONDS = (2, 8, 30, 120, 480, 900)
+# With more than this awaiting their second reading, a burst is on its way.
+FEW_HELD = 10
+# A burst that has been silent for this share of its window is over, and is summed up early.
+_SILENT_SHARE = 1 / 8
+_LEAST_SILENCE_SECONDS = 1
 
 log = structlog.get_logger()
 
@@ -31,6 +32,88 @@ _LOOK_SECONDS = 1
 # Longer than any attempt.
 _LEASE_SECONDS = 60
 _NEVER = float("inf")
+
+
+class Limits(Struct, frozen=True):
+    spacing_seconds: float
+    prompt: int
+    """How many live findings of an episode go at once."""
+    listed: int
+    """How many findings a message gives in full."""
+
+
+LIMITS = {"webhook": Limits(0.5, 100, 1000), "notify": Limits(1, 5, 3)}
+
+
+class Outlook(Struct, frozen=True):
+    """Whether more findings are to be expected."""
+
+    catching_up: bool = False
+    held: int = 0
+
+
+class Episode(Struct):
+    sent_at: float = 0
+    summaries: int = 0
+    live: int = 0
+    live_checks: set[str] = set()
+
+
+class Pace(Struct):
+    sent_at: float = 0
+    episodes: dict[str, Episode] = {}
+
+    def next_message(
+        self, waiting: Sequence[Waiting], limits: Limits, outlook: Outlook
+    ) -> tuple[float, AlertStatus] | None:
+        """When it is due, and its status. It then takes along all that waits with that status."""
+        times = [
+            (self._summary_due(key, group, limits, outlook) or 0, group[0].status)
+            for key, group in _grouped(waiting).items()
+        ]
+        if not times:
+            return None
+        due_at, status = min(times)
+        return max(due_at, self.sent_at + limits.spacing_seconds), status
+
+    def record(self, sent: Sequence[Waiting], limits: Limits, outlook: Outlook, now: float) -> None:
+        self.sent_at = now
+        for key, group in _grouped(sent).items():
+            due_at = self._summary_due(key, group, limits, outlook)
+            episode = self.episodes[key] = self._episode(key, group) or Episode()
+            episode.sent_at = now
+            episode.summaries += due_at is not None and due_at <= now
+            episode.live += sum(each.count for each in group if each.live)
+            episode.live_checks |= {each.check for each in group if each.live}
+
+    def _episode(self, key: str, group: Sequence[Waiting]) -> Episode | None:
+        episode, began = self.episodes.get(key), min(each.oldest for each in group)
+        return episode if episode and began - episode.sent_at < EPISODE_ENDS_AFTER_SECONDS else None
+
+    def _summary_due(
+        self, key: str, group: Sequence[Waiting], limits: Limits, outlook: Outlook
+    ) -> float | None:
+        """None if these need not wait for a summary."""
+        episode = self._episode(key, group)
+        live = [each for each in group if each.live]
+        if episode is None or any(each.check not in episode.live_checks for each in live):
+            return None
+        held = outlook.held if key == "firing critical" else 0
+        few = episode.live + sum(each.count for each in live) <= limits.prompt
+        if live and few and held <= FEW_HELD:
+            return None
+        window = WINDOW_SECONDS[min(episode.summaries, len(WINDOW_SECONDS) - 1)]
+        if held or outlook.catching_up:
+            return episode.sent_at + window
+        silence = max(_LEAST_SILENCE_SECONDS, window * _SILENT_SHARE)
+        return min(episode.sent_at + window, max(each.newest for each in group) + silence)
+
+
+def _grouped(waiting: Sequence[Waiting]) -> dict[str, list[Waiting]]:
+    groups: dict[str, list[Waiting]] = {}
+    for each in waiting:
+        groups.setdefault(f"{each.status} {each.severity}", []).append(each)
+    return groups
 
 
 class _Memory(Struct):
@@ -70,7 +153,7 @@ class Courier:
             failures += 1
             await asyncio.sleep(outcome.wait(failures))
 
-    async def _attempt(self, message_id: str, body: bytes, failures: int) -> Outcome:
+    async def _attempt(self, message_id: str, body: bytes, failures: int) -> Attempt:
         outcome = await self.destination.sender.send(message_id, body)
         self._attempts.count(self._name, outcome)
         facts = {"destination": self._name, "id": message_id, "attempt": failures + 1}
@@ -135,7 +218,7 @@ class Courier:
         pace.record([each for each in waiting if each.status == status], self._limits, outlook, now)
         return self._composer.findings(status, counts, listed)
 
-    def _settle(self, sent: Delivery, outcome: Outcome, session: Session) -> None:
+    def _settle(self, sent: Delivery, outcome: Attempt, session: Session) -> None:
         session.lock(STAGE)
         table = Destinations(session.connection)
         delivery = table.delivery(self._name)

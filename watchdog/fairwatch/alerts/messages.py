@@ -1,10 +1,12 @@
-"""The message: a webhook's body, and what the text for every other service is made from."""
+"""What is said of a finding or of a stall: a webhook's body, its text, and its runbook entry."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from hashlib import sha256
-from typing import Any, Literal
+from typing import Any, Literal, Self
 from urllib.parse import quote
 from uuid import uuid4
 
@@ -12,11 +14,116 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fairwatch.alerts.runbook import entry_url
-from fairwatch.alerts.stalls import Stall
-from fairwatch.audit.findings import SEVERITIES
-from fairwatch.store.alert_queue import AlertStatus, Count
+from fairwatch.model.findings import CRITICAL_CHECKS, SEVERITIES
+from fairwatch.store.alerts import AlertStatus, Count
 from fairwatch.store.findings import StoredFinding
+
+Cause = Literal["chain_unseen", "audit_behind", "database"]
+
+STALL = "stall"
+"""The name under which the current one is stored."""
+
+_CHAIN_FRESH_SECONDS = 30
+_MESSAGES: dict[Cause, str] = {
+    "chain_unseen": "We cannot see the chain move: our RPC endpoints are down or stuck, our "
+    "subscriber is not running, or the cluster has halted.",
+    "audit_behind": "We see the chain move, but our audit is behind it and is not catching up.",
+    "database": "We cannot write to our database: it is unreachable, locked or full.",
+}
+
+_SUBJECTS = {
+    "Mismatch": CRITICAL_CHECKS,
+    "SeedReuse": ["seed_reuse"],
+    "SeedReuseConsecutive": ["seed_reuse_consecutive"],
+    "VoidRate": ["void_rate"],
+    "StartTiming": ["start_timing"],
+    "StatisticalSignal": [
+        "loss_rate",
+        "board_targeting",
+        "result_bias",
+        "return_shortfall",
+        "lucky_player",
+    ],
+    "ProgramChanged": ["program_upgraded", "authority_changed", "program_closed"],
+    "TermsChanged": ["terms_changed"],
+    "EntropyPredictable": ["entropy_predictable"],
+    "UnauditedActivity": ["unaudited_activity"],
+    "RoundOverdue": ["round_overdue"],
+    "RuleUnconfirmed": ["rule_unconfirmed"],
+    "CoverageGap": ["coverage_gap"],
+    "EventUndecodable": ["event_undecodable", "event_unaudited"],
+    "LogsTruncated": ["logs_truncated"],
+    "ChainNotSeen": ["chain_unseen"],
+    "AuditStalled": ["audit_behind"],
+    "StoreUnreachable": ["database"],
+}
+ENTRY_OF = {each: f"Fairwatch{entry}" for entry, subjects in _SUBJECTS.items() for each in subjects}
+"""By check, or by the cause of a stall."""
+
+
+_MAX_LINE_LENGTH = 500
+_MAX_COUNT_LINES = 8
+# Findings hold only our own words. Should one ever not, it still cannot mention anybody, as
+# @everyone or <!channel> would, nor hide a link behind other text.
+_HARMLESS = str.maketrans({"@": "(at)", "<": "(", ">": ")", "[": "(", "]": ")", "`": "'"})
+_NOT_REREAD = "could not be read a second time"
+_CAUTIONS = {
+    "warning": "This is a reason to look, not proof of cheating.",
+    "info": "This is a limit of what we can see, not a fault of the casino.",
+}
+
+
+class Stall(Struct, frozen=True):
+    """A failure of ours. It is no finding, and is never stored or counted as one."""
+
+    cause: Cause
+    since: int
+    message: str
+
+    @classmethod
+    def of(cls, cause: Cause, since: float) -> Self:
+        return cls(cause, int(since), _MESSAGES[cause])
+
+
+class Position(Struct, frozen=True):
+    chain_seen_at: float
+    """0 if it never was."""
+    lag_slots: int
+    backfill: tuple[int, int] | None = None
+    """The size of the backlog, if that is what the audit waits for."""
+
+
+class StallDetector:
+    def __init__(self, patience_seconds: float, max_lag_slots: int, now: float) -> None:
+        self._patience = patience_seconds
+        self._max_lag = max_lag_slots
+        # What was stale before we began to look is no stall yet: a restart is given its chance.
+        self._began = self._progress_at = now
+        self._best: Position | None = None
+
+    def keeps_up(self, position: Position, now: float) -> bool:
+        fresh = now - position.chain_seen_at <= min(self._patience, _CHAIN_FRESH_SECONDS)
+        return fresh and position.lag_slots <= self._max_lag
+
+    def observe(self, position: Position, now: float) -> Stall | None:
+        best = self._best
+        if (
+            best is None
+            or position.lag_slots <= self._max_lag
+            or position.lag_slots < best.lag_slots
+            # A backfill works from the newest slot down, so the lag grows until it is done.
+            or position.backfill not in (None, best.backfill)
+        ):
+            self._best, self._progress_at = position, now
+        if now - max(position.chain_seen_at, self._began) > self._patience:
+            return Stall.of("chain_unseen", position.chain_seen_at or self._began)
+        if now - self._progress_at > self._patience:
+            return Stall.of("audit_behind", self._progress_at)
+        return None
+
+
+def entry_url(runbook_url: str, subject: str) -> str:
+    return f"{runbook_url}#{ENTRY_OF.get(subject, 'dealing-with-findings').lower()}"
 
 
 class Message(Struct, frozen=True, kw_only=True):
@@ -39,6 +146,8 @@ class Message(Struct, frozen=True, kw_only=True):
 
 
 encode = msgspec.json.encode
+
+
 decode = msgspec.json.Decoder(Message).decode
 
 
@@ -118,3 +227,85 @@ def _headline(status: AlertStatus, ranked: Sequence[Count], total: int) -> str:
     if any(each.check != what for each in ranked):
         return f"{label}: {total:,} findings{where}, among them {what}"
     return f"{label}: {total:,} findings of {what}{where}"
+
+
+def text_of(message: Message, length: int) -> str:
+    """Shows as many findings in full as fit the length. The rest are counted."""
+    footer = f"Program {message.program}, alert {message.id[:8]}"
+    if message.kind == "test":
+        return f"Alerts reach this destination. Nothing is wrong.\n{message.url}"
+    if message.runbook_url and message.status == "firing":
+        footer = f"What to do: {message.runbook_url}\n{footer}"
+    if message.stall:
+        return f"{_stall(message.stall, message.status == 'firing')}\n{message.url}\n\n{footer}"
+    entries = [_finding(each, message.status == "firing") for each in message.findings]
+    for shown in range(len(entries), -1, -1):
+        summary = [_summary(message, shown)] if message.total > max(shown, 1) else []
+        text = "\n\n".join([*summary, *entries[:shown], footer])
+        if len(text) <= length or message.total == 1:
+            break
+    return text
+
+
+def _stall(stall: Stall, firing: bool) -> str:
+    since = f"{datetime.fromtimestamp(stall.since, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    if not firing:
+        return f"The stall that began at {since} is over."
+    return (
+        f"{stall.message} This began at {since}.\n"
+        "It is our own problem and says nothing about the casino. "
+        "Until it ends, silence does not mean that all is well."
+    )
+
+
+def _summary(message: Message, shown: int) -> str:
+    totals: Counter[str] = Counter()
+    for each in message.counts:
+        state = each.severity if message.status == "firing" else each.status
+        totals[f"{each.check}{f' in {each.game}' if each.game else ''} ({state})"] += each.count
+    rows = [*totals.items()]
+    lines = [f"{count:,} × {_plain(kind)}" for kind, count in rows[:_MAX_COUNT_LINES]]
+    if others := sum(count for _kind, count in rows[_MAX_COUNT_LINES:]):
+        lines.append(f"{others:,} of other kinds")
+    unread = sum(each.count for each in message.counts if each.reread == "unavailable")
+    if unread and message.status == "firing":
+        lines.append(f"{unread:,} of these {_NOT_REREAD}.")
+    lines.append(f"{f'{shown} shown below. ' if shown else ''}More: {message.url}")
+    return "\n".join(lines)
+
+
+def _finding(entry: dict[str, Any], firing: bool) -> str:
+    lines = [_opening(entry, firing)]
+    if entry["round"]:
+        lines.append(f"Round: {entry['game']} {entry['round']}")
+    elif entry["game"]:
+        lines.append(f"Game: {entry['game']}")
+    shown = ("player", "expected", "observed", "slot") if firing else ("player",)
+    lines += [
+        f"{name.capitalize()}: {entry[name]}" for name in shown if entry.get(name) is not None
+    ]
+    if firing and entry["reread"] == "unavailable":
+        lines.append(f"Its transactions {_NOT_REREAD}, so this rests on one reading.")
+    if firing and entry["severity"] in _CAUTIONS:
+        lines.append(_CAUTIONS[entry["severity"]])
+    if firing and entry["status"] == "resolved":
+        lines.append("It has since ended.")
+    labels = {"finding": "Finding", "round": "Page", "transaction": "Transaction"}
+    links = [f"{labels[name]}: {url}" for name, url in entry["links"].items()]
+    return "\n".join([*map(_plain, lines), *links])
+
+
+def _opening(entry: dict[str, Any], firing: bool) -> str:
+    if firing:
+        return str(entry["message"])
+    if entry["status"] == "resolved":
+        return f"The {entry['check']} that we reported has ended."
+    if entry["check"] == "round_overdue":
+        return "The round that we reported as overdue no longer is."
+    return f"We withdraw the {entry['check']} that we reported: it does not hold."
+
+
+def _plain(text: str) -> str:
+    if len(text) > _MAX_LINE_LENGTH:
+        text = text[: _MAX_LINE_LENGTH - 1] + "…"
+    return "".join(each if each.isprintable() else " " for each in text).translate(_HARMLESS)

@@ -8,12 +8,10 @@ from prometheus_client import CollectorRegistry, Counter, Metric
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from fairwatch.alerts.sending import Outcome, OutcomeName
-from fairwatch.store.alert_queue import AlertQueue
-from fairwatch.store.database import Database
-from fairwatch.store.destinations import Destinations
-from fairwatch.store.errors import StoreError
-from fairwatch.store.session import Session
+from fairwatch.alerts.sending import Attempt, AttemptResult
+from fairwatch.store.alerts import AlertQueue, Destinations
+from fairwatch.store.database import Database, Session
+from fairwatch.store.sql import StoreError
 
 
 class Attempts:
@@ -27,15 +25,15 @@ class Attempts:
         self._heartbeats = Counter(
             "fairwatch_heartbeats", "Calls of the heartbeat URL.", ["outcome"], registry=registry
         )
-        for outcome in get_args(OutcomeName):
+        for outcome in get_args(AttemptResult):
             self._heartbeats.labels(outcome)
             for name in names:
                 self._alerts.labels(name, outcome)
 
-    def count(self, name: str, outcome: Outcome) -> None:
+    def count(self, name: str, outcome: Attempt) -> None:
         self._alerts.labels(name, outcome.name).inc()
 
-    def count_heartbeat(self, outcome: Outcome) -> None:
+    def count_heartbeat(self, outcome: Attempt) -> None:
         self._heartbeats.labels(outcome.name).inc()
 
 

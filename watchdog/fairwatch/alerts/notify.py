@@ -15,9 +15,8 @@ from contextvars import ContextVar
 from apprise import Apprise, AppriseAsset, NotifyFormat, NotifyType
 from msgspec.structs import replace
 
-from fairwatch.alerts.messages import Message, decode
-from fairwatch.alerts.sending import Outcome, http_failure
-from fairwatch.alerts.wording import text_of
+from fairwatch.alerts.messages import Message, decode, text_of
+from fairwatch.alerts.sending import Attempt, http_failure
 
 # Apprise has its own time-outs for each step. This bounds a service that trickles its reply.
 _PATIENCE_SECONDS = 45
@@ -45,12 +44,12 @@ class Notifier:
         self._length = min(plugin.body_maxlen, _MAX_LENGTH)
         self._apprise = Apprise(asset=asset)
         self._apprise.add(plugin)
-        self._sending: Future[Outcome] | None = None
+        self._sending: Future[Attempt] | None = None
 
-    async def send(self, message_id: str, body: bytes) -> Outcome:
+    async def send(self, message_id: str, body: bytes) -> Attempt:
         if self._sending and not self._sending.done():
-            return Outcome("an earlier attempt has not ended")
-        sending: Future[Outcome] = Future()
+            return Attempt("an earlier attempt has not ended")
+        sending: Future[Attempt] = Future()
         self._sending = sending
         sending.set_running_or_notify_cancel()
         # The loop's own threads serve the database, and would be waited for at exit.
@@ -60,9 +59,9 @@ class Notifier:
         try:
             return await asyncio.wait_for(asyncio.wrap_future(sending), _PATIENCE_SECONDS)
         except TimeoutError:
-            return Outcome(f"no answer within {_PATIENCE_SECONDS} seconds")
+            return Attempt(f"no answer within {_PATIENCE_SECONDS} seconds")
 
-    def _notify(self, message: Message) -> Outcome:
+    def _notify(self, message: Message) -> Attempt:
         _cause.set(cause := _Cause())
         try:
             # Declared as text, so that Apprise escapes it for services that take markup.
@@ -73,15 +72,15 @@ class Notifier:
                 body_format=NotifyFormat.TEXT,
             )
         except Exception as error:  # Some hundred plugins, any of which may raise anything.
-            return Outcome(type(error).__name__)
-        return Outcome() if accepted else cause.outcome
+            return Attempt(type(error).__name__)
+        return Attempt() if accepted else cause.outcome
 
 
 class _Cause:
     """What the log of one attempt tells of its failure."""
 
     def __init__(self) -> None:
-        self.outcome = Outcome("the service did not accept it")
+        self.outcome = Attempt("the service did not accept it")
 
     def note(self, line: str) -> None:
         status = self.outcome.http_status
@@ -95,7 +94,7 @@ class _Cause:
             if self.outcome.name == "throttled":
                 self.outcome = replace(self.outcome, retry_after=_THROTTLED_SECONDS)
         elif error := sys.exception():  # Plugins log a failure while they handle its exception.
-            self.outcome = Outcome(type(error).__name__)
+            self.outcome = Attempt(type(error).__name__)
 
 
 def _colour(message: Message) -> NotifyType:

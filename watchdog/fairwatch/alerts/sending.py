@@ -1,13 +1,18 @@
-"""What every way of sending has in common."""
+"""What every way of sending has in common, and the webhook, signed as Standard Webhooks says."""
 
+import hmac
 import re
-from typing import Literal, Protocol
+import time
+from base64 import b64encode
+from typing import Any, Literal, Protocol
 
+import aiohttp
 from msgspec import Struct
 
-from fairwatch.chain.pacing import backoff, retry_after
+from fairwatch import __version__
+from fairwatch.rpc.pacing import backoff, retry_after
 
-OutcomeName = Literal["delivered", "throttled", "failed"]
+AttemptResult = Literal["delivered", "throttled", "failed"]
 
 TIMEOUT_SECONDS = 10
 MAX_REPLY_BYTES = 4096
@@ -21,15 +26,23 @@ _LONGEST_WAIT_AFTER_REFUSAL_SECONDS = 300
 # Where Discord and Telegram put the delay.
 _DELAY_IN_BODY = re.compile(rb'"retry_after"\s*:\s*([\d.]+)')
 
+_REASONS: dict[type[Exception], str] = {
+    TimeoutError: f"no answer within {TIMEOUT_SECONDS} seconds",
+    aiohttp.ClientSSLError: "TLS failed: the certificate is not trusted, or the port is not HTTPS",
+    aiohttp.ClientConnectorDNSError: "the host name does not resolve",
+    aiohttp.ClientConnectorError: "cannot connect",
+    ValueError: "the URL is not valid",
+}
 
-class Outcome(Struct, frozen=True):
+
+class Attempt(Struct, frozen=True):
     failure: str | None = None
     """In our own words. A library's or a server's may quote the URL."""
     http_status: int | None = None
     retry_after: float | None = None
 
     @property
-    def name(self) -> OutcomeName:
+    def name(self) -> AttemptResult:
         if self.failure is None:
             return "delivered"
         return "throttled" if self.http_status == _THROTTLED else "failed"
@@ -43,13 +56,59 @@ class Outcome(Struct, frozen=True):
 
 
 class Sender(Protocol):
-    async def send(self, message_id: str, body: bytes) -> Outcome:
+    async def send(self, message_id: str, body: bytes) -> Attempt:
         """Make one attempt, in bounded time. A failure is returned, not raised."""
 
 
-def http_failure(status: int, retry_header: str | None, body: bytes) -> Outcome:
+def http_failure(status: int, retry_header: str | None, body: bytes) -> Attempt:
     delay = retry_after(retry_header)
     if delay is None and (found := _DELAY_IN_BODY.search(body)):
         delay = retry_after(found[1].decode())
     hint = ": redirects are not followed, so give the final URL" if 300 <= status < 400 else ""
-    return Outcome(f"HTTP {status}{hint}", status, delay)
+    return Attempt(f"HTTP {status}{hint}", status, delay)
+
+
+def http_session() -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        headers={"User-Agent": f"fairwatch/{__version__}"},
+        timeout=aiohttp.ClientTimeout(total=TIMEOUT_SECONDS),
+        cookie_jar=aiohttp.DummyCookieJar(),
+    )
+
+
+def signature(key: bytes, message_id: str, timestamp: int, body: bytes) -> str:
+    signed = f"{message_id}.{timestamp}.".encode() + body
+    return "v1," + b64encode(hmac.digest(key, signed, "sha256")).decode()
+
+
+class Webhook:
+    def __init__(self, session: aiohttp.ClientSession, url: str, key: bytes | None) -> None:
+        self._session = session
+        self._url = url
+        self._key = key
+
+    async def send(self, message_id: str, body: bytes) -> Attempt:
+        now = int(time.time())
+        headers = {
+            "Content-Type": "application/json",
+            "webhook-id": message_id,
+            "webhook-timestamp": str(now),
+        }
+        if self._key:
+            headers["webhook-signature"] = signature(self._key, message_id, now, body)
+        # A redirect would turn the POST into a GET, whose success would lose the message.
+        return await call(
+            self._session, "POST", self._url, data=body, headers=headers, allow_redirects=False
+        )
+
+
+async def call(session: aiohttp.ClientSession, method: str, url: str, **options: Any) -> Attempt:
+    try:
+        async with session.request(method, url, **options) as response:
+            if 200 <= response.status < 300:
+                return Attempt()
+            body = await response.content.read(MAX_REPLY_BYTES)
+            return http_failure(response.status, response.headers.get("Retry-After"), body)
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        reasons = (text for kind, text in _REASONS.items() if isinstance(error, kind))
+        return Attempt(next(reasons, "the connection broke, or the answer was not HTTP"))

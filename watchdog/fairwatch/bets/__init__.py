@@ -2,8 +2,8 @@
 
 from fairwatch.bets.derivation import Derivation, derive
 from fairwatch.bets.history import audit_files, audit_records
+from fairwatch.bets.model import SCHEMES
 from fairwatch.bets.report import Finding, Report, Returns
-from fairwatch.bets.schemes import SCHEMES
 
 __all__ = [
     "SCHEMES",

@@ -9,11 +9,20 @@ from msgspec.structs import replace
 
 from fairwatch.bets.history import audit_entries, known_scheme
 from fairwatch.bets.judging.seeds import spellings
-from fairwatch.bets.model import Bet, Progress
+from fairwatch.bets.model import (
+    CATALOG,
+    Bet,
+    Progress,
+    commitments,
+    duel_key,
+    need,
+    outcomes,
+    readings,
+    show,
+)
 from fairwatch.bets.reading.fields import Fields
 from fairwatch.bets.reading.flat import read_bet
 from fairwatch.bets.report import FORMAT_VERSION, Report
-from fairwatch.bets.schemes import CATALOG, commitments, duel_key, need, outcomes, readings, show
 from fairwatch.bets.sentences import at, both, say
 from fairwatch.errors import FairwatchError
 from fairwatch.games import cloudbet, duel, guide, stake

@@ -10,19 +10,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from fairwatch.bets.judging.amounts import to_decimal
-from fairwatch.bets.judging.checks import judge
-from fairwatch.bets.judging.odds import WinRates
+from fairwatch.bets.judging import judge
 from fairwatch.bets.judging.seeds import Keyring
-from fairwatch.bets.judging.series import Series
-from fairwatch.bets.judging.sheet import Sheet
-from fairwatch.bets.model import Bet, Entry, Progress, Revealed, Skipped, Unreadable
+from fairwatch.bets.judging.series import Series, WinRates
+from fairwatch.bets.judging.sheet import Sheet, to_decimal
+from fairwatch.bets.model import CATALOG, Bet, Entry, Progress, Revealed, Skipped, Unreadable
+from fairwatch.bets.reading import read_file, read_record, read_seeds
 from fairwatch.bets.reading.fields import FieldError
-from fairwatch.bets.reading.files import read_file, read_record, read_seeds
 from fairwatch.bets.reading.flat import scheme_named
 from fairwatch.bets.reading.formats import File
 from fairwatch.bets.report import SEVERITIES, Report, Returns
-from fairwatch.bets.schemes import CATALOG
 from fairwatch.bets.sentences import at, say
 from fairwatch.errors import FairwatchError
 from fairwatch.games.cloudbet import READINGS

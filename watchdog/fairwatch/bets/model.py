@@ -1,12 +1,18 @@
-"""What a history holds, whatever shape it came in. No field holds an address or an account."""
+"""What a history holds, whatever shape it came in, and the schemes that give each bet's outcome.
+
+No field holds an address or an account.
+"""
 
 import re
 from collections.abc import Callable
 from decimal import Decimal
+from fractions import Fraction
+from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from fairwatch.bets.sentences import at
+from fairwatch.bets.sentences import at, say
+from fairwatch.games import cloudbet, duel, guide, sixproclub, stake
 
 Outcome = Decimal | int | str | tuple[int, ...] | tuple[str, ...]
 Progress = Callable[[str, int], None]
@@ -14,6 +20,9 @@ Progress = Callable[[str, int], None]
 
 HIDDEN_CARD = "?"
 HASH = re.compile("[0-9a-f]{64}")
+
+Derived = Outcome | Fraction | None
+T = TypeVar("T")
 
 
 class Terms(Struct, frozen=True, kw_only=True, gc=False):
@@ -95,3 +104,122 @@ class Unreadable(Struct, frozen=True):
 
 
 Entry = Bet | Revealed | Skipped | Unreadable
+
+
+class Scheme(NamedTuple):
+    operator: str
+    game: str
+    stated_return: Fraction | None = None
+    confirmed: bool = True
+    """False if we may have the derivation wrong, so that another result is no proof."""
+
+
+_ORIGINALS = ("dice", "limbo", "crash", "mines", "plinko", "keno")
+
+
+CATALOG = {
+    **{f"stake-{game}": Scheme("stake", game, stake.RETURN) for game in _ORIGINALS},
+    "stake-blackjack": Scheme("stake", "blackjack"),
+    **{f"duel-{game}": Scheme("duel", game, 1 - duel.EDGE) for game in _ORIGINALS},
+    "duel-blackjack": Scheme("duel", "blackjack"),
+    "cloudbet-mines": Scheme("cloudbet", "mines", confirmed=False),
+    **{
+        f"cloudbet-mines-{reading}": Scheme("cloudbet", "mines", confirmed=False)
+        for reading in cloudbet.READINGS
+    },
+    "guide-dice": Scheme("guide", "dice"),
+    "guide-dice-hmac": Scheme("guide", "dice", confirmed=False),
+    "6proclub-mines": Scheme("6proclub", "mines", sixproclub.MINES_RETURN),
+    "6proclub-tower": Scheme("6proclub", "tower", sixproclub.TOWER_RETURN),
+    "6proclub-penalty": Scheme("6proclub", "penalty", sixproclub.PENALTY_RETURN),
+}
+
+
+SCHEMES: tuple[str, ...] = tuple(CATALOG)
+
+
+def commitments(operator: str, seed: str) -> list[str]:
+    """Return each hash by which the operator could have committed to this seed."""
+    if operator == "6proclub":
+        return sixproclub.commitments(seed)
+    if operator == "duel":
+        try:
+            return [duel.commitment(bytes.fromhex(seed))]
+        except ValueError:
+            return []
+    hashes: dict[str, Callable[[str], str]] = {
+        "stake": stake.commitment,
+        "cloudbet": cloudbet.commitment,
+        "guide": guide.commitment,
+    }
+    return [hashes[operator](seed)]
+
+
+def readings(bet: Bet) -> list[cloudbet.Reading]:
+    """Return the readings of Cloudbet's description that this bet's scheme allows."""
+    names = ("cloudbet-mines", "cloudbet-mines-{}")
+    return [each for each in cloudbet.READINGS if bet.scheme in (n.format(each) for n in names)]
+
+
+def outcomes(bet: Bet) -> dict[str, Derived]:
+    """Return what the seeds give: under each reading for Cloudbet, and otherwise under ""."""
+    scheme = CATALOG[bet.scheme]
+    if scheme.operator == "6proclub":
+        raise ValueError("6proclub does not publish how its seeds make a layout")
+    seed = need(bet.server_seed, "server seed")
+    if bet.scheme == "stake-crash":
+        return {"": stake.crash(seed, bet.client_seed or stake.CRASH_SALT)}
+    if bet.scheme == "duel-crash":
+        return {"": duel.crash(duel_key(seed), need(bet.drand_signature, "drand signature"))}
+    client, nonce = need(bet.client_seed, "client seed"), need(bet.nonce, "nonce")
+    if scheme.operator == "cloudbet":
+        mines = need(bet.terms.mines, "number of mines")
+        boards = {each: cloudbet.mines(seed, client, nonce, mines, each) for each in readings(bet)}
+        return {reading: tuple(board) if board else None for reading, board in boards.items()}
+    if scheme.operator == "guide":
+        keyed = bet.scheme == "guide-dice-hmac"
+        return {"": Decimal(repr(guide.dice(seed, client, nonce, keyed=keyed)))}
+    return {"": _original(bet, seed, client, nonce)}
+
+
+def duel_key(seed: str) -> bytes:
+    try:
+        return bytes.fromhex(seed)
+    except ValueError:
+        raise ValueError("Duel's server seed must be hex digits") from None
+
+
+def need(value: T | None, name: str) -> T:
+    if value is None:
+        raise ValueError(say("the {name} is missing", name=name))
+    return value
+
+
+def show(value: Derived) -> str:
+    """Write an outcome as the casino displays it."""
+    if isinstance(value, Fraction):
+        return str(cut(value))
+    if isinstance(value, tuple):
+        return " ".join(map(str, value))
+    return f"{value:f}" if isinstance(value, Decimal) else str(value)
+
+
+def cut(exact: Fraction) -> Decimal:
+    """Cut a result to two decimals, as Stake does for display."""
+    return Decimal(int(exact * 100)).scaleb(-2)
+
+
+def _original(bet: Bet, seed: str, client: str, nonce: int) -> Derived:
+    """Stake and Duel offer the same games, and differ in whether the seed is text or bytes."""
+    operator, game, *_ = CATALOG[bet.scheme]
+    casino, key = (stake, seed) if operator == "stake" else (duel, duel_key(seed))
+    inputs, terms = (key, client, nonce), bet.terms
+    calls: dict[str, Callable[[], Derived]] = {
+        "dice": lambda: casino.dice(*inputs),
+        "limbo": lambda: casino.limbo(*inputs),
+        "keno": lambda: tuple(casino.keno(*inputs)),
+        "mines": lambda: tuple(casino.mines(*inputs, need(terms.mines, "number of mines"))),
+        "plinko": lambda: casino.plinko(*inputs, need(terms.rows, "number of rows")),
+        "blackjack": lambda: tuple(casino.blackjack(*inputs, need(terms.cards, "number of cards"))),
+    }
+    return calls[game]()

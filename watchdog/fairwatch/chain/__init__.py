@@ -1,1 +1,1 @@
-"""Solana and Anchor: wire formats, attribution and the RPC protocol. Knows no game. Private."""
+"""Solana and Anchor: transactions, logs, events, IDLs and saved files. No network, and no game."""

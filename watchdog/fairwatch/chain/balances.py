@@ -1,13 +1,69 @@
-"""The money that a transaction moved, in lamports and in tokens of either token program."""
+"""The money that a transaction moved: each balance's change, and the transfers behind it.
 
-from typing import Annotated
+For the check of payments it travels as an event beside each event that declares money. It depends
+on the transaction alone, so a stored one can be judged again under another rule.
+"""
+
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from fairwatch.chain.transaction import MalformedTransactionError, Transaction, TransactionMeta
+from fairwatch.chain.borsh import UndecodableError
+from fairwatch.chain.events import FIRST_INPUT, events_of
+from fairwatch.chain.logs import data_of, invocations
+from fairwatch.chain.transaction import (
+    Call,
+    MalformedTransactionError,
+    Transaction,
+    TransactionMeta,
+)
 
 _Lamports = Annotated[int, Meta(ge=0)]
+
+FIRST_PAYMENT = FIRST_INPUT + 2**24
+"""A record's position is this plus that of the event which declares the money."""
+
+SYSTEM = "11111111111111111111111111111111"
+TOKEN = "TokenkegQfeZyiNwAJbNbGKPFXCWuBvf9Ss623VQ5DA"
+TOKEN_2022 = "TokenzQdBNbLqP5VEhdkAS6EPFLC1PHnBqCXEpPxuEb"
+NATIVE = (SYSTEM, TOKEN, TOKEN_2022)
+# These move nothing, or only by calls that are listed in their turn.
+INERT = (
+    "ComputeBudget111111111111111111111111111111",
+    "MemoSq4gqABAXKb96qnH8TysNcWxMyWCqXgDLGmfcHr",
+    "Memo1UhkJRfHyvLMcVucJwxXeuD728EqVDDwQDxFMNo",
+    "ATokenGPvbdGVxr1b2hvZbsiqW5xWH25efTNsLJA8knL",
+)
+# By the first bytes of its data: the places of the account that pays and of the one that is paid.
+# The amount follows those bytes.
+_Parties = dict[bytes, tuple[int | None, int | None]]
+_SYSTEM_MOVES: _Parties = {
+    b"\x00\0\0\0": (0, 1),  # CreateAccount
+    b"\x02\0\0\0": (0, 1),  # Transfer
+    b"\x05\0\0\0": (0, 1),  # WithdrawNonceAccount
+    b"\x0b\0\0\0": (0, 2),  # TransferWithSeed
+}
+_TOKEN_MOVES: _Parties = {
+    b"\x03": (0, 1),  # Transfer
+    b"\x07": (None, 1),  # MintTo
+    b"\x08": (0, None),  # Burn
+    b"\x0c": (0, 2),  # TransferChecked
+    b"\x0e": (None, 1),  # MintToChecked
+    b"\x0f": (0, None),  # BurnChecked
+    b"\x1a\x01": (0, 2),  # TransferCheckedWithFee
+}
+# The same instructions as `jsonParsed` names them and their parties.
+_PARSED_MOVES = {
+    "createAccount": ("source", "newAccount"),
+    "withdrawFromNonce": ("nonceAccount", "destination"),
+    **dict.fromkeys(
+        ("transfer", "transferWithSeed", "transferChecked", "transferCheckedWithFee"),
+        ("source", "destination"),
+    ),
+    **dict.fromkeys(("mintTo", "mintToChecked"), ("", "account")),
+    **dict.fromkeys(("burn", "burnChecked"), ("account", "")),
+}
 
 
 class Change(Struct, frozen=True, omit_defaults=True):
@@ -98,9 +154,128 @@ def _amounts(listed: list[_TokenBalance]) -> frozenset[tuple[int, str, str]]:
 
 
 _lamports = msgspec.json.Decoder(tuple[_Lamports, ...] | None).decode
+
+
 _token_list = msgspec.json.Decoder(list[_TokenBalance] | None).decode
 
 
 def _tokens(text: Raw) -> dict[tuple[int, str], _TokenBalance] | None:
     listed = _token_list(text)
     return None if listed is None else {(each.account_index, each.mint): each for each in listed}
+
+
+class Move(Struct, frozen=True, omit_defaults=True):
+    source: str
+    to: str
+    """With `source`: empty where tokens are minted or burnt."""
+    amount: int
+    tokens: bool = False
+
+
+class Step(Struct, omit_defaults=True):
+    """A call of the casino with all that it called, or one instruction outside such calls."""
+
+    program: str
+    accounts: list[str] = []
+    """Empty for an instruction whose whole effect is in `moves`."""
+    moves: list[Move] = []
+    events: list[bytes] = []
+    cut: bool = False
+    """The log ends before the call does, so it may have had more events."""
+
+
+class Movements(Struct):
+    signers: list[str]
+    steps: list[Step]
+    balances: Balances
+    """Every token account is listed, changed or not."""
+
+
+class PaymentRecord(Struct):
+    event: bytes
+    """The one that declares the money."""
+    movements: Movements
+
+
+class _Parsed(Struct):
+    type: str = ""
+    info: dict[str, Any] = {}
+
+
+def read_record(payload: bytes) -> PaymentRecord:
+    try:
+        return msgspec.json.decode(payload, type=PaymentRecord)
+    except (ValueError, RecursionError):
+        raise UndecodableError("it is no record of a payment that we can read") from None
+
+
+def movements_of(transaction: Transaction, program: str) -> Movements | None:
+    """None if the record lacks balances. Raise MalformedTransactionError."""
+    balances = balances_of(transaction, idle_tokens=True)
+    if balances is None or transaction.meta is None:
+        return None
+    calls = [*transaction.calls()]
+    own = invocations(transaction.meta.log_messages or (), calls, {program})
+    paired = all(each.data is not None for each in own)
+    unseen = iter(own if paired else ())
+    steps: list[Step] = []
+    running: Step | None = None
+    running_at = 0
+    for call in calls:
+        # Where the node gives no depth, only what a top-level call made is surely its own.
+        depth = call.depth or (2 if running_at == 1 else 0)
+        running = running if depth > running_at else None
+        if call.program == program:
+            invocation = next(unseen, None)
+            if running is None:
+                steps.append(running := Step(program, call.accounts))
+                running_at = call.depth or 2
+            if invocation:
+                running.events += events_of(invocation)
+                running.cut |= not (invocation.frame and invocation.frame.returned)
+        elif running:
+            running.moves += filter(None, [_move(call)])
+        elif call.program not in INERT:
+            move = _move(call) if call.depth else None
+            steps.append(
+                Step(call.program, moves=[move]) if move else Step(call.program, _given(call))
+            )
+    if not paired:
+        ours = [each for each in steps if each.program == program]
+        steps = [each for each in steps if each.program != program]
+        accounts = [account for each in ours for account in each.accounts]
+        moves = [move for each in ours for move in each.moves]
+        steps.append(Step(program, accounts, moves, [e for each in own for e in events_of(each)]))
+    return Movements(transaction.signers(), steps, balances)
+
+
+def _move(call: Call) -> Move | None:
+    if call.program not in NATIVE:
+        return None
+    tokens = call.program != SYSTEM
+    if (parsed := _parsed(call)).type in _PARSED_MOVES:
+        info = parsed.info
+        units = info.get("tokenAmount", info)
+        amount = str(units.get("amount", info.get("lamports"))) if isinstance(units, dict) else ""
+        source, to = (str(info.get(name, "")) for name in _PARSED_MOVES[parsed.type])
+        readable = amount.isdecimal() and len(amount) <= 20
+        return Move(source, to, int(amount), tokens) if readable else None
+    data = data_of(call)
+    for tag, places in (_TOKEN_MOVES if tokens else _SYSTEM_MOVES).items():
+        whole = len(data) >= len(tag) + 8 and len(call.accounts) > max(e or 0 for e in places)
+        if whole and data.startswith(tag):
+            source, to = ("" if each is None else call.accounts[each] for each in places)
+            return Move(source, to, int.from_bytes(data[len(tag) :][:8], "little"), tokens)
+    return None
+
+
+def _given(call: Call) -> list[str]:
+    named = (each for each in _parsed(call).info.values() if isinstance(each, str))
+    return [*dict.fromkeys(call.accounts or named)]
+
+
+def _parsed(call: Call) -> _Parsed:
+    try:
+        return msgspec.json.decode(call.parsed, type=_Parsed | None) or _Parsed()
+    except (ValueError, RecursionError):
+        return _Parsed()

@@ -6,14 +6,15 @@ from typing import Literal
 
 from msgspec import Struct
 
-from fairwatch.chain.calls import data_of
 from fairwatch.chain.keys import PHANTOM_SIGNATURE, event_authority
-from fairwatch.chain.logs import LogScan, scan_logs, was_flooded_by
-from fairwatch.chain.transaction import (
-    Call,
-    Notification,
-    Transaction,
+from fairwatch.chain.logs import (
+    Invocation,
+    LogScan,
+    data_of,
+    scan_logs,
+    was_flooded_by,
 )
+from fairwatch.chain.transaction import Call, Notification, Transaction
 
 EMIT_CPI_TAG = bytes.fromhex("e445a52e51cb9a1d")
 
@@ -25,6 +26,8 @@ INPUTS_UNSEEN = "A game needs the transaction's instructions, and this record of
 FROM_CALLEE = "A program that ours called emitted one of the games' events."
 
 Cause = Literal["program", "callee", "unknown"]
+
+FIRST_INPUT = 2**30
 
 
 class Event(Struct, array_like=True, frozen=True, gc=False):
@@ -169,3 +172,10 @@ def _not_among(candidates: list[bytes], known: Sequence[bytes]) -> list[bytes]:
         else:
             new.append(payload)
     return new
+
+
+def events_of(call: Invocation) -> list[bytes]:
+    """One that was both logged and sent by self-call counts once."""
+    logged = call.frame.events if call.frame else []
+    sent = (e.removeprefix(EMIT_CPI_TAG) for e in call.self_calls if e.startswith(EMIT_CPI_TAG))
+    return [*logged, *(each for each in sent if each not in logged)]

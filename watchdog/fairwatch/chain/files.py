@@ -3,6 +3,8 @@
 import codecs
 import json
 import re
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from io import BufferedReader
@@ -15,13 +17,23 @@ from msgspec.structs import replace
 
 from fairwatch.chain.events import Reading
 from fairwatch.chain.keys import PHANTOM_SIGNATURE
-from fairwatch.chain.placing import Placer, Unreadable
 from fairwatch.chain.reader import Reader
-from fairwatch.chain.records import Record
+from fairwatch.chain.records import Record, Records
 from fairwatch.chain.transaction import Notification, NotificationParams, Transaction
 from fairwatch.chain.wrappings import FETCH, TOO_DEEP, Block, Found, Slotless, unwrap
 from fairwatch.errors import FairwatchError
 from fairwatch.json_faults import LOOK_AHEAD, what_was_written
+
+# Only the order of estimated slots is relied on.
+_SLOTS_A_SECOND = 5
+_NO_BLOCK_SLOT = (
+    "this block lacks its slot: it names only its parentSlot, and slots can be skipped. "
+    'Add "slot": N to it, or save the next block too'
+)
+_NO_SLOT = (
+    "it lacks its slot, which `solana confirm` leaves out and these rules depend on. "
+    'Add "slot": N to it, or save what getTransaction returns'
+)
 
 __all__ = ["Unreadable", "read_file", "read_files", "read_records", "read_saved", "split_records"]
 
@@ -48,8 +60,82 @@ _OTHER_TEXTS = (
     (re.compile(r"[^\s{\[\"]"), "the line is other text. Keep nothing but JSON in the file"),
 )
 
-Records = Iterable[tuple[int, bytes | str]]
+_Texts = Iterable[tuple[int, bytes | str]]
 """Each top-level JSON value with the line on which it begins. A string says why reading ends."""
+
+
+class Unreadable(Struct, frozen=True):
+    path: str
+    line: int
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}: {self.reason}"
+
+
+class Placer:
+    """Holds records until the end of the input, since a later one can complete or deny any."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._records = Records()
+        self.add = self._records.add
+        self.slot_at: dict[int | None, int] = {}
+        """By block time: one slot of that second."""
+        self._slot_of: dict[str, int] = {}
+        self._orphans: defaultdict[str, list[Record]] = defaultdict(list)
+
+    def block(self, block: Block, records: list[Record]) -> None:
+        """A block's slot is the `parentSlot` of the one that names it as the previous block."""
+        if block.previous_blockhash != block.blockhash:
+            self._slot_of[block.previous_blockhash] = block.parent_slot
+            self._add_in(block.parent_slot, self._orphans.pop(block.previous_blockhash, []))
+        slot = self._slot_of.get(block.blockhash) if block.slot is None else block.slot
+        if slot is None:
+            self._orphans[block.blockhash] += records
+        else:
+            self._add_in(slot, records)
+
+    def finish(self) -> Iterator[Record | Unreadable]:
+        """Raise FairwatchError if two records of one transaction disagree."""
+        orphans = [each for records in self._orphans.values() for each in records]
+        self._add_in(None, orphans)
+        in_blocks = {each.signature for each in orphans}
+        known: list[tuple[int, int]] | None = None
+        refused: dict[Unreadable, None] = {}
+        for record in self._records.take():
+            if record.slot is not None or not _says_anything(record):
+                yield record
+            elif record.signature in in_blocks:
+                refused[Unreadable(record.path, record.line, _NO_BLOCK_SLOT)] = None
+            elif self._reader.needs_slots:
+                refused[Unreadable(record.path, record.line, _NO_SLOT)] = None
+            else:
+                if known is None:
+                    known = sorted((t, slot) for t, slot in self.slot_at.items() if t is not None)
+                self._reader.slotless.add(record.signature)
+                yield record.placed(_estimate(record.time or 0, known), None, None)
+        yield from refused
+
+    def _add_in(self, slot: int | None, records: list[Record]) -> None:
+        for each in records:
+            # A stream may leave transactions out of a block, so their places are only an order.
+            self.add(replace(each.placed(slot, None, None), slot=slot, index=None))
+
+
+def _estimate(time: int, known: list[tuple[int, int]]) -> int:
+    """A slot that keeps the order of block times, among those of `known` too."""
+    at = bisect_left(known, (time, 0))
+    if not 0 < at < len(known):
+        near_time, near_slot = known[min(at, len(known) - 1)] if known else (0, 0)
+        return max(0, near_slot + (time - near_time) * _SLOTS_A_SECOND)
+    (first_time, first_slot), (last_time, last_slot) = known[at - 1 : at + 1]
+    return first_slot + (last_slot - first_slot) * (time - first_time) // (last_time - first_time)
+
+
+def _says_anything(record: Record) -> bool:
+    reading = record.reading
+    return bool(reading.events or reading.blind_spot or reading.from_callees)
 
 
 class _Frame(Struct, gc=False):
@@ -58,6 +144,8 @@ class _Frame(Struct, gc=False):
 
 
 _decode_transaction = msgspec.json.Decoder(Transaction).decode
+
+
 _decode_frame = msgspec.json.Decoder(_Frame).decode
 
 
@@ -92,7 +180,7 @@ def read_file(path: Path, reader: Reader) -> Iterator[Reading | Unreadable]:
     return read_files([path], reader)
 
 
-def read_records(records: Records, source: str, reader: Reader) -> Iterator[Reading | Unreadable]:
+def read_records(records: _Texts, source: str, reader: Reader) -> Iterator[Reading | Unreadable]:
     placer = Placer(reader)
     for line, text in records:
         yield from _read(text, source, line, reader, placer)
@@ -184,7 +272,7 @@ def _take(found: Found, path: str, line: int, reader: Reader, placer: Placer) ->
     return problems
 
 
-def split_records(file: BufferedReader, path: Path) -> Records:
+def split_records(file: BufferedReader, path: Path) -> _Texts:
     head = file.peek()
     if head.startswith((b"\x1f\x8b", b"PK\x03\x04")):
         raise FairwatchError(f"{path} is compressed. Unpack it first.")
@@ -201,7 +289,7 @@ def split_records(file: BufferedReader, path: Path) -> Records:
     return _split_document(_Document(content, encoding, "replace"))
 
 
-def _split_lines(file: BufferedReader) -> Records:
+def _split_lines(file: BufferedReader) -> _Texts:
     for number, line in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b""), 1):
         rest = line
         while len(rest) > MAX_LINE_BYTES and not rest.endswith(b"\n"):
@@ -222,7 +310,7 @@ class _Document(str):
     rfind = count
 
 
-def _split_document(text: _Document) -> Records:
+def _split_document(text: _Document) -> _Texts:
     """Take arrays element by element, so that damage to one loses no other."""
     skip_value = json.JSONDecoder().raw_decode
     printed = what_was_written(text) is not None

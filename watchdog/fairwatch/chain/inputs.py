@@ -14,11 +14,10 @@ from msgspec import Struct
 
 from fairwatch.chain.balances import Balances, balances_of
 from fairwatch.chain.borsh import UndecodableError
-from fairwatch.chain.calls import Invocation, invocations
-from fairwatch.chain.events import EMIT_CPI_TAG, Event
+from fairwatch.chain.events import FIRST_INPUT, Event, events_of
+from fairwatch.chain.logs import Invocation, invocations
 from fairwatch.chain.transaction import Transaction
 
-FIRST_INPUT = 2**30
 # A position follows from the transaction alone, so that every configuration gives the same one.
 # A log of 10,000 bytes holds fewer lines than this, and a transaction makes at most 64 calls.
 _ITEMS, _CALLS = 2**12, 2**8
@@ -212,10 +211,3 @@ def _items(kind: str, request: Request, call: Invocation) -> Iterator[tuple[int,
         for place, event in enumerate(events_of(call)[:_ITEMS], _ITEMS):
             if event.startswith(request.prefix):
                 yield place, Input(kind=kind, program=call.program, event=event)
-
-
-def events_of(call: Invocation) -> list[bytes]:
-    """One that was both logged and sent by self-call counts once."""
-    logged = call.frame.events if call.frame else []
-    sent = (e.removeprefix(EMIT_CPI_TAG) for e in call.self_calls if e.startswith(EMIT_CPI_TAG))
-    return [*logged, *(each for each in sent if each not in logged)]

@@ -7,6 +7,7 @@ from contextlib import suppress
 import msgspec
 from msgspec.structs import replace
 
+from fairwatch.chain.balances import FIRST_PAYMENT, Movements, PaymentRecord, movements_of
 from fairwatch.chain.events import (
     CUT_SHORT,
     INPUTS_UNSEEN,
@@ -19,7 +20,6 @@ from fairwatch.chain.events import (
 )
 from fairwatch.chain.inputs import Collector, Request
 from fairwatch.chain.logs import DATA, TEXT, scan_logs
-from fairwatch.chain.movements import FIRST_PAYMENT, Movements, PaymentRecord, movements_of
 from fairwatch.chain.transaction import Notification, Transaction
 
 TEXT_EVENTS_HINT = (

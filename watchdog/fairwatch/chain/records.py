@@ -9,11 +9,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fairwatch.chain.balances import fingerprints
-from fairwatch.chain.events import CUT_SHORT, NO_LOGS, Event, Reading
-from fairwatch.chain.inputs import FIRST_INPUT, read_input
+from fairwatch.chain.balances import FIRST_PAYMENT, fingerprints, read_record
+from fairwatch.chain.events import CUT_SHORT, FIRST_INPUT, NO_LOGS, Event, Reading
+from fairwatch.chain.inputs import read_input
 from fairwatch.chain.logs import TRUNCATED
-from fairwatch.chain.movements import FIRST_PAYMENT, read_record
 from fairwatch.chain.transaction import JsonBody, Notification, Transaction
 from fairwatch.errors import FairwatchError
 

@@ -4,7 +4,6 @@ import json
 import re
 import time
 
-from fairwatch.audit.acceptance import Acceptance, Announced, announceable
 from fairwatch.cli.records import (
     author,
     current_database,
@@ -15,10 +14,11 @@ from fairwatch.cli.records import (
 )
 from fairwatch.config.settings import Settings
 from fairwatch.errors import FairwatchError
-from fairwatch.pipeline.monitor.role import STAGE
+from fairwatch.model.acceptance import Acceptance, Announced, announceable
+from fairwatch.service.monitor import STAGE
+from fairwatch.store.database import Session
 from fairwatch.store.findings import StoredFinding
-from fairwatch.store.session import Session
-from fairwatch.wording import visible
+from fairwatch.text.wording import visible
 
 
 def announced_by_flags(

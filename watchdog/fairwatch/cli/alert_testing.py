@@ -3,16 +3,15 @@
 import asyncio
 import json
 
-from fairwatch.alerts.destinations import Destination, build_destinations
 from fairwatch.alerts.messages import encode
-from fairwatch.alerts.sending import Outcome
-from fairwatch.alerts.webhook import http_session
-from fairwatch.audit.findings import SEVERITIES
+from fairwatch.alerts.routing import Destination, build_destinations
+from fairwatch.alerts.sending import Attempt, http_session
 from fairwatch.cli.logs import configure_logs
 from fairwatch.cli.terminal import warn
 from fairwatch.cli.wiring.alerts import composer_for
 from fairwatch.config.settings import Settings
 from fairwatch.errors import FairwatchError
+from fairwatch.model.findings import SEVERITIES
 
 
 def try_destinations(settings: Settings, *, as_json: bool) -> int:
@@ -42,7 +41,7 @@ def try_destinations(settings: Settings, *, as_json: bool) -> int:
     return int(any(outcome.failure for _, outcome in results))
 
 
-async def _send_everywhere(settings: Settings) -> list[tuple[Destination, Outcome]]:
+async def _send_everywhere(settings: Settings) -> list[tuple[Destination, Attempt]]:
     message = composer_for(settings, settings.program).test()
     async with http_session() as session:
         destinations = build_destinations(settings.webhook, settings.alerts, session)

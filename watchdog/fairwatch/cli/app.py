@@ -97,7 +97,7 @@ def main() -> None:
         # The reader has gone, as with `| head`. This keeps Python from complaining at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except Exception as error:
-        from fairwatch.audit.games import blame_plugin
+        from fairwatch.casinos import blame_plugin
 
         if (explained := blame_plugin(error)) is None:
             raise

@@ -5,19 +5,19 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fairwatch.audit.casino import Casino
-from fairwatch.audit.model import chain_order
-from fairwatch.audit.offline import OfflineAudit, Report
 from fairwatch.chain.files import Unreadable, read_files
 from fairwatch.chain.reader import SLOTLESS_HINT, TEXT_EVENTS_HINT
 from fairwatch.cli.options import NOTHING_CHECKED
 from fairwatch.cli.terminal import Problems, counting, warn
 from fairwatch.config.settings import Settings
+from fairwatch.engine.casino import Casino
+from fairwatch.engine.offline import OfflineAudit, Report
 from fairwatch.errors import FairwatchError
+from fairwatch.model.rounds import chain_order
 
 if TYPE_CHECKING:
-    from fairwatch.audit.report.period import Period
-    from fairwatch.pipeline.inquiry.range_audit import RangeAudit
+    from fairwatch.reports.statement import Period
+    from fairwatch.service.range_audit import RangeAudit
 
 _PROGRESS_RECORDS = 4096
 
@@ -70,11 +70,11 @@ def audit_slots(
     # Imported here, so that an audit of files does not pay for the network's libraries.
     import asyncio
 
-    from fairwatch.chain.rpc import RpcError, connect
     from fairwatch.cli.logs import configure_logs
-    from fairwatch.pipeline.inquiry.dating import slots_of
-    from fairwatch.pipeline.inquiry.range_audit import audit_range
-    from fairwatch.pipeline.inquiry.saving import SavedTransactions, saving_to
+    from fairwatch.rpc import connect
+    from fairwatch.rpc.endpoint import RpcError
+    from fairwatch.service.range_audit import audit_range, slots_of
+    from fairwatch.service.saving import SavedTransactions, saving_to
 
     first_slot = settings.from_slot or 0
     if last_slot is not None and last_slot < first_slot:

@@ -9,27 +9,26 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fairwatch.audit.casino import Casino
 from fairwatch.cli.logs import configure_logs
 from fairwatch.cli.options import BAD_INPUT
 from fairwatch.cli.report import describe_finding
 from fairwatch.cli.service import open_database, serve, stop_on_signals
 from fairwatch.cli.terminal import Problems
-from fairwatch.config.loading import PROFILES, load_casino, load_settings
+from fairwatch.config import CASINOS, load_casino, load_settings
 from fairwatch.config.settings import DEFAULT_LISTEN, Settings
+from fairwatch.engine.casino import Casino
 from fairwatch.errors import FairwatchError
 from fairwatch.sim import practice
-from fairwatch.sim.archive import Archive
 from fairwatch.sim.casino import SimulatedCasino
-from fairwatch.sim.chain import Chain
+from fairwatch.sim.chain import Archive, Chain
 from fairwatch.sim.conduct import CHEATS, HONEST_WORLDS, PROVABLE_CHEATS, Behaviour, Conduct
-from fairwatch.sim.layouts import idl_for
 from fairwatch.sim.node import Node
 from fairwatch.sim.replay import Recording
+from fairwatch.sim.wire import idl_for
 from fairwatch.store.database import Database
 from fairwatch.store.summary import read_summary
+from fairwatch.text.wording import visible
 from fairwatch.web.server import bind, url_of
-from fairwatch.wording import visible
 
 # Four times the pace of the real cluster, so that there is something to see at once.
 _SLOT_SECONDS = 0.05
@@ -219,7 +218,7 @@ def _play_the_past(archive: Archive, behaviours: list[Behaviour]) -> SimulatedCa
 
 
 def _write_idl(conduct: Conduct, folder: str) -> Path:
-    usual = json.loads((PROFILES / "mycryptocasino.assumed.json").read_bytes())
+    usual = json.loads((CASINOS / "mycryptocasino" / "assumed.json").read_bytes())
     path = Path(folder, "idl.json")
     path.write_text(json.dumps(idl_for(conduct, usual)))
     return path

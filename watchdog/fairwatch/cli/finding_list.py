@@ -6,16 +6,14 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any, get_args
 
-from fairwatch.audit.findings import SEVERITIES, SEVERITY_OF
 from fairwatch.cli.accepting import describe_acceptance
 from fairwatch.cli.records import database_as_it_stands, describe_stored, finding_called
 from fairwatch.config.settings import Settings
 from fairwatch.errors import FairwatchError
-from fairwatch.store.copying import scratch_copy
-from fairwatch.store.database import Database
+from fairwatch.model.findings import SEVERITIES, SEVERITY_OF
+from fairwatch.store.database import Database, Session, scratch_copy
+from fairwatch.store.finding_lists import FindingFilter, findings_page
 from fairwatch.store.findings import STANDING, Status, StoredFinding
-from fairwatch.store.paging import FindingFilter, findings_page
-from fairwatch.store.session import Session
 
 _SHOWN, _PAGE = 100, 500
 _STATUSES: tuple[Status, ...] = get_args(Status)

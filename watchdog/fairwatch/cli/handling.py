@@ -15,9 +15,9 @@ from fairwatch.cli.records import (
 )
 from fairwatch.config.settings import Settings
 from fairwatch.errors import FairwatchError
+from fairwatch.store.database import Session
 from fairwatch.store.finding_history import Entry
 from fairwatch.store.findings import StoredFinding
-from fairwatch.store.session import Session
 
 
 def remark_on(

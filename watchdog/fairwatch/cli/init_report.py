@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from fairwatch.audit.unseen import unseen_cheats
-from fairwatch.cli.initialising import Outcome
+from fairwatch.cli.initialising import SetUp
 from fairwatch.cli.report import paint, verdict_table
-from fairwatch.onboarding.files import CONFIG, REJECTED_IDL
-from fairwatch.onboarding.inference.layout import Layout
-from fairwatch.wording import Wording
+from fairwatch.engine.unseen import unseen_cheats
+from fairwatch.init.inference.layout import Layout
+from fairwatch.init.proposal import CONFIG, REJECTED_IDL
+from fairwatch.text.wording import Wording
 
 _FORMAT = 1
 _WIDTH = 100
@@ -23,11 +23,11 @@ _ORIGINS = {
 }
 
 
-def print_outcome(outcome: Outcome, *, as_json: bool) -> None:
+def print_outcome(outcome: SetUp, *, as_json: bool) -> None:
     print(json.dumps(_to_json(outcome), indent=2) if as_json else "\n\n".join(_sections(outcome)))
 
 
-def _to_json(outcome: Outcome) -> dict[str, Any]:
+def _to_json(outcome: SetUp) -> dict[str, Any]:
     proposal = outcome.found.proposal
     return {
         "version": _FORMAT,
@@ -64,7 +64,7 @@ def _layout_json(layout: Layout) -> dict[str, Any]:
     }
 
 
-def _warnings(outcome: Outcome) -> list[str]:
+def _warnings(outcome: SetUp) -> list[str]:
     warnings = [*outcome.found.proposal.warnings]
     if REJECTED_IDL in outcome.files:
         warnings.append(
@@ -75,12 +75,12 @@ def _warnings(outcome: Outcome) -> list[str]:
     return warnings
 
 
-def _unseen(outcome: Outcome) -> list[dict[str, str]]:
+def _unseen(outcome: SetUp) -> list[dict[str, str]]:
     cheats, english = unseen_cheats(outcome.found.proposal.casino()), Wording("en")
     return [{"key": each.key, "text": english.value(each)} for each in cheats]
 
 
-def _sections(outcome: Outcome) -> Iterator[str]:
+def _sections(outcome: SetUp) -> Iterator[str]:
     found, proposal = outcome.found, outcome.found.proposal
     facts = {
         "Program": proposal.program + (f" on {found.cluster}" if found.cluster else ""),

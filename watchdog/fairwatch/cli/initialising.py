@@ -7,23 +7,27 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from fairwatch.audit.offline import Report
-from fairwatch.chain.rpc import RpcError, connect
 from fairwatch.cli.logs import configure_logs
 from fairwatch.cli.outputs import refuse_overwriting
 from fairwatch.cli.terminal import counting
-from fairwatch.config.loading import PROFILES, load_casino, load_settings, load_settings_and_files
+from fairwatch.config import (
+    load_casino,
+    load_settings,
+    load_settings_and_files,
+    read_profiles,
+)
 from fairwatch.config.settings import Settings
+from fairwatch.engine.offline import Report
 from fairwatch.errors import FairwatchError
-from fairwatch.onboarding.discovery import Discovery, Wishes, discover
-from fairwatch.onboarding.files import CONFIG, IDL, may_hold_key, render_files
-from fairwatch.onboarding.links import Reference, explorer_url, parse_reference
-from fairwatch.onboarding.profiles import read_profiles
-from fairwatch.onboarding.trial import Trial
+from fairwatch.init import Discovery, Wishes, discover
+from fairwatch.init.proposal import CONFIG, IDL, Trial, may_hold_key, render_files
+from fairwatch.init.sampling import Reference, explorer_url, parse_reference
+from fairwatch.rpc import connect
+from fairwatch.rpc.endpoint import RpcError
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SetUp:
     found: Discovery
     report: Report
     """Of the sample, under the files as they were written."""
@@ -55,12 +59,12 @@ def load_init_settings(folder: Path, **flags: Any) -> Settings:
 
 def initialise(
     text: str, settings: Settings, folder: Path, *, sample: int | None, force: bool
-) -> Outcome:
+) -> SetUp:
     """With no `settings.profile`, the transaction's events choose one."""
     reference = parse_reference(text)
     _check_folder(folder, force)
     configure_logs(settings)
-    profiles = [each for each in read_profiles(PROFILES) if settings.profile in ("", each.name)]
+    profiles = [each for each in read_profiles() if settings.profile in ("", each.name)]
     wishes = Wishes(profiles, settings.program, sample, settings.assume_layout)
     try:
         found = asyncio.run(_discover(settings, reference, wishes))
@@ -77,7 +81,7 @@ def initialise(
         report = _write(folder, files, found, force)
     except OSError as error:
         raise FairwatchError(f"Cannot write to {folder}: {error.strerror}.") from None
-    return Outcome(found, report, folder, sorted(files), rpc_written)
+    return SetUp(found, report, folder, sorted(files), rpc_written)
 
 
 async def _discover(settings: Settings, reference: Reference, wishes: Wishes) -> Discovery:

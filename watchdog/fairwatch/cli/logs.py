@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 import structlog
 from structlog.typing import Processor
 
-from fairwatch.config.loading import secrets_in
+from fairwatch.config import secrets_in
 from fairwatch.config.settings import Settings
 
 # Shorter parts of a URL, such as `/rpc`, are no keys and would blank out ordinary words.

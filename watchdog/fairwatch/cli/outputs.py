@@ -10,7 +10,7 @@ from secrets import token_hex
 from typing import TextIO
 
 from fairwatch.cli.terminal import warn
-from fairwatch.config.loading import SQLITE_SUFFIXES
+from fairwatch.config import SQLITE_SUFFIXES
 from fairwatch.errors import FairwatchError
 
 STANDARD_OUTPUT = Path("-")

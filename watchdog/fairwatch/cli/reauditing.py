@@ -5,9 +5,6 @@ from contextlib import ExitStack, suppress
 
 from msgspec.structs import asdict
 
-from fairwatch.audit.casino import Casino
-from fairwatch.audit.findings import Finding
-from fairwatch.audit.offline import Report
 from fairwatch.cli.records import (
     author,
     current_database,
@@ -18,10 +15,13 @@ from fairwatch.cli.records import (
 from fairwatch.cli.report import exit_status, listed, print_report
 from fairwatch.cli.terminal import counting, warn
 from fairwatch.config.settings import Settings
+from fairwatch.engine.casino import Casino
+from fairwatch.engine.offline import Report
 from fairwatch.errors import FairwatchError
-from fairwatch.pipeline.identity import claim_for_program
-from fairwatch.pipeline.monitor.reaudit import Reaudit, reaudit
-from fairwatch.store.copying import scratch_copy
+from fairwatch.model.findings import Finding
+from fairwatch.service.identity import claim_for_program
+from fairwatch.service.monitor.reaudit import Reaudit, reaudit
+from fairwatch.store.database import scratch_copy
 from fairwatch.store.summary import read_summary
 
 

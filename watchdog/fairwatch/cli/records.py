@@ -11,12 +11,11 @@ from typing import TypeVar
 from fairwatch.cli.report import describe_finding
 from fairwatch.config.settings import Settings
 from fairwatch.errors import FairwatchError
-from fairwatch.store.database import Database
-from fairwatch.store.errors import StoreUnavailableError
+from fairwatch.store.database import Database, Session
 from fairwatch.store.finding_history import Entry, SettingChange
 from fairwatch.store.findings import StoredFinding
-from fairwatch.store.session import Session
-from fairwatch.wording import visible
+from fairwatch.store.sql import StoreUnavailableError
+from fairwatch.text.wording import visible
 
 T = TypeVar("T")
 

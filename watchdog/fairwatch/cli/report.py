@@ -8,15 +8,15 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from fairwatch.audit.findings import SEVERITIES, Finding
-from fairwatch.audit.model import VERDICTS
-from fairwatch.audit.offline import Report
-from fairwatch.audit.values import Amount, Joined, Multiplier, Phrase, Tiles, Value
 from fairwatch.cli.options import BAD_INPUT, CLEAN, FINDINGS, NOTHING_CHECKED
-from fairwatch.wording import Wording
+from fairwatch.engine.offline import Report
+from fairwatch.model.findings import SEVERITIES, Finding
+from fairwatch.model.rounds import VERDICTS
+from fairwatch.model.values import Amount, Joined, Multiplier, Phrase, Tiles, Value
+from fairwatch.text.wording import Wording
 
 if TYPE_CHECKING:
-    from fairwatch.pipeline.inquiry.range_audit import RangeAudit
+    from fairwatch.service.range_audit import RangeAudit
 
 _MAX_SHOWN_PER_CHECK = 10
 _COLOURS = {"critical": "1;31", "warning": "1;33", "info": "36", "good": "1;32"}

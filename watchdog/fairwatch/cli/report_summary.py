@@ -4,10 +4,10 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from fairwatch.audit.report.statement import Statement
 from fairwatch.cli.report import paint, verdict_table
+from fairwatch.reports.statement import Statement
+from fairwatch.web import reports
 from fairwatch.web.pages.language import Language
-from fairwatch.web.reports import phrasing
 
 _MOST_ROWS = 20
 _WIDTH = 100
@@ -15,7 +15,7 @@ _PAINTS = {"proof": "critical", "suspicion": "warning", "healthy": "good"}
 
 
 def summary_of(statement: Statement, t: Language) -> str:
-    scope, tone, digest = statement.scope, phrasing.tone(statement), statement.digest
+    scope, tone, digest = statement.scope, reports.tone(statement), statement.digest
     sections = {
         t("report.scope"): _scope(statement, t),
         t("report.money"): _money(statement, t),
@@ -27,7 +27,7 @@ def summary_of(statement: Statement, t: Language) -> str:
         t("report.digest"): [f"{digest.hex()} ({t.count('count.rounds', digest.rounds)})"],
     }
     heading = ": ".join(filter(None, (t("report.title"), scope.name)))
-    parts = [f"{heading}. {phrasing.period(t, scope.period)}."]
+    parts = [f"{heading}. {reports.period(t, scope.period)}."]
     for title, lines in sections.items():
         if text := "\n".join(lines):
             parts.append(f"{title}\n{textwrap.indent(text, '  ')}")
@@ -45,15 +45,15 @@ def _scope(statement: Statement, t: Language) -> Iterator[str]:
         yield f"Closed {', '.join(filter(None, (slots, times)))}."
     if scope.open_rounds:
         yield f"{t('report.still_open')}: {scope.open_rounds:,}."
-    yield from (f"{each.game} {phrasing.term(t, each)}" for each in scope.terms)
+    yield from (f"{each.game} {reports.term(t, each)}" for each in scope.terms)
     if statement.report.rounds:
         yield "\n" + verdict_table(statement.report.rounds)
 
 
 def _money(statement: Statement, t: Language) -> Iterator[str]:
     for money in statement.money:
-        actual, interval, expected = phrasing.returns(t, money)
-        yield f"{money.game}, {phrasing.token(t, money.game, money.token)}"
+        actual, interval, expected = reports.returns(t, money)
+        yield f"{money.game}, {reports.token(t, money.game, money.token)}"
         amounts = {"staked": money.staked, "paid": money.paid, "refunded": money.refunded}
         if not money.shows_payouts:
             del amounts["paid"]
@@ -61,14 +61,14 @@ def _money(statement: Statement, t: Language) -> Iterator[str]:
         yield from _table([(f"  {name}", amount(n, money.token)) for name, n in amounts.items()])
         if money.compared:
             yield f"  returned {actual} (95% interval: {interval}); fair play returns {expected}"
-    yield from phrasing.assumptions(t, statement)
+    yield from reports.assumptions(t, statement)
     if not statement.money:
         yield t("report.no_money")
 
 
 def _harm(statement: Statement, t: Language) -> Iterator[str]:
     for (game, token), (rounds, units) in statement.harm_totals.items():
-        yield phrasing.shortfall(t, game, token, rounds, units)
+        yield reports.shortfall(t, game, token, rounds, units)
     shown = statement.harm[:_MOST_ROWS]
     yield from _table(
         [(f"  {e.round}", t.about(e.game).amount(e.shortfall or 0, e.token)) for e in shown]
@@ -82,7 +82,7 @@ def _harm(statement: Statement, t: Language) -> Iterator[str]:
 
 
 def _assurance(statement: Statement, t: Language) -> Iterator[str]:
-    for game, bounds in phrasing.bounds(statement).items():
+    for game, bounds in reports.bounds(statement).items():
         yield game
         for each in bounds:
             fired = paint("warning", f". {t('ruled_out.fired')}") if each.warning else ""

@@ -9,24 +9,23 @@ from pathlib import Path
 
 import msgspec
 
-from fairwatch.audit.casino import Casino
-from fairwatch.audit.model import Round
-from fairwatch.audit.report.compiler import Compiler, RoundSink, compile_offline
-from fairwatch.audit.report.period import Period, day_of
-from fairwatch.audit.report.statement import Code, Source, Statement
-from fairwatch.audit.tokens import Tokens
-from fairwatch.audit.values import Count, Slot, say
 from fairwatch.cli import auditing
 from fairwatch.cli.comparing import ROUND_COLUMNS
 from fairwatch.cli.outputs import STANDARD_OUTPUT, check_outputs, writing
 from fairwatch.cli.report import exit_status
 from fairwatch.cli.report_summary import summary_of
 from fairwatch.cli.terminal import counting
-from fairwatch.config.loading import load_casino
+from fairwatch.config import load_casino
 from fairwatch.config.settings import Settings
+from fairwatch.engine.casino import Casino
+from fairwatch.engine.tokens import Tokens
 from fairwatch.errors import FairwatchError
+from fairwatch.model.rounds import Round
+from fairwatch.model.values import Count, Slot, say
+from fairwatch.reports.compiler import Compiler, RoundSink, compile_offline
+from fairwatch.reports.statement import Code, Period, Source, Statement, day_of
+from fairwatch.text.wording import cell
 from fairwatch.web.pages.language import LANGUAGES
-from fairwatch.web.spreadsheets import cell
 
 
 class Job:
@@ -57,7 +56,7 @@ class Job:
         """Only reads, so the database may be of an earlier release, or a replica."""
         # Imported here, so that a report on files does not pay for the database's libraries.
         from fairwatch.cli.records import database_as_it_stands
-        from fairwatch.store.mints import stored_mints
+        from fairwatch.store.lookups import stored_mints
         from fairwatch.store.periods import PeriodScan
 
         other_ways = ", or files, or --rpc URL with --from DATE or with --from-slot N"
@@ -138,7 +137,7 @@ class Outputs:
 
     def write(self, statement: Statement, tokens: Tokens) -> None:
         if self.html or self.csv:
-            from fairwatch.web.reports.documents import harm_csv, report_html
+            from fairwatch.web.reports import harm_csv, report_html
 
             if self.html:
                 with writing(self.html) as file:

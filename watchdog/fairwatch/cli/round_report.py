@@ -7,16 +7,15 @@ from typing import Any
 
 import msgspec
 
-from fairwatch.audit.explanation import Alternative
-from fairwatch.audit.findings import meaning_of
-from fairwatch.audit.game import Game
-from fairwatch.audit.model import Money, Play, Round
-from fairwatch.audit.rederivation import Rederivation
-from fairwatch.audit.sheet import Check
-from fairwatch.audit.texts import audit_texts
 from fairwatch.cli.report import paint, with_unit
 from fairwatch.cli.verifying import Verification
-from fairwatch.wording import Wording
+from fairwatch.model.findings import meaning_of
+from fairwatch.model.game import Game
+from fairwatch.model.rounds import Money, Play, Round
+from fairwatch.model.sheet import Check
+from fairwatch.text import audit_texts
+from fairwatch.text.wording import Wording
+from fairwatch.verify.rederivation import Alternative, Rederivation
 
 _MAX_VALUE_LENGTH = 200
 _MAX_ALTERNATIVES = 16

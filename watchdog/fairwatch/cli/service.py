@@ -12,26 +12,23 @@ import structlog
 from prometheus_client import ProcessCollector
 
 from fairwatch import __version__
-from fairwatch.audit.casino import Casino
-from fairwatch.audit.games import blame_plugin
-from fairwatch.audit.tokens import Tokens
-from fairwatch.chain.rpc import Rpc, connect
-from fairwatch.chain.stream import stream_url
+from fairwatch.casinos import blame_plugin
 from fairwatch.cli.wiring.alerts import public_url_of, run_alerts
 from fairwatch.cli.wiring.bus import open_bus, refuse_impossible_roles
 from fairwatch.cli.wiring.http import open_http
 from fairwatch.config.settings import DEFAULT_LISTEN, Settings
+from fairwatch.engine.casino import Casino
+from fairwatch.engine.tokens import Tokens
 from fairwatch.errors import FairwatchError, InternalError
-from fairwatch.pipeline import identity
-from fairwatch.pipeline.bus import Consumer, Publisher
-from fairwatch.pipeline.monitor.mints import learn_mints
-from fairwatch.pipeline.monitor.program_watch import watch_program
-from fairwatch.pipeline.monitor.rereading import run_rereading
-from fairwatch.pipeline.monitor.retention import run_retention
-from fairwatch.pipeline.monitor.role import catch_up, run_monitor
-from fairwatch.pipeline.runtime import Runtime
-from fairwatch.pipeline.subscriber.role import run_subscriber
-from fairwatch.pipeline.verifier import run_verifier
+from fairwatch.rpc import Rpc, connect
+from fairwatch.rpc.stream import stream_url
+from fairwatch.service import identity
+from fairwatch.service.bus import Consumer, Publisher, run_verifier
+from fairwatch.service.monitor import catch_up, learn_mints, run_monitor, run_retention
+from fairwatch.service.monitor.program_watch import watch_program
+from fairwatch.service.monitor.rereading import run_rereading
+from fairwatch.service.runtime import Runtime
+from fairwatch.service.subscriber import run_subscriber
 from fairwatch.store.database import Database
 from fairwatch.web.metrics import ProcessMetrics, StoreMetrics
 from fairwatch.web.server import bind, url_of

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from fairwatch.audit.casino import Casino, Judgement
-from fairwatch.audit.described.game import Described
-from fairwatch.audit.described.verdicts import brief, gravest
-from fairwatch.audit.model import CONFIRMING_SCORE, series_order
-from fairwatch.audit.offline import OfflineAudit
+from fairwatch.casinos.described.game import Described
+from fairwatch.casinos.described.verdicts import brief, gravest
 from fairwatch.chain.files import Unreadable, read_files
 from fairwatch.chain.reader import TEXT_EVENTS_HINT
 from fairwatch.cli.options import BAD_INPUT, CLEAN, FINDINGS, NOTHING_CHECKED
 from fairwatch.cli.terminal import Problems, warn
+from fairwatch.engine.casino import Casino, Judgement
+from fairwatch.engine.offline import OfflineAudit
 from fairwatch.errors import FairwatchError
+from fairwatch.model.rounds import CONFIRMING_SCORE, series_order
 
 _COLUMNS = {
     "held": "held",

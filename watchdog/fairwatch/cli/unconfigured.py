@@ -3,16 +3,16 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from fairwatch.audit.casino import Casino, Judgement
-from fairwatch.audit.values import English
-from fairwatch.chain.program import read_header
-from fairwatch.chain.rpc import Rpc, RpcError
 from fairwatch.cli.terminal import counting
-from fairwatch.config.loading import PROFILES
+from fairwatch.config import read_profiles
 from fairwatch.config.settings import DEFAULT_PROFILE, Settings
-from fairwatch.onboarding.discovery import Discovery, Wishes, discover
-from fairwatch.onboarding.links import Reference
-from fairwatch.onboarding.profiles import read_profiles
+from fairwatch.engine.casino import Casino, Judgement
+from fairwatch.init import Discovery, Wishes, discover
+from fairwatch.init.sampling import Reference
+from fairwatch.model.values import English
+from fairwatch.rpc import Rpc
+from fairwatch.rpc.endpoint import RpcError
+from fairwatch.rpc.program import read_header
 
 _ORIGINS = {
     "on_chain": "the program's on-chain IDL",
@@ -89,7 +89,7 @@ class Setup:
 async def set_up(rpc: Rpc, reference: Reference, settings: Settings) -> Setup:
     """Raise FairwatchError where `init` would."""
     chosen = settings.profile != DEFAULT_PROFILE
-    profiles = [e for e in read_profiles(PROFILES) if e.name == settings.profile or not chosen]
+    profiles = [e for e in read_profiles() if e.name == settings.profile or not chosen]
     wishes = Wishes(profiles, settings.program, assume_layout=settings.assume_layout)
     with counting("recent transactions read") as progress:
         found = await discover(rpc, reference, wishes, progress)

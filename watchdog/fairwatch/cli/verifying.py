@@ -8,23 +8,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from fairwatch.audit.casino import Casino, Judgement
-from fairwatch.audit.catalog import Rules
-from fairwatch.audit.evidence import MAX_EVIDENCE_BYTES, Evidence, parse_evidence
-from fairwatch.audit.layouts import Layouts
-from fairwatch.audit.model import Verdict
-from fairwatch.audit.rederivation import Rederivation, rederive, rederive_evidence
-from fairwatch.audit.tokens import Tokens, TokenSettings
 from fairwatch.cli.options import CLEAN, FINDINGS, NOTHING_CHECKED
 from fairwatch.cli.terminal import counting
-from fairwatch.config.loading import PROFILES, load_casino, load_layouts
+from fairwatch.config import CASINOS, load_casino, load_layouts
 from fairwatch.config.settings import DEFAULT_PROFILE, Settings
+from fairwatch.engine.binding import Layouts
+from fairwatch.engine.casino import Casino, Judgement
+from fairwatch.engine.rules import Rules
+from fairwatch.engine.tokens import Tokens, TokenSettings
 from fairwatch.errors import FairwatchError
+from fairwatch.model.rounds import Verdict
+from fairwatch.verify.evidence import MAX_EVIDENCE_BYTES, Evidence, parse_evidence
+from fairwatch.verify.rederivation import Rederivation, rederive, rederive_evidence
 
 if TYPE_CHECKING:
-    from fairwatch.chain.rpc import Rpc
-    from fairwatch.onboarding.links import Reference
-    from fairwatch.pipeline.inquiry.confirming import Confirmation
+    from fairwatch.init.sampling import Reference
+    from fairwatch.rpc import Rpc
+    from fairwatch.verify.on_chain import Confirmation
 
 T = TypeVar("T")
 
@@ -103,7 +103,7 @@ def verify_file(
             if not each.events
         )
     if on_chain:
-        from fairwatch.pipeline.inquiry.confirming import confirm_events
+        from fairwatch.verify.on_chain import confirm_events
 
         events = [each.to_event() for each in evidence.all_events()]
         verification.confirmations = _ask(settings, lambda rpc: confirm_events(rpc, casino, events))
@@ -116,7 +116,7 @@ def is_configured(settings: Settings, config: Path | None) -> bool:
         bool(config or os.environ.get("FAIRWATCH_CONFIG") or settings.upgrades)
         or settings.description is not None
         or settings.idl is None
-        or settings.idl.parent != PROFILES
+        or not settings.idl.is_relative_to(CASINOS)
         or (settings.program is not None and settings.profile != DEFAULT_PROFILE)
     )
 
@@ -125,8 +125,8 @@ def verify_signature(
     reference: "Reference", settings: Settings, most: int, *, configured: bool
 ) -> Verification:
     """Unless `configured`, what the flags and the profile do not say is found on the chain."""
-    from fairwatch.chain.rpc import RpcError
     from fairwatch.cli.unconfigured import set_up
+    from fairwatch.rpc.endpoint import RpcError
 
     if not settings.rpc:
         raise FairwatchError("A signature must be looked up on a node. Give one with --rpc URL.")
@@ -169,8 +169,8 @@ async def _look_up(
     tokens: TokenSettings,
     withhold: Callable[[Judgement], str | None] = lambda _judgement: None,
 ) -> None:
-    from fairwatch.pipeline.inquiry.explain import slots_around
-    from fairwatch.pipeline.inquiry.round_search import find_rounds
+    from fairwatch.verify.on_chain import find_rounds
+    from fairwatch.verify.stored import slots_around
 
     verification.program, verification.tokens = casino.program, Tokens.of(casino, tokens)
     with counting("transactions read") as progress:
@@ -212,8 +212,8 @@ def _read_evidence(name: str) -> Evidence:
 
 def _ask(settings: Settings, work: Callable[["Rpc"], Awaitable[T]]) -> T:
     # Imported here, so that an offline check does not pay for the network's libraries.
-    from fairwatch.chain.rpc import connect
     from fairwatch.cli.logs import configure_logs
+    from fairwatch.rpc import connect
 
     async def connected() -> T:
         async with connect(settings.rpc_urls, settings.rpc_rate) as rpc:

@@ -11,10 +11,20 @@ from random import Random
 
 from fairwatch.chain.keys import to_base58
 from fairwatch.games import crash, mines
-from fairwatch.sim import calls, picks, wire
+from fairwatch.sim import wire
 from fairwatch.sim.chain import Chain, Json
-from fairwatch.sim.conduct import Conduct
-from fairwatch.sim.picks import Plan, Player
+from fairwatch.sim.conduct import (
+    HUGE_STAKE,
+    Conduct,
+    Plan,
+    Player,
+    choose_tiles,
+    declare,
+    happens,
+    hits,
+    others,
+    plan_game,
+)
 
 Script = Iterator[int]
 """Sends transactions, and yields how many slots to wait."""
@@ -108,7 +118,7 @@ class SimulatedCasino:
             self._begin(self._last_conduct, self.conduct)
             self._last_conduct = self.conduct
         if self.conduct.noisy_strangers:
-            calls.send_noise(self.chain, self._random)
+            wire.send_noise(self.chain, self._random)
         while self._waiting and self._waiting[0][0] <= self.chain.slot:
             script = heapq.heappop(self._waiting)[2]
             if (wait := next(script, None)) is not None:
@@ -140,7 +150,7 @@ class SimulatedCasino:
         return Player(user, to_base58(user), first, habit, is_puppet=is_puppet, in_crowd=in_crowd)
 
     def _happens(self, share: float) -> bool:
-        return picks.happens(self._random, share)
+        return happens(self._random, share)
 
     def _hold_back(self, share: float, suits_house: Callable[[], bool]) -> Script:
         """The operator knows its seed and sees each slot's hash before it sends the start."""
@@ -187,12 +197,12 @@ class SimulatedCasino:
             seed = self._first_game[1]
         self._first_game = self._first_game or (player, seed)
         player.last_seed = seed
-        plan = picks.plan_game(random, self.conduct, player)
+        plan = plan_game(random, self.conduct, player)
         blockhash = chain.blocks[-1].blockhash
 
         def mine_under_habit() -> bool:
             board = mines.board(seed, chain.parent_hash, player.user, player.nonce, plan.mines)
-            return picks.hits(board, player.habit[:2])
+            return hits(board, player.habit[:2])
 
         yield from self._congestion([player.address])
         prompt_hash = chain.parent_hash
@@ -232,15 +242,15 @@ class SimulatedCasino:
             event, upgraded=self.conduct.upgraded, renamed=hiding == "renamed"
         )
         if hiding == "second_program":
-            call = calls.Call(chain.program, [calls.Call(calls.SECOND_PROGRAM, [payload])])
-            calls.send_calls(chain, call, accounts=accounts)
+            call = wire.Call(chain.program, [wire.Call(wire.SECOND_PROGRAM, [payload])])
+            wire.send_calls(chain, call, accounts=accounts)
         elif hiding == "cut_logs" and isinstance(event, wire.MinesSettled):
-            call = calls.Call(chain.program, [calls.NOISE, payload])
-            calls.send_calls(chain, call, accounts=accounts)
+            call = wire.Call(chain.program, [wire.NOISE, payload])
+            wire.send_calls(chain, call, accounts=accounts)
         elif hiding != "no_start" or event is not game.start:
             sent = chain.send(payload, accounts=accounts, blockhash=blockhash)
             if self.conduct.moves_money:
-                calls.move_lamports(sent, self._players_gain(event))
+                wire.move_lamports(sent, self._players_gain(event))
 
     def _players_gain(self, event: wire.MinesEvent) -> int:
         if isinstance(event, wire.MinesSettled):
@@ -259,7 +269,7 @@ class SimulatedCasino:
         settle, due = self._settle(game)
         winning = settle.is_win and not fault
         walks_away = conduct.walks_away and player.singled_out
-        too_big = conduct.voided_whales and start.amount == picks.HUGE_STAKE
+        too_big = conduct.voided_whales and start.amount == HUGE_STAKE
         if start.timeout_slots == _ENDLESS_SLOTS:
             got = 0
         elif winning and (too_big or self._happens(conduct.voided_wins)):
@@ -297,7 +307,7 @@ class SimulatedCasino:
         """What these picks would pay at an honest casino."""
         start = game.start
         board = mines.board(game.seed, game.prompt_hash, start.user, start.nonce, start.mines_count)
-        if picks.hits(board, tiles):
+        if hits(board, tiles):
             return 0
         multiplier = mines.multiplier_bps(start.mines_count, len(tiles), _MINES_EDGE_BPS)
         return mines.payout(start.amount, multiplier, self.conduct.max_payout)
@@ -311,16 +321,16 @@ class SimulatedCasino:
         seed = random.randbytes(32) if fault == "commitment_mismatch" else game.seed
         slot_hash = random.randbytes(32) if fault == "entropy_mismatch" else start.slothash
         mine_count = start.mines_count + (fault == "terms_mismatch")
-        tiles = picks.choose_tiles(random, self.conduct, game.player, game.plan)
+        tiles = choose_tiles(random, self.conduct, game.player, game.plan)
         board = mines.board(seed, slot_hash, start.user, start.nonce, mine_count)
-        while game.hiding and not picks.hits(board, tiles):
+        while game.hiding and not hits(board, tiles):
             seed = random.randbytes(32)
             board = mines.board(seed, slot_hash, start.user, start.nonce, mine_count)
         if fault == "board_mismatch":
             board = (board << 1 | board >> mines.TILES - 1) % 2**mines.TILES
-        revealed, bust = picks.declare(random, self.conduct, game.player, game.plan, board, tiles)
+        revealed, bust = declare(random, self.conduct, game.player, game.plan, board, tiles)
         if fault == "outcome_mismatch":
-            bust = picks.others(board | revealed)[0]
+            bust = others(board | revealed)[0]
         won = bust is None
         multiplier = mines.multiplier_bps(mine_count, revealed.bit_count(), start.edge_bps) * won
         multiplier += fault == "multiplier_mismatch"

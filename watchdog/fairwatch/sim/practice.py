@@ -3,9 +3,8 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from fairwatch.sim.archive import Archive
 from fairwatch.sim.casino import SimulatedCasino
-from fairwatch.sim.chain import SLOT_HASHES_KEPT, Chain, Json
+from fairwatch.sim.chain import SLOT_HASHES_KEPT, Archive, Chain, Json
 from fairwatch.sim.conduct import Conduct
 
 STORY = "played all through March 2025, and cheated in two rounds"

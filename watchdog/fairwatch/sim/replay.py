@@ -13,19 +13,18 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from fairwatch.chain.events import CUT_SHORT, BlindSpot, Event, Reading, place
+from fairwatch.chain.balances import INERT, NATIVE
+from fairwatch.chain.events import CUT_SHORT, FIRST_INPUT, BlindSpot, Event, Reading, place
 from fairwatch.chain.files import Unreadable, read_saved
-from fairwatch.chain.inputs import FIRST_INPUT, Input
+from fairwatch.chain.inputs import Input
 from fairwatch.chain.keys import to_base58
 from fairwatch.chain.logs import TRUNCATED, frames_of, scan_logs
-from fairwatch.chain.movements import INERT, NATIVE
 from fairwatch.chain.reader import Reader
 from fairwatch.chain.records import Record
 from fairwatch.chain.transaction import JsonBody, Notification, Transaction, TransactionMeta
 from fairwatch.errors import FairwatchError
-from fairwatch.sim.archive import Archive, Entry
-from fairwatch.sim.chain import Chain
-from fairwatch.sim.methods import METHOD_NOT_FOUND, NodeError
+from fairwatch.sim.chain import Archive, Chain, Entry
+from fairwatch.sim.node import METHOD_NOT_FOUND, NodeError
 
 _USUAL_SLOT_SECONDS = 0.4
 _STEP_SECONDS = 0.1

@@ -7,7 +7,9 @@ from typing import Any
 
 from sqlalchemy import ClauseElement, Dialect, bindparam, false, func, select
 
-from fairwatch.audit.engine.storage import (
+from fairwatch.chain.events import Event
+from fairwatch.chain.transaction import MAX_SLOT
+from fairwatch.engine.storage import (
     EARLIEST_SHARERS,
     Changes,
     RoundRef,
@@ -15,17 +17,15 @@ from fairwatch.audit.engine.storage import (
     Stretch,
     Summary,
 )
-from fairwatch.audit.findings import Finding
-from fairwatch.audit.model import CONFIRMS, RecordedHash, Round, RoundKey
-from fairwatch.audit.tallies import DOUBTED, suffices
-from fairwatch.chain.events import Event
-from fairwatch.chain.transaction import MAX_SLOT
+from fairwatch.engine.tallies import DOUBTED, suffices
+from fairwatch.model.findings import Finding
+from fairwatch.model.rounds import CONFIRMS, RecordedHash, Round, RoundKey
 from fairwatch.store import signals
-from fairwatch.store.coverage import Review
-from fairwatch.store.inbox import Note
+from fairwatch.store.database import Session
+from fairwatch.store.progress import Review
+from fairwatch.store.queues import Note
 from fairwatch.store.rounds import unpack_summary
 from fairwatch.store.schema import rounds
-from fairwatch.store.session import Session
 from fairwatch.store.sql import InList, chunks, select_among
 
 _ROUNDS = select(rounds.c.summary)

@@ -1,4 +1,7 @@
-"""What has happened to each finding, and who did it. Entries are added, and never changed."""
+"""The public record of what happened to each finding, and of the changes that were accepted.
+
+Entries are added, and never taken off.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -6,10 +9,12 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import asdict
-from sqlalchemy import Connection, insert, select
+from msgspec.structs import asdict, replace
+from sqlalchemy import Connection, insert, select, update
 
-from fairwatch.store.schema import finding_history
+from fairwatch.model.acceptance import Acceptance, announceable
+from fairwatch.model.findings import Finding
+from fairwatch.store.schema import acceptances, finding_history
 from fairwatch.store.sql import chunks
 
 Kind = Literal[
@@ -102,3 +107,33 @@ class FindingHistory:
             ):
                 found[row.finding_id].append(msgspec.json.decode(row.body, type=Entry))
         return found
+
+
+class Acceptances:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def add(self, acceptance: Acceptance) -> None:
+        body = msgspec.json.encode(acceptance).decode()
+        self._connection.execute(insert(acceptances), {"body": body})
+
+    def newest_first(self) -> list[Acceptance]:
+        return [*self._by_number().values()]
+
+    def spend_on(self, finding: Finding) -> Acceptance | None:
+        """Use up the newest acceptance that covers the finding, if one does."""
+        if announceable(finding) is None:
+            return None
+        for seq, acceptance in self._by_number().items():
+            if acceptance.covers(finding):
+                spent = update(acceptances).where(acceptances.c.seq == seq)
+                self._connection.execute(spent.values(finding_id=finding.id))
+                return acceptance
+        return None
+
+    def _by_number(self) -> dict[int, Acceptance]:
+        rows = self._connection.execute(select(acceptances).order_by(acceptances.c.seq.desc()))
+        return {
+            row.seq: replace(msgspec.json.decode(row.body, type=Acceptance), finding=row.finding_id)
+            for row in rows
+        }

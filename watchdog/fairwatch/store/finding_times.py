@@ -9,8 +9,8 @@ from functools import cache, partial
 
 from sqlalchemy import ClauseElement, Connection, Dialect, bindparam, select, update
 
-from fairwatch.audit.findings import Finding
-from fairwatch.audit.model import Round
+from fairwatch.model.findings import Finding
+from fairwatch.model.rounds import Round
 from fairwatch.store.round_days import filed_time
 from fairwatch.store.rounds import unpack_round
 from fairwatch.store.schema import findings, rounds

@@ -14,15 +14,20 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, Row, Select, insert, select, update
 
-from fairwatch.audit.acceptance import Acceptance
-from fairwatch.audit.engine.coverage import is_blind_spot
-from fairwatch.audit.findings import Finding
 from fairwatch.clock import steady_time
-from fairwatch.store.acceptances import Acceptances
-from fairwatch.store.errors import StoreUnavailableError
-from fairwatch.store.finding_history import NOTES_AT_HAND, Entry, FindingHistory, Handling, Kind
+from fairwatch.model.acceptance import Acceptance
+from fairwatch.model.coverage import is_blind_spot
+from fairwatch.model.findings import Finding
+from fairwatch.store.finding_history import (
+    NOTES_AT_HAND,
+    Acceptances,
+    Entry,
+    FindingHistory,
+    Handling,
+    Kind,
+)
 from fairwatch.store.schema import findings, outbox
-from fairwatch.store.sql import chunks
+from fairwatch.store.sql import StoreUnavailableError, chunks
 from fairwatch.store.sql import insert as upsert
 from fairwatch.store.tallies import Tallies
 

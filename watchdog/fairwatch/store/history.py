@@ -18,7 +18,7 @@ from sqlalchemy import (
     update,
 )
 
-from fairwatch.audit.model import RecordedHash, Round
+from fairwatch.model.rounds import RecordedHash, Round
 from fairwatch.store.rounds import counter_column, unpack_round
 from fairwatch.store.schema import rounds, slot_hashes
 from fairwatch.store.sql import InList, execute_many, insert, select_among

@@ -1,20 +1,28 @@
-"""What only the pages look up. Each query walks an index, and stops after a page."""
+"""What the pages look up: searches, wallets and mints. Each query walks an index."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import ClauseElement, Connection, Dialect, bindparam, func, select
 
-from fairwatch.audit.model import Round
-from fairwatch.audit.signals.wagers import CHECKS
+from fairwatch.model.rounds import Round
+from fairwatch.signals.likelihoods import CHECKS
+from fairwatch.store.database import Session
 from fairwatch.store.findings import StoredFinding, stored_finding
 from fairwatch.store.rounds import unpack_round
-from fairwatch.store.schema import findings, rounds, signal_evidence, tallies
+from fairwatch.store.schema import findings, rounds, signal_evidence, tallies, wallets
+from fairwatch.store.sql import execute_many, insert
 from fairwatch.store.tallies import FIVE_MINUTES, Totals
 
 _MOST_ALIKE = 100
 _PLAYER_FROM = select(func.min(rounds.c.player)).where(rounds.c.player >= bindparam("least"))
 _MOST_SIGNALS = 20
+
+_MOST_ACCOUNTS = 25
+
+# Anyone can make a mint and play in it. Past this, only the configuration names more.
+MOST_MINTS = 1000
+_NAME = "mints"
 
 
 class Lookups:
@@ -102,3 +110,34 @@ class Lookups:
         for index, game, check, evidence in self._connection.execute(query):
             highest.setdefault((game, check), {})[int(index)] = evidence
         return highest
+
+
+def save_payees(connection: Connection, payees: Iterable[tuple[str, str]]) -> None:
+    """Take each wallet with its user account."""
+    execute_many(connection, _insert_new, sorted({*payees}))
+
+
+def paid_for(connection: Connection, wallet: str) -> list[str]:
+    query = select(wallets.c.player).where(wallets.c.wallet == wallet)
+    return [*connection.scalars(query.order_by(wallets.c.player).limit(_MOST_ACCOUNTS))]
+
+
+def _insert_new(dialect: Dialect) -> ClauseElement:
+    return insert(dialect, wallets).on_conflict_do_nothing()
+
+
+def stored_mints(session: Session) -> dict[str, int | None]:
+    return session.state.get(_NAME, dict[str, int | None]) or {}
+
+
+def note_mints(session: Session, mints: Collection[str]) -> None:
+    if mints and (new := {*mints} - stored_mints(session).keys()):
+        session.lock(_NAME)
+        stored = stored_mints(session)
+        if room := MOST_MINTS - len(stored):
+            session.state.put(_NAME, dict.fromkeys(sorted(new)[:room]) | stored)
+
+
+def save_decimals(session: Session, mint: str, decimals: int) -> None:
+    session.lock(_NAME)
+    session.state.put(_NAME, stored_mints(session) | {mint: decimals})

@@ -6,17 +6,15 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from sqlalchemy import ClauseElement, ColumnElement, false, func, select, true
 
-from fairwatch.audit.engine.storage import RoundRef, StoredRound
-from fairwatch.audit.findings import Finding
-from fairwatch.audit.model import VERDICTS, Round
-from fairwatch.audit.report.compiler import Compiler
-from fairwatch.audit.report.period import DAY, Period
-from fairwatch.audit.report.statement import Code, Source
-from fairwatch.audit.values import Count, Phrase, Slot, say
 from fairwatch.chain.transaction import MAX_SLOT
-from fairwatch.store.database import Database
+from fairwatch.engine.storage import RoundRef, StoredRound
+from fairwatch.model.findings import Finding
+from fairwatch.model.rounds import VERDICTS, Round
+from fairwatch.model.values import Count, Phrase, Slot, say
+from fairwatch.reports.compiler import Compiler
+from fairwatch.reports.statement import DAY, Code, Period, Source
+from fairwatch.store.database import Database, Session
 from fairwatch.store.schema import findings, rounds
-from fairwatch.store.session import Session
 from fairwatch.store.sql import InList, select_among
 
 _ROUNDS_AT_ONCE = 500

@@ -3,13 +3,13 @@
 from msgspec.structs import replace
 from sqlalchemy import delete
 
-from fairwatch.audit.casino import Casino
-from fairwatch.audit.engine.storage import StoredRound
-from fairwatch.audit.model import NO_CONTEXT, Remains
-from fairwatch.audit.report.compiler import money_of
-from fairwatch.audit.report.digest import fingerprint
+from fairwatch.engine.casino import Casino
+from fairwatch.engine.storage import StoredRound
+from fairwatch.model.rounds import NO_CONTEXT, Remains
+from fairwatch.reports.compiler import money_of
+from fairwatch.reports.digest import fingerprint
+from fairwatch.store.database import Session
 from fairwatch.store.schema import slot_hashes, starts
-from fairwatch.store.session import Session
 
 _ROUNDS_AT_ONCE = 2000
 # A round that is kept may have begun this long before the last one pruned had ended.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import ClauseElement, Connection, Dialect, Integer, bindparam, case, func, select
 
-from fairwatch.audit.model import Round
+from fairwatch.model.rounds import Round
 from fairwatch.store.schema import round_days
 from fairwatch.store.sql import execute_many, insert
 from fairwatch.store.tallies import DAY

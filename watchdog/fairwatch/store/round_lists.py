@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from sqlalchemy import Select, Text, bindparam, func, select, text, tuple_
 
-from fairwatch.audit.model import VERDICTS, Round, Verdict
 from fairwatch.chain.transaction import MAX_SLOT
-from fairwatch.store.paging import MOST_COUNTED, Total
+from fairwatch.model.rounds import VERDICTS, Round, Verdict
+from fairwatch.store.database import Session
+from fairwatch.store.finding_lists import MOST_COUNTED, Total
 from fairwatch.store.round_days import day_of, filed_time
 from fairwatch.store.schema import IS_RARE, IS_VERIFIED, NOT_VERIFIED, rounds
-from fairwatch.store.session import Session
 from fairwatch.store.sql import chunks
 
 MOST_SIFTED = 10_000

@@ -1,7 +1,10 @@
-"""Rounds with their raw events: all that is needed to judge them again."""
+"""Rounds with their raw events, and the events that belong to no round yet.
+
+Together they are all that is needed to judge again, under a better IDL or after a late arrival.
+"""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import starmap
 from typing import Any
 from zlib import crc32
@@ -20,12 +23,12 @@ from sqlalchemy import (
     update,
 )
 
-from fairwatch.audit.engine.storage import RoundRef, StoredRound, Summary
-from fairwatch.audit.model import NO_CONTEXT, Context, Round
-from fairwatch.audit.tallies import contribution
 from fairwatch.chain.events import Event
+from fairwatch.engine.storage import RoundRef, StoredRound, Summary
+from fairwatch.engine.tallies import contribution
+from fairwatch.model.rounds import NO_CONTEXT, Context, Round, RoundKey
 from fairwatch.store.round_days import RoundDays, filed_time
-from fairwatch.store.schema import rounds, signatures
+from fairwatch.store.schema import aliases, loose_events, rounds, signatures
 from fairwatch.store.sql import InList, execute_many, insert, select_among
 from fairwatch.store.tallies import Tallies
 
@@ -38,6 +41,10 @@ _STORED = select(rounds.c.summary, rounds.c.events, rounds.c.context, rounds.c.g
 # What a close changes. Leaving the other columns alone spares their indexes.
 _PROGRESS = ("end_slot", "closed", "verdict", "generations", "context", "summary", "events")
 _FAULTED = ("mismatch", "unverifiable")
+
+_IDENTITY = (loose_events.c.signature, loose_events.c.position)
+_pack_event = msgspec.msgpack.encode
+_unpack_event = msgspec.msgpack.Decoder(Event).decode
 
 
 class Rounds:
@@ -185,3 +192,82 @@ def _delete(_dialect: Dialect) -> ClauseElement:
 
 def _index_signature(dialect: Dialect) -> ClauseElement:
     return insert(dialect, signatures).on_conflict_do_nothing()
+
+
+class LooseEvents:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def keep(self, events: Iterable[Event]) -> None:
+        rows = [(each.signature, each.position, _pack_event(each), None, None) for each in events]
+        execute_many(self._connection, _insert, sorted(rows))
+
+    def keep_waiting(self, inputs: Iterable[tuple[RoundKey, Event]]) -> None:
+        rows = [
+            (
+                each.signature,
+                each.position,
+                _pack_event(each),
+                _name(key.game, key.player),
+                each.slot,
+            )
+            for key, each in inputs
+        ]
+        execute_many(self._connection, _insert, sorted(rows))
+
+    def waiting(self, series: Iterable[tuple[str, str]], from_slot: int) -> list[Event]:
+        rows = select_among(self._connection, _waiting, starmap(_name, series), from_slot)
+        return [_unpack_event(each) for (each,) in rows]
+
+    def waiting_between(self, first: int, last: int) -> list[Event]:
+        """Those that name an alias whose owner is known."""
+        query = select(loose_events.c.event).where(
+            loose_events.c.slot.between(first, last), loose_events.c.series == aliases.c.series
+        )
+        return [*map(_unpack_event, self._connection.scalars(query))]
+
+    def owners(self, series: Iterable[tuple[str, str]]) -> dict[tuple[str, str], str]:
+        names = {_name(*each): each for each in series}
+        return {names[name]: e for name, e in select_among(self._connection, _owners, names)}
+
+    def keep_owners(self, owners: Mapping[tuple[str, str], str]) -> None:
+        rows = [(_name(*series), player) for series, player in owners.items()]
+        execute_many(self._connection, _insert_alias, sorted(rows))
+
+    def remove(self, events: Iterable[Event]) -> None:
+        execute_many(self._connection, _delete_loose, [(e.signature, e.position) for e in events])
+
+    def of(self, signature: str) -> list[Event]:
+        query = select(loose_events.c.event).where(loose_events.c.signature == signature)
+        return [*map(_unpack_event, self._connection.scalars(query))]
+
+    def page(self, after: tuple[str, int], limit: int) -> list[Event]:
+        query = select(loose_events.c.event).where(tuple_(*_IDENTITY) > after)
+        return [
+            *map(_unpack_event, self._connection.scalars(query.order_by(*_IDENTITY).limit(limit)))
+        ]
+
+
+def _name(game: str, player: str) -> str:
+    return f"{game} {player}"
+
+
+def _waiting(series: InList) -> ClauseElement:
+    wanted = loose_events.c.slot >= bindparam("from_slot"), loose_events.c.series.in_(series)
+    return select(loose_events.c.event).where(*wanted)
+
+
+def _owners(series: InList) -> ClauseElement:
+    return select(aliases).where(aliases.c.series.in_(series))
+
+
+def _insert_alias(dialect: Dialect) -> ClauseElement:
+    return insert(dialect, aliases).on_conflict_do_nothing()
+
+
+def _insert(dialect: Dialect) -> ClauseElement:
+    return insert(dialect, loose_events).on_conflict_do_nothing()
+
+
+def _delete_loose(_dialect: Dialect) -> ClauseElement:
+    return delete(loose_events).where(*(each == bindparam(each.name) for each in _IDENTITY))

@@ -5,21 +5,185 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import ClauseElement, Dialect, bindparam, delete, select
+from sqlalchemy import (
+    ClauseElement,
+    Connection,
+    Dialect,
+    Select,
+    bindparam,
+    delete,
+    func,
+    select,
+    update,
+)
 
-from fairwatch.audit.model import Round
-from fairwatch.audit.signals.records import StartSample
-from fairwatch.audit.signals.scoring import Reading, reading
-from fairwatch.audit.signals.settings import SignalSettings
-from fairwatch.audit.signals.state import PlayerKey, PlayerState, TimelineState
-from fairwatch.store import starts
-from fairwatch.store.schema import signal_evidence, signal_players, unaudited
-from fairwatch.store.session import Session
-from fairwatch.store.sql import InList, execute_many, insert, select_among
+from fairwatch.chain.transaction import MAX_SLOT
+from fairwatch.engine.tallies import sample_contribution
+from fairwatch.model.findings import Finding
+from fairwatch.model.rounds import Round
+from fairwatch.signals.scoring import Reading, Scope, TrailPoint, reading
+from fairwatch.signals.settings import SignalSettings
+from fairwatch.signals.state import (
+    PlayerKey,
+    PlayerState,
+    StartSample,
+    TimelineState,
+    can_be_sampled,
+)
+from fairwatch.store.database import Session
+from fairwatch.store.rounds import unpack_round
+from fairwatch.store.schema import (
+    rounds,
+    signal_evidence,
+    signal_players,
+    signal_trails,
+    slot_hashes,
+    starts,
+    unaudited,
+)
+from fairwatch.store.sql import InList, chunks, execute_many, insert, select_among
 from fairwatch.store.tallies import DAY, FIVE_MINUTES, HOUR
 
+# The queue is refilled as it empties, so the sample is as large as the RPC budget allows.
+_QUEUE_LENGTH = 8
+_LOOKED_AT = 4 * _QUEUE_LENGTH
+
 _pack = msgspec.msgpack.Encoder().encode
+_unpack = msgspec.msgpack.Decoder(StartSample).decode
+
+MOST_POINTS = 30
+
+_columns = signal_trails.c
+_POINTS = select(*(_columns[name] for name in TrailPoint._fields)).where(
+    _columns.game == bindparam("game"),
+    _columns.check_name == bindparam("check"),
+    _columns.player == bindparam("player"),
+    _columns.tier == bindparam("tier"),
+    _columns.slot.between(bindparam("first"), bindparam("last")),
+)
+_EARLIEST = _POINTS.order_by(_columns.slot, _columns.batch).limit(MOST_POINTS + 1)
+_LATEST = _POINTS.order_by(_columns.slot.desc(), _columns.batch.desc()).limit(1)
 _unpack_player = msgspec.msgpack.Decoder(PlayerState).decode
+
+
+class Chosen(Struct, frozen=True):
+    game: str
+    round: str
+
+
+def choose(session: Session, first: int, last: int) -> None:
+    """Queue the earliest starts in a range. Nothing that happened after a start bears on it."""
+    connection = session.connection
+    queued = connection.scalar(select(func.count()).where(starts.c.pending.is_(True))) or 0
+    if queued >= _QUEUE_LENGTH:
+        return
+    query = (
+        select(rounds.c.summary)
+        .where(rounds.c.start_slot.between(first, last))
+        .order_by(rounds.c.start_slot, rounds.c.block_index, rounds.c.id)
+        .limit(_LOOKED_AT)
+    )
+    candidates = filter(can_be_sampled, map(unpack_round, connection.scalars(query).all()))
+    rows = [(each.game, each.id, each.slot, True, _pack(StartSample())) for each in candidates]
+    execute_many(connection, _insert_start, rows[: _QUEUE_LENGTH - queued])
+
+
+def next_to_measure(session: Session) -> Chosen | None:
+    query = select(starts.c.game, starts.c.round).where(starts.c.pending.is_(True))
+    row = session.connection.execute(query.order_by(starts.c.slot).limit(1)).first()
+    return None if row is None else Chosen(*row)
+
+
+def save_measurement(
+    session: Session, chosen: Chosen, round_: Round | None, sample: StartSample
+) -> None:
+    """Of two subscribers that measured one start, the first counts."""
+    still_pending = update(starts).where(
+        starts.c.game == chosen.game, starts.c.round == chosen.round, starts.c.pending.is_(True)
+    )
+    saved = session.connection.execute(still_pending.values(pending=False, body=_pack(sample)))
+    if saved.rowcount and round_:
+        session.tallies.add(round_.game, round_.time, sample_contribution(sample))
+
+
+def chosen_between(session: Session, first: int, last: int) -> set[tuple[str, str]]:
+    query = select(starts.c.game, starts.c.round).where(starts.c.slot.between(first, last))
+    return {(game, round_id) for game, round_id in session.connection.execute(query)}
+
+
+def late_among(session: Session, begun: Iterable[Round]) -> set[tuple[str, str]]:
+    query = select(starts.c.game, starts.c.round, starts.c.body)
+    return {
+        (game, round_id)
+        for slots in chunks({each.start_slot for each in begun if each.start_slot is not None})
+        for game, round_id, body in session.connection.execute(
+            query.where(starts.c.slot.in_(slots))
+        )
+        if _unpack(body).first_passed_slot is not None
+    }
+
+
+def get(session: Session, game: str, round_id: str) -> StartSample | None:
+    body = session.connection.scalar(
+        select(starts.c.body).where(
+            starts.c.game == game, starts.c.round == round_id, starts.c.pending.is_(False)
+        )
+    )
+    return None if body is None else _unpack(body)
+
+
+def save_late(session: Session, late: Mapping[tuple[str, str, int], StartSample]) -> None:
+    """Take samples by game, round and start slot."""
+    rows = [(*key, False, _pack(late[key])) for key in sorted(late)]
+    execute_many(session.connection, _replace_body, rows)
+
+
+def recorded_span(session: Session) -> range:
+    """From the first to the last slot whose hash we have."""
+    ends = (select(end(slot_hashes.c.slot)).scalar_subquery() for end in (func.min, func.max))
+    first, last = session.connection.execute(select(*ends)).one()
+    return range(0) if first is None else range(first, last + 1)
+
+
+def _insert_start(dialect: Dialect) -> ClauseElement:
+    return insert(dialect, starts).on_conflict_do_nothing()
+
+
+def _replace_body(dialect: Dialect) -> ClauseElement:
+    statement = insert(dialect, starts)
+    return statement.on_conflict_do_update(
+        index_elements=starts.primary_key, set_={"body": statement.excluded.body}
+    )
+
+
+def save_trails(connection: Connection, points: Iterable[tuple[Scope, TrailPoint]]) -> None:
+    execute_many(connection, _insert_trail, [(*scope, *point) for scope, point in points])
+
+
+def trail_of(connection: Connection, finding: Finding) -> list[TrailPoint]:
+    """Oldest first. A long trail is sampled at even steps, and at its peak."""
+    if finding.slot is None or finding.until_slot is None:
+        return []
+    scope = Scope(finding.game or "", finding.check, finding.player or "", finding.stakes or "")
+    # Once it is over, its fall is shown for as long as its rise took.
+    end = 2 * finding.until_slot - finding.slot if finding.resolved else MAX_SLOT
+
+    def points(query: Select[Any], last: int) -> list[TrailPoint]:
+        bounds = scope._asdict() | {"first": finding.slot, "last": min(last, MAX_SLOT)}
+        return [*map(TrailPoint._make, connection.execute(query, bounds))]
+
+    earliest = points(_EARLIEST, end)
+    if len(earliest) <= MOST_POINTS:
+        return earliest
+    first, (latest,) = earliest[0], points(_LATEST, end)
+    steps = MOST_POINTS - 2
+    probes = [first.slot + (latest.slot - first.slot) * step // steps for step in range(1, steps)]
+    sampled = (point for slot in {*probes, finding.until_slot} for point in points(_LATEST, slot))
+    return sorted({first, latest, *sampled})
+
+
+def _insert_trail(dialect: Dialect) -> ClauseElement:
+    return insert(dialect, signal_trails).on_conflict_do_nothing()
 
 
 class SignalEvidence(Struct, frozen=True):
@@ -45,7 +209,7 @@ def current_evidence(session: Session) -> list[SignalEvidence]:
 
 def start_sample(session: Session, round_: Round) -> StartSample | None:
     """None unless the round's start was measured, or was late."""
-    return starts.get(session, round_.game, round_.id)
+    return get(session, round_.game, round_.id)
 
 
 def load_timeline(session: Session) -> TimelineState:

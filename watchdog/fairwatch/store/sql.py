@@ -1,12 +1,18 @@
-"""The little that differs between SQLite and PostgreSQL, and the fast path for bulk writes."""
+"""The little that differs between SQLite and PostgreSQL, and which of their errors can pass."""
 
+import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from itertools import islice
 from typing import Any, TypeVar
 
 from sqlalchemy import BindParameter, ClauseElement, Connection, Dialect, Table, bindparam
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
+
+from fairwatch.errors import FairwatchError
 
 T = TypeVar("T")
 Statement = Callable[[Dialect], ClauseElement]
@@ -15,6 +21,22 @@ Lookup = Callable[[InList], ClauseElement]
 
 # Well under both databases' limits on the parameters of one statement.
 _MAX_IN_LIST = 512
+
+_PASSING_SQLITE_CODES = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_LOCKED,
+    sqlite3.SQLITE_NOMEM,
+    sqlite3.SQLITE_READONLY,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_PROTOCOL,
+}
+# A lost connection, a standby after a failover, an idle time-out, a refused login, a deadlock, a
+# lack of resources, a lock, a shutdown and a failing disk.
+_PASSING_SQL_STATES = ("08", "25006", "25P03", "28", "40", "53", "55P03", "57", "58")
+# Raised by a trigger of ours, whose message gives the remedy.
+_SCHEMA_IS_NEWER = "FW001"
 
 
 def insert(dialect: Dialect, table: Table) -> sqlite.Insert | postgresql.Insert:
@@ -61,3 +83,38 @@ def _compiled(statement: Statement, dialect: Dialect) -> str:
 def _compiled_lookup(lookup: Lookup, dialect: Dialect, size: int) -> str:
     listed: InList = [bindparam(f"value{each}") for each in range(size)]
     return str(lookup(listed).compile(dialect=dialect))
+
+
+class StoreError(FairwatchError):
+    """The transaction left no trace."""
+
+
+class StoreUnavailableError(StoreError):
+    """Locked, full, unreachable or in a conflict. Try it again."""
+
+
+@contextmanager
+def translated_errors() -> Iterator[None]:
+    try:
+        yield
+    except DBAPIError as error:
+        # The driver's own first line names the cause and, unlike the URL, holds no password.
+        cause = "The database failed: " + str(error.orig).partition("\n")[0]
+        if _can_pass(error):
+            raise StoreUnavailableError(cause) from None
+        if getattr(error.orig, "sqlstate", None) == _SCHEMA_IS_NEWER:
+            raise StoreError(cause) from None
+        raise StoreError(
+            f"{cause}. Trying again cannot help. If it is damaged or was altered, restore a "
+            "backup; otherwise this is a bug in fairwatch, so please report it."
+        ) from None
+    except PoolTimeoutError:
+        raise StoreUnavailableError("The database failed: every connection is busy") from None
+
+
+def _can_pass(error: DBAPIError) -> bool:
+    if isinstance(error.orig, sqlite3.Error):
+        return getattr(error.orig, "sqlite_errorcode", 0) & 0xFF in _PASSING_SQLITE_CODES
+    if state := getattr(error.orig, "sqlstate", None):
+        return str(state).startswith(_PASSING_SQL_STATES)
+    return isinstance(error, OperationalError | InterfaceError)

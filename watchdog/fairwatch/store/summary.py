@@ -1,13 +1,19 @@
-"""The public totals, read in time that does not grow with the number of rounds."""
+"""The public totals and bounds, read in time that does not grow with the number of rounds."""
 
 from collections.abc import Iterable
 
 from msgspec import Struct
 
-from fairwatch.audit.findings import SEVERITIES, SEVERITY_OF
-from fairwatch.audit.model import VERDICTS
-from fairwatch.audit.signals.intervals import ratio_interval
-from fairwatch.store.session import Session
+from fairwatch.engine.casino import Casino
+from fairwatch.engine.tallies import RETURN_SUMS
+from fairwatch.engine.unseen import unbounded_voids
+from fairwatch.model.findings import SEVERITIES, SEVERITY_OF
+from fairwatch.model.rounds import VERDICTS
+from fairwatch.signals.bounds import Assurance, Observed, Returns, Trials, assure, ratio_interval
+from fairwatch.signals.likelihoods import CHECKS, Mixtures, mixtures_for
+from fairwatch.signals.state import GameState
+from fairwatch.store.database import Session
+from fairwatch.store.signals import load_timeline
 from fairwatch.store.tallies import DAY, FIVE_MINUTES, HOUR, Totals
 
 # By name: how long the window is, and the period of the tallies that it is summed from.
@@ -106,3 +112,46 @@ def read_summary(session: Session, *, windows: bool = True) -> Summary:
 
 def _across_games(totals: Totals, name: str) -> int:
     return int(sum(amounts.get(name, 0) for amounts in totals.values()))
+
+
+class AssuranceReader:
+    def __init__(self, casino: Casino) -> None:
+        self._games = [*casino.games]
+        self._bets = mixtures_for(casino.rules.signals)
+        self._unbounded_voids = unbounded_voids(casino)
+
+    def __call__(self, session: Session) -> list[Assurance]:
+        """Its cost does not grow with the number of rounds."""
+        states, totals = load_timeline(session).games, session.tallies.totals()
+        observed = {
+            game: self._observed(game, states.get(game) or GameState(), totals.get(game, {}))
+            for game in self._games
+        }
+        fired = {
+            (game, check)
+            for game, amounts in totals.items()
+            for check in CHECKS
+            if amounts.get(f"standing:{check}")
+        }
+        return assure(observed, fired)
+
+    def _observed(self, game: str, state: GameState, amounts: dict[str, float]) -> Observed:
+        voids, picks, boards, draws = (
+            _trials(state, check, self._bets)
+            for check in ("void_rate", "loss_rate", "board_targeting", "result_bias")
+        )
+        rounds, *sums = (amounts.get(name, 0) for name in RETURN_SUMS)
+        return Observed(
+            picks.rounds + draws.rounds,
+            None if game in self._unbounded_voids else voids._replace(expected=0),
+            picks,
+            boards,
+            draws,
+            Returns(int(rounds), *sums),
+        )
+
+
+def _trials(state: GameState, check: str, bets: Mixtures) -> Trials:
+    if (signal := state.signals.get(check)) is None:
+        return Trials()
+    return Trials(signal.rounds, *signal.overall.current_totals(bets.wide[check])[:3])

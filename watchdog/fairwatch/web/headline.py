@@ -5,8 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from fairwatch.audit.findings import CRITICAL_CHECKS
-from fairwatch.audit.signals.assurance import Assurance
+from fairwatch.model.findings import CRITICAL_CHECKS
+from fairwatch.signals.bounds import Assurance
 from fairwatch.store.summary import CoverageSummary, Summary
 
 State = Literal["proof", "suspicion", "stale", "partial", "unchecked", "healthy"]

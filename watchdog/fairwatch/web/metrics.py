@@ -13,24 +13,22 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from fairwatch import __version__
-from fairwatch.audit.casino import Casino
-from fairwatch.audit.findings import CRITICAL_CHECKS, SEVERITIES, SEVERITY_OF
-from fairwatch.audit.model import VERDICTS
-from fairwatch.audit.signals.assurance import Assurance
-from fairwatch.audit.signals.state import TimelineState
-from fairwatch.audit.signals.wagers import CHECKS
-from fairwatch.audit.tallies import DELAY_BUCKETS
-from fairwatch.audit.unseen import uncounted_voids
-from fairwatch.chain.budget import Budget
-from fairwatch.chain.rpc import Rpc
-from fairwatch.health import Health
-from fairwatch.store.assurance import AssuranceReader
-from fairwatch.store.database import Database
-from fairwatch.store.errors import StoreError
-from fairwatch.store.session import Session
+from fairwatch.engine.casino import Casino
+from fairwatch.engine.tallies import DELAY_BUCKETS
+from fairwatch.engine.unseen import uncounted_voids
+from fairwatch.model.findings import CRITICAL_CHECKS, SEVERITIES, SEVERITY_OF
+from fairwatch.model.rounds import VERDICTS
+from fairwatch.rpc import Rpc
+from fairwatch.rpc.pacing import Budget
+from fairwatch.service.runtime import Health
+from fairwatch.signals.bounds import Assurance
+from fairwatch.signals.likelihoods import CHECKS
+from fairwatch.signals.state import TimelineState
+from fairwatch.store.database import Database, Session
+from fairwatch.store.finding_lists import newest_unacknowledged
 from fairwatch.store.signals import SignalEvidence, current_evidence, load_timeline
-from fairwatch.store.summary import Summary, read_summary
-from fairwatch.store.unacknowledged import newest_unacknowledged
+from fairwatch.store.sql import StoreError
+from fairwatch.store.summary import AssuranceReader, Summary, read_summary
 
 _REUSE_CHECKS = {"consecutive": "seed_reuse_consecutive", "global": "seed_reuse"}
 _START_COUNTERS = (

@@ -16,18 +16,16 @@ from urllib.parse import quote
 import structlog
 from async_lru import alru_cache
 
-from fairwatch.audit.casino import Casino
-from fairwatch.audit.signals.assurance import Assurance
-from fairwatch.audit.tokens import Tokens
-from fairwatch.audit.unseen import uncounted_voids
-from fairwatch.store.assurance import AssuranceReader
-from fairwatch.store.database import Database
-from fairwatch.store.errors import StoreError
-from fairwatch.store.mints import stored_mints
-from fairwatch.store.session import Session
-from fairwatch.store.summary import Summary, read_summary
+from fairwatch.config.settings import DEFAULT_EXPLORER_URL
+from fairwatch.engine.casino import Casino
+from fairwatch.engine.tokens import Tokens
+from fairwatch.engine.unseen import uncounted_voids
+from fairwatch.signals.bounds import Assurance
+from fairwatch.store.database import Database, Session
+from fairwatch.store.lookups import stored_mints
+from fairwatch.store.sql import StoreError
+from fairwatch.store.summary import AssuranceReader, Summary, read_summary
 from fairwatch.web.reports.maker import ReportMaker
-from fairwatch.web.settings import DEFAULT_EXPLORER_URL
 
 T = TypeVar("T")
 log = structlog.get_logger()

@@ -6,8 +6,7 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from fairwatch.bets.model import HIDDEN_CARD, Bet, Entry, Outcome, Revealed, Terms
-from fairwatch.bets.reading.cards import as_dealt
-from fairwatch.bets.reading.fields import FieldError, Fields
+from fairwatch.bets.reading.fields import FieldError, Fields, as_dealt
 from fairwatch.bets.reading.flat import card, direction
 
 _GAME_BY_FIELD = {

@@ -10,7 +10,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any, Literal
 
-from fairwatch.bets.model import HASH
+from fairwatch.bets.model import HASH, HIDDEN_CARD
 from fairwatch.bets.sentences import say
 
 Mark = Literal[".", ",", "usual"] | None
@@ -227,3 +227,13 @@ def _scalar(value: Any, name: str) -> str | None:
             say("{name} is not UTF-8 text. Save the file as UTF-8 (in Excel: CSV UTF-8)", name=name)
         )
     return text
+
+
+def as_dealt(hands: list[list[str]], dealer: list[str], *, alternating: bool) -> tuple[str, ...]:
+    """After a split the order is lost, and only the set of cards is right."""
+    player = [card for hand in hands for card in hand]
+    if not 2 <= len(player) <= MAX_ITEMS or not dealer:
+        raise FieldError("the hands do not hold a deal")
+    up, hole, *drawn = dealer if len(dealer) > 1 else [*dealer, HIDDEN_CARD]
+    deal = (player[0], up, player[1], hole) if alternating else (*player[:2], up, hole)
+    return (*deal, *player[2:], *drawn)

@@ -2,9 +2,8 @@
 
 import re
 
-from fairwatch.bets.model import Bet, Outcome, Terms
+from fairwatch.bets.model import CATALOG, SCHEMES, Bet, Outcome, Terms
 from fairwatch.bets.reading.fields import FieldError, Fields, fold
-from fairwatch.bets.schemes import CATALOG, SCHEMES
 from fairwatch.bets.sentences import say
 from fairwatch.games.stake import CRASH_SALT
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from fairwatch.bets.model import Bet, Entry, Revealed, Skipped, Terms
-from fairwatch.bets.reading.cards import as_dealt
-from fairwatch.bets.reading.fields import FieldError, Fields
+from fairwatch.bets.reading.fields import FieldError, Fields, as_dealt
 from fairwatch.bets.reading.flat import card, direction, path
 from fairwatch.games import stake
 from fairwatch.games._common import DECK

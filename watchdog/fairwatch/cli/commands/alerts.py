@@ -15,6 +15,6 @@ def test(
     that may not be running.
     """
     from fairwatch.cli.alert_testing import try_destinations
-    from fairwatch.config.loading import load_settings
+    from fairwatch.config import load_settings
 
     raise Exit(try_destinations(load_settings(config, webhook=webhook), as_json=as_json))

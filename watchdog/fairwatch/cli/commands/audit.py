@@ -44,7 +44,7 @@ def audit(
     from fairwatch.cli.outputs import check_outputs
     from fairwatch.cli.report import exit_status, print_range_report, print_report
     from fairwatch.cli.terminal import warn
-    from fairwatch.config.loading import load_casino, load_settings_and_files
+    from fairwatch.config import load_casino, load_settings_and_files
 
     if files and (rpc or save or from_slot is not None or to_slot is not None):
         raise FairwatchError("Give either files, or --rpc with a range of slots, but not both.")

@@ -22,7 +22,7 @@ def decode(
     from fairwatch.chain.events import Event
     from fairwatch.chain.reader import Reader
     from fairwatch.cli.decoding import print_events
-    from fairwatch.config.loading import load_casino, load_layouts, load_settings
+    from fairwatch.config import load_casino, load_layouts, load_settings
 
     settings = load_settings(
         config,

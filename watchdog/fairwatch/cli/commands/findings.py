@@ -46,7 +46,7 @@ def list_(
 ) -> None:
     """List findings, newest first, with their ids and what has been done about them."""
     from fairwatch.cli.finding_list import finding_filter, list_findings
-    from fairwatch.config.loading import load_settings
+    from fairwatch.config import load_settings
 
     wanted = finding_filter(severity, check, status or ("open" if unacknowledged else None))
     settings = load_settings(config, db=db)
@@ -72,7 +72,7 @@ def acknowledge(
     or verdict changes. --reason is required.
     """
     from fairwatch.cli.handling import remark_on
-    from fairwatch.config.loading import load_settings
+    from fairwatch.config import load_settings
 
     settings = load_settings(config, db=db)
     remark_on(settings, "acknowledged", ids or [], by, reason, check=check, as_json=as_json)
@@ -92,7 +92,7 @@ def note(
     Give the text with --note, or in quotes after the ids.
     """
     from fairwatch.cli.handling import remark_on
-    from fairwatch.config.loading import load_settings
+    from fairwatch.config import load_settings
 
     remark_on(load_settings(config, db=db), "noted", ids or [], by, reason, as_json=as_json)
 
@@ -139,7 +139,7 @@ def accept(
     terms that only some players had, and verdicts stay as they are. --reason is required.
     """
     from fairwatch.cli.accepting import accept_change, announced_by_flags
-    from fairwatch.config.loading import load_settings
+    from fairwatch.config import load_settings
 
     settings = load_settings(config, db=db)
     change = announced_by_flags(settings, finding, term, code_hash, upgrade=upgrade)

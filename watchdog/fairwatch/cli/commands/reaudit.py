@@ -27,7 +27,7 @@ def reaudit(
     network is needed.
     """
     from fairwatch.cli.reauditing import reaudit_database
-    from fairwatch.config.loading import load_casino, load_settings
+    from fairwatch.config import load_casino, load_settings
 
     settings = load_settings(
         config,

@@ -54,9 +54,9 @@ def report(
     Give files, or --rpc with --from or --from-slot, or neither for the service's database. A
     round belongs to the UTC day on which it closed. A FILE of - is standard output.
     """
-    from fairwatch.audit.report.period import Period
     from fairwatch.cli import reporting
-    from fairwatch.config.loading import load_settings_and_files
+    from fairwatch.config import load_settings_and_files
+    from fairwatch.reports.statement import Period
 
     ranged = bool(rpc or save) or from_slot is not None or to_slot is not None
     if bool(files) + ranged + bool(db) > 1:

@@ -61,7 +61,7 @@ def run(
 
     from fairwatch.cli.logs import configure_logs
     from fairwatch.cli.service import serve, stop_on_signals
-    from fairwatch.config.loading import load_casino, load_settings
+    from fairwatch.config import load_casino, load_settings
 
     settings = load_settings(
         config,
@@ -100,7 +100,7 @@ def migrate(config: options.Config = None, db: options.Db = None) -> None:
     Stop that release's service and back the database up first: it cannot use it afterwards.
     """
     from fairwatch.cli.records import database_as_it_stands
-    from fairwatch.config.loading import load_settings
+    from fairwatch.config import load_settings
 
     with database_as_it_stands(load_settings(config, db=db)) as database:
         if database.is_current():

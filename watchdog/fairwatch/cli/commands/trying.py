@@ -26,7 +26,7 @@ def try_description(
     mistakes in the description.
     """
     from fairwatch.cli.trying import try_on_files
-    from fairwatch.config.loading import load_casino, load_settings
+    from fairwatch.config import load_casino, load_settings
 
     casino = load_casino(load_settings(description=description, program=program))
     raise Exit(try_on_files(casino, files or [], round_id, as_json=as_json))

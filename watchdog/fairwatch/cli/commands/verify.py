@@ -42,7 +42,7 @@ def verify(
     from fairwatch.chain.keys import is_signature
     from fairwatch.cli import verifying
     from fairwatch.cli.round_report import print_verification
-    from fairwatch.config.loading import load_settings
+    from fairwatch.config import load_settings
 
     settings = load_settings(
         config,
@@ -55,7 +55,7 @@ def verify(
         rpc_rate=rpc_rate,
     )
     if is_signature(subject.strip()) or (subject.startswith("http") and "/tx/" in subject):
-        from fairwatch.onboarding.links import parse_reference
+        from fairwatch.init.sampling import parse_reference
 
         verification = verifying.verify_signature(
             parse_reference(subject),

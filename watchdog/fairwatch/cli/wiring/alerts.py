@@ -2,10 +2,10 @@
 
 import socket
 
+from fairwatch.alerts import deliver_alerts
 from fairwatch.alerts.messages import Composer
-from fairwatch.alerts.service import deliver_alerts
 from fairwatch.config.settings import DEFAULT_LISTEN, Settings
-from fairwatch.pipeline.runtime import Runtime
+from fairwatch.service.runtime import Runtime
 
 
 async def run_alerts(settings: Settings, runtime: Runtime) -> None:

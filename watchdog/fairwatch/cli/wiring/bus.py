@@ -6,9 +6,9 @@ from contextlib import aclosing, asynccontextmanager
 
 from fairwatch.config.settings import ROLES, Settings
 from fairwatch.errors import FairwatchError
-from fairwatch.pipeline.bus import Consumer, LocalBus, Publisher
-from fairwatch.pipeline.kafka.recovery import leave_topic
-from fairwatch.pipeline.runtime import Runtime
+from fairwatch.service.bus import Consumer, LocalBus, Publisher
+from fairwatch.service.kafka.recovery import leave_topic
+from fairwatch.service.runtime import Runtime
 
 
 def refuse_impossible_roles(settings: Settings) -> None:
@@ -39,9 +39,9 @@ async def open_bus(
         yield bus, bus
         return
 
-    from fairwatch.pipeline.kafka.cluster import Cluster
-    from fairwatch.pipeline.kafka.consumer import KafkaConsumer
-    from fairwatch.pipeline.kafka.publisher import KafkaPublisher
+    from fairwatch.service.kafka.cluster import Cluster
+    from fairwatch.service.kafka.consumer import KafkaConsumer
+    from fairwatch.service.kafka.publisher import KafkaPublisher
 
     # The client reports an outage ten times a second. We report it ourselves.
     chatter = logging.INFO if settings.log_level == "debug" else logging.CRITICAL

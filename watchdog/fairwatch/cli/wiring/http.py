@@ -4,9 +4,9 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from fairwatch.audit.tokens import Tokens
 from fairwatch.config.settings import Settings
-from fairwatch.pipeline.runtime import Runtime
+from fairwatch.engine.tokens import Tokens
+from fairwatch.service.runtime import Runtime
 from fairwatch.web.app import create_app
 from fairwatch.web.server import bind, serving
 from fairwatch.web.site import Site

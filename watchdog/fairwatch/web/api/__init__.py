@@ -2,9 +2,8 @@
 
 from fastapi import APIRouter, Depends
 
-from fairwatch.web.api.badge import badge_route
+from fairwatch.web.api.embeds import badge_route, feed_route
 from fairwatch.web.api.exports import export_routes
-from fairwatch.web.api.feed import feed_route
 from fairwatch.web.api.models import Problem
 from fairwatch.web.api.queries import once_each
 from fairwatch.web.api.resources import resource_routes

@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from fairwatch.audit.findings import Severity
-from fairwatch.audit.model import Verdict
-from fairwatch.audit.signals import assurance
+from fairwatch.model.findings import Severity
+from fairwatch.model.rounds import Verdict
+from fairwatch.signals.bounds import Status as BoundStatus
 from fairwatch.store.finding_history import Cause, Kind
 from fairwatch.store.findings import Reread, Status
 from fairwatch.web.headline import Caveat, State
@@ -65,7 +65,7 @@ class Assurance(BaseModel):
     check: str
     confidence: float
     at_most: float | None = Field(description="A share; null unless the status is `bounded`.")
-    status: assurance.Status
+    status: BoundStatus
     rounds: int = Field(description="How many it rests on.")
     warning: bool = Field(description="The signal has fired, so do not read this as comfort.")
     message: str

@@ -1,28 +1,28 @@
-"""The filters that pages, API, exports and feed share. What passes is safe to query.
-
-No parameter is passed over: one that is unknown, repeated or can match nothing is refused.
-"""
+"""The filters that pages, API, exports and feed share. What passes is safe to query."""
 
 import re
 from collections import Counter
 from collections.abc import Mapping
 from datetime import date
+from functools import lru_cache
 from typing import Annotated, Any, Literal, TypeAlias
 
 from fastapi import Depends, Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from fairwatch.audit.casino import Casino
-from fairwatch.audit.findings import SEVERITY_OF, Severity
-from fairwatch.audit.model import VERDICTS, Verdict
+from fairwatch.chain import keys
 from fairwatch.chain.keys import is_address
 from fairwatch.chain.transaction import MAX_SLOT
-from fairwatch.pipeline.inquiry.players import player_behind
+from fairwatch.engine.casino import Casino
+from fairwatch.ledger.rules import likely_seeds
+from fairwatch.model.findings import SEVERITY_OF, Severity
+from fairwatch.model.rounds import VERDICTS, Verdict
+from fairwatch.store.database import Session
+from fairwatch.store.finding_lists import FindingFilter
 from fairwatch.store.findings import STANDING, Status
-from fairwatch.store.paging import FindingFilter
+from fairwatch.store.lookups import Lookups, paid_for
 from fairwatch.store.round_lists import Place, RoundFilter
-from fairwatch.store.session import Session
 
 # Made from the table of checks, so that OpenAPI lists them.
 CheckName: TypeAlias = Literal[tuple(SEVERITY_OF)]  # type: ignore[valid-type]
@@ -33,6 +33,29 @@ FINDING_CURSOR = "^[0-9]{1,18}$"
 # Links pick these up on their way, and nobody means one as a filter.
 _NO_FILTER = re.compile("lang|_|utm_[a-z]+|[a-z]+clid")
 _EPOCH = date(1970, 1, 1)
+
+
+def accounts_of(session: Session, casino: Casino, address: str) -> list[str]:
+    """Those with rounds: the address itself, those derived from it, and those it was paid for.
+
+    A seed can be guessed freely, since a wrong one derives an address that has never played.
+    """
+    derived = (keys.account_of(casino.program, seed, address) for seed in _seeds(casino))
+    candidates = [address, *filter(None, derived), *paid_for(session.connection, address)]
+    return Lookups(session.connection).players_among(candidates)
+
+
+def player_behind(session: Session, casino: Casino, address: str) -> str:
+    """The first of `accounts_of`, or else the address."""
+    own = Lookups(session.connection).players_among([address])
+    return next(iter(own or accounts_of(session, casino, address)), address)
+
+
+@lru_cache(maxsize=4)
+def _seeds(casino: Casino) -> list[str]:
+    rules = (rule for kinds in casino.rules.payments.values() for rule in kinds.values())
+    configured = (each.wallet_seed for each in rules if each.wallet_seed is not None)
+    return [*dict.fromkeys([*configured, *likely_seeds(casino.layouts.at(MAX_SLOT).document)])]
 
 
 def _calendar_date(text: object) -> object:
@@ -48,10 +71,20 @@ def _address(text: str) -> str:
 
 
 _Date = Annotated[date, BeforeValidator(_calendar_date)]
+
+
 _Address = Annotated[str, AfterValidator(_address)]
+
+
 _Slot = Annotated[int, Field(ge=0, le=MAX_SLOT)]
+
+
 _NEXT = "The `next` of the page before."
+
+
 RoundCursor = Annotated[str | None, Field(pattern=ROUND_CURSOR, description=_NEXT)]
+
+
 FindingCursor = Annotated[str | None, Field(pattern=FINDING_CURSOR, description=_NEXT)]
 
 

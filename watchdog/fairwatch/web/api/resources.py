@@ -8,20 +8,23 @@ import msgspec
 from fastapi import APIRouter, HTTPException, Path, Query, Request, Response
 from pydantic import Field
 
-from fairwatch.audit.evidence import Evidence
-from fairwatch.audit.games import installed_games
-from fairwatch.audit.model import Round
-from fairwatch.pipeline.inquiry.behind import rounds_behind
-from fairwatch.pipeline.inquiry.evidence import evidence_file_name, gather_evidence
-from fairwatch.pipeline.inquiry.explain import explain_round, find_round
+from fairwatch.casinos import installed_games
+from fairwatch.model.rounds import Round
+from fairwatch.store.database import Session
+from fairwatch.store.finding_lists import Total, count_findings, finding_by_id, findings_page
 from fairwatch.store.findings import StoredFinding
-from fairwatch.store.paging import Total, count_findings, finding_by_id, findings_page
 from fairwatch.store.round_lists import Place, count_rounds, rounds_page
-from fairwatch.store.session import Session
+from fairwatch.verify.evidence import Evidence
+from fairwatch.verify.finding_rounds import rounds_behind
+from fairwatch.verify.rederivation import round_to_json
+from fairwatch.verify.stored import evidence_file_name, explain_round, find_round, gather_evidence
 from fairwatch.web.api import models, queries
-from fairwatch.web.api.rows import Row, finding_row, round_row, site_root
 from fairwatch.web.headline import TITLES, headline, too_early
 from fairwatch.web.site import Site
+
+Row = dict[str, Any]
+
+_FINDING_TIMES = ("raised_at", "ended_at", "time", "until_time")
 
 MAX_PAGE = 1000
 
@@ -41,6 +44,31 @@ _GameName = Annotated[str, Path(examples=[*installed_games()])]
 _RoundId = Annotated[
     str, Path(alias="round", description="`<user>:<nonce>`, or a shared round's number.")
 ]
+
+
+def iso_time(seconds: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+def site_root(site: Site, request: Request) -> str:
+    """No Host header is trusted, so without `public_url` a link is only a path."""
+    return site.public_url or request.scope["root_path"]
+
+
+def round_row(round_: Round) -> Row:
+    return _with_iso(round_to_json(round_), "time", "close_time")
+
+
+def finding_row(stored: StoredFinding, root: str) -> Row:
+    times = {"time": stored.first_time, "until_time": stored.last_time}
+    row = _with_iso(stored.to_json() | times, *_FINDING_TIMES)
+    return row | {"url": f"{root}/findings/{row['id']}"}
+
+
+def _with_iso(row: Row, *names: str) -> Row:
+    for name in names:
+        row[f"{name}_iso"] = None if row[name] is None else iso_time(row[name])
+    return row
 
 
 class _RoundPaging(queries.Strict):

@@ -12,12 +12,12 @@ import msgspec
 
 from fairwatch.bets import Report, derive
 from fairwatch.bets.history import RECORDS_READ, audit_contents
-from fairwatch.bets.judging.crash_chain import LINKS_HASHED, OutOfHashesError
+from fairwatch.bets.judging.seeds import LINKS_HASHED, OutOfHashesError
 from fairwatch.bets.reading.fields import MAX_TEXT, FieldError, Fields
 from fairwatch.bets.reading.formats import File
 from fairwatch.bets.sentences import at, both, say, translated
 from fairwatch.errors import FairwatchError
-from fairwatch.web.check.answer import MAX_CHAIN_HASHES, MAX_RECORDS, Answer, Failure, State
+from fairwatch.web.check import MAX_CHAIN_HASHES, MAX_RECORDS, Answer, Failure, State
 
 _MAX_LISTED = 20
 _MAX_FIELDS = 100

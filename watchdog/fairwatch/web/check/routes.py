@@ -14,8 +14,8 @@ from fastapi import APIRouter, Request, Response
 from starlette.requests import ClientDisconnect
 
 from fairwatch.bets import SCHEMES
-from fairwatch.web.check import answer as limits
-from fairwatch.web.check.answer import Answer
+from fairwatch.web import check as limits
+from fairwatch.web.check import Answer
 from fairwatch.web.pages.rendering import Facts, Renderer, Visit
 
 PATH = "/check"

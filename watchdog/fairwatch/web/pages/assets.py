@@ -1,16 +1,22 @@
-"""The site's and the games' stylesheets, scripts and images, served from memory."""
+"""What needs no database, served from memory: stylesheets, scripts, images and the runbook."""
 
 import gzip
 from collections.abc import Mapping
+from functools import cache
 from hashlib import sha256
+from itertools import pairwise
 from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Request, Response
+from markdown_it import MarkdownIt
 
-from fairwatch.audit.described.game import SCRIPTS, Described
-from fairwatch.audit.games import installed_games
+from fairwatch.casinos import installed_games
+from fairwatch.casinos.described.game import SCRIPTS, Described
 
 _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+# A link to docs/runbook.md, of which a wheel holds a copy.
+_SOURCE = Path(__file__).with_name("runbook.md")
 
 
 class Body:
@@ -32,13 +38,19 @@ class Body:
 _FOLDERS = {"": Path(__file__).parent / "static"} | {
     f"games/{name}/": game.folder() for name, game in installed_games().items()
 }
+
+
 _FOLDERS[f"games/{SCRIPTS}/"] = Described.folder()
+
+
 ASSETS = {
     prefix + path.name: Body(path.read_bytes(), _TYPES[path.suffix])
     for prefix, folder in _FOLDERS.items()
     for path in sorted(folder.iterdir())
     if path.suffix in _TYPES
 }
+
+
 ASSET_VERSION = sha256(b"".join(each.content for each in ASSETS.values())).hexdigest()[:10]
 
 
@@ -54,3 +66,17 @@ def asset_routes() -> APIRouter:
         return ASSETS[name].response(request, {"Cache-Control": lasting})
 
     return router
+
+
+@cache
+def runbook_html() -> str:
+    markdown = MarkdownIt("js-default")
+    tokens = markdown.parse(_SOURCE.read_text(encoding="utf-8"))
+    for before, token in pairwise(tokens):
+        if before.type == "heading_open":
+            before.attrSet("id", token.content.lower().replace(" ", "-"))
+        for child in token.children or ():
+            # The rest of the manual is not served.
+            if not str(child.attrs.get("href", "#")).startswith(("#", "https://")):
+                child.attrs = {}
+    return str(markdown.renderer.render(tokens, markdown.options, {}))

@@ -7,12 +7,12 @@ from math import ceil, sqrt
 from statistics import median
 from typing import Any
 
-from fairwatch.audit.game import Game
-from fairwatch.audit.signals.intervals import Z_95, ratio_interval
-from fairwatch.audit.signals.wagers import CHECKS
-from fairwatch.audit.tallies import DELAY_BUCKETS, DRAW_TENTHS
+from fairwatch.engine.tallies import DELAY_BUCKETS, DRAW_TENTHS
+from fairwatch.model.game import Game
+from fairwatch.signals.bounds import Z_95, ratio_interval
+from fairwatch.signals.likelihoods import CHECKS
+from fairwatch.store.database import Session
 from fairwatch.store.lookups import Lookups
-from fairwatch.store.session import Session
 from fairwatch.store.signals import SignalEvidence, current_evidence
 from fairwatch.store.tallies import DAY, FIVE_MINUTES, HOUR
 from fairwatch.web.pages.language import Language

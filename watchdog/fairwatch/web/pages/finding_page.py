@@ -2,15 +2,15 @@
 
 from fastapi import HTTPException
 
-from fairwatch.audit.casino import Casino
-from fairwatch.audit.findings import Finding
-from fairwatch.audit.signals.scoring import TrailPoint
-from fairwatch.audit.signals.wagers import CHECKS
-from fairwatch.pipeline.inquiry.behind import kind_behind, rounds_behind
-from fairwatch.store.paging import finding_by_id
-from fairwatch.store.session import Session
+from fairwatch.engine.casino import Casino
+from fairwatch.model.findings import Finding
+from fairwatch.signals.likelihoods import CHECKS
+from fairwatch.signals.scoring import TrailPoint
+from fairwatch.store.database import Session
+from fairwatch.store.finding_lists import finding_by_id
+from fairwatch.store.signals import trail_of
 from fairwatch.store.tallies import DAY
-from fairwatch.store.trails import trail_of
+from fairwatch.verify.finding_rounds import kind_behind, rounds_behind
 from fairwatch.web.api.queries import place_at
 from fairwatch.web.pages.language import Language
 from fairwatch.web.pages.lists import PAGE_SIZE, paged_rounds

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from markupsafe import Markup, escape
 
-from fairwatch.audit.findings import Finding
-from fairwatch.audit.texts import read_texts
-from fairwatch.wording import Wording
+from fairwatch.model.findings import Finding
+from fairwatch.text import read_texts
+from fairwatch.text.wording import Wording
 
 
 class Language(Wording):

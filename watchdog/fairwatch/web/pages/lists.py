@@ -1,25 +1,62 @@
-"""What the lists of rounds and findings read. Each function gives its template's variables."""
+"""What the lists of rounds and findings read, and which open warnings bear on each round."""
 
 import re
+from bisect import bisect_right
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from fastapi import HTTPException, Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
-from fairwatch.audit.casino import Casino
-from fairwatch.audit.model import Round
-from fairwatch.store.paging import count_findings, findings_page
+from fairwatch.chain.transaction import MAX_SLOT
+from fairwatch.engine.casino import Casino
+from fairwatch.model.findings import Finding
+from fairwatch.model.rounds import Round
+from fairwatch.signals.scoring import tier_names
+from fairwatch.store.database import Session
+from fairwatch.store.finding_lists import count_findings, findings_page
+from fairwatch.store.findings import StoredFinding
+from fairwatch.store.lookups import Lookups
 from fairwatch.store.round_lists import Place, count_rounds, rounds_page
-from fairwatch.store.session import Session
 from fairwatch.store.summary import Summary
 from fairwatch.web.api import queries
-from fairwatch.web.pages.doubts import warnings_on
 from fairwatch.web.pages.rendering import Facts
 
 Query = TypeVar("Query", bound=queries.Filters)
 
 PAGE_SIZE = 25
+
+
+def warnings_on(
+    session: Session, casino: Casino, rounds: Sequence[Round]
+) -> dict[tuple[str, str], list[StoredFinding]]:
+    """By each round's game and id."""
+    games, players = {each.game for each in rounds}, {each.player for each in rounds}
+    signals = Lookups(session.connection).open_signals(games, players) if rounds else []
+    bounds = casino.rules.signals.stake_tiers
+    return {
+        (round_.game, round_.id): [e for e in signals if _bears(e.finding, round_, bounds)]
+        for round_ in rounds
+    }
+
+
+def _bears(finding: Finding, round_: Round, bounds: tuple[int, ...]) -> bool:
+    """It is about the round's player, or about its game and the round may have had a part in it."""
+    if finding.game != round_.game:
+        return False
+    if finding.player:
+        return finding.player == round_.player
+    play, other_tiers = round_.play, []
+    if bounds and play and play.stake is not None:
+        other_tiers = tier_names(bounds)
+        del other_tiers[bisect_right(bounds, play.stake)]
+    settled = round_.close_slot is not None and not (play and play.voided_by)
+    return (
+        (finding.slot or 0) <= (round_.close_slot or MAX_SLOT)
+        and finding.stakes not in other_tiers
+        and not (finding.check == "void_rate" and settled)
+    )
 
 
 class Problem(NamedTuple):

@@ -15,20 +15,18 @@ from async_lru import alru_cache
 from fastapi import Request, Response
 
 from fairwatch import __version__
-from fairwatch.audit.amounts import money_from_floats
-from fairwatch.audit.findings import SEVERITIES, SEVERITY_OF
-from fairwatch.audit.games import broken_game
-from fairwatch.audit.model import VERDICTS
-from fairwatch.audit.unseen import unseen_cheats
-from fairwatch.store.errors import StoreError
-from fairwatch.store.session import Session
+from fairwatch.casinos import broken_game
+from fairwatch.config.settings import WebSettings
+from fairwatch.engine.unseen import unseen_cheats
+from fairwatch.model.findings import SEVERITIES, SEVERITY_OF
+from fairwatch.model.rounds import VERDICTS, money_from_floats
+from fairwatch.store.database import Session
+from fairwatch.store.sql import StoreError
+from fairwatch.text.wording import visible
 from fairwatch.web.headline import headline
-from fairwatch.web.pages.assets import ASSET_VERSION, Body
+from fairwatch.web.pages.assets import ASSET_VERSION, Body, runbook_html
 from fairwatch.web.pages.language import LANGUAGES, Language, preferred
-from fairwatch.web.pages.runbook import runbook_html
-from fairwatch.web.settings import WebSettings
 from fairwatch.web.site import SUMMARY_SECONDS, Site
-from fairwatch.wording import visible
 
 Facts = dict[str, Any]
 

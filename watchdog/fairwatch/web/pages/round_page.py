@@ -6,22 +6,26 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from fairwatch.audit.amounts import money_from_floats
-from fairwatch.audit.casino import Casino
-from fairwatch.audit.findings import CRITICAL_CHECKS, SEVERITY_OF
-from fairwatch.audit.game import Bound
-from fairwatch.audit.model import Money
-from fairwatch.audit.payments.check import is_payment
-from fairwatch.audit.values import exact_json
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event
-from fairwatch.pipeline.inquiry.evidence import evidence_file_name, gather_evidence
-from fairwatch.pipeline.inquiry.explain import NEIGHBOURING_SLOTS, Explanation, find_round
-from fairwatch.store.session import Session
+from fairwatch.engine.casino import Casino
+from fairwatch.ledger.payments import is_payment
+from fairwatch.model.findings import CRITICAL_CHECKS, SEVERITY_OF
+from fairwatch.model.game import Bound
+from fairwatch.model.rounds import Money, money_from_floats
+from fairwatch.model.values import exact_json
+from fairwatch.store.database import Session
 from fairwatch.store.signals import start_sample
+from fairwatch.verify.stored import (
+    NEIGHBOURING_SLOTS,
+    Explanation,
+    evidence_file_name,
+    find_round,
+    gather_evidence,
+)
 from fairwatch.web.pages.assets import ASSETS
-from fairwatch.web.pages.doubts import warnings_on
 from fairwatch.web.pages.language import Language
+from fairwatch.web.pages.lists import warnings_on
 
 _STATUS_ORDER = ("failed", "not_run", "passed")
 # Seven earlier slots, the start's own, and those after it.

@@ -1,18 +1,86 @@
-"""Look up what a visitor has pasted."""
+"""Look up what a visitor has pasted, be it a link, a quotation or a sentence."""
 
+import re
+import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+from urllib.parse import unquote
 
-from fairwatch.audit.casino import Casino
-from fairwatch.audit.model import Round
-from fairwatch.pipeline.inquiry.players import accounts_of
+from fairwatch.chain.keys import is_address, is_signature
+from fairwatch.engine.casino import Casino
+from fairwatch.model.rounds import Round
+from fairwatch.store.database import Session
+from fairwatch.store.finding_lists import finding_by_id
 from fairwatch.store.lookups import Lookups
-from fairwatch.store.paging import finding_by_id
-from fairwatch.store.session import Session
+from fairwatch.web.api.queries import accounts_of
 from fairwatch.web.pages.language import LANGUAGES
-from fairwatch.web.pages.pasted import Kind, Pasted, read_pasted
+
+Kind = Literal["signature", "player", "round", "commitment", "finding", "unknown"]
+
+_BASE58 = "[1-9A-HJ-NP-Za-km-z]"
+_NUMBER = "[0-9]{1,20}(?:~[0-9]{1,9})?"
+_WORD = re.compile("[0-9A-Za-z]+")
+_HEX = re.compile("(?:0x)?([0-9a-f]{64}|[0-9a-f]{24})", re.IGNORECASE)
+# An address may be abbreviated, as our own lists and most wallets show it.
+_PLAYER = re.compile(
+    rf"(?<![0-9A-Za-z])(?:({_BASE58}{{32,44}})|({_BASE58}{{4,20}})\.\.\.({_BASE58}{{4,20}}))"
+    rf"(?: ?[:#] ?({_NUMBER}))?(?![0-9A-Za-z])"
+)
+_ROUND_LINK = re.compile(rf"/rounds/([a-z0-9_]+)/({_NUMBER})\b")
+_THOUSANDS = re.compile(r"\b[0-9]{1,3}(?:[,. ][0-9]{3})+\b")
+_FILLERS = {
+    *("round", "game", "bet", "number", "no", "nr", "id", "the", "my", "of", "in"),
+    *("ronda", "partida", "juego", "apuesta", "número", "numero", "n", "o", "la", "mi", "de", "en"),
+}
 
 MAX_QUERY_LENGTH = 500
 _MOST_RESULTS = 25
+
+
+class Pasted(NamedTuple):
+    kind: Kind
+    term: str = ""
+    """For a round, its number."""
+    game: str | None = None
+    address: str = ""
+    ending: str = ""
+    """Set if the address was abbreviated. `address` is then its beginning."""
+
+
+def read_pasted(text: str, games: Mapping[str, str]) -> Pasted:
+    """`games` gives the game for each of its names, in lower case."""
+    text = unicodedata.normalize("NFKC", unquote(text))
+    # Chat programs put invisible breaks into long words.
+    text = "".join(each for each in text if unicodedata.category(each) != "Cf")
+    words = _WORD.findall(text)
+    # A line break can leave two halves, each of which would pass for an address.
+    unbroken = _WORD.findall("".join(text.split()))
+    if signature := next(filter(is_signature, [*words, *unbroken]), None):
+        return Pasted("signature", signature)
+    if digits := next(filter(None, map(_HEX.fullmatch, words)), None):
+        return Pasted("commitment" if len(digits[1]) == 64 else "finding", digits[1].lower())
+    plain = re.findall(r"\w+", text.lower())
+    named = [game for name, game in games.items() if f" {name} " in f" {' '.join(plain)} "]
+    game = named[0] if named else None
+    for whole, beginning, ending, number in _PLAYER.findall(text):
+        if beginning or is_address(whole):
+            kind: Kind = "round" if number else "player"
+            return Pasted(kind, number or whole, game, whole or beginning, ending)
+    if link := _ROUND_LINK.search(text):
+        return Pasted("round", link[2], link[1])
+    return _numbered(text, game, {word for name in games for word in name.split()})
+
+
+def _numbered(text: str, game: str | None, game_words: set[str]) -> Pasted:
+    """Any other word might change the meaning, as in "slot 1002"."""
+    text = _THOUSANDS.sub(lambda grouped: re.sub("[,. ]", "", grouped[0]), text.lower())
+    tokens = [e for e in re.findall(r"[\w~]+", text) if e not in game_words]
+    pieces = (piece for each in tokens for piece in re.findall(r"[0-9~]+|[^\W0-9_]+", each))
+    rest = [each for each in pieces if each not in _FILLERS]
+    if len(rest) == 1 and re.fullmatch(_NUMBER, rest[0]):
+        return Pasted("round", rest[0].lstrip("0") or "0", game)
+    return Pasted("unknown")
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,44 @@
 """What the overview and a player's page read. Each function gives its template's variables."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import erfc, exp, expm1, log, log1p, sinh, sqrt
+from typing import Literal
 
 from fastapi import HTTPException
 
-from fairwatch.audit.casino import Casino
-from fairwatch.audit.findings import SEVERITIES, Severity
-from fairwatch.audit.model import VERDICTS, Round
-from fairwatch.audit.signals.assurance import LEAST_ROUNDS, Assurance
+from fairwatch.engine.casino import Casino
+from fairwatch.model.findings import SEVERITIES, Severity
+from fairwatch.model.rounds import VERDICTS, Money, Play, Round, money_from_floats
+from fairwatch.signals.bounds import LEAST_ROUNDS, Assurance
+from fairwatch.signals.likelihoods import loss_outcome, pick_chances
+from fairwatch.store.database import Session
+from fairwatch.store.finding_lists import FindingFilter, count_findings, findings_page
 from fairwatch.store.findings import StoredFinding
 from fairwatch.store.lookups import Lookups
-from fairwatch.store.paging import FindingFilter, count_findings, findings_page
 from fairwatch.store.round_lists import RoundFilter, rounds_page
-from fairwatch.store.session import Session
 from fairwatch.store.summary import Summary
 from fairwatch.web.headline import too_early
+from fairwatch.web.pages.language import Language
 from fairwatch.web.pages.lists import table_of
-from fairwatch.web.pages.luck import luck_of
+from fairwatch.web.pages.plotting import Chart, Layer
 from fairwatch.web.pages.rendering import Facts
 
 LUCK_ROUNDS = 200
 _RECENT_ROUNDS, _RECENT_FINDINGS = 8, 4
+
+Reading = Literal["too_few", "usual", "lucky", "unlucky", "extreme", "extremely_lucky"]
+
+# Fair play strays further than this for about one player in twenty, half of them each way.
+_USUAL_DEVIATIONS, _UNUSUAL = 2, 1 / 40
+# Below this, nearly any result is within the usual range.
+_LEAST_VARIANCE = 2.5
+# Even a large casino has too few players for this to befall one by chance.
+_EXTREME = 1e-6
+_TOO_RARE_TO_COUNT = {"trillion": 1e-12, "billion": 1e-9, "million": _EXTREME}
+_STEEPEST_TILT, _HALVINGS = 20.0, 20
 
 
 def overview(
@@ -85,3 +102,131 @@ def player(session: Session, casino: Casino, address: str) -> Facts:
         "open_warnings": count_findings(session, warnings).rows if warned else 0,
         "game_warnings": [e for e in signals if not e.finding.player and e.finding.game in played],
     }
+
+
+def chance_of_at_least(hits: int, trials: Mapping[float, int]) -> float:
+    """`trials` counts independent trials by their chance of a hit, each between 0 and 1.
+
+    The normal curve is wrong by many powers of ten far from the mean, and the exact sum is too slow
+    for a page. This is the saddlepoint approximation, with a correction for continuity.
+    """
+    target = hits - 0.5
+    if target <= sum(chance * count for chance, count in trials.items()) + 0.25:
+        return 0.5  # Not above the mean, so at least about even.
+
+    def tilted(tilt: float) -> Iterable[tuple[float, int]]:
+        odds = exp(tilt)
+        return ((p * odds / (1 - p + p * odds), count) for p, count in trials.items())
+
+    low, tilt = 0.0, _STEEPEST_TILT
+    for _ in range(_HALVINGS):
+        middle = (low + tilt) / 2
+        if sum(p * count for p, count in tilted(middle)) < target:
+            low = middle
+        else:
+            tilt = middle
+    cumulant = sum(count * log1p(p * expm1(tilt)) for p, count in trials.items())
+    distance = sqrt(2 * (tilt * target - cumulant))
+    spread = 2 * sinh(tilt / 2) * sqrt(sum(count * p * (1 - p) for p, count in tilted(tilt)))
+    return erfc((distance + log(spread / distance) / distance) / sqrt(2)) / 2
+
+
+@dataclass
+class Luck:
+    mint: str | None = None
+    """The token that the player stakes most often. The sums leave out any other."""
+    rounds: int = 0
+    staked: int = 0
+    net: list[float] = field(default_factory=list)
+    """Paid less staked, summed round by round."""
+    expected_net: list[float] = field(default_factory=list)
+    bad: int = 0
+    """Busts, or results in the worse half."""
+    trials: Counter[float] = field(default_factory=Counter)
+    """Picks or draws, by their chance of being bad."""
+
+    @property
+    def expected_bad(self) -> float:
+        return sum(chance * count for chance, count in self.trials.items())
+
+    @property
+    def variance(self) -> float:
+        return sum(chance * (1 - chance) * count for chance, count in self.trials.items())
+
+    @property
+    def usual_spread(self) -> float:
+        return _USUAL_DEVIATIONS * sqrt(self.variance)
+
+    @cached_property
+    def chance(self) -> float:
+        """That fair play strays at least this far, in this direction."""
+        if self.bad > self.expected_bad:
+            return chance_of_at_least(self.bad, self.trials)
+        good = {1 - chance: count for chance, count in self.trials.items()}
+        return chance_of_at_least(self.trials.total() - self.bad, good)
+
+    @property
+    def reading(self) -> Reading:
+        if self.chance >= _UNUSUAL:
+            return "too_few" if self.variance < _LEAST_VARIANCE else "usual"
+        if self.bad > self.expected_bad:
+            return "extreme" if self.chance < _EXTREME else "unlucky"
+        return "extremely_lucky" if self.chance < _EXTREME else "lucky"
+
+    def odds(self, t: Language) -> str:
+        for name, limit in _TOO_RARE_TO_COUNT.items():
+            if self.chance < limit:
+                return t(f"luck.{name}")
+        return t("luck.about", n=t.number(float(f"{1 / self.chance:.1g}")))
+
+    def chart(self, t: Language) -> Chart | None:
+        if len(self.net) < 2:
+            return None
+        token = t.token(self.mint)
+        unit = 10**token.decimals if token else 1
+        layers = [
+            Layer("expected", t("chart.expected"), [each / unit for each in self.expected_net]),
+            Layer("line", t("chart.actual"), [each / unit for each in self.net]),
+        ]
+        labels = [str(number + 1) for number in range(len(self.net))]
+        title = t("chart.net_in", token=token.symbol if token else t("money.base_units"))
+        return Chart(title, t("chart.net_note"), labels, layers, t.brief)
+
+    def add(self, play: Play, money: Money) -> None:
+        self.rounds += 1
+        if money.token == self.mint:
+            self._add_money(money, play.fair_return)
+        self._add_odds(play)
+
+    def _add_money(self, money: Money, fair_return: float | None) -> None:
+        if money.stake is None or money.payout is None or fair_return is None:
+            return
+        self.staked += money.stake
+        for sums, back in (self.net, money.payout), (self.expected_net, money.stake * fair_return):
+            sums.append((sums[-1] if sums else 0) + back - money.stake)
+
+    def _add_odds(self, play: Play) -> None:
+        trials: list[tuple[float, bool]] = []
+        if play.picks:
+            # Their sum is the busts to expect, whatever the strategy.
+            trials = pick_chances(loss_outcome(play.picks))
+        elif play.draw is not None and not play.undirected:
+            trials = [(0.5, play.draw < 0.5)]
+        for chance, bad in trials:
+            if 0 < chance < 1:
+                self.trials[chance] += 1
+                self.bad += bad
+
+
+def luck_of(rounds: Iterable[Round]) -> Luck:
+    """Takes one game's rounds, oldest first. Void, open and disputed ones do not count."""
+    played = [
+        (each.play, each.money or money_from_floats(each.play))
+        for each in rounds
+        if each.play and each.verdict == "verified"
+    ]
+    mints = Counter(money.token for _, money in played)
+    luck = Luck(max(mints, key=mints.__getitem__, default=None))
+    for play, money in played:
+        luck.add(play, money)
+    return luck

@@ -14,16 +14,16 @@ from dataclasses import dataclass, field
 
 import structlog
 
-from fairwatch.audit.casino import Casino
-from fairwatch.audit.report.compiler import Compiler
-from fairwatch.audit.report.period import Period
-from fairwatch.audit.tokens import Tokens
+from fairwatch.engine.casino import Casino
+from fairwatch.engine.tokens import Tokens
+from fairwatch.reports.compiler import Compiler
+from fairwatch.reports.statement import Period
 from fairwatch.store.database import Database
-from fairwatch.store.errors import StoreError
 from fairwatch.store.periods import PeriodScan
+from fairwatch.store.sql import StoreError
 from fairwatch.web.pages.assets import Body
 from fairwatch.web.pages.language import LANGUAGES
-from fairwatch.web.reports.documents import harm_csv, report_html
+from fairwatch.web.reports import harm_csv, report_html
 
 log = structlog.get_logger()
 

@@ -7,13 +7,13 @@ from functools import partial
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
 
-from fairwatch.audit.report.period import Period, day_of
 from fairwatch.errors import FairwatchError
+from fairwatch.reports.statement import Period, day_of
+from fairwatch.store.database import Session
 from fairwatch.store.periods import closed_in, stamp_of
-from fairwatch.store.session import Session
 from fairwatch.web.api.queries import UNFILTERED
 from fairwatch.web.pages.rendering import Facts, Renderer, Visit
-from fairwatch.web.reports.documents import CONTENT_POLICY
+from fairwatch.web.reports import CONTENT_POLICY
 from fairwatch.web.reports.maker import Job, QueueFullError
 from fairwatch.web.site import Site
 

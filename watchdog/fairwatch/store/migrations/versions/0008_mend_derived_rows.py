@@ -1,4 +1,4 @@
-"""Rebuild what the first release left out, if it went on writing after a migration.
+"""Rebuild what 0.1.0 left out, if it went on writing after a migration.
 
 Any command used to migrate, even beside a running service. A database to which that never
 happened gets the rows that it had.
@@ -10,7 +10,7 @@ import msgspec
 import sqlalchemy as sa
 from alembic import op
 
-from fairwatch.audit.findings import Finding
+from fairwatch.model.findings import Finding
 from fairwatch.store.finding_times import date_findings
 from fairwatch.store.round_days import RoundDays
 from fairwatch.store.rounds import unpack_round
@@ -108,7 +108,7 @@ def _count_acknowledged(connection: sa.Connection) -> None:
 
 
 def _queue_unweighed(connection: sa.Connection) -> None:
-    """As 0003 did, but from where the first release's monitor really stopped."""
+    """As 0003 did, but from where the monitor of 0.1.0 really stopped."""
     review = json.loads(
         connection.scalar(sa.text("SELECT value FROM state WHERE name = 'review'")) or "{}"
     )

@@ -1,4 +1,0 @@
-from tests.alerts.conftest import sqlite_database
-from tests.pipeline.conftest import archive, node
-
-__all__ = ["archive", "node", "sqlite_database"]

@@ -1,0 +1,72 @@
+"""The bounds cover the true size of a cheat, and are tight enough to be of use."""
+
+from math import comb
+from random import Random
+
+import pytest
+
+from fairwatch.signals.bounds import Returns, Trials, hit_bound, return_bound
+from tests.reports.support import of_files
+from tests.reports.worlds import bounds_of
+from tests.signals.worlds import World
+from tests.support import data
+
+
+def test_ten_thousand_honest_games_bound_false_busts_under_one_percent():
+    assert 0.004 < bounds_of(World(seed=1).rounds(10_000))["loss_rate"].at_most < 0.01
+
+
+def test_a_real_cheat_is_not_ruled_out():
+    bounds = bounds_of(World(seed=2, false_busts=0.05, voids=0.02).rounds(4000))
+    assert 0.05 < bounds["loss_rate"].at_most < 0.08
+    assert 0.02 < bounds["void_rate"].at_most < 0.04
+
+
+@pytest.mark.parametrize(("fair", "size"), [(0.5, 0.5), (0, 0.1)])
+def test_the_exact_chance_of_ever_ruling_out_the_truth_is_under_five_percent(fair, size):
+    """Follows every path of 150 coin tosses, reading the bound after each tenth."""
+    chance, alive, wrong = fair + size * (1 - fair), {0: 1.0}, 0
+    for trials in range(10, 151, 10):
+        reached = dict.fromkeys(range(trials + 1), 0)
+        for hits, weight in alive.items():
+            for more in range(11):
+                reached[hits + more] += (
+                    weight * comb(10, more) * chance**more * (1 - chance) ** (10 - more)
+                )
+        for hits in [*reached]:
+            if hits > chance * trials:
+                break
+            if hit_bound(Trials(trials, trials, hits, fair * trials)) < size:
+                wrong += reached.pop(hits)
+        alive = reached
+    assert 0 < wrong < 0.05
+
+
+def test_padding_the_record_with_safe_picks_earns_no_assurance():
+    fair, padded, absurd = (hit_bound(Trials(9000, 30_000, n, 4500)) for n in (4500, 4400, 3000))
+    assert (padded, absurd) == (fair, 1)
+
+
+def test_returns_are_bounded_whatever_the_unit():
+    random = Random(3)
+    payouts = [2.0 * (random.random() < 0.4) for _ in range(5000)]
+    for unit in (1, 1e9, 1e18):
+        paid = sum(payouts) * unit
+        assert 0.2 < return_bound(Returns(5000, paid, 2 * unit * paid, 5000 * unit)) < 0.28
+
+
+def test_every_game_and_signal_says_why_it_has_no_bound():
+    listed = {(e["game"], e["check"]): e for e in of_files(data.history())["assurance"]}
+    assert len(listed) == 16
+    few = listed["mines", "loss_rate"]
+    assert (few["at_most"], few["confidence"], few["status"]) == (None, 0.95, "too_few_rounds")
+    assert "too few rounds (66 " in few["message"]
+    assert listed["crash", "loss_rate"]["status"] == "not_applicable"
+
+
+@pytest.mark.parametrize("favoured_half", [0, 0.5])
+def test_chosen_draws_are_bounded_whichever_end_they_favour(favoured_half):
+    rounds = World(seed=4, crash_share=1).rounds(3000)
+    for each in rounds[::5]:
+        each.play.draw = favoured_half + each.play.draw % 0.5
+    assert 0.2 < bounds_of(rounds)["result_bias"].at_most < 0.3

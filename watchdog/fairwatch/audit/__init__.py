@@ -1,1 +1,0 @@
-"""Events to rounds to verdicts, findings and signals. Pure: no I/O and no clock. Private."""

@@ -1,1 +1,0 @@
-"""Turn events into rounds and findings, a batch at a time. Files and the service share it."""

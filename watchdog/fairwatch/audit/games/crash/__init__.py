@@ -1,1 +1,0 @@
-"""Crash: one shared round at a time, prepared, started and finalized."""

@@ -1,1 +1,0 @@
-"""Gamba: a draw from a list of multipliers, with seeds chained from game to game."""

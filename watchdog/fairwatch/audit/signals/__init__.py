@@ -1,1 +1,0 @@
-"""Sequential tests for the cheats that the chain accepts. Private."""

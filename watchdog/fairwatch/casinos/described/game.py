@@ -1,0 +1,310 @@
+"""The `Game` that a description makes."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
+from itertools import groupby
+from typing import Any
+
+import msgspec
+
+from fairwatch.casinos.described.description import Description
+from fairwatch.casinos.described.evaluator import Evaluator, literal
+from fairwatch.casinos.described.moments import counter_of, shown
+from fairwatch.casinos.described.parser import MistakeError
+from fairwatch.casinos.described.schema import RELATIONS, RESULT_CHECKS
+from fairwatch.casinos.described.verdicts import FRESH_SEED, SINGLE_CLOSE, Verdicts, Working, brief
+from fairwatch.chain.events import Event
+from fairwatch.chain.inputs import call_of, read_input
+from fairwatch.chain.keys import address_of
+from fairwatch.chain.transaction import MAX_SLOT
+from fairwatch.errors import FairwatchError
+from fairwatch.model.game import Bound, Carried, Game, GameRules, Paint, Term
+from fairwatch.model.rounds import (
+    ASSUMED_TIMEOUT_SLOTS,
+    NO_CONTEXT,
+    Context,
+    Money,
+    Play,
+    Round,
+    RoundKey,
+)
+from fairwatch.model.sheet import Sheet
+from fairwatch.model.values import English, Name, Number, Phrase, say
+
+SCRIPTS = "_described"
+"""The folder of the site's scripts that all described games share."""
+_MAX_CHARACTERS = 2**19
+
+
+def split(description: Description, events: list[Bound]) -> list[list[Bound]]:
+    by_identity: defaultdict[tuple[bool, bytes], list[Bound]] = defaultdict(list)
+    for each in events:
+        by_identity[each.kind == description.shared, each.data.identity].append(each)
+    rounds = []
+    for (shared, _), own in by_identity.items():
+        rounds += [own] if shared else _Lives(description).divide(own)
+    return sorted(rounds, key=lambda own: own[0].event.slot)
+
+
+class _Lives:
+    def __init__(self, description: Description) -> None:
+        self._description = description
+        self._rounds: list[list[Bound]] = []
+        self._kinds: set[str] = set()
+        self._closed = False
+
+    def divide(self, events: list[Bound]) -> list[list[Bound]]:
+        for _, in_slot in groupby(events, key=lambda each: each.event.slot):
+            self._take_slot([*in_slot])
+        return self._rounds
+
+    def _take_slot(self, events: list[Bound]) -> None:
+        moments, opening = self._description.moments, self._description.opening
+        several = len({each.event.signature for each in events}) > 1
+        unordered = several and any(each.event.index is None for each in events)
+        if not unordered:
+            self._take(events)
+            return
+        openings = [each for each in events if each.kind == opening and not moments[opening].many]
+        rest = [each for each in events if each.kind != opening or moments[opening].many]
+        rest.sort(key=lambda each: [*moments].index(each.kind))
+        closes = [each for each in rest if moments[each.kind].closes]
+        under_way = bool(self._rounds) and not self._closed
+        if openings and closes and (len(openings) + under_way > 2 or len(closes) > 1):
+            # Nothing says which goes with which. As one round they accuse nobody.
+            self._take(openings[:1] if not under_way else ())
+            self._rounds[-1] += [*openings[not under_way :], *rest]
+            self._closed = True
+        else:
+            self._take([*rest, *openings] if under_way and closes else [*openings, *rest])
+
+    def _take(self, events: Iterable[Bound]) -> None:
+        for each in events:
+            if not self._rounds or self._begins_another(each):
+                self._rounds.append([])
+                self._kinds, self._closed = set(), False
+            self._rounds[-1].append(each)
+            self._kinds.add(each.kind)
+            self._closed |= self._description.moments[each.kind].closes
+
+    def _begins_another(self, event: Bound) -> bool:
+        description = self._description
+        moment = description.moments[event.kind]
+        if event.kind == description.opening and not moment.many:
+            if moment.closes and not description.reused:
+                return False
+            # One call's moments are ordered by their source, and not by time.
+            return event.kind in self._kinds or any(
+                call_of(each.event) != call_of(event.event) for each in self._rounds[-1]
+            )
+        follows_close = moment.role in ("reveal", "claim") or (moment.closes and moment.many)
+        return description.reused and self._closed and not follows_close
+
+
+class Described(Game):
+    """A shared reveal is a round of its own. Its link is its event, and its borrowers' note."""
+
+    rules_need_confirming = True
+
+    def __init__(self, description: Description) -> None:
+        super().__init__(GameRules())
+        self.description = description
+        document, moments = description.document, description.moments
+        self.name = document.name
+        self.inputs = {
+            name: each.input(required=name == description.opening or each.role == "settle")
+            for name, each in moments.items()
+        }
+        self.terms = [Term(name, Number) for name in description.terms]
+        constant = _mint(Evaluator().attempt(description.facts.get("token", ["none"]), {}))
+        self.main_token = address_of(constant) if constant else None
+        self.follows_money = any(each.table.balances for each in moments.values())
+        self.ignored_events = document.ignored_events
+        self.shares_commitments = description.shared is not None
+        repeated = {name for name, each in moments.items() if each.many}
+        paired_by_order = description.reused and not description.alone
+        self.need_whole_rounds = frozenset(
+            [SINGLE_CLOSE]
+            + [e.name for e in description.rules if paired_by_order or repeated & {*e.rests_on}]
+        )
+
+    @property
+    def scripts(self) -> str:
+        return SCRIPTS
+
+    @property
+    def has_voids(self) -> bool:
+        return any(e.closes and e.role != "settle" for e in self.description.moments.values())
+
+    def is_essential(self, kind: str) -> bool:
+        return True
+
+    def key_of(self, kind: str, data: Any, event: Event) -> RoundKey:
+        moment = self.description.moments[kind]
+        return RoundKey(self.name, *moment.locate(data, event, alone=self.description.alone))
+
+    def fields_of(self, data: Any) -> dict[str, Any]:
+        return {**shown(data.fields, 16)}
+
+    def split(self, events: list[Bound]) -> list[list[Bound]]:
+        return split(self.description, events)
+
+    def working(self, events: list[Bound], context: Context) -> Working:
+        shared, kind = None, self.description.shared
+        if kind and context.note:
+            event = Event(*context.note[:-1], context.note[-1].encode())  # type: ignore[call-arg]
+            # The note may have been taken under another description.
+            try:
+                if seen := self.description.moments[kind].read(read_input(event.payload)):
+                    shared = Bound(events[0].key, kind, seen, event)
+            except ValueError:
+                shared = None
+        return Working(self.description, events, context.recorded, shared)
+
+    def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
+        round_.unnumbered = True
+        if events[0].kind == self.description.shared:
+            _note_reveal(round_, events[0], self.working(events[:1], NO_CONTEXT), sheet)
+            return
+        working = self.working(events, context)
+        facts = working.worked(self.description.facts, working.scope)
+        round_.start_slot = working.start_slot
+        if isinstance(commitment := working.lookups.get("commitment"), bytes) and commitment:
+            round_.commitment = _fitted(commitment)
+            if self.shares_commitments:
+                round_.source = RoundKey(self.name, "", counter_of(commitment)).round_id()
+        terms = working.worked(self.description.terms, working.scope)
+        round_.terms = tuple(_within(each, 2**64) for each in terms.values()) or None
+        round_.deadline = _within(facts.get("deadline"), MAX_SLOT)
+        if round_.deadline is None and working.opened and "deadline" not in facts:
+            round_.deadline, round_.deadline_assumed = round_.slot + ASSUMED_TIMEOUT_SLOTS, True
+        round_.play, round_.money = Play(), Money(_amount(facts.get("stake")))
+        sheet.token = _mint(facts.get("token"))
+        if working.closes:
+            self._close(round_, round_.play, round_.money, working, facts)
+        Verdicts(round_, working, context, sheet).record()
+
+    def accuses_of_reuse(self, context: Context) -> bool:
+        return FRESH_SEED in context.confirmed
+
+    def _close(
+        self, round_: Round, play: Play, money: Money, working: Working, facts: dict[str, Any]
+    ) -> None:
+        close = working.closes[0]
+        round_.close_slot, round_.close_time = close.event.slot, close.event.time
+        if not working.voided:
+            money.payout = _amount(facts.get("payout"))
+            self._weigh(round_, play, money, facts)
+            return
+        money.refund = _amount(facts.get("refund"))
+        if self.description.moments[close.kind].role == "forfeit":
+            play.voided_by = "timeout"
+        elif round_.deadline is None or round_.deadline_assumed:
+            play.voided_by = "unknown"
+        else:
+            play.voided_by = "timeout" if close.event.slot > round_.deadline else "operator"
+
+    def _weigh(self, round_: Round, play: Play, money: Money, facts: dict[str, Any]) -> None:
+        if money.payout and money.stake:
+            # To the nearest, since the payout has been rounded down once already.
+            play.multiplier_bps = float(min(round(money.payout * 10_000 / money.stake), 2**64))
+        if returned := _within(facts.get("return_bps"), 2**32):
+            play.fair_return = returned / 10_000
+        outcomes, house = (
+            _within(facts.get("outcomes"), 2**1024),
+            self.description.document.odds.house,
+        )
+        if outcomes and (draw := _within(facts.get("draw"), outcomes)) is not None:
+            # An unrelated hash spreads the draw within its own step, so that it is uniform.
+            spare = sha256(f"{round_.key.round_id()} {round_.slot} {round_.close_slot}".encode())
+            step = outcomes - 1 - draw if house == "high" else draw
+            fine = (step << 16) + int.from_bytes(spare.digest()[:2])
+            play.draw, play.undirected = fine * 2**32 // outcomes / 2**48, house == "either"
+
+    def result(self, events: list[Bound]) -> str | None:
+        """As declared, for the round's page."""
+        working = self.working(events, NO_CONTEXT)
+        value = working.worked(self.description.facts, working.scope).get("result")
+        return None if value is None or isinstance(value, Exception) else brief(value)
+
+    def for_browser(self, events: list[Bound], context: Context) -> Any:
+        if events[0].kind == self.description.shared:
+            return None
+        working = self.working(events, context)
+        repeated = {rule.each for rule in self.description.rules if rule.each}
+        return {
+            "values": self.description.values,
+            "rules": msgspec.to_builtins(self.description.rules),
+            "inputs": literal(working.inputs),
+            "items": {name: literal(working.records(name)) for name in repeated},
+            "excused": working.excused,
+            "steps": working.steps,
+            "confirmed": working.proving(context.confirmed),
+            "doubt": working.obstacle,
+            "results": () if working.voided else RESULT_CHECKS,
+        }
+
+    def published_terms(self) -> dict[str, Any]:
+        document = self.description.document
+        terms = {name: " ".join(source.split()) for name, source in document.values.items()}
+        for name, rule in document.rules.items():
+            for key in ("check", "each", "when", "declared", *RELATIONS, "tolerance"):
+                if source := getattr(rule, key):
+                    terms[f"{name}.{key}"] = " ".join(source.split())
+            terms |= {f"{name}.values.{n}": " ".join(e.split()) for n, e in rule.values.items()}
+        return terms
+
+    def text_picture(self, play: Play, paint: Paint) -> Iterator[str]:
+        if play.draw is not None and not play.undirected:
+            yield f"a draw that beats {play.draw:.0%} of those possible"
+
+    def unseen(self, carried: Carried) -> Iterator[Phrase]:
+        game = Name(self.name, "game")
+        yield say("described.unseen.wrong", game=game)
+        if "draw" not in self.description.facts:
+            yield say("described.unseen.no_odds", game=game)
+        for line in self.description.document.unseen:
+            yield say("described.unseen.own", text=English(line))
+
+
+def described(tables: Any) -> Described:
+    """For tables with no file behind them, such as an evidence file's."""
+    try:
+        if len(json.dumps(tables)) > _MAX_CHARACTERS:
+            raise MistakeError("It is too long.")
+        return Described(Description(tables))
+    except MistakeError as mistake:
+        keys = ".".join(map(str, mistake.path))
+        raise FairwatchError(f"The game's description is not valid: {keys}: {mistake}") from None
+
+
+def _note_reveal(round_: Round, reveal: Bound, working: Working, sheet: Sheet) -> None:
+    event = reveal.event
+    round_.link = [*msgspec.structs.astuple(event)[:-1], event.payload.decode(errors="replace")]
+    round_.close_slot, round_.close_time = event.slot, event.time
+    round_.commitment = _fitted(reveal.data.identity)
+    # A failure is reported on the rounds that use the seed.
+    own = (each for each in working.description.rules if each.check == "commitment_mismatch")
+    if held := next((e for rule in own for e in working.trials(rule) if e.status == "held"), None):
+        hashes = brief(held.expected), brief(held.declared)
+        sheet.require("commitment_mismatch", event, True, *hashes, say("described.shared"))
+    else:
+        sheet.lack("commitment_mismatch", say("described.shared"))
+
+
+def _fitted(commitment: bytes) -> bytes:
+    return bytes(commitment) if len(commitment) == 32 else sha256(commitment).digest()
+
+
+def _within(value: object, bound: int) -> int | None:
+    return value if isinstance(value, int) and 0 <= value < bound else None
+
+
+def _amount(value: object) -> int | None:
+    return _within(value, 2**64)
+
+
+def _mint(value: object) -> bytes | None:
+    return bytes(value) if isinstance(value, bytes) and len(value) == 32 else None

@@ -1,0 +1,309 @@
+"""Judge a game of Gamba. Each settlement reveals its seed and commits to the wallet's next one.
+
+Players write `client_seed`, and the operator writes the seeds. No text of either reaches a check.
+"""
+
+from collections.abc import Sequence
+from hashlib import sha256
+from itertools import combinations
+from typing import Annotated, Any
+
+from msgspec import Struct
+
+from fairwatch.casinos.gamba import history
+from fairwatch.casinos.gamba.history import INPUTS, NOT_A_HASH, Call, published_hash
+from fairwatch.chain.events import Event
+from fairwatch.chain.keys import account_of, address_of
+from fairwatch.games import gamba
+from fairwatch.model import lifecycle
+from fairwatch.model.game import Bound, Carried, EventSpec, FieldSpec, Game
+from fairwatch.model.rounds import (
+    ASSUMED_TIMEOUT_SLOTS,
+    UNPLACED,
+    WRAPPED_SOL,
+    Context,
+    Money,
+    Play,
+    Round,
+    RoundKey,
+)
+from fairwatch.model.sheet import Sheet
+from fairwatch.model.values import Amount, Hash, Identifier, Phrase, Value, say
+
+_NO_BET, _AS_PLACED = say("gamba.no_bet"), say("gamba.as_placed")
+_MAYBE_FIRST = say("gamba.maybe_first")
+
+
+class Settle(Struct, gc=False):
+    user: bytes
+    nonce: int
+    rng_seed: str
+    next_seed_hash: Annotated[str, FieldSpec("next_rng_seed_hashed", "text")]
+    client_seed: str
+    bet: list[int]
+    result_index: int
+    multiplier_bps: int
+    wager: int
+    payout: int
+    token_mint: bytes | None
+    creator_fee: int | None
+    gamba_fee: int | None
+    pool_fee: int | None
+    jackpot_fee: int | None
+    jackpot_payout_to_user: int | None
+
+    @property
+    def extras(self) -> list[int]:
+        """The fees and the jackpot, which we believe to be apart from the payout."""
+        fees = self.creator_fee, self.gamba_fee, self.pool_fee, self.jackpot_fee
+        return [each for each in (*fees, self.jackpot_payout_to_user) if each]
+
+
+class Gamba(Game):
+    """A round's link is `[the hash that it publishes for the next seed]`, and then any first
+    commitment that its own seed misses.
+
+    Its note is `[the hash published for its own seed, whether a miss is proof, a replayed id]`.
+    A bet that was not settled has no link, unless it ended with its account: then `[None]`.
+    """
+
+    name = "gamba"
+    needs_slots = False
+    events = {"settle": EventSpec.of("GameSettled", Settle)}
+    inputs = INPUTS
+    reach = 1
+    main_token = WRAPPED_SOL
+    detour = 2
+
+    def identify(self, data: Settle | Call) -> RoundKey:
+        if isinstance(data, Settle):
+            return RoundKey(self.name, address_of(data.user), data.nonce)
+        return RoundKey(self.name, data.account, UNPLACED)
+
+    def alias(self, player: str, program: str) -> str | None:
+        return account_of(program, "GAME", player)
+
+    def opens(self, bound: Bound) -> bool:
+        return True
+
+    def place(self, events: list[Bound], previous: int | None) -> list[tuple[Bound, int | None]]:
+        return [*history.place(events, previous)]
+
+    def split(self, events: list[Bound]) -> list[list[Bound]]:
+        return [events] if len(events) == 1 else history.split(events)
+
+    def note(
+        self, round_: Round, before: Sequence[Round], after: Sequence[Round], confirmed: bool
+    ) -> list[Any] | None:
+        if round_.commitment is None:
+            return None
+        if before and not before[0].link:
+            before = [each for each in before if each.link]
+        last = before[0] if before and before[0].commitment else None
+        if last and (replayed := lifecycle.replayed_round(round_, before)):
+            return [None, False, replayed]
+        if last and last.link and last.counter + 1 == round_.counter:
+            broken = last.link[0] != round_.commitment.hex()
+            if broken and _is_misdated(round_, last, after):
+                return None
+            return [last.link[0], confirmed and broken, None]
+        # A first commitment that does not fit.
+        return [None, True, None] if confirmed and len(round_.link or ()) > 1 else None
+
+    def unseen(self, carried: Carried) -> list[Phrase]:
+        return [say("gamba.unseen.unsettled"), say("gamba.unseen.jackpot")]
+
+    def outline(self, round_: Round, events: list[Bound]) -> bool:
+        if events[0].kind != "settle":
+            return False
+        settle: Settle = events[0].data
+        round_.commitment = gamba.seed_hash(settle.rng_seed)
+        round_.link = [published_hash(settle.next_seed_hash)]
+        return True
+
+    def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
+        settles = [each for each in events if each.kind == "settle"]
+        if not settles:
+            _judge_unsettled(round_, events, sheet)
+            return
+        settle: Settle = settles[0].data
+        event = settles[0].event
+        promised, proven, replayed = context.note or (None, False, None)
+        sheet.token = settle.token_mint
+        self.outline(round_, settles)
+        revealed = (round_.commitment or b"").hex()
+        round_.play = _describe(settle)
+        excuse = None
+        if len(settles) < len(events):
+            if any(each.kind == "closure" for each in events):
+                promised = replayed = None
+            if promised is None:
+                promised, excuse = _first_commitment(events, settles[0], revealed)
+                round_.obscured = excuse is _MAYBE_FIRST
+                if promised not in (None, revealed):
+                    round_.link = [*(round_.link or ()), promised]
+        round_.confirms_rules = promised == revealed
+        doubts = [
+            _check_link(promised, revealed, proven, event, sheet, excuse),
+            _check_amounts(settle, event, sheet),
+        ]
+        round_.money = _money(settle, disputed=bool(sheet.failures))
+        for expected, observed, detail in [*filter(None, doubts)][:1]:
+            sheet.require("rule_unconfirmed", event, False, expected, observed, detail)
+        if events[0].kind == "bet":
+            _set_deadline(round_)
+            _check_terms([each for each in events if each.kind == "bet"], settles[0], sheet)
+        else:
+            sheet.skip("terms_mismatch", _NO_BET)
+        lifecycle.close(round_, settles, replayed, sheet)
+        round_.close_slot, round_.close_time = event.slot, event.time
+
+
+def _is_misdated(round_: Round, last: Round, after: Sequence[Round]) -> bool:
+    """A wallet's games never overlap, unless one took a bet from before a reopening for its own."""
+    settled = (last, round_, *(each for each in after if each.commitment))
+    earlier, own, *later = (each.close_slot or each.slot for each in settled)
+    return earlier > own or any(each < own for each in later)
+
+
+def _set_deadline(round_: Round) -> None:
+    round_.deadline, round_.deadline_assumed = round_.slot + ASSUMED_TIMEOUT_SLOTS, True
+
+
+def _judge_unsettled(round_: Round, events: list[Bound], sheet: Sheet) -> None:
+    round_.unnumbered = True
+    if events[0].kind != "bet":
+        return
+    bet, last = events[0].data, next((e for e in events if e.kind in history.ENDINGS), None)
+    round_.play, round_.money = Play(), Money(bet.wager, token=bet.token_mint)
+    if events[-1].kind == "closure":
+        round_.link = [None]
+    latest = max(each.event.slot for each in events if each.kind == "bet")
+    if last and last.event.slot - latest <= history.PATIENCE_SLOTS:
+        round_.close_slot, round_.close_time = last.event.slot, last.event.time
+        sheet.lack("result_mismatch", say("gamba.withdrawn"))
+    else:
+        _set_deadline(round_)
+
+
+def _first_commitment(
+    events: list[Bound], settle: Bound, revealed: str
+) -> tuple[str | None, Phrase | None]:
+    """The hash that binds an account's first seed, or else why none does."""
+    commits = [each for each in events if each.kind == "commit"]
+    if not commits:
+        return None, None
+    timely = [e for e in commits if events[0].kind != "bet" or not history.is_before(events[0], e)]
+    # Of several, the last before the bet stands. After the bet, nothing may replace the first.
+    standing = [e for e in timely if not history.is_before(e, timely[-1])] or commits[:1]
+    hashes = [each.data.next_seed_hash for each in standing]
+    if revealed in hashes:
+        return (revealed, None) if timely else (None, say("gamba.late_commitment"))
+    if settle.data.nonce == 0:
+        return hashes[-1], None
+    # The commitment may be that of a game which we missed, unless Gamba counts from 1.
+    return None, _MAYBE_FIRST if settle.data.nonce == 1 else None
+
+
+def _check_terms(bets: list[Bound], settle: Bound, sheet: Sheet) -> None:
+    changed = [history.changed_term(each, settle) for each in bets]
+    if None in changed or (term := changed[-1]) is None:
+        sheet.compare("terms_mismatch", settle.event, _AS_PLACED, _AS_PLACED)
+        return
+    values = (_shown(term, each.data) for each in (bets[-1], settle))
+    detail = say(f"gamba.changed.{term}")
+    sheet.require("terms_mismatch", settle.event, False, next(values), next(values), detail)
+
+
+def _shown(term: str, data: Any) -> Value:
+    """A text that the player or the operator wrote is shown by its hash."""
+    value, mint = getattr(data, term), data.token_mint
+    mint = address_of(mint) if isinstance(mint, bytes) else mint
+    if term == "wager":
+        return Amount(value, mint)
+    if term == "token_mint":
+        return Identifier(mint)
+    text = value if term == "client_seed" else ",".join(map(str, value))
+    return Hash(sha256(text.encode()).hexdigest())
+
+
+_Doubt = tuple[Value, Value, Value]
+
+
+def _describe(settle: Settle) -> Play:
+    play = Play(multiplier_bps=float(settle.multiplier_bps))
+    if settle.bet:
+        play.draw = gamba.result_rank(settle.rng_seed, settle.client_seed, settle.nonce, settle.bet)
+        play.fair_return = sum(settle.bet) / len(settle.bet) / 10_000
+    return play
+
+
+def _money(settle: Settle, *, disputed: bool) -> Money:
+    money = Money(settle.wager, settle.payout)
+    if disputed and (bet := settle.bet):
+        index = gamba.result_index(settle.rng_seed, settle.client_seed, settle.nonce, len(bet))
+        due = gamba.payout(settle.wager, bet[index])
+        # What rounding or fees could explain is not proved.
+        money.due = (
+            settle.payout if _is_rounding_or_fees(abs(due - settle.payout), settle.extras) else due
+        )
+    return money
+
+
+def _check_link(
+    promised: str | None,
+    revealed: str,
+    proven: bool,
+    event: Event,
+    sheet: Sheet,
+    excuse: Phrase | None,
+) -> _Doubt | None:
+    if promised is None:
+        sheet.lack("commitment_mismatch", excuse or say("gamba.no_previous"))
+    elif promised != revealed or sheet.keeps_passes:
+        published = say("gamba.not_a_hash") if promised == NOT_A_HASH else Hash(promised)
+        if promised != revealed and not proven:
+            sheet.lack("commitment_mismatch", reason := say("gamba.hashing_unconfirmed"))
+            return published, Hash(revealed), reason
+        sheet.compare("commitment_mismatch", event, published, Hash(revealed))
+    return None
+
+
+def _check_amounts(settle: Settle, event: Event, sheet: Sheet) -> _Doubt | None:
+    bet, index = settle.bet, settle.result_index
+    if bet:
+        derived = gamba.result_index(settle.rng_seed, settle.client_seed, settle.nonce, len(bet))
+        sheet.compare("result_mismatch", event, derived, index)
+    else:
+        sheet.require(
+            "result_mismatch", event, False, say("gamba.outcomes"), say("gamba.empty_bet")
+        )
+    if index >= len(bet):
+        for check in ("multiplier_mismatch", "payout_mismatch"):
+            sheet.lack(check, say("gamba.outside_bet"))
+        return None
+    # A wrong index or multiplier is one fault: what follows from either version of it is no other.
+    fitting = (bet[index], bet[derived])
+    multiplier = settle.multiplier_bps
+    sheet.compare(
+        "multiplier_mismatch",
+        event,
+        multiplier if multiplier in fitting else bet[index],
+        multiplier,
+    )
+    due = [gamba.payout(settle.wager, each) for each in (multiplier, *fitting)]
+    if settle.payout not in due and _is_rounding_or_fees(
+        abs(settle.payout - due[0]), settle.extras
+    ):
+        sheet.lack("payout_mismatch", reason := say("gamba.rounding_or_fees"))
+        token = address_of(settle.token_mint) if settle.token_mint else None
+        return Amount(due[0], token), Amount(settle.payout, token), reason
+    sheet.compare(
+        "payout_mismatch", event, settle.payout if settle.payout in due else due[0], settle.payout
+    )
+    return None
+
+
+def _is_rounding_or_fees(difference: int, extras: list[int]) -> bool:
+    sums = (sum(some) for count in range(len(extras) + 1) for some in combinations(extras, count))
+    return any(abs(difference - each) <= 1 for each in sums)

@@ -1,0 +1,1 @@
+"""My Crypto Casino: Mines, Crash and Dice."""

@@ -1,0 +1,226 @@
+"""Judge a round of Crash.
+
+No event carries the house edge, and it has changed before. So a crash point that fits another
+edge may show our configuration to be wrong, not the casino.
+"""
+
+from collections.abc import Sequence
+from itertools import groupby, takewhile
+from typing import Annotated, Any
+
+from msgspec import Struct
+from pydantic import Field, field_validator
+
+from fairwatch.games import crash
+from fairwatch.model import values
+from fairwatch.model.game import Bound, Carried, EventSpec, FieldSpec, Game, GameRules
+from fairwatch.model.lifecycle import (
+    NO_START,
+    check_close_follows,
+    check_commitment,
+    check_single_close,
+    split_rounds,
+)
+from fairwatch.model.rounds import Context, Play, Round, RoundKey
+from fairwatch.model.setting_types import EdgeSetting, Section, SlotSetting
+from fairwatch.model.sheet import Sheet
+from fairwatch.model.values import Slot, say
+
+DEFAULT_EDGE_BPS = 150
+# This many consecutive rounds under one unknown edge are a changed rule, not a fault.
+EDGE_RUN_LENGTH = 5
+
+
+class Edge(Section):
+    from_slot: SlotSetting = 0
+    bps: EdgeSetting
+
+
+class CrashRules(GameRules):
+    edges: list[Edge] = Field([Edge(bps=DEFAULT_EDGE_BPS)], min_length=1)
+    known_edges: list[EdgeSetting] = [100, 150]
+    timeout_slots: SlotSetting = 9000
+
+    @field_validator("edges")
+    @classmethod
+    def _in_slot_order(cls, edges: list[Edge]) -> list[Edge]:
+        if len({edge.from_slot for edge in edges}) < len(edges):
+            raise ValueError("give each edge a from_slot of its own")
+        return sorted(edges, key=lambda edge: edge.from_slot)
+
+    def edge_at(self, slot: int) -> int:
+        for edge in reversed(self.edges):
+            if edge.from_slot <= slot:
+                return edge.bps
+        return DEFAULT_EDGE_BPS
+
+
+class Prepare(Struct, gc=False):
+    round_id: int
+    commitment: Annotated[bytes, FieldSpec("commit_hash", "bytes32")]
+
+
+class Start(Struct, gc=False):
+    round_id: int
+    slot_hash: Annotated[bytes, FieldSpec("blockhash", "bytes32")]
+
+
+class Finalize(Struct, gc=False):
+    round_id: int
+    seed: Annotated[bytes, FieldSpec("local_e", "bytes32")]
+    point_bps: Annotated[int, FieldSpec("crash_point_bps", "integer")]
+    slot_hash: Annotated[bytes, FieldSpec("blockhash", "bytes32")]
+
+
+class Crash(Game):
+    """A round's link is `[lowest fitting edge, highest, whether the configured one fails]`,
+    or empty once it has closed under the configured edge alone, or under none.
+
+    Its note is `[the other edge, whether it is the first of its run]`.
+    """
+
+    name = "crash"
+    events = {
+        "prepare": EventSpec.of("CrashRoundPrepared", Prepare),
+        "start": EventSpec.of("CrashGameStarted", Start),
+        "finalize": EventSpec.of("CrashRoundFinalized", Finalize),
+    }
+    # Far enough to see a whole run beyond a round or two that we missed.
+    reach = 2 * EDGE_RUN_LENGTH
+    rules_type = CrashRules
+    rules: CrashRules
+
+    def identify(self, data: Prepare | Start | Finalize) -> RoundKey:
+        return RoundKey(self.name, "", data.round_id)
+
+    @property
+    def needs_slots(self) -> bool:  # type: ignore[override]
+        return any(edge.from_slot for edge in self.rules.edges)
+
+    def split(self, events: list[Bound]) -> list[list[Bound]]:
+        return split_rounds(events, ("prepare", "start"))
+
+    def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
+        prepare = events[0] if events[0].kind == "prepare" else None
+        starts = [each for each in events if each.kind == "start"]
+        closes = [each for each in events if each.kind == "finalize"]
+        round_.deadline = round_.slot + min(self.rules.timeout_slots, 2**61)
+        if prepare:
+            round_.commitment = prepare.data.commitment
+        if starts:
+            round_.start_slot, round_.slot_hash = starts[0].event.slot, starts[0].data.slot_hash
+            if prepare:
+                round_.start_delay = starts[0].event.slot - prepare.event.slot
+        if closes:
+            close = closes[0]
+            round_.close_slot, round_.close_time = close.event.slot, close.event.time
+            check_commitment(sheet, prepare, close)
+            _check_entropy(starts, close, sheet)
+            self._check_point(round_, close, context, sheet)
+            check_single_close(sheet, closes)
+        _check_order(prepare, starts[0] if starts else None, closes[0] if closes else None, sheet)
+
+    def what_if(self, events: list[Bound], slot_hash: bytes) -> Play | None:
+        close = next((each for each in events if each.kind == "finalize"), None)
+        if close is None:
+            return None
+        draw = crash.draw(slot_hash, close.data.seed)
+        point = crash.point_bps(draw, self.rules.edge_at(close.event.slot))
+        return Play(multiplier_bps=float(point), draw=draw / crash.DRAW_RANGE)
+
+    def unseen(self, carried: Carried) -> list[values.Phrase]:
+        return [say("crash.unseen.bets")]
+
+    def multiplier_at(self, draw: float, slot: int) -> int:
+        return crash.point_bps(int(draw * crash.DRAW_RANGE), self.rules.edge_at(slot))
+
+    def note(
+        self, round_: Round, before: Sequence[Round], after: Sequence[Round], confirmed: bool
+    ) -> list[Any] | None:
+        if not round_.link or not round_.link[2]:
+            return None
+        lowest, highest, _ = round_.link
+        known = [edge for edge in self.rules.known_edges if lowest <= edge <= highest]
+        # Only a point above 1.00x pins an edge. Forced instant crashes never excuse each other.
+        links = filter(None, (each.link for each in (round_, *before, *after)))
+        pinned = sorted({low for low, high, _ in links if lowest <= low == high <= highest})
+        for edge in dict.fromkeys([*pinned, *known]):
+            earlier = _fitting(before, edge)
+            run = [*reversed(earlier), round_, *_fitting(after, edge)]
+            if edge in known or _longest_streak(run) >= EDGE_RUN_LENGTH:
+                return [edge, not any(each.link and each.link[2] for each in earlier)]
+        return None
+
+    def could_be_explained(self, check: str, round_: Round, after: Sequence[Round]) -> bool:
+        if check != "crash_point_mismatch" or not round_.link or not round_.link[2]:
+            return False
+        closed = [each for each in after if each.close_slot is not None]
+        links = [round_.link, *(each.link or [1, 0] for each in closed)]
+        one_edge_fits = max(link[0] for link in links) <= min(link[1] for link in links)
+        return one_edge_fits and len(links) < EDGE_RUN_LENGTH
+
+    def _check_point(self, round_: Round, close: Bound, context: Context, sheet: Sheet) -> None:
+        declared = close.data.point_bps
+        draw = crash.draw(close.data.slot_hash, close.data.seed)
+        fitting = crash.fitting_edges(draw, declared)
+        edge = self.rules.edge_at(close.event.slot)
+        # A round that straddles a configured change may follow either edge.
+        if edge not in fitting and self.rules.edge_at(round_.slot) in fitting:
+            edge = self.rules.edge_at(round_.slot)
+        round_.play = Play(
+            fair_return=1 - edge / 10_000,
+            multiplier_bps=float(declared),
+            draw=draw / crash.DRAW_RANGE,
+        )
+        round_.link = []
+        if fitting and (edge not in fitting or len(fitting) > 1):
+            round_.link = [fitting[0], fitting[-1], edge not in fitting]
+        known = next((each for each in self.rules.known_edges if each in fitting), None)
+        other, first = (
+            context.note if context.note and context.note[0] in fitting else (known, False)
+        )
+        if edge in fitting or other is None:
+            expected = crash.point_bps(draw, edge)
+            sheet.compare("crash_point_mismatch", close.event, expected, declared)
+            return
+        ours, theirs = values.Edge(edge), values.Edge(other)
+        sheet.lack("crash_point_mismatch", say("crash.checks.other_edge", other=theirs, edge=ours))
+        if first:
+            edges = say("crash.checks.edge", edge=ours), say("crash.checks.edge", edge=theirs)
+            detail = say("crash.checks.edge_changed", other=theirs)
+            sheet.require("rule_unconfirmed", close.event, False, *edges, detail)
+
+
+def _fitting(neighbours: Sequence[Round], edge: int) -> list[Round]:
+    """The nearest neighbours that fit the edge. A round with no close seen interrupts nothing."""
+    closed = (each for each in neighbours if each.close_slot is not None)
+    return [*takewhile(lambda each: each.link and each.link[0] <= edge <= each.link[1], closed)]
+
+
+def _longest_streak(rounds: list[Round]) -> int:
+    streaks = groupby(enumerate(rounds), key=lambda each: each[1].counter - each[0])
+    return max(sum(1 for _ in streak) for _, streak in streaks)
+
+
+def _check_entropy(starts: list[Bound], close: Bound, sheet: Sheet) -> None:
+    if not starts:
+        sheet.lack("entropy_mismatch", NO_START)
+        return
+    # A second start with another hash is a second draw, whichever was then used.
+    used = close.data.slot_hash
+    captured = next((each.data.slot_hash for each in starts if each.data.slot_hash != used), used)
+    sheet.compare("entropy_mismatch", close.event, captured, used)
+
+
+def _check_order(
+    prepare: Bound | None, start: Bound | None, close: Bound | None, sheet: Sheet
+) -> None:
+    opening = start or prepare
+    if close and opening and close.event.slot < opening.event.slot:
+        check_close_follows(sheet, opening, close)
+    elif prepare and start:
+        committed, started = prepare.event.slot, start.event.slot
+        if committed >= started or sheet.keeps_passes:
+            expected = say("crash.checks.commitment_before", slot=Slot(started))
+            observed = say("order.slot", slot=Slot(committed))
+            sheet.require("order_violation", start.event, committed < started, expected, observed)

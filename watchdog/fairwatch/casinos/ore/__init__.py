@@ -1,0 +1,260 @@
+"""Judge a round of ORE, from the `Reset` that closes it and the `Sample` that came before."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from fairwatch.casinos.ore.inputs import INPUTS, Draw, Reset, Sample, Search
+from fairwatch.games import ore
+from fairwatch.model.game import Bound, Carried, Game, GameRules
+from fairwatch.model.lifecycle import check_single_close
+from fairwatch.model.rounds import UNPLACED, WRAPPED_SOL, Context, Money, Play, Round, RoundKey
+from fairwatch.model.sheet import Sheet
+from fairwatch.model.values import Amount, Count, Hash, Number, Phrase, Slot, Value, say
+
+_SLOT_HASHES_KEPT = 512
+# Across a longer gap in our input, the chain of seeds is not followed.
+_LONGEST_GAP = 20_000
+
+
+class OreRules(GameRules):
+    samples_below: Annotated[int, Field(ge=1, le=2**24)] = 2**20
+    """The bound of the search for `samples`."""
+
+
+class Ore(Game):
+    """A round's link is `[seed, value, slot hashes, samples]`, in hex, as far as it has them.
+
+    Its note is `[the seed that its own must hash to, over how many rounds, the samples due]`.
+    """
+
+    name = "ore"
+    inputs = INPUTS
+    rules_type = OreRules
+    rules: OreRules
+    reach = 3
+    main_token = WRAPPED_SOL
+
+    def __init__(self, rules: OreRules) -> None:
+        super().__init__(rules)
+        self._search = Search(rules.samples_below)
+
+    def identify(self, data: Reset | Sample) -> RoundKey:
+        return RoundKey(self.name, "", data.round_id if isinstance(data, Reset) else UNPLACED)
+
+    def place(self, events: list[Bound], previous: int | None) -> list[tuple[Bound, int | None]]:
+        placed: list[tuple[Bound, int | None]] = []
+        samples: list[Bound] = []
+        # The next round's sample cannot land in the slot of a close.
+        for each in sorted(events, key=lambda each: (each.event.slot, each.kind == "reset")):
+            if each.kind == "sample":
+                samples.append(each)
+                continue
+            reset: Reset = each.data
+            follows = previous is not None and previous + 1 == reset.round_id
+            for sample in samples:
+                own = follows or sample.event.signature == each.event.signature
+                own = own or reset.end_slot in (sample.data.end_slot, sample.event.slot)
+                placed.append((sample, reset.round_id if own else None))
+            samples, previous = [], reset.round_id
+        return placed + [(each, None) for each in samples]
+
+    def lull(self, bound: Bound) -> range | None:
+        reset = bound.data
+        if bound.kind != "reset":
+            return None
+        return range(*(min(each, bound.event.slot) for each in (reset.start_slot, reset.end_slot)))
+
+    def split(self, events: list[Bound]) -> list[list[Bound]]:
+        return [sorted(events, key=lambda each: each.kind != "reset")]
+
+    def unseen(self, carried: Carried) -> list[Phrase]:
+        return [say("ore.unseen.shares"), say("ore.unseen.reveal"), say("ore.unseen.slot_hash")]
+
+    def note(
+        self, round_: Round, before: Sequence[Round], after: Sequence[Round], confirmed: bool
+    ) -> list[Any] | None:
+        for each in (round_, *before):
+            if each.link and each.link[3] is not None:
+                self._search.suggest(each.counter + each.link[3])
+        earlier = [each for each in before if _steps(round_, each, before)]
+        if earlier:
+            promise = [_seed(earlier[0]), _steps(round_, earlier[0], before)]
+        elif (last := self._promising(round_, before)) is not None:
+            # The value of a seed that is false already is not worth a search.
+            return [_seed(last), round_.counter - last.counter, None]
+        else:
+            promise = [None, None]
+        if (own := _draw(round_)) is None:
+            return [*promise, None]
+        later = (each for each in after if _steps(each, round_, after))
+        others = ([*filter(None, map(_draw, each))] for each in (earlier, later))
+        end = self._search.decide(own, *others)
+        return [*promise, None if end is None or end < round_.counter else end - round_.counter]
+
+    def _promising(self, round_: Round, before: Sequence[Round]) -> Round | None:
+        """The last round with a seed, unless another chain could have begun since then."""
+        for distance, each in enumerate(before, 1):
+            if each.counter + distance != round_.counter:
+                break
+            if each.link:
+                draw = _draw(each)
+                return None if draw and draw.fits(each.counter + 1) else each
+        return None
+
+    def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
+        closes = [*takewhile(lambda each: each.kind == "reset", events)]
+        if not closes:
+            round_.unnumbered = True
+            return
+        close, reset = closes[0], closes[0].data
+        sample = _decisive(reset, events[len(closes) :])
+        promised, steps, samples = context.note or (None, None, None)
+        round_.close_slot, round_.close_time = round_.slot, round_.time
+        round_.play, stake = _describe(reset), reset.total_deployed
+        round_.money = Money(stake, refund=stake if reset.refunded else None)
+        sampled = sample.data.slot_hash if sample else None
+        hashes = [*dict.fromkeys(filter(None, (reset.slot_hash, sampled)))]
+        _check_seed(close, promised, steps, sheet)
+        sound = not reset.refunded and _check_result(close, hashes, samples, sheet)
+        # Otherwise a program that forged every value would only ever be unverifiable.
+        round_.obscured = sound and samples is None
+        if reset.seed:
+            value = reset.value.hex() if sound else None
+            round_.link = [reset.seed.hex(), value, [each.hex() for each in hashes], samples]
+        if not reset.refunded:
+            _check_sample(close, sample, sheet)
+        if reset.treasury_paid is None:
+            sheet.skip("payment_mismatch", say("ore.payment_unknown"))
+        else:
+            due, paid = (
+                Amount(each, WRAPPED_SOL) for each in (reset.total_vaulted, reset.treasury_paid)
+            )
+            sheet.require("payment_mismatch", close.event, due == paid, due, paid, say("ore.vault"))
+        check_single_close(sheet, closes)
+
+
+def _seed(round_: Round) -> str | None:
+    return round_.link[0] if round_.link else None
+
+
+def _draw(round_: Round) -> Draw | None:
+    if not round_.link or round_.link[1] is None:
+        return None
+    seed, value, hashes, _ = round_.link
+    raw = bytes.fromhex
+    return Draw(round_.counter, raw(seed), raw(value), (*map(raw, hashes),))
+
+
+def _steps(later: Round, earlier: Round, around: Sequence[Round]) -> int | None:
+    """How often the later seed must be hashed to give the earlier, if they are of one chain."""
+    seed, wanted, distance = _seed(later), _seed(earlier), later.counter - earlier.counter
+    if seed is None or wanted is None or not 0 < distance <= _LONGEST_GAP:
+        return None
+    # A round that was refunded before its seed was revealed may not have used one up.
+    between = (each for each in around if earlier.counter < each.counter < later.counter)
+    fewest = distance - sum(each.link is None for each in between)
+    hashed = bytes.fromhex(seed)
+    for step in range(1, distance + 1):
+        hashed = ore.previous_seed(hashed)
+        if step >= fewest and hashed.hex() == wanted:
+            return step
+    return None
+
+
+def _decisive(reset: Reset, samples: list[Bound]) -> Bound | None:
+    """One whose log was cut may have done nothing, unless it is the first."""
+    legible = [each for each in samples if each.data.slot_hash]
+    fitting = [each for each in legible if each.data.end_slot == reset.end_slot]
+    in_end_slot = [each for each in samples if each.event.slot == reset.end_slot]
+    return next(iter(fitting or legible or in_end_slot), None)
+
+
+def _describe(reset: Reset) -> Play:
+    play = Play(undirected=True)
+    if reset.refunded:
+        play.voided_by = "unknown"
+    elif reset.value and reset.winning_square < ore.SQUARES:
+        spare = ore.rng(reset.value) // ore.SQUARES % 2**32 / 2**32
+        play.draw, play.faces = (reset.winning_square + spare) / ore.SQUARES, ore.SQUARES
+    return play
+
+
+def _check_seed(close: Bound, promised: str | None, steps: int | None, sheet: Sheet) -> None:
+    reset: Reset = close.data
+    if reset.seed is None or promised is None or steps is None:
+        reason = say("ore.no_previous") if reset.seed else say("ore.no_draw")
+        (sheet.skip if reset.refunded else sheet.lack)("commitment_mismatch", reason)
+        return
+    hashed = reset.seed
+    for _ in range(steps):
+        hashed = ore.previous_seed(hashed)
+    expected, detail = bytes.fromhex(promised), say("ore.chain", n=Count(steps))
+    sheet.require("commitment_mismatch", close.event, hashed == expected, expected, hashed, detail)
+
+
+def _check_result(close: Bound, hashes: list[bytes], samples: int | None, sheet: Sheet) -> bool:
+    """Return whether the event follows from the logged value, which is then worth checking."""
+    reset: Reset = close.data
+    if not (reset.seed and reset.value and hashes):
+        sheet.lack("result_mismatch", say("ore.no_draw"))
+        return False
+    rng = ore.rng(reset.value)
+    if fault := _contradiction(reset, rng):
+        return sheet.require("result_mismatch", close.event, False, *fault)
+    square = Number(ore.square(rng))
+    if samples is None:
+        sheet.lack("result_mismatch", say("ore.no_samples", square=square))
+    elif reset.value in (values := [ore.value(each, reset.seed, samples) for each in hashes]):
+        detail = say("ore.derived", samples=Number(samples), rng=Number(rng))
+        sheet.require("result_mismatch", close.event, True, square, square, detail)
+    else:
+        detail = say("ore.other_value", samples=Number(samples))
+        sheet.require("result_mismatch", close.event, False, values[0], reset.value, detail)
+    return True
+
+
+def _contradiction(reset: Reset, rng: int) -> tuple[Value, Value, Value] | None:
+    if reset.winning_square != ore.square(rng):
+        return Number(ore.square(rng)), Number(reset.winning_square), say("ore.other_square")
+    if reset.rng not in (None, rng):
+        return Number(rng), Number(reset.rng or 0), say("ore.other_rng")
+    hit = ore.hits_motherlode(rng, reset.round_id)
+    if reset.motherlode and not hit:
+        return say("ore.missed"), say("ore.hit"), say("ore.other_motherlode")
+    # With no winner it stays in the pool, and once minting has ended the pool may be empty.
+    if hit and not reset.motherlode and reset.winners and reset.total_minted:
+        return say("ore.hit"), say("ore.missed"), say("ore.other_motherlode")
+    return None
+
+
+def _check_sample(close: Bound, sample: Bound | None, sheet: Sheet) -> None:
+    reset: Reset = close.data
+    if sample is None or reset.slot_hash is None:
+        for check in ("entropy_mismatch", "entropy_predictable"):
+            sheet.skip(check, say("ore.no_sample") if reset.slot_hash else say("ore.no_draw"))
+        return
+    taken: Sample = sample.data
+    fallback, landed = ore.fallback_hash(reset.end_slot), sample.event.slot
+    if taken.slot_hash is None:
+        sheet.skip("entropy_mismatch", say("ore.no_sample"))
+    elif taken.end_slot != reset.end_slot:
+        slots = (say("ore.hash_of", slot=Slot(e or 0)) for e in (reset.end_slot, taken.end_slot))
+        sheet.compare("entropy_mismatch", sample.event, *slots)
+    elif taken.generated and taken.slot_hash != fallback:
+        sheet.compare("entropy_mismatch", sample.event, fallback, taken.slot_hash)
+    else:
+        sheet.compare("entropy_mismatch", close.event, taken.slot_hash, reset.slot_hash)
+    timely = 0 < landed - reset.end_slot <= _SLOT_HASHES_KEPT
+    skipped = timely and taken.generated is not False
+    detail = say("ore.skipped") if skipped else say("ore.foreseeable", hash=Hash(fallback.hex()))
+    sheet.require(
+        "entropy_predictable",
+        sample.event,
+        reset.slot_hash != fallback or skipped,
+        say("ore.sample_due", slot=Slot(reset.end_slot), n=Count(_SLOT_HASHES_KEPT)),
+        say("ore.sample_in", slot=Slot(landed)),
+        detail if reset.slot_hash == fallback else None,
+    )

@@ -1,0 +1,234 @@
+"""What a round of ORE rests on: its `Reset`, Entropy's `Sample`, and the unlogged `samples`."""
+
+import re
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from struct import Struct as Layout
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from fairwatch.chain.balances import Balances
+from fairwatch.chain.inputs import Input, Request
+from fairwatch.chain.keys import from_base58, is_address
+from fairwatch.games import ore
+from fairwatch.model.game import InputSpec
+
+ENTROPY = "3jSkUuYBoJzQPMEzTvkDFXCZUBksPamrVhrnHR9igu2X"
+VAR = "BWCaDY96Xe4WkFq1M7UiCCRcChsJ3p51L5KrGzhxgm2E"
+TREASURY = "45db2FSR4mcXdSVVZbKbwojU6uYDpMyhpEi7cC8nHaWG"
+
+_SAMPLE, _RESET, _WRAP = b"\x05", b"\x09", b"\x0e"
+# The instruction `Log`, and then the event's discriminator.
+_RESET_EVENT = b"\x08" + bytes(8)
+_FIELDS, _RNG = Layout("<4Q32x6Q8x"), Layout("<Q")
+_REFUNDED = 2**64 - 1
+_ROUND_ACCOUNT = 5
+_SAMPLE_LINE = re.compile(
+    r'(?:Sampled hash at slot ([0-9]{1,20}):|No hash for slot ([0-9]{1,20})\. Generated:) "(\w+)"'
+)
+
+# ORE's chain began with about this many, and a chain made for a trial has few.
+_USUAL_LENGTH, _FEW = 1_000_000, 2**12
+_ENDS_KEPT, _DRAWS_KEPT = 16, 1024
+_ROUNDS_A_RATION = 1000
+_FREE_SEARCHES = 3
+
+
+class Reset(Struct, gc=False):
+    round_id: int
+    start_slot: int
+    end_slot: int
+    winning_square: int
+    winners: int
+    motherlode: int
+    total_deployed: int
+    total_vaulted: int
+    total_winnings: int
+    total_minted: int
+    rng: int | None
+    """Only in events since January 2026."""
+    slot_hash: bytes | None
+    seed: bytes | None
+    value: bytes | None
+    """With the two above: None if the log does not hold it."""
+    treasury_paid: int | None
+    """The lamports that this call gave the Treasury, or None if that cannot be told."""
+
+    @property
+    def refunded(self) -> bool:
+        return self.winning_square == _REFUNDED
+
+
+class Sample(Struct, gc=False):
+    """Every field is None if the log was cut before it."""
+
+    end_slot: int | None = None
+    slot_hash: bytes | None = None
+    generated: bool | None = None
+
+
+def _read_reset(given: Input) -> Reset:
+    events = [each for each in given.self_calls or () if each.startswith(_RESET_EVENT)]
+    if len(events) != 1:
+        raise ValueError(f"it holds {len(events)} ResetEvents")
+    body = events[0].removeprefix(_RESET_EVENT)
+    rng = _RNG.unpack_from(body, _FIELDS.size)[0] if len(body) > _FIELDS.size else None
+    draw = (_logged(given.text or (), f"var {each}: ") for each in ("slothash", "seed", "value"))
+    fields: list[Any] = [*_FIELDS.unpack_from(body), rng, *draw, None]
+    reset = Reset(*fields)
+    if given.balances:
+        reset.treasury_paid = _paid(given, given.balances, reset.total_vaulted)
+    return reset
+
+
+def _logged(text: Sequence[str], prefix: str) -> bytes | None:
+    line = next((each for each in text if each.startswith(prefix)), None)
+    found = None if line is None else _hash(line.removeprefix(prefix))
+    # The Var account holds zeros until it has been sampled and revealed.
+    return found if found and any(found) else None
+
+
+def _hash(text: str) -> bytes:
+    if not is_address(text):
+        raise ValueError("a hash in its log is not 32 bytes in base58")
+    return from_base58(text)
+
+
+def _paid(given: Input, balances: Balances, declared: int) -> int | None:
+    """Anyone can add to the Treasury in the same transaction, and `Wrap` alone takes from it."""
+    gain, beside = balances.gain(TREASURY), given.beside or []
+    if gain <= declared:
+        return None if gain < declared and any(e.startswith(_WRAP) for e in beside) else gain
+    # Another call can move the round's lamports to a player, who then passes them on.
+    source = (given.accounts or [])[_ROUND_ACCOUNT:][:1]
+    if beside or not source:
+        return declared
+    others = {each.account for each in balances.changes if each.mint is None} - {TREASURY, *source}
+    collector = (given.accounts or [])[3]
+    # What the others lost between them, apart from the fee that the round paid its collector.
+    gifts = -sum(map(balances.gain, others)) + max(balances.gain(collector), 0)
+    return max(declared, gain - max(gifts, 0))
+
+
+def _read_sample(given: Input) -> Sample | None:
+    """Anyone can have a Var of their own, and can sample ORE's again, which does nothing."""
+    if (given.accounts or [])[1:2] != [VAR]:
+        return None
+    if given.text is None:
+        return Sample()
+    for match in filter(None, map(_SAMPLE_LINE.fullmatch, given.text)):
+        return Sample(int(match[1] or match[2]), _hash(match[3]), generated=match[1] is None)
+    return None
+
+
+def _may_be_reset(text: Sequence[str]) -> bool:
+    return any(each.startswith(("var ", "Ore accounts: 14")) for each in text)
+
+
+def _may_be_sample(text: Sequence[str]) -> bool:
+    return any(map(_SAMPLE_LINE.fullmatch, text))
+
+
+INPUTS = {
+    "reset": InputSpec(
+        "ResetEvent",
+        Request(
+            "call",
+            _RESET,
+            frozenset({"text", "balances", "beside"}),
+            may_be=_may_be_reset,
+            despite_cut=True,
+        ),
+        _read_reset,
+    ),
+    "sample": InputSpec(
+        "Sample",
+        Request(
+            "call",
+            _SAMPLE,
+            frozenset({"text"}),
+            program=ENTROPY,
+            account=VAR,
+            may_be=_may_be_sample,
+            despite_cut=True,
+        ),
+        _read_sample,
+        required=False,
+    ),
+}
+
+
+class Draw(NamedTuple):
+    round_id: int
+    seed: bytes
+    value: bytes
+    slot_hashes: tuple[bytes, ...]
+    """Two if the close and its sample disagree, which is a fault of its own."""
+
+    def fits(self, end: int) -> bool:
+        samples = end - self.round_id
+        return 0 <= samples < 2**64 and any(
+            ore.value(each, self.seed, samples) == self.value for each in self.slot_hashes
+        )
+
+
+class Search:
+    """What it remembers saves work. An end is returned only after it was seen to fit."""
+
+    def __init__(self, bound: int) -> None:
+        self._bound = bound
+        self._ends: deque[int] = deque(maxlen=_ENDS_KEPT)
+        self._found: dict[Draw, int | None] = {}
+        self._fruitless: Counter[int] = Counter()
+
+    def suggest(self, end: int) -> None:
+        if end not in self._ends:
+            self._ends.appendleft(end)
+
+    def recall(self, draw: Draw) -> int | None:
+        """Try only the ends that other rounds have had."""
+        if (end := self._found.get(draw)) is None:
+            end = next(filter(draw.fits, self._ends), None)
+            if end is not None:
+                self._remember(draw, end)
+        return end
+
+    def find(self, draw: Draw) -> int | None:
+        if (end := self.recall(draw)) is not None or draw in self._found:
+            return end
+        # Where no value fits, only every eighth, 64th and 512th of them is given a search.
+        ration = draw.round_id // _ROUNDS_A_RATION
+        self._fruitless[ration] += 1
+        if (tries := self._fruitless[ration]) <= _FREE_SEARCHES or tries in (8, 64, 512):
+            ends = (draw.round_id + each for each in self._likeliest_first())
+            end = next(filter(draw.fits, ends), None)
+        if end is not None:
+            self._fruitless[ration] -= 1
+            self.suggest(end)
+        self._remember(draw, end)
+        return end
+
+    def decide(self, own: Draw, before: Sequence[Draw], after: Sequence[Draw]) -> int | None:
+        """The end that a round must have, given others of its chain of seeds, nearest first.
+
+        A round that fits any earlier one's is sound, so that one odd round accuses no other.
+        """
+        known = [*map(self.recall, before)]
+        if (end := self.recall(own)) is not None and end in known:
+            return end
+        if None in known:
+            known = [*map(self.find, before)]
+        if ends := [each for each in known if each is not None]:
+            return next(filter(own.fits, ends), ends[0])
+        return next((e for e in map(self.find, (own, *after)) if e is not None), None)
+
+    def _remember(self, draw: Draw, end: int | None) -> None:
+        self._found[draw] = end
+        if len(self._found) > _DRAWS_KEPT:
+            del self._found[next(iter(self._found))]
+
+    def _likeliest_first(self) -> Iterator[int]:
+        few, usual = min(_FEW, self._bound), min(_USUAL_LENGTH + 1, self._bound)
+        return chain(range(few), reversed(range(few, usual)), range(usual, self._bound))

@@ -1,0 +1,51 @@
+"""Slots that are full of transactions, none of which can belong to a round.
+
+A list of signatures does not tell a stake from a draw. But a close says when its stakes were taken,
+so whoever reads backwards can put those off, and drop them once the round before shows up.
+"""
+
+from collections.abc import Iterable
+
+from fairwatch.chain.borsh import UndecodableError
+from fairwatch.chain.events import Event
+from fairwatch.engine.casino import Casino
+from fairwatch.model.game import Game
+
+_MOST_KEPT = 256
+
+
+class BettingWindows:
+    def __init__(self, casino: Casino) -> None:
+        self.expected = any(type(each).lull is not Game.lull for each in casino.games.values())
+        self._casino = casino
+        self._claims: dict[int, tuple[range, int]] = {}
+        """By round: its lull, and the slot of its close."""
+
+    def note(self, events: Iterable[Event]) -> None:
+        for event in events if self.expected else ():
+            try:
+                bound = self._casino.bind(event)
+            except UndecodableError:
+                continue
+            if bound and (lull := self._casino.games[bound.key.game].lull(bound)) is not None:
+                self._claims[bound.key.counter] = lull, event.slot
+                if len(self._claims) > _MOST_KEPT:
+                    del self._claims[next(iter(self._claims))]
+
+    def claimed(self) -> list[range]:
+        """On the casino's word alone."""
+        return [
+            lull for counter, (lull, _) in self._claims.items() if counter - 1 not in self._claims
+        ]
+
+    def confirmed(self) -> list[range]:
+        """Each lies between the closes of two consecutive rounds, so it hides no round."""
+        return [
+            range(max(lull.start, earlier[1] + 1), lull.stop)
+            for counter, (lull, _) in self._claims.items()
+            if (earlier := self._claims.get(counter - 1))
+        ]
+
+
+def within(slot: int, lulls: Iterable[range]) -> bool:
+    return any(slot in each for each in lulls)

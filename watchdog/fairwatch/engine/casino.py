@@ -1,0 +1,341 @@
+"""One audited program: its layouts and rules, compiled, and the judging of a round."""
+
+import json
+import struct
+from collections.abc import Callable, Iterable, Mapping
+from hashlib import sha256
+from typing import Any
+
+from msgspec import Struct
+
+from fairwatch.casinos import FIRST_RELEASED, broken_game, installed_games
+from fairwatch.chain.borsh import KEY, UndecodableError
+from fairwatch.chain.events import FIRST_INPUT, FROM_CALLEE, BlindSpot, Event, Reading
+from fairwatch.chain.idl import EventLayout
+from fairwatch.chain.inputs import read_input
+from fairwatch.chain.reader import Reader
+from fairwatch.engine.binding import Binding, Layouts, bind
+from fairwatch.engine.rules import Rules
+from fairwatch.errors import FairwatchError
+from fairwatch.ledger.payments import Payments, is_payment, say_unchecked
+from fairwatch.model.findings import SEVERITY_OF, Finding
+from fairwatch.model.game import Bound, Game
+from fairwatch.model.lifecycle import NO_COMMITMENT, NO_START, distinct
+from fairwatch.model.rounds import (
+    NO_CONTEXT,
+    UNPLACED,
+    Context,
+    Round,
+    RoundKey,
+    Verdict,
+    complete_amounts,
+)
+from fairwatch.model.sheet import Sheet
+from fairwatch.model.values import Hash, Identifier, Name, Slot, say
+
+_NO_CONTEXTS: Mapping[str, Context] = {}
+# With `version`, a player, a counter and an amount, a deposit shares four.
+_SHARED_FIELDS = 5
+# These came after the first release, and leave its fingerprints alone while they are unset.
+_LATER_RULES = ("text_events", "follow", "description", "payments")
+_NO_SLOT = say("missing.saved_slot")
+
+_FRESH = say("history.fresh")
+_UNCONFIRMED = say("missing.confirmed_layout")
+_NO_RECORD = say("missing.slot_hash")
+
+
+class Judgement(Struct, gc=False):
+    round: Round
+    events: list[Bound]
+    context: Context
+    sheet: Sheet
+
+    def findings(self) -> list[Finding]:
+        return [check.to_finding(self.round) for check in self.sheet.failures]
+
+
+class Casino:
+    def __init__(self, program: str, layouts: Layouts, rules: Rules) -> None:
+        self.program = program
+        self.layouts = layouts
+        self.rules = rules
+        self._bindings: dict[int, Binding] = {}
+        catalog = rules.games()
+        ignored = (*rules.ignored_events, *(e for game in catalog for e in game.ignored_events))
+        self._ignored = tuple(map(layouts.discriminator, ignored))
+        self.partly_bound: set[str] = set()
+        """Games with a way to close a round that we cannot read, so none is called overdue."""
+        for idl in layouts.idls.values():
+            for game in catalog:
+                bindings = bind(game, idl)
+                if 0 < len(bindings) < len(game.events):
+                    self.partly_bound.add(game.name)
+                for name, binding in bindings.items():
+                    self._bindings[id(idl.events[name])] = binding
+        # With one IDL and Anchor's own discriminators, eight bytes say what an event is.
+        self._shortcuts = {
+            layout.discriminator: self._bindings[id(layout)]
+            for layout in layouts.at(0).events.values()
+            if id(layout) in self._bindings and not layout.discriminator.startswith(self._ignored)
+        }
+        lengths = {len(each.discriminator) for each in layouts.at(0).events.values()}
+        if len(layouts.idls) > 1 or lengths != {8}:
+            self._shortcuts = {}
+        self.games = {binding.game.name: binding.game for binding in self._bindings.values()}
+        # One with no event in the IDL would fit any program, so it must be asked for by name.
+        unasked = installed_games().keys() - rules.only_games
+        self.games |= {e.name: e for e in catalog if not e.events and e.name not in unasked}
+        self.placing = {e.name for e in self.games.values() if type(e).place is not Game.place}
+        """The games with inputs that name no round."""
+        self._inputs = {
+            f"{game.name}.{kind}": (game, kind, spec)
+            for game in self.games.values()
+            for kind, spec in game.inputs.items()
+        }
+        requests = {name: spec.request for name, (_, _, spec) in self._inputs.items()}
+        self._requested = tuple(e.prefix for e in requests.values() if e.source == "event")
+        self._requested += tuple(e for request in requests.values() for e in request.companions)
+        self.payments = (
+            Payments(program, self.games, rules.payments, self.bind) if rules.payments else None
+        )
+        self.reader = Reader(
+            program,
+            self.is_game_event,
+            requests,
+            events=bool(self._bindings or self._requested),
+            text_events=rules.text_events,
+            declared=self.payments.declared if self.payments else None,
+        )
+        by_slot = any(game.needs_slots for game in self.games.values())
+        self.reader.needs_slots = by_slot or len(layouts.idls) > 1
+        self.followed = rules.follow or program
+        if not self.games:
+            expected = ", ".join(game.event_name(game.opening) for game in catalog if game.events)
+            raise FairwatchError(
+                f"{layouts.at(0).source} has no event of a game that fairwatch audits "
+                f"({expected}). Choose another --profile, or name its events in the configuration."
+            )
+
+    def fingerprint(self) -> str:
+        """Changes whenever a stored verdict might."""
+        idls = {slot: idl.document for slot, idl in self.layouts.idls.items()}
+        # Installing a game that this casino lacks changes no verdict.
+        unused = installed_games().keys() - {*FIRST_RELEASED, *self.games}
+        unset = {name for name in _LATER_RULES if not getattr(self.rules, name)}
+        terms = self.rules.model_dump(exclude={"signals", *unused, *unset})
+        return sha256(json.dumps([idls, terms]).encode()).hexdigest()
+
+    def bind(self, event: Event) -> Bound | None:
+        """Return None for an event that belongs to no round. Raise UndecodableError."""
+        binding = self._shortcuts.get(event.payload[:8])
+        if binding is None:
+            if event.position >= FIRST_INPUT:
+                return self._bind_input(event)
+            if not event.payload.startswith(self._ignored + self._requested):
+                binding = self._bindings.get(id(self.layouts.match(event)))
+        return binding.read(event) if binding else None
+
+    def _bind_input(self, event: Event) -> Bound | None:
+        if is_payment(event):
+            return self.payments.bind(event) if self.payments else None
+        given = read_input(event.payload)
+        if given.kind not in self._inputs:
+            return None
+        game, kind, spec = self._inputs[given.kind]
+        try:
+            data = spec.read(given)
+            return (
+                None if data is None else Bound(game.key_of(kind, data, event), kind, data, event)
+            )
+        except (ValueError, struct.error) as error:
+            raise UndecodableError(f"it begins as {spec.name}, but {error}") from None
+
+    def describe(self, event: Event) -> tuple[str, dict[str, Any]]:
+        """An event's name and its fields for JSON. Raise UndecodableError."""
+        if event.position < FIRST_INPUT:
+            return self.layouts.describe(event)
+        if (bound := self._bind_input(event)) is None:
+            raise UndecodableError("no game reads this input")
+        game = self.games[bound.key.game]
+        return game.inputs[bound.kind].name, game.fields_of(bound.data)
+
+    def decoded(self, event: Event) -> tuple[str, dict[str, Any]] | None:
+        """As `describe`, but None for an event that belongs to no round."""
+        return self.describe(event) if self.bind(event) else None
+
+    def is_superfluous(self, event: Event) -> bool:
+        """Whether one that `bind` placed in no round is read otherwise, or was passed over."""
+        return event.position >= FIRST_INPUT or event.payload.startswith(self._requested)
+
+    def unaudited(self, event: Event) -> EventLayout | None:
+        """The layout of an event that `bind` placed in no round, unless it is ignored."""
+        harmless = self.is_superfluous(event) or event.payload.startswith(self._ignored)
+        return None if harmless else self.layouts.match(event)
+
+    def looks_like_play(self, layout: EventLayout) -> bool:
+        """Players cause deposits and the like at will, so only these count against the casino."""
+        name = layout.name.lower()
+        audited = (each for idl in self.layouts.idls.values() for each in idl.events.values())
+        return (
+            any(game in name for game in self.games)
+            or any(each.format == "32s" and each is not KEY for each in layout.fields.values())
+            or any(
+                len(layout.fields.keys() & each.fields.keys()) >= _SHARED_FIELDS
+                for each in audited
+                if id(each) in self._bindings
+            )
+        )
+
+    def is_game_event(self, payload: bytes) -> bool:
+        found = (idl.match(payload) for idl in self.layouts.idls.values())
+        return payload.startswith(self._requested) or any(id(e) in self._bindings for e in found)
+
+    def blind_spots(self, reading: Reading) -> list[BlindSpot]:
+        spots = [reading.blind_spot] if reading.blind_spot else []
+        for event in reading.from_callees:
+            if self.is_game_event(event.payload):
+                return [*spots, BlindSpot(event.signature, event.slot, FROM_CALLEE, "callee")]
+        return spots
+
+    def rebind(self, key: RoundKey, events: Iterable[Event]) -> list[Bound]:
+        """Read stored events with today's IDL, leaving out any that no longer fit the key."""
+        kept = []
+        for event in events:
+            try:
+                bound = self.bind(event)
+            except UndecodableError:
+                continue
+            if bound and bound.key.counter == UNPLACED and bound.key.game == key.game:
+                bound.key = key
+            if bound and bound.key == key:
+                kept.append(bound)
+        return kept
+
+    def judge(
+        self,
+        key: RoundKey,
+        events: list[Bound],
+        contexts: Mapping[str, Context] = _NO_CONTEXTS,
+        first_generation: int = 1,
+        new_sheet: type[Sheet] = Sheet,
+    ) -> list[Judgement]:
+        """Judge every round under one key. The events' order and repetition do not matter."""
+        judgements = []
+        split = self.games[key.game].split
+        rounds = _split_with_payments(split, events) if self.payments else split(distinct(events))
+        for generation, own in enumerate(rounds, first_generation):
+            round_id = key.round_id(generation)
+            context = contexts.get(round_id, NO_CONTEXT)
+            judgements.append(self.judge_round(round_id, own, context, new_sheet()))
+        return judgements
+
+    def judge_round(
+        self, round_id: str, events: list[Bound], context: Context, sheet: Sheet
+    ) -> Judgement:
+        """Take one round's events, as `judge` has divided and ordered them."""
+        key, round_ = events[0].key, new_round(round_id, events)
+        game = self.games[key.game]
+        if self.payments and game.pays:
+            own = [each for each in events if not is_payment(each.event)]
+            game.judge(round_, own, context, sheet)
+            self.payments.check(round_, own, events[len(own) :], sheet)
+        else:
+            game.judge(round_, events, context, sheet)
+            if sheet.keeps_passes:
+                say_unchecked(round_, game, sheet)
+        complete_amounts(round_, game.main_token, sheet.token)
+        if self.reader.slotless and any(e.event.signature in self.reader.slotless for e in events):
+            sheet.withdraw("order_violation", _NO_SLOT)
+        conclude(game, round_, events, context, sheet)
+        return Judgement(round_, events, context, sheet)
+
+
+def new_round(round_id: str, events: list[Bound]) -> Round:
+    key, first = events[0].key, events[0].event
+    place = first.signature, first.slot, first.index, first.time
+    return Round(key.game, round_id, key.player, key.counter, *place)
+
+
+def _split_with_payments(
+    split: Callable[[list[Bound]], list[list[Bound]]], events: list[Bound]
+) -> list[list[Bound]]:
+    """A game never sees the records of payments. Each goes at the end of its event's round."""
+    records = distinct([each for each in events if is_payment(each.event)])
+    # A record holds its event, so it does not matter which of the two arrives first.
+    declared = [each.data.declaration for each in records]
+    by_event = {each.data.declaration.event: each for each in records}
+    rounds = split(distinct([*(e for e in events if not is_payment(e.event)), *declared]))
+    return [[*own, *(by_event[e.event] for e in own if e.event in by_event)] for own in rounds]
+
+
+def conclude(
+    game: Game, round_: Round, events: list[Bound], context: Context, sheet: Sheet
+) -> None:
+    """After the game's own checks."""
+    round_.unopened = sheet.missing is NO_START or sheet.missing is NO_COMMITMENT
+    if context is not NO_CONTEXT or sheet.keeps_passes:
+        _check_against_history(game, round_, events, context, sheet)
+    for each in events:
+        if each.layout:
+            round_.layouts += (each.layout,)
+    if sheet.failures and _is_in_doubt(round_, context, sheet):
+        round_.doubted = True
+        sheet.doubt(_UNCONFIRMED)
+    round_.verdict = _verdict(round_, sheet)
+
+
+def _check_against_history(
+    game: Game, round_: Round, events: list[Bound], context: Context, sheet: Sheet
+) -> None:
+    """A context names what it is about, so a stale one is ignored."""
+    reuse, recorded = context.reuse, context.recorded
+    if reuse and reuse.commitment == round_.commitment:
+        check = "seed_reuse_consecutive" if reuse.consecutive else "seed_reuse"
+        observed = say(
+            "history.reused",
+            commitment=Hash(reuse.commitment.hex()),
+            game=Name(reuse.game, "game"),
+            round=Identifier(reuse.round),
+        )
+        if game.accuses_of_reuse(context):
+            sheet.require(check, None, False, _FRESH, observed)
+    elif round_.commitment and not game.shares_commitments:
+        sheet.compare("seed_reuse", None, _FRESH, _FRESH)
+    if recorded and recorded.slot == round_.start_slot and round_.slot_hash:
+        start = next(
+            each
+            for each in events
+            if getattr(each.data, "slot_hash", None) == round_.slot_hash
+            and each.event.slot == recorded.slot
+        )
+        sheet.require(
+            "slot_hash_mismatch",
+            start.event,
+            recorded.parent_hash == round_.slot_hash,
+            recorded.parent_hash,
+            round_.slot_hash,
+            say("history.own_record", slot=Slot(recorded.parent_slot)),
+        )
+    elif round_.slot_hash:
+        sheet.skip("slot_hash_mismatch", _NO_RECORD)
+
+
+def _is_in_doubt(round_: Round, context: Context, sheet: Sheet) -> bool:
+    if round_.layouts and not context.layouts_confirmed:
+        return True
+    accused = any(SEVERITY_OF.get(each.name) == "critical" for each in sheet.failures)
+    return accused and context.upgraded_slot is not None
+
+
+def _verdict(round_: Round, sheet: Sheet) -> Verdict:
+    for check in sheet.failures:
+        if check.name not in SEVERITY_OF:
+            raise broken_game(round_.game, "reports an unknown check", ValueError(check.name))
+    if sheet.failures and any(SEVERITY_OF[each.name] == "critical" for each in sheet.failures):
+        return "mismatch"
+    if round_.close_slot is None:
+        return "open"
+    if sheet.missing or sheet.failures:
+        return "unverifiable"
+    return "void" if round_.play and round_.play.voided_by else "verified"

@@ -1,0 +1,296 @@
+"""The engine: each step loads a working set from storage, judges it, and saves what changed."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+
+from msgspec.structs import replace
+
+from fairwatch.chain.borsh import UndecodableError
+from fairwatch.chain.events import BlindSpot, Event
+from fairwatch.engine.binding import LaterVersionError
+from fairwatch.engine.casino import Casino, Judgement
+from fairwatch.engine.context import ContextResolver, Series, Upgrades
+from fairwatch.engine.placement import Placement
+from fairwatch.engine.storage import Changes, RoundRef, Storage, StoredRound, Summary
+from fairwatch.engine.working_set import WorkingSet
+from fairwatch.model.coverage import (
+    Blindness,
+    blind_spot_finding,
+    gap_before,
+    layout_doubt,
+    overdue_finding,
+    sequence_gap,
+    unaudited_finding,
+    undecodable_finding,
+)
+from fairwatch.model.game import Bound
+from fairwatch.model.rounds import RecordedHash, Round, RoundKey, series_order
+from fairwatch.model.sheet import Sheet
+
+
+class Engine:
+    def __init__(self, casino: Casino, storage: Storage) -> None:
+        self._casino = casino
+        self._storage = storage
+
+    def add(self, events: Iterable[Event]) -> None:
+        self.file(self.sort(events))
+
+    def sort(self, events: Iterable[Event]) -> dict[RoundKey, list[Bound]]:
+        """Return events by key, in order of arrival. Those that belong to no round are saved."""
+        by_key: defaultdict[RoundKey, list[Bound]] = defaultdict(list)
+        doubts: defaultdict[str, list[int]] = defaultdict(list)
+        rest, bind = Changes(), self._casino.bind
+        for event in events:
+            try:
+                if bound := bind(event):
+                    by_key[bound.key].append(bound)
+                    continue
+                if self._casino.is_superfluous(event):
+                    continue
+                if layout := self._casino.unaudited(event):
+                    rest.findings.append(unaudited_finding(layout.name))
+                counts = layout is not None and self._casino.looks_like_play(layout)
+            except UndecodableError as error:
+                rest.findings.append(undecodable_finding(event, error))
+                counts = True
+                if isinstance(
+                    error, LaterVersionError
+                ) and error.layout not in self._storage.confirmations(error.game):
+                    counts = False
+                    doubts[error.game].append(event.slot)
+            rest.loose_events.append(event)
+            rest.unaudited += [(event.slot, event.signature)] * counts
+        if rest.loose_events:
+            self._storage.save(rest)
+        for game, slots in doubts.items():
+            self._widen_doubt(game, slots)
+        return by_key
+
+    def notice(self, spots: Collection[BlindSpot]) -> None:
+        # A callee's event is no blindness of ours, and one alone is no fault of the program's.
+        findings = [blind_spot_finding(each) for each in spots if each.cause != "callee"]
+        own = [(each.slot, each.signature) for each in spots if each.cause in ("program", "callee")]
+        if spots:
+            self._storage.save(Changes(findings=findings, unaudited=own))
+
+    def file(self, incoming: Mapping[RoundKey, list[Bound]]) -> None:
+        window = WorkingSet(self._casino, self._storage)
+        self._filer(window).file(incoming)
+        self._finish(window)
+
+    def rejudge(
+        self,
+        keys: Iterable[RoundKey],
+        events: Iterable[Event] = (),
+        replacing: Collection[str] = (),
+    ) -> None:
+        """Judge keys afresh. `events` replace all that was stored of the `replacing` signatures."""
+        incoming: dict[RoundKey, list[Bound]] = {key: [] for key in keys}
+        window = WorkingSet(self._casino, self._storage)
+        self._filer(window).file(incoming | self.sort(events), rejudge=True, replacing=replacing)
+        self._finish(window, [*filter(None, window.after.values())])
+
+    def review(self, rounds: Iterable[Round]) -> bool:
+        """Hold stored rounds against the others again. Return whether any changed."""
+        refs = {(each.game, each.id) for each in rounds if each.game in self._casino.games}
+        window = WorkingSet(self._casino, self._storage)
+        return bool(refs) and self._finish(window, [*self._storage.get(refs).values()])
+
+    def settle(self, first: int, last: int) -> list[Round]:
+        """Do what must wait until no more events of these slots are expected.
+
+        Return the rounds that began in them, in that order.
+        """
+        storage = self._storage
+        if self._casino.placing and (waiting := storage.waiting_between(first, last)):
+            self.add(waiting)
+        begun = storage.begun_between(first, last)
+        # Two writers can each store a round without seeing the other's, or a slot hash.
+        records = storage.recorded_at({e.start_slot for e in begun if e.start_slot is not None})
+        doubtful = [
+            each
+            for each in begun
+            if each.doubted
+            or each.broken
+            or (each.link and each.verdict == "unverifiable")
+            or (
+                (record := records.get(each.start_slot or -1))
+                and record.parent_hash != each.slot_hash
+            )
+        ]
+        if self.review([*storage.sharing_between(first, last), *doubtful]):
+            begun = storage.begun_between(first, last)
+        self.check_counters(storage.skipping_between(first, last))
+        return sorted(begun, key=series_order)
+
+    def check_counters(self, rounds: Collection[Round]) -> None:
+        """Report or withdraw the gap that a skipped counter before each of these shows."""
+        series, changes = Series(self._storage, rounds, {}, {}), Changes()
+        predecessors = {
+            (each.game, each.id): (
+                each.game,
+                replace(each.key, counter=each.counter - 1).round_id(),
+            )
+            for each in rounds
+        }
+        stored = self._storage.get(predecessors.values())
+        for round_ in rounds:
+            previous = series.previous(round_)
+            # Two starts can land out of order, and then nothing was skipped.
+            seen = predecessors[round_.game, round_.id] in stored
+            skips = previous and round_.counter > previous.counter + 1 and not round_.unnumbered
+            if previous and skips and not seen:
+                changes.findings.append(sequence_gap(previous, round_))
+            else:
+                changes.withdrawn.append(gap_before(round_).id)
+        self._storage.save(changes)
+
+    def check_overdue(self, first: int, last: int) -> None:
+        """Report the rounds whose time-out passed in these slots, if we saw them stay open."""
+        unclosed = self._storage.unclosed_between(first, last)
+        if not unclosed:
+            return
+        # Another writer may be closing one of them at this moment.
+        self._storage.lock(each.key for each in unclosed)
+        blindness = Blindness(self._storage.blind_spots(min(each.slot for each in unclosed)))
+        changes = Changes()
+        for stored in self._storage.get((each.game, each.id) for each in unclosed).values():
+            round_, finding = stored.round, overdue_finding(stored.round)
+            readable = self._storage.confirmations(round_.game).issuperset(round_.layouts)
+            excused = round_.game in self._casino.partly_bound or blindness.covers(
+                round_, round_.slot, round_.end_slot or 0, cut_logs=True, skips=True
+            )
+            if round_.close_slot is None and readable and not excused:
+                changes.findings.append(finding)
+            else:
+                changes.withdrawn.append(finding.id)
+        self._storage.save(changes)
+
+    def reconsider_code(self) -> None:
+        """An upgrade has come to light, so what was proof since may be a layout that moved."""
+        for game in self._casino.games:
+            self._reconsider(game, [])
+
+    def end_doubt(self, game: str) -> None:
+        """Withdraw the warning about a game's layout, if nothing is left for it to explain."""
+        storage = self._storage
+        if not storage.has_doubted(game) and not storage.has_finding("", "event_undecodable"):
+            storage.save(Changes(withdrawn=[layout_doubt(game).id]))
+
+    def _filer(self, window: WorkingSet) -> Placement | WorkingSet:
+        return Placement(self._casino, self._storage, window) if self._casino.placing else window
+
+    def _finish(self, window: WorkingSet, to_review: Iterable[Summary] = ()) -> bool:
+        storage = self._storage
+        changed: dict[RoundRef, Summary] = {(s.round.game, s.round.id): s for s in to_review}
+        gone: list[Round] = []
+        moved: list[Round] = []
+        for ref, new in window.after.items():
+            old = window.before.get(ref)
+            if old is None or new is None or _placing(old.round) != _placing(new.round):
+                gone += [old.round] if old else ()
+                moved += [new.round] if new else ()
+            elif _bearing(old.round) == _bearing(new.round):
+                continue
+            if new:
+                changed[ref] = new
+        review = ContextResolver(self._casino, storage, window.after)
+        review.run(changed.values(), gone)
+        amended = review.amended
+        window.amend(
+            {ref: each.context for ref, each in amended.items()},
+            (each.round.key for ref, each in amended.items() if ref not in window.after),
+        )
+        changes = window.changes()
+        doubted = [
+            each.round for pair in changes.rounds for each in pair if each and each.round.doubted
+        ]
+        doubting = {each.game for each in doubted} | {
+            *filter(storage.has_doubted, self._casino.games)
+        }
+        confirmed = {game: self._confirmed(game, game in doubting) for game in self._casino.games}
+        storage.save(changes)
+        self._mend_history(moved, gone)
+        for game, was in confirmed.items():
+            own = [each for each in doubted if each.game == game]
+            if self._confirmed(game, game in doubting) != was:
+                self._reconsider(game, own)
+            if own and storage.has_doubted(game):
+                self._widen_doubt(
+                    game, [slot for e in own for slot in (e.slot, e.close_slot or e.slot)]
+                )
+            elif own:
+                self.end_doubt(game)
+        if window.strays:
+            self.add(window.strays)
+        return bool(changes.rounds)
+
+    def _confirmed(self, game: str, with_code: bool) -> tuple[set[str], list[bool]]:
+        code = Upgrades(self._storage).confirmed(game) if with_code else []
+        return self._storage.confirmations(game), code
+
+    def _reconsider(self, game: str, doubted: list[Round]) -> None:
+        """While a round confirms a game's rules or layouts, what would be in doubt is proof."""
+        storage = self._storage
+        accused = storage.get((game, each.round or "") for each in storage.findings_in(game))
+        if doubt := storage.finding(layout_doubt(game).id):
+            earlier = storage.begun_between(doubt.slot or 0, doubt.until_slot or 0)
+            doubted = [*doubted, *(each for each in earlier if each.doubted)]
+        self.review([*doubted, *(each.round for each in accused.values())])
+
+    def _widen_doubt(self, game: str, slots: list[int]) -> None:
+        if standing := self._storage.finding(layout_doubt(game).id):
+            slots = [*slots, standing.slot or 0, standing.until_slot or 0]
+        self._storage.save(Changes(findings=[layout_doubt(game, min(slots), max(slots))]))
+
+    def _mend_history(self, moved: list[Round], gone: list[Round]) -> None:
+        """A round that appears or goes in slots that are settled bears on the one after it."""
+        storage = self._storage
+        if not (moved or gone) or not (settled := storage.settled_slot()):
+            return
+        behind = [each for each in (*moved, *gone) if each.slot <= settled]
+        series = Series(storage, behind, {}, {})
+        following = [*filter(None, map(series.following, behind))]
+        gappy = {game for game in self._casino.games if storage.has_finding(game, "coverage_gap")}
+        successors = storage.get(
+            (each.game, replace(each.key, counter=each.counter + 1).round_id())
+            for each in moved
+            if each.game in gappy and each.id == each.key.round_id()
+        )
+        following += storage.get(
+            (each.round.game, each.round.key.round_id(generation + 1))
+            for each in successors.values()
+            for generation in range(each.generations)
+        ).values()
+        if behind or following:
+            affected = [e for e in (*moved, *(f.round for f in following)) if e.slot <= settled]
+            vacated = {gap_before(each).id for each in gone} - {gap_before(e).id for e in affected}
+            storage.save(Changes(withdrawn=[*vacated]))
+            self.check_counters(affected)
+            self.review(each.round for each in following if each.context.reuse)
+
+
+def explain(casino: Casino, stored: StoredRound, record: RecordedHash | None) -> Judgement | None:
+    """The stored round with every check, or None if today's rules would not give that verdict.
+
+    `record` is of the start slot's hash. Storage keeps it with the round only if it contradicts.
+    """
+    round_, context = stored.round, stored.context
+    events = casino.rebind(round_.key, stored.events)
+    if not events or len(events) < len(stored.events):
+        return None
+    if record and record.parent_hash == round_.slot_hash and context.recorded is None:
+        context = replace(context, recorded=record)
+    judgement = casino.judge_round(round_.id, events, context, Sheet())
+    return judgement if judgement.round.verdict == round_.verdict else None
+
+
+def _placing(round_: Round) -> tuple[object, ...]:
+    return round_.slot, round_.index, round_.commitment
+
+
+def _bearing(round_: Round) -> tuple[object, ...]:
+    """With `_placing`, all that a review reads of a round."""
+    entropy = round_.start_slot, round_.slot_hash
+    return entropy, round_.link, round_.layouts, round_.doubted, round_.broken

@@ -1,0 +1,172 @@
+"""A whole audit in memory, for files, ranges and single rounds."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fairwatch.chain.events import Event, Reading
+from fairwatch.chain.transaction import MAX_SLOT
+from fairwatch.engine.casino import Casino, Judgement
+from fairwatch.engine.context import Series
+from fairwatch.engine.core import Engine, explain
+from fairwatch.engine.storage import Changes, MemoryStorage, StoredRound
+from fairwatch.model.coverage import range_gap
+from fairwatch.model.findings import SEVERITIES, Finding
+from fairwatch.model.game import Bound
+from fairwatch.model.rounds import VERDICTS, RecordedHash, Round, RoundKey
+from fairwatch.signals.state import KEPT_SLOTS, PassedOver, Records, replay
+from fairwatch.signals.timeline import Timeline
+
+_MEASURED_IN_SLOTS = ("void_rate", "start_timing")
+_BATCH_EVENTS = 4000
+
+
+class Report(Struct):
+    rounds: dict[str, dict[str, int]]
+    findings: list[Finding]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"rounds": self.rounds, "findings": [each.to_json() for each in self.findings]}
+
+
+class OfflineAudit(Records):
+    """Takes one reading of each transaction, in any order, and reports on them all."""
+
+    def __init__(self, casino: Casino, recorded: Iterable[RecordedHash] = ()) -> None:
+        self.casino = casino
+        self._storage = MemoryStorage(recorded)
+        self._engine = Engine(casino, self._storage)
+        self._events: list[Event] = []
+        self._unfinished: dict[RoundKey, list[Bound]] = {}
+        self._newest_slot = 0
+        self._unseen: list[Finding] = []
+
+    def add(self, reading: Reading) -> None:
+        if reading.blind_spot or reading.from_callees:
+            self._engine.notice(self.casino.blind_spots(reading))
+        self._events += reading.events
+        if len(self._events) >= _BATCH_EVENTS:
+            self._file_whole_rounds()
+
+    def notice(self, finding: Finding) -> None:
+        """Record something that is not about one round."""
+        self._storage.save(Changes(findings=[finding]))
+        if finding.check == "program_upgraded":
+            self._engine.reconsider_code()
+
+    def close(self, *, complete: bool = False, last_slot: int | None = None) -> Report:
+        """Judge everything. `complete` says that the input is all there is up to `last_slot`."""
+        self._file_whole_rounds()
+        self._engine.file(self._unfinished)
+        last_slot = self._newest_slot if last_slot is None else last_slot
+        rounds = self._engine.settle(0, MAX_SLOT)
+        self._unseen = self._storage.blind_spots(0)
+        slotless = self.casino.reader.slotless
+        if complete and not slotless:
+            self._engine.check_overdue(0, last_slot)
+        elif _has_holes(rounds, self._unseen):
+            self._unseen = [range_gap(0, MAX_SLOT)]
+        timeline = Timeline(self.casino.rules.signals, records=self)
+        terms = {name: game.terms for name, game in self.casino.games.items()}
+        timeline.observe(
+            rounds, sorted(slot for slot, _ in self._storage.unaudited), terms, MAX_SLOT
+        )
+        for name in self.casino.games:
+            own = [each for each in rounds if each.game == name]
+            timeline.scorer.may_resolve = True
+            timeline.take(name, own, last_slot, last_slot, final=True)
+        findings = [*self._storage.findings.values(), *timeline.scorer.findings.values()]
+        if slotless:
+            findings = [*_without_estimates(findings, slotless)]
+        return Report(self._count(rounds), sorted(findings, key=report_order))
+
+    def rounds(self) -> Iterator[Round]:
+        return map(attrgetter("round"), self._storage.rounds.values())
+
+    def stored_rounds(self) -> Iterable[StoredRound]:
+        return self._storage.rounds.values()
+
+    def record_at(self, slot: int) -> RecordedHash | None:
+        return self._storage.recorded.get(slot)
+
+    def explain(self, game: str, round_id: str) -> Judgement | None:
+        """After `close`: the round with every check."""
+        if (stored := self._storage.rounds.get((game, round_id))) is None:
+            return None
+        return explain(
+            self.casino, stored, self._storage.recorded.get(stored.round.start_slot or -1)
+        )
+
+    def neighbours(self, round_: Round, count: int) -> tuple[list[Round], list[Round]]:
+        """The player's rounds before this one and after it, nearest first."""
+        series, place = Series(self._storage, [round_], {round_.game: count}, {}).locate(round_)
+        rounds = [each.round for each in series]
+        return rounds[:place][::-1][:count], rounds[place + 1 :][:count]
+
+    def confirmations(self, game: str) -> set[str]:
+        return self._storage.confirmations(game)
+
+    def blind_spots(self, from_slot: int) -> Iterable[Finding]:
+        return self._unseen
+
+    def passed_over(self, game: str, round_id: str, slots: range) -> list[PassedOver]:
+        hashes = [*filter(None, map(self._storage.recorded.get, slots[-KEPT_SLOTS:]))]
+        judgement = self.explain(game, round_id) if hashes else None
+        return replay(self.casino.games[game], judgement.events, hashes) if judgement else []
+
+    def _file_whole_rounds(self) -> None:
+        """A round waits until it has its usual number of events, so that it is judged once."""
+        usual = {
+            name: sum(each.required for each in game.events.values())
+            + sum(each.required for each in game.inputs.values())
+            for name, game in self.casino.games.items()
+        }
+        self._newest_slot = max([self._newest_slot, *map(attrgetter("slot"), self._events)])
+        whole = {}
+        for key, events in self._engine.sort(self._events).items():
+            if earlier := self._unfinished.pop(key, None):
+                events = earlier + events
+            if len(events) >= usual[key.game]:
+                whole[key] = events
+            else:
+                self._unfinished[key] = events
+        self._events = []
+        self._engine.file(whole)
+
+    def _count(self, rounds: list[Round]) -> dict[str, dict[str, int]]:
+        counts = Counter(map(attrgetter("game", "verdict"), rounds))
+        table: dict[str, dict[str, int]] = {
+            game: {verdict: counts[game, verdict] for verdict in VERDICTS if counts[game, verdict]}
+            for game in self.casino.games
+        }
+        return {game: verdicts for game, verdicts in table.items() if verdicts}
+
+
+def _without_estimates(findings: list[Finding], slotless: set[str]) -> Iterator[Finding]:
+    """An estimated slot is neither shown nor held against the casino."""
+    for each in findings:
+        if each.check not in _MEASURED_IN_SLOTS:
+            estimated = each.signature is None or each.signature in slotless
+            yield replace(each, slot=None, until_slot=None) if estimated else each
+
+
+def _has_holes(rounds: list[Round], blind_spots: list[Finding]) -> bool:
+    """Whether transactions are plainly missing, so that an open round may have closed unseen."""
+    if any(each.check == "coverage_gap" for each in blind_spots):
+        return True
+    startless = [each for each in rounds if each.commitment is None and not each.unnumbered]
+    if not startless:
+        return False
+    games_with_starts = {each.game for each in rounds if each.commitment}
+    # Rounds that were under way when the input begins have no start either.
+    lengths = (each.close_slot - each.slot for each in rounds if each.close_slot is not None)
+    under_way_until = min(each.slot for each in rounds) + max(lengths, default=0)
+    return any(each.game in games_with_starts and each.slot > under_way_until for each in startless)
+
+
+def report_order(finding: Finding) -> tuple[int, int, str]:
+    return SEVERITIES.index(finding.severity), finding.slot or 0, finding.id

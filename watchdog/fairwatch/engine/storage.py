@@ -1,0 +1,311 @@
+"""What the engine asks of whatever keeps the rounds, and the dictionaries that do so for files.
+
+Every question is about a whole batch, so a batch of any size costs a database a few queries.
+"""
+
+from bisect import bisect_left, bisect_right, insort
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import pairwise
+from typing import NamedTuple, Protocol
+
+from msgspec import Struct
+
+from fairwatch.chain.events import Event
+from fairwatch.engine.tallies import confirmations, suffices
+from fairwatch.model.coverage import is_blind_spot
+from fairwatch.model.findings import Finding
+from fairwatch.model.rounds import (
+    SCORES,
+    Context,
+    RecordedHash,
+    Round,
+    RoundKey,
+    chain_order,
+    series_order,
+)
+
+RoundRef = tuple[str, str]
+"""A round's game and id."""
+
+EARLIEST_SHARERS = 4
+
+
+class Summary(Struct, gc=False):
+    """A round without its events."""
+
+    round: Round
+    context: Context
+
+
+class StoredRound(Summary, gc=False):
+    events: list[Event]
+    generations: int
+    """On the first round under a key: how many there are."""
+
+    @property
+    def pruned(self) -> bool:
+        return not self.events
+
+
+class Stretch(NamedTuple):
+    """Part of a series, which is one player's rounds of one game."""
+
+    game: str
+    player: str
+    first_slot: int
+    last_slot: int
+    margin: int
+    """At least this many more rounds are wanted on each side."""
+
+
+class Changes(Struct):
+    rounds: list[tuple[StoredRound | None, StoredRound | None]] = []
+    """Each as it was and as it is now; None where it did not or does not exist."""
+    findings: list[Finding] = []
+    withdrawn: list[str] = []
+    """The ids of findings that do not hold, whether or not they were ever raised."""
+    loose_events: list[Event] = []
+    """They belong to no round under today's IDL."""
+    unaudited: list[tuple[int, str]] = []
+    """The slot and signature of each transaction that the program kept us from judging."""
+    waiting: list[tuple[RoundKey, Event]] = []
+    """Inputs that name no round, and for which there is none yet."""
+    placed: list[Event] = []
+    """Those that waited, and are now kept with a round."""
+    owners: dict[tuple[str, str], str] = {}
+    """By game and alias: the player."""
+    with_inputs: set[str] = set()
+    """The games that have now had an input which names no round."""
+
+
+class Storage(Protocol):
+    def lock(self, keys: Iterable[RoundKey]) -> None:
+        """Keep other writers from these players' rounds until the changes are saved."""
+
+    def get(self, refs: Iterable[RoundRef]) -> Mapping[RoundRef, StoredRound]: ...
+
+    def series(self, stretches: Collection[Stretch]) -> Iterable[Summary]:
+        """In any order, and perhaps with repeats."""
+
+    def sharers(self, commitments: Collection[bytes], *, every: bool = False) -> Iterable[Summary]:
+        """The rounds with each commitment: `every` one, or at least the `EARLIEST_SHARERS`."""
+
+    def recorded_at(self, slots: Collection[int]) -> Mapping[int, RecordedHash]: ...
+
+    def confirmations(self, game: str) -> set[str]:
+        """All that the game's rounds confirm; see `tallies.confirmations`."""
+
+    def has_doubted(self, game: str) -> bool: ...
+
+    def upgrade_slots(self) -> Iterable[int]:
+        """Those in which the program's code is known to have changed."""
+
+    def verified_between(self, game: str, first: int, last: int, limit: int) -> list[Round]:
+        """The earliest that began in these slots."""
+
+    def settled_slot(self) -> int:
+        """Counters have been checked for skips up to here."""
+
+    def begun_between(self, first: int, last: int) -> list[Round]: ...
+
+    def unclosed_between(self, first: int, last: int) -> list[Round]:
+        """The open rounds whose time-out passed in these slots."""
+
+    def sharing_between(self, first: int, last: int) -> list[Round]:
+        """The rounds that began in these slots, and whose commitment another has too."""
+
+    def skipping_between(self, first: int, last: int) -> list[Round]:
+        """The rounds that began in these slots, with a counter over 1 above the previous one."""
+
+    def has_finding(self, game: str, check: str) -> bool: ...
+
+    def finding(self, finding_id: str) -> Finding | None: ...
+
+    def findings_of(self, refs: Collection[RoundRef]) -> Iterable[Finding]: ...
+
+    def findings_in(self, game: str) -> Iterable[Finding]: ...
+
+    def blind_spots(self, from_slot: int) -> Iterable[Finding]:
+        """At least the open `info` findings, and doubts of a layout, that reach this slot."""
+
+    def has_inputs(self, game: str) -> bool:
+        """Whether there ever was one that names no round."""
+
+    def waiting(self, series: Collection[tuple[str, str]], from_slot: int) -> Iterable[Event]:
+        """At least those from this slot on, of each game and player or alias."""
+
+    def waiting_between(self, first: int, last: int) -> Iterable[Event]:
+        """Those in these slots that another writer's round could have passed unseen."""
+
+    def owners(self, aliases: Collection[tuple[str, str]]) -> Mapping[tuple[str, str], str]: ...
+
+    def save(self, changes: Changes) -> None: ...
+
+
+class MemoryStorage:
+    def __init__(self, recorded: Iterable[RecordedHash] = ()) -> None:
+        self.rounds: dict[RoundRef, StoredRound] = {}
+        self.findings: dict[str, Finding] = {}
+        self.unaudited: set[tuple[int, str]] = set()
+        self.recorded = {each.slot: each for each in recorded}
+        self._series: defaultdict[tuple[str, str], list[StoredRound]] = defaultdict(list)
+        self._by_commitment: dict[bytes, list[StoredRound]] = {}
+        self._of_round: defaultdict[RoundRef, set[str]] = defaultdict(set)
+        self._checks: Counter[tuple[str, str]] = Counter()
+        self._confirming: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._doubted: Counter[str] = Counter()
+        self._waiting: defaultdict[tuple[str, str], set[Event]] = defaultdict(set)
+        self._waits_in: dict[Event, tuple[str, str]] = {}
+        self._owners: dict[tuple[str, str], str] = {}
+        self._with_inputs: set[str] = set()
+
+    def lock(self, keys: Iterable[RoundKey]) -> None:
+        """There is no other writer."""
+
+    def get(self, refs: Iterable[RoundRef]) -> Mapping[RoundRef, StoredRound]:
+        return {ref: self.rounds[ref] for ref in refs if ref in self.rounds}
+
+    def series(self, stretches: Collection[Stretch]) -> Iterator[Summary]:
+        for game, player, first_slot, last_slot, margin in stretches:
+            series = self._series.get((game, player), [])
+            first = bisect_left(series, first_slot, key=_slot)
+            end = bisect_right(series, last_slot, first, key=_slot)
+            yield from series[max(0, first - margin) : end + margin]
+
+    def sharers(self, commitments: Collection[bytes], *, every: bool = False) -> Iterator[Summary]:
+        for group in filter(None, map(self._by_commitment.get, commitments)):
+            yield from group if every else group[:EARLIEST_SHARERS]
+
+    def recorded_at(self, slots: Collection[int]) -> Mapping[int, RecordedHash]:
+        return self.recorded
+
+    def confirmations(self, game: str) -> set[str]:
+        return {name for name, count in self._confirming[game].items() if suffices(name, count)}
+
+    def has_doubted(self, game: str) -> bool:
+        return self._doubted[game] > 0
+
+    def settled_slot(self) -> int:
+        """Slots are settled once, when everything has been read."""
+        return 0
+
+    def begun_between(self, first: int, last: int) -> list[Round]:
+        return [each.round for each in self.rounds.values() if first <= each.round.slot <= last]
+
+    def upgrade_slots(self) -> list[int]:
+        findings = self.findings.values() if self.has_finding("", "program_upgraded") else ()
+        return [each.slot or 0 for each in findings if each.check == "program_upgraded"]
+
+    def verified_between(self, game: str, first: int, last: int, limit: int) -> list[Round]:
+        begun = self.begun_between(first, last)
+        verified = (each for each in begun if (each.game, each.verdict) == (game, "verified"))
+        return sorted(verified, key=series_order)[:limit]
+
+    def unclosed_between(self, first: int, last: int) -> list[Round]:
+        unclosed = (each.round for each in self.rounds.values() if each.round.close_slot is None)
+        return [e for e in unclosed if (end := e.end_slot) is not None and first <= end <= last]
+
+    def sharing_between(self, first: int, last: int) -> list[Round]:
+        shared = (group for group in self._by_commitment.values() if len(group) > 1)
+        return [each.round for group in shared for each in group if first <= _slot(each) <= last]
+
+    def skipping_between(self, first: int, last: int) -> list[Round]:
+        return [
+            later.round
+            for series in self._series.values()
+            for earlier, later in pairwise(series)
+            if later.round.counter > earlier.round.counter + 1 and first <= _slot(later) <= last
+        ]
+
+    def has_finding(self, game: str, check: str) -> bool:
+        return self._checks[game, check] > 0
+
+    def finding(self, finding_id: str) -> Finding | None:
+        return self.findings.get(finding_id)
+
+    def findings_of(self, refs: Collection[RoundRef]) -> list[Finding]:
+        return [self.findings[each] for ref in refs for each in self._of_round.get(ref, ())]
+
+    def findings_in(self, game: str) -> list[Finding]:
+        return [each for each in self.findings.values() if each.game == game]
+
+    def blind_spots(self, from_slot: int) -> list[Finding]:
+        return [each for each in self.findings.values() if is_blind_spot(each)]
+
+    def has_inputs(self, game: str) -> bool:
+        return game in self._with_inputs
+
+    def waiting(self, series: Collection[tuple[str, str]], from_slot: int) -> list[Event]:
+        return [e for name in series for e in self._waiting.get(name, ()) if e.slot >= from_slot]
+
+    def waiting_between(self, first: int, last: int) -> list[Event]:
+        """There is no other writer."""
+        return []
+
+    def owners(self, aliases: Collection[tuple[str, str]]) -> Mapping[tuple[str, str], str]:
+        return {each: self._owners[each] for each in aliases if each in self._owners}
+
+    def save(self, changes: Changes) -> None:
+        for event in {*changes.placed}:
+            self._waiting[self._waits_in.pop(event)].remove(event)
+        for key, event in changes.waiting:
+            self._waits_in[event] = key.game, key.player
+            self._waiting[key.game, key.player].add(event)
+        self._owners |= changes.owners
+        self._with_inputs |= changes.with_inputs
+        self.unaudited.update(changes.unaudited)
+        for old, new in changes.rounds:
+            if old:
+                self._remove(old)
+            if new:
+                self._insert(new)
+        for finding_id in (*changes.withdrawn, *(each.id for each in changes.findings)):
+            if finding := self.findings.pop(finding_id, None):
+                self._checks[finding.game or "", finding.check] -= 1
+                self._of_round[finding.game or "", finding.round or ""].discard(finding_id)
+        for finding_id, finding in {each.id: each for each in changes.findings}.items():
+            self.findings[finding_id] = finding
+            self._checks[finding.game or "", finding.check] += 1
+            self._of_round[finding.game or "", finding.round or ""].add(finding_id)
+
+    def _insert(self, stored: StoredRound) -> None:
+        round_ = stored.round
+        self.rounds[round_.game, round_.id] = stored
+        series = self._series[round_.game, round_.player]
+        if not series or series[-1].round.slot < round_.slot:
+            series.append(stored)
+        else:
+            insort(series, stored, key=_series_order)
+        if round_.commitment:
+            group = self._by_commitment.setdefault(round_.commitment, [stored])
+            if group[0] is not stored:
+                insort(group, stored, key=lambda each: chain_order(each.round))
+        if round_.confirms_rules or round_.layouts or round_.scores or round_.doubted:
+            self._count(round_, 1)
+
+    def _count(self, round_: Round, sign: int) -> None:
+        self._doubted[round_.game] += sign * round_.doubted
+        for name in confirmations(round_):
+            self._confirming[round_.game][name] += sign
+        for rule, score in (round_.scores or {}).items():
+            self._confirming[round_.game][SCORES + rule] += sign * score
+
+    def _remove(self, stored: StoredRound) -> None:
+        round_ = stored.round
+        del self.rounds[round_.game, round_.id]
+        self._count(round_, -1)
+        series = self._series[round_.game, round_.player]
+        del series[bisect_left(series, series_order(round_), key=_series_order)]
+        if round_.commitment:
+            self._by_commitment[round_.commitment].remove(stored)
+            if not self._by_commitment[round_.commitment]:
+                del self._by_commitment[round_.commitment]
+
+
+def _slot(stored: StoredRound) -> int:
+    return stored.round.slot
+
+
+def _series_order(stored: StoredRound) -> tuple[int, int, str]:
+    return series_order(stored.round)

@@ -1,0 +1,79 @@
+"""What each round adds to the public totals.
+
+A stored total moves by the difference between a round's old and new contribution, so replays
+and repeats cannot inflate it.
+"""
+
+from bisect import bisect_left
+
+from fairwatch.model.rounds import CONFIRMING_SCORE, CONFIRMS, SCORES, Round
+from fairwatch.signals.state import StartSample
+
+DELAY_BUCKETS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 32, 48, 64, 96, 150)
+"""Upper bounds, in slots, of the start delay histogram."""
+DRAW_TENTHS = 10
+CONFIRMS_RULES, DOUBTED = f"{CONFIRMS}_rules", "doubted"
+RETURN_SUMS = ("returns:rounds", "returns:paid", "returns:paid_squared", "returns:fair")
+"""For the bound on returns. Rounds from before these were kept are in none of them."""
+
+_DRAW_NAMES = [f"draw:{tenth}" for tenth in range(DRAW_TENTHS)]
+
+
+def contribution(round_: Round) -> list[tuple[str, float]]:
+    """Return amounts by tally name. They count at the time of the round's close, or its start."""
+    amounts = [(f"verdict:{round_.verdict}", 1.0)]
+    if round_.confirms_rules or round_.layouts:
+        amounts += ((name, 1) for name in confirmations(round_))
+    if round_.scores:
+        amounts += ((SCORES + rule, score) for rule, score in round_.scores.items())
+    if round_.doubted:
+        amounts.append((DOUBTED, 1))
+    if round_.start_delay is not None:
+        amounts += _delay_contribution(round_.start_delay)
+    if round_.close_slot is None:
+        return amounts
+    amounts.append(("closed", 1))
+    play = round_.play
+    if play is None:
+        return amounts
+    if play.draw is not None:
+        amounts.append((_DRAW_NAMES[min(int(play.draw * DRAW_TENTHS), DRAW_TENTHS - 1)], 1))
+    if play.voided_by:
+        amounts.append((f"void:{play.voided_by}", 1))
+    elif play.stake is not None and play.payout is not None and play.fair_return is not None:
+        amounts += (
+            ("staked", play.stake),
+            ("paid", play.payout),
+            ("fair_payout", fair := play.stake * play.fair_return),
+        )
+        if round_.money:
+            amounts += zip(RETURN_SUMS, (1, play.payout, play.payout**2, fair), strict=True)
+    return amounts
+
+
+def confirmations(round_: Round) -> list[str]:
+    """What this round has shown to be right: its game's rules, and the layouts of its events."""
+    names = [CONFIRMS_RULES] if round_.confirms_rules else []
+    won = round_.verdict == "verified" and shows_payout(round_)
+    return [*names, *round_.layouts] if won or round_.verdict == "void" else names
+
+
+def suffices(name: str, total: float) -> bool:
+    """Whether a total of confirmations confirms what it counts."""
+    return total >= (CONFIRMING_SCORE if name.startswith(SCORES) else 1)
+
+
+def shows_payout(round_: Round) -> bool:
+    """A loss pays nothing, and so could pass with its payout read from the wrong place."""
+    return not (round_.play and round_.play.payout == 0)
+
+
+def sample_contribution(sample: StartSample) -> list[tuple[str, float]]:
+    amounts = [] if sample.delay is None else _delay_contribution(sample.delay)
+    if sample.durable_nonce is not None:
+        amounts += ("start:sampled", 1), ("start:durable_nonce", sample.durable_nonce)
+    return [*amounts, ("start:failed_attempts", sample.failed_attempts or 0)]
+
+
+def _delay_contribution(delay: int) -> list[tuple[str, float]]:
+    return [(f"delay:{bisect_left(DELAY_BUCKETS, delay)}", 1), ("delay_sum", max(delay, 0))]

@@ -1,0 +1,226 @@
+"""Learn from the sample whose balance a payout or a refund raises."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Any
+
+from fairwatch.chain.balances import Movements
+from fairwatch.chain.keys import account_of
+from fairwatch.chain.transaction import MalformedTransactionError, Transaction
+from fairwatch.engine.casino import Casino
+from fairwatch.init.proposal import Proposal, read_events
+from fairwatch.ledger.payments import Payments, Tracer, parties_of
+from fairwatch.ledger.rules import SOL, Declaration, PaymentRule, Receipt, likely_seeds
+from fairwatch.model.rounds import RoundKey
+
+_FEWEST, _LEAST_SHARE = 3, 0.75
+# Rules are proposed from this many payments, spread over the sample, and then tried on all.
+_PROPOSING, _MOST_TRIED, _MOST_TOKENS = 24, 8, 16
+_ANY = PaymentRule(tokens=[SOL])
+
+
+@dataclass(frozen=True)
+class _Case:
+    """One declared payment, in a transaction whose claims are all read under `_ANY`."""
+
+    order: int
+    movements: Movements
+    claims: list[Declaration]
+    claim: Declaration
+    stake: int | None
+
+
+def add_payments(proposal: Proposal, transactions: Sequence[Transaction]) -> None:
+    """Take the sample in chain order."""
+    casino = proposal.casino()
+    history = [*_history(casino, transactions)]
+    cases = _cases(casino, history)
+    learner = _Learner(proposal, [movements for _, movements in history])
+    for name, game in casino.games.items():
+        operators = _operators([each for kind in game.pays for each in cases[name, kind]])
+        learnt: dict[str, Any] = {}
+        for kind in game.pays:
+            own, what = cases[name, kind], f"{name.title()} ({kind})"
+            if found := learner.learn(own, operators, [*learnt.values()]):
+                rule, fitting = found
+                learnt[kind] = rule.model_dump(exclude_defaults=True)
+                proposal.table("payments", name)[kind] = learnt[kind]
+                proposal.established.append(
+                    f"Payments in {what} go to {_payee(rule)}, in {' or '.join(rule.tokens)}: "
+                    f"{fitting} of {len(own)} did, in full."
+                )
+            elif own or (kind in game.events and game.event_name(kind) in proposal.idl.events):
+                proposal.warnings.append(f"Payments are not checked in {what}: {_why_not(own)}")
+
+
+def _why_not(cases: list[_Case]) -> str:
+    if len(cases) < _FEWEST:
+        return "the sample has too few with balances to learn from. Try a larger --sample."
+    return (
+        f"no player's balance follows the {len(cases)} in the sample. Winnings may be credited "
+        "now and claimed later, or else many are paid short."
+    )
+
+
+def _payee(rule: PaymentRule) -> str:
+    if rule.wallet_seed is not None:
+        return "the wallet from which the event's user account is derived"
+    if rule.place is None:
+        return "the user that the event names"
+    return f"the instruction's account {rule.place}, counting from 0"
+
+
+def _history(
+    casino: Casino, transactions: Sequence[Transaction]
+) -> Iterator[tuple[Transaction, Movements]]:
+    for transaction in transactions:
+        try:
+            if movements := casino.reader.movements(transaction):
+                yield transaction, movements
+        except MalformedTransactionError:
+            continue
+
+
+def _cases(
+    casino: Casino, history: list[tuple[Transaction, Movements]]
+) -> defaultdict[tuple[str, str], list[_Case]]:
+    rules = {name: dict.fromkeys(e.pays, _ANY) for name, e in casino.games.items() if e.pays}
+    payments = Payments(casino.program, casino.games, rules, casino.bind)
+    cases: defaultdict[tuple[str, str], list[_Case]] = defaultdict(list)
+    stakes: dict[RoundKey, int | None] = {}
+    for order, (transaction, movements) in enumerate(history):
+        events = read_events(casino, casino.reader.transaction(transaction).events)
+        claims = payments.claims(movements, events[0].event) if events else []
+        by_payload = {each.event: each for each in claims}
+        for bound in events:
+            if (claim := by_payload.get(bound.event.payload)) is None:
+                continue
+            stake = stakes[bound.key] = claim.stakes or stakes.get(bound.key)
+            if claim.pays:
+                cases[bound.key.game, bound.kind].append(
+                    _Case(order, movements, claims, claim, stake)
+                )
+    return cases
+
+
+def _operators(cases: list[_Case]) -> list[str]:
+    """Keys that sign most payments, to more than one player."""
+    signed = Counter(key for each in cases for key in each.movements.signers)
+    return sorted(
+        key
+        for key, count in signed.items()
+        if 2 * count > len(cases)
+        and len({each.claim.player for each in cases if key in each.movements.signers}) > 1
+    )
+
+
+class _Learner:
+    def __init__(self, proposal: Proposal, history: list[Movements]) -> None:
+        self._program = proposal.program
+        self._history = history
+        self._seeds = likely_seeds(proposal.idl.document)
+
+    def learn(
+        self, cases: list[_Case], operators: list[str], siblings: list[dict[str, Any]]
+    ) -> tuple[PaymentRule, int] | None:
+        """Return the rule and how many fit it. `siblings` hold for the game's other payments."""
+        proposing = cases[:: len(cases) // _PROPOSING + 1]
+        votes = Counter(payee for each in proposing for payee in dict.fromkeys(self._payees(each)))
+        payees = [dict(each) for each, _ in votes.most_common(_MOST_TRIED)]
+        changes = (each for case in cases for each in case.movements.balances.changes)
+        moved = Counter(each.mint or SOL for each in changes if each.gain)
+        mints = [token for token, _ in moved.most_common(_MOST_TOKENS)]
+        supported = []
+        for payee in payees:
+            # One payment shows that refunds take the way that is proved for wins.
+            known = [each for each in siblings if _same_way(each, payee)]
+            fewest = 1 if known else _FEWEST
+            for net in (False, True)[: 1 + any(each.claim.stakes != 0 for each in cases)]:
+                terms = {**payee, "net_of_stake": net, "operators": operators}
+                outcomes = self._try(
+                    PaymentRule.model_construct(tokens=sorted(mints), **terms), cases
+                )
+                fitting = [(case, each) for case, each in outcomes if _fits(case, each)]
+                tokens = _usual_tokens([each for _, each in fitting], known)
+                fitting = [(case, each) for case, each in fitting if each.token in tokens]
+                if (
+                    len(fitting) >= max(fewest, _LEAST_SHARE * len(outcomes))
+                    and ("place" not in payee or known or _are_players_own(fitting))
+                    and not self._claimed_later(outcomes)
+                ):
+                    supported.append((PaymentRule(tokens=tokens, **terms), len(fitting)))
+        # A place is the weakest rule, since the casino chooses which account stands in it.
+        return max(supported, key=lambda e: (e[1], e[0].place is None), default=None)
+
+    def _payees(self, case: _Case) -> Iterator[tuple[tuple[str, Any], ...]]:
+        """The ways to name an account whose balance changed, as settings."""
+        movements, player = case.movements, case.claim.player
+        changed = {
+            name for e in movements.balances.changes if e.gain for name in (e.account, e.owner)
+        }
+        if player in changed:
+            yield ()
+        for party in changed.intersection(parties_of(movements, case.claim)):
+            for seed in self._seeds:
+                if account_of(self._program, seed, party) == player:
+                    yield (("wallet_seed", seed),)
+        accounts = movements.steps[case.claim.step].accounts[:256]
+        at = (("user_place", accounts.index(player)),) if player in accounts else ()
+        for place, account in enumerate(accounts):
+            if account in changed and account != player:
+                yield (("place", place), *at)
+
+    def _try(self, rule: PaymentRule, cases: list[_Case]) -> list[tuple[_Case, Receipt]]:
+        outcomes = []
+        for case in cases:
+            claims = [replace(each, rule=each.rule and rule) for each in case.claims]
+            claim = claims[case.claims.index(case.claim)]
+            tracer = Tracer(self._program, case.movements, claims)
+            outcome = tracer.trace(claim, rule, case.stake)
+            # Where another account turned out to be the player's, the rule had no part in it.
+            if tracer.expected_holder(claim) in (None, outcome.holder):
+                outcomes.append((case, outcome))
+        return outcomes
+
+    def _claimed_later(self, outcomes: list[tuple[_Case, Receipt]]) -> bool:
+        """Whether what seemed unpaid reached its player afterwards, with no event of a game."""
+        paying = {case.order for case, _ in outcomes}
+        for case, outcome in outcomes:
+            if (owed := case.claim.pays - outcome.paid) <= 0 or outcome.doubt:
+                continue
+            same = (
+                (c, e) for c, e in outcomes if e.holder == outcome.holder and c.order >= case.order
+            )
+            sums = {owed, *accumulate(c.claim.pays - e.paid for c, e in same)}
+            mint = None if outcome.token == SOL else outcome.token
+            for order in range(case.order + 1, len(self._history)):
+                gain = self._history[order].balances.gain(outcome.holder, mint)
+                if order not in paying and gain > 0 and gain in sums:
+                    return True
+        return False
+
+
+def _fits(case: _Case, outcome: Receipt) -> bool:
+    return outcome.paid == case.claim.pays and not outcome.doubt
+
+
+def _same_way(rule: dict[str, Any], payee: dict[str, Any]) -> bool:
+    return all((name in rule) == (name in payee) for name in ("place", "wallet_seed"))
+
+
+def _usual_tokens(outcomes: list[Receipt], known: list[dict[str, Any]]) -> list[str]:
+    """One payment in another token could be a cheat, and does not make that token accepted."""
+    counts = Counter(each.token for each in outcomes)
+    listed = {token for each in known for token in each["tokens"]}
+    return sorted(listed | {token for token, count in counts.items() if count > 1})
+
+
+def _are_players_own(fitting: list[tuple[_Case, Receipt]]) -> bool:
+    """An account that takes everyone's winnings, to be claimed later, is no player's."""
+    players: defaultdict[str, set[str]] = defaultdict(set)
+    for case, outcome in fitting:
+        players[outcome.holder].add(case.claim.player)
+    everyone = {case.claim.player for case, _ in fitting}
+    return 2 * sum(len(each) == 1 for each in players.values()) >= len(everyone)

@@ -1,0 +1,74 @@
+"""Changes that a casino may announce, and the findings that accepting one covers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import asdict, astuple
+
+from fairwatch.model.findings import Finding
+from fairwatch.model.game import Term
+from fairwatch.model.values import Joined, say
+
+# About a day. An upgrade that is accepted unseen must not stand ready for whatever comes later.
+UNSEEN_CODE_SLOTS = 216_000
+
+
+class Announced(Struct, frozen=True):
+    check: str
+    """That of the finding which the change raises."""
+    value: str | None
+    """The term's number, the code's hash or the authority. None is any code."""
+    game: str | None = None
+    term: str | None = None
+
+
+class Acceptance(Struct, frozen=True):
+    """It covers one finding: the first of this change, at or after `from_slot`."""
+
+    change: Announced
+    from_slot: int
+    at: float
+    by: str
+    reason: str
+    finding: str | None = None
+    """The id of that finding, once there is one."""
+
+    def covers(self, finding: Finding) -> bool:
+        seen, lead = announceable(finding), (finding.slot or 0) - self.from_slot
+        if self.finding or seen is None or lead < 0:
+            return False
+        if self.change.value is None:
+            return seen.check == self.change.check and lead <= UNSEEN_CODE_SLOTS
+        return seen == self.change
+
+    def to_json(self) -> dict[str, Any]:
+        own = {name: value for name, value in asdict(self).items() if name != "change"}
+        return asdict(self.change) | own | {"at": int(self.at)}
+
+
+def with_announced(game: str, term: Term, acceptances: Sequence[Acceptance]) -> Term:
+    awaited = tuple(
+        (int(each.change.value or 0), each.from_slot)
+        for each in acceptances
+        if (each.change.game, each.change.term) == (game, term.name) and not each.finding
+    )
+    return replace(term, announced=awaited)
+
+
+def announceable(finding: Finding) -> Announced | None:
+    """The change that a finding reports, if an announcement could explain it.
+
+    None can explain terms that only some players had, or a change that was undone at once.
+    """
+    if finding.check in ("program_upgraded", "authority_changed"):
+        undone = finding.expected == finding.observed
+        return None if undone else Announced(finding.check, finding.observed)
+    facts = finding.facts
+    if finding.check != "terms_changed" or not facts or not facts.observed:
+        return None
+    if not isinstance(facts.detail, Joined) or say("terms.everyone") not in facts.detail.parts:
+        return None
+    term, value = finding.subject.partition(" from ")[0], astuple(facts.observed)[0]
+    return Announced(finding.check, str(value), finding.game, term)

@@ -1,0 +1,176 @@
+"""Findings about what we could not see or read, and the rounds that those excuse."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import accumulate
+
+from msgspec.structs import replace
+
+from fairwatch.chain.borsh import UndecodableError
+from fairwatch.chain.events import (
+    CUT_SHORT,
+    INPUTS_UNSEEN,
+    NO_LOGS,
+    OVERSIZED,
+    SELF_CALLS_UNSEEN,
+    BlindSpot,
+    Event,
+)
+from fairwatch.model.findings import Finding
+from fairwatch.model.rounds import ASSUMED_TIMEOUT_SLOTS, Round
+from fairwatch.model.values import Count, English, Hash, Identifier, Joined, Number, Slot, say
+
+_LAYOUT = "layout"
+_Scope = tuple[str, ...]
+_OURS: _Scope = ()
+_CUT_LOGS: _Scope = ("",)
+
+# A blind spot's reason crosses the bus as a sentence.
+_BLIND_SPOTS = {
+    CUT_SHORT: say("unreadable.cut_short"),
+    NO_LOGS: say("unreadable.no_logs"),
+    SELF_CALLS_UNSEEN: say("unreadable.self_calls"),
+    INPUTS_UNSEEN: say("unreadable.inputs"),
+    OVERSIZED: say("unreadable.oversized"),
+}
+
+
+class Blindness:
+    """What may excuse a round. What the program itself made unreadable never does."""
+
+    def __init__(self, spots: Iterable[Finding]) -> None:
+        spans: defaultdict[_Scope, list[tuple[int, int]]] = defaultdict(list)
+        for each in spots:
+            if each.slot is not None and (scope := _scope_of(each)) is not None:
+                spans[scope].append((each.slot, each.until_slot or each.slot))
+        self._spans = {}
+        for scope, own in spans.items():
+            firsts, lasts = zip(*sorted(own), strict=True)
+            self._spans[scope] = firsts, [-1, *accumulate(lasts, max)]
+
+    def covers(
+        self, round_: Round, first: int, last: int, *, cut_logs: bool = False, skips: bool = False
+    ) -> bool:
+        """Whether we could have missed one of this player's events in these slots.
+
+        Logs that someone unknown cut, and the player's own skipped counters, count only on request.
+        """
+        scopes = [_OURS, (round_.game,)]
+        scopes += [_CUT_LOGS] * cut_logs + [(round_.game, round_.player)] * skips
+        found = filter(None, map(self._spans.get, scopes))
+        return any(reach[bisect_right(firsts, last)] >= first for firsts, reach in found)
+
+
+def is_blind_spot(finding: Finding) -> bool:
+    return finding.severity == "info" or (finding.check, finding.subject) == (
+        "rule_unconfirmed",
+        _LAYOUT,
+    )
+
+
+def _scope_of(spot: Finding) -> _Scope | None:
+    if spot.check == "rule_unconfirmed":
+        return (spot.game or "",)
+    if spot.check == "coverage_gap":
+        return (spot.game, spot.player or "") if spot.game else _OURS
+    if spot.check == "logs_truncated" and spot.cause != "program":
+        return _CUT_LOGS if spot.cause else _OURS
+    return None
+
+
+def layout_doubt(game: str, first_slot: int = 0, last_slot: int = 0) -> Finding:
+    """One for all of a game's rounds that fail under a layout which is not confirmed."""
+    return Finding(
+        check="rule_unconfirmed", game=game, subject=_LAYOUT, slot=first_slot, until_slot=last_slot
+    ).saying(say("history.layout", slot=Slot(first_slot)))
+
+
+def sequence_gap(previous: Round, round_: Round) -> Finding:
+    """A counter that skips a number means that we missed something. It accuses nobody."""
+    skipped = round_.counter - previous.counter - 1
+    return replace(
+        gap_before(round_),
+        signature=round_.signature,
+        slot=previous.slot,
+        until_slot=round_.slot,
+    ).saying(
+        say("gap.skipped", n=Count(skipped)),
+        expected=say("gap.number", number=Number(previous.counter + 1)),
+        observed=say("gap.number", number=Number(round_.counter)),
+    )
+
+
+def gap_before(round_: Round) -> Finding:
+    """The bare finding that a skipped counter before this round would be."""
+    player = round_.player or None
+    return Finding(check="coverage_gap", game=round_.game, player=player, subject=round_.id)
+
+
+def transaction_gap(signature: str, slot: int, reason: str = "") -> Finding:
+    gap = Finding(check="coverage_gap", subject=signature, signature=signature, slot=slot)
+    return gap.saying(say("gap.transaction", reason=English(reason)))
+
+
+def range_gap(first_slot: int, last_slot: int, reason: str = "") -> Finding:
+    return Finding(
+        check="coverage_gap", subject=f"from {first_slot}", slot=first_slot, until_slot=last_slot
+    ).saying(say("gap.range", first=Slot(first_slot), last=Slot(last_slot), reason=English(reason)))
+
+
+def mentions_gap(count: int, first_slot: int, last_slot: int, *, waiting: bool) -> Finding:
+    fate = say("gap.waiting", n=Count(count)) if waiting else say("gap.dropped", n=Count(count))
+    return Finding(
+        check="coverage_gap",
+        subject="mentions waiting" if waiting else "mentions dropped",
+        slot=first_slot,
+        until_slot=last_slot,
+    ).saying(Joined((say("gap.mentions"), fate)))
+
+
+def overdue_finding(round_: Round) -> Finding:
+    assumed = say("close.assumed", n=Count(ASSUMED_TIMEOUT_SLOTS))
+    return Finding(
+        check="round_overdue",
+        game=round_.game,
+        round=round_.id,
+        signature=round_.signature,
+        slot=round_.slot,
+    ).saying(
+        Joined((say("close.left"), assumed)) if round_.deadline_assumed else say("close.left"),
+        expected=say("close.by_slot", slot=Slot(round_.deadline or 0)),
+        observed=say("close.none"),
+    )
+
+
+def undecodable_finding(event: Event, error: UndecodableError) -> Finding:
+    return Finding(
+        check="event_undecodable",
+        subject=f"{event.signature}:{event.position}",
+        signature=event.signature,
+        slot=event.slot,
+    ).saying(
+        say("unreadable.cause", cause=English(str(error))),
+        observed=say(
+            "unreadable.bytes", n=Count(len(event.payload)), beginning=Hash(event.payload[:8].hex())
+        ),
+    )
+
+
+def unaudited_finding(name: str) -> Finding:
+    detail = say("unreadable.unaudited", name=Identifier(name))
+    return Finding(check="event_unaudited", subject=name).saying(detail, observed=Identifier(name))
+
+
+def blind_spot_id(signature: str) -> str:
+    return blind_spot_finding(BlindSpot(signature, 0, CUT_SHORT)).id
+
+
+def blind_spot_finding(spot: BlindSpot) -> Finding:
+    return Finding(
+        check="logs_truncated",
+        subject=spot.signature,
+        signature=spot.signature,
+        slot=spot.slot,
+        cause=spot.cause,
+    ).saying(_BLIND_SPOTS.get(spot.reason) or English(spot.reason))

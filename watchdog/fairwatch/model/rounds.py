@@ -1,0 +1,250 @@
+"""Rounds, and what is known about them.
+
+These structs are stored by position. Add a field only at the end, with a default.
+"""
+
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from fairwatch.chain.keys import address_of
+
+Verdict = Literal["verified", "mismatch", "void", "open", "unverifiable"]
+VERDICTS: tuple[Verdict, ...] = ("verified", "mismatch", "void", "open", "unverifiable")
+
+TILES = 25
+"""On the board of any game that reports `Picks`."""
+
+ASSUMED_TIMEOUT_SLOTS = 9000
+CONFIRMS = "confirms"
+"""Begins the name of each total that counts rounds which confirm something."""
+
+UNPLACED = -1
+"""The counter in the key of an input that names no round; see `Game.place`."""
+
+SCORES = f"{CONFIRMS}_score:"
+"""Begins the name of the total of a rule's `Round.scores`."""
+CONFIRMING_SCORE = 10
+
+_GENERATION_MARK = "~"
+
+WRAPPED_SOL = "So11111111111111111111111111111111111111112"
+
+_EXACT_BELOW = 2**53
+_STORABLE_BELOW = 2**64
+
+
+class RoundKey(Struct, frozen=True, gc=False, cache_hash=True):
+    """What the events themselves say. After a counter restarts, several rounds share one key."""
+
+    game: str
+    player: str
+    """Empty for a game whose rounds are shared by everyone."""
+    counter: int
+
+    @classmethod
+    def parse(cls, game: str, round_id: str) -> "RoundKey | None":
+        player, _, counter = round_id.partition(_GENERATION_MARK)[0].rpartition(":")
+        return (
+            cls(game, player, int(counter)) if counter.isdecimal() and len(counter) <= 20 else None
+        )
+
+    def round_id(self, generation: int = 1) -> str:
+        base = f"{self.player}:{self.counter}" if self.player else str(self.counter)
+        return base if generation == 1 else f"{base}{_GENERATION_MARK}{generation}"
+
+
+class Picks(Struct, array_like=True, gc=False):
+    """A board and what the player is said to have opened, as masks."""
+
+    board: int
+    revealed: int
+    bust_tile: int | None
+
+
+class Play(Struct, array_like=True, gc=False):
+    """What happened, in terms that statistics and pages can use without knowing the game.
+
+    The stake and the payout are filled in from `Round.money`, if that is in the game's main token.
+    """
+
+    stake: float | None = None
+    payout: float | None = None
+    fair_return: float | None = None
+    """The share of the stake that fair play returns on average."""
+    multiplier_bps: float | None = None
+    draw: float | None = None
+    """Uniform on [0, 1) under fair play. Low values favour the house."""
+    picks: Picks | None = None
+    voided_by: Literal["operator", "timeout", "unknown"] | None = None
+    undirected: bool = False
+    """Which end of `draw` favours the house is not known, so a bias to either end counts."""
+    short: bool = False
+    """A win paid less than its multiplier gives, and we know of no cap."""
+    faces: int | None = None
+    """Set if `draw` picks one of so many equal results, any of which a cheat might favour."""
+
+
+class Money(Struct, array_like=True, omit_defaults=True, gc=False):
+    """As the round's events declare it, exactly, in the token's smallest unit."""
+
+    stake: int | None = None
+    payout: int | None = None
+    refund: int | None = None
+    token: str | None = None
+    """The mint. Default: the sheet's, or else the game's main token."""
+    due: int | None = None
+    """What the rules give the player, where a failed check leaves no doubt of it."""
+    rounded: bool = False
+    """Taken from floats that were too large to be exact."""
+    received: int | None = None
+    """Set where the declared amount is wrong, and the right one was paid all the same."""
+
+
+class Remains(Struct, array_like=True, gc=False):
+    """What a report needs of a round whose detail was pruned."""
+
+    fingerprint: bytes
+    picks: Picks | None
+
+
+class Round(Struct, array_like=True, omit_defaults=True, gc=False):
+    game: str
+    id: str
+    player: str
+    counter: int
+    signature: str
+    """With `slot`, `index` and `time`: the commitment's transaction, or else the first seen."""
+    slot: int
+    index: int | None
+    time: int | None
+    verdict: Verdict = "open"
+    commitment: bytes | None = None
+    start_slot: int | None = None
+    """The slot in which `slot_hash` was captured."""
+    slot_hash: bytes | None = None
+    start_delay: int | None = None
+    deadline: int | None = None
+    """The last slot in which a close is on time."""
+    close_slot: int | None = None
+    close_time: int | None = None
+    play: Play | None = None
+    link: list[Any] | None = None
+    """Set by a game when this round and its neighbours bear on each other's verdicts.
+
+    An empty link bears on its neighbours only by ending a run of `rule_unconfirmed`.
+    """
+    confirms_rules: bool = False
+    """A rule that we could have wrong held here, so a round that breaks it is at fault."""
+    terms: tuple[int | None, ...] | None = None
+    """What its start declares for each of `Game.terms`."""
+    deadline_assumed: bool = False
+    """The casino declared no time-out that we accept, and none is configured."""
+    unopened: bool = False
+    """We lack an event that should have come before its close."""
+    layouts: tuple[str, ...] = ()
+    """Its events of a later version, or longer than their layout. The IDL may not fit those."""
+    doubted: bool = False
+    """A check failed, and proves nothing while no other round has confirmed those layouts."""
+    unnumbered: bool = False
+    """Its counter is our guess, or its game's need not rise by one. A skip shows nothing."""
+    scores: dict[str, int] | None = None
+    """For each rule that we could have wrong: how much this round says for it or against it."""
+    broken: tuple[str, ...] = ()
+    """Those rules that failed here."""
+    source: str | None = None
+    """The id of the round that reveals the seed which this one shares. Its link is our note."""
+    obscured: bool = False
+    """A check could not be made, and the casino may have arranged that."""
+    money: Money | None = None
+    """None only in a round that was stored before rounds had it."""
+    remains: Remains | None = None
+    sent_by_player: bool = False
+    """With `obscured`: so may the player, who sent the transaction without the casino."""
+
+    @property
+    def key(self) -> RoundKey:
+        return RoundKey(self.game, self.player, self.counter)
+
+    @property
+    def end_slot(self) -> int | None:
+        """When the round's fate was known: at its close, or once its time-out had passed."""
+        deadline, close = self.deadline, self.close_slot
+        if deadline is None or (close is not None and close <= deadline):
+            return close
+        return deadline + 1
+
+
+class Reuse(Struct, array_like=True, frozen=True, gc=False):
+    commitment: bytes
+    game: str
+    round: str
+    """The earlier round with the same commitment."""
+    consecutive: bool
+
+
+class RecordedHash(Struct, array_like=True, frozen=True, gc=False):
+    """From our own reading of the SlotHashes sysvar: what a transaction in `slot` saw."""
+
+    slot: int
+    parent_slot: int
+    parent_hash: bytes
+
+
+class Context(Struct, array_like=True, frozen=True, gc=False):
+    """What a round's verdict needs from outside its own events."""
+
+    reuse: Reuse | None = None
+    recorded: RecordedHash | None = None
+    note: list[Any] | None = None
+    """The game's own conclusion from the neighbouring rounds."""
+    layouts_confirmed: bool = False
+    confirmed: tuple[str, ...] = ()
+    """The rules whose failure is proof. Only those that the round has `broken` are kept true."""
+    upgraded_slot: int | None = None
+    """The round ran code from this slot, under which no round has confirmed our layouts yet."""
+
+
+NO_CONTEXT = Context()
+
+
+series_order: Callable[[Round], tuple[int, int, str]] = attrgetter("slot", "counter", "id")
+"""Orders one player's rounds. Within a slot the counter decides."""
+
+
+def chain_order(round_: Round) -> tuple[int, int, int, str]:
+    """Orders any rounds. Where block positions are unknown, it is merely repeatable."""
+    return round_.slot, -1 if round_.index is None else round_.index, round_.counter, round_.id
+
+
+def complete_amounts(round_: Round, main_token: str | None, mint: bytes | None) -> None:
+    """After its game has judged it, give a round both its `money` and its play's amounts."""
+    play, money = round_.play, round_.money
+    if money is None:
+        money = round_.money = money_from_floats(play)
+    money.token = money.token or (address_of(mint) if mint else main_token)
+    stake, payout = money.stake, money.payout
+    # A negative number stays negative under `|`, and shifts to -1.
+    if ((stake or 0) | (payout or 0) | (money.refund or 0) | (money.due or 0)) >> 64:
+        _forget_impossible(money)
+    # Amounts in different tokens cannot be added up or compared.
+    if play and (money.token is None or money.token == (main_token or WRAPPED_SOL)):
+        play.stake = None if stake is None else float(stake)
+        play.payout = None if payout is None else float(payout)
+
+
+def money_from_floats(play: Play | None) -> Money:
+    """For a game that supplies no `money`, and a round that was pruned before rounds had any."""
+    if play is None:
+        return Money()
+    stake, payout = (None if each is None else int(each) for each in (play.stake, play.payout))
+    return Money(stake, payout, rounded=max(stake or 0, payout or 0) >= _EXACT_BELOW)
+
+
+def _forget_impossible(money: Money) -> None:
+    """No token has such an amount, and no row could hold it."""
+    for name in ("stake", "payout", "refund", "due"):
+        if not 0 <= (getattr(money, name) or 0) < _STORABLE_BELOW:
+            setattr(money, name, None)

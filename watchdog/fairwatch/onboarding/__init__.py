@@ -1,1 +1,0 @@
-"""From one of a casino's transactions to a configuration that audits it. Private."""

@@ -1,1 +1,0 @@
-"""Work out the Mines layouts from raw events, which verify each other. Pure. Private."""

@@ -1,1 +1,0 @@
-"""Questions about one round or one range, asked by a command or a page. None uses the bus."""

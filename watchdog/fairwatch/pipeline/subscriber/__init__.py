@@ -1,1 +1,0 @@
-"""The subscriber role: from the node to the bus."""

@@ -1,0 +1,332 @@
+"""Take rounds once each, from any source, in memory that does not grow with their number."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from datetime import date
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from fairwatch.chain.transaction import MAX_SLOT
+from fairwatch.engine.casino import Casino
+from fairwatch.engine.core import explain
+from fairwatch.engine.offline import OfflineAudit, Report, report_order
+from fairwatch.engine.storage import RoundRef, StoredRound
+from fairwatch.engine.unseen import unbounded_voids, unseen_cheats
+from fairwatch.model.findings import Finding, Severity
+from fairwatch.model.rounds import VERDICTS, Money, RecordedHash, Round, money_from_floats
+from fairwatch.model.sheet import BriefSheet
+from fairwatch.model.values import Amount, Count, Name, Phrase, Time, Value, say
+from fairwatch.reports.digest import Digest, fingerprint
+from fairwatch.reports.statement import (
+    DAY,
+    NotRun,
+    Period,
+    Scope,
+    SlotSpan,
+    Source,
+    Statement,
+    TermSeen,
+    day_of,
+)
+from fairwatch.reports.sums import Harm, MoneySums, Outcomes, Series, harm_in
+from fairwatch.signals.bounds import assure
+from fairwatch.signals.likelihoods import mixtures_for
+
+RecordAt = Callable[[int], RecordedHash | None]
+
+_VALUES_COUNTED, _VALUES_LISTED = 1000, 5
+# Judging a round with every check costs as much as all the rest, so of each kind a few are.
+_SAMPLES, _UNVERIFIABLE_SAMPLES = 5, 100
+_MOST_REASONS = 100
+_NOTHING_TO_CHECK = say("payment.nothing")
+
+RoundSink = Callable[[Round, bytes], None]
+"""Is given each round of the digest, with its fingerprint."""
+
+
+class Survey:
+    def __init__(self, casino: Casino) -> None:
+        self._casino = casino
+        self._terms: defaultdict[tuple[str, int], Counter[int | None]] = defaultdict(Counter)
+        self._sampled: Counter[tuple[object, ...]] = Counter()
+        self._not_run: dict[tuple[str, str, str], NotRun] = {}
+
+    def add(self, stored: StoredRound, record_at: RecordAt) -> None:
+        round_ = stored.round
+        for place, value in enumerate(round_.terms or ()):
+            if value is not None:
+                seen = self._terms[round_.game, place]
+                seen[value if value in seen or len(seen) < _VALUES_COUNTED else None] += 1
+        kind = round_.game, round_.verdict, len(stored.events), (round_.close_time or 0) // DAY
+        most = _UNVERIFIABLE_SAMPLES if round_.verdict == "unverifiable" else _SAMPLES
+        if self._sampled[kind] < most and stored.events and round_.game in self._casino.games:
+            self._sampled[kind] += 1
+            self._look_into(stored, record_at(round_.start_slot or -1))
+
+    def terms(self, tokens: Collection[tuple[str, str | None]]) -> list[TermSeen]:
+        """`tokens` pairs each game with each token that it was played in."""
+        listed = []
+        for name, game in self._casino.games.items():
+            mints = [token for each, token in tokens if each == name]
+            for place, term in enumerate(game.terms):
+                seen = self._terms[name, place]
+                ranked = sorted((-n, value) for value, n in seen.items() if value is not None)
+                own = [
+                    TermSeen(name, term.name, _in_token(term.kind(value), mints), -n)
+                    for n, value in ranked[:_VALUES_LISTED]
+                ]
+                others = seen.total() - sum(each.rounds for each in own)
+                listed += own + [TermSeen(name, term.name, None, others)] * bool(others)
+        return listed
+
+    def not_run(self) -> list[NotRun]:
+        return [self._not_run[key] for key in sorted(self._not_run)]
+
+    def _look_into(self, stored: StoredRound, record: RecordedHash | None) -> None:
+        judgement, game = explain(self._casino, stored, record), stored.round.game
+        for check in judgement.sheet.checks if judgement else ():
+            if check.status == "not_run" and len(self._not_run) < _MOST_REASONS:
+                reason = check.facts().detail
+                if reason != _NOTHING_TO_CHECK:
+                    self._not_run[game, check.name, str(reason)] = NotRun(game, check.name, reason)
+
+
+def _in_token(value: Value, mints: list[str | None]) -> Value:
+    return Amount(value.units, mints[0]) if isinstance(value, Amount) and len(mints) == 1 else value
+
+
+class Compiler:
+    def __init__(
+        self,
+        casino: Casino,
+        period: Period,
+        *,
+        name: str | None = None,
+        sink: RoundSink | None = None,
+        most_listed: int = 2**62,
+    ) -> None:
+        """`most_listed` limits the findings of each severity, and each list of harm."""
+        self.casino, self.period, self.span = casino, period, SlotSpan(period)
+        self._name, self._sink, self._most_listed = name, sink, most_listed
+        self._verdicts: Counter[tuple[str, str]] = Counter()
+        self._money: dict[tuple[str, str | None], MoneySums] = {}
+        self._outcomes: defaultdict[str, Outcomes] = defaultdict(Outcomes)
+        self._days: defaultdict[int | None, Digest] = defaultdict(Digest)
+        self._series, self._survey = Series(), Survey(casino)
+        self._findings: list[Finding] = []
+        self._severities: Counter[Severity] = Counter()
+        self._fired: set[tuple[str, str]] = set()
+        self._harm: dict[bool, list[Harm]] = {True: [], False: []}
+        self._harm_totals: dict[tuple[str, str | None], tuple[int, int]] = {}
+        self._lacking: Counter[tuple[str, str]] = Counter()
+        self._first: Round | None = None
+        self._last: Round | None = None
+        self._newest_slot = self._open = self._closed = 0
+        self._estimated = casino.reader.slotless
+        payments = casino.payments
+        self._paid_in = {game: payments.tokens(game) for game in casino.games} if payments else {}
+
+    def add_rounds(
+        self,
+        rounds: Iterable[StoredRound],
+        findings: Mapping[RoundRef, Sequence[Finding]],
+        record_at: RecordAt,
+    ) -> None:
+        """Closed rounds come first, the latest to end first. Other periods' may come too."""
+        for stored in sorted(rounds, key=_ending, reverse=True):
+            round_ = stored.round
+            own = findings.get((round_.game, round_.id), ())
+            self._newest_slot = max(self._newest_slot, round_.close_slot or round_.slot)
+            if not (self.period.holds(round_.time) and self.period.holds(round_.close_time)):
+                self.span.learn(round_)
+            if round_.close_slot is None:
+                if self.period.holds(round_.time):
+                    self._add_open(round_, own)
+            elif self.period.holds(round_.close_time):
+                self._add_closed(stored, own)
+                self._survey.add(stored, record_at)
+            elif round_.close_time is None:
+                self._lacking["undated", round_.game] += 1
+
+    def add_findings(self, findings: Iterable[Finding]) -> None:
+        """After the rounds, those that are about no single round."""
+        self._keep(each for each in findings if self.span.meets(each.slot, each.until_slot))
+
+    def finish(self, source: Source) -> Statement:
+        casino, first, last = self.casino, self._first, self._last
+        games = [*dict.fromkeys([*casino.games, *sorted(game for game, _ in self._verdicts)])]
+        money = sorted(self._money.values(), key=lambda e: (games.index(e.game), e.token or ""))
+        rounds: dict[str, dict[str, int]] = {
+            game: {each: n for each in VERDICTS if (n := self._verdicts[game, each])}
+            for game in games
+        }
+        bets, unbounded = mixtures_for(casino.rules.signals), unbounded_voids(casino)
+        timed = [] if self._estimated else [game for game in games if game not in unbounded]
+        observed = {
+            game: self._outcomes[game].observed(
+                bets, (each for each in money if each.game == game), voids=game in timed
+            )
+            for game in games
+        }
+        totals = dict(sorted(self._harm_totals.items(), key=lambda e: (e[0][0], e[0][1] or "")))
+        slots = times = None
+        if first and last:
+            if not self._estimated:
+                slots = first.close_slot or 0, last.close_slot or 0
+            if first.close_time is not None and last.close_time is not None:
+                times = first.close_time, last.close_time
+        scope = Scope(
+            casino,
+            self._name,
+            self.period,
+            source,
+            slots,
+            times,
+            self._open,
+            self._survey.terms(self._money),
+            self._survey.not_run(),
+            unseen_cheats(casino),
+            [*source.lacks, *self._lacks(times)],
+        )
+        harm, unmeasured = (
+            sorted(self._harm[proved], key=attrgetter("slot", "game", "round"))
+            for proved in (True, False)
+        )
+        if self._estimated:
+            harm, unmeasured = ([*map(self._as_saved, each)] for each in (harm, unmeasured))
+        days: dict[date | None, Digest] = {}
+        for number in sorted(self._days, key=lambda each: (each is None, each)):
+            day = None if number is None else day_of(number * DAY)
+            days[day] = Digest.of([self._days[number], days.get(day, Digest())])
+        findings = sorted(self._findings, key=report_order)
+        report = Report({game: each for game, each in rounds.items() if each}, findings)
+        assurance = assure(observed, self._fired)
+        return Statement(
+            scope,
+            report,
+            self._severities,
+            money,
+            harm,
+            unmeasured,
+            totals,
+            assurance,
+            days,
+            self._series,
+            self._closed,
+        )
+
+    def _as_saved(self, harm: Harm) -> Harm:
+        return replace(harm, slot=None) if harm.signature in self._estimated else harm
+
+    def _add_open(self, round_: Round, findings: Sequence[Finding]) -> None:
+        self._open += 1
+        if self.period.is_everything:
+            self._verdicts[round_.game, round_.verdict] += 1
+        if round_.deadline is not None and round_.deadline < self._newest_slot:
+            self._outcomes[round_.game].add_abandoned()
+        self._keep(findings)
+
+    def _add_closed(self, stored: StoredRound, findings: Sequence[Finding]) -> None:
+        round_, money = stored.round, money_of(self.casino, stored)
+        game, time, slot = round_.game, round_.close_time, round_.close_slot or 0
+        self._verdicts[game, round_.verdict] += 1
+        self._closed += 1
+        self._outcomes[game].add(round_)
+        if money.token is None and len(tokens := self._paid_in.get(game, ())) == 1:
+            money = replace(money, token=min(tokens))
+        if self._first is None or slot < (self._first.close_slot or 0):
+            self._first = round_
+        if self._last is None or slot > (self._last.close_slot or 0):
+            self._last = round_
+        if own := fingerprint(self.casino, stored):
+            self._days[None if time is None else time // DAY].add(own)
+            if self._sink:
+                self._sink(round_, own)
+        elif own is None:
+            self._lacking["pruned", game] += 1
+        compared = self._add_money(round_, money)
+        if time is not None:
+            bucket = self._series.at(time)
+            bucket["rounds", game] += 1
+            for name, amount in zip(("staked", "paid", "fair"), compared or (), strict=False):
+                bucket[name, game, money.token] += amount
+        if findings:
+            self._keep(findings)
+            if harm := harm_in(round_, money, findings):
+                self._add_harm(harm)
+
+    def _add_money(self, round_: Round, money: Money) -> tuple[int, int, int] | None:
+        game, given = round_.game, money.payout is not None or money.refund is not None
+        if round_.doubted or (money.token is None and self._paid_in.get(game)):
+            self._lacking["doubted" if round_.doubted else "tokens", game] += 1
+            return None
+        if money.stake is None or not given:
+            self._lacking["amounts", game] += 1
+            if money.stake is None and not given:
+                return None
+        if money.rounded:
+            self._lacking["rounded", game] += 1
+        if (sums := self._money.get((game, money.token))) is None:
+            sums = self._money[game, money.token] = MoneySums(game, money.token)
+        return sums.add(money, round_.play)
+
+    def _add_harm(self, harm: Harm) -> None:
+        if harm.shortfall:
+            rounds, total = self._harm_totals.get((harm.game, harm.token), (0, 0))
+            self._harm_totals[harm.game, harm.token] = rounds + 1, total + harm.shortfall
+        if len(listed := self._harm[bool(harm.shortfall)]) < self._most_listed:
+            listed.append(harm)
+
+    def _keep(self, findings: Iterable[Finding]) -> None:
+        for finding in findings:
+            self._severities[finding.severity] += 1
+            self._fired.add((finding.game or "", finding.check))
+            if self._severities[finding.severity] <= self._most_listed:
+                self._findings.append(finding)
+
+    def _lacks(self, times: tuple[int, int] | None) -> list[Phrase]:
+        lacks = [
+            say(f"lacks.{kind}", n=Count(count), game=Name(game, "game"))
+            for (kind, game), count in sorted(self._lacking.items())
+        ]
+        if times and self.period.first and not self.span.first:
+            lacks.append(say("lacks.beginning", time=Time(times[0])))
+        if times and self.period.last and self.span.last == MAX_SLOT:
+            lacks.append(say("lacks.end", time=Time(times[1])))
+        if self._severities.total() > len(self._findings):
+            lacks.append(say("lacks.cut", n=Count(self._most_listed)))
+        return lacks
+
+
+def compile_offline(compiler: Compiler, offline: OfflineAudit, report: Report) -> None:
+    """Take all of an audit that has been closed with this report."""
+    of_rounds: defaultdict[RoundRef, list[Finding]] = defaultdict(list)
+    for each in report.findings:
+        of_rounds[each.game or "", each.round or ""].append(each)
+    compiler.add_rounds(offline.stored_rounds(), of_rounds, offline.record_at)
+    compiler.add_findings(each for each in report.findings if each.round is None)
+
+
+def money_of(casino: Casino, stored: StoredRound) -> Money:
+    """A round that was stored without exact amounts gives them from its events, if it has any."""
+    round_ = stored.round
+    if round_.money:
+        return round_.money
+    events = casino.rebind(round_.key, stored.events)
+    if events and len(events) == len(stored.events):
+        again = casino.judge_round(round_.id, events, stored.context, BriefSheet()).round
+        if again.money:
+            if again.verdict != round_.verdict:
+                again.money.due = None
+            return again.money
+    money = money_from_floats(round_.play)
+    if game := casino.games.get(round_.game):
+        money.token = game.main_token
+    return money
+
+
+def _ending(stored: StoredRound) -> tuple[bool, int, int, int, str]:
+    round_ = stored.round
+    closed = round_.close_slot is not None
+    return closed, round_.end_slot or 0, round_.slot, round_.counter, round_.id

@@ -1,0 +1,270 @@
+"""Running sums over a period's rounds, and the harm that a mismatch proves.
+
+All are integers, so the order of the rounds cannot change them.
+"""
+
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import isqrt
+from typing import Any
+
+from msgspec import Struct
+
+from fairwatch.model.findings import Finding
+from fairwatch.model.rounds import TILES, Money, Picks, Play, Round
+from fairwatch.model.values import Amount, Multiplier, Phrase
+from fairwatch.signals import likelihoods
+from fairwatch.signals.bounds import LEAST_ROUNDS, Z_95, Observed, Returns, Trials
+
+UNNAMED_TOKEN = "unnamed"
+"""In JSON and CSV, for a game that does not say which token it is played in."""
+MILLION = 10**6
+
+# The players whose next board is remembered. Those who return after more others are not paired.
+_RECENT_PLAYERS = 50_000
+_WIDTHS = (60, 300, 3600, 86_400)
+_MOST_BUCKETS = 1000
+
+_DECLARED = {"payout_mismatch", "refund_mismatch"}
+_PAYMENT = "payment_mismatch"
+# Where a game gives `due`, that settles what these cost.
+_PRICED = {*_DECLARED, "multiplier_mismatch", "result_mismatch", "terms_mismatch"}
+
+HARM_COLUMNS = ("player", "game", "round", "token", "shortfall", "checks", "signature", "slot")
+
+
+@dataclass
+class MoneySums:
+    """One game's, in one token."""
+
+    game: str
+    token: str | None
+    rounds: int = 0
+    staked: int = 0
+    paid: int = 0
+    refunded: int = 0
+    incomplete: int = 0
+    """The rounds that do not show their stake, or what came back."""
+    shows_payouts: bool = False
+    compared: int = 0
+    """The rounds that were played out, with a known stake, payout and fair return."""
+    compared_stakes: int = 0
+    compared_payouts: int = 0
+    fair_millionths: int = 0
+    squared_payouts: int = 0
+    squared_deviations: int = 0
+    main: bool = False
+
+    def add(self, money: Money, play: Play | None) -> tuple[int, int, int] | None:
+        """Return the stake, the payout and the fair payout in millionths, if they compare."""
+        stake, payout = money.stake, money.payout
+        self.rounds += 1
+        self.staked += stake or 0
+        self.paid += payout or 0
+        self.refunded += money.refund or 0
+        self.incomplete += stake is None or (payout is None and money.refund is None)
+        self.shows_payouts |= payout is not None
+        if not stake or payout is None or not play or play.voided_by or play.fair_return is None:
+            return None
+        fair = stake * round(play.fair_return * MILLION)
+        self.main = play.stake is not None
+        self.compared += 1
+        self.compared_stakes += stake
+        self.compared_payouts += payout
+        self.fair_millionths += fair
+        self.squared_payouts += payout * payout
+        self.squared_deviations += (payout * MILLION - fair) ** 2
+        return stake, payout, fair
+
+    @property
+    def actual_return(self) -> float | None:
+        return self.compared_payouts / self.compared_stakes if self.compared else None
+
+    @property
+    def expected_return(self) -> float | None:
+        return self.fair_millionths / (self.compared_stakes * MILLION) if self.compared else None
+
+    @property
+    def return_interval(self) -> tuple[float, float] | None:
+        """95%, by the normal approximation. It describes one period, and accuses nobody."""
+        if (actual := self.actual_return) is None or self.compared < LEAST_ROUNDS:
+            return None
+        margin = Z_95 * (isqrt(self.squared_deviations) / (self.compared_stakes * MILLION))
+        return max(actual - margin, 0), actual + margin
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "game": self.game,
+            "token": self.token or UNNAMED_TOKEN,
+            "staked": str(self.staked),
+            "paid": str(self.paid),
+            "refunded": str(self.refunded),
+            "rounds": self.rounds,
+            "incomplete_rounds": self.incomplete,
+            "actual_return": self.actual_return,
+            "expected_return": self.expected_return,
+            "return_interval": self.return_interval,
+        }
+
+
+class Outcomes:
+    """One game's, for its bounds. Takes closed rounds, the latest to end first."""
+
+    def __init__(self) -> None:
+        self._ended = self._voided = self._played = self._draws = self._low_draws = 0
+        self._picks: Counter[int] = Counter()
+        self._boards: Counter[int] = Counter()
+        self._next_board: OrderedDict[str, tuple[int, int]] = OrderedDict()
+
+    def add_abandoned(self) -> None:
+        self._ended += 1
+        self._voided += 1
+
+    def add(self, round_: Round) -> None:
+        play = round_.play
+        self._ended += 1
+        self._voided += bool(play and play.voided_by) or round_.end_slot != round_.close_slot
+        if not play or play.voided_by or round_.doubted or round_.verdict == "mismatch":
+            return
+        self._played += 1
+        if play.draw is not None:
+            self._draws += 1
+            self._low_draws += play.draw < 0.5
+        picks = round_.remains.picks if round_.remains else play.picks
+        if picks and 0 < picks.board.bit_count() < TILES and not picks.board & picks.revealed:
+            self._add_picks(round_, picks)
+
+    def observed(
+        self, bets: likelihoods.Mixtures, money: Iterable[MoneySums], *, voids: bool
+    ) -> Observed:
+        main = [each for each in money if each.main]
+        return Observed(
+            self._played,
+            Trials(self._ended, self._ended, self._voided) if voids else None,
+            _trials(self._picks, bets.wide["loss_rate"]),
+            _trials(self._boards, bets.wide["board_targeting"]),
+            Trials(self._draws, self._draws, self._low_draws, self._draws / 2),
+            Returns(
+                sum(each.compared for each in main),
+                float(sum(each.compared_payouts for each in main)),
+                float(sum(each.squared_payouts for each in main)),
+                sum(each.fair_millionths for each in main) / MILLION,
+            ),
+        )
+
+    def _add_picks(self, round_: Round, picks: Picks) -> None:
+        self._picks[likelihoods.loss_outcome(picks)] += 1
+        touched = picks.revealed | (0 if picks.bust_tile is None else 1 << picks.bust_tile)
+        board, began = self._next_board.pop(round_.player, (0, -1))
+        # The tiles must have been fixed before the next board was.
+        if touched and (round_.close_slot or 0) <= began:
+            self._boards[likelihoods.targeting_outcome(board, touched, 0)] += 1
+        self._next_board[round_.player] = picks.board, round_.slot
+        if len(self._next_board) > _RECENT_PLAYERS:
+            self._next_board.popitem(last=False)
+
+
+class Series:
+    """Sums over time, for charts, in buckets that widen as more time is covered."""
+
+    def __init__(self) -> None:
+        self.width = _WIDTHS[0]
+        self.buckets: defaultdict[int, Counter[tuple[str | None, ...]]] = defaultdict(Counter)
+
+    def at(self, time: int) -> Counter[tuple[str | None, ...]]:
+        if len(self.buckets) > _MOST_BUCKETS and self.width < _WIDTHS[-1]:
+            self.width = _WIDTHS[_WIDTHS.index(self.width) + 1]
+            self.buckets = self.regrouped(self.width)
+        return self.buckets[time - time % self.width]
+
+    def regrouped(self, width: int) -> defaultdict[int, Counter[tuple[str | None, ...]]]:
+        wider: defaultdict[int, Counter[tuple[str | None, ...]]] = defaultdict(Counter)
+        for start, sums in self.buckets.items():
+            wider[start - start % width].update(sums)
+        return wider
+
+
+def _trials(outcomes: Counter[int], bet: likelihoods.Mixture[Any]) -> Trials:
+    counted = [(times, bet.count(outcome)) for outcome, times in sorted(outcomes.items())]
+    sums = (sum(times * counts[column] for times, counts in counted) for column in range(3))
+    return Trials(outcomes.total(), *sums)
+
+
+class Harm(Struct, frozen=True, gc=False):
+    player: str
+    game: str
+    round: str
+    token: str | None
+    shortfall: int | None
+    """None if the round was not fair, and nothing proves what a fair one would have paid."""
+    checks: tuple[str, ...]
+    signature: str
+    slot: int | None
+    """None if the transaction was saved without it."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "player": self.player or None,
+            "game": self.game,
+            "round": self.round,
+            "token": self.token or UNNAMED_TOKEN,
+            "shortfall": None if self.shortfall is None else str(self.shortfall),
+            "checks": [*self.checks],
+            "signature": self.signature,
+            "slot": self.slot,
+        }
+
+
+def harm_in(round_: Round, money: Money, findings: Iterable[Finding]) -> Harm | None:
+    """None if the player got at least what was due, as after an overpayment."""
+    proofs = {each.check: each for each in findings if each.severity == "critical"}
+    declared = money.payout if money.refund is None else money.refund
+    due = _due_by_multiplier(money, proofs) if money.due is None else money.due
+    if due is not None and declared is not None and proofs.keys() & _PRICED:
+        priced, shortfall = _PRICED, due - declared
+    else:
+        priced = _DECLARED
+        shortfall = sum(_missing(proofs[check]) for check in proofs.keys() & _DECLARED)
+    token = money.token
+    if payment := proofs.get(_PAYMENT):
+        shortfall += _missing(payment)
+        token = token or getattr(payment.facts and payment.facts.observed, "token", None)
+    elif money.received is not None and declared is not None:
+        shortfall -= money.received - declared
+    about_amounts = priced | {_PAYMENT}
+    if shortfall <= 0 and proofs.keys() <= about_amounts:
+        return None
+    shown = proofs[min(proofs.keys() & about_amounts or proofs)]
+    return Harm(
+        round_.player,
+        round_.game,
+        round_.id,
+        token,
+        shortfall if shortfall > 0 else None,
+        tuple(sorted(proofs.keys() & about_amounts if shortfall > 0 else proofs)),
+        shown.signature or round_.signature,
+        round_.close_slot or round_.slot,
+    )
+
+
+def _due_by_multiplier(money: Money, proofs: dict[str, Finding]) -> int | None:
+    """For a game that gives no `due`, where the payout plainly follows the wrong multiplier."""
+    finding = proofs.get("multiplier_mismatch")
+    if not (finding and finding.facts and money.stake) or proofs.keys() - {finding.check, _PAYMENT}:
+        return None
+    match finding.facts.expected, finding.facts.observed:
+        case Multiplier(right), Multiplier(wrong) if money.payout == money.stake * wrong // 10_000:
+            return money.stake * right // 10_000
+    return None
+
+
+def _missing(finding: Finding) -> int:
+    facts = finding.facts or finding.facts_from_text()
+    # A rule may give its amount in words, such as "at least".
+    due = (
+        facts.expected.values.get("value") if isinstance(facts.expected, Phrase) else facts.expected
+    )
+    if isinstance(due, Amount) and isinstance(facts.observed, Amount):
+        return due.units - facts.observed.units
+    return 0

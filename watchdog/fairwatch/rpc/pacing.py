@@ -1,0 +1,186 @@
+"""When to ask a node, when to ask again, and what is given up to keep within a month's budget."""
+
+import asyncio
+import math
+import random
+import time
+from collections import deque
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+from typing import Literal
+
+import structlog
+from aiolimiter import AsyncLimiter
+
+MAX_RETRY_AFTER_SECONDS = 3600
+# The public endpoints count each method's requests over 10 seconds. The rest is for jitter.
+_METHOD_WINDOW_SECONDS = 10.5
+# A limit that was only guessed is tried again after this long.
+_GUESS_SECONDS = 120
+
+log = structlog.get_logger()
+
+MONTH_SECONDS = 30 * 86_400
+OptionalWork = Literal["start_timing", "unlisted_notifications", "mentions", "payments"]
+
+# Each stops at this share of the allowance, so the first is the first to go.
+_SHARES: dict[OptionalWork, float] = {
+    "start_timing": 0.85,
+    "unlisted_notifications": 0.9,
+    "mentions": 0.95,
+    "payments": 1,
+}
+_LOSSES: dict[OptionalWork, str] = {
+    "start_timing": "fewer starts are measured, so the test of their timing is weaker",
+    "unlisted_notifications": "notifications that the node never lists are not looked up",
+    "mentions": "transactions that only mention the program wait, and are shown as a gap",
+    "payments": "some payments are not checked, and their rounds say so",
+}
+_MEMORY_SECONDS = 86_400
+# Starting up takes a handful of requests, which say nothing about the month.
+_START_UP_REQUESTS, _SHORTEST_BASIS_SECONDS = 15, 60
+_GIVEN_UP_SECONDS = 600
+_LOOK_SECONDS, _REPEAT_WARNING_SECONDS = 2, 3600
+
+
+def evenly(per_second: float) -> AsyncLimiter:
+    """Spaces requests, first come first served, so that no task starves another."""
+    # The event loop oversleeps by a millisecond or so; high rates may make up for that.
+    burst = max(1, per_second / 100)
+    return AsyncLimiter(burst, burst / per_second)
+
+
+class MethodLimit:
+    """How often one endpoint takes one method, as far as its replies have shown."""
+
+    def __init__(self, per_second: float | None) -> None:
+        self.rest_until = 0.0
+        self._ceiling = self._rate = per_second
+        self._limiter = evenly(per_second) if per_second else None
+        self._stated = False
+        self._guess_until: float | None = None
+        self._answers = 0
+        self._last_throttle = 0, 0.0
+
+    @property
+    def per_second(self) -> float | None:
+        if self._guess_until and time.monotonic() > self._guess_until:
+            self._guess_until = None
+            self._set_rate(self._ceiling)
+        return self._rate
+
+    async def wait(self) -> None:
+        # The rate can be lowered while a request queues under the old one.
+        passed = None
+        while self.per_second and self._limiter and passed is not self._limiter:
+            passed = self._limiter
+            await passed.acquire()
+
+    def read_headers(self, headers: Mapping[str, str]) -> None:
+        limit = headers.get("x-ratelimit-method-limit", "")
+        if limit.isdecimal() and len(limit) < 10 and int(limit):
+            self._stated, self._guess_until = True, None
+            self._set_rate(int(limit) / _METHOD_WINDOW_SECONDS)
+
+    def note_answer(self) -> None:
+        self._answers += 1
+
+    def note_throttle(self, headers: Mapping[str, str]) -> bool:
+        """Return whether it was this method's own limit, so that other methods may go on."""
+        if self._stated:
+            return headers.get("x-ratelimit-method-remaining", "0") == "0"
+        if self._answers:
+            # Throttled twice after the same number of answers: that is a quota, not chance.
+            (answers, then), now = self._last_throttle, time.monotonic()
+            if answers == self._answers > 1 and now - then < _GUESS_SECONDS:
+                self._guess_until = now + _GUESS_SECONDS
+                self._set_rate(answers / (now - then))
+            self._last_throttle, self._answers = (self._answers, now), 0
+        return self._guess_until is not None
+
+    def _set_rate(self, per_second: float | None) -> None:
+        rate = min(filter(None, (per_second, self._ceiling)), default=None)
+        if rate != self._rate:
+            self._rate, self._limiter = rate, evenly(rate) if rate else None
+
+
+def backoff(failures: int, first: float = 0.25, longest: float = 30) -> float:
+    """Seconds to wait after this many failures in a row, with jitter."""
+    return min(longest, first * 2.0 ** min(failures - 1, 30)) * random.uniform(0.75, 1)
+
+
+def retry_after(header: str | None) -> float | None:
+    """Read a Retry-After header, which holds either seconds or a date."""
+    if header is None:
+        return None
+    try:
+        seconds = float(header)
+    except ValueError:
+        try:
+            seconds = parsedate_to_datetime(header).timestamp() - time.time()
+        except ValueError:
+            return None
+    return min(seconds, MAX_RETRY_AFTER_SECONDS) if seconds >= 0 else None
+
+
+class Budget:
+    """Counts one process's requests over the last day. With no `monthly` limit it only counts."""
+
+    def __init__(self, monthly: int | None = None) -> None:
+        self.monthly = monthly
+        self.per_second = monthly / MONTH_SECONDS if monthly else math.inf
+        self._began = time.monotonic()
+        self._minutes: deque[list[int]] = deque()
+        self._refused_at: dict[OptionalWork, float] = {}
+
+    def spend(self) -> None:
+        minute = int(time.monotonic() // 60)
+        if not self._minutes or self._minutes[-1][0] != minute:
+            self._minutes.append([minute, 0])
+            while self._minutes[0][0] <= minute - _MEMORY_SECONDS // 60:
+                self._minutes.popleft()
+        self._minutes[-1][1] += 1
+
+    def projected(self) -> float:
+        """Requests in a month, at the pace so far."""
+        return self._spent() / max(self._seconds(), _SHORTEST_BASIS_SECONDS) * MONTH_SECONDS
+
+    def exceeded(self) -> bool:
+        allowed = self.per_second * max(self._seconds(), _SHORTEST_BASIS_SECONDS)
+        return self._spent() > allowed + _START_UP_REQUESTS
+
+    def grant(self, work: OptionalWork, wanted: int = 1) -> int:
+        """Return how many of the wanted requests this work may make now."""
+        # A payment that is passed over is never checked, so it does not wait out the start-up.
+        seconds = max(self._seconds(), _SHORTEST_BASIS_SECONDS * (work == "payments"))
+        spare = _SHARES[work] * self.per_second * seconds - self._spent()
+        if not self.monthly or spare >= wanted or not wanted:
+            return wanted
+        if not self.given_up()[work]:
+            log.warning("giving up optional work for rpc_budget", work=work, effect=_LOSSES[work])
+        self._refused_at[work] = time.monotonic()
+        return max(0, int(spare))
+
+    def given_up(self) -> dict[OptionalWork, bool]:
+        lately = time.monotonic() - _GIVEN_UP_SECONDS
+        return {work: self._refused_at.get(work, -math.inf) > lately for work in _SHARES}
+
+    async def watch(self) -> None:
+        """Rounds are never dropped to keep the budget, so say when they cost more than it."""
+        warned_at = -math.inf
+        while self.monthly:
+            await asyncio.sleep(_LOOK_SECONDS)
+            if self.exceeded() and time.monotonic() - warned_at > _REPEAT_WARNING_SECONDS:
+                warned_at = time.monotonic()
+                log.warning(
+                    "rpc_budget cannot be kept; every round is still audited",
+                    budget=self.monthly,
+                    projected=round(self.projected()),
+                    remedy="raise rpc_budget, or give a --ws endpoint that works",
+                )
+
+    def _spent(self) -> int:
+        return sum(requests for _minute, requests in [*self._minutes])
+
+    def _seconds(self) -> float:
+        return min(time.monotonic() - self._began, _MEMORY_SECONDS)

@@ -1,0 +1,215 @@
+"""The log stream. It makes the audit fast and cheap, but is never taken as the truth."""
+
+import asyncio
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from itertools import islice
+from urllib.parse import urlsplit
+
+import msgspec
+import structlog
+from msgspec import Raw, Struct
+from msgspec.structs import replace
+from websockets import InvalidStatus, WebSocketException
+from websockets.asyncio.client import ClientConnection, connect
+
+from fairwatch.chain.events import Event
+from fairwatch.chain.keys import PHANTOM_SIGNATURE
+from fairwatch.chain.logs import scan_logs
+from fairwatch.chain.reader import Reader
+from fairwatch.chain.transaction import Notification, NotificationParams
+from fairwatch.rpc.endpoint import REQUEST_SECONDS, USER_AGENT, describe_failure
+from fairwatch.rpc.listing import Listed
+from fairwatch.rpc.pacing import backoff, retry_after
+
+log = structlog.get_logger()
+
+MAX_HEARD = 50_000
+MAX_FRAME_BYTES = 4 * 2**20
+# Well past the time from confirmed to finalized. What is not listed by then was a phantom.
+_FORGET_SECONDS = 120
+# A connection that lasted this long was a good one, so the backoff starts again.
+_STABLE_SECONDS = 5
+_SILENCE_SECONDS = 5
+
+
+class _Frame(Struct, gc=False):
+    params: NotificationParams | None = None
+    error: Raw = Raw()
+
+
+_decode_frame = msgspec.json.Decoder(_Frame).decode
+
+
+class Hint(Struct, gc=False):
+    payloads: tuple[bytes, ...] | None
+    """None if the logs are not enough, or two notifications disagreed."""
+    only_mentions: bool
+    """The log is cut short, and shows no call of the program. Anyone can send such a one."""
+    heard_at: float
+    positions: tuple[int, ...] | None = None
+    """Of the payloads, where inputs are among them."""
+    declared: int = 0
+    """The money that its events say was paid. Only the whole transaction shows if it was."""
+
+    def events(self, listed: Listed) -> list[Event]:
+        events = listed.events(self.payloads or ())
+        if self.positions:
+            return [replace(e, position=at) for e, at in zip(events, self.positions, strict=True)]
+        return events
+
+
+class Heard:
+    """Notifications waiting to be listed. Forgetting one costs a fetch, and nothing else."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        # A busy leader also notifies the attempts that it gave up, under an earlier slot.
+        self._hints: OrderedDict[tuple[str, int], Hint] = OrderedDict()
+        self._taken: OrderedDict[str, None] = OrderedDict()
+
+    def add(self, notification: Notification) -> None:
+        value = notification.value
+        hint = Hint(None, False, time.monotonic())
+        if value.err is None and value.logs:
+            self._read(notification, value.logs, hint)
+        earlier = self._hints.setdefault((value.signature, notification.context.slot), hint)
+        if (earlier.payloads, earlier.only_mentions) != (hint.payloads, hint.only_mentions):
+            earlier.payloads, earlier.only_mentions = None, False
+        if len(self._hints) > MAX_HEARD:
+            self._hints.popitem(last=False)
+
+    def _read(self, notification: Notification, logs: list[str], hint: Hint) -> None:
+        reader = self._reader
+        scan = scan_logs(logs, reader.program)
+        hidden = (scan.self_calls and reader.events) or any(map(reader.is_known, scan.from_callees))
+        if not scan.complete:
+            call = tuple(f"Program {each} invoke" for each in reader.programs)
+            hint.only_mentions = not any(line.startswith(call) for line in logs)
+        elif scan.payloads and not hidden and reader.is_plain(logs):
+            hint.payloads = scan.payloads
+        elif not hidden and not (
+            (reading := reader.notification(notification)).blind_spot or reading.incomplete
+        ):
+            hint.payloads = tuple(each.payload for each in reading.events)
+            hint.positions = tuple(each.position for each in reading.events)
+        if reader.declared and hint.payloads:
+            listed = Listed(notification.value.signature, notification.context.slot)
+            hint.declared = sum(map(reader.declared, hint.events(listed)))
+
+    def take(self, listed: Listed) -> Hint | None:
+        """Also note that it was listed, so that a notification which comes late costs nothing.
+
+        One that declares money stays, to fall back on if its transaction is not fetched.
+        """
+        self._taken[listed.signature] = None
+        if len(self._taken) > MAX_HEARD:
+            self._taken.popitem(last=False)
+        key = listed.signature, listed.slot
+        hint = self._hints.get(key)
+        return hint if hint and hint.declared else self._hints.pop(key, None)
+
+    def unlisted(self, up_to_slot: int, most: int) -> list[Listed]:
+        """Notifications with events, in slots that are done without them."""
+        passed = (
+            Listed(signature, slot)
+            for (signature, slot), hint in self._hints.items()
+            if hint.payloads and slot <= up_to_slot and signature not in self._taken
+        )
+        return [*islice(passed, most)]
+
+    def expects_listing(self, after_slot: int) -> bool:
+        """Whether the newest notification is of a slot that is yet to be listed."""
+        expired = time.monotonic() - _FORGET_SECONDS
+        while self._hints and next(iter(self._hints.values())).heard_at < expired:
+            self._hints.popitem(last=False)
+        return bool(self._hints) and next(reversed(self._hints))[1] > after_slot
+
+
+class LogStream:
+    """One `logsSubscribe` connection, kept up for ever."""
+
+    def __init__(self, number: int, url: str, program: str) -> None:
+        self.heard_slot: int | None = None
+        """It owes us every transaction after this slot. None until that is known."""
+        self._number = number
+        self._url = url
+        self._program = program
+        self._socket: ClientConnection | None = None
+        self._owed: tuple[int, float] | None = None
+
+    @property
+    def connected(self) -> bool:
+        return self._socket is not None
+
+    @property
+    def in_doubt(self) -> bool:
+        return self._owed is not None
+
+    async def run(self, heard: Heard, wake: Callable[[], None]) -> None:
+        failures = 0
+        while True:
+            began, wait = time.monotonic(), None
+            try:
+                reason = await self._listen(heard, wake)
+            except InvalidStatus as error:
+                reason = f"HTTP {error.response.status_code}"
+                wait = retry_after(next(iter(error.response.headers.get_all("Retry-After")), None))
+            except (WebSocketException, OSError, ValueError) as error:
+                reason = describe_failure(error)
+            finally:
+                self._socket = self.heard_slot = self._owed = None
+            failures = 1 if time.monotonic() - began > _STABLE_SECONDS else failures + 1
+            log.warning("log stream down; listing goes on", stream=self._number, reason=reason)
+            wake()
+            await asyncio.sleep(wait or backoff(failures))
+
+    async def drop_if_silent(self, listed_slot: int) -> None:
+        """A socket can answer pings and deliver nothing. Only the signature list shows that.
+
+        `listed_slot` is that of the newest successful transaction in the list.
+        """
+        if self._socket is None or self.heard_slot is None:
+            return
+        if self._owed and self._owed[0] > self.heard_slot:
+            if time.monotonic() - self._owed[1] > _SILENCE_SECONDS:
+                log.warning("log stream is silent while transactions land", stream=self._number)
+                await self._socket.close()
+        else:
+            self._owed = (listed_slot, time.monotonic()) if listed_slot > self.heard_slot else None
+
+    async def _listen(self, heard: Heard, wake: Callable[[], None]) -> str:
+        async with connect(
+            self._url,
+            proxy=None,
+            compression=None,
+            user_agent_header=USER_AGENT,
+            open_timeout=REQUEST_SECONDS,
+            close_timeout=1,
+            max_size=MAX_FRAME_BYTES,
+        ) as socket:
+            # Of the three commitments, only `confirmed` never skips a slot.
+            params = [{"mentions": [self._program]}, {"commitment": "confirmed"}]
+            request = {"jsonrpc": "2.0", "id": 1, "method": "logsSubscribe", "params": params}
+            await socket.send(msgspec.json.encode(request), text=True)
+            self._socket = socket
+            async for message in socket:
+                try:
+                    frame = _decode_frame(message)
+                except (ValueError, RecursionError):
+                    continue  # The transaction will be listed, and then fetched.
+                if frame.params and frame.params.result.value.signature != PHANTOM_SIGNATURE:
+                    self.heard_slot = max(self.heard_slot or 0, frame.params.result.context.slot)
+                    heard.add(frame.params.result)
+                elif frame.error and bytes(frame.error) != b"null":
+                    return "the node refused the subscription"
+                wake()
+        return "the connection closed"
+
+
+def stream_url(rpc_url: str) -> str:
+    """Providers serve both protocols at one URL. A validator of one's own uses the next port."""
+    parts = urlsplit(rpc_url)
+    netloc = parts.netloc[: -len("8899")] + "8900" if parts.port == 8899 else parts.netloc
+    return parts._replace(scheme="wss" if parts.scheme == "https" else "ws", netloc=netloc).geturl()

@@ -1,0 +1,148 @@
+"""Watch the program's code and upgrade authority."""
+
+import time
+from functools import partial
+
+import structlog
+from msgspec import Struct
+
+from fairwatch.chain.transaction import MAX_SLOT
+from fairwatch.engine.casino import Casino
+from fairwatch.engine.core import Engine
+from fairwatch.model.findings import Finding
+from fairwatch.rpc import Rpc
+from fairwatch.rpc.endpoint import RpcError
+from fairwatch.rpc.program import (
+    ProgramState,
+    changes_between,
+    changes_within,
+    closed,
+    code_address,
+    loader_calls,
+    read_state,
+)
+from fairwatch.service.monitor import STAGE
+from fairwatch.service.runtime import Runtime, repeat
+from fairwatch.store.database import Session
+from fairwatch.store.engine_storage import SqlStorage
+from fairwatch.store.progress import Checkpoint
+
+log = structlog.get_logger()
+
+_LOOK_SECONDS = 10
+_REQUESTS_PER_LOOK, _SHARE_OF_BUDGET = 2, 0.08
+# A reading this far ahead of the subscriber's tip had a false slot, and must not bar later ones.
+_IMPOSSIBLE_LEAD_SLOTS = 1000
+_CLOSED = closed([]).id
+
+
+class _Stored(Struct):
+    state: ProgramState | None
+    checkpoint: Checkpoint | None
+    audited_slot: int
+    reviewed_from: int | None
+    """From this slot on, changes to the program have been looked for."""
+    is_closed: bool
+
+
+async def watch_program(runtime: Runtime, rpc: Rpc) -> None:
+    address: str | None = None
+
+    async def look() -> None:
+        nonlocal address
+        if address is None:
+            async with rpc.vouched():
+                found = await code_address(rpc, runtime.casino.program)
+            address = found or ""
+        if address:
+            await _look(runtime, rpc, address)
+            await _look_back(runtime, rpc, address)
+
+    affordable = _REQUESTS_PER_LOOK / (_SHARE_OF_BUDGET * rpc.budget.per_second)
+    await repeat(look, max(_LOOK_SECONDS, affordable), "cannot watch the program for upgrades")
+
+
+async def _look(runtime: Runtime, rpc: Rpc, address: str) -> None:
+    stored, began = await runtime.read(STAGE, _stored), time.monotonic()
+    before, now = stored.state, await read_state(rpc, address, stored.state)
+    if now is None and stored.is_closed:
+        return
+    if now is None or not now.agrees_with(before):
+        again = await read_state(rpc, address, now, second_opinion=True)
+        if again is not now and not (again and again.agrees_with(now)):
+            raise RpcError("two readings of the program disagree")
+        await rpc.vouch(began)
+    since = before.read_at_slot if before else 0
+    chain_slot = stored.checkpoint.chain_slot if stored.checkpoint else 0
+    if 0 < chain_slot < since - _IMPOSSIBLE_LEAD_SLOTS:
+        since = chain_slot
+    elif before and now and (now.read_at_slot < since or now.deployed_slot < before.deployed_slot):
+        return  # A lagging node shows the past, which must not read as a change back.
+    findings = []
+    if now is None:
+        findings = [closed(await loader_calls(rpc, address, since, MAX_SLOT))]
+    elif before:
+        calls = await loader_calls(rpc, address, since + 1, now.read_at_slot, now.deployed_slot)
+        findings = changes_between(before, now, calls)
+    if findings:
+        await rpc.vouch(began)
+    await runtime.write(STAGE, partial(_save, runtime.casino, before, now, findings))
+
+
+async def _look_back(runtime: Runtime, rpc: Rpc, address: str) -> None:
+    """A backfill covers slots from before our first look."""
+    stored = await runtime.read(STAGE, _stored)
+    now, checkpoint = stored.state, stored.checkpoint
+    if now is None or checkpoint is None or checkpoint.first_slot == stored.reviewed_from:
+        return
+    if stored.audited_slot < min(now.deployed_slot, checkpoint.listed_slot):
+        return
+    slots = range(checkpoint.first_slot, stored.reviewed_from or now.read_at_slot + 1)
+    async with rpc.vouched():
+        calls = await loader_calls(rpc, address, slots.start, slots.stop - 1, now.deployed_slot)
+
+    def save(session: Session) -> None:
+        session.lock("program")
+        played = session.history.any_before(now.deployed_slot)
+        findings = changes_within(slots, now, calls, played_before=played)
+        session.findings.report_new(findings)
+        _reconsider(session, runtime.casino, findings)
+        session.state.put("program_reviewed_from", slots.start)
+
+    await runtime.write(STAGE, save)
+    if now.deployed_slot in slots:
+        log.info("the program was last deployed inside the audited range", slot=now.deployed_slot)
+
+
+def _reconsider(session: Session, casino: Casino, findings: list[Finding]) -> None:
+    if any(each.check == "program_upgraded" for each in findings):
+        session.lock(STAGE)
+        Engine(casino, SqlStorage(session)).reconsider_code()
+
+
+def _stored(session: Session) -> _Stored:
+    return _Stored(
+        session.state.get("program", ProgramState),
+        session.coverage.checkpoint(),
+        session.coverage.audited_slot(),
+        session.state.get("program_reviewed_from", int),
+        bool(session.findings.page(id=_CLOSED)),
+    )
+
+
+def _save(
+    casino: Casino,
+    before: ProgramState | None,
+    now: ProgramState | None,
+    findings: list[Finding],
+    session: Session,
+) -> None:
+    session.lock("program")
+    # Otherwise another monitor has just looked, and has reported what there was.
+    if session.state.get("program", ProgramState) == before:
+        session.findings.report(findings)
+        _reconsider(session, casino, findings)
+        if now:
+            session.state.put("program", now)
+            # A closed program cannot come back, so the nodes were wrong.
+            session.findings.withdraw([_CLOSED])

@@ -1,0 +1,180 @@
+"""Judge everything that is stored again, after the IDL or the rules were corrected."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fairwatch.chain.borsh import UndecodableError
+from fairwatch.chain.events import Event
+from fairwatch.engine.casino import Casino
+from fairwatch.engine.core import Engine
+from fairwatch.model.coverage import unaudited_finding, undecodable_finding
+from fairwatch.model.findings import Finding
+from fairwatch.model.values import Phrase
+from fairwatch.service.identity import remember_rules, rule_changes
+from fairwatch.service.monitor import STAGE, monitor_step
+from fairwatch.store.database import Database, Session
+from fairwatch.store.engine_storage import SqlStorage
+from fairwatch.store.finding_history import Entry, SettingChange
+from fairwatch.store.findings import Findings
+from fairwatch.store.progress import Review
+from fairwatch.store.signals import load_timeline, save_timeline
+
+_CHECK = "unaudited_activity"
+
+_PAGE = 1000
+
+
+class OwnBlindness:
+    """For each episode, it counts the transactions that a reaudit has made readable."""
+
+    def __init__(self, session: Session) -> None:
+        self._episodes = [each.finding for each in session.findings.page(check_name=_CHECK)]
+        self._explained: Counter[str] = Counter()
+        self._last_signature = ""
+
+    def explain(self, events: Iterable[Event]) -> None:
+        """They come in the order of their signatures."""
+        for event in events:
+            if event.signature != self._last_signature:
+                self._last_signature = event.signature
+                self._explained.update(
+                    each.id
+                    for each in self._episodes
+                    if (each.slot or 0) <= event.slot <= (each.until_slot or 0)
+                )
+
+    def withdraw_explained(self, session: Session, casino: Casino) -> None:
+        """An episode stands whole if what is left of it is still more than was allowed."""
+        for stored in session.findings.page(check_name=_CHECK):
+            excess = _excess(stored.finding)
+            if excess is None or not 0 < excess <= self._explained[stored.finding.id]:
+                continue
+            session.findings.withdraw([stored.finding.id])
+            timeline = load_timeline(session)
+            if stored.status == "open" and "" in timeline.games:
+                timeline.games[""].signals[_CHECK].overall.restart()
+                save_timeline(session, timeline, casino.rules.signals)
+
+
+def _excess(episode: Finding) -> float | None:
+    """How many more transactions went unjudged than the allowance covers."""
+    match episode.facts and (episode.facts.observed, episode.facts.expected):
+        case (Phrase() as seen, Phrase(values={"expected": Phrase() as allowed})):
+            return (seen.n or 0) - (allowed.n or 0)
+    return None
+
+
+class Reaudit(Struct):
+    settings: tuple[SettingChange, ...] = ()
+    rounds: int = 0
+    raised: dict[str, Finding] = {}
+    withdrawn: dict[str, Finding] = {}
+    changed: dict[str, Finding] = {}
+    """Critical findings that stand, with other figures."""
+    resolved: dict[str, Finding] = {}
+
+    def take_note(self, findings: Findings) -> None:
+        """A finding that comes and goes on the way is no change."""
+        for finding in findings.raised:
+            if self.withdrawn.pop(finding.id, None) is None:
+                self.raised[finding.id] = finding
+        for finding in findings.ended:
+            if self.raised.pop(finding.id, None) is None:
+                ended = self.withdrawn if finding.id in findings.withdrawn else self.resolved
+                ended[finding.id] = finding
+        # One that had ended already does not end again.
+        for finding_id, finding in findings.withdrawn.items():
+            if finding.resolved:
+                self.withdrawn[finding_id] = finding
+        self.changed |= {each.id: each for each in findings.changed if each.id not in self.raised}
+
+
+def reaudit(
+    database: Database,
+    casino: Casino,
+    progress: Callable[[int], None],
+    *,
+    by: str | None = None,
+    reason: str | None = None,
+) -> Reaudit:
+    """Works in short transactions, so it can be interrupted and can run beside the service."""
+    with database.read() as session:
+        outcome = Reaudit(rule_changes(session, casino))
+        blindness = OwnBlindness(session)
+    occasion = Entry("changed", time.time(), by, reason, "reaudit", outcome.settings)
+
+    @contextmanager
+    def step() -> Iterator[Session]:
+        with database.write() as session:
+            session.findings.occasion = occasion
+            yield session
+        outcome.take_note(session.findings)
+
+    after_round: tuple[str, str] | None = ("", "")
+    while after_round:
+        with step() as session:
+            session.lock(STAGE)
+            page = session.rounds.page(after_round, _PAGE)
+            Engine(casino, SqlStorage(session)).rejudge(each.key for each in page)
+        outcome.rounds += len(page)
+        progress(outcome.rounds)
+        after_round = (page[-1].id, page[-1].game) if page else None
+    after_event: tuple[str, int] | None = ("", -1)
+    while after_event:
+        with step() as session:
+            after_event = _place_loose_events(session, casino, after_event, blindness)
+    with step() as session:
+        session.lock(STAGE)
+        _recheck_sequence_gaps(session, casino)
+        blindness.withdraw_explained(session, casino)
+        for game in casino.games:
+            Engine(casino, SqlStorage(session)).end_doubt(game)
+        progress_so_far = session.coverage.review() or Review()
+        session.coverage.save_review(replace(progress_so_far, overdue_slot=0))
+    more = True
+    while more:
+        with step() as session:
+            more = monitor_step(session, casino)
+            remember_rules(session, casino)
+    return outcome
+
+
+def _place_loose_events(
+    session: Session, casino: Casino, after: tuple[str, int], blindness: OwnBlindness
+) -> tuple[str, int] | None:
+    events = session.loose_events.page(after, _PAGE)
+    readable = []
+    for event in events:
+        try:
+            casino.bind(event)
+            readable.append(event)
+        except UndecodableError:
+            continue
+    by_finding = {undecodable_finding(each, UndecodableError()).id: each for each in readable}
+    session.findings.withdraw(by_finding)
+    blindness.explain(
+        event
+        for finding_id, event in by_finding.items()
+        if finding_id in session.findings.withdrawn
+        and (casino.bind(event) or not casino.unaudited(event))
+    )
+    harmless = [
+        casino.layouts.at(e.slot).match(e.payload)
+        for e in readable
+        if casino.bind(e) or not casino.unaudited(e)
+    ]
+    session.findings.withdraw(unaudited_finding(each.name).id for each in harmless if each)
+    session.loose_events.remove(events)
+    Engine(casino, SqlStorage(session)).add(events)
+    return (events[-1].signature, events[-1].position) if events else None
+
+
+def _recheck_sequence_gaps(session: Session, casino: Casino) -> None:
+    gaps = (each.finding for each in session.findings.page(check_name="coverage_gap"))
+    rounds = session.rounds.among((each.game, each.subject) for each in gaps if each.game)
+    Engine(casino, SqlStorage(session)).check_counters([each.round for each in rounds])

@@ -1,0 +1,43 @@
+"""The subscriber role: every listed transaction reaches the bus, or is shown as a gap."""
+
+import asyncio
+from collections.abc import Sequence
+
+from prometheus_client import Gauge
+
+from fairwatch.rpc import Rpc
+from fairwatch.rpc.stream import LogStream
+from fairwatch.service.bus import Publisher
+from fairwatch.service.runtime import Runtime
+from fairwatch.service.subscriber.backfill import run_backfill
+from fairwatch.service.subscriber.feed import STAGE, Feed
+from fairwatch.service.subscriber.fetcher import Fetcher, fetch_deferred, look_up_stragglers
+from fairwatch.service.subscriber.follower import Follower
+from fairwatch.service.subscriber.measuring import sample_starts
+
+
+async def run_subscriber(
+    runtime: Runtime,
+    rpc: Rpc,
+    stream_urls: Sequence[str],
+    publisher: Publisher,
+    from_slot: int | None,
+) -> None:
+    runtime.health.expect(STAGE)
+    feed = Feed(runtime, rpc, publisher)
+    address = runtime.casino.followed
+    streams = [LogStream(number, url, address) for number, url in enumerate(stream_urls, 1)]
+    Gauge(
+        "fairwatch_log_streams_connected",
+        "Log subscriptions that are up. With none, every transaction is fetched.",
+        registry=runtime.registry,
+    ).set_function(lambda: sum(stream.connected for stream in streams))
+    async with asyncio.TaskGroup() as tasks:
+        for stream in streams:
+            tasks.create_task(stream.run(feed.heard, feed.notified.ring))
+        tasks.create_task(Follower(feed, streams, from_slot).run())
+        tasks.create_task(run_backfill(feed))
+        tasks.create_task(Fetcher(feed).run())
+        tasks.create_task(look_up_stragglers(feed))
+        tasks.create_task(fetch_deferred(feed))
+        tasks.create_task(sample_starts(feed))

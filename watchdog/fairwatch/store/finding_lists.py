@@ -1,0 +1,166 @@
+"""List and count findings, newest first, at a cost that the page's size sets."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+from sqlalchemy import Connection, Select, bindparam, func, select, union
+
+from fairwatch.model.findings import SEVERITY_OF
+from fairwatch.store.database import Session
+from fairwatch.store.findings import STANDING, Status, StoredFinding, stored_finding
+from fairwatch.store.schema import findings
+from fairwatch.store.sql import chunks
+from fairwatch.store.tallies import DAY
+
+MOST_COUNTED = 10_000
+
+_NEWEST = 2**63 - 1
+
+
+class Total(NamedTuple):
+    rows: int
+    exact: bool = True
+    """If not, counting stopped here."""
+
+
+class FindingFilter(Struct, frozen=True):
+    severity: str | None = None
+    check: str | None = None
+    game: str | None = None
+    statuses: Sequence[Status] = STANDING
+    player: str | None = None
+    """Those about the player, and those about one of their rounds."""
+    days: range | None = None
+    """Counted from 1970, in UTC. A finding that covers a period matches each of its days."""
+
+
+def findings_page(
+    session: Session, wanted: FindingFilter, before: int | None, limit: int
+) -> tuple[list[StoredFinding], int | None]:
+    """Return the findings, and the `before` of the next page if there is one."""
+    query = _listing(*_shape(wanted))
+    seqs: list[int] = []
+    for source in _sources(session, wanted):
+        bounds = {
+            "before": _NEWEST if before is None else before,
+            "after": seqs[limit] if len(seqs) > limit else 0,
+            "count": limit + 1,
+        }
+        seqs += session.connection.scalars(query, source | bounds)
+        seqs = sorted(seqs, reverse=True)[: limit + 1]
+    load = select(findings).order_by(findings.c.seq.desc())
+    page = [
+        stored_finding(row)
+        for chunk in chunks(seqs[:limit])
+        for row in session.connection.execute(load.where(findings.c.seq.in_(chunk)))
+    ]
+    return page, seqs[limit - 1] if len(seqs) > limit else None
+
+
+def count_findings(session: Session, wanted: FindingFilter) -> Total:
+    """The running totals know checks, games and all but the withdrawn. The rest is counted."""
+    if not (wanted.player or wanted.days or "withdrawn" in wanted.statuses):
+        return Total(sum(_tallied(session, wanted).values()))
+    query, counted = _counting(*_shape(wanted)), 0
+    for source in _sources(session, wanted):
+        counted += session.connection.scalar(query, source | {"count": MOST_COUNTED + 1 - counted})
+    return Total(min(counted, MOST_COUNTED), exact=counted <= MOST_COUNTED)
+
+
+def finding_by_id(session: Session, finding_id: str) -> StoredFinding | None:
+    row = session.connection.execute(select(findings).where(findings.c.id == finding_id)).first()
+    return None if row is None else stored_finding(row)
+
+
+def _checks(wanted: FindingFilter) -> list[str]:
+    return [
+        check
+        for check, severity in SEVERITY_OF.items()
+        if wanted.check in (None, check) and wanted.severity in (None, severity)
+    ]
+
+
+def _tallied(session: Session, wanted: FindingFilter) -> dict[tuple[str, Status], int]:
+    totals = [of for game, of in session.tallies.totals().items() if wanted.game in (None, game)]
+    counts: dict[tuple[str, Status], int] = {}
+    for check in _checks(wanted):
+        standing, unended = (
+            int(sum(of.get(f"{kind}:{check}", 0) for of in totals)) for kind in ("standing", "open")
+        )
+        counts |= {(check, "open"): unended, (check, "resolved"): standing - unended}
+    return {kind: count for kind, count in counts.items() if count and kind[1] in wanted.statuses}
+
+
+def _sources(session: Session, wanted: FindingFilter) -> Iterator[dict[str, Any]]:
+    """The parameters for each stretch of an index. The totals rule most stretches out."""
+    shared: dict[str, Any] = {"game": wanted.game}
+    if wanted.days:
+        shared |= {"since": wanted.days.start * DAY, "until": wanted.days.stop * DAY}
+    if player := wanted.player:
+        # A round's id begins with its player and a colon.
+        theirs = {"player": player, "low": f"{player}:", "high": f"{player};"}
+        yield shared | theirs | {"checks": _checks(wanted), "statuses": [*wanted.statuses]}
+        return
+    kinds = [*_tallied(session, wanted)]
+    if "withdrawn" in wanted.statuses:
+        kinds += ((check, "withdrawn") for check in _checks(wanted))
+    for check, status in kinds:
+        yield shared | {"check": check, "status": status}
+
+
+def _shape(wanted: FindingFilter) -> tuple[bool, bool, bool]:
+    return bool(wanted.game), bool(wanted.player), bool(wanted.days)
+
+
+def _within(of_game: bool, of_player: bool, dated: bool) -> Select[Any]:
+    columns = findings.c
+    query = select(columns.seq)
+    if of_player:
+        theirs = union(
+            query.where(columns.player == bindparam("player")),
+            query.where(columns.round > bindparam("low"), columns.round < bindparam("high")),
+        )
+        # Joining a column to nothing keeps the database off its index.
+        game = columns.game.concat("")
+        query = query.where(
+            columns.seq.in_(theirs),
+            columns.check_name.concat("").in_(bindparam("checks", expanding=True)),
+            columns.status.in_(bindparam("statuses", expanding=True)),
+        )
+    else:
+        game = columns.game
+        kind = columns.check_name == bindparam("check"), columns.status == bindparam("status")
+        query = query.where(*kind)
+    if of_game:
+        query = query.where(game == bindparam("game"))
+    if dated:
+        overlap = columns.last_time >= bindparam("since"), columns.first_time < bindparam("until")
+        query = query.where(*overlap)
+    return query.limit(bindparam("count"))
+
+
+@cache
+def _listing(of_game: bool, of_player: bool, dated: bool) -> Select[Any]:
+    seq = findings.c.seq
+    query = _within(of_game, of_player, dated).order_by(seq.desc())
+    return query.where(seq < bindparam("before"), seq > bindparam("after"))
+
+
+@cache
+def _counting(of_game: bool, of_player: bool, dated: bool) -> Select[Any]:
+    return select(func.count()).select_from(_within(of_game, of_player, dated).subquery())
+
+
+def newest_unacknowledged(connection: Connection, check: str) -> str | None:
+    """Its id. As in the metrics, a critical finding counts once it has been read again."""
+    query = select(findings.c.id).where(
+        findings.c.check_name == check,
+        findings.c.status == "open",
+        findings.c.reread.is_distinct_from("pending"),
+        # `Handling` leaves out its empty fields, and this one comes first.
+        func.coalesce(findings.c.handling, "").not_like('{"acknowledged":%'),
+    )
+    newest: str | None = connection.scalar(query.order_by(findings.c.seq.desc()).limit(1))
+    return newest

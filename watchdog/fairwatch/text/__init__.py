@@ -1,0 +1,37 @@
+"""Every sentence, by key and in each language: this folder's, and each installed game's."""
+
+import tomllib
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+
+@cache
+def audit_texts(language: str) -> dict[str, str]:
+    """A game that lacks the language speaks English, and none can replace the audit's texts."""
+    # Not at the top: games are built from the values that are worded here.
+    from fairwatch.casinos import game_texts
+
+    games = (*game_texts("en"), *game_texts(language))
+    texts = dict(text for table in games for text in _flattened(table))
+    return texts | read_texts(Path(__file__).parent, language)
+
+
+def exact_text(key: str) -> str:
+    """For JSON: the English text, or under `exact` the wording that scripts already rely on."""
+    english = audit_texts("en")
+    return english.get(f"exact.{key}") or english[key]
+
+
+def read_texts(folder: Path, language: str) -> dict[str, str]:
+    text = (folder / f"{language}.toml").read_text(encoding="utf-8")
+    return dict(_flattened(tomllib.loads(text)))
+
+
+def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value

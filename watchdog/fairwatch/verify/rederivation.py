@@ -1,0 +1,297 @@
+"""Reach a round's verdict from raw events alone, and lay out what that verdict rests on."""
+
+from base64 import b64encode
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fairwatch.chain.borsh import UndecodableError
+from fairwatch.chain.events import Event, Reading
+from fairwatch.engine.casino import Casino, Judgement
+from fairwatch.engine.offline import OfflineAudit
+from fairwatch.ledger.payments import is_payment
+from fairwatch.model.findings import Finding
+from fairwatch.model.game import Bound, Game
+from fairwatch.model.rounds import UNPLACED, Money, Play, RecordedHash, Round, RoundKey
+from fairwatch.model.sheet import Check
+from fairwatch.model.values import Value
+from fairwatch.verify.evidence import Evidence, RelatedRound, layouts_of, terms_of
+
+
+class NamedEvent(Struct, frozen=True):
+    kind: str
+    """The game's own word for it, such as `start`."""
+    name: str
+    """As the IDL has it."""
+    fields: dict[str, Any]
+    """Keys in base58, byte arrays in hex, and integers of 64 bits or more as strings."""
+    event: Event
+
+    def to_json(self) -> dict[str, Any]:
+        event = self.event
+        return {
+            "name": self.name,
+            "kind": self.kind,
+            "signature": event.signature,
+            "slot": event.slot,
+            "index": event.index,
+            "position": event.position,
+            "time": event.time,
+            "payload": b64encode(event.payload).decode(),
+            "data": self.fields,
+        }
+
+
+class Alternative(Struct, frozen=True):
+    """What the round would have given had it started in `slot`, by our record of the hashes."""
+
+    slot: int
+    slot_hash: bytes
+    play: Play
+    actual: bool
+    """The round did start in this slot."""
+    passed_over: bool
+    """The start was late, and one on time would have landed here or earlier."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "slot": self.slot,
+            "slot_hash": self.slot_hash.hex(),
+            "actual": self.actual,
+            "passed_over": self.passed_over,
+            "play": _play_to_json(self.play),
+        }
+
+
+def named_events(casino: Casino, events: Iterable[Bound]) -> list[NamedEvent]:
+    """In chain order."""
+    named = []
+    own = (each for each in events if not is_payment(each.event))
+    for bound in sorted(own, key=lambda each: (each.event.slot, each.event.index or 0)):
+        named.append(NamedEvent(bound.kind, *casino.describe(bound.event), bound.event))
+    return named
+
+
+def alternatives(
+    casino: Casino,
+    judgement: Judgement,
+    records: Iterable[RecordedHash],
+    first_passed_slot: int | None,
+) -> list[Alternative]:
+    """Oldest first. Empty until the round's seed is revealed."""
+    round_ = judgement.round
+    if round_.start_slot is None:
+        return []
+    game = casino.games[round_.game]
+    due_at = round_.start_slot if first_passed_slot is None else first_passed_slot
+    return [
+        Alternative(
+            record.slot,
+            record.parent_hash,
+            play,
+            actual=record.slot == round_.start_slot,
+            passed_over=due_at <= record.slot < round_.start_slot,
+        )
+        for record in sorted(records, key=lambda each: each.slot)
+        if (play := game.what_if(judgement.events, record.parent_hash))
+    ]
+
+
+def round_to_json(round_: Round) -> dict[str, Any]:
+    return {
+        "game": round_.game,
+        "round": round_.id,
+        "verdict": round_.verdict,
+        "player": round_.player or None,
+        "counter": str(round_.counter),
+        "signature": round_.signature,
+        "slot": round_.slot,
+        "time": round_.time,
+        "commitment": round_.commitment.hex() if round_.commitment else None,
+        "start_slot": round_.start_slot,
+        "slot_hash": round_.slot_hash.hex() if round_.slot_hash else None,
+        "start_delay": round_.start_delay,
+        "close_slot": round_.close_slot,
+        "close_time": round_.close_time,
+        "play": _play_to_json(round_.play or Play(), round_.money),
+    }
+
+
+def _play_to_json(play: Play, money: Money | None = None) -> dict[str, Any]:
+    picks = play.picks
+    return {
+        "stake": _amount((money or play).stake),
+        "payout": _amount((money or play).payout),
+        "multiplier_bps": _amount(play.multiplier_bps),
+        "draw": play.draw,
+        "voided_by": play.voided_by,
+        "mines": _tiles(picks.board) if picks else None,
+        "revealed": _tiles(picks.revealed) if picks else None,
+        "bust_tile": picks.bust_tile if picks else None,
+        "refund": _amount(money.refund) if money else None,
+        "token": money.token if money else None,
+    }
+
+
+def _tiles(mask: int) -> list[int]:
+    return [tile for tile in range(mask.bit_length()) if mask >> tile & 1]
+
+
+def _amount(value: float | None) -> str | None:
+    return None if value is None else str(int(value))
+
+
+class Rederivation(Struct, frozen=True):
+    game: Game
+    round: Round
+    events: list[NamedEvent]
+    checks: list[Check]
+    findings: list[Finding]
+    missing: Value | None
+    alternatives: list[Alternative]
+    terms: dict[str, Any]
+    layouts: list[dict[str, Any]]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **round_to_json(self.round),
+            "missing": self.missing and str(self.missing),
+            "events": [each.to_json() for each in self.events],
+            "checks": [each.to_json() for each in self.checks],
+            "findings": [each.to_json() for each in self.findings],
+            "alternatives": [each.to_json() for each in self.alternatives],
+            "terms": self.terms,
+            "layouts": self.layouts,
+        }
+
+
+def audited(
+    casino: Casino,
+    events: Iterable[Event],
+    records: Iterable[RecordedHash] = (),
+    upgraded_slot: int | None = None,
+) -> OfflineAudit:
+    offline = OfflineAudit(casino, records)
+    if upgraded_slot is not None:
+        offline.notice(Finding(check="program_upgraded", slot=upgraded_slot))
+    offline.add(Reading([*events]))
+    offline.close()
+    return offline
+
+
+def key_of(casino: Casino, event: Event) -> RoundKey | None:
+    with suppress(UndecodableError):
+        if bound := casino.bind(event):
+            return bound.key
+    return None
+
+
+def rounds_holding(
+    casino: Casino, offline: OfflineAudit, events: Sequence[Event]
+) -> list[Judgement]:
+    """The audit's rounds that any of these events belongs to."""
+    keys = {key_of(casino, event) for event in events}
+    wanted = {(event.signature, event.position) for event in events}
+    unplaced = {key.game for key in keys if key and key.counter == UNPLACED}
+    candidates = (
+        offline.explain(each.game, each.id)
+        for each in offline.rounds()
+        if each.key in keys or each.game in unplaced
+    )
+    return [
+        judgement
+        for judgement in filter(None, candidates)
+        if any((each.event.signature, each.event.position) in wanted for each in judgement.events)
+    ]
+
+
+def rederive(
+    casino: Casino,
+    judgement: Judgement,
+    records: Iterable[RecordedHash],
+    first_passed_slot: int | None = None,
+) -> Rederivation:
+    round_ = judgement.round
+    events = named_events(casino, judgement.events)
+    layouts = layouts_of(casino, [round_.game], (each.event.slot for each in events))
+    game = casino.games[round_.game]
+    return Rederivation(
+        game,
+        round_,
+        events,
+        [*map(_within_sight, judgement.sheet.checks)],
+        judgement.findings(),
+        judgement.sheet.missing,
+        alternatives(casino, judgement, records, first_passed_slot),
+        game.published_terms() or terms_of(casino, [game.name]).get(game.name, {}),
+        [each.model_dump() for each in layouts],
+    )
+
+
+def rederive_evidence(evidence: Evidence, casino: Casino) -> tuple[Rederivation | None, list[str]]:
+    """Also return the signs that the file was edited. The verdict inside plays no part."""
+    faults = [
+        f"The payload in {each.signature} does not match its checksum."
+        for each in evidence.all_events()
+        if not each.is_intact()
+    ]
+    own = [each.to_event() for each in evidence.events]
+    fitting = [each for each in own if _names(evidence, key_of(casino, each))]
+    faults += (
+        f"The payload in {each.signature} is no event of {evidence.game} round {evidence.round}."
+        for each in own
+        if each not in fitting
+    )
+    records = evidence.recorded.records()
+    offline = audited(
+        casino,
+        (each.to_event() for each in evidence.all_events()),
+        records,
+        evidence.recorded.upgraded_slot,
+    )
+    judgements = rounds_holding(casino, offline, fitting)
+    if not judgements:
+        return None, faults
+    judgement = min(judgements, key=lambda each: each.round.verdict != "mismatch")
+    if {each.event for each in judgement.events} != {*fitting}:
+        faults.append("The round's events are not those that the file lists for it.")
+    for each in evidence.related:
+        if each.why == "same_commitment" and not each.events:
+            _leave_reuse_open(judgement, each)
+    # The file need not hold the rounds that had this id before a counter restarted.
+    judgement.round.id = evidence.round
+    return rederive(casino, judgement, records, evidence.recorded.first_passed_slot), faults
+
+
+def _leave_reuse_open(judgement: Judgement, earlier: RelatedRound) -> None:
+    sheet = judgement.sheet
+    sheet.checks = [
+        each for each in sheet.checks if each.name != "seed_reuse" or each in sheet.failures
+    ]
+    sheet.lack(
+        "seed_reuse",
+        f"The file says that {earlier.game} round {earlier.round} had the same commitment, but "
+        f"lacks its events. Compare the commitment in {earlier.signature}.",
+    )
+    if judgement.round.verdict in ("verified", "void"):
+        judgement.round.verdict = "unverifiable"
+
+
+def _names(evidence: Evidence, key: RoundKey | None) -> bool:
+    claimed = evidence.game, evidence.round.partition("~")[0]
+    if key and key.counter == UNPLACED:
+        return key.game == evidence.game
+    return key is not None and (key.game, key.round_id()) == claimed
+
+
+def _within_sight(check: Check) -> Check:
+    """These two checks pass by finding nothing, which says little when so little was read."""
+    if check.status == "passed" and check.name == "seed_reuse":
+        detail = "No reuse among the rounds at hand. Only the whole history can rule it out."
+        return Check(check.name, "not_run", detail=detail)
+    if check.status == "passed" and check.name == "double_close":
+        return replace(check, detail="Among the transactions at hand.")
+    return check
