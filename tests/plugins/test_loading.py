@@ -53,7 +53,7 @@ def test_the_signals_catch_a_casino_that_picks_its_seeds(env, tmp_path, rigged, 
 
 def test_fingerprints_are_those_of_the_first_release_whatever_is_installed(env):
     code = f"""
-from fairwatch.config.loading import load_casino, load_settings
+from fairwatch.config import load_casino, load_settings
 terms = {{"mines": {{"edge_bps": 100}}, "crash": {{"edges": [{{"bps": 100}}]}}}}
 for flags in ({{"profile": "gamba"}}, {{"idl": {str(IDL)!r}, **terms}}):
     print(load_casino(load_settings(**flags)).fingerprint())
@@ -68,7 +68,7 @@ for flags in ({{"profile": "gamba"}}, {{"idl": {str(IDL)!r}, **terms}}):
 def test_an_audited_plugins_terms_are_in_the_fingerprint(env):
     code = f"""
 from pathlib import Path
-from fairwatch.config.loading import load_casino, load_settings
+from fairwatch.config import load_casino, load_settings
 for bps in (19_600, 19_000):
     settings = load_settings(Path({str(CONFIG)!r}), coinflip={{"win_bps": bps}})
     print(load_casino(settings).fingerprint())
@@ -80,7 +80,7 @@ def test_the_built_in_games_are_whole_in_a_wheel(install):
     target = install(ROOT)
     env = {"PYTHONPATH": str(target)}
     code = """
-from fairwatch.audit.games import installed_games
+from fairwatch.casinos import installed_games
 print(*(game.folder() for game in installed_games().values()))
 """
     games = target / "fairwatch" / "casinos"

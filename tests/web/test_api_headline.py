@@ -1,7 +1,6 @@
 import pytest
 
 from fairwatch.store.summary import CoverageSummary, Summary
-from fairwatch.web.headline import headline
 
 NOW = 1_800_000_000
 CURRENT = {
@@ -20,7 +19,7 @@ NEVER_RAN = dict.fromkeys(CURRENT, 0)
 
 def headline_of(tallies, **coverage):
     summary = Summary(CoverageSummary(**CURRENT | coverage), {"all": {"mines": tallies}})
-    return headline(summary, NOW)
+    return summary.headline(NOW)
 
 
 @pytest.mark.parametrize(
@@ -38,11 +37,12 @@ def headline_of(tallies, **coverage):
         (PLAYED, {"backfill_slot": 5000}, "healthy", []),
         (PLAYED, {"backfill_slot": 5001}, "partial", ["backlog"]),
         (PLAYED, {"chain_slot": 5301}, "stale", ["behind"]),
-        (PLAYED, {"gaps": 1}, "partial", ["gaps"]),
-        (PLAYED, {"blind_spots": 1}, "partial", ["blind_spots"]),
+        (PLAYED | {"open:coverage_gap": 1}, {}, "partial", ["gaps"]),
+        (PLAYED | {"open:logs_truncated": 1}, {}, "partial", ["blind_spots"]),
         (PLAYED, {"unlisted_ranges": 1}, "partial", ["backlog"]),
         (PLAYED, {"unfetched_transactions": 3, "chain_slot": 5100}, "partial", ["backlog"]),
-        (PLAYED | {"open:void_rate": 1}, {"gaps": 1}, "suspicion", ["gaps"]),
+        (PLAYED | {"open:void_rate": 1, "open:coverage_gap": 1}, {}, "suspicion", ["gaps"]),
+        (PLAYED | {"faded:void_rate": 1}, {}, "suspicion", []),
         ({"open:void_rate": 1, "open:seed_reuse": 1}, {"chain_slot": 9000}, "proof", ["behind"]),
     ],
 )

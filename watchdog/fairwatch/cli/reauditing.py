@@ -53,7 +53,8 @@ def reaudit_database(
         with database.read() as session:
             summary = read_summary(session)
             rounds = summary.rounds(casino.games)
-            report = Report(rounds, [each.finding for each in reversed(session.findings.page())])
+            standing = [each.finding for each in reversed(session.findings.page())]
+    report, conclusion = Report(rounds, standing, summary.totals["all"]), summary.conclusion()
     raised, withdrawn = len(outcome.raised), len(outcome.withdrawn)
     verdicts = _verdict_changes(before, summary.rounds(summary.totals["all"]))
     changes = {
@@ -68,7 +69,7 @@ def reaudit_database(
         },
     }
     extra = {"raised": raised, "withdrawn": withdrawn, "dry_run": dry_run, "changes": changes}
-    print_report(report, as_json=as_json, program=casino.program, **extra)
+    print_report(report, conclusion, as_json=as_json, program=casino.program, **extra)
     if not as_json:
         print("", *_change_lines(outcome, verdicts, dry_run), sep="\n")
     verb = "would be withdrawn" if dry_run else "withdrawn"
@@ -76,7 +77,7 @@ def reaudit_database(
         f"Judged {outcome.rounds:,} rounds again: {withdrawn:,} findings {verb}, {raised:,} new."
         + " This was a dry run: nothing was changed." * dry_run
     )
-    return exit_status(report)
+    return exit_status(conclusion)
 
 
 def _signed(by: str | None) -> str | None:

@@ -13,12 +13,14 @@ from fairwatch.engine.offline import Report
 from fairwatch.model.findings import SEVERITIES, Finding
 from fairwatch.model.rounds import VERDICTS
 from fairwatch.model.values import Amount, Joined, Multiplier, Phrase, Tiles, Value
+from fairwatch.reports.conclusion import Conclusion
 from fairwatch.text.wording import Wording
 
 if TYPE_CHECKING:
     from fairwatch.service.range_audit import RangeAudit
 
 _MAX_SHOWN_PER_CHECK = 10
+_TONES = {"proof": "critical", "suspicion": "warning", "healthy": "good"}
 _COLOURS = {"critical": "1;31", "warning": "1;33", "info": "36", "good": "1;32"}
 
 
@@ -30,28 +32,40 @@ class _HasCheck(Protocol):
 F = TypeVar("F", bound=_HasCheck)
 
 
-def exit_status(report: Report, unreadable: int = 0) -> int:
-    if any(finding.severity != "info" for finding in report.findings):
+def exit_status(conclusion: Conclusion, unreadable: int = 0) -> int:
+    if conclusion.state in ("proof", "suspicion"):
         return FINDINGS
-    if unreadable:
-        return BAD_INPUT
-    judged = any(each.get("verified") or each.get("void") for each in report.rounds.values())
-    return CLEAN if judged else NOTHING_CHECKED
+    return BAD_INPUT if unreadable else CLEAN if conclusion.checked else NOTHING_CHECKED
 
 
-def print_report(report: Report, *, as_json: bool, **extra: Any) -> None:
-    """`extra` joins the JSON. An `unreadable` count also qualifies the conclusion."""
+def print_report(report: Report, conclusion: Conclusion, *, as_json: bool, **extra: Any) -> None:
+    """`extra` joins the JSON."""
     if as_json:
-        print(json.dumps(extra | report.to_json(), indent=2))
+        print(json.dumps(extra | conclusion.to_json() | report.to_json(), indent=2))
         return
     for section in listed(report.findings, describe_finding):
         print(section, end="\n\n")
     if report.rounds:
         print(verdict_table(report.rounds), end="\n\n")
-    print(_conclusion(report, extra.get("unreadable", 0)))
+    if counts := Counter(finding.severity for finding in report.findings):
+        print(f"Findings: {', '.join(f'{counts[e]:,} {e}' for e in SEVERITIES if counts[e])}.")
+    if not conclusion.checked:
+        why = "No round could be verified" if report.rounds else "There is no round of this casino"
+        print(f"{why} in the input.")
+    if unreadable := extra.get("unreadable"):
+        print(f"{unreadable:,} record{'s' * (unreadable > 1)} could not be read.")
+    print(describe_conclusion(conclusion, Wording("en")))
 
 
-def print_range_report(audited: "RangeAudit", program: str, *, as_json: bool) -> None:
+def describe_conclusion(conclusion: Conclusion, t: Wording) -> str:
+    tone = "info" if conclusion.early else _TONES.get(conclusion.state, "info")
+    title = paint(tone, f"{t.value(conclusion.title)}.")
+    return " ".join([title, *map(t.value, conclusion.reasons())])
+
+
+def print_range_report(
+    audited: "RangeAudit", conclusion: Conclusion, program: str, *, as_json: bool
+) -> None:
     coverage = {
         "share_seen": round(audited.share_seen, 6),
         "unlisted_slots": audited.unlisted_slots,
@@ -62,9 +76,8 @@ def print_range_report(audited: "RangeAudit", program: str, *, as_json: bool) ->
         "to_slot": audited.to_slot,
         "deployed_slot": audited.deployed_slot,
     }
-    print_report(
-        audited.report, as_json=as_json, program=program, unreadable=0, coverage=coverage, **slots
-    )
+    extra = {"program": program, "unreadable": 0, "coverage": coverage, **slots}
+    print_report(audited.report, conclusion, as_json=as_json, **extra)
     if as_json:
         return
     span = f"slots {audited.from_slot} to {audited.to_slot}"
@@ -142,27 +155,3 @@ def paint(tone: str, text: str) -> str:
 
 def _column(verdict: str) -> int:
     return max(len(verdict), 8) + 3
-
-
-def _conclusion(report: Report, unreadable: int) -> str:
-    counts = Counter(finding.severity for finding in report.findings)
-    status = exit_status(report)
-    if status == FINDINGS:
-        listed = ", ".join(f"{counts[each]:,} {each}" for each in SEVERITIES if counts[each])
-        text = paint("critical" if counts["critical"] else "warning", f"Findings: {listed}.")
-    elif status == NOTHING_CHECKED:
-        why = (
-            "no round could be verified"
-            if report.rounds
-            else "the input holds no round of this casino"
-        )
-        text = f"Nothing was checked: {why}."
-    elif counts["info"]:
-        text = (
-            "Every check that could run has held. Some of the history could not be seen; see above."
-        )
-    else:
-        text = paint("good", "Every check that could run has held.")
-    if unreadable:
-        text += f" {unreadable:,} record{'s' * (unreadable > 1)} could not be read."
-    return text

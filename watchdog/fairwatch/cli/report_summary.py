@@ -4,18 +4,17 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from fairwatch.cli.report import paint, verdict_table
+from fairwatch.cli.report import describe_conclusion, paint, verdict_table
 from fairwatch.reports.statement import Statement
 from fairwatch.web import reports
 from fairwatch.web.pages.language import Language
 
 _MOST_ROWS = 20
 _WIDTH = 100
-_PAINTS = {"proof": "critical", "suspicion": "warning", "healthy": "good"}
 
 
 def summary_of(statement: Statement, t: Language) -> str:
-    scope, tone, digest = statement.scope, reports.tone(statement), statement.digest
+    scope, digest = statement.scope, statement.digest
     sections = {
         t("report.scope"): _scope(statement, t),
         t("report.money"): _money(statement, t),
@@ -31,7 +30,7 @@ def summary_of(statement: Statement, t: Language) -> str:
     for title, lines in sections.items():
         if text := "\n".join(lines):
             parts.append(f"{title}\n{textwrap.indent(text, '  ')}")
-    return "\n\n".join([*parts, paint(_PAINTS.get(tone, "info"), t(f"report.tone_{tone}") + ".")])
+    return "\n\n".join([*parts, describe_conclusion(statement.conclusion, t)])
 
 
 def _scope(statement: Statement, t: Language) -> Iterator[str]:

@@ -76,7 +76,7 @@ class Job:
             return compiler.finish(scan.source())
 
     def exit_status(self, statement: Statement) -> int:
-        return exit_status(statement.report, self._unreadable)
+        return exit_status(statement.conclusion, self._unreadable)
 
     def _compiler(self, casino: Casino) -> Compiler:
         settings = self._settings

@@ -1,7 +1,6 @@
 """A whole audit in memory, for files, ranges and single rounds."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from operator import attrgetter
 from typing import Any
 
@@ -14,10 +13,11 @@ from fairwatch.engine.casino import Casino, Judgement
 from fairwatch.engine.context import Series
 from fairwatch.engine.core import Engine, explain
 from fairwatch.engine.storage import Changes, MemoryStorage, StoredRound
+from fairwatch.engine.tallies import Weights, verdict_counts
 from fairwatch.model.coverage import range_gap
 from fairwatch.model.findings import SEVERITIES, Finding
 from fairwatch.model.game import Bound
-from fairwatch.model.rounds import VERDICTS, RecordedHash, Round, RoundKey
+from fairwatch.model.rounds import RecordedHash, Round, RoundKey
 from fairwatch.signals.state import KEPT_SLOTS, PassedOver, Records, replay
 from fairwatch.signals.timeline import Timeline
 
@@ -28,6 +28,8 @@ _BATCH_EVENTS = 4000
 class Report(Struct):
     rounds: dict[str, dict[str, int]]
     findings: list[Finding]
+    weights: Mapping[str, Mapping[str, float]]
+    """By game, the sums of `tallies.weights`."""
 
     def to_json(self) -> dict[str, Any]:
         return {"rounds": self.rounds, "findings": [each.to_json() for each in self.findings]}
@@ -82,7 +84,11 @@ class OfflineAudit(Records):
         findings = [*self._storage.findings.values(), *timeline.scorer.findings.values()]
         if slotless:
             findings = [*_without_estimates(findings, slotless)]
-        return Report(self._count(rounds), sorted(findings, key=report_order))
+        weights = Weights()
+        for round_ in rounds:
+            weights.add(round_)
+        counts = verdict_counts(weights, self.casino.games)
+        return Report(counts, sorted(findings, key=report_order), weights)
 
     def rounds(self) -> Iterator[Round]:
         return map(attrgetter("round"), self._storage.rounds.values())
@@ -136,14 +142,6 @@ class OfflineAudit(Records):
                 self._unfinished[key] = events
         self._events = []
         self._engine.file(whole)
-
-    def _count(self, rounds: list[Round]) -> dict[str, dict[str, int]]:
-        counts = Counter(map(attrgetter("game", "verdict"), rounds))
-        table: dict[str, dict[str, int]] = {
-            game: {verdict: counts[game, verdict] for verdict in VERDICTS if counts[game, verdict]}
-            for game in self.casino.games
-        }
-        return {game: verdicts for game, verdicts in table.items() if verdicts}
 
 
 def _without_estimates(findings: list[Finding], slotless: set[str]) -> Iterator[Finding]:

@@ -5,8 +5,10 @@ and repeats cannot inflate it.
 """
 
 from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 
-from fairwatch.model.rounds import CONFIRMING_SCORE, CONFIRMS, SCORES, Round
+from fairwatch.model.rounds import CONFIRMING_SCORE, CONFIRMS, SCORES, VERDICTS, Round
 from fairwatch.signals.state import StartSample
 
 DELAY_BUCKETS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 32, 48, 64, 96, 150)
@@ -16,12 +18,24 @@ CONFIRMS_RULES, DOUBTED = f"{CONFIRMS}_rules", "doubted"
 RETURN_SUMS = ("returns:rounds", "returns:paid", "returns:paid_squared", "returns:fair")
 """For the bound on returns. Rounds from before these were kept are in none of them."""
 
+_WEIGHT_NAMES = {
+    verdict: (f"verdict:{verdict}", f"with_stake:{verdict}", f"stakes:{verdict}")
+    for verdict in VERDICTS
+}
 _DRAW_NAMES = [f"draw:{tenth}" for tenth in range(DRAW_TENTHS)]
+
+
+def weights(round_: Round) -> list[tuple[str, float]]:
+    """What a conclusion needs of a round: its verdict, by count and by stake."""
+    count, with_stake, stakes = _WEIGHT_NAMES[round_.verdict]
+    if round_.play and round_.play.stake and round_.verdict != "open":
+        return [(count, 1), (with_stake, 1), (stakes, round_.play.stake)]
+    return [(count, 1)]
 
 
 def contribution(round_: Round) -> list[tuple[str, float]]:
     """Return amounts by tally name. They count at the time of the round's close, or its start."""
-    amounts = [(f"verdict:{round_.verdict}", 1.0)]
+    amounts = weights(round_)
     if round_.confirms_rules or round_.layouts:
         amounts += ((name, 1) for name in confirmations(round_))
     if round_.scores:
@@ -49,6 +63,33 @@ def contribution(round_: Round) -> list[tuple[str, float]]:
         if round_.money:
             amounts += zip(RETURN_SUMS, (1, play.payout, play.payout**2, fair), strict=True)
     return amounts
+
+
+class Weights(defaultdict[str, defaultdict[str, float]]):
+    """The sums of `weights`, by game, where no store keeps them."""
+
+    def __init__(self) -> None:
+        super().__init__(lambda: defaultdict(float))
+
+    def add(self, round_: Round) -> None:
+        sums = self[round_.game]
+        for name, amount in weights(round_):
+            sums[name] += amount
+
+
+def verdict_counts(
+    sums: Mapping[str, Mapping[str, float]], games: Iterable[str]
+) -> dict[str, dict[str, int]]:
+    """By game and verdict, leaving out those with no rounds."""
+    table: dict[str, dict[str, int]] = {
+        game: {
+            verdict: count
+            for verdict in VERDICTS
+            if (count := int(sums.get(game, {}).get(f"verdict:{verdict}", 0)))
+        }
+        for game in games
+    }
+    return {game: verdicts for game, verdicts in table.items() if verdicts}
 
 
 def confirmations(round_: Round) -> list[str]:

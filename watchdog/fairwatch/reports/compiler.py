@@ -1,7 +1,7 @@
 """Take rounds once each, from any source, in memory that does not grow with their number."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from datetime import date
 from operator import attrgetter
 
@@ -12,11 +12,13 @@ from fairwatch.engine.casino import Casino
 from fairwatch.engine.core import explain
 from fairwatch.engine.offline import OfflineAudit, Report, report_order
 from fairwatch.engine.storage import RoundRef, StoredRound
+from fairwatch.engine.tallies import Weights, verdict_counts
 from fairwatch.engine.unseen import unbounded_voids, unseen_cheats
 from fairwatch.model.findings import Finding, Severity
-from fairwatch.model.rounds import VERDICTS, Money, RecordedHash, Round, money_from_floats
+from fairwatch.model.rounds import Money, RecordedHash, Round, money_from_floats
 from fairwatch.model.sheet import BriefSheet
 from fairwatch.model.values import Amount, Count, Name, Phrase, Time, Value, say
+from fairwatch.reports.conclusion import Caveat, conclude
 from fairwatch.reports.digest import Digest, fingerprint
 from fairwatch.reports.statement import (
     DAY,
@@ -43,6 +45,14 @@ _NOTHING_TO_CHECK = say("payment.nothing")
 
 RoundSink = Callable[[Round, bytes], None]
 """Is given each round of the digest, with its fingerprint."""
+# The other things that a report can lack touch its sums, and not what was checked.
+_CAVEAT_OF: dict[str, Caveat] = {
+    "lacks.unreadable": "gaps",
+    **{
+        f"lacks.{key}": "period"
+        for key in ("beginning", "end", "unfinished", "undated", "timeless")
+    },
+}
 
 
 class Survey:
@@ -109,7 +119,7 @@ class Compiler:
         """`most_listed` limits the findings of each severity, and each list of harm."""
         self.casino, self.period, self.span = casino, period, SlotSpan(period)
         self._name, self._sink, self._most_listed = name, sink, most_listed
-        self._verdicts: Counter[tuple[str, str]] = Counter()
+        self._weights = Weights()
         self._money: dict[tuple[str, str | None], MoneySums] = {}
         self._outcomes: defaultdict[str, Outcomes] = defaultdict(Outcomes)
         self._days: defaultdict[int | None, Digest] = defaultdict(Digest)
@@ -117,6 +127,7 @@ class Compiler:
         self._findings: list[Finding] = []
         self._severities: Counter[Severity] = Counter()
         self._fired: set[tuple[str, str]] = set()
+        self._standing: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._harm: dict[bool, list[Harm]] = {True: [], False: []}
         self._harm_totals: dict[tuple[str, str | None], tuple[int, int]] = {}
         self._lacking: Counter[tuple[str, str]] = Counter()
@@ -149,18 +160,18 @@ class Compiler:
             elif round_.close_time is None:
                 self._lacking["undated", round_.game] += 1
 
-    def add_findings(self, findings: Iterable[Finding]) -> None:
-        """After the rounds, those that are about no single round."""
-        self._keep(each for each in findings if self.span.meets(each.slot, each.until_slot))
+    def add_findings(self, findings: Iterable[Finding], accepted: Container[str] = ()) -> None:
+        """After the rounds, those that are about no single round.
+
+        A change that the auditor has `accepted` is listed, and is no ground for suspicion.
+        """
+        held = (each for each in findings if self.span.meets(each.slot, each.until_slot))
+        self._keep(held, accepted)
 
     def finish(self, source: Source) -> Statement:
         casino, first, last = self.casino, self._first, self._last
-        games = [*dict.fromkeys([*casino.games, *sorted(game for game, _ in self._verdicts)])]
+        games = [*dict.fromkeys([*casino.games, *sorted(self._weights)])]
         money = sorted(self._money.values(), key=lambda e: (games.index(e.game), e.token or ""))
-        rounds: dict[str, dict[str, int]] = {
-            game: {each: n for each in VERDICTS if (n := self._verdicts[game, each])}
-            for game in games
-        }
         bets, unbounded = mixtures_for(casino.rules.signals), unbounded_voids(casino)
         timed = [] if self._estimated else [game for game in games if game not in unbounded]
         observed = {
@@ -200,10 +211,12 @@ class Compiler:
             day = None if number is None else day_of(number * DAY)
             days[day] = Digest.of([self._days[number], days.get(day, Digest())])
         findings = sorted(self._findings, key=report_order)
-        report = Report({game: each for game, each in rounds.items() if each}, findings)
+        report = Report(verdict_counts(self._weights, games), findings, self._weights)
+        caveats = {_CAVEAT_OF[each.key] for each in scope.lacks if each.key in _CAVEAT_OF}
         assurance = assure(observed, self._fired)
         return Statement(
             scope,
+            conclude(self._standing, self._weights, caveats),
             report,
             self._severities,
             money,
@@ -222,7 +235,7 @@ class Compiler:
     def _add_open(self, round_: Round, findings: Sequence[Finding]) -> None:
         self._open += 1
         if self.period.is_everything:
-            self._verdicts[round_.game, round_.verdict] += 1
+            self._weights.add(round_)
         if round_.deadline is not None and round_.deadline < self._newest_slot:
             self._outcomes[round_.game].add_abandoned()
         self._keep(findings)
@@ -230,7 +243,7 @@ class Compiler:
     def _add_closed(self, stored: StoredRound, findings: Sequence[Finding]) -> None:
         round_, money = stored.round, money_of(self.casino, stored)
         game, time, slot = round_.game, round_.close_time, round_.close_slot or 0
-        self._verdicts[game, round_.verdict] += 1
+        self._weights.add(round_)
         self._closed += 1
         self._outcomes[game].add(round_)
         if money.token is None and len(tokens := self._paid_in.get(game, ())) == 1:
@@ -278,9 +291,10 @@ class Compiler:
         if len(listed := self._harm[bool(harm.shortfall)]) < self._most_listed:
             listed.append(harm)
 
-    def _keep(self, findings: Iterable[Finding]) -> None:
+    def _keep(self, findings: Iterable[Finding], accepted: Container[str] = ()) -> None:
         for finding in findings:
             self._severities[finding.severity] += 1
+            self._standing[finding.game or ""][finding.check] += finding.id not in accepted
             self._fired.add((finding.game or "", finding.check))
             if self._severities[finding.severity] <= self._most_listed:
                 self._findings.append(finding)

@@ -20,6 +20,7 @@ from fairwatch.errors import FairwatchError
 from fairwatch.model.findings import Finding, Severity
 from fairwatch.model.rounds import Round
 from fairwatch.model.values import Phrase, Value, exact_json
+from fairwatch.reports.conclusion import Conclusion
 from fairwatch.reports.digest import DIGEST_VERSION, Digest
 from fairwatch.reports.sums import UNNAMED_TOKEN, Harm, MoneySums, Series
 from fairwatch.signals.bounds import Assurance
@@ -163,6 +164,7 @@ class Scope(Struct, frozen=True):
 
 class Statement(Struct):
     scope: Scope
+    conclusion: Conclusion
     report: Report
     severities: Counter[Severity]
     """With `harm_totals`, whole even where the lists are cut short."""
@@ -192,6 +194,7 @@ class Statement(Struct):
         return {
             "version": REPORT_VERSION,
             "program": self.scope.casino.program,
+            **self.conclusion.to_json(),
             "scope": self._scope_json(),
             **self.report.to_json(),
             "money": [each.to_json() for each in self.money],

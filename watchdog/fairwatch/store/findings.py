@@ -54,6 +54,12 @@ class StoredFinding(Struct, frozen=True):
     last_time: int | None = None
     """With `first_time`: when it took place, by the chain's clock. Set at the commit."""
 
+    @property
+    def has_faded(self) -> bool:
+        """Whether it is a warning that ended with nobody having looked at it."""
+        looked_at = self.handling.acknowledged or self.handling.accepted
+        return self.status == "resolved" and self.finding.severity == "warning" and not looked_at
+
     def to_json(self) -> dict[str, Any]:
         return {
             **self.finding.to_json(),
@@ -309,6 +315,7 @@ def _contribution(stored: StoredFinding) -> list[tuple[str, float]]:
         "standing": stored.status != "withdrawn",
         "open": stored.status == "open",
         "announced": announced,
+        "faded": stored.has_faded,
         "acknowledged": announced and stored.handling.acknowledged is not None,
     }
     return [(f"{kind}:{stored.finding.check}", 1) for kind, holds in counted.items() if holds]

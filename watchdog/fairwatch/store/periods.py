@@ -14,6 +14,7 @@ from fairwatch.model.values import Count, Phrase, Slot, say
 from fairwatch.reports.compiler import Compiler
 from fairwatch.reports.statement import DAY, Code, Period, Source
 from fairwatch.store.database import Database, Session
+from fairwatch.store.findings import stored_finding
 from fairwatch.store.schema import findings, rounds
 from fairwatch.store.sql import InList, select_among
 
@@ -96,7 +97,7 @@ class PeriodScan:
         return range(slots[0], first), [each.round for each in page]
 
     def _other_findings(self) -> Iterator[int]:
-        query = select(findings.c.seq, findings.c.body).where(findings.c.round.is_(None), _STANDS)
+        query = select(findings).where(findings.c.round.is_(None), _STANDS)
         reaches = findings.c.last_slot >= self._compiler.span.first
         query = query.where(reaches | findings.c.last_slot.is_(None))
         query = query.order_by(findings.c.seq).limit(_FINDINGS_AT_ONCE)
@@ -106,7 +107,9 @@ class PeriodScan:
                 rows = session.connection.execute(query.where(findings.c.seq > after)).all()
             if not rows:
                 return
-            self._compiler.add_findings(_decode(each.body) for each in rows)
+            stored = [*map(stored_finding, rows)]
+            accepted = {each.finding.id for each in stored if each.handling.accepted}
+            self._compiler.add_findings((each.finding for each in stored), accepted)
             after = rows[-1].seq
             yield self.total
 

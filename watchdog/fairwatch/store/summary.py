@@ -1,14 +1,15 @@
 """The public totals and bounds, read in time that does not grow with the number of rounds."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from fairwatch.engine.casino import Casino
-from fairwatch.engine.tallies import RETURN_SUMS
+from fairwatch.engine.tallies import RETURN_SUMS, verdict_counts
 from fairwatch.engine.unseen import unbounded_voids
-from fairwatch.model.findings import SEVERITIES, SEVERITY_OF
-from fairwatch.model.rounds import VERDICTS
+from fairwatch.model.findings import CRITICAL_CHECKS, SEVERITIES, SEVERITY_OF
+from fairwatch.reports.conclusion import Caveat, Conclusion, conclude
 from fairwatch.signals.bounds import Assurance, Observed, Returns, Trials, assure, ratio_interval
 from fairwatch.signals.likelihoods import CHECKS, Mixtures, mixtures_for
 from fairwatch.signals.state import GameState
@@ -18,6 +19,13 @@ from fairwatch.store.tallies import DAY, FIVE_MINUTES, HOUR, Totals
 
 # By name: how long the window is, and the period of the tallies that it is summed from.
 WINDOWS = {"1h": (HOUR, FIVE_MINUTES), "1d": (DAY, HOUR), "7d": (7 * DAY, HOUR)}
+
+
+# The subscriber says how long a silence its pace explains. This is for the slowest pace.
+MAX_SILENCE_SECONDS = 45
+MAX_LAG_SLOTS = 300
+# Transactions wait a moment to be fetched all the time. This far behind, they are a backlog.
+BACKLOG_LAG_SLOTS = 90
 
 
 class CoverageSummary(Struct):
@@ -38,6 +46,36 @@ class CoverageSummary(Struct):
     backfill_slot: int = 0
     """Until the audit reaches this slot, it is catching up."""
 
+    @property
+    def lag_slots(self) -> int:
+        return max(0, self.chain_slot - max(self.audited_slot, self.first_slot - 1))
+
+    def silent_seconds(self, now: float) -> int | None:
+        # A time in the future was written before our clock stepped back, and is no sign of life.
+        return abs(int(now) - self.chain_seen_at) if self.chain_seen_at else None
+
+    def caveats(self, now: float) -> list[Caveat]:
+        lag, silence = self.lag_slots, self.silent_seconds(now)
+        waiting = self.unfetched_transactions and lag > BACKLOG_LAG_SLOTS
+        patience = min(MAX_SILENCE_SECONDS, self.silence_allowed or MAX_SILENCE_SECONDS)
+        applies: dict[Caveat, object] = {
+            "never_seen": silence is None,
+            "silent": silence is not None and silence > patience,
+            "behind": lag > MAX_LAG_SLOTS,
+            "backlog": self.unlisted_ranges or waiting or self.audited_slot < self.backfill_slot,
+        }
+        return [caveat for caveat, holds in applies.items() if holds]
+
+
+class Headline(Conclusion, frozen=True):
+    """The conclusion of an audit that is still running."""
+
+    lag_slots: int
+    silent_seconds: int | None
+    """Since the chain was last seen to move; None if it never was."""
+    rechecking: int
+    """Those of the critical findings whose transactions are yet to be read a second time."""
+
 
 class Summary(Struct):
     coverage: CoverageSummary
@@ -48,16 +86,7 @@ class Summary(Struct):
         return self.totals[window].get(game, {}).get(name, 0)
 
     def rounds(self, games: Iterable[str]) -> dict[str, dict[str, int]]:
-        """Leaves out verdicts and games that have no rounds."""
-        table: dict[str, dict[str, int]] = {
-            game: {
-                verdict: count
-                for verdict in VERDICTS
-                if (count := int(self.tally(game, f"verdict:{verdict}")))
-            }
-            for game in games
-        }
-        return {game: verdicts for game, verdicts in table.items() if verdicts}
+        return verdict_counts(self.totals["all"], games)
 
     def voids(self, game: str, window: str = "all") -> float:
         amounts = self.totals[window].get(game, {}).items()
@@ -77,6 +106,30 @@ class Summary(Struct):
             return None
         paid, fair = (self.tally(game, name, window) for name in ("paid", "fair_payout"))
         return paid / staked, fair / staked
+
+    def conclusion(self, caveats: Collection[Caveat] = ()) -> Conclusion:
+        """A warning that has ended counts until someone has looked at it."""
+        standing = {
+            game: {
+                check: amounts.get(f"open:{check}", 0) + amounts.get(f"faded:{check}", 0)
+                for check in SEVERITY_OF
+            }
+            for game, amounts in self.totals["all"].items()
+        }
+        return conclude(standing, self.totals["all"], caveats)
+
+    def headline(self, now: float) -> Headline:
+        coverage = self.coverage
+        conclusion = self.conclusion(coverage.caveats(now))
+        announced = sum(
+            _across_games(self.totals["all"], f"announced:{check}") for check in CRITICAL_CHECKS
+        )
+        return Headline(
+            **asdict(conclusion),
+            lag_slots=coverage.lag_slots,
+            silent_seconds=coverage.silent_seconds(now),
+            rechecking=conclusion.critical - announced,
+        )
 
     def open_findings(self) -> dict[str, int]:
         counts = dict.fromkeys(SEVERITIES, 0)

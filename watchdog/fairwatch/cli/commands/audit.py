@@ -45,6 +45,7 @@ def audit(
     from fairwatch.cli.report import exit_status, print_range_report, print_report
     from fairwatch.cli.terminal import warn
     from fairwatch.config import load_casino, load_settings_and_files
+    from fairwatch.reports.conclusion import conclude_report
 
     if files and (rpc or save or from_slot is not None or to_slot is not None):
         raise FairwatchError("Give either files, or --rpc with a range of slots, but not both.")
@@ -65,18 +66,20 @@ def audit(
     casino = load_casino(settings)
     if files:
         offline, report, unreadable = auditing.audit_files(casino, files, complete=complete)
-        print_report(report, as_json=as_json, program=casino.program, unreadable=unreadable)
-        if not as_json and exit_status(report) == options.NOTHING_CHECKED:
+        conclusion = conclude_report(report, ["gaps"] if unreadable else [])
+        print_report(
+            report, conclusion, as_json=as_json, program=casino.program, unreadable=unreadable
+        )
+        if not as_json and not conclusion.checked:
             auditing.explain_unverifiable(offline)
-        raise Exit(exit_status(report, unreadable))
+        raise Exit(exit_status(conclusion, unreadable))
     audited = auditing.audit_slots(casino, settings, to_slot, save)
-    print_range_report(audited, casino.program, as_json=as_json)
-    status = exit_status(audited.report)
-    if (
-        complete
-        and status == options.CLEAN
-        and (audited.report.findings or audited.to_slot < (to_slot or 0))
-    ):
+    conclusion = conclude_report(
+        audited.report, ["period"] if audited.to_slot < (to_slot or 0) else []
+    )
+    print_range_report(audited, conclusion, casino.program, as_json=as_json)
+    status = exit_status(conclusion)
+    if complete and status == options.CLEAN and {*conclusion.caveats} - {"unjudged"}:
         warn("fairwatch: --complete was given, and part of the range could not be seen.")
         status = options.NOTHING_CHECKED
     raise Exit(status)

@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from fastapi import APIRouter, Query, Response
 from msgspec.structs import replace
 
+from fairwatch.reports.conclusion import Conclusion, State
 from fairwatch.store.database import Session
 from fairwatch.store.finding_history import Entry
 from fairwatch.store.finding_lists import findings_page
@@ -17,7 +18,6 @@ from fairwatch.store.sql import StoreError
 from fairwatch.text.wording import Wording, visible
 from fairwatch.web.api import queries
 from fairwatch.web.api.resources import iso_time
-from fairwatch.web.headline import Headline, State, headline, too_early
 from fairwatch.web.pages.language import LANGUAGES
 from fairwatch.web.site import Site
 
@@ -138,11 +138,9 @@ def badge_route(site: Site) -> APIRouter:
 
     @router.get("/badge.svg", response_class=Response, responses=_BADGE_RESPONSES)
     async def badge() -> Response:
-        """Green only while coverage is current and whole, all holds, and a cheat is ruled out."""
+        """Green only while coverage is current and whole, all holds, and no game is too young."""
         try:
-            text, colour = _looks(headline(await site.summary(), time.time()))
-            if colour == _GREEN and too_early(await site.assurance()):
-                colour = _BLUE
+            text, colour = _looks((await site.summary()).headline(time.time()))
         except StoreError:
             text, colour = "unavailable", _GREY
         return Response(_draw(text, colour), media_type=_SVG, headers=_HEADERS)
@@ -150,8 +148,8 @@ def badge_route(site: Site) -> APIRouter:
     return router
 
 
-def _looks(head: Headline) -> tuple[str, str]:
-    text, colour = _LOOKS[head.state]
+def _looks(head: Conclusion) -> tuple[str, str]:
+    text, colour = ("too early", _BLUE) if head.early else _LOOKS[head.state]
     if head.out_of_date and head.state != "stale":
         text += f", {_LOOKS['stale'][0]}"
     return text, colour

@@ -6,10 +6,10 @@ from pydantic import BaseModel, Field
 
 from fairwatch.model.findings import Severity
 from fairwatch.model.rounds import Verdict
+from fairwatch.reports.conclusion import Caveat, State
 from fairwatch.signals.bounds import Status as BoundStatus
 from fairwatch.store.finding_history import Cause, Kind
 from fairwatch.store.findings import Reread, Status
-from fairwatch.web.headline import Caveat, State
 
 Digits = Annotated[str, Field(pattern="^[0-9]+$", description="A 64-bit integer, as a string.")]
 Amount = Annotated[
@@ -44,6 +44,12 @@ class Coverage(BaseModel):
     backfill_slot: int = Field(description="Until `audited_slot` reaches it, we are catching up.")
 
 
+class GameConclusion(BaseModel):
+    state: State
+    too_early: bool
+    judged_share: float = Field(description="Of the stakes in the game's closed rounds.")
+
+
 class Headline(BaseModel):
     state: State = Field(description="Only `healthy` may be shown as green.")
     title: str
@@ -55,7 +61,8 @@ class Headline(BaseModel):
     warnings: int
     checked: int
     unverifiable: int
-    too_early: bool = Field(description="No cheat is ruled out yet, so even `healthy` says little.")
+    too_early: bool = Field(description="A game has too few rounds, so `healthy` is not green.")
+    games: dict[str, GameConclusion]
 
 
 class Assurance(BaseModel):

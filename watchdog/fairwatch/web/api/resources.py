@@ -19,7 +19,6 @@ from fairwatch.verify.finding_rounds import rounds_behind
 from fairwatch.verify.rederivation import round_to_json
 from fairwatch.verify.stored import evidence_file_name, explain_round, find_round, gather_evidence
 from fairwatch.web.api import models, queries
-from fairwatch.web.headline import TITLES, headline, too_early
 from fairwatch.web.site import Site
 
 Row = dict[str, Any]
@@ -94,14 +93,10 @@ def resource_routes(site: Site) -> APIRouter:
     async def summary() -> Response:
         """The headline, rounds by verdict, how much they cover, and what they rule out."""
         totals, assurance = await site.summary(), await site.assurance()
-        head = headline(totals, time.time())
+        head = totals.headline(time.time())
         body = {
             "program": site.casino.program,
-            "headline": {
-                "title": TITLES[head.state],
-                **msgspec.structs.asdict(head),
-                "too_early": too_early(assurance),
-            },
+            "headline": {"title": str(head.title), **msgspec.structs.asdict(head)},
             "rounds": totals.rounds(site.casino.games),
             "void_ratio": {
                 game: None if game in site.uncounted_voids else totals.void_ratio(game)

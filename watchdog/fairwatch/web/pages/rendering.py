@@ -23,7 +23,6 @@ from fairwatch.model.rounds import VERDICTS, money_from_floats
 from fairwatch.store.database import Session
 from fairwatch.store.sql import StoreError
 from fairwatch.text.wording import visible
-from fairwatch.web.headline import headline
 from fairwatch.web.pages.assets import ASSET_VERSION, Body, runbook_html
 from fairwatch.web.pages.language import LANGUAGES, Language, preferred
 from fairwatch.web.site import SUMMARY_SECONDS, Site
@@ -160,7 +159,7 @@ class Renderer:
     async def _state_of_audit(self) -> Facts:
         summary = await self._site.summary()
         return {
-            "headline": headline(summary, time.time()),
+            "headline": summary.headline(time.time()),
             "chain_seen_at": summary.coverage.chain_seen_at,
         }
 

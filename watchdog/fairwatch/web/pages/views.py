@@ -20,7 +20,6 @@ from fairwatch.store.findings import StoredFinding
 from fairwatch.store.lookups import Lookups
 from fairwatch.store.round_lists import RoundFilter, rounds_page
 from fairwatch.store.summary import Summary
-from fairwatch.web.headline import too_early
 from fairwatch.web.pages.language import Language
 from fairwatch.web.pages.lists import table_of
 from fairwatch.web.pages.plotting import Chart, Layer
@@ -50,7 +49,6 @@ def overview(
     closed = lookups.latest_closed(_RECENT_ROUNDS)
     return {
         "assurance": assurance,
-        "too_early": too_early(assurance),
         "least_rounds": LEAST_ROUNDS,
         "first_time": lookups.first_time(),
         "coverage": summary.coverage,

@@ -79,19 +79,6 @@ def returns(t: Wording, money: MoneySums) -> tuple[str, str, str]:
     return t.percent(money.actual_return), interval, t.percent(money.expected_return)
 
 
-def tone(statement: Statement) -> str:
-    """Only a period with nothing wrong, and nothing known to be missing, is green."""
-    severities, rounds = statement.severities, statement.report.rounds.values()
-    if severities["critical"] or severities["warning"]:
-        return "proof" if severities["critical"] else "suspicion"
-    if not any(each.get("verified") or each.get("void") for each in rounds):
-        return "unchecked"
-    # A game that carries no amounts is judged whole all the same.
-    lacking = any(each.key != "lacks.amounts" for each in statement.scope.lacks)
-    unverified = any(each.get("unverifiable") for each in rounds)
-    return "partial" if severities["info"] or lacking or unverified else "healthy"
-
-
 def bounds(statement: Statement) -> dict[str, list[Assurance]]:
     """By game, leaving out games with no rounds and signals that do not apply."""
     return {
@@ -119,7 +106,7 @@ def shortfall(t: Wording, game: str, mint: str | None, rounds: int, units: int) 
     return t.count("report.short_by", rounds, game=t.name("game", game), amount=total)
 
 
-_PHRASES = (assumptions, bounds, period, returns, settings, shortfall, term, token, tone)
+_PHRASES = (assumptions, bounds, period, returns, settings, shortfall, term, token)
 
 
 def report_html(statement: Statement, t: Language, label: str | None = None) -> str:
