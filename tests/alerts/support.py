@@ -10,9 +10,9 @@ from email import message_from_bytes, policy
 from aiohttp import web
 from aiosmtpd.controller import Controller
 
-from fairwatch.cli.wiring.alerts import run_alerts
 from fairwatch.config import load_settings
 from fairwatch.model.findings import Finding
+from fairwatch.roles import run_alerts
 from fairwatch.service.runtime import Runtime
 from fairwatch.store.progress import Checkpoint, Review
 from tests.support import data

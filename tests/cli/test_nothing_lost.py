@@ -176,8 +176,8 @@ def test_save_resumes_wherever_its_last_line_was_cut(tmp_path):
 # The command, held where its copy of the database is complete.
 HELD = """
 import sys
-from fairwatch.cli import app, reauditing
-reauditing.reaudit = lambda *_, **__: (print("held", flush=True), sys.stdin.read())
+from fairwatch.cli import app, reaudit
+reaudit.judge_again = lambda *_, **__: (print("held", flush=True), sys.stdin.read())
 app.main()
 """
 SIGNALS = [signal.SIGTERM, signal.SIGHUP, signal.SIGINT]

@@ -7,10 +7,10 @@ import pytest
 
 from fairwatch.casinos.described.evaluator import Evaluator, literal
 from fairwatch.casinos.described.parser import parse
-from fairwatch.cli.verifying import _compile
 from fairwatch.errors import FairwatchError
 from fairwatch.verify.evidence import parse_evidence
 from fairwatch.verify.rederivation import rederive_evidence
+from fairwatch.verify.verification import _compile
 from fairwatch.web.pages.assets import ASSET_VERSION
 from tests.described import programs
 from tests.described.corpus import EXAMPLES, SCOPE, generated

@@ -3,7 +3,7 @@
 import pytest
 
 from fairwatch.chain.keys import from_base58
-from fairwatch.cli.report import with_unit
+from fairwatch.cli.terminal import with_unit
 from fairwatch.model.findings import Facts
 from fairwatch.model.values import Amount, Count, Edge, Multiplier, Share, Slot, Tiles, Time, say
 from fairwatch.text.wording import Wording

@@ -1,9 +1,9 @@
 import pytest
 
-from fairwatch.cli.wiring.bus import refuse_impossible_roles
 from fairwatch.config import load_settings
 from fairwatch.config.settings import BrokerSettings
 from fairwatch.errors import FairwatchError
+from fairwatch.roles import refuse_impossible_roles
 from fairwatch.service.kafka.cluster import Cluster
 
 KAFKA, POSTGRES = ["127.0.0.1:9092"], "postgresql://127.0.0.1/fairwatch"

@@ -15,7 +15,7 @@ import pytest
 from typer.main import get_command
 
 from fairwatch.cli.app import app
-from fairwatch.cli.demoing import NODE_LISTEN
+from fairwatch.cli.demo import NODE_LISTEN
 from tests.support.data import ROOT
 from tests.support.service import PATIENCE_SECONDS, eventually, fairwatch, free_port
 

@@ -3,7 +3,7 @@
 import asyncio
 import json
 
-from fairwatch.cli.comparing import compare_files
+from fairwatch.cli.compare import compare_files
 from tests.reports.support import DAY, MARCH_1, agreed, of_files, timed
 from tests.support import data
 from tests.support.rounds import landed, mines_round

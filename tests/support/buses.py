@@ -9,8 +9,8 @@ import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 
-from fairwatch.cli.service import serve
 from fairwatch.config import load_casino, load_settings
+from fairwatch.roles import serve
 from tests.support.data import IDL
 from tests.support.running import address_of
 from tests.support.service import PATIENCE_SECONDS

@@ -10,8 +10,8 @@ from contextlib import asynccontextmanager, suppress
 import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
 
-from fairwatch.cli.service import serve
 from fairwatch.config import load_casino, load_settings
+from fairwatch.roles import serve
 from fairwatch.web.server import bind, url_of
 from scripts.servers import free_port
 from tests.support.data import IDL

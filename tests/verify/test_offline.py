@@ -9,8 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from fairwatch.chain.idl import Idl
-from fairwatch.cli.round_report import print_verification
-from fairwatch.cli.verifying import verify_file
+from fairwatch.cli.verify import print_verification, verify_file
 from fairwatch.config import load_settings
 from fairwatch.engine.binding import Layouts
 from fairwatch.engine.casino import Casino

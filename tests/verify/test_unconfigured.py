@@ -7,8 +7,8 @@ import pytest
 from typer.testing import CliRunner
 
 from fairwatch import init
-from fairwatch.cli import unconfigured
 from fairwatch.cli.app import app
+from fairwatch.init import verify_setup
 from fairwatch.rpc.program import ProgramState
 from tests.support.data import PROGRAM, audit, history
 from tests.support.rounds import signature
@@ -53,7 +53,7 @@ async def test_a_round_from_before_the_sample_needs_the_same_code(monkeypatch, d
     later = len(signatures) - signatures.index(FAULTS["commitment_mismatch"]) - 1
     monkeypatch.setattr(init, "USUAL_SAMPLE", later)
     monkeypatch.setattr(init, "LARGEST_USUAL_SAMPLE", later)
-    monkeypatch.setattr(unconfigured, "read_header", read_header)
+    monkeypatch.setattr(verify_setup, "read_header", read_header)
     assert (await verify(history(), FAULTS["commitment_mismatch"]))[1] == verdict
 
 

@@ -5,9 +5,9 @@ import time
 from contextlib import asynccontextmanager, closing
 from itertools import pairwise
 
-from fairwatch.cli.wiring.http import open_http
 from fairwatch.config import load_settings
 from fairwatch.model.rounds import RecordedHash
+from fairwatch.roles import open_http
 from fairwatch.service.runtime import Runtime
 from fairwatch.sim.casino import SimulatedCasino
 from fairwatch.store.database import Database

@@ -1,4 +1,1 @@
-"""The `fairwatch` command. Private.
-
-Modules under `commands` import only Typer at the top, so that `--help` answers at once.
-"""
+"""The `fairwatch` command: one module for each command, imported only when it is run. Private."""

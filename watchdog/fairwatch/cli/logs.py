@@ -75,6 +75,6 @@ def _secret_pattern(secrets: Iterable[str]) -> re.Pattern[str] | None:
             parts.update([url.username or "", *url.path.split("/")])
             parts.update(value for _name, value in parse_qsl(url.query))
     long_enough = sorted(
-        (each for each in parts if len(each) >= _MIN_KEY_LENGTH), key=len, reverse=True
+        (part for part in parts if len(part) >= _MIN_KEY_LENGTH), key=len, reverse=True
     )
     return re.compile("|".join(map(re.escape, long_enough))) if long_enough else None

@@ -19,7 +19,7 @@ _SQLITE_HEADER = b"SQLite format 3\0"
 
 def refuse_overwriting(outputs: Iterable[tuple[str, Path]], inputs: Iterable[Path]) -> None:
     """Take each output with its flag. Call this before the work, which can take minutes."""
-    taken = {_identity(each): f"the input {each}" for each in inputs}
+    taken = {_identity(path): f"the input {path}" for path in inputs}
     for flag, path in outputs:
         with _explaining(path):
             if _is_stream(path):
@@ -104,7 +104,7 @@ def _identity(path: Path) -> object:
 
 
 def _is_of_database(path: Path) -> bool:
-    for file in {Path(str(_real(path)).removesuffix(each)) for each in SQLITE_SUFFIXES}:
+    for file in {Path(str(_real(path)).removesuffix(suffix)) for suffix in SQLITE_SUFFIXES}:
         with suppress(OSError):
             if file.is_file():
                 with file.open("rb") as opened:

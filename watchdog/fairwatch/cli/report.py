@@ -1,157 +1,316 @@
-"""Print an audit's report, and turn it into an exit status."""
+"""`fairwatch report`."""
 
+import csv
 import json
-import math
-import os
-import sys
+import textwrap
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
 
-from fairwatch.cli.options import BAD_INPUT, CLEAN, FINDINGS, NOTHING_CHECKED
-from fairwatch.engine.offline import Report
-from fairwatch.model.findings import SEVERITIES, Finding
-from fairwatch.model.rounds import VERDICTS
-from fairwatch.model.values import Amount, Joined, Multiplier, Phrase, Tiles, Value
-from fairwatch.reports.conclusion import Conclusion
-from fairwatch.text.wording import Wording
+import msgspec
+from typer import Argument, Exit, Option
 
-if TYPE_CHECKING:
-    from fairwatch.service.range_audit import RangeAudit
+from fairwatch.cli import options
+from fairwatch.cli.audit import audit_files
+from fairwatch.cli.compare import ROUND_COLUMNS
+from fairwatch.cli.outputs import STANDARD_OUTPUT, check_outputs, writing
+from fairwatch.cli.terminal import counting, describe_conclusion, exit_status, paint, verdict_table
+from fairwatch.config import load_casino, load_settings_and_files
+from fairwatch.config.settings import Settings
+from fairwatch.engine.casino import Casino
+from fairwatch.engine.tokens import Tokens
+from fairwatch.errors import FairwatchError
+from fairwatch.model.rounds import Round
+from fairwatch.model.values import Count, Slot, say
+from fairwatch.reports.compiler import Compiler, RoundSink, compile_offline
+from fairwatch.reports.statement import Code, Period, Source, Statement, day_of
+from fairwatch.text.wording import cell
+from fairwatch.web import reports
+from fairwatch.web.pages.language import LANGUAGES, Language
 
-_MAX_SHOWN_PER_CHECK = 10
-_TONES = {"proof": "critical", "suspicion": "warning", "healthy": "good"}
-_COLOURS = {"critical": "1;31", "warning": "1;33", "info": "36", "good": "1;32"}
-
-
-class _HasCheck(Protocol):
-    @property
-    def check(self) -> str: ...
-
-
-F = TypeVar("F", bound=_HasCheck)
-
-
-def exit_status(conclusion: Conclusion, unreadable: int = 0) -> int:
-    if conclusion.state in ("proof", "suspicion"):
-        return FINDINGS
-    return BAD_INPUT if unreadable else CLEAN if conclusion.checked else NOTHING_CHECKED
-
-
-def print_report(report: Report, conclusion: Conclusion, *, as_json: bool, **extra: Any) -> None:
-    """`extra` joins the JSON."""
-    if as_json:
-        print(json.dumps(extra | conclusion.to_json() | report.to_json(), indent=2))
-        return
-    for section in listed(report.findings, describe_finding):
-        print(section, end="\n\n")
-    if report.rounds:
-        print(verdict_table(report.rounds), end="\n\n")
-    if counts := Counter(finding.severity for finding in report.findings):
-        print(f"Findings: {', '.join(f'{counts[e]:,} {e}' for e in SEVERITIES if counts[e])}.")
-    if not conclusion.checked:
-        why = "No round could be verified" if report.rounds else "There is no round of this casino"
-        print(f"{why} in the input.")
-    if unreadable := extra.get("unreadable"):
-        print(f"{unreadable:,} record{'s' * (unreadable > 1)} could not be read.")
-    print(describe_conclusion(conclusion, Wording("en")))
+_DATE = "A UTC day such as 2026-03-31, or a month such as 2026-03."
+_MOST_ROWS = 20
+_WIDTH = 100
 
 
-def describe_conclusion(conclusion: Conclusion, t: Wording) -> str:
-    tone = "info" if conclusion.early else _TONES.get(conclusion.state, "info")
-    title = paint(tone, f"{t.value(conclusion.title)}.")
-    return " ".join([title, *map(t.value, conclusion.reasons())])
-
-
-def print_range_report(
-    audited: "RangeAudit", conclusion: Conclusion, program: str, *, as_json: bool
+def report(
+    *,
+    files: Annotated[
+        list[Path] | None, Argument(metavar="FILE...", help="Saved transactions, in any order.")
+    ] = None,
+    first: Annotated[
+        str | None, Option("--from", metavar="DATE", help=f"The first day. {_DATE}")
+    ] = None,
+    last: Annotated[
+        str | None, Option("--to", metavar="DATE", help="The last day, which is included.")
+    ] = None,
+    as_json: options.Json = False,
+    html: Annotated[
+        Path | None, Option("--html", metavar="FILE", help="Write a self-contained page.")
+    ] = None,
+    csv: Annotated[
+        Path | None, Option("--csv", metavar="FILE", help="Write the proved harm as CSV.")
+    ] = None,
+    rounds: Annotated[
+        Path | None,
+        Option("--rounds", metavar="FILE", help="Write each round's fingerprint, for `compare`."),
+    ] = None,
+    language: Annotated[
+        str, Option("--lang", metavar="CODE", help="The language of the page: en or es.")
+    ] = "en",
+    db: options.Db = None,
+    slots: options.RangeFlags,
+    complete: Annotated[
+        bool, Option("--complete", help="The files leave nothing out, so a round can be overdue.")
+    ] = False,
+    casino_flags: options.CasinoFlags,
 ) -> None:
-    coverage = {
-        "share_seen": round(audited.share_seen, 6),
-        "unlisted_slots": audited.unlisted_slots,
-        "unread_transactions": audited.unread_transactions,
+    """Report on a period: money, harm, what is ruled out, and a digest.
+
+    Give files, or --rpc with --from or --from-slot, or neither for the service's database. A
+    round belongs to the UTC day on which it closed. A FILE of - is standard output.
+    """
+    if bool(files) + slots.given + bool(db) > 1:
+        raise FairwatchError("Give only one of: files, --rpc with a range of slots, and --db.")
+    period = Period.between(first, last)
+    settings, named = load_settings_and_files(**vars(casino_flags), **slots.settings(), db=db)
+    if slots.given and (not settings.rpc or (settings.from_slot is None and first is None)):
+        raise FairwatchError("A range needs --rpc URL, and --from DATE or --from-slot N.")
+    outputs = _Outputs(as_json, html, csv, rounds, language)
+    outputs.check(slots.save, [*(files or ()), *named])
+    with outputs.listing_rounds() as sink:
+        reporter = _Reporter(settings, period, sink)
+        if files:
+            statement = reporter.of_files(files, complete=complete)
+        else:
+            statement = reporter.of_range(slots) if slots.given else reporter.of_store()
+    outputs.write(statement, reporter.tokens)
+    raise Exit(reporter.exit_status(statement))
+
+
+class _Reporter:
+    def __init__(self, settings: Settings, period: Period, sink: RoundSink | None) -> None:
+        self._settings, self._period, self._sink = settings, period, sink
+        self._unreadable = 0
+        self.tokens = Tokens()
+
+    def of_files(self, files: list[Path], *, complete: bool) -> Statement:
+        casino = load_casino(self._settings)
+        offline, report, self._unreadable = audit_files(casino, files, complete=complete)
+        compile_offline(compiler := self._compiler(casino), offline, report)
+        lacks = [say("lacks.unreadable", n=Count(self._unreadable))] if self._unreadable else []
+        if slotless := casino.reader.slotless:
+            lacks.append(say("lacks.slots", n=Count(len(slotless))))
+        return compiler.finish(Source("files", None, lacks))
+
+    def of_range(self, slots: options.RangeFlags) -> Statement:
+        from fairwatch.cli.node import audit_slots
+
+        casino = load_casino(self._settings)
+        audited = audit_slots(casino, self._settings, slots, self._period)
+        compile_offline(compiler := self._compiler(casino), audited.offline, audited.report)
+        short = audited.to_slot < (slots.to_slot or 0)
+        lacks = [say("lacks.unfinished", slot=Slot(audited.to_slot))] if short else []
+        code = msgspec.convert(audited.program, Code | None, from_attributes=True)
+        return compiler.finish(Source("rpc", code, lacks))
+
+    def of_store(self) -> Statement:
+        """Only reads, so the database may be of an earlier release, or a replica."""
+        # Imported here, so that a report on files does not pay for the database's libraries.
+        from fairwatch.cli.database import database_as_it_stands
+        from fairwatch.store.lookups import stored_mints
+        from fairwatch.store.periods import PeriodScan
+
+        other_ways = ", or files, or --rpc URL with --from DATE or with --from-slot N"
+        with database_as_it_stands(self._settings, other_ways) as database:
+            with database.read() as session:
+                program = session.state.get("program_id", str)
+                mints = stored_mints(session)
+                totals = session.tallies.totals()
+            played = {game for game, counts in totals.items() if counts.get("closed")}
+            compiler = self._compiler(self._stored_casino(program, played))
+            self.tokens.learned = mints
+            scan = PeriodScan(database, compiler)
+            with counting("rounds read") as progress:
+                for done in scan:
+                    progress(done, scan.total)
+            return compiler.finish(scan.source())
+
+    def exit_status(self, statement: Statement) -> int:
+        return exit_status(statement.conclusion, self._unreadable)
+
+    def _compiler(self, casino: Casino) -> Compiler:
+        settings = self._settings
+        name = settings.web.title or (None if settings.description else settings.profile)
+        self.tokens = Tokens.of(casino, settings.tokens)
+        return Compiler(casino, self._period, name=name, sink=self._sink)
+
+    def _stored_casino(self, program: str | None, played: set[str]) -> Casino:
+        settings = self._settings
+        casino = load_casino(settings.model_copy(update={"program": settings.program or program}))
+        if program not in (None, casino.program):
+            raise FairwatchError(
+                f"The database holds the audit of {program}, not of {casino.program}. "
+                "Give the service's own --config or --profile."
+            )
+        if unknown := sorted(played - casino.games.keys()):
+            raise FairwatchError(
+                f"The database has rounds of {', '.join(unknown)}, which these settings do not "
+                "audit. Give the service's own --config, --profile or --idl."
+            )
+        return casino
+
+
+@dataclass(frozen=True)
+class _Outputs:
+    as_json: bool
+    html: Path | None
+    csv: Path | None
+    rounds: Path | None
+    language: str
+
+    def check(self, save: Path | None, inputs: list[Path]) -> None:
+        """Before the work, which can take minutes."""
+        if self.language not in LANGUAGES:
+            raise FairwatchError(f"--lang must be one of: {', '.join(LANGUAGES)}.")
+        if self._paths.count(STANDARD_OUTPUT) + self.as_json > 1:
+            raise FairwatchError(
+                "Only one output can go to standard output. Give the others files."
+            )
+        files = {"--html": self.html, "--csv": self.csv, "--rounds": self.rounds}
+        named = {flag: path for flag, path in files.items() if path != STANDARD_OUTPUT}
+        check_outputs({"--save": save, **named}, inputs)
+
+    @contextmanager
+    def listing_rounds(self) -> Iterator[RoundSink | None]:
+        if self.rounds is None:
+            yield None
+            return
+        with writing(self.rounds) as file:
+            writer = csv.writer(file)
+            writer.writerow(ROUND_COLUMNS)
+
+            def sink(round_: Round, fingerprint: bytes) -> None:
+                day = "" if round_.close_time is None else day_of(round_.close_time)
+                writer.writerow((round_.game, cell(round_.id), day, fingerprint.hex()))
+
+            yield sink
+
+    def write(self, statement: Statement, tokens: Tokens) -> None:
+        if self.html:
+            with writing(self.html) as file:
+                file.write(reports.report_html(statement, LANGUAGES[self.language].knowing(tokens)))
+        if self.csv:
+            with writing(self.csv) as file:
+                file.write(reports.harm_csv(statement))
+        if self.as_json:
+            print(json.dumps(statement.to_json(), indent=2))
+        elif STANDARD_OUTPUT not in self._paths:
+            print(_summary(statement, LANGUAGES["en"].knowing(tokens)))
+
+    @property
+    def _paths(self) -> list[Path]:
+        return [*filter(None, (self.html, self.csv, self.rounds))]
+
+
+def _summary(statement: Statement, t: Language) -> str:
+    scope, digest = statement.scope, statement.digest
+    sections = {
+        t("report.scope"): _scope(statement, t),
+        t("report.money"): _money(statement, t),
+        t("report.harm"): _harm(statement, t),
+        t("report.assurance"): _assurance(statement, t),
+        "Findings": _findings(statement),
+        t("report.lacks"): _wrapped(map(str, scope.lacks)),
+        t("report.not_run"): _wrapped(
+            f"{unrun.game} {unrun.check}: {unrun.reason}" for unrun in scope.not_run
+        ),
+        t("report.digest"): [f"{digest.hex()} ({t.count('count.rounds', digest.rounds)})"],
     }
-    slots = {
-        "from_slot": audited.from_slot,
-        "to_slot": audited.to_slot,
-        "deployed_slot": audited.deployed_slot,
-    }
-    extra = {"program": program, "unreadable": 0, "coverage": coverage, **slots}
-    print_report(audited.report, conclusion, as_json=as_json, **extra)
-    if as_json:
-        return
-    span = f"slots {audited.from_slot} to {audited.to_slot}"
-    if audited.unlisted_slots:
-        share = f"{math.floor(audited.share_seen * 100)}%"
-        missing = f"{audited.unlisted_slots:,} slots could not be listed"
-        print(paint("warning", f"Only {share} of {span} was seen: {missing}."))
-    else:
-        print(f"All of {span} were listed.")
-    if audited.unread_transactions:
-        print(paint("warning", f"Listed transactions not read: {audited.unread_transactions:,}."))
-    if audited.deployed_slot:
-        print(f"The program was last deployed in slot {audited.deployed_slot}, inside this range.")
+    heading = ": ".join(filter(None, (t("report.title"), scope.name)))
+    parts = [f"{heading}. {reports.period(t, scope.period)}."]
+    for title, lines in sections.items():
+        if text := "\n".join(lines):
+            parts.append(f"{title}\n{textwrap.indent(text, '  ')}")
+    return "\n\n".join([*parts, describe_conclusion(statement.conclusion, t)])
 
 
-def describe_finding(finding: Finding) -> str:
-    about = [
-        finding.game,
-        finding.round and f"round {finding.round}",
-        finding.player and f"player {finding.player}",
-    ]
-    title = f"{paint(finding.severity, finding.severity.upper())} {finding.check}"
-    said = finding.facts or finding.facts_from_text()
-    facts = {
-        "expected": with_unit(said.expected),
-        "observed": with_unit(said.observed),
-        "slot": finding.slot,
-        "signature": finding.signature,
-    }
-    return paragraph(f"{title}  {' '.join(filter(None, about))}".rstrip(), finding.message, facts)
+def _scope(statement: Statement, t: Language) -> Iterator[str]:
+    scope = statement.scope
+    yield f"Program {scope.casino.program}. {t('report.source')}: {scope.source.kind}."
+    if code := scope.source.code:
+        yield t("report.code_read", deployed=code.deployed_slot, read=code.read_at_slot)
+    slots = scope.slots and f"in slots {scope.slots[0]} to {scope.slots[1]}"
+    times = scope.times and " to ".join(map(t.moment, scope.times))
+    if slots or times:
+        yield f"Closed {', '.join(filter(None, (slots, times)))}."
+    if scope.open_rounds:
+        yield f"{t('report.still_open')}: {scope.open_rounds:,}."
+    yield from (f"{term.game} {reports.term(t, term)}" for term in scope.terms)
+    if statement.report.rounds:
+        yield "\n" + verdict_table(statement.report.rounds)
 
 
-def with_unit(value: Value | None, english: Wording | None = None) -> str | None:
-    """The exact value, as an explorer shows it, and beside it what a player would call it."""
-    english = english or Wording("en")
-    if isinstance(value, Multiplier) or (isinstance(value, Amount) and english.token(value.token)):
-        return f"{value} ({english.value(value, exact=True)})"
-    if isinstance(value, Phrase | Joined | Tiles):
-        return english.value(value, exact=True)
-    return str(value) if value else None
+def _money(statement: Statement, t: Language) -> Iterator[str]:
+    for money in statement.money:
+        actual, interval, expected = reports.returns(t, money)
+        yield f"{money.game}, {reports.token(t, money.game, money.token)}"
+        amounts = {"staked": money.staked, "paid": money.paid, "refunded": money.refunded}
+        if not money.shows_payouts:
+            del amounts["paid"]
+        amount = t.about(money.game).amount
+        yield from _table([(f"  {name}", amount(n, money.token)) for name, n in amounts.items()])
+        if money.compared:
+            yield f"  returned {actual} (95% interval: {interval}); fair play returns {expected}"
+    yield from reports.assumptions(t, statement)
+    if not statement.money:
+        yield t("report.no_money")
 
 
-def paragraph(title: str, message: str, facts: Mapping[str, object]) -> str:
-    lines = (f"  {name:<10} {value}" for name, value in facts.items() if value is not None)
-    return "\n".join([title, f"  {message}", *lines])
+def _harm(statement: Statement, t: Language) -> Iterator[str]:
+    for (game, token), (rounds, units) in statement.harm_totals.items():
+        yield reports.shortfall(t, game, token, rounds, units)
+    shown = statement.harm[:_MOST_ROWS]
+    yield from _table(
+        [
+            (f"  {harm.round}", t.about(harm.game).amount(harm.shortfall or 0, harm.token))
+            for harm in shown
+        ]
+    )
+    if more := len(statement.harm) - len(shown):
+        yield f"  {more:,} more; --csv and --json list them all."
+    if not shown:
+        yield t("report.no_harm")
+    if statement.unmeasured:
+        yield t.count("report.unmeasured_count", len(statement.unmeasured))
 
 
-def listed(findings: Iterable[F], describe: Callable[[F], str]) -> Iterator[str]:
-    """The first few of each check, and then how many more there are."""
-    shown: Counter[str] = Counter()
-    for finding in findings:
-        shown[finding.check] += 1
-        if shown[finding.check] <= _MAX_SHOWN_PER_CHECK:
-            yield describe(finding)
-    for check, count in shown.items():
-        if count > _MAX_SHOWN_PER_CHECK:
-            yield f"{count - _MAX_SHOWN_PER_CHECK:,} more of {check}; --json lists them all."
+def _assurance(statement: Statement, t: Language) -> Iterator[str]:
+    for game, bounds in reports.bounds(statement).items():
+        yield game
+        for bound in bounds:
+            fired = paint("warning", f". {t('ruled_out.fired')}") if bound.warning else ""
+            yield f"  {bound.measure}: {bound.conclusion}{fired}"
+    if statement.report.rounds:
+        yield from _wrapped([t("assurance.caveat")])
 
 
-def verdict_table(rounds: dict[str, dict[str, int]]) -> str:
-    width = max(map(len, ["game", *rounds]))
-    lines = [
-        "game".ljust(width) + "".join(f"{verdict:>{_column(verdict)}}" for verdict in VERDICTS)
-    ]
-    for game, counts in rounds.items():
-        cells = (f"{counts.get(verdict, 0):>{_column(verdict)},}" for verdict in VERDICTS)
-        lines.append(game.ljust(width) + "".join(cells))
-    return "\n".join(lines)
+def _findings(statement: Statement) -> Iterator[str]:
+    counts = Counter((finding.severity, finding.check) for finding in statement.report.findings)
+    yield from _table(
+        [(f"{severity:<9}{check}", f"{n:,}") for (severity, check), n in counts.items()]
+    )
+    if counts:
+        yield "--html and --json list them."
 
 
-def paint(tone: str, text: str) -> str:
-    coloured = sys.stdout.isatty() and "NO_COLOR" not in os.environ
-    return f"\033[{_COLOURS[tone]}m{text}\033[0m" if coloured else text
+def _table(rows: Sequence[tuple[str, str]]) -> Iterator[str]:
+    left, right = (max((len(row[at]) for row in rows), default=0) for at in (0, 1))
+    return (f"{name:<{left}}  {value:>{right}}" for name, value in rows)
 
 
-def _column(verdict: str) -> int:
-    return max(len(verdict), 8) + 3
+def _wrapped(texts: Iterable[str]) -> Iterator[str]:
+    return (textwrap.fill(text, _WIDTH - 2, subsequent_indent="  ") for text in texts)

@@ -1,14 +1,28 @@
-"""Messages and progress, which go to standard error."""
+"""What several commands print. Results go to standard output, messages and progress to error."""
 
+import json
 import math
+import os
 import sys
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any, Protocol, TypeVar
 
+from fairwatch.cli.options import BAD_INPUT, CLEAN, FINDINGS, NOTHING_CHECKED
 from fairwatch.clock import Pace
+from fairwatch.engine.offline import Report
+from fairwatch.model.findings import SEVERITIES, Finding
+from fairwatch.model.rounds import VERDICTS
+from fairwatch.model.values import Amount, Joined, Multiplier, Phrase, Tiles, Value
+from fairwatch.reports.conclusion import Conclusion
+from fairwatch.text.wording import Wording, printable
 
 MAX_LISTED_PROBLEMS = 100
+_MAX_SHOWN_PER_CHECK = 10
+_TONES = {"proof": "critical", "suspicion": "warning", "healthy": "good"}
+_COLOURS = {"critical": "1;31", "warning": "1;33", "info": "36", "good": "1;32"}
 
 
 def warn(message: str) -> None:
@@ -25,7 +39,7 @@ class Problems:
         self.count += 1
         if self.count <= MAX_LISTED_PROBLEMS:
             # A parser's message can quote the input, which must not drive the terminal.
-            warn("".join(each if each.isprintable() else "?" for each in str(problem)))
+            warn(printable(str(problem)))
         elif self.count == MAX_LISTED_PROBLEMS + 1:
             warn("More records are unreadable; from here on they are only counted.")
 
@@ -63,3 +77,107 @@ def counting(what: str) -> Iterator[Progress]:
     finally:
         if progress.shown and progress.in_place:
             print("\033[K", end="", file=sys.stderr, flush=True)
+
+
+class _HasCheck(Protocol):
+    @property
+    def check(self) -> str: ...
+
+
+F = TypeVar("F", bound=_HasCheck)
+
+
+def exit_status(conclusion: Conclusion, unreadable: int = 0) -> int:
+    if conclusion.state in ("proof", "suspicion"):
+        return FINDINGS
+    return BAD_INPUT if unreadable else CLEAN if conclusion.checked else NOTHING_CHECKED
+
+
+def print_report(report: Report, conclusion: Conclusion, *, as_json: bool, **extra: Any) -> None:
+    """`extra` joins the JSON."""
+    if as_json:
+        print(json.dumps(extra | conclusion.to_json() | report.to_json(), indent=2))
+        return
+    for section in listed(report.findings, describe_finding):
+        print(section, end="\n\n")
+    if report.rounds:
+        print(verdict_table(report.rounds), end="\n\n")
+    if counts := Counter(finding.severity for finding in report.findings):
+        tally = (f"{counts[severity]:,} {severity}" for severity in SEVERITIES if counts[severity])
+        print(f"Findings: {', '.join(tally)}.")
+    if not conclusion.checked:
+        why = "No round could be verified" if report.rounds else "There is no round of this casino"
+        print(f"{why} in the input.")
+    if unreadable := extra.get("unreadable"):
+        print(f"{unreadable:,} record{'s' * (unreadable > 1)} could not be read.")
+    print(describe_conclusion(conclusion, Wording("en")))
+
+
+def describe_conclusion(conclusion: Conclusion, t: Wording) -> str:
+    tone = "info" if conclusion.early else _TONES.get(conclusion.state, "info")
+    title = paint(tone, f"{t.value(conclusion.title)}.")
+    return " ".join([title, *map(t.value, conclusion.reasons())])
+
+
+def describe_finding(finding: Finding) -> str:
+    about = [
+        finding.game,
+        finding.round and f"round {finding.round}",
+        finding.player and f"player {finding.player}",
+    ]
+    title = f"{paint(finding.severity, finding.severity.upper())} {finding.check}"
+    said = finding.facts or finding.facts_from_text()
+    facts = {
+        "expected": with_unit(said.expected),
+        "observed": with_unit(said.observed),
+        "slot": finding.slot,
+        "signature": finding.signature,
+    }
+    return paragraph(f"{title}  {' '.join(filter(None, about))}".rstrip(), finding.message, facts)
+
+
+def with_unit(value: Value | None, english: Wording | None = None) -> str | None:
+    """The exact value, as an explorer shows it, and beside it what a player would call it."""
+    english = english or Wording("en")
+    if isinstance(value, Multiplier) or (isinstance(value, Amount) and english.token(value.token)):
+        return f"{value} ({english.value(value, exact=True)})"
+    if isinstance(value, Phrase | Joined | Tiles):
+        return english.value(value, exact=True)
+    return str(value) if value else None
+
+
+def paragraph(title: str, message: str, facts: Mapping[str, object]) -> str:
+    lines = (f"  {name:<10} {value}" for name, value in facts.items() if value is not None)
+    return "\n".join([title, f"  {message}", *lines])
+
+
+def listed(findings: Iterable[F], describe: Callable[[F], str]) -> Iterator[str]:
+    """The first few of each check, and then how many more there are."""
+    shown: Counter[str] = Counter()
+    for finding in findings:
+        shown[finding.check] += 1
+        if shown[finding.check] <= _MAX_SHOWN_PER_CHECK:
+            yield describe(finding)
+    for check, count in shown.items():
+        if count > _MAX_SHOWN_PER_CHECK:
+            yield f"{count - _MAX_SHOWN_PER_CHECK:,} more of {check}; --json lists them all."
+
+
+def verdict_table(rounds: dict[str, dict[str, int]]) -> str:
+    width = max(map(len, ["game", *rounds]))
+    lines = [
+        "game".ljust(width) + "".join(f"{verdict:>{_column(verdict)}}" for verdict in VERDICTS)
+    ]
+    for game, counts in rounds.items():
+        cells = (f"{counts.get(verdict, 0):>{_column(verdict)},}" for verdict in VERDICTS)
+        lines.append(game.ljust(width) + "".join(cells))
+    return "\n".join(lines)
+
+
+def paint(tone: str, text: str) -> str:
+    coloured = sys.stdout.isatty() and "NO_COLOR" not in os.environ
+    return f"\033[{_COLOURS[tone]}m{text}\033[0m" if coloured else text
+
+
+def _column(verdict: str) -> int:
+    return max(len(verdict), 8) + 3

@@ -187,6 +187,10 @@ def _pattern(decimals: int) -> str:
     return "#,##0." + "0" * decimals if decimals else "#,##0"
 
 
+def printable(text: str) -> str:
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
 def visible(text: str) -> str:
     """Escape the control and direction marks in text from outside, so that none takes effect."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

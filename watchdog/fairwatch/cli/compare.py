@@ -1,4 +1,4 @@
-"""The work of `fairwatch compare`."""
+"""`fairwatch compare`."""
 
 import json
 import re
@@ -7,17 +7,19 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 from msgspec import Struct
+from typer import Argument, Exit
 
 from fairwatch.chain.files import MAX_DOCUMENT_BYTES
+from fairwatch.cli import options
 from fairwatch.cli.options import CLEAN, FINDINGS
 from fairwatch.errors import FairwatchError
 from fairwatch.reports.digest import DIGEST_VERSION, FINGERPRINT_BYTES
 
 ROUND_COLUMNS = ("game", "round", "day", f"fingerprint_v{DIGEST_VERSION}")
-
 _MOST_SHOWN = 1000
 _ROW = re.compile(
     rf"[a-z_]{{1,32}},[!-~]{{1,200}},[0-9-]{{0,10}},[0-9a-f]{{{2 * FINGERPRINT_BYTES}}}"
@@ -29,6 +31,18 @@ _DIFFERENCES = """
         SELECT game, round, day, side FROM listed GROUP BY fingerprint HAVING min(side) = max(side)
     ) GROUP BY game, round ORDER BY 3, 1, 2
 """
+
+
+def compare(
+    ours: Annotated[Path, Argument(metavar="FIRST", help="From `report --rounds` or `--json`.")],
+    theirs: Annotated[Path, Argument(metavar="SECOND", help="Another of the same kind.")],
+    as_json: options.Json = False,
+) -> None:
+    """Name the rounds in which two reports differ. Exit 1 if any do.
+
+    Two files from `report --rounds` give the rounds; two from `report --json` give the days.
+    """
+    raise Exit(compare_files(ours, theirs, as_json=as_json))
 
 
 class _Day(Struct):
@@ -44,7 +58,7 @@ class _Report(Struct):
 
 
 def compare_files(first: Path, second: Path, *, as_json: bool) -> int:
-    kinds = {_is_json(each) for each in (first, second)}
+    kinds = {_is_json(path) for path in (first, second)}
     if len(kinds) > 1:
         raise FairwatchError("Give two files from `report --rounds`, or two from `report --json`.")
     if kinds.pop():
@@ -76,9 +90,12 @@ def _print_rounds(differences: Iterable[tuple[str, str, str, int]], *, as_json: 
 
 
 def _compare_days(first: _Report, second: _Report, *, as_json: bool) -> int:
-    ours, theirs = ({each.day or "": each for each in report.days} for report in (first, second))
+    ours, theirs = ({entry.day or "": entry for entry in report.days} for report in (first, second))
     days = [
-        {"day": day or None, "rounds": [e[day].rounds if day in e else 0 for e in (ours, theirs)]}
+        {
+            "day": day or None,
+            "rounds": [side[day].rounds if day in side else 0 for side in (ours, theirs)],
+        }
         for day in sorted(ours.keys() | theirs.keys())
         if ours.get(day) != theirs.get(day)
     ]
@@ -88,9 +105,11 @@ def _compare_days(first: _Report, second: _Report, *, as_json: bool) -> int:
     elif same:
         print("Both have the same rounds.")
     else:
-        for each in days:
+        for differing in days:
             print(
-                f"{each['day'] or 'undated'!a} differs; rounds: {each['rounds']}".replace("'", "")
+                f"{differing['day'] or 'undated'!a} differs; rounds: {differing['rounds']}".replace(
+                    "'", ""
+                )
             )
         print("To name the rounds, make both reports with --rounds FILE, and compare those files.")
     return CLEAN if same else FINDINGS

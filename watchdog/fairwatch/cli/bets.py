@@ -1,19 +1,48 @@
-"""Print the report on a bet history, and turn it into an exit status."""
+"""`fairwatch bets`."""
 
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from decimal import Decimal
+from pathlib import Path
 from textwrap import fill
+from typing import Annotated
 
-from fairwatch.bets import Finding, Report, Returns
+from typer import Argument, Exit, Option
+
+from fairwatch.bets import Finding, Report, Returns, audit_files
+from fairwatch.cli import options
 from fairwatch.cli.options import BAD_INPUT, CLEAN, FINDINGS, NOTHING_CHECKED
-from fairwatch.cli.report import listed, paint, paragraph, verdict_table
-from fairwatch.cli.terminal import Problems, counting
+from fairwatch.cli.terminal import Problems, counting, listed, paint, paragraph, verdict_table
 from fairwatch.games.stake import CRASH_CHAIN_END
 
 _MAX_SHOWN = 10
+
+
+def bets(
+    files: Annotated[
+        list[Path],
+        Argument(
+            metavar="FILE...",
+            help="Stake archives, Duel captures, or flat records in JSON, JSON Lines or CSV.",
+        ),
+    ],
+    seeds: Annotated[
+        list[Path] | None,
+        Option("--seeds", metavar="FILE", help="Revealed server seeds, one a line; repeatable."),
+    ] = None,
+    scheme: Annotated[
+        str | None,
+        Option("--scheme", metavar="NAME", help="The scheme of flat records that name none."),
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Audit a bet history from an off-chain casino."""
+    with showing_progress() as progress:
+        report = audit_files(files, seed_files=seeds or (), scheme=scheme, progress=progress)
+    _print_report(report, as_json=as_json)
+    raise Exit(exit_status(report))
 
 
 @contextmanager
@@ -38,7 +67,7 @@ def exit_status(report: Report) -> int:
     return CLEAN if _verified(report) else NOTHING_CHECKED
 
 
-def print_report(report: Report, *, as_json: bool) -> None:
+def _print_report(report: Report, *, as_json: bool) -> None:
     problems = Problems()
     for problem in report.unreadable:
         problems.report(problem)
@@ -73,15 +102,15 @@ def _returns_table(returns: list[Returns]) -> str:
     rows = [("game", "currency", "bets", "staked", "paid", "return", "expected")]
     rows += (
         (
-            each.game,
-            each.currency or "-",
-            f"{each.bets:,}",
-            f"{each.staked:,.8f}",
-            f"{each.paid:,.8f}",
-            _share(each.paid, each.staked),
-            _share(each.expected, each.staked),
+            row.game,
+            row.currency or "-",
+            f"{row.bets:,}",
+            f"{row.staked:,.8f}",
+            f"{row.paid:,.8f}",
+            _share(row.paid, row.staked),
+            _share(row.expected, row.staked),
         )
-        for each in returns
+        for row in returns
     )
     first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
     widths = [width + 3 for width in others]
@@ -97,8 +126,8 @@ def _notes(report: Report) -> Iterator[str]:
     waiting = dict(report.unrevealed)
     crashes = waiting.pop(CRASH_CHAIN_END, 0)
     rates = [
-        f"{game}: {each['won']:,} of {each['steps']:,}, against {each['expected']:,} expected"
-        for game, each in report.win_rates.items()
+        f"{game}: {rate['won']:,} of {rate['steps']:,}, against {rate['expected']:,} expected"
+        for game, rate in report.win_rates.items()
     ]
     left_out = [f"{kind}: {count:,}" for kind, count in report.skipped.items()]
     left_out += [f"duplicates: {report.duplicates:,}"] * bool(report.duplicates)
@@ -110,7 +139,7 @@ def _notes(report: Report) -> Iterator[str]:
         "Unverifiable": _by_cause(report.unverifiable),
         "Checks not run": _by_cause(report.not_run),
         "Seeds not yet revealed. Change seeds at the casino, then give the old one with --seeds": (
-            _first([f"{each}: {_plural(n, 'bet')}" for each, n in waiting.items()])
+            _first([f"{seed_hash}: {_plural(n, 'bet')}" for seed_hash, n in waiting.items()])
         ),
         "Rounds of Stake's Crash with no hash": (
             [f"{crashes:,}. Give the hash of any later round with --seeds."] if crashes else []
@@ -129,8 +158,10 @@ def _by_cause(counts: dict[str, dict[str, int]]) -> list[str]:
         for cause, count in causes.items():
             games.setdefault(cause, []).append(f"{count:,} {game}")
     return [
-        fill(f"{cause}: {', '.join(each)}", 96, subsequent_indent=" " * 4, break_on_hyphens=False)
-        for cause, each in games.items()
+        fill(
+            f"{cause}: {', '.join(tallies)}", 96, subsequent_indent=" " * 4, break_on_hyphens=False
+        )
+        for cause, tallies in games.items()
     ]
 
 
@@ -140,8 +171,11 @@ def _first(lines: list[str]) -> list[str]:
 
 
 def _conclusion(report: Report) -> str:
-    counts = Counter(each.severity for each in report.findings if each.severity != "info")
-    verified, bets = _verified(report), sum(sum(each.values()) for each in report.rounds.values())
+    counts = Counter(finding.severity for finding in report.findings if finding.severity != "info")
+    verified, bets = (
+        _verified(report),
+        sum(sum(verdicts.values()) for verdicts in report.rounds.values()),
+    )
     if counts:
         listed = ", ".join(f"{count:,} {severity}" for severity, count in counts.items())
         text = paint("critical" if counts["critical"] else "warning", f"Findings: {listed}.")

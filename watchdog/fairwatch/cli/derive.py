@@ -1,10 +1,20 @@
+"""`fairwatch derive`."""
+
+import json
 from collections.abc import Mapping
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from fairwatch import bets
+from fairwatch.bets import Derivation, on_chain
 from fairwatch.cli import options
+from fairwatch.cli.bets import describe_finding, exit_status, showing_progress
+from fairwatch.cli.options import CLEAN
+from fairwatch.cli.terminal import paint
 from fairwatch.errors import FairwatchError
+
+_MAX_NAME_WIDTH = 44
 
 
 def derive(
@@ -78,21 +88,16 @@ def derive(
     as_json: options.Json = False,
 ) -> None:
     """Show how one round or off-chain bet follows from its seeds."""
-    from fairwatch import bets
-    from fairwatch.cli import deriving
-    from fairwatch.cli.bets_report import showing_progress
-    from fairwatch.cli.derive_report import exit_status, print_derivation
-
     game = scheme.strip().lower()
-    typed = deriving.Typed(server_seed, slot_hash, edge_bps, commitment, outcome)
+    inputs = on_chain.RoundInputs(server_seed, slot_hash, edge_bps, commitment, outcome)
     of_casinos = {"client-seed": client_seed, "rows": rows, "cards": cards, "round": round_number}
     of_casinos["drand-signature"] = drand_signature
     if game == "mines":
         _refuse(game, of_casinos)
-        derivation = deriving.derive_mines(typed, user, nonce, mines, picks)
+        derivation = on_chain.derive_mines(inputs, user, nonce, mines, picks)
     elif game == "crash":
         _refuse(game, of_casinos | {"user": user, "nonce": nonce, "mines": mines, "picks": picks})
-        derivation = deriving.derive_crash(typed)
+        derivation = on_chain.derive_crash(inputs)
     else:
         of_chain = {"slot-hash": slot_hash, "user": user, "picks": picks, "edge-bps": edge_bps}
         _refuse("An off-chain scheme", of_chain)
@@ -111,8 +116,8 @@ def derive(
                 outcome=outcome,
                 progress=progress,
             )
-    print_derivation(derivation, compared_outcome=outcome is not None, as_json=as_json)
-    raise Exit(exit_status(derivation))
+    _print_derivation(derivation, compared_outcome=outcome is not None, as_json=as_json)
+    raise Exit(exit_status(derivation.report) if derivation.report else CLEAN)
 
 
 def _refuse(scheme: str, flags: Mapping[str, object]) -> None:
@@ -122,3 +127,31 @@ def _refuse(scheme: str, flags: Mapping[str, object]) -> None:
             f"{scheme} takes no {' or '.join(given)}. Leave that out, or choose another scheme: "
             "mines and crash are the games on the chain, and stake-mines is one that is not."
         )
+
+
+def _print_derivation(derivation: Derivation, *, compared_outcome: bool, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(derivation.to_json(), indent=2))
+        return
+    width = min(_MAX_NAME_WIDTH, max(len(name) for name, _ in derivation.steps))
+    for name, value in derivation.steps:
+        gap = "" if len(name) <= width else "\n" + " " * width
+        print(f"{name:<{width}}{gap}  {value}")
+    report = derivation.report
+    if report is None:
+        return
+    print()
+    for finding in report.findings:
+        print(describe_finding(finding), end="\n\n")
+    for hint in report.hints:
+        print(f"Hint: {hint.partition(': ')[2]}")
+    fitting = [reading for reading, count in report.readings.items() if count]
+    if fitting and compared_outcome:
+        print(f"Readings that fit: {', '.join(fitting)}.")
+    for reason in report.unverifiable.get(derivation.scheme, {}):
+        print(f"Unverifiable: {reason}.")
+    if "verified" in report.rounds[derivation.scheme]:
+        held = (
+            "The commitment and the outcome hold." if compared_outcome else "The commitment holds."
+        )
+        print(paint("good", held))

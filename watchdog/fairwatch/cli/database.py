@@ -1,32 +1,26 @@
-"""What the commands that keep the public record share: the database, a name and a reason."""
+"""The service's database, and the name and reason that go on its public record."""
 
 import getpass
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from datetime import UTC, datetime
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from fairwatch.cli.report import describe_finding
 from fairwatch.config.settings import Settings
 from fairwatch.errors import FairwatchError
-from fairwatch.store.database import Database, Session
-from fairwatch.store.finding_history import Entry, SettingChange
+from fairwatch.store.database import Database, Session, scratch_copy
+from fairwatch.store.finding_history import SettingChange
+from fairwatch.store.finding_lists import FindingFilter, findings_page
 from fairwatch.store.findings import StoredFinding
 from fairwatch.store.sql import StoreUnavailableError
 from fairwatch.text.wording import visible
 
 T = TypeVar("T")
-
 ID_PREFIX = re.compile("[0-9a-fA-F]{4,24}")
 LONGEST_NAME, LONGEST_REASON = 100, 2000
 _PATIENCE_SECONDS, _RETRY_SECONDS = 30, 0.2
-_CAUSES = {
-    "reaudit": "in a reaudit",
-    "second_reading": "on a second reading",
-    "later_data": "on later data",
-}
+_PAGE = 500
 
 
 @contextmanager
@@ -101,27 +95,34 @@ def finding_called(session: Session, prefix: str) -> StoredFinding:
     raise FairwatchError(f"Several findings' ids begin with {prefix}. Give more of it.")
 
 
-def describe_stored(stored: StoredFinding, entries: list[Entry]) -> str:
-    waiting = stored.status == "open" and not stored.handling.acknowledged
-    state = f"{stored.status}{', unacknowledged' * waiting}"
-    facts = [f"{'id':<10} {stored.finding.id}", f"{'status':<10} {state}"]
-    return "\n  ".join([describe_finding(stored.finding), *facts, *map(describe_entry, entries)])
-
-
-def describe_entry(entry: Entry) -> str:
-    words = [
-        f"{utc(entry.at)} ",
-        entry.kind.replace("_", " "),
-        entry.cause and _CAUSES[entry.cause],
-        entry.by and f"by {entry.by}",
-    ]
-    said = " ".join(filter(None, words)) + (f": {entry.reason}" if entry.reason else "")
-    return "\n    ".join([visible(said), *map(describe_change, entry.changes)])
-
-
 def describe_change(change: SettingChange) -> str:
     return visible(f"{change.setting}: {change.before or 'unset'} -> {change.after or 'unset'}")
 
 
-def utc(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+def every_finding(session: Session, wanted: FindingFilter) -> Iterator[StoredFinding]:
+    page, before = findings_page(session, wanted, None, _PAGE)
+    yield from page
+    while before is not None:
+        page, before = findings_page(session, wanted, before, _PAGE)
+        yield from page
+
+
+@contextmanager
+def readable_findings(settings: Settings) -> Iterator[Database]:
+    """An earlier release's findings are migrated in a private copy, without its rounds."""
+    with database_as_it_stands(settings) as database:
+        if database.is_current():
+            yield database
+            return
+        tables = dict.fromkeys(("findings", "finding_history", "acceptances"), "true")
+        tables["tallies"] = "period = 0"
+        with scratch_copy(database, lambda _rows: None, tables) as copy:
+            yield copy
+
+
+def with_history(session: Session, found: Sequence[StoredFinding]) -> list[dict[str, Any]]:
+    histories = session.findings.history.of_each(stored.finding.id for stored in found)
+    return [
+        stored.to_json() | {"history": [entry.to_json() for entry in histories[stored.finding.id]]}
+        for stored in found
+    ]

@@ -1,10 +1,11 @@
 """Put a process together from its roles, and run it until it is told to stop."""
 
 import asyncio
+import logging
 import signal
 import socket
-from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from functools import partial
 from typing import Any
 
@@ -12,34 +13,34 @@ import structlog
 from prometheus_client import ProcessCollector
 
 from fairwatch import __version__
+from fairwatch.alerts import deliver_alerts
+from fairwatch.alerts.messages import Composer
 from fairwatch.casinos import blame_plugin
-from fairwatch.cli.wiring.alerts import public_url_of, run_alerts
-from fairwatch.cli.wiring.bus import open_bus, refuse_impossible_roles
-from fairwatch.cli.wiring.http import open_http
-from fairwatch.config.settings import DEFAULT_LISTEN, Settings
+from fairwatch.config.settings import DEFAULT_LISTEN, ROLES, Settings
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.tokens import Tokens
 from fairwatch.errors import FairwatchError, InternalError
 from fairwatch.rpc import Rpc, connect
 from fairwatch.rpc.stream import stream_url
 from fairwatch.service import identity
-from fairwatch.service.bus import Consumer, Publisher, run_verifier
+from fairwatch.service.bus import Consumer, LocalBus, Publisher, run_verifier
+from fairwatch.service.kafka.recovery import leave_topic
 from fairwatch.service.monitor import catch_up, learn_mints, run_monitor, run_retention
 from fairwatch.service.monitor.program_watch import watch_program
 from fairwatch.service.monitor.rereading import run_rereading
 from fairwatch.service.runtime import Runtime
 from fairwatch.service.subscriber import run_subscriber
 from fairwatch.store.database import Database
+from fairwatch.web.app import create_app
 from fairwatch.web.metrics import ProcessMetrics, StoreMetrics
-from fairwatch.web.server import bind, url_of
+from fairwatch.web.server import bind, serving, url_of
+from fairwatch.web.site import Site
 
 log = structlog.get_logger()
-
 # Under Kubernetes' 30 seconds of grace. Whatever is left is done again after the next start.
 DRAIN_SECONDS = 15
 _CLOSE_SECONDS = 5
-
-Job = Coroutine[Any, Any, None]
+Routine = Coroutine[Any, Any, None]
 
 
 def stop_on_signals() -> asyncio.Event:
@@ -118,8 +119,10 @@ async def _run_roles(
     roles = settings.role
     publisher, consumer = bus
     # Intake stops first. The rest goes on until what was taken in is stored and reviewed.
-    intake: list[Job] = [identity.remember_cluster(runtime, rpc), rpc.budget.watch()] if rpc else []
-    rest: list[Job] = []
+    intake: list[Routine] = (
+        [identity.remember_cluster(runtime, rpc), rpc.budget.watch()] if rpc else []
+    )
+    rest: list[Routine] = []
     drains: list[Callable[[], Awaitable[None]]] = []
     if "subscriber" in roles and rpc:
         streams = [url.get_secret_value() for url in settings.ws] or [
@@ -140,7 +143,9 @@ async def _run_roles(
         else:
             log.warning("without --rpc, findings are not read again and upgrades are not watched")
     async with asyncio.TaskGroup() as group:
-        intake_tasks, rest_tasks = ([*map(group.create_task, jobs)] for jobs in (intake, rest))
+        intake_tasks, rest_tasks = (
+            [*map(group.create_task, routines)] for routines in (intake, rest)
+        )
         await asyncio.sleep(0)
         runtime.health.recover("service")
         await stop.wait()
@@ -154,9 +159,9 @@ async def _run_roles(
             task.cancel()
 
 
-async def _until(stop: asyncio.Event, job: Job) -> None:
-    """Run the job, and give it a limited time to end once `stop` is set."""
-    task, stopping = asyncio.create_task(job), asyncio.create_task(stop.wait())
+async def _until(stop: asyncio.Event, routine: Routine) -> None:
+    """Run the routine, and give it a limited time to end once `stop` is set."""
+    task, stopping = asyncio.create_task(routine), asyncio.create_task(stop.wait())
     try:
         await asyncio.wait([task, stopping], return_when=asyncio.FIRST_COMPLETED)
         if not (await asyncio.wait([task], timeout=DRAIN_SECONDS))[0]:
@@ -179,3 +184,89 @@ async def _until(stop: asyncio.Event, job: Job) -> None:
 
 def _first_of(error: BaseException) -> BaseException:
     return _first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+def refuse_impossible_roles(settings: Settings) -> None:
+    if {*settings.role} != {*ROLES}:
+        if not settings.kafka:
+            raise FairwatchError(
+                "Roles in separate processes reach each other through Kafka. "
+                "Add --kafka HOST:PORT, or leave out --role to run them all here."
+            )
+        if settings.db.get_secret_value().startswith("sqlite"):
+            raise FairwatchError(
+                "Roles in separate processes need one database, and SQLite cannot be shared "
+                "across hosts. Add --db postgresql://USER@HOST/DATABASE, or leave out --role to "
+                "run them all here."
+            )
+    if "subscriber" in settings.role and not settings.rpc:
+        raise FairwatchError("There is no RPC endpoint to follow. Give one with --rpc URL.")
+
+
+@asynccontextmanager
+async def open_bus(
+    settings: Settings, runtime: Runtime
+) -> AsyncIterator[tuple[Publisher, Consumer]]:
+    """Each end of Kafka connects when it is first used, so the other roles never wait for it."""
+    if not settings.kafka:
+        await runtime.write("service", leave_topic)
+        bus = LocalBus()
+        yield bus, bus
+        return
+
+    from fairwatch.service.kafka.cluster import Cluster
+    from fairwatch.service.kafka.consumer import KafkaConsumer
+    from fairwatch.service.kafka.publisher import KafkaPublisher
+
+    # The client reports an outage ten times a second. We report it ourselves.
+    chatter = logging.INFO if settings.log_level == "debug" else logging.CRITICAL
+    logging.getLogger("aiokafka").setLevel(chatter)
+    cluster = Cluster(settings.kafka, settings.broker, runtime.casino.program)
+    async with aclosing(KafkaPublisher(cluster, runtime)) as publisher:
+        yield publisher, KafkaConsumer(cluster, runtime)
+
+
+@asynccontextmanager
+async def open_http(
+    settings: Settings, runtime: Runtime, listener: socket.socket | None
+) -> AsyncIterator[None]:
+    web = settings.web
+    async with AsyncExitStack() as stack:
+        site = None
+        if "web" in settings.role:
+            site = Site(
+                runtime.casino,
+                runtime.database,
+                public_url=settings.public_url,
+                explorer_url=settings.explorer_url,
+                tokens=Tokens.of(runtime.casino, settings.tokens),
+                title=web.title,
+            )
+            stack.callback(site.close)
+        if settings.metrics_listen:
+            private = stack.enter_context(bind(settings.metrics_listen, "metrics_listen"))
+            app = create_app(runtime, web, site=None, metrics=True)
+            await stack.enter_async_context(serving(app, private, web.max_connections))
+        if listener:
+            app = create_app(runtime, web, site=site, metrics=not settings.metrics_listen)
+            await stack.enter_async_context(serving(app, listener, web.max_connections))
+        yield
+
+
+async def run_alerts(settings: Settings, runtime: Runtime) -> None:
+    """Runs in every process with the monitor role, until cancelled."""
+    composer = composer_for(settings, runtime.casino.program)
+    await deliver_alerts(runtime, settings.webhook, settings.alerts, composer)
+
+
+def composer_for(settings: Settings, program: str | None) -> Composer:
+    public_url = public_url_of(settings)
+    runbook_url = settings.alerts.runbook_url or f"{public_url}/runbook"
+    return Composer(program, public_url, settings.explorer_url, runbook_url)
+
+
+def public_url_of(settings: Settings) -> str:
+    host, _, port = (settings.listen or DEFAULT_LISTEN).rpartition(":")
+    if host.strip("[]") in ("", "0.0.0.0", "::"):
+        host = socket.gethostname()
+    return (settings.public_url or f"http://{host}:{port}").rstrip("/")

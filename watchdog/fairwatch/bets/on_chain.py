@@ -1,4 +1,4 @@
-"""The work of `fairwatch derive mines` and `derive crash`: an on-chain round from typed inputs."""
+"""Derive an on-chain round of Mines or Crash, step by step, from what a player typed."""
 
 import re
 from base64 import b64decode
@@ -8,21 +8,21 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from hashlib import sha256
 
-from fairwatch.bets import Derivation, Finding, Report
+from fairwatch.bets.derivation import Derivation
+from fairwatch.bets.report import Finding, Report
 from fairwatch.chain.keys import from_base58
 from fairwatch.errors import FairwatchError
 from fairwatch.games import crash, mines
 
 DEFAULT_EDGE_BPS = 150
 KNOWN_EDGES_BPS = (100, 150)
-
 _BPS = 10_000
 _NUMBERS = re.compile(r"[\[(]?\s*[0-9]{1,20}([\s,;]+[0-9]{1,20})*[\s,]*[\])]?")
-_TYPED = "That is proof only if every input is this round's."
+_CAVEAT = "That is proof only if every input is this round's."
 
 
 @dataclass(frozen=True)
-class Typed:
+class RoundInputs:
     """The flags that both games take, as they were written."""
 
     server_seed: str
@@ -37,18 +37,20 @@ class Typed:
 
 
 def derive_mines(
-    typed: Typed, user: str | None, nonce: int | None, count: int | None, picks: str | None
+    inputs: RoundInputs, user: str | None, nonce: int | None, count: int | None, picks: str | None
 ) -> Derivation:
-    work = _begin("mines", typed)
+    draft = _begin("mines", inputs)
     account = _bytes32(user, "--user")
     if nonce is None or nonce >= 2**64:
         raise FairwatchError("Give the game's counter with --nonce, a whole number below 2^64.")
     if count is None or not 1 <= count < mines.TILES:
         raise FairwatchError("Give the number of mines with --mines, from 1 to 24.")
-    mask = mines.board(work.seed, work.slot_hash, account, nonce, count)
+    mask = mines.board(draft.seed, draft.slot_hash, account, nonce, count)
     board = mines.tiles(mask)
-    first = work.seed + work.slot_hash + account + nonce.to_bytes(8, "little") + b"mines" + bytes(8)
-    work.steps += [
+    first = (
+        draft.seed + draft.slot_hash + account + nonce.to_bytes(8, "little") + b"mines" + bytes(8)
+    )
+    draft.steps += [
         ("user", account.hex()),
         ("SHA-256(seed, slot hash, user, nonce, 'mines', 0)", sha256(first).hexdigest()),
         ("rule", "each word of blocks 0, 1, ... picks one of the tiles that are left"),
@@ -56,46 +58,46 @@ def derive_mines(
         *((f"tiles {row}-{row + 4}", _row(mask, row)) for row in range(0, mines.TILES, 5)),
     ]
     if picks is not None:
-        work.steps += _played(_numbers(picks, "--picks"), board, typed.edge)
-    if typed.outcome is not None:
-        declared = _numbers(typed.outcome, "--outcome")
+        draft.steps += _played(_numbers(picks, "--picks"), board, inputs.edge)
+    if inputs.outcome is not None:
+        declared = _numbers(inputs.outcome, "--outcome")
         # A single number may be a tile or the mask.
         if sorted(declared) != board and declared != [mask]:
-            detail = f"{_TYPED} --user is the event's `user`, which need not be your wallet."
-            work.fail("board_mismatch", _listed(board), _listed(declared), detail)
-    return work.end(_listed(board))
+            detail = f"{_CAVEAT} --user is the event's `user`, which need not be your wallet."
+            draft.fail("board_mismatch", _listed(board), _listed(declared), detail)
+    return draft.end(_listed(board))
 
 
-def derive_crash(typed: Typed) -> Derivation:
-    work = _begin("crash", typed)
-    draw = crash.draw(work.slot_hash, work.seed)
-    point = crash.point_bps(draw, typed.edge)
-    others = [each for each in KNOWN_EDGES_BPS if each != typed.edge]
-    work.steps += [
-        ("SHA-256(slot hash, seed)", sha256(work.slot_hash + work.seed).hexdigest()),
+def derive_crash(inputs: RoundInputs) -> Derivation:
+    draft = _begin("crash", inputs)
+    draw = crash.draw(draft.slot_hash, draft.seed)
+    point = crash.point_bps(draw, inputs.edge)
+    others = [edge for edge in KNOWN_EDGES_BPS if edge != inputs.edge]
+    draft.steps += [
+        ("SHA-256(slot hash, seed)", sha256(draft.slot_hash + draft.seed).hexdigest()),
         ("X: its first word, at most 2^32 - 1000", str(draw)),
         ("rule", "max(10000, (10000 - edge) * 2^32 div (2^32 - X)), in basis points"),
-        ("edge", f"{typed.edge} bps" + ", as published" * (typed.edge_bps is None)),
+        ("edge", f"{inputs.edge} bps" + ", as published" * (inputs.edge_bps is None)),
         ("crash_point_bps", str(point)),
     ]
-    if typed.edge_bps is None:
-        work.steps += (
-            (f"if the edge was {each} bps", _times(crash.point_bps(draw, each))) for each in others
+    if inputs.edge_bps is None:
+        draft.steps += (
+            (f"if the edge was {edge} bps", _times(crash.point_bps(draw, edge))) for edge in others
         )
-    if typed.outcome is not None and point not in (declared := _points(typed.outcome)):
+    if inputs.outcome is not None and point not in (declared := _points(inputs.outcome)):
         shown = _times(point), _times(declared[0])
-        if fitting := [each for each in others if crash.point_bps(draw, each) in declared]:
+        if fitting := [edge for edge in others if crash.point_bps(draw, edge) in declared]:
             detail = f"It fits an edge of {fitting[0]} bps, which the casino has also used."
-            work.fail("rule_unconfirmed", *shown, detail)
+            draft.fail("rule_unconfirmed", *shown, detail)
         else:
-            work.fail("crash_point_mismatch", *shown, f"{_TYPED} No event carries the edge.")
-    return work.end(_times(point))
+            draft.fail("crash_point_mismatch", *shown, f"{_CAVEAT} No event carries the edge.")
+    return draft.end(_times(point))
 
 
 @dataclass
-class _Work:
+class _Draft:
     game: str
-    typed: Typed
+    inputs: RoundInputs
     seed: bytes
     slot_hash: bytes
     steps: list[tuple[str, str]]
@@ -109,31 +111,35 @@ class _Work:
 
     def end(self, outcome: str) -> Derivation:
         report, verdict, doubt = self.report, "verified", None
-        if any(each.severity == "critical" for each in report.findings):
+        if any(finding.severity == "critical" for finding in report.findings):
             verdict = "mismatch"
         elif report.findings:
             doubt = "a rule that we could have wrong did not hold"
-        elif self.typed.commitment is None:
+        elif self.inputs.commitment is None:
             doubt = "the outcome fits, but only --commitment can show that the seed was fixed first"
         if doubt:
             verdict, report.unverifiable[self.game] = "unverifiable", {doubt: 1}
         report.rounds[self.game] = {verdict: 1}
-        compared = self.typed.commitment is not None or self.typed.outcome is not None
+        compared = self.inputs.commitment is not None or self.inputs.outcome is not None
         steps = [*self.steps, ("outcome", outcome)]
         return Derivation(self.game, steps, outcome, report if compared else None)
 
 
-def _begin(game: str, typed: Typed) -> _Work:
-    seed = _bytes32(typed.server_seed, "--server-seed")
-    slot_hash = _bytes32(typed.slot_hash, "--slot-hash")
+def _begin(game: str, inputs: RoundInputs) -> _Draft:
+    seed = _bytes32(inputs.server_seed, "--server-seed")
+    slot_hash = _bytes32(inputs.slot_hash, "--slot-hash")
     digest = sha256(seed).digest()
     steps = {
         "seed": seed,
         "commitment: SHA-256 of the seed's bytes": digest,
         "slot hash": slot_hash,
     }
-    work = _Work(game, typed, seed, slot_hash, [(name, raw.hex()) for name, raw in steps.items()])
-    commitment = digest if typed.commitment is None else _bytes32(typed.commitment, "--commitment")
+    draft = _Draft(
+        game, inputs, seed, slot_hash, [(name, raw.hex()) for name, raw in steps.items()]
+    )
+    commitment = (
+        digest if inputs.commitment is None else _bytes32(inputs.commitment, "--commitment")
+    )
     slips = {
         "--server-seed is the commitment. The seed is revealed at the close": commitment == seed,
         "--server-seed and --commitment are swapped": sha256(commitment).digest() == seed,
@@ -142,8 +148,8 @@ def _begin(game: str, typed: Typed) -> _Work:
     if commitment != digest:
         if slip := next((text for text, holds in slips.items() if holds), None):
             raise FairwatchError(f"{slip}.")
-        work.fail("commitment_mismatch", commitment.hex(), digest.hex(), _TYPED)
-    return work
+        draft.fail("commitment_mismatch", commitment.hex(), digest.hex(), _CAVEAT)
+    return draft
 
 
 def _bytes32(text: str | None, flag: str) -> bytes:
@@ -167,7 +173,7 @@ def _bytes32(text: str | None, flag: str) -> bytes:
 def _numbers(text: str, flag: str) -> list[int]:
     if not _NUMBERS.fullmatch(text.strip()):
         raise FairwatchError(f"Give {flag} as tiles from 0 to 24, such as 3,17,20.")
-    return [int(each) for each in re.findall("[0-9]+", text)]
+    return [int(digits) for digits in re.findall("[0-9]+", text)]
 
 
 def _played(picks: list[int], board: list[int], edge: int) -> list[tuple[str, str]]:

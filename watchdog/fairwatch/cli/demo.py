@@ -1,37 +1,33 @@
-"""The work of `fairwatch demo`: a simulated node, and the unmodified service pointed at it."""
+"""`fairwatch demo`: a simulated node, and the unmodified service pointed at it."""
 
 import asyncio
-import json
 import socket
 import time
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Annotated
 
+from typer import Option
+
+from fairwatch.cli import options
 from fairwatch.cli.logs import configure_logs
 from fairwatch.cli.options import BAD_INPUT
-from fairwatch.cli.report import describe_finding
-from fairwatch.cli.service import open_database, serve, stop_on_signals
-from fairwatch.cli.terminal import Problems
-from fairwatch.config import CASINOS, load_casino, load_settings
+from fairwatch.cli.terminal import Problems, describe_finding
+from fairwatch.config import load_casino, load_settings
 from fairwatch.config.settings import DEFAULT_LISTEN, Settings
 from fairwatch.engine.casino import Casino
 from fairwatch.errors import FairwatchError
+from fairwatch.roles import open_database, serve, stop_on_signals
 from fairwatch.sim import practice
-from fairwatch.sim.casino import SimulatedCasino
-from fairwatch.sim.chain import Archive, Chain
-from fairwatch.sim.conduct import CHEATS, HONEST_WORLDS, PROVABLE_CHEATS, Behaviour, Conduct
+from fairwatch.sim.conduct import CHEATS, HONEST_WORLDS, PROVABLE_CHEATS
 from fairwatch.sim.node import Node
 from fairwatch.sim.replay import Recording
-from fairwatch.sim.wire import idl_for
 from fairwatch.store.database import Database
 from fairwatch.store.summary import read_summary
 from fairwatch.text.wording import visible
 from fairwatch.web.server import bind, url_of
 
-# Four times the pace of the real cluster, so that there is something to see at once.
-_SLOT_SECONDS = 0.05
 _FAULTS = {
     20: "board_mismatch",
     60: "payout_mismatch",
@@ -41,30 +37,93 @@ _FAULTS = {
 _PAYMENTS = {"mines": {kind: {"tokens": ["SOL"]} for kind in ("settle", "cancel")}}
 _STATUS_SECONDS = 3
 NODE_LISTEN = "127.0.0.1:8779"
-# Earlier play, by few players on a slow clock, gives the charts some hours to draw.
-_PAST_SLOTS, _PAST_SLOT_SECONDS, _PAST_PLAYERS = 1800, 10, 8
-_LIVE_PLAYERS = 40
-_OUTAGE_SLOTS = 60
 _PROGRAMS_SHOWN = 5
 
 
-async def run_demo(
+def demo(
+    cheat: Annotated[
+        list[str] | None,
+        Option(
+            "--cheat",
+            metavar="NAME",
+            help="Cheat in a way that the chain accepts: voids, abandon, false-busts, "
+            "targeted-busts, timed-crash, timed-mines, padded-busts, lightly-padded, played-on, "
+            "puppets, insider, private-edge, private-cap, edge-jump, low-cap, endless-timeout, "
+            "whales-voided, junk-excuse, cut-logs, no-start, skipped-counter, other-names, "
+            "second-program, unknown-cap, unknown-timeout, unknown-cancel or half-paid. "
+            "Repeatable.",
+        ),
+    ] = None,
+    world: Annotated[
+        list[str] | None,
+        Option(
+            "--world",
+            metavar="NAME",
+            help="Something honest that looks suspicious: habits, whale, walks-away, congestion, "
+            "outage, short-slots, winners-wait, slow-winners, dust, timid, long-shots, "
+            "noisy-strangers, upgrade, busy-upgrade or crash-edge. Repeatable.",
+        ),
+    ] = None,
+    node_only: Annotated[
+        bool,
+        Option(
+            "--node-only",
+            help="Serve only a simulated node, on 127.0.0.1:8779, to practise other commands on.",
+        ),
+    ] = False,
+    replay: Annotated[
+        list[Path] | None,
+        Option(
+            "--replay",
+            metavar="FILE",
+            help="Serve only a node, which holds these saved transactions. Repeatable.",
+        ),
+    ] = None,
+    speed: Annotated[
+        float | None,
+        Option(
+            "--speed",
+            metavar="N",
+            help="Replay N times as fast as it happened, from the first request on; "
+            "1 is its own time. Default: all at once.",
+        ),
+    ] = None,
+    listen: options.Listen = None,
+    seconds: Annotated[
+        float | None,
+        Option("--seconds", metavar="N", min=0, help="Stop after this long. Default: at Ctrl-C."),
+    ] = None,
+    seed: Annotated[int, Option("--seed", metavar="N", help="Picks the simulated history.")] = 1,
+) -> None:
+    """Watch a simulated casino, and see its faults being caught."""
+    if speed is not None and not (replay and speed > 0):
+        raise FairwatchError("--speed is for --replay FILE, and must be above 0.")
+    if not (node_only or replay):
+        asyncio.run(_run_demo(listen, seconds, seed, cheat or [], world or []))
+    elif cheat or world:
+        flag = "--replay" if replay else "--node-only"
+        raise FairwatchError(f"{flag} plays a fixed history. Leave out --cheat and --world.")
+    elif replay:
+        _serve_replay(replay, speed, listen, seconds)
+    else:
+        asyncio.run(_serve_node(listen, seconds, seed))
+
+
+async def _run_demo(
     listen: str | None, seconds: float | None, seed: int, cheats: list[str], worlds: list[str]
 ) -> None:
-    cheating = _named(cheats, CHEATS | PROVABLE_CHEATS, "cheat")
-    oddities = _named(worlds, HONEST_WORLDS, "world")
+    cheating = practice.behaviours_named(cheats, CHEATS | PROVABLE_CHEATS, "cheat")
+    oddities = practice.behaviours_named(worlds, HONEST_WORLDS, "world")
     stop = _stop_after(seconds)
-    began = time.time() - _PAST_SLOTS * _PAST_SLOT_SECONDS
-    chain = Chain(seed, slot_seconds=_PAST_SLOT_SECONDS, first_time=began)
-    archive = Archive(chain, keep=50_000)
-    simulated = _play_the_past(archive, cheating + oddities)
+    simulated, archive = practice.play_the_past(seed, cheating + oddities)
+    chain = archive.chain
     with TemporaryDirectory(prefix="fairwatch-demo-") as folder, _listen(listen) as listener:
         async with Node(archive) as node:
             # Built directly, so that no variable can point the demo at a real node or webhook.
             settings = Settings.model_validate(
                 {
                     "program": chain.program,
-                    "idl": _write_idl(simulated.conduct, folder),
+                    "idl": practice.write_idl(simulated.conduct, folder),
                     "payments": _PAYMENTS if simulated.conduct.moves_money else {},
                     "rpc": [node.url],
                     "rpc_rate": 5000,
@@ -81,8 +140,8 @@ async def run_demo(
             print(
                 "A simulated casino is playing Mines and Crash behind a Solana node on loopback.\n"
                 f"It will plant {len(_FAULTS)} faults, and fairwatch is not told where.\n"
-                + "".join(f"It also {each.story}.\n" for each in cheating)
-                + "".join(f"Meanwhile, {each.story}.\n" for each in oddities)
+                + "".join(f"It also {cheat.story}.\n" for cheat in cheating)
+                + "".join(f"Meanwhile, {oddity.story}.\n" for oddity in oddities)
                 + "\n"
                 f"  Dashboard  {url_of(listener)}/\n  Metrics    {url_of(listener)}/metrics\n\n"
                 "Press Ctrl-C to stop.\n",
@@ -90,14 +149,14 @@ async def run_demo(
             )
             with closing(open_database(settings, casino)) as database:
                 async with asyncio.TaskGroup() as group:
-                    play = group.create_task(_play(simulated, archive, _FAULTS))
+                    play = group.create_task(practice.play_live(simulated, archive, _FAULTS))
                     narration = group.create_task(_narrate(casino, database))
                     await serve(settings, casino, stop, listener)
                     play.cancel()
                     narration.cancel()
 
 
-async def serve_node(listen: str | None, seconds: float | None, seed: int) -> None:
+async def _serve_node(listen: str | None, seconds: float | None, seed: int) -> None:
     """The node alone, so that the user's own commands have something to read."""
     stop = _stop_after(seconds)
     simulated, archive = practice.play_march(seed, time.time())
@@ -111,12 +170,12 @@ async def serve_node(listen: str | None, seconds: float | None, seed: int) -> No
                 flush=True,
             )
             async with asyncio.TaskGroup() as group:
-                play = group.create_task(_play(simulated, archive, {}))
+                play = group.create_task(practice.play_live(simulated, archive, {}))
                 await stop.wait()
                 play.cancel()
 
 
-def serve_replay(
+def _serve_replay(
     paths: list[Path], speed: float | None, listen: str | None, seconds: float | None
 ) -> None:
     """A node that holds saved transactions, and nothing else."""
@@ -179,51 +238,6 @@ def _stop_after(seconds: float | None) -> asyncio.Event:
     return stop
 
 
-def _named(names: list[str], known: dict[str, Behaviour], kind: str) -> list[Behaviour]:
-    """A signal's name stands for the first behaviour that raises it."""
-    by_signal = {check: each for each in reversed(known.values()) for check in each.signals}
-    chosen = []
-    for name in dict.fromkeys(names):
-        if not (behaviour := known.get(name.replace("_", "-")) or by_signal.get(name)):
-            listed = "".join(f"\n  {key:<16} {each.story}" for key, each in known.items())
-            raise FairwatchError(f"There is no {kind} called {name!a}. Choose from:{listed}")
-        chosen.append(behaviour)
-    return chosen
-
-
-def _play_the_past(archive: Archive, behaviours: list[Behaviour]) -> SimulatedCasino:
-    """Its first half is plain. An outage ends within it, and anything else goes on."""
-    chain = archive.chain
-    casino = SimulatedCasino(chain, players=_PAST_PLAYERS)
-
-    def play_until(age: int) -> None:
-        while chain.slot - chain.first_slot < age:
-            archive.add(casino.step())
-
-    for behaviour in behaviours:
-        casino.conduct = behaviour.prepared(casino.conduct)
-    play_until(_PAST_SLOTS // 2)
-    for behaviour in behaviours:
-        casino.conduct = behaviour.applied_to(casino.conduct)
-    if casino.conduct.upgraded:
-        archive.deploy(b"\x7fELF the second release", chain.operator)
-    speed = 2 if casino.conduct.short_slots else 1
-    chain.slot_seconds /= speed
-    play_until(_PAST_SLOTS // 2 + _OUTAGE_SLOTS)
-    casino.conduct = replace(casino.conduct, outage=False)
-    play_until(_PAST_SLOTS // 2 * (1 + speed))
-    chain.slot_seconds = _SLOT_SECONDS / speed
-    casino.admit(_LIVE_PLAYERS - _PAST_PLAYERS)
-    return casino
-
-
-def _write_idl(conduct: Conduct, folder: str) -> Path:
-    usual = json.loads((CASINOS / "mycryptocasino" / "assumed.json").read_bytes())
-    path = Path(folder, "idl.json")
-    path.write_text(json.dumps(idl_for(conduct, usual)))
-    return path
-
-
 def _listen(listen: str | None) -> socket.socket:
     if listen:
         return bind(load_settings(listen=listen).listen or DEFAULT_LISTEN)
@@ -233,18 +247,6 @@ def _listen(listen: str | None) -> socket.socket:
         return bind("127.0.0.1:0")
 
 
-async def _play(casino: SimulatedCasino, archive: Archive, planned: dict[int, str]) -> None:
-    began = time.monotonic()
-    chain = casino.chain
-    faults, first_slot = dict(planned), chain.slot
-    while True:
-        age = chain.slot - first_slot
-        for due in [each for each in faults if each <= age]:
-            casino.plant(faults.pop(due))
-        archive.add(casino.step())
-        await asyncio.sleep(began + (age + 1) * chain.slot_seconds - time.monotonic())
-
-
 async def _narrate(casino: Casino, database: Database) -> None:
     told: dict[str, bool] = {}
     status_due = time.monotonic() + 1
@@ -252,7 +254,7 @@ async def _narrate(casino: Casino, database: Database) -> None:
         await asyncio.sleep(0.5)
         with database.read() as session:
             findings, summary = session.findings.page(limit=100), read_summary(session)
-        for finding in (each.finding for each in reversed(findings)):
+        for finding in (stored.finding for stored in reversed(findings)):
             if finding.id not in told:
                 print(f"\n{describe_finding(finding)}\n", flush=True)
             elif finding.resolved and not told[finding.id]:

@@ -1,21 +1,32 @@
-"""Print what `fairwatch verify` found, step by step."""
+"""`fairwatch verify`, which prints a round step by step."""
 
 import json
+import os
+import sys
 from collections.abc import Iterator
 from itertools import count
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
 import msgspec
+from typer import Argument, Exit, Option
 
-from fairwatch.cli.report import paint, with_unit
-from fairwatch.cli.verifying import Verification
+from fairwatch.chain.keys import is_signature
+from fairwatch.cli import options
+from fairwatch.cli.options import CLEAN, FINDINGS, NOTHING_CHECKED
+from fairwatch.cli.terminal import counting, paint, with_unit
+from fairwatch.config import CASINOS, load_settings
+from fairwatch.config.settings import DEFAULT_PROFILE, Settings
+from fairwatch.errors import FairwatchError
 from fairwatch.model.findings import meaning_of
 from fairwatch.model.game import Game
 from fairwatch.model.rounds import Money, Play, Round
 from fairwatch.model.sheet import Check
 from fairwatch.text import audit_texts
 from fairwatch.text.wording import Wording
+from fairwatch.verify.evidence import MAX_EVIDENCE_BYTES, Evidence, parse_evidence
 from fairwatch.verify.rederivation import Alternative, Rederivation
+from fairwatch.verify.verification import Verification, verify_evidence
 
 _MAX_VALUE_LENGTH = 200
 _MAX_ALTERNATIVES = 16
@@ -32,8 +43,121 @@ _RELEVANCE = {
     "neighbour": "is a neighbour",
     "confirms_rules": "shows that the rules hold elsewhere",
 }
-
 Lines = Iterator[str]
+
+
+def verify(
+    *,
+    subject: Annotated[
+        str,
+        Argument(
+            metavar="SIGNATURE|EVIDENCE_FILE",
+            help="Any of the round's transactions, or its evidence; - reads standard input.",
+        ),
+    ],
+    casino_flags: options.CasinoFlags,
+    as_json: options.Json = False,
+    node: options.NodeFlags,
+    max_transactions: Annotated[
+        int,
+        Option(
+            "--max-transactions",
+            metavar="N",
+            min=1,
+            max=10_000,
+            help="Read at most this many in search of the round. Default: 400.",
+        ),
+    ] = 400,
+) -> None:
+    """Explain one round step by step.
+
+    An evidence file needs nothing else; --rpc also confirms its transactions on the chain.
+    A signature, or an explorer's link to one, needs --rpc. With no IDL or configuration, the
+    casino is found as `init` finds it.
+    """
+    settings = load_settings(**vars(casino_flags), **vars(node))
+    if is_signature(subject.strip()) or (subject.startswith("http") and "/tx/" in subject):
+        configured = _is_configured(settings, casino_flags.config)
+        verification = _verify_signature(subject, settings, max_transactions, configured)
+    else:
+        verification = verify_file(
+            subject,
+            settings,
+            own_terms=casino_flags.config is not None or casino_flags.description is not None,
+            own_layouts=casino_flags.config is not None or casino_flags.idl is not None,
+            on_chain=bool(node.rpc),
+        )
+    print_verification(verification, as_json=as_json)
+    raise Exit(_exit_status(verification))
+
+
+def verify_file(
+    name: str, settings: Settings, *, own_terms: bool, own_layouts: bool, on_chain: bool
+) -> Verification:
+    evidence = _read_evidence(name)
+    verification, casino = verify_evidence(
+        evidence, settings, own_terms=own_terms, own_layouts=own_layouts
+    )
+    if on_chain:
+        from fairwatch.cli.node import ask_node
+        from fairwatch.verify.on_chain import confirm_events
+
+        events = [event.to_event() for event in evidence.all_events()]
+        verification.confirmations = ask_node(
+            settings, lambda rpc: confirm_events(rpc, casino, events)
+        )
+    return verification
+
+
+def _verify_signature(text: str, settings: Settings, most: int, configured: bool) -> Verification:
+    from fairwatch.cli.node import ask_node
+    from fairwatch.init.sampling import parse_reference
+    from fairwatch.init.verify_setup import verify_signature
+
+    reference = parse_reference(text)
+    if not settings.rpc:
+        raise FairwatchError("A signature must be looked up on a node. Give one with --rpc URL.")
+    return ask_node(
+        settings,
+        lambda rpc: verify_signature(
+            rpc, reference, settings, most, counting, configured=configured
+        ),
+    )
+
+
+def _is_configured(settings: Settings, config: Path | None) -> bool:
+    """Whether the layouts are the user's own, or a profile that the user chose needs no more."""
+    return (
+        bool(config or os.environ.get("FAIRWATCH_CONFIG") or settings.upgrades)
+        or settings.description is not None
+        or settings.idl is None
+        or not settings.idl.is_relative_to(CASINOS)
+        or (settings.program is not None and settings.profile != DEFAULT_PROFILE)
+    )
+
+
+def _read_evidence(name: str) -> Evidence:
+    if name == "-":
+        return parse_evidence(sys.stdin.buffer.read(MAX_EVIDENCE_BYTES + 1), "The input")
+    try:
+        with Path(name).open("rb") as file:
+            return parse_evidence(file.read(MAX_EVIDENCE_BYTES + 1), name)
+    except OSError as error:
+        # The argument is not repeated if it may be an RPC URL, which holds a key.
+        shown = "The argument" if "://" in name else repr(name[:120])
+        raise FairwatchError(
+            f"{shown} is neither a signature (64 bytes in base58) nor a file that can be read: "
+            f"{error.strerror}. Give one of a round's signatures, or its evidence file."
+        ) from None
+
+
+def _exit_status(verification: Verification) -> int:
+    if verification.discredited or any(rederived.findings for rederived in verification.rounds):
+        return FINDINGS
+    held = verification.rounds and all(
+        r.round.verdict in ("verified", "void") for r in verification.rounds
+    )
+    return CLEAN if held and not verification.any_transaction("unavailable") else NOTHING_CHECKED
 
 
 def print_verification(verification: Verification, *, as_json: bool) -> None:
@@ -47,7 +171,7 @@ def print_verification(verification: Verification, *, as_json: bool) -> None:
 
 
 def _to_json(verification: Verification) -> dict[str, Any]:
-    rounds = [each.to_json() for each in verification.rounds]
+    rounds = [rederived.to_json() for rederived in verification.rounds]
     return {
         "program": verification.program,
         **(rounds[0] if rounds else {"verdict": None, "findings": []}),
@@ -95,8 +219,8 @@ def _terms(rederived: Rederivation) -> Lines:
 
 
 def _related(verification: Verification) -> Lines:
-    for each in verification.evidence.related if verification.evidence else ():
-        yield f"{each.game} round {each.round} {_RELEVANCE[each.why]}"
+    for related in verification.evidence.related if verification.evidence else ():
+        yield f"{related.game} round {related.round} {_RELEVANCE[related.why]}"
 
 
 def _result(game: Game, round_: Round, english: Wording) -> Lines:
@@ -111,7 +235,7 @@ def _result(game: Game, round_: Round, english: Wording) -> Lines:
         money.payout is not None and f"payout {english.amount(money.payout, money.token)}",
     ]
     if any(amounts):
-        yield "; ".join(each for each in amounts if each)
+        yield "; ".join(amount for amount in amounts if amount)
     if money.stake is not None and not money.token and game.name in english.tokens.assumed:
         yield "No event names the token, so it is assumed."
 
@@ -137,9 +261,9 @@ def _alternatives(rederived: Rederivation) -> Lines:
         yield f"{len(every) - _MAX_ALTERNATIVES} earlier slots are left out; --json lists them."
     shown = every[-_MAX_ALTERNATIVES:]
     width = max(map(len, map(_outcome, shown)), default=0)
-    for each in shown:
-        role = "the start" if each.actual else "passed over" * each.passed_over
-        yield f"slot {each.slot}  {_outcome(each):<{width}}  {role}"
+    for alternative in shown:
+        role = "the start" if alternative.actual else "passed over" * alternative.passed_over
+        yield f"slot {alternative.slot}  {_outcome(alternative):<{width}}  {role}"
 
 
 def _outcome(alternative: Alternative) -> str:
@@ -153,21 +277,22 @@ def _outcome(alternative: Alternative) -> str:
 
 
 def _confirmations(verification: Verification) -> Lines:
-    for each in verification.confirmations or ():
-        yield f"{_mark(each.status, 12)}{each.signature}"
-        if each.detail:
-            yield f"{'':12}  {each.detail}"
+    for confirmation in verification.confirmations or ():
+        yield f"{_mark(confirmation.status, 12)}{confirmation.signature}"
+        if confirmation.detail:
+            yield f"{'':12}  {confirmation.detail}"
 
 
 def _conclusion(verification: Verification) -> Lines:
     yield from verification.notes
     yield from verification.faults
     evidence = verification.evidence
-    for each in verification.rounds:
-        if evidence and evidence.verdict not in (None, each.round.verdict):
-            yield f"The file claims {evidence.verdict}, but its events give {each.round.verdict}."
-        about = f" of round {each.round.id}" if len(verification.rounds) > 1 else ""
-        yield f"Verdict{about}: {_verdict(each)}"
+    for rederived in verification.rounds:
+        verdict = rederived.round.verdict
+        if evidence and evidence.verdict not in (None, verdict):
+            yield f"The file claims {evidence.verdict}, but its events give {verdict}."
+        about = f" of round {rederived.round.id}" if len(verification.rounds) > 1 else ""
+        yield f"Verdict{about}: {_verdict(rederived)}"
     if verification.discredited:
         yield paint("critical", "This evidence was altered, so it proves nothing about the casino.")
     elif not verification.rounds:
@@ -183,7 +308,11 @@ def _conclusion(verification: Verification) -> Lines:
 
 def _verdict(rederived: Rederivation) -> str:
     verdict = rederived.round.verdict
-    broken = (meaning_of(each.check) for each in rederived.findings if each.severity == "critical")
+    broken = (
+        meaning_of(finding.check)
+        for finding in rederived.findings
+        if finding.severity == "critical"
+    )
     tone, reason = {
         "verified": ("good", "Every check that could run has held."),
         "mismatch": ("critical", " ".join(broken)),

@@ -1,21 +1,26 @@
-"""The work of `fairwatch try`."""
+"""`fairwatch try`."""
 
 import json
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
 
 from fairwatch.casinos.described.game import Described
 from fairwatch.casinos.described.verdicts import brief, gravest
 from fairwatch.chain.files import Unreadable, read_files
 from fairwatch.chain.reader import TEXT_EVENTS_HINT
+from fairwatch.cli import options
 from fairwatch.cli.options import BAD_INPUT, CLEAN, FINDINGS, NOTHING_CHECKED
 from fairwatch.cli.terminal import Problems, warn
-from fairwatch.engine.casino import Casino, Judgement
+from fairwatch.config import load_casino, load_settings
+from fairwatch.engine.casino import Judgement
 from fairwatch.engine.offline import OfflineAudit
 from fairwatch.errors import FairwatchError
 from fairwatch.model.rounds import CONFIRMING_SCORE, series_order
+from fairwatch.text.wording import printable
 
 _COLUMNS = {
     "held": "held",
@@ -27,63 +32,91 @@ _COLUMNS = {
 _MOST_EXAMPLES, _MOST_NOTES, _WIDTH = 4, 12, 300
 
 
-def try_on_files(casino: Casino, paths: list[Path], round_id: str | None, *, as_json: bool) -> int:
-    game = next(each for each in casino.games.values() if isinstance(each, Described))
+def try_description(
+    description: Annotated[
+        str, Argument(metavar="DESCRIPTION", help="A TOML file, or the name of a shipped one.")
+    ],
+    files: Annotated[
+        list[Path] | None, Argument(metavar="FILE...", help="Saved transactions, in any order.")
+    ] = None,
+    program: options.Program = None,
+    round_id: Annotated[
+        str | None,
+        Option("--round", metavar="ID", help="Show this round's steps. Default: a few examples."),
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Try a game's description on saved transactions.
+
+    Shows each step of some rounds, and how often each rule held. With no files, it only looks for
+    mistakes in the description.
+    """
+    casino = load_casino(load_settings(description=description, program=program))
+    game = next(game for game in casino.games.values() if isinstance(game, Described))
     offline, problems = OfflineAudit(casino), Problems()
-    for found in read_files(paths, casino.reader):
+    for found in read_files(files or [], casino.reader):
         if isinstance(found, Unreadable):
             problems.report(found)
         else:
             offline.add(found)
     report = offline.close()
-    rounds = sorted((e for e in offline.rounds() if e.game == game.name), key=series_order)
-    judged = [*filter(None, (offline.explain(game.name, each.id) for each in rounds))]
+    rounds = sorted(
+        (round_ for round_ in offline.rounds() if round_.game == game.name), key=series_order
+    )
+    judged = [*filter(None, (offline.explain(game.name, round_.id) for round_ in rounds))]
     trial = _summary(game, judged, round_id)
     if round_id and not trial["examples"]:
         raise FairwatchError("These files hold no such round. Leave out --round to see some ids.")
     trial["rounds"] = report.rounds.get(game.name, {})
-    notes = (each for each in report.findings if each.round is None)
+    notes = (finding for finding in report.findings if finding.round is None)
     trial["notes"] = Counter(
-        " ".join(filter(None, (e.check, e.observed, _reworded(e.message)))) for e in notes
+        " ".join(filter(None, (note.check, note.observed, _reworded(note.message))))
+        for note in notes
     )
     if as_json:
         print(json.dumps(trial, indent=2))
-    elif paths:
-        print(*map(_printable, _lines(trial)), sep="\n")
+    elif files:
+        print(*map(printable, _lines(trial)), sep="\n")
     else:
         print(f"{game.name} has no mistake in how it is written. Give transactions to try it on.")
     if casino.reader.saw_text_event:
         warn(f"fairwatch: {TEXT_EVENTS_HINT}")
-    if any(each.severity != "info" for each in report.findings):
-        return FINDINGS
+    if any(finding.severity != "info" for finding in report.findings):
+        raise Exit(FINDINGS)
     if problems.count:
-        return BAD_INPUT
-    return (
-        CLEAN if not paths or any(e["held"] for e in trial["rules"].values()) else NOTHING_CHECKED
+        raise Exit(BAD_INPUT)
+    raise Exit(
+        CLEAN
+        if not files or any(rule["held"] for rule in trial["rules"].values())
+        else NOTHING_CHECKED
     )
 
 
 def _summary(game: Described, judged: list[Judgement], round_id: str | None) -> dict[str, Any]:
     """The examples are the first round that went well, and the first to go wrong in each way."""
     description = game.description
-    rules = {e.name: {"check": e.check, **dict.fromkeys(_COLUMNS, 0)} for e in description.rules}
+    rules = {
+        rule.name: {"check": rule.check, **dict.fromkeys(_COLUMNS, 0)} for rule in description.rules
+    }
     counts: dict[str, Any] = rules
     moments, scores = Counter(dict.fromkeys(description.moments, 0)), Counter[str]()
     examples: dict[object, dict[str, Any]] = {}
-    for each in judged:
-        moments.update(event.kind for event in each.events)
-        scores.update(each.round.scores or {})
-        if each.events[0].kind == description.shared:
+    for judgement in judged:
+        moments.update(event.kind for event in judgement.events)
+        scores.update(judgement.round.scores or {})
+        if judgement.events[0].kind == description.shared:
             continue
-        steps = _steps(game, each)
+        steps = _steps(game, judgement)
         for name, step in steps["rules"].items():
             counts[name][step["status"]] += 1
-        if round_id in (None, each.round.id):
-            wrong = (n for n, e in steps["rules"].items() if e["status"] in ("failed", "error"))
-            examples.setdefault((each.round.verdict, next(wrong, None)), steps)
+        if round_id in (None, judgement.round.id):
+            wrong = (
+                n for n, step in steps["rules"].items() if step["status"] in ("failed", "error")
+            )
+            examples.setdefault((judgement.round.verdict, next(wrong, None)), steps)
     for name, rule in counts.items():
         rule |= {"score": scores[name], "confirmed": scores[name] >= CONFIRMING_SCORE}
-    shown = sorted(examples.values(), key=lambda each: each["verdict"] in ("open", "void"))
+    shown = sorted(examples.values(), key=lambda steps: steps["verdict"] in ("open", "void"))
     return {"moments": moments, "rules": rules, "examples": shown[:_MOST_EXAMPLES]}
 
 
@@ -107,8 +140,12 @@ def _steps(game: Described, judged: Judgement) -> dict[str, Any]:
         "verdict": judged.round.verdict,
         "missing": judged.sheet.missing and str(judged.sheet.missing),
         "moments": [
-            {"name": e.kind, "signature": e.event.signature, "fields": game.fields_of(e.data)}
-            for e in judged.events
+            {
+                "name": moment.kind,
+                "signature": moment.event.signature,
+                "fields": game.fields_of(moment.data),
+            }
+            for moment in judged.events
         ],
         "values": {name: brief(working.scope[name]) for name in description.values},
         "rules": rules,
@@ -125,7 +162,9 @@ def _lines(trial: dict[str, Any]) -> Iterator[str]:
         hint = "" if count else "  (check its name or prefix, its `when`, and the program's id)"
         yield f"  {name:<24}{count:>7,}{hint}"
     yield ""
-    yield f"{'Rules, by closed rounds':<26}" + "".join(f"  {e:>5}" for e in _COLUMNS.values())
+    yield f"{'Rules, by closed rounds':<26}" + "".join(
+        f"  {title:>5}" for title in _COLUMNS.values()
+    )
     for name, rule in trial["rules"].items():
         cells = "".join(f"  {rule[key]:>{max(len(title), 5)},}" for key, title in _COLUMNS.items())
         lacking = f"not confirmed: score {rule['score']}, and {CONFIRMING_SCORE} is needed"
@@ -160,7 +199,3 @@ def _assignments(values: dict[str, Any]) -> Iterator[str]:
 
 def _reworded(message: str) -> str:
     return message.replace("the IDL", "the description")
-
-
-def _printable(line: str) -> str:
-    return "".join(each if each.isprintable() else "?" for each in line)

@@ -1,40 +1,51 @@
-"""The work of `fairwatch reaudit`."""
+"""`fairwatch reaudit` and `migrate`, which rework what is stored."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from typing import Annotated
 
 from msgspec.structs import asdict
+from typer import Exit, Option
 
-from fairwatch.cli.records import (
+from fairwatch.cli import options
+from fairwatch.cli.database import (
     author,
     current_database,
     database_as_it_stands,
     describe_change,
     public_reason,
 )
-from fairwatch.cli.report import exit_status, listed, print_report
-from fairwatch.cli.terminal import counting, warn
-from fairwatch.config.settings import Settings
-from fairwatch.engine.casino import Casino
+from fairwatch.cli.terminal import counting, exit_status, listed, print_report, warn
+from fairwatch.config import load_casino, load_settings
 from fairwatch.engine.offline import Report
 from fairwatch.errors import FairwatchError
 from fairwatch.model.findings import Finding
 from fairwatch.service.identity import claim_for_program
-from fairwatch.service.monitor.reaudit import Reaudit, reaudit
+from fairwatch.service.monitor.reaudit import Reaudit
+from fairwatch.service.monitor.reaudit import reaudit as judge_again
 from fairwatch.store.database import scratch_copy
 from fairwatch.store.summary import read_summary
 
 
-def reaudit_database(
-    settings: Settings,
-    casino: Casino,
+def reaudit(
     *,
-    as_json: bool,
-    dry_run: bool = False,
-    by: str | None = None,
-    reason: str | None = None,
-) -> int:
-    """Print what changes and what stands afterwards, and return the exit status."""
+    casino_flags: options.CasinoFlags,
+    db: options.Db = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="List what would change, and change nothing.")
+    ] = False,
+    reason: options.Reason = None,
+    by: options.By = None,
+    as_json: options.Json = False,
+) -> None:
+    """Judge the stored rounds again after a correction.
+
+    Run it once an IDL or an edge is corrected, first with --dry-run: a wrong setting withdraws
+    true findings. Each withdrawal shows in public what changed in the rules, and your --reason. No
+    network is needed.
+    """
+    settings = load_settings(**vars(casino_flags), db=db)
+    casino = load_casino(settings)
     by, reason = _signed(by), None if reason is None else public_reason(reason)
     with ExitStack() as stack:
         if dry_run:
@@ -49,11 +60,11 @@ def reaudit_database(
         # A wrong IDL can leave a whole game out.
         before = summary.rounds(summary.totals["all"])
         with counting("rounds judged again") as progress:
-            outcome = reaudit(database, casino, progress, by=by, reason=reason)
+            outcome = judge_again(database, casino, progress, by=by, reason=reason)
         with database.read() as session:
             summary = read_summary(session)
             rounds = summary.rounds(casino.games)
-            standing = [each.finding for each in reversed(session.findings.page())]
+            standing = [stored.finding for stored in reversed(session.findings.page())]
     report, conclusion = Report(rounds, standing, summary.totals["all"]), summary.conclusion()
     raised, withdrawn = len(outcome.raised), len(outcome.withdrawn)
     verdicts = _verdict_changes(before, summary.rounds(summary.totals["all"]))
@@ -61,10 +72,10 @@ def reaudit_database(
         "settings": [*map(asdict, outcome.settings)],
         "verdicts": verdicts,
         "withdrawn": [
-            each.to_json() | {"status": "withdrawn"} for each in outcome.withdrawn.values()
+            finding.to_json() | {"status": "withdrawn"} for finding in outcome.withdrawn.values()
         ],
         **{
-            name: [each.to_json() for each in getattr(outcome, name).values()]
+            name: [finding.to_json() for finding in getattr(outcome, name).values()]
             for name in ("raised", "changed", "resolved")
         },
     }
@@ -77,7 +88,21 @@ def reaudit_database(
         f"Judged {outcome.rounds:,} rounds again: {withdrawn:,} findings {verb}, {raised:,} new."
         + " This was a dry run: nothing was changed." * dry_run
     )
-    return exit_status(conclusion)
+    raise Exit(exit_status(conclusion))
+
+
+def migrate(config: options.Config = None, db: options.Db = None) -> None:
+    """Migrate the database of an earlier release, as `run` does.
+
+    Stop that release's service and back the database up first: it cannot use it afterwards.
+    """
+    with database_as_it_stands(load_settings(config, db=db)) as database:
+        if database.is_current():
+            print(f"The database is up to date, at revision {database.revision()}.")
+            return
+        before = database.revision()
+        database.migrate()
+        print(f"Migrated the database from revision {before} to {database.revision()}.")
 
 
 def _signed(by: str | None) -> str | None:
@@ -115,8 +140,12 @@ def _change_lines(
         title = f"Would be {name}" if dry_run else name.capitalize()
         found = getattr(outcome, name).values()
         # No withdrawal of a proof or a warning goes unlisted, however many there are.
-        grave = {e.id: e for e in found if name == "withdrawn" and e.severity != "info"}
-        rest = (each for each in found if each.id not in grave)
+        grave = {
+            finding.id: finding
+            for finding in found
+            if name == "withdrawn" and finding.severity != "info"
+        }
+        rest = (finding for finding in found if finding.id not in grave)
         sections[title] = [*map(_one_line, grave.values()), *listed(rest, _one_line)]
     for title, lines in sections.items():
         if lines:

@@ -1,1 +1,0 @@
-"""One module for each command: its flags, and the call that does its work."""
