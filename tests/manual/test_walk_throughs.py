@@ -119,7 +119,7 @@ def test_the_commands_that_need_a_real_casino_have_the_flags_that_the_pages_give
         for line in re.findall(r"(?m)^fairwatch (.*)", "".join(blocks(path.read_text(), "sh"))):
             command, words = get_command(app), shlex.split(line, comments=True)
             while hasattr(command, "commands"):
-                command = command.commands[words.pop(0)]
+                _, command, words = command.resolve_command(None, words)
             flags = {flag for each in command.params for flag in each.opts} | {"--help"}
             unknown += [(path.name, w) for w in words if w.startswith("--") and w not in flags]
             seen += 1

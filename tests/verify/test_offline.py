@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from fairwatch.chain.idl import Idl
-from fairwatch.cli.verify import print_verification, verify_file
+from fairwatch.cli.verify import exit_status, print_verification, verify_file
 from fairwatch.config import load_settings
 from fairwatch.engine.binding import Layouts
 from fairwatch.engine.casino import Casino
@@ -140,7 +140,7 @@ def test_an_edit_to_any_byte_of_a_payload_gives_status_1(sqlite, offline):
             edited = json.loads(text)
             flip(edited["events"][number], at)
             result = offline(edited)
-            assert (result.exit_status(), result.discredited) == (1, True)
+            assert (exit_status(result), result.discredited) == (1, True)
 
 
 @pytest.mark.parametrize("at", [0, 9, 20, 50, -1], ids=["kind", "id", "seed", "point", "hash"])
@@ -168,7 +168,7 @@ def test_a_claim_that_rests_on_a_pruned_round_is_not_cleared(sqlite, offline):
         earlier = session.rounds.get("mines", round_id(BOB, 0))
         session.rounds.save([(earlier, replace(earlier, events=[]))])
     result = offline(evidence_of(sqlite, "mines", A0))
-    assert (result.exit_status(), result.rounds[0].round.verdict) == (3, "unverifiable")
+    assert (exit_status(result), result.rounds[0].round.verdict) == (3, "unverifiable")
     assert round_id(BOB, 0) in result.notes[0]
 
 

@@ -88,7 +88,7 @@ def verify(
             on_chain=bool(node.rpc),
         )
     print_verification(verification, as_json=as_json)
-    raise Exit(_exit_status(verification))
+    raise Exit(exit_status(verification))
 
 
 def verify_file(
@@ -151,7 +151,7 @@ def _read_evidence(name: str) -> Evidence:
         ) from None
 
 
-def _exit_status(verification: Verification) -> int:
+def exit_status(verification: Verification) -> int:
     if verification.discredited or any(rederived.findings for rederived in verification.rounds):
         return FINDINGS
     held = verification.rounds and all(
