@@ -134,7 +134,7 @@ def test_a_recorded_hash_is_marked_as_our_word_and_gives_the_mismatch(sqlite, of
 def test_an_edit_to_any_byte_of_a_payload_gives_status_1(sqlite, offline):
     store(sqlite, landed(*crash_round(1)))
     text = json.dumps(evidence_of(sqlite, "crash", "1"))
-    assert offline(json.loads(text)).exit_status() == 0
+    assert exit_status(offline(json.loads(text))) == 0
     for number, event in enumerate(json.loads(text)["events"]):
         for at in range(len(b64decode(event["payload"]))):
             edited = json.loads(text)
@@ -148,7 +148,7 @@ def test_a_fitting_checksum_does_not_hide_an_edit(sqlite, offline, at):
     store(sqlite, landed(*crash_round(1)))
     evidence = evidence_of(sqlite, "crash", "1")
     flip(evidence["events"][2], at, with_checksum=True)
-    assert offline(evidence).exit_status() == 1
+    assert exit_status(offline(evidence)) == 1
 
 
 @pytest.mark.parametrize("order", [1, -1])

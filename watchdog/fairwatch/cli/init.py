@@ -1,5 +1,6 @@
 """`fairwatch init`: what it writes, and its account of what it established and left out."""
 
+import asyncio
 import json
 import os
 import shlex
@@ -14,7 +15,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from fairwatch.cli import options
-from fairwatch.cli.node import ask_node
+from fairwatch.cli.logs import configure_logs
 from fairwatch.cli.options import CLEAN, NOTHING_CHECKED
 from fairwatch.cli.outputs import refuse_overwriting
 from fairwatch.cli.terminal import counting, paint, verdict_table
@@ -26,8 +27,8 @@ from fairwatch.errors import FairwatchError
 from fairwatch.init import Discovery, Wishes, discover
 from fairwatch.init.inference.layout import Layout
 from fairwatch.init.proposal import CONFIG, IDL, REJECTED_IDL, Trial, may_hold_key, render_files
-from fairwatch.init.sampling import explorer_url, parse_reference
-from fairwatch.rpc import Rpc
+from fairwatch.init.sampling import Reference, explorer_url, parse_reference
+from fairwatch.rpc import connect
 from fairwatch.rpc.endpoint import RpcError
 from fairwatch.text.wording import Wording, printable
 
@@ -133,15 +134,11 @@ def _initialise(
     """With no `settings.profile`, the transaction's events choose one."""
     reference = parse_reference(text)
     _check_folder(folder, force)
+    configure_logs(settings)
     profiles = [profile for profile in read_profiles() if settings.profile in ("", profile.name)]
     wishes = Wishes(profiles, settings.program, sample, settings.assume_layout)
-
-    async def sample_casino(rpc: Rpc) -> Discovery:
-        with counting("recent transactions read") as progress:
-            return await discover(rpc, reference, wishes, progress)
-
     try:
-        found = ask_node(settings, sample_casino)
+        found = asyncio.run(_discover(settings, reference, wishes))
     except RpcError as error:
         raise FairwatchError(f"{error}. Check --rpc, or try again later.") from None
     rpc_written = not any(map(may_hold_key, settings.rpc_urls))
@@ -156,6 +153,12 @@ def _initialise(
     except OSError as error:
         raise FairwatchError(f"Cannot write to {folder}: {error.strerror}.") from None
     return _Outcome(found, report, folder, sorted(files), rpc_written)
+
+
+async def _discover(settings: Settings, reference: Reference, wishes: Wishes) -> Discovery:
+    async with connect(settings.rpc_urls, settings.rpc_rate) as rpc:
+        with counting("recent transactions read") as progress:
+            return await discover(rpc, reference, wishes, progress)
 
 
 def _check_folder(folder: Path, force: bool) -> None:
