@@ -84,7 +84,8 @@ from fairwatch.casinos import installed_games
 print(*(game.folder() for game in installed_games().values()))
 """
     games = target / "fairwatch" / "casinos"
-    assert python(code, env) == [str(games / n) for n in ("mines", "crash", "dice", "gamba", "ore")]
+    own = [f"mycryptocasino/{name}" for name in ("mines", "crash", "dice")]
+    assert python(code, env) == [str(games / name) for name in (*own, "gamba", "ore")]
 
     def files(folder):
         return {p.relative_to(folder) for p in folder.rglob("*.*") if p.suffix != ".pyc"}

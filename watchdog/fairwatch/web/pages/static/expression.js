@@ -1,4 +1,4 @@
-// Walk an expression's tree as fairwatch.audit.expressions does, with the same limits.
+// Walk an expression's tree as evaluator.py does, with the same limits.
 // Integers are BigInt, bytes are hex, lists are arrays, records are Maps, and None is null.
 
 import { keccak256, sha3_256 } from "./keccak.js";
