@@ -13,6 +13,7 @@ from statistics import median, quantiles
 
 import msgspec
 
+from fairwatch.casinos import steps_of
 from fairwatch.signals.likelihoods import Mixture, Mixtures, mixtures_for
 from fairwatch.signals.settings import SignalSettings
 from fairwatch.signals.timeline import Timeline
@@ -29,7 +30,7 @@ class Cheat:
     name: str
     acts: dict
     told: dict
-    """By check: the cheat's size in that bet's own terms. Only these checks count as a catch."""
+    """By check: the cheat's size in its mixture's terms. Only these checks count as a catch."""
     world: dict = field(default_factory=dict)
     after_a_long_past: bool = True
 
@@ -84,15 +85,15 @@ HONEST_WORLDS = {
 }
 
 
-def told_bets(sizes):
-    usual = mixtures_for(SignalSettings())
+def told_mixtures(sizes):
+    usual = mixtures_for(SignalSettings(), steps_of("mines"))
     return Mixtures(
         *(
             {
-                check: Mixture(bet.ratio, bet.count, {sizes[check]: 1}, bet.batch)
+                check: Mixture(mixture.ratio, mixture.count, {sizes[check]: 1}, mixture.batch)
                 if check in sizes
-                else bet
-                for check, bet in group.items()
+                else mixture
+                for check, mixture in group.items()
             }
             for group in (usual.wide, usual.personal)
         )
@@ -111,20 +112,20 @@ def rounds_to_alarm(cheat, world, timeline):
     return float("inf")
 
 
-def detection_times(cheat, runs, past, placing):
+def detection_times(cheat, runs, past, mixtures):
     pasts = []
     for seed in range(PASTS if past else 0):
         world = World(f"past {seed}", **cheat.world)
-        timeline = world.timeline(placing=placing)
+        timeline = world.timeline(mixtures=mixtures)
         run(world, timeline, past)
         pasts.append((world, timeline))
     for seed in range(runs):
         world = deepcopy(pasts[seed % PASTS][0]) if past else World(**cheat.world)
         world.random.seed(f"cheat {seed}")
-        timeline = world.timeline(placing=placing)
+        timeline = world.timeline(mixtures=mixtures)
         if past:
             earlier = pasts[seed % PASTS][1]
-            timeline = world.timeline(placing=placing, state=copied(earlier.state))
+            timeline = world.timeline(mixtures=mixtures, state=copied(earlier.state))
             timeline.players = {key: copied(each) for key, each in earlier.players.items()}
         yield rounds_to_alarm(cheat, world, timeline)
 
@@ -140,7 +141,7 @@ def detection(runs, rounds):
         count = runs // 5 if "targeted_busts" in cheat.acts else runs
         for past in (0, rounds) if cheat.after_a_long_past else (0,):
             times = [*detection_times(cheat, count, past, None)]
-            told = median(detection_times(cheat, count, past, told_bets(cheat.told)))
+            told = median(detection_times(cheat, count, past, told_mixtures(cheat.told)))
             low, middle, high = quantiles(times)
             cells = f"{middle:,.0f} | {low:,.0f}–{high:,.0f} | {told:,.0f}"
             print(f"| {cheat.name} | {past:,} | {cells} |", flush=True)
@@ -185,7 +186,7 @@ def speed(runs, count):
         costs = []
         for _ in range(min(runs, 3)):
             began = time.process_time()
-            Timeline(SignalSettings()).advance(rounds)
+            Timeline(SignalSettings(), steps_of).advance(rounds)
             costs.append((time.process_time() - began) / len(rounds))
         print(f"{game}: {min(costs) * 1e6:.1f} µs of CPU a round")
 

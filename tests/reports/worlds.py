@@ -1,5 +1,6 @@
 """Bounds on rounds that were drawn without hashing."""
 
+from fairwatch.casinos import steps_of
 from fairwatch.model.rounds import Money
 from fairwatch.reports.sums import MoneySums, Outcomes
 from fairwatch.signals.bounds import assure
@@ -20,7 +21,9 @@ class Ledger:
         return self
 
     def observed(self):
-        return self.outcomes.observed(mixtures_for(SignalSettings()), [self.money], voids=True)
+        return self.outcomes.observed(
+            mixtures_for(SignalSettings(), steps_of("mines")), [self.money], voids=True
+        )
 
 
 def money_of(round_):

@@ -7,14 +7,16 @@ from statistics import fmean
 
 import pytest
 
-from fairwatch.model.rounds import Picks, Play
+from fairwatch.casinos.mycryptocasino.mines.board import BoardOdds, Picks
+from fairwatch.model.rounds import Play
 from fairwatch.signals import likelihoods, settings
 from fairwatch.signals.bounds import ratio_interval
 from fairwatch.signals.e_process import EProcess
 from fairwatch.signals.settings import SignalSettings
 
-STRICT = likelihoods.mixtures_for(SignalSettings(loss_tolerance=0))
-USUAL = likelihoods.mixtures_for(SignalSettings())
+ODDS = BoardOdds()
+STRICT = likelihoods.mixtures_for(SignalSettings(loss_tolerance=0), ODDS)
+USUAL = likelihoods.mixtures_for(SignalSettings(), ODDS)
 HABIT = 1 << 0 | 1 << 7 | 1 << 24
 
 
@@ -51,7 +53,7 @@ def played(board, tiles):
 def test_loss_rate_over_every_board_and_every_plan(mines):
     every = boards(mines)
     for plan in range(26 - mines):
-        outcomes = Counter(likelihoods.loss_outcome(played(board, range(plan))) for board in every)
+        outcomes = Counter(ODDS.outcome(played(board, range(plan))) for board in every)
         assert_fair(worth(STRICT, "loss_rate", outcomes))
         assert max(worth(USUAL, "loss_rate", outcomes)) <= 1 + 1e-9
 
@@ -60,9 +62,9 @@ def test_loss_rate_is_still_fair_at_the_tolerance():
     outcomes, alive = Counter(), 1
     for safe in range(6):
         survives = (22 - safe) / (25 - safe) * (1 - 0.002)
-        outcomes[likelihoods.loss_outcome(Picks(7 << 22, 2**safe - 1, 24))] = alive * (1 - survives)
+        outcomes[ODDS.outcome(Picks(7 << 22, 2**safe - 1, 24))] = alive * (1 - survives)
         alive *= survives
-    outcomes[likelihoods.loss_outcome(Picks(7 << 22, 2**6 - 1, None))] = alive
+    outcomes[ODDS.outcome(Picks(7 << 22, 2**6 - 1, None))] = alive
     values = worth(USUAL, "loss_rate", outcomes)
     assert_fair(values[:7])
     assert max(values) <= 1 + 1e-9
@@ -72,7 +74,8 @@ def test_loss_rate_is_still_fair_at_the_tolerance():
 @pytest.mark.parametrize("habit", [1, HABIT, 2**12 - 1, 2**25 - 1])
 def test_board_targeting_over_every_board(mines, habit):
     outcomes = Counter(
-        likelihoods.targeting_outcome(board, habit, habit & 129) for board in boards(mines)
+        likelihoods.targeting_outcome(ODDS, Picks(board, 0, None), habit, habit & 129)
+        for board in boards(mines)
     )
     assert_fair(worth(STRICT, "board_targeting", outcomes))
     assert max(worth(USUAL, "board_targeting", outcomes)) <= 1 + 1e-9
@@ -97,7 +100,7 @@ def test_void_rate_is_fair_at_the_allowed_share_and_loses_below_it(kind):
 def test_luck_over_every_board_and_every_plan(mines):
     bet = USUAL.personal["lucky_player"]
     for plan, cheat in product(range(26 - mines), bet.cheats):
-        outcomes = [likelihoods.loss_outcome(played(board, range(plan))) for board in boards(mines)]
+        outcomes = [ODDS.outcome(played(board, range(plan))) for board in boards(mines)]
         assert fmean(bet.ratio(each, cheat) for each in outcomes) == pytest.approx(1)
 
 
@@ -105,7 +108,7 @@ def test_luck_over_every_board_and_every_plan(mines):
 @pytest.mark.parametrize("multiplier", [1.03, 2, 7.77, 50])
 def test_a_return_at_the_allowance_gains_nothing_and_none_at_all_does(size, multiplier):
     won, lost = (
-        likelihoods.return_outcome(Play(1e6, paid, 0.985, multiplier * 1e4), size)
+        likelihoods.return_outcome(Play(1e6, paid, 0.985, multiplier * 1e4), size, not paid)
         for paid in (1e6 * multiplier, 0)
     )
     chance = 0.9 * 0.985 / multiplier
@@ -123,7 +126,7 @@ def test_leaving_every_win_open_gains_nothing_for_any_plan_of_up_to_12_picks(min
     for plan in range(1, min(12, 25 - mines) + 1):
         games = (played(board, range(plan)) for board in boards(mines))
         outcomes = Counter(
-            likelihoods.ASSUMED_WIN if each.bust_tile is None else likelihoods.loss_outcome(each)
+            likelihoods.ASSUMED_WIN if each.bust_tile is None else ODDS.outcome(each)
             for each in games
         )
         assert max(worth(STRICT, "loss_rate", outcomes)) <= 1 + 1e-9
@@ -151,7 +154,7 @@ def test_start_timing_over_every_sequence_of_halves(passed):
 def test_start_timing_over_every_sequence_of_boards(passed):
     outcomes = Counter(
         likelihoods.timing_outcome(
-            likelihoods.board_outcome(landed, HABIT), [bool(each & HABIT) for each in earlier]
+            ODDS.replayed(Picks(landed, 0, None), HABIT), [bool(each & HABIT) for each in earlier]
         )
         for landed, *earlier in product(boards(1), repeat=passed + 1)
     )

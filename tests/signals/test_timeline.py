@@ -5,6 +5,7 @@ from itertools import groupby
 import pytest
 from msgspec.structs import replace
 
+from fairwatch.casinos import steps_of
 from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import Play
 from fairwatch.signals.settings import SignalSettings
@@ -20,7 +21,7 @@ def outline(findings):
 
 
 def findings_of(rounds, settings=SETTINGS, records=None):
-    timeline = Timeline(settings, records=records)
+    timeline = Timeline(settings, steps_of, records=records)
     timeline.advance(rounds)
     return [*timeline.scorer.findings.values()]
 
@@ -149,7 +150,7 @@ def test_recorded_hashes_sharpen_the_evidence():
 def test_how_the_slots_are_cut_changes_nothing():
     world = World(10, players=30, crash_share=0.2, timed_crash=0.5, targeted_busts=0.5, voids=0.02)
     rounds = [each for each in world.rounds(5000) if each.game == "mines"]
-    whole, cut = Timeline(SETTINGS), Timeline(SETTINGS)
+    whole, cut = Timeline(SETTINGS, steps_of), Timeline(SETTINGS, steps_of)
     whole.advance(rounds[::-1])
     for _, group in groupby(rounds, lambda each: each.slot // 7):
         cut.advance(group)

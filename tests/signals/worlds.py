@@ -7,8 +7,10 @@ from itertools import combinations
 from operator import attrgetter
 from random import Random
 
+from fairwatch.casinos import steps_of
+from fairwatch.casinos.mycryptocasino.mines.board import Picks
 from fairwatch.games.mines import multiplier_bps
-from fairwatch.model.rounds import Picks, Play, Round
+from fairwatch.model.rounds import Play, Round
 from fairwatch.signals.settings import SignalSettings
 from fairwatch.signals.state import PassedOver, Records, StartSample
 from fairwatch.signals.timeline import Timeline
@@ -66,7 +68,9 @@ class World:
         self._starts = {}
 
     def timeline(self, settings=None, **options):
-        return Timeline(settings or SignalSettings(), records=_WorldRecords(self), **options)
+        return Timeline(
+            settings or SignalSettings(), steps_of, records=_WorldRecords(self), **options
+        )
 
     def rounds(self, slots):
         """One for each of the next so many slots, with its fate even if that lies ahead."""
@@ -134,7 +138,7 @@ class World:
                 lambda: self._board(mines), self.timed_mines, lambda each: each & favourites
             )
             if sampled:
-                plays = [Play(picks=Picks(each, 0, None)) for each in passed]
+                plays = [Play(steps=Picks(each, 0, None)) for each in passed]
                 self._starts[round_.id] = 2 + len(passed), plays
         else:
             board = self._board(mines)
@@ -164,7 +168,7 @@ class World:
     def _settle(self, round_, picks):
         play, won = round_.play, picks.bust_tile is None
         reached = multiplier_bps(picks.board.bit_count(), picks.revealed.bit_count(), _EDGE_BPS)
-        play.picks, play.multiplier_bps = picks, float(reached * won)
+        play.steps, play.multiplier_bps = picks, float(reached * won)
         play.payout = play.stake * play.multiplier_bps // 10_000
         if won and self.slow_winners:
             round_.close_slot += _WINNERS_WAIT_SLOTS

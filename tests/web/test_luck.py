@@ -4,7 +4,8 @@ from random import Random
 
 import pytest
 
-from fairwatch.model.rounds import Money, Picks, Play
+from fairwatch.casinos.mycryptocasino.mines.board import BoardOdds, Picks
+from fairwatch.model.rounds import Money, Play
 from fairwatch.web.pages.language import LANGUAGES
 from fairwatch.web.pages.views import Luck, chance_of_at_least
 
@@ -36,7 +37,9 @@ def played(games):
     """Each game is its number of safe picks among three mines, and whether it then bust."""
     luck = Luck()
     for safe, bust in games:
-        luck.add(Play(picks=Picks(0b111 << 22, 2**safe - 1, 24 if bust else None)), Money())
+        luck.add(
+            Play(steps=Picks(0b111 << 22, 2**safe - 1, 24 if bust else None)), Money(), BoardOdds()
+        )
     return luck
 
 

@@ -9,7 +9,8 @@ from traceback import extract_tb
 from typing import Any
 
 from fairwatch.errors import FairwatchError
-from fairwatch.model.game import GAME_NAME, Game
+from fairwatch.model.game import GAME_NAME, Game, Steps
+from fairwatch.model.rounds import Play
 
 FIRST_RELEASED = ("mines", "crash", "dice", "gamba")
 """Stored fingerprints hold these games' sections, in this order, whether audited or not."""
@@ -29,6 +30,17 @@ def installed_games() -> dict[str, type[Game]]:
     if not found.keys() >= {*FIRST_RELEASED}:
         raise FairwatchError("The built-in games are not registered. Install fairwatch again.")
     return {name: found[name] for name in (*FIRST_RELEASED, *sorted(found))}
+
+
+def steps_of(name: str) -> Steps | None:
+    game = installed_games().get(name)
+    return game.steps if game else None
+
+
+def lost_a_step(name: str, play: Play) -> bool | None:
+    """None unless the round was one of successive steps."""
+    steps = steps_of(name)
+    return steps.is_lost(play.steps) if steps and play.steps else None
 
 
 def game_texts(language: str) -> list[dict[str, Any]]:

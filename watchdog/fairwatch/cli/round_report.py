@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from fairwatch.casinos import steps_of
 from fairwatch.cli.report import paint, with_unit
 from fairwatch.cli.verifying import Verification
 from fairwatch.model.findings import meaning_of
@@ -144,9 +145,8 @@ def _alternatives(rederived: Rederivation) -> Lines:
 
 def _outcome(alternative: Alternative) -> str:
     play = alternative.play
-    if play.picks:
-        bust = play.picks.bust_tile
-        return "every pick safe" if bust is None else f"a mine under the pick on tile {bust}"
+    if play.steps and (steps := steps_of(alternative.game)):
+        return steps.in_words(play.steps)
     if play.multiplier_bps is not None:
         return _times(play.multiplier_bps)
     return "" if play.draw is None else f"a draw of {play.draw:.4f}"

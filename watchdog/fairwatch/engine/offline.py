@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from fairwatch.casinos import steps_of
 from fairwatch.chain.events import Event, Reading
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.casino import Casino, Judgement
@@ -72,7 +73,7 @@ class OfflineAudit(Records):
             self._engine.check_overdue(0, last_slot)
         elif _has_holes(rounds, self._unseen):
             self._unseen = [range_gap(0, MAX_SLOT)]
-        timeline = Timeline(self.casino.rules.signals, records=self)
+        timeline = Timeline(self.casino.rules.signals, steps_of, records=self)
         terms = {name: game.terms for name, game in self.casino.games.items()}
         timeline.observe(
             rounds, sorted(slot for slot, _ in self._storage.unaudited), terms, MAX_SLOT

@@ -12,7 +12,7 @@ from msgspec import Struct
 from fairwatch.chain.events import Event
 from fairwatch.chain.inputs import Input, Request
 from fairwatch.chain.keys import address_of
-from fairwatch.model.rounds import Context, Play, Round, RoundKey
+from fairwatch.model.rounds import Context, OwnRecord, Play, Round, RoundKey
 from fairwatch.model.setting_types import Section
 from fairwatch.model.sheet import Sheet
 from fairwatch.model.values import Phrase, Value, exact_json
@@ -113,6 +113,53 @@ class Bound(Struct, gc=False):
     """Set if it is of a later version, or longer than its layout."""
 
 
+class Steps(ABC):
+    """The odds of a game of successive steps, each of which loses with a known chance.
+
+    An outcome is a number from 2 to under `OUTCOMES`, whose lowest bit is set for a loss. Choices
+    are any number but 0, which stands for none. Both are stored, so their meaning never changes.
+    """
+
+    OUTCOMES = 2048
+    plausible_wins: Sequence[int]
+    """The outcomes that a round which was left open could have had."""
+
+    @abstractmethod
+    def is_lost(self, record: OwnRecord) -> bool: ...
+
+    @abstractmethod
+    def outcome(self, record: OwnRecord) -> int | None:
+        """None if no round could have gone so."""
+
+    @abstractmethod
+    def chances(self, outcome: int) -> list[tuple[float, bool]]:
+        """Each step's chance of losing, and whether it did."""
+
+    @abstractmethod
+    def choices(self, record: OwnRecord) -> int:
+        """What the player chose, and may well choose again."""
+
+    @abstractmethod
+    def narrowed(self, favourites: int, choices: int) -> int:
+        """Close in on what a player always chooses, given one more round's choices."""
+
+    @abstractmethod
+    def replayed(self, record: OwnRecord, choices: int) -> int:
+        """The outcome that other choices would have had in this round, taken as one step."""
+
+    @abstractmethod
+    def replayed_chance(self, outcome: int) -> float:
+        """The chance of losing, for an outcome of `replayed`."""
+
+    @abstractmethod
+    def to_json(self, record: OwnRecord) -> dict[str, Any]:
+        """The game's own fields of the API's `play`."""
+
+    @abstractmethod
+    def in_words(self, record: OwnRecord) -> str:
+        """How it ended, in English."""
+
+
 class Game(ABC):
     name: str
     events: Mapping[str, EventSpec] = {}
@@ -147,6 +194,8 @@ class Game(ABC):
     """A result can rest on a transaction's slot, so a saved one that lacks it is refused."""
     main_token: str | None = None
     """The mint of rounds that name none. Running totals and signals keep to it, or else to SOL."""
+    steps: Steps | None = None
+    """Reads `Play.steps`."""
 
     def __init__(self, rules: GameRules) -> None:
         self.rules = rules

@@ -14,8 +14,8 @@ from fairwatch.chain.keys import address_of
 Verdict = Literal["verified", "mismatch", "void", "open", "unverifiable"]
 VERDICTS: tuple[Verdict, ...] = ("verified", "mismatch", "void", "open", "unverifiable")
 
-TILES = 25
-"""On the board of any game that reports `Picks`."""
+OwnRecord = tuple[int | None, ...]
+"""How a round went, in a form that only its game's `Steps` can read."""
 
 ASSUMED_TIMEOUT_SLOTS = 9000
 CONFIRMS = "confirms"
@@ -56,14 +56,6 @@ class RoundKey(Struct, frozen=True, gc=False, cache_hash=True):
         return base if generation == 1 else f"{base}{_GENERATION_MARK}{generation}"
 
 
-class Picks(Struct, array_like=True, gc=False):
-    """A board and what the player is said to have opened, as masks."""
-
-    board: int
-    revealed: int
-    bust_tile: int | None
-
-
 class Play(Struct, array_like=True, gc=False):
     """What happened, in terms that statistics and pages can use without knowing the game.
 
@@ -77,7 +69,7 @@ class Play(Struct, array_like=True, gc=False):
     multiplier_bps: float | None = None
     draw: float | None = None
     """Uniform on [0, 1) under fair play. Low values favour the house."""
-    picks: Picks | None = None
+    steps: OwnRecord | None = None
     voided_by: Literal["operator", "timeout", "unknown"] | None = None
     undirected: bool = False
     """Which end of `draw` favours the house is not known, so a bias to either end counts."""
@@ -107,7 +99,7 @@ class Remains(Struct, array_like=True, gc=False):
     """What a report needs of a round whose detail was pruned."""
 
     fingerprint: bytes
-    picks: Picks | None
+    steps: OwnRecord | None
 
 
 class Round(Struct, array_like=True, omit_defaults=True, gc=False):

@@ -7,6 +7,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
+from fairwatch.casinos import steps_of
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.core import explain
@@ -172,11 +173,13 @@ class Compiler:
         casino, first, last = self.casino, self._first, self._last
         games = [*dict.fromkeys([*casino.games, *sorted(self._weights)])]
         money = sorted(self._money.values(), key=lambda e: (games.index(e.game), e.token or ""))
-        bets, unbounded = mixtures_for(casino.rules.signals), unbounded_voids(casino)
+        unbounded = unbounded_voids(casino)
         timed = [] if self._estimated else [game for game in games if game not in unbounded]
         observed = {
             game: self._outcomes[game].observed(
-                bets, (each for each in money if each.game == game), voids=game in timed
+                mixtures_for(casino.rules.signals, steps_of(game)),
+                (each for each in money if each.game == game),
+                voids=game in timed,
             )
             for game in games
         }

@@ -11,8 +11,10 @@ from typing import Any
 
 from msgspec import Struct
 
+from fairwatch.casinos import steps_of
 from fairwatch.model.findings import Finding
-from fairwatch.model.rounds import TILES, Money, Picks, Play, Round
+from fairwatch.model.game import Steps
+from fairwatch.model.rounds import Money, OwnRecord, Play, Round
 from fairwatch.model.values import Amount, Multiplier, Phrase
 from fairwatch.signals import likelihoods
 from fairwatch.signals.bounds import LEAST_ROUNDS, Z_95, Observed, Returns, Trials
@@ -21,7 +23,7 @@ UNNAMED_TOKEN = "unnamed"
 """In JSON and CSV, for a game that does not say which token it is played in."""
 MILLION = 10**6
 
-# The players whose next board is remembered. Those who return after more others are not paired.
+# The players whose next round is remembered. Those who return after more others are not paired.
 _RECENT_PLAYERS = 50_000
 _WIDTHS = (60, 300, 3600, 86_400)
 _MOST_BUCKETS = 1000
@@ -113,9 +115,9 @@ class Outcomes:
 
     def __init__(self) -> None:
         self._ended = self._voided = self._played = self._draws = self._low_draws = 0
-        self._picks: Counter[int] = Counter()
-        self._boards: Counter[int] = Counter()
-        self._next_board: OrderedDict[str, tuple[int, int]] = OrderedDict()
+        self._steps: Counter[int] = Counter()
+        self._replays: Counter[int] = Counter()
+        self._next_round: OrderedDict[str, tuple[OwnRecord, int]] = OrderedDict()
 
     def add_abandoned(self) -> None:
         self._ended += 1
@@ -131,19 +133,20 @@ class Outcomes:
         if play.draw is not None:
             self._draws += 1
             self._low_draws += play.draw < 0.5
-        picks = round_.remains.picks if round_.remains else play.picks
-        if picks and 0 < picks.board.bit_count() < TILES and not picks.board & picks.revealed:
-            self._add_picks(round_, picks)
+        record = round_.remains.steps if round_.remains else play.steps
+        if record and (steps := steps_of(round_.game)) and (outcome := steps.outcome(record)):
+            self._steps[outcome] += 1
+            self._add_choices(round_, steps, record)
 
     def observed(
-        self, bets: likelihoods.Mixtures, money: Iterable[MoneySums], *, voids: bool
+        self, mixtures: likelihoods.Mixtures, money: Iterable[MoneySums], *, voids: bool
     ) -> Observed:
         main = [each for each in money if each.main]
         return Observed(
             self._played,
             Trials(self._ended, self._ended, self._voided) if voids else None,
-            _trials(self._picks, bets.wide["loss_rate"]),
-            _trials(self._boards, bets.wide["board_targeting"]),
+            _trials(self._steps, mixtures.wide["loss_rate"]),
+            _trials(self._replays, mixtures.wide["board_targeting"]),
             Trials(self._draws, self._draws, self._low_draws, self._draws / 2),
             Returns(
                 sum(each.compared for each in main),
@@ -153,16 +156,14 @@ class Outcomes:
             ),
         )
 
-    def _add_picks(self, round_: Round, picks: Picks) -> None:
-        self._picks[likelihoods.loss_outcome(picks)] += 1
-        touched = picks.revealed | (0 if picks.bust_tile is None else 1 << picks.bust_tile)
-        board, began = self._next_board.pop(round_.player, (0, -1))
-        # The tiles must have been fixed before the next board was.
-        if touched and (round_.close_slot or 0) <= began:
-            self._boards[likelihoods.targeting_outcome(board, touched, 0)] += 1
-        self._next_board[round_.player] = picks.board, round_.slot
-        if len(self._next_board) > _RECENT_PLAYERS:
-            self._next_board.popitem(last=False)
+    def _add_choices(self, round_: Round, steps: Steps, record: OwnRecord) -> None:
+        following, began = self._next_round.pop(round_.player, ((), -1))
+        # The choices must have been fixed before the next round was.
+        if (round_.close_slot or 0) <= began and (choices := steps.choices(record)):
+            self._replays[likelihoods.targeting_outcome(steps, following, choices, 0)] += 1
+        self._next_round[round_.player] = record, round_.slot
+        if len(self._next_round) > _RECENT_PLAYERS:
+            self._next_round.popitem(last=False)
 
 
 class Series:
@@ -185,8 +186,8 @@ class Series:
         return wider
 
 
-def _trials(outcomes: Counter[int], bet: likelihoods.Mixture[Any]) -> Trials:
-    counted = [(times, bet.count(outcome)) for outcome, times in sorted(outcomes.items())]
+def _trials(outcomes: Counter[int], mixture: likelihoods.Mixture[Any]) -> Trials:
+    counted = [(times, mixture.count(outcome)) for outcome, times in sorted(outcomes.items())]
     sums = (sum(times * counts[column] for times, counts in counted) for column in range(3))
     return Trials(outcomes.total(), *sums)
 

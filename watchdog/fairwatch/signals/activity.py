@@ -135,14 +135,13 @@ def _is_late(game: GameState, round_: Round) -> bool:
     return True
 
 
-def note_payout(game: GameState, round_: Round, play: Play) -> Finding | None:
+def note_payout(game: GameState, round_: Round, play: Play, won: bool) -> Finding | None:
     paid = play.payout or 0
     if paid > game.highest_payout:
         game.highest_payout = paid
     elif play.short and paid < game.highest_payout and not game.cap_reported:
         game.cap_reported = True
         return _implied_cap_finding(round_, paid, game.highest_payout)
-    won = play.picks and play.picks.bust_tile is None
     if won and play.stake and paid * 2 < play.stake and (play.multiplier_bps or 0) >= 10_000:
         return _note_low_payout(game, round_, play)
     return None

@@ -74,14 +74,14 @@ class EProcess(Struct, array_like=True, gc=False):
     episode: Episode | None = None
     episodes: int = 0
 
-    def settle(self, bet: Mixture[Any]) -> None:
-        """Bet on the pending outcomes, as one batch."""
-        sums = [*map(sum, zip(*map(bet.row, self.pending), strict=True))]
+    def settle(self, mixture: Mixture[Any]) -> None:
+        """Weigh the pending outcomes, as one batch."""
+        sums = [*map(sum, zip(*map(mixture.row, self.pending), strict=True))]
         self.pending = []
         self.totals = (*map(add, self.totals, sums),)
         self.batches += 1
-        # Cheats are only ever added at the end of a bet, so stored stakes keep their meaning.
-        if added := len(bet.cheats) - len(self.stakes):
+        # Cheats are only ever added at the end of a mixture, so stored stakes keep their meaning.
+        if added := len(mixture.cheats) - len(self.stakes):
             self.stakes += [_NOTHING] * added
             self.streaks += [None] * added
         # Each batch brings a fresh stake, so that a long honest past cannot hide a new cheat.
@@ -100,7 +100,7 @@ class EProcess(Struct, array_like=True, gc=False):
             elif gain > 0 and self.opening:
                 streaks[point] = Streak(gain, self.opening)
         total = unspent * exp(-top)
-        for weight, stake in zip(bet.weights, stakes, strict=True):
+        for weight, stake in zip(mixture.weights, stakes, strict=True):
             total += weight * exp(stake - top)
         self.level = top + log(total)
 
@@ -113,14 +113,14 @@ class EProcess(Struct, array_like=True, gc=False):
         """Where the latest batch began."""
         return _unpack_mark(self.opening) if self.opening else None
 
-    def pattern(self, bet: Mixture[Any], threshold: float) -> str:
+    def pattern(self, mixture: Mixture[Any], threshold: float) -> str:
         """What the leading cheat's pattern is, unless a plain one has much of the evidence too."""
-        ranked = sorted(zip(self.stakes, bet.patterns, strict=True), reverse=True)
+        ranked = sorted(zip(self.stakes, mixture.patterns, strict=True), reverse=True)
         plain = any(stake >= min(threshold, ranked[0][0]) / 2 for stake, name in ranked if not name)
         return "" if plain else ranked[0][1]
 
-    def current_totals(self, bet: Mixture[Any]) -> Totals:
-        return (*map(sum, zip(self.totals, *map(bet.count, self.pending), strict=True)),)
+    def current_totals(self, mixture: Mixture[Any]) -> Totals:
+        return (*map(sum, zip(self.totals, *map(mixture.count, self.pending), strict=True)),)
 
     def restart(self) -> None:
         """Only later batches' stakes are left, so a second episode spends no budget twice."""

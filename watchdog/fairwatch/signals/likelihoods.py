@@ -6,10 +6,11 @@ A round's outcome is a small integer, so that each ratio is worked out only once
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from math import ceil, comb, log, prod
+from math import ceil, log, prod
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from fairwatch.model.rounds import TILES, Picks, Play
+from fairwatch.model.game import Steps
+from fairwatch.model.rounds import OwnRecord, Play
 from fairwatch.signals.settings import SignalSettings
 
 Cheat = TypeVar("Cheat")
@@ -28,10 +29,9 @@ PLAYED, CANCELLED, TIMED_OUT, VOIDED_SOMEHOW = range(4)
 ASSUMED_WIN = -1
 DRAW_BANDS = 20
 LONGEST_WAIT = 3
-"""How many of the slots passed over bear on the bet."""
+"""How many of the slots passed over bear on the test."""
 
 _RADIX = 32
-_OUTCOMES = 2 * _RADIX**2
 # Stakes of at least these multiples of the usual one are large, and very large.
 LARGE_STAKES = (8, 64)
 # The best hundredth of draws has a band of its own, after the others: about 100x and up.
@@ -42,8 +42,8 @@ _LONGEST_SHOT, _RETURN_STEPS, _WEIGHT_STEPS = 50, 20, 8
 # As a share of the usual stake. Dust weighs nothing, and a whale no more than anyone.
 _FULL_WEIGHT_STAKE = 0.25
 _RETURN_LEVELS = _LONGEST_SHOT * _RETURN_STEPS + 1
-# What a round that was left open is taken to have been: a long run, and a good win.
-_ASSUMED_PICKS, _ASSUMED_RETURN = 12, 5
+# What a round that was left open is taken to have been: a good win.
+_ASSUMED_RETURN = 5
 
 
 class Counts(NamedTuple):
@@ -57,9 +57,9 @@ class Counts(NamedTuple):
 
 
 class ByDepth(NamedTuple):
-    """Picks before some depth, and from it on, are mines at these multiples of the fair odds.
+    """Steps before some depth, and from it on, lose at these multiples of the fair odds.
 
-    Padding a record with safe picks makes early ones too safe and later ones too deadly. Puppets
+    Padding a record with safe steps makes early ones too safe and later ones too deadly. Puppets
     who make up for false busts do the opposite.
     """
 
@@ -101,10 +101,6 @@ class Mixture(Generic[Cheat]):
         return *self.count(outcome), *(log(self.ratio(outcome, each)) for each in self.cheats)
 
 
-def loss_outcome(picks: Picks) -> int:
-    return _pack(picks.board.bit_count(), picks.revealed.bit_count(), picks.bust_tile is not None)
-
-
 def void_outcome(kind: int, size: float) -> int:
     """`size` is the stake as a multiple of the usual one."""
     return kind if size < LARGE_STAKES[0] else kind + 4 * (1 + (size >= LARGE_STAKES[1]))
@@ -114,12 +110,12 @@ def luck_of_draw(play: Play) -> int | None:
     return None if play.draw is None or play.undirected else even_outcome(play.draw < 0.5)
 
 
-def return_outcome(play: Play, size: float) -> int | None:
+def return_outcome(play: Play, size: float, lost: bool) -> int | None:
     """Each part is rounded in the casino's favour. A cap is left to the test of terms."""
     weight = min(int(size / _FULL_WEIGHT_STAKE * _WEIGHT_STEPS), _WEIGHT_STEPS)
     if not weight or play.fair_return is None or not play.stake:
         return None
-    if play.picks.bust_tile is not None if play.picks else play.payout == 0:
+    if lost:
         level = 0
     elif play.multiplier_bps is not None:
         level = ceil(play.multiplier_bps * _RETURN_STEPS / 10_000)
@@ -131,21 +127,9 @@ def return_outcome(play: Play, size: float) -> int | None:
     return (percent * _RADIX + weight) * _RETURN_LEVELS + min(level, _RETURN_LEVELS - 1)
 
 
-def board_outcome(board: int, habit: int) -> int:
-    """`habit` is the mask of the tiles that the player touched in the previous game."""
-    return _pack(board.bit_count(), habit.bit_count(), board & habit != 0)
-
-
-def targeting_outcome(board: int, habit: int, favourites: int) -> int:
-    return board_outcome(board, habit) * _OUTCOMES + board_outcome(board, favourites)
-
-
-def narrowed(favourites: int, touched: int) -> int:
-    """Close in on the two tiles that a player always opens. If there are none, follow the play."""
-    common = favourites & touched
-    if common.bit_count() >= 2:
-        return common
-    return favourites if common == touched else touched
+def targeting_outcome(steps: Steps, record: OwnRecord, habit: int, favourites: int) -> int:
+    """`habit` is what the player chose in the previous round."""
+    return steps.replayed(record, habit) * Steps.OUTCOMES + steps.replayed(record, favourites)
 
 
 def draw_outcome(draw: float, undirected: bool = False) -> int:
@@ -153,8 +137,8 @@ def draw_outcome(draw: float, undirected: bool = False) -> int:
 
 
 def even_outcome(favours_house: bool) -> int:
-    """Like `board_outcome`, for an event whose chance is one half."""
-    return _pack(0, 0, favours_house)
+    """Like an outcome of `Steps`, for an event whose chance is one half."""
+    return int(favours_house)
 
 
 def timing_outcome(result: int, passed_over: list[bool]) -> int:
@@ -162,22 +146,6 @@ def timing_outcome(result: int, passed_over: list[bool]) -> int:
     latest = passed_over[::-1][:LONGEST_WAIT]
     dodged = latest.index(True) if True in latest else len(latest)
     return (result * _RADIX + len(latest)) * _RADIX + dodged
-
-
-def _pack(mines: int, tiles: int, hit: bool) -> int:
-    return (mines * _RADIX + tiles) * 2 + hit
-
-
-# Each bet takes the one that suits it least: a short win for some, and a long one for others.
-_ASSUMED_WINS = [
-    _pack(mines, safe, False)
-    for safe in range(_ASSUMED_PICKS + 1)
-    for mines in range(1, TILES + 1 - max(safe, 1))
-]
-
-
-def _unpack(outcome: int) -> tuple[int, int, int]:
-    return *divmod(outcome >> 1, _RADIX), outcome & 1
 
 
 def _tilt(chance: float, hit: int, size: float, tolerance: float = 0) -> float:
@@ -203,38 +171,38 @@ def _unaudited_count(allowed: float, outcome: int) -> Counts:
     return Counts(1, outcome, allowed)
 
 
-def pick_chances(outcome: int) -> list[tuple[float, bool]]:
-    """Each pick's chance of being a mine, and whether it was one."""
-    mines, safe, bust = _unpack(outcome)
-    return [(mines / (TILES - pick), pick == safe) for pick in range(safe + bust)]
+def _chances(steps: Steps | None, outcome: int) -> list[tuple[float, bool]]:
+    return steps.chances(outcome) if steps and outcome > 1 else [(0.5, bool(outcome))]
 
 
-def _loss_ratio(tolerance: float, outcome: int, cheat: float | ByDepth) -> float:
+def _loss_ratio(
+    steps: Steps | None, tolerance: float, outcome: int, cheat: float | ByDepth
+) -> float:
     if outcome == ASSUMED_WIN:
-        return min(_loss_ratio(tolerance, each, cheat) for each in _ASSUMED_WINS)
+        # Each cheat takes the one that suits it least: a short win for some, a long one for others.
+        wins = steps.plausible_wins if steps else [even_outcome(False)]
+        return min(_loss_ratio(steps, tolerance, each, cheat) for each in wins)
     if not isinstance(cheat, ByDepth):
-        return prod(_tilt(chance, hit, cheat, tolerance) for chance, hit in pick_chances(outcome))
+        return prod(
+            _tilt(chance, hit, cheat, tolerance) for chance, hit in _chances(steps, outcome)
+        )
     ratio = 1.0
-    for depth, (chance, hit) in enumerate(pick_chances(outcome)):
+    for depth, (chance, hit) in enumerate(_chances(steps, outcome)):
         odds = cheat.early if depth < cheat.depth else cheat.late
         tolerated = chance + tolerance * (1 - chance) * (odds > 1)
         ratio *= (odds if hit else 1) / (1 + tolerated * (odds - 1))
     return ratio
 
 
-def _luck_chances(outcome: int) -> list[tuple[float, bool]]:
-    return pick_chances(outcome) if outcome >= _pack(1, 0, False) else [(0.5, bool(outcome))]
-
-
-def _luck_ratio(outcome: int, size: float) -> float:
+def _luck_ratio(steps: Steps | None, outcome: int, size: float) -> float:
     """The cheat: in this share of games, the player cannot lose."""
-    chances = _luck_chances(outcome)
+    chances = _chances(steps, outcome)
     survival = prod(1 - chance for chance, _ in chances)
     return 1 - size + (0 if outcome & 1 or survival <= 0 else size / survival)
 
 
-def _luck_count(outcome: int) -> Counts:
-    chances = _luck_chances(outcome)
+def _luck_count(steps: Steps | None, outcome: int) -> Counts:
+    chances = _chances(steps, outcome)
     return Counts(len(chances), outcome & 1, sum(chance for chance, _ in chances))
 
 
@@ -261,30 +229,31 @@ def _return_count(outcome: int) -> Counts:
     )
 
 
-def _loss_count(outcome: int) -> Counts:
-    picks = [] if outcome == ASSUMED_WIN else pick_chances(outcome)
-    return Counts(len(picks), sum(hit for _, hit in picks), sum(chance for chance, _ in picks))
+def _loss_count(steps: Steps | None, outcome: int) -> Counts:
+    taken = [] if outcome == ASSUMED_WIN else _chances(steps, outcome)
+    return Counts(len(taken), sum(hit for _, hit in taken), sum(chance for chance, _ in taken))
 
 
-def _hit_chance(outcome: int) -> float:
-    mines, tiles, _ = _unpack(outcome)
-    return 1 - comb(TILES - tiles, mines) / comb(TILES, mines) if mines else 0.5
+def _hit_chance(steps: Steps | None, outcome: int) -> float:
+    return steps.replayed_chance(outcome) if steps and outcome > 1 else 0.5
 
 
-def _targeting_ratio(tolerance: float, outcome: int, cheat: tuple[bool, float]) -> float:
+def _targeting_ratio(
+    steps: Steps | None, tolerance: float, outcome: int, cheat: tuple[bool, float]
+) -> float:
     at_favourites, size = cheat
     if outcome == ASSUMED_WIN:
         return 1 - size
-    aimed = divmod(outcome, _OUTCOMES)[at_favourites]
-    return _tilt(_hit_chance(aimed), aimed & 1, size, tolerance)
+    aimed = divmod(outcome, Steps.OUTCOMES)[at_favourites]
+    return _tilt(_hit_chance(steps, aimed), aimed & 1, size, tolerance)
 
 
-def _targeting_count(outcome: int) -> Counts:
-    return Counts() if outcome == ASSUMED_WIN else _board_count(outcome // _OUTCOMES)
+def _targeting_count(steps: Steps | None, outcome: int) -> Counts:
+    return Counts() if outcome == ASSUMED_WIN else _replay_count(steps, outcome // Steps.OUTCOMES)
 
 
-def _board_count(outcome: int) -> Counts:
-    return Counts(1, outcome & 1, _hit_chance(outcome))
+def _replay_count(steps: Steps | None, outcome: int) -> Counts:
+    return Counts(1, outcome & 1, _hit_chance(steps, outcome))
 
 
 def _draw_ratio(outcome: int, cheat: tuple[int, float]) -> float:
@@ -303,19 +272,19 @@ def _draw_count(outcome: int) -> Counts:
     return Counts(1, outcome // 2 < DRAW_BANDS / 2, 0.5)
 
 
-def _timing_ratio(tolerance: float, outcome: int, size: float) -> float:
+def _timing_ratio(steps: Steps | None, tolerance: float, outcome: int, size: float) -> float:
     """The cheat: this share of late starts waited out slots that were good for the player."""
     rest, dodged = divmod(outcome, _RADIX)
     result, known = divmod(rest, _RADIX)
-    chance = _hit_chance(result)
+    chance = _hit_chance(steps, result)
     if not known or chance == 1:
         return _tilt(chance, result & 1, size, tolerance)
     waited = sum((1 - chance) ** -wait for wait in range(1, dodged + 1)) / known
     return 1 - size + size * (result & 1) * waited / (chance + tolerance * (1 - chance))
 
 
-def _timing_count(outcome: int) -> Counts:
-    return _board_count(outcome // _RADIX**2)
+def _timing_count(steps: Steps | None, outcome: int) -> Counts:
+    return _replay_count(steps, outcome // _RADIX**2)
 
 
 def _doubling(first: float, points: int) -> dict[float, float]:
@@ -335,7 +304,7 @@ def _at_both_aims(*sizes: float) -> dict[tuple[bool, float], float]:
 # By how many of the lowest bands the cheat aims for, and its size: the lower half, instant
 # losses, and anything but the biggest wins. A negative number aims for the highest bands instead,
 # in a game of which we do not know which end favours the house. Against a casino that keeps each
-# of those shares right, one bet is on lower draws anywhere, and one on missing jackpots.
+# of those shares right, one cheat is lower draws anywhere, and one is missing jackpots.
 _DRAW_CHEATS = {
     (bands, size): weight
     for bands, sizes in {
@@ -367,20 +336,21 @@ _STAKES = (ByStake(1, 0.04), ByStake(1, 0.3), ByStake(2, 0.1), ByStake(2, 0.6))
 
 @dataclass(frozen=True)
 class Mixtures:
-    """By check. One player's bets look for larger cheats, in smaller batches."""
+    """By check. One player's mixtures look for larger cheats, in smaller batches."""
 
     wide: Mapping[str, Mixture[Any]]
     personal: Mapping[str, Mixture[Any]]
 
 
 @cache
-def mixtures_for(settings: SignalSettings) -> Mixtures:
+def mixtures_for(settings: SignalSettings, steps: Steps | None) -> Mixtures:
     allowed, tolerance = settings.allowed_void_share, settings.loss_tolerance
     void = partial(_void_ratio, allowed), partial(_void_count, allowed)
-    loss = partial(_loss_ratio, tolerance), _loss_count
-    board = partial(_targeting_ratio, tolerance), _targeting_count
-    timing = partial(_timing_ratio, tolerance), _timing_count
+    loss = partial(_loss_ratio, steps, tolerance), partial(_loss_count, steps)
+    board = partial(_targeting_ratio, steps, tolerance), partial(_targeting_count, steps)
+    timing = partial(_timing_ratio, steps, tolerance), partial(_timing_count, steps)
     returns = partial(_return_ratio, settings.return_allowance), _return_count
+    luck = partial(_luck_ratio, steps), partial(_luck_count, steps)
     hidden = settings.allowed_unaudited_share
     unaudited = partial(_tilt, hidden), partial(_unaudited_count, hidden)
     large = dict.fromkeys((0.03, 0.08, 0.2, 0.5), 1.0)
@@ -397,7 +367,7 @@ def mixtures_for(settings: SignalSettings) -> Mixtures:
         {
             "void_rate": Mixture(*void, large, 10),
             "loss_rate": Mixture(*loss, _with_patterns(large, _ONE_PLAYERS_DEPTHS), 10),
-            "lucky_player": Mixture(_luck_ratio, _luck_count, {0.15: 1, 0.8: 1}, 10),
+            "lucky_player": Mixture(*luck, {0.15: 1, 0.8: 1}, 10),
             "board_targeting": Mixture(*board, _at_both_aims(0.12, 0.45), 20),
             "result_bias": Mixture(_draw_ratio, _draw_count, {(10, 0.15): 1, (10, 0.5): 1}, 10),
         },

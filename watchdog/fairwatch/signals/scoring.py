@@ -1,6 +1,7 @@
 """Feed outcomes to the tests, and turn their evidence into episodes and findings."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from itertools import pairwise
 from math import exp, log
 from typing import Any, NamedTuple
@@ -180,7 +181,9 @@ def reading(signal: Signal, settings: SignalSettings) -> Reading:
 
 
 class Scorer:
-    def __init__(self, state: TimelineState, settings: SignalSettings, bets: Mixtures) -> None:
+    def __init__(
+        self, state: TimelineState, settings: SignalSettings, mixtures: Callable[[str], Mixtures]
+    ) -> None:
         self.findings: dict[str, Finding] = {}
         """The latest version of each, by id."""
         self.readings: dict[tuple[str, str, int], Reading] = {}
@@ -191,7 +194,7 @@ class Scorer:
         """False once outcomes are assumed, since those must not end an episode."""
         self._state = state
         self._settings = settings
-        self._bets = bets
+        self._mixtures = cache(mixtures)
 
     def feed(
         self,
@@ -204,18 +207,18 @@ class Scorer:
         overall: bool = True,
     ) -> None:
         signal = self._state.games[at.game].signals.get(check) or self._new_signal(check, at)
-        bet = self._bets.wide[check]
+        mixture = self._mixtures(at.game).wide[check]
         if overall:
             signal.rounds += 1
-            if _add(signal.overall, bet, outcome, at, signal):
-                self._settle(signal.overall, bet, Scope(at.game, check), at, signal)
+            if _add(signal.overall, mixture, outcome, at, signal):
+                self._settle(signal.overall, mixture, Scope(at.game, check), at, signal)
         if tier:
             if (test := signal.tiers.get(tier)) is None:
                 # One below the first bound, one above each, and `LARGE_TIER`.
                 share = signal.share * budget.TIERS / (len(self._settings.stake_tiers) + 2)
                 test = signal.tiers[tier] = EProcess(share)
-            if _add(test, bet, outcome, at, signal):
-                self._settle(test, bet, Scope(at.game, check, tier=tier), at, signal)
+            if _add(test, mixture, outcome, at, signal):
+                self._settle(test, mixture, Scope(at.game, check, tier=tier), at, signal)
         if player:
             self.feed_player(check, outcome, at, player, signal)
 
@@ -232,18 +235,18 @@ class Scorer:
             signal or self._state.games[at.game].signals.get(check) or self._new_signal(check, at)
         )
         if (test := player.tests.get(check)) is None:
-            part = budget.PLAYERS if check in self._bets.wide else 1
+            part = budget.PLAYERS if check in self._mixtures(at.game).wide else 1
             test = player.tests[check] = EProcess(
                 signal.share * part * budget.player_share(player.number)
             )
-        level, bet = test.level, self._bets.personal[check]
-        if _add(test, bet, outcome, at, signal):
-            self._settle(test, bet, Scope(at.game, check, at.player), at, signal)
+        level, mixture = test.level, self._mixtures(at.game).personal[check]
+        if _add(test, mixture, outcome, at, signal):
+            self._settle(test, mixture, Scope(at.game, check, at.player), at, signal)
         return level
 
     def feed_misses(self, check: str, slots: Sequence[int]) -> None:
         """The same as a `feed` of 0 in each slot, for no game, at a fraction of the cost."""
-        batch, done = self._bets.wide[check].batch, 0
+        batch, done = self._mixtures("").wide[check].batch, 0
         while done < len(slots):
             self.feed(check, 0, Moment("", "", slots[done], None, slots[done]))
             signal = self._state.games[""].signals[check]
@@ -253,9 +256,9 @@ class Scorer:
             signal.rounds += quiet
             done += 1 + quiet
 
-    def gain(self, check: str, outcome: int) -> float:
+    def gain(self, game: str, check: str, outcome: int) -> float:
         """The logarithm of the outcome's ratio, for the boldest cheat."""
-        return self._bets.wide[check].row(outcome)[-1]
+        return self._mixtures(game).wide[check].row(outcome)[-1]
 
     def report(self, findings: Iterable[Finding]) -> None:
         self.findings.update((each.id, each) for each in findings)
@@ -270,21 +273,21 @@ class Scorer:
         lesser = check in budget.LESSER_CHECKS
         earlier = [name in budget.LESSER_CHECKS for each in games.values() for name in each.signals]
         share = budget.signal_share(1 + earlier.count(lesser), lesser=lesser)
-        divided = at.player and check in self._bets.personal
+        divided = at.player and check in self._mixtures(at.game).personal
         signal = Signal(share, EProcess(share * budget.WHOLE_GAME if divided else share))
         games[at.game].signals[check] = signal
         return signal
 
     def _settle(
-        self, test: EProcess, bet: Mixture[Any], scope: Scope, at: Moment, signal: Signal
+        self, test: EProcess, mixture: Mixture[Any], scope: Scope, at: Moment, signal: Signal
     ) -> None:
         before = test.level
-        test.settle(bet)
+        test.settle(mixture)
         if test.episode or test.level >= _NOTABLE_LEVEL:
             self._extend_trail(test, scope, at, before)
         if test is signal.overall:
             self._read(signal, scope.check, at)
-        self._judge(test, scope, at, signal)
+        self._judge(test, mixture, scope, at, signal)
 
     def _extend_trail(self, test: EProcess, scope: Scope, at: Moment, before: float) -> None:
         levels = [(at.slot, test.batches, at.time, test.level)]
@@ -300,7 +303,9 @@ class Scorer:
             now = reading(signal, self._settings)
             self.readings[key] = max(now, self.readings.get(key, now))
 
-    def _judge(self, test: EProcess, scope: Scope, at: Moment, signal: Signal) -> None:
+    def _judge(
+        self, test: EProcess, mixture: Mixture[Any], scope: Scope, at: Moment, signal: Signal
+    ) -> None:
         episode, level = test.episode, test.level
         threshold = budget.threshold(test.share, self._settings)
         if episode is None:
@@ -312,8 +317,7 @@ class Scorer:
         if level >= episode.peak:
             episode.peak, episode.peak_totals = level, test.totals
             episode.peak_batch, episode.peak_slot = test.batches, at.end_slot
-            bets = self._bets.personal if scope.player else self._bets.wide
-            episode.pattern = test.pattern(bets[scope.check], threshold)
+            episode.pattern = test.pattern(mixture, threshold)
             if not episode.reported:
                 episode.reported = not narrow or self._is_singled_out(
                     episode, scope, signal, threshold
@@ -333,12 +337,12 @@ class Scorer:
         self, episode: Episode, scope: Scope, signal: Signal, threshold: float
     ) -> bool:
         """What befalls everyone is one incident, which the whole game's test reports."""
-        if scope.check not in self._bets.wide:
+        if scope.check not in self._mixtures(scope.game).wide:
             return True
         if episode.pattern:
             return signal.overall.episode is None and signal.overall.level < _EVERYONES_LEVEL
         own = between(episode.since.totals, episode.peak_totals)
-        now = signal.overall.current_totals(self._bets.wide[scope.check])
+        now = signal.overall.current_totals(self._mixtures(scope.game).wide[scope.check])
         others = between(own, between(episode.since.everyones, now))
         return bool(scope.player and others.trials < 1) or stands_out(own, others, threshold)
 
@@ -350,10 +354,10 @@ class Scorer:
             self.findings[finding.id] = finding
 
 
-def _add(test: EProcess, bet: Mixture[Any], outcome: int, at: Moment, signal: Signal) -> bool:
+def _add(test: EProcess, mixture: Mixture[Any], outcome: int, at: Moment, signal: Signal) -> bool:
     """Return whether that completed a batch."""
     pending = test.pending
     if not pending:
         test.opening = pack_mark(Mark(at.slot, at.time, test.totals, signal.overall.totals))
     pending.append(outcome)
-    return len(pending) >= bet.batch
+    return len(pending) >= mixture.batch

@@ -129,7 +129,7 @@ class PlayerState(Struct, array_like=True, gc=False):
     lapses: float = 0
     """Recent games that were voided, abandoned or missed. Older ones fade."""
     habit: int = 0
-    """The tiles touched in the previous game."""
+    """What the player chose in the previous game."""
     habit_slot: int = 0
     tests: dict[str, EProcess] = {}
     favourites: int = 0
@@ -151,7 +151,7 @@ class Start(Struct, gc=False):
     time: int | None
     end_slot: int
     result: int | None
-    """An outcome of `bets`, or None if the round allows no bet."""
+    """An outcome of `likelihoods`, or None if the round has none to test."""
     habit: int
     sampled: bool
     lateness: int | None = None

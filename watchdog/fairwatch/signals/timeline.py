@@ -5,12 +5,13 @@ depend on workers, restarts or how the slots are cut into calls.
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from heapq import merge
 
 from fairwatch.chain.transaction import MAX_SLOT
-from fairwatch.model.game import Term
-from fairwatch.model.rounds import TILES, Picks, Round, series_order
+from fairwatch.model.game import Steps, Term
+from fairwatch.model.rounds import Round, series_order
 from fairwatch.signals import likelihoods
 from fairwatch.signals.activity import (
     Activity,
@@ -53,14 +54,20 @@ class Timeline:
     def __init__(
         self,
         settings: SignalSettings,
+        steps_of: Callable[[str], Steps | None],
         state: TimelineState | None = None,
         records: Records | None = None,
-        placing: likelihoods.Mixtures | None = None,
+        mixtures: likelihoods.Mixtures | None = None,
     ) -> None:
         self.state = state or TimelineState()
         self.players: dict[PlayerKey, PlayerState] = {}
         """Only those that the rounds so far have needed."""
-        self.scorer = Scorer(self.state, settings, placing or likelihoods.mixtures_for(settings))
+        self.scorer = Scorer(
+            self.state,
+            settings,
+            lambda game: mixtures or likelihoods.mixtures_for(settings, steps_of(game)),
+        )
+        self._steps_of = cache(steps_of)
         self._settings = settings
         self._records = records or Records()
         self._activity = Activity(self._records)
@@ -145,10 +152,11 @@ class Timeline:
                 self._take_activity(game, player, round_, at, False)
                 habit = self._take_closed(game, player, round_, at)
                 if round_.start_delay is not None or (at.game, round_.id) in sampled:
-                    queue_start(game, round_, at, habit)
-                    weigh_starts(at.game, game, self._records, self.scorer)
+                    steps = self._steps_of(at.game)
+                    queue_start(game, steps, round_, at, habit)
+                    weigh_starts(at.game, game, steps, self._records, self.scorer)
         for name, game in self.state.games.items():
-            weigh_starts(name, game, self._records, self.scorer)
+            weigh_starts(name, game, self._steps_of(name), self._records, self.scorer)
 
     def _take_activity(
         self,
@@ -160,10 +168,14 @@ class Timeline:
     ) -> None:
         hidden, excused = self._activity.assess(game, player, round_, abandoned)
         if round_.layouts and not abandoned:
-            hidden = hidden or _won_on_unread_terms(game, round_)
+            hidden = hidden or (self._won_steps(round_) and _has_unread_terms(game, round_))
         self.scorer.feed("unaudited_activity", 1 if hidden else 0, at)
         if player and excused:
             player.lapses, player.has_gaps = min(player.lapses + 1, _PLAYER_MEMORY), True
+
+    def _won_steps(self, round_: Round) -> bool:
+        steps, play = self._steps_of(round_.game), round_.play
+        return bool(steps and play and play.steps and not steps.is_lost(play.steps))
 
     def _take_doubted(self, game: GameState, round_: Round, at: Moment) -> None:
         if is_selective_doubt(game, round_):
@@ -197,7 +209,7 @@ class Timeline:
     def _take_closed(
         self, game: GameState, player: PlayerState | None, round_: Round, at: Moment
     ) -> int:
-        """Return the tiles on which this round's board may be bet, if any."""
+        """Return the player's choices against which this round may be replayed, if any."""
         play, feed = round_.play, self.scorer.feed
         outcome = _VOID_OUTCOMES[play.voided_by if play else None]
         bearing, tier, size = self._count_void(game, player, round_, at, outcome)
@@ -205,10 +217,12 @@ class Timeline:
             return 0
         if game.doubted_slot:
             note_layout(game, round_)
-        if finding := note_payout(game, round_, play):
+        steps, record, won = self._steps_of(at.game), play.steps, self._won_steps(round_)
+        if finding := note_payout(game, round_, play, won):
             self.scorer.report([finding])
-        picks = play.picks if play.picks and _is_possible(play.picks) else None
-        result = likelihoods.loss_outcome(picks) if picks else likelihoods.luck_of_draw(play)
+        lost = not won if record else play.payout == 0
+        stepped = steps.outcome(record) if steps and record else None
+        result = stepped or likelihoods.luck_of_draw(play)
         trusted = bearing == _EVERYONES
         if player and result is not None:
             luck = self.scorer.feed_player("lucky_player", result, at, player)
@@ -218,23 +232,23 @@ class Timeline:
             drawn = likelihoods.draw_outcome(draw, play.undirected)
             large = LARGE_TIER if trusted and size >= _LARGE else ""
             feed("result_bias", drawn, at, player, large, overall=trusted)
-        elif trusted and (returned := likelihoods.return_outcome(play, size)) is not None:
+        elif trusted and (returned := likelihoods.return_outcome(play, size, lost)) is not None:
             self._weigh_return(game, player, at, returned)
-        if picks is None or result is None:
+        if not (steps and record and stepped):
             return 0
         if trusted:
-            feed("loss_rate", result, at, player, tier)
+            feed("loss_rate", stepped, at, player, tier)
         elif player and bearing != _NO_TESTS:
-            self.scorer.feed_player("loss_rate", result, at, player)
+            self.scorer.feed_player("loss_rate", stepped, at, player)
         if player is None:
             return 0
-        # The tiles must have been fixed before this board was.
+        # The choices must have been fixed before this round was.
         habit = player.habit if trusted and player.habit_slot <= at.slot else 0
         if habit:
-            aimed = likelihoods.targeting_outcome(picks.board, habit, player.favourites)
+            aimed = likelihoods.targeting_outcome(steps, record, habit, player.favourites)
             feed("board_targeting", aimed, at, player)
-        player.habit = picks.revealed | (0 if picks.bust_tile is None else 1 << picks.bust_tile)
-        player.favourites = likelihoods.narrowed(player.favourites, player.habit)
+        player.habit = steps.choices(record)
+        player.favourites = steps.narrowed(player.favourites, player.habit)
         player.habit_slot = at.end_slot
         return habit
 
@@ -245,7 +259,7 @@ class Timeline:
         if player is None or game.players < _CROWD or player.shortfall < _MOST_SHORTFALL:
             self.scorer.feed("return_shortfall", outcome, at)
         if player:
-            gain = self.scorer.gain("return_shortfall", outcome)
+            gain = self.scorer.gain(at.game, "return_shortfall", outcome)
             player.shortfall = min(max(player.shortfall + gain, 0), _MOST_SHORTFALL + 1)
 
     def _count_void(
@@ -330,19 +344,16 @@ class Timeline:
             self.scorer.end_episode(test, Scope(idle.game, idle.check, idle.player, idle.tier))
 
 
-def _won_on_unread_terms(game: GameState, round_: Round) -> bool:
+def _has_unread_terms(game: GameState, round_: Round) -> bool:
     """A win's arithmetic shows that its terms were read right, even if it confirms no layout."""
-    picks = round_.play.picks if round_.play else None
-    if round_.verdict != "verified" or picks is None or picks.bust_tile is not None:
-        return False
-    return any(
+    return round_.verdict == "verified" and any(
         round_.slot <= each.unread_until and each.usual not in (round_.terms or ())
         for each in game.terms.values()
     )
 
 
 def _by_frequency(game: GameState, draw: float, faces: int) -> float:
-    """Put the faces that have come up most at the low end, where the bets are.
+    """Put the faces that have come up most at the low end, where the tests look.
 
     The order rests on earlier rounds alone, so the result is still uniform under fair play.
     """
@@ -351,10 +362,6 @@ def _by_frequency(game: GameState, draw: float, faces: int) -> float:
     rank = sorted(range(faces), key=lambda each: -counts[each]).index(int(face))
     game.faces = [each * (1 - 1 / _FACE_MEMORY) + (at == face) for at, each in enumerate(counts)]
     return (rank + spare) / faces
-
-
-def _is_possible(picks: Picks) -> bool:
-    return 0 < picks.board.bit_count() < TILES and not picks.board & picks.revealed
 
 
 def _is_outage(game: GameState, player: str) -> bool:

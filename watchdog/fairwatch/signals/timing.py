@@ -4,35 +4,40 @@ A start may have to wait for its measurement or for slot hashes. It waits in a q
 so nothing else does.
 """
 
+from fairwatch.model.game import Steps
 from fairwatch.model.rounds import Play, Round
-from fairwatch.signals.likelihoods import board_outcome, even_outcome, timing_outcome
+from fairwatch.signals.likelihoods import even_outcome, timing_outcome
 from fairwatch.signals.scoring import Moment, Scorer
 from fairwatch.signals.state import GameState, Records, Start, StartSample
 
 _UNMEASURED = StartSample()
 
 
-def _result_of(play: Play | None, habit: int) -> int | None:
+def _result_of(steps: Steps | None, play: Play | None, habit: int) -> int | None:
     """An outcome whose lowest bit says that it favours the house, if the play has one."""
     if play and play.draw is not None:
         return even_outcome(play.draw < 0.5)
-    if play and play.picks and habit:
-        return board_outcome(play.picks.board, habit)
+    if steps and play and play.steps and habit:
+        return steps.replayed(play.steps, habit)
     return None
 
 
-def queue_start(game: GameState, round_: Round, at: Moment, habit: int) -> None:
+def queue_start(
+    game: GameState, steps: Steps | None, round_: Round, at: Moment, habit: int
+) -> None:
     """Take a round that has a start delay, or was chosen to have it measured."""
     lateness = None
     if round_.start_delay is not None:
         lateness = _lateness(game, round_.start_delay, _slot_seconds(round_))
     if lateness != 0 and round_.start_slot is not None:
-        result = _result_of(round_.play, habit)
+        result = _result_of(steps, round_.play, habit)
         place = round_.id, round_.start_slot, at.time, at.end_slot
         game.starts.append(Start(*place, result, habit, lateness is None, lateness))
 
 
-def weigh_starts(name: str, game: GameState, records: Records, scorer: Scorer) -> None:
+def weigh_starts(
+    name: str, game: GameState, steps: Steps | None, records: Records, scorer: Scorer
+) -> None:
     done = 0
     for start in game.starts:
         sample = records.sample(name, start.round) if start.sampled else _UNMEASURED
@@ -45,7 +50,7 @@ def weigh_starts(name: str, game: GameState, records: Records, scorer: Scorer) -
             if (passed := records.passed_over(name, start.round, slots)) is None:
                 break
             if start.result is not None:
-                results = (_result_of(each.play, start.habit) for each in passed)
+                results = (_result_of(steps, each.play, start.habit) for each in passed)
                 hits = [bool(each & 1) for each in results if each is not None]
                 at = Moment(name, "", start.slot, start.time, start.end_slot)
                 scorer.feed("start_timing", timing_outcome(start.result, hits), at)

@@ -52,7 +52,7 @@ def prune_step(session: Session, casino: Casino, before_time: int) -> tuple[int,
 def _outline(casino: Casino, stored: StoredRound) -> StoredRound:
     round_, own = stored.round, fingerprint(casino, stored)
     if stored.events and own:
-        remains = Remains(own, round_.play.picks if round_.play else None)
+        remains = Remains(own, round_.play.steps if round_.play else None)
         round_ = replace(round_, money=money_of(casino, stored), remains=remains)
-    play = replace(round_.play, picks=None) if round_.play else None
+    play = replace(round_.play, steps=None) if round_.play else None
     return StoredRound(replace(round_, slot_hash=None, play=play), NO_CONTEXT, [], 1)

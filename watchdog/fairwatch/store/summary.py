@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from fairwatch.casinos import steps_of
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.tallies import RETURN_SUMS, verdict_counts
 from fairwatch.engine.unseen import unbounded_voids
@@ -170,7 +171,7 @@ def _across_games(totals: Totals, name: str) -> int:
 class AssuranceReader:
     def __init__(self, casino: Casino) -> None:
         self._games = [*casino.games]
-        self._bets = mixtures_for(casino.rules.signals)
+        self._settings = casino.rules.signals
         self._unbounded_voids = unbounded_voids(casino)
 
     def __call__(self, session: Session) -> list[Assurance]:
@@ -190,7 +191,7 @@ class AssuranceReader:
 
     def _observed(self, game: str, state: GameState, amounts: dict[str, float]) -> Observed:
         voids, picks, boards, draws = (
-            _trials(state, check, self._bets)
+            _trials(state, check, mixtures_for(self._settings, steps_of(game)))
             for check in ("void_rate", "loss_rate", "board_targeting", "result_bias")
         )
         rounds, *sums = (amounts.get(name, 0) for name in RETURN_SUMS)
@@ -204,7 +205,7 @@ class AssuranceReader:
         )
 
 
-def _trials(state: GameState, check: str, bets: Mixtures) -> Trials:
+def _trials(state: GameState, check: str, mixtures: Mixtures) -> Trials:
     if (signal := state.signals.get(check)) is None:
         return Trials()
-    return Trials(signal.rounds, *signal.overall.current_totals(bets.wide[check])[:3])
+    return Trials(signal.rounds, *signal.overall.current_totals(mixtures.wide[check])[:3])

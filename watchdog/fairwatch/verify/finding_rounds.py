@@ -5,6 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from fairwatch.casinos import lost_a_step
 from fairwatch.engine.casino import Casino
 from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import VERDICTS, Round, Verdict
@@ -82,8 +83,8 @@ def _sifted(
 def _is_lost(round_: Round) -> bool | None:
     if (play := round_.play) is None:
         return None
-    if play.picks:
-        return play.picks.bust_tile is not None
+    if (lost := lost_a_step(round_.game, play)) is not None:
+        return lost
     return None if play.payout is None else play.payout == 0
 
 

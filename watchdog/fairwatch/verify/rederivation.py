@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from fairwatch.casinos import steps_of
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event, Reading
 from fairwatch.engine.casino import Casino, Judgement
@@ -19,6 +20,9 @@ from fairwatch.model.rounds import UNPLACED, Money, Play, RecordedHash, Round, R
 from fairwatch.model.sheet import Check
 from fairwatch.model.values import Value
 from fairwatch.verify.evidence import Evidence, RelatedRound, layouts_of, terms_of
+
+_NO_STEPS = dict.fromkeys(("mines", "revealed", "bust_tile"))
+"""The API has these fields for every game."""
 
 
 class NamedEvent(Struct, frozen=True):
@@ -48,6 +52,7 @@ class NamedEvent(Struct, frozen=True):
 class Alternative(Struct, frozen=True):
     """What the round would have given had it started in `slot`, by our record of the hashes."""
 
+    game: str
     slot: int
     slot_hash: bytes
     play: Play
@@ -62,7 +67,7 @@ class Alternative(Struct, frozen=True):
             "slot_hash": self.slot_hash.hex(),
             "actual": self.actual,
             "passed_over": self.passed_over,
-            "play": _play_to_json(self.play),
+            "play": _play_to_json(self.game, self.play),
         }
 
 
@@ -89,6 +94,7 @@ def alternatives(
     due_at = round_.start_slot if first_passed_slot is None else first_passed_slot
     return [
         Alternative(
+            game.name,
             record.slot,
             record.parent_hash,
             play,
@@ -116,28 +122,22 @@ def round_to_json(round_: Round) -> dict[str, Any]:
         "start_delay": round_.start_delay,
         "close_slot": round_.close_slot,
         "close_time": round_.close_time,
-        "play": _play_to_json(round_.play or Play(), round_.money),
+        "play": _play_to_json(round_.game, round_.play or Play(), round_.money),
     }
 
 
-def _play_to_json(play: Play, money: Money | None = None) -> dict[str, Any]:
-    picks = play.picks
+def _play_to_json(game: str, play: Play, money: Money | None = None) -> dict[str, Any]:
+    steps = steps_of(game)
     return {
         "stake": _amount((money or play).stake),
         "payout": _amount((money or play).payout),
         "multiplier_bps": _amount(play.multiplier_bps),
         "draw": play.draw,
         "voided_by": play.voided_by,
-        "mines": _tiles(picks.board) if picks else None,
-        "revealed": _tiles(picks.revealed) if picks else None,
-        "bust_tile": picks.bust_tile if picks else None,
+        **(steps.to_json(play.steps) if steps and play.steps else _NO_STEPS),
         "refund": _amount(money.refund) if money else None,
         "token": money.token if money else None,
     }
-
-
-def _tiles(mask: int) -> list[int]:
-    return [tile for tile in range(mask.bit_length()) if mask >> tile & 1]
 
 
 def _amount(value: float | None) -> str | None:

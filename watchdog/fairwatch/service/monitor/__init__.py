@@ -9,6 +9,7 @@ import msgspec
 import structlog
 from msgspec.structs import replace
 
+from fairwatch.casinos import steps_of
 from fairwatch.clock import steady_time
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.core import Engine
@@ -78,7 +79,7 @@ class SignalStep:
         self._records = _StoredRecords(session, casino, now)
         state = signals.load_timeline(session)
         self._before = msgspec.json.encode(state)
-        self._timeline = Timeline(casino.rules.signals, state, self._records)
+        self._timeline = Timeline(casino.rules.signals, steps_of, state, self._records)
 
     def observe(self, begun: list[Round]) -> None:
         session, first, now = self._session, self._first, self._now

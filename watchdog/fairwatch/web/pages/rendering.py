@@ -15,7 +15,7 @@ from async_lru import alru_cache
 from fastapi import Request, Response
 
 from fairwatch import __version__
-from fairwatch.casinos import broken_game
+from fairwatch.casinos import broken_game, lost_a_step
 from fairwatch.config.settings import WebSettings
 from fairwatch.engine.unseen import unseen_cheats
 from fairwatch.model.findings import SEVERITIES, SEVERITY_OF
@@ -92,6 +92,7 @@ class Renderer:
         self._templates.filters.update(breakable=_breakable, short=_short, field=_field)
         self._templates.globals.update(
             casino=site.casino,
+            lost_a_step=lost_a_step,
             money_of=lambda round_: round_.money or money_from_floats(round_.play),
             headline=None,
             problems=None,

@@ -9,11 +9,12 @@ from typing import Literal
 
 from fastapi import HTTPException
 
+from fairwatch.casinos import steps_of
 from fairwatch.engine.casino import Casino
 from fairwatch.model.findings import SEVERITIES, Severity
+from fairwatch.model.game import Steps
 from fairwatch.model.rounds import VERDICTS, Money, Play, Round, money_from_floats
 from fairwatch.signals.bounds import LEAST_ROUNDS, Assurance
-from fairwatch.signals.likelihoods import loss_outcome, pick_chances
 from fairwatch.store.database import Session
 from fairwatch.store.finding_lists import FindingFilter, count_findings, findings_page
 from fairwatch.store.findings import StoredFinding
@@ -141,7 +142,7 @@ class Luck:
     bad: int = 0
     """Busts, or results in the worse half."""
     trials: Counter[float] = field(default_factory=Counter)
-    """Picks or draws, by their chance of being bad."""
+    """Steps or draws, by their chance of being bad."""
 
     @property
     def expected_bad(self) -> float:
@@ -190,11 +191,11 @@ class Luck:
         title = t("chart.net_in", token=token.symbol if token else t("money.base_units"))
         return Chart(title, t("chart.net_note"), labels, layers, t.brief)
 
-    def add(self, play: Play, money: Money) -> None:
+    def add(self, play: Play, money: Money, steps: Steps | None) -> None:
         self.rounds += 1
         if money.token == self.mint:
             self._add_money(money, play.fair_return)
-        self._add_odds(play)
+        self._add_odds(play, steps)
 
     def _add_money(self, money: Money, fair_return: float | None) -> None:
         if money.stake is None or money.payout is None or fair_return is None:
@@ -203,11 +204,11 @@ class Luck:
         for sums, back in (self.net, money.payout), (self.expected_net, money.stake * fair_return):
             sums.append((sums[-1] if sums else 0) + back - money.stake)
 
-    def _add_odds(self, play: Play) -> None:
+    def _add_odds(self, play: Play, steps: Steps | None) -> None:
         trials: list[tuple[float, bool]] = []
-        if play.picks:
+        if steps and play.steps and (outcome := steps.outcome(play.steps)):
             # Their sum is the busts to expect, whatever the strategy.
-            trials = pick_chances(loss_outcome(play.picks))
+            trials = steps.chances(outcome)
         elif play.draw is not None and not play.undirected:
             trials = [(0.5, play.draw < 0.5)]
         for chance, bad in trials:
@@ -219,12 +220,12 @@ class Luck:
 def luck_of(rounds: Iterable[Round]) -> Luck:
     """Takes one game's rounds, oldest first. Void, open and disputed ones do not count."""
     played = [
-        (each.play, each.money or money_from_floats(each.play))
+        (each.play, each.money or money_from_floats(each.play), steps_of(each.game))
         for each in rounds
         if each.play and each.verdict == "verified"
     ]
-    mints = Counter(money.token for _, money in played)
+    mints = Counter(money.token for _, money, _ in played)
     luck = Luck(max(mints, key=mints.__getitem__, default=None))
-    for play, money in played:
-        luck.add(play, money)
+    for each in played:
+        luck.add(*each)
     return luck

@@ -2,7 +2,13 @@
 
 from collections.abc import Iterable
 
-from fairwatch.casinos.mycryptocasino.mines.board import Cell, board_lines, tiles_of
+from fairwatch.casinos.mycryptocasino.mines.board import (
+    BoardOdds,
+    Cell,
+    Picks,
+    board_lines,
+    tiles_of,
+)
 from fairwatch.casinos.mycryptocasino.mines.events import (
     EVENTS,
     MinesRules,
@@ -21,7 +27,7 @@ from fairwatch.model.lifecycle import (
     check_single_close,
     split_rounds,
 )
-from fairwatch.model.rounds import ASSUMED_TIMEOUT_SLOTS, Context, Money, Picks, Play, Round
+from fairwatch.model.rounds import ASSUMED_TIMEOUT_SLOTS, Context, Money, Play, Round
 from fairwatch.model.sheet import Sheet
 from fairwatch.model.values import (
     Amount,
@@ -46,6 +52,7 @@ class Mines(Game):
     name = "mines"
     needs_slots = False
     events = EVENTS
+    steps = BoardOdds()
     pays = {"settle": "payout", "cancel": "refund"}
     stakes = {"start": "stake"}
     rules_type = MinesRules
@@ -63,10 +70,13 @@ class Mines(Game):
         return split_rounds(events, ("start",))
 
     def text_picture(self, play: Play, paint: Paint) -> Iterable[str]:
-        return board_lines(play.picks, paint) if play.picks else ()
+        return board_lines(picks, paint) if (picks := self.picks(play)) else ()
 
     def unseen(self, carried: Carried) -> Iterable[Phrase]:
         return unseen_in_mines(self.rules, carried)
+
+    def picks(self, play: Play) -> Picks | None:
+        return Picks._make(play.steps) if play.steps else None
 
     def tiles(self, picks: Picks, events: list[Bound]) -> list[Cell]:
         """For picture.html: the declared board, against the one that the seed gives."""
@@ -82,7 +92,7 @@ class Mines(Game):
         board = mines.board(settle.seed, slot_hash, settle.user, settle.nonce, mine_count)
         touched = (settle.revealed or 0) | (0 if settle.bust is None else 1 << settle.bust)
         return Play(
-            picks=Picks(board, touched & ~board, min(mines.tiles(touched & board), default=None))
+            steps=Picks(board, touched & ~board, min(mines.tiles(touched & board), default=None))
         )
 
     def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
@@ -148,7 +158,7 @@ class Mines(Game):
             None if settle.multiplier_bps is None else float(settle.multiplier_bps)
         )
         if settle.revealed is not None and settle.bust_tile is not None:
-            play.picks = Picks(settle.board, settle.revealed, settle.bust)
+            play.steps = Picks(settle.board, settle.revealed, settle.bust)
         if start is None or not coherent:
             reason = say("mines.missing.outcome") if start else NO_START
             sheet.lack("multiplier_mismatch", reason)
