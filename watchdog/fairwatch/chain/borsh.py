@@ -93,7 +93,7 @@ def sequence(element: Codec, length: int | None) -> Codec:
     if element.format == "B" and element.shape == "unsigned":
         return BYTES if length is None else byte_array(length)
 
-    def read(data: bytes, offset: int) -> tuple[list[Any], int]:
+    def read(data: bytes, offset: int) -> tuple[list[object], int]:
         count = length
         if count is None:
             (count,), offset = _LENGTH.unpack_from(data, offset), offset + 4
@@ -116,7 +116,7 @@ def sequence(element: Codec, length: int | None) -> Codec:
 def record(fields: Sequence[Codec], names: Sequence[str] | None) -> Codec:
     """A struct or, with no names, a tuple. Either is read as a list in field order."""
 
-    def present(values: list[Any]) -> Any:
+    def present(values: list[object]) -> list[object] | dict[str, object]:
         shown = [field.present(value) for field, value in zip(fields, values, strict=True)]
         return shown if names is None else dict(zip(names, shown, strict=True))
 

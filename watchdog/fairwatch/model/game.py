@@ -12,7 +12,7 @@ from msgspec import Struct
 from fairwatch.chain.events import Event
 from fairwatch.chain.inputs import Input, Request
 from fairwatch.chain.keys import address_of
-from fairwatch.model.rounds import Context, Play, Round, RoundKey
+from fairwatch.model.rounds import Context, Play, Round, RoundKey, Row
 from fairwatch.model.setting_types import Section
 from fairwatch.model.sheet import Sheet
 from fairwatch.model.values import Phrase, Value, exact_json
@@ -204,7 +204,7 @@ class Game(ABC):
 
     def note(
         self, round_: Round, before: Sequence[Round], after: Sequence[Round], confirmed: bool
-    ) -> list[Any] | None:
+    ) -> Row | None:
         """Conclude what the neighbours, nearest first, mean for a round that has a `link`.
 
         `confirmed` says that some round of this game `confirms_rules`.

@@ -3,9 +3,9 @@
 These structs are stored by position. Add a field only at the end, with a default.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
 
 from msgspec import Struct
 
@@ -34,6 +34,21 @@ WRAPPED_SOL = "So11111111111111111111111111111111111111112"
 
 _EXACT_BELOW = 2**53
 _STORABLE_BELOW = 2**64
+
+if TYPE_CHECKING:
+    Plain: TypeAlias = bool | int | float | str | Sequence["Plain"] | Mapping[str, "Plain"] | None
+else:
+    Plain = object  # msgspec cannot decode to a recursive alias.
+
+Row: TypeAlias = list[Plain]
+"""A link or a note: a record's values in order. It is the same after storage, and in JSON."""
+
+_Record = TypeVar("_Record")
+
+
+def from_row(record: Callable[..., _Record], row: Row | None) -> _Record | None:
+    """Name a row's values. `[*record]` is the way back."""
+    return record(*row) if row else None
 
 
 class RoundKey(Struct, frozen=True, gc=False, cache_hash=True):
@@ -131,7 +146,7 @@ class Round(Struct, array_like=True, omit_defaults=True, gc=False):
     close_slot: int | None = None
     close_time: int | None = None
     play: Play | None = None
-    link: list[Any] | None = None
+    link: Row | None = None
     """Set by a game when this round and its neighbours bear on each other's verdicts.
 
     An empty link bears on its neighbours only by ending a run of `rule_unconfirmed`.
@@ -198,7 +213,7 @@ class Context(Struct, array_like=True, frozen=True, gc=False):
 
     reuse: Reuse | None = None
     recorded: RecordedHash | None = None
-    note: list[Any] | None = None
+    note: Row | None = None
     """The game's own conclusion from the neighbouring rounds."""
     layouts_confirmed: bool = False
     confirmed: tuple[str, ...] = ()

@@ -22,6 +22,8 @@ _NUMBER = re.compile(rb"(-?[0-9]{1,300})(?:\.([0-9]{1,300}))?")
 
 Tree: TypeAlias = list[Any]
 """The kind of node, then its parts. Each leaf is a string, so JSON keeps it exactly."""
+Datum: TypeAlias = "int | bytes | list[Datum] | dict[str, Datum] | None"
+"""What an expression works on."""
 Scope: TypeAlias = Mapping[str, Any]
 """A name that stands for an `UnknownError` or an `EvaluationError` raises it when it is read."""
 
@@ -161,12 +163,12 @@ def _range(first: int, end: int | None = None, step: int = 1) -> list[int]:
     return [*numbers[: MAX_LENGTH + 1]]
 
 
-def _sorted(items: Any) -> list[Any]:
+def _sorted(items: Any) -> list[Datum]:
     keys = _integers([each[0] if isinstance(each, list) and each else each for each in items])
     return [items[place] for place in sorted(range(len(keys)), key=keys.__getitem__)]
 
 
-def _swapped(items: Any, pairs: Any) -> list[Any]:
+def _swapped(items: Any, pairs: Any) -> list[Datum]:
     items = [*items]
     for pair in pairs:
         need(isinstance(pair, list) and len(pair) == 2, "swapped() takes a list of [i, j]")
@@ -174,7 +176,7 @@ def _swapped(items: Any, pairs: Any) -> list[Any]:
     return [*items]
 
 
-def _taken(items: Any, places: Any) -> list[Any]:
+def _taken(items: Any, places: Any) -> list[Datum]:
     left, taken = [*items], []
     for place in places:
         taken.append(_item(left, place))
@@ -320,12 +322,13 @@ class Evaluator:
         pairs = zip(left, right, strict=True)
         return len(left) == len(right) and all(self.same(*each, depth + 1) for each in pairs)
 
-    def _call(self, name: str, given: list[Any]) -> Any:
+    def _call(self, name: str, given: list[Datum]) -> Any:
         if name == "==":
-            return int(self.same(*given))
+            return int(self.same(given[0], given[1]))
         if name == "in":
-            need(isinstance(given[1], list), "`in` needs a list on its right")
-            return int(any(self.same(given[0], each) for each in given[1]))
+            if not isinstance(items := given[1], list):
+                raise EvaluationError("`in` needs a list on its right")
+            return int(any(self.same(given[0], each) for each in items))
         letters, run = _CALLS[name]
         for place, value in enumerate(given):
             wanted, kind = KINDS[letters[min(place, len(letters) - 1)]]

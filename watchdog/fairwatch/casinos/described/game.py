@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -29,6 +29,7 @@ from fairwatch.model.rounds import (
     Play,
     Round,
     RoundKey,
+    from_row,
 )
 from fairwatch.model.sheet import Sheet
 from fairwatch.model.values import English, Name, Number, Phrase, say
@@ -103,8 +104,27 @@ class _Lives:
         return description.reused and self._closed and not follows_close
 
 
+class Reveal(NamedTuple):
+    """The link of a shared reveal, and its borrowers' note: its event, with the payload as text."""
+
+    signature: str
+    slot: int
+    block_index: int | None
+    position: int
+    time: int | None
+    payload: str
+
+    @classmethod
+    def of(cls, event: Event) -> "Reveal":
+        text = event.payload.decode(errors="replace")
+        return cls(event.signature, event.slot, event.index, event.position, event.time, text)
+
+    def event(self) -> Event:
+        return Event(*self[:-1], self.payload.encode())
+
+
 class Described(Game):
-    """A shared reveal is a round of its own. Its link is its event, and its borrowers' note."""
+    """A shared reveal is a round of its own."""
 
     rules_need_confirming = True
 
@@ -153,8 +173,8 @@ class Described(Game):
 
     def working(self, events: list[Bound], context: Context) -> Working:
         shared, kind = None, self.description.shared
-        if kind and context.note:
-            event = Event(*context.note[:-1], context.note[-1].encode())  # type: ignore[call-arg]
+        if kind and (reveal := from_row(Reveal, context.note)):
+            event = reveal.event()
             # The note may have been taken under another description.
             try:
                 if seen := self.description.moments[kind].read(read_input(event.payload)):
@@ -282,7 +302,7 @@ def described(tables: Any) -> Described:
 
 def _note_reveal(round_: Round, reveal: Bound, working: Working, sheet: Sheet) -> None:
     event = reveal.event
-    round_.link = [*msgspec.structs.astuple(event)[:-1], event.payload.decode(errors="replace")]
+    round_.link = [*Reveal.of(event)]
     round_.close_slot, round_.close_time = event.slot, event.time
     round_.commitment = _fitted(reveal.data.identity)
     # A failure is reported on the rounds that use the seed.

@@ -99,7 +99,7 @@ class Types:
         if sum(each.weight for each in codecs) > MAX_LENGTH:
             raise MistakeError(f"It is over {MAX_LENGTH:,} bytes long. Correct its arrays.")
 
-        def by_name(values: list[Any]) -> dict[str, Any]:
+        def by_name(values: list[object]) -> dict[str, Any]:
             return {name: each for name, each in zip(names, values, strict=True) if name != "_"}
 
         return Type(_then(borsh.record(codecs, None), by_name), shape)

@@ -6,7 +6,7 @@ Players write `client_seed`, and the operator writes the seeds. No text of eithe
 from collections.abc import Sequence
 from hashlib import sha256
 from itertools import combinations
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from msgspec import Struct
 
@@ -26,6 +26,8 @@ from fairwatch.model.rounds import (
     Play,
     Round,
     RoundKey,
+    Row,
+    from_row,
 )
 from fairwatch.model.sheet import Sheet
 from fairwatch.model.values import Amount, Hash, Identifier, Phrase, Value, say
@@ -59,14 +61,28 @@ class Settle(Struct, gc=False):
         return [each for each in (*fees, self.jackpot_payout_to_user) if each]
 
 
+class Link(NamedTuple):
+    """A bet that was not settled has none, unless it ended with its account."""
+
+    published: str | None = None
+    """The hash of the next seed."""
+    missed: str | None = None
+    """A first commitment that the round's own seed does not fit."""
+
+    def row(self) -> Row:
+        return [self.published] if self.missed is None else [*self]
+
+
+class Note(NamedTuple):
+    promised: str | None = None
+    """The hash that was published for the round's own seed."""
+    proven: bool = False
+    """A seed that misses its hash is proof."""
+    replayed: str | None = None
+    """The id of the round that this one repeats."""
+
+
 class Gamba(Game):
-    """A round's link is `[the hash that it publishes for the next seed]`, and then any first
-    commitment that its own seed misses.
-
-    Its note is `[the hash published for its own seed, whether a miss is proof, a replayed id]`.
-    A bet that was not settled has no link, unless it ended with its account: then `[None]`.
-    """
-
     name = "gamba"
     needs_slots = False
     events = {"settle": EventSpec.of("GameSettled", Settle)}
@@ -94,21 +110,21 @@ class Gamba(Game):
 
     def note(
         self, round_: Round, before: Sequence[Round], after: Sequence[Round], confirmed: bool
-    ) -> list[Any] | None:
+    ) -> Row | None:
         if round_.commitment is None:
             return None
         if before and not before[0].link:
             before = [each for each in before if each.link]
         last = before[0] if before and before[0].commitment else None
         if last and (replayed := lifecycle.replayed_round(round_, before)):
-            return [None, False, replayed]
-        if last and last.link and last.counter + 1 == round_.counter:
-            broken = last.link[0] != round_.commitment.hex()
+            return [*Note(replayed=replayed)]
+        if last and (link := from_row(Link, last.link)) and last.counter + 1 == round_.counter:
+            broken = link.published != round_.commitment.hex()
             if broken and _is_misdated(round_, last, after):
                 return None
-            return [last.link[0], confirmed and broken, None]
-        # A first commitment that does not fit.
-        return [None, True, None] if confirmed and len(round_.link or ()) > 1 else None
+            return [*Note(link.published, proven=confirmed and broken)]
+        own = from_row(Link, round_.link)
+        return [*Note(proven=True)] if confirmed and own and own.missed is not None else None
 
     def unseen(self, carried: Carried) -> list[Phrase]:
         return [say("gamba.unseen.unsettled"), say("gamba.unseen.jackpot")]
@@ -118,7 +134,7 @@ class Gamba(Game):
             return False
         settle: Settle = events[0].data
         round_.commitment = gamba.seed_hash(settle.rng_seed)
-        round_.link = [published_hash(settle.next_seed_hash)]
+        round_.link = Link(published_hash(settle.next_seed_hash)).row()
         return True
 
     def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
@@ -128,7 +144,7 @@ class Gamba(Game):
             return
         settle: Settle = settles[0].data
         event = settles[0].event
-        promised, proven, replayed = context.note or (None, False, None)
+        promised, proven, replayed = from_row(Note, context.note) or Note()
         sheet.token = settle.token_mint
         self.outline(round_, settles)
         revealed = (round_.commitment or b"").hex()
@@ -141,7 +157,7 @@ class Gamba(Game):
                 promised, excuse = _first_commitment(events, settles[0], revealed)
                 round_.obscured = excuse is _MAYBE_FIRST
                 if promised not in (None, revealed):
-                    round_.link = [*(round_.link or ()), promised]
+                    round_.link = Link(published_hash(settle.next_seed_hash), promised).row()
         round_.confirms_rules = promised == revealed
         doubts = [
             _check_link(promised, revealed, proven, event, sheet, excuse),
@@ -177,7 +193,7 @@ def _judge_unsettled(round_: Round, events: list[Bound], sheet: Sheet) -> None:
     bet, last = events[0].data, next((e for e in events if e.kind in history.ENDINGS), None)
     round_.play, round_.money = Play(), Money(bet.wager, token=bet.token_mint)
     if events[-1].kind == "closure":
-        round_.link = [None]
+        round_.link = Link().row()
     latest = max(each.event.slot for each in events if each.kind == "bet")
     if last and last.event.slot - latest <= history.PATIENCE_SLOTS:
         round_.close_slot, round_.close_time = last.event.slot, last.event.time

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import Annotated, Any
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
@@ -10,7 +10,17 @@ from fairwatch.casinos.ore.inputs import INPUTS, Draw, Reset, Sample, Search
 from fairwatch.games import ore
 from fairwatch.model.game import Bound, Carried, Game, GameRules
 from fairwatch.model.lifecycle import check_single_close
-from fairwatch.model.rounds import UNPLACED, WRAPPED_SOL, Context, Money, Play, Round, RoundKey
+from fairwatch.model.rounds import (
+    UNPLACED,
+    WRAPPED_SOL,
+    Context,
+    Money,
+    Play,
+    Round,
+    RoundKey,
+    Row,
+    from_row,
+)
 from fairwatch.model.sheet import Sheet
 from fairwatch.model.values import Amount, Count, Hash, Number, Phrase, Slot, Value, say
 
@@ -24,12 +34,25 @@ class OreRules(GameRules):
     """The bound of the search for `samples`."""
 
 
+class Link(NamedTuple):
+    """A round's draw, in hex. Only a round with a seed has one."""
+
+    seed: str
+    value: str | None
+    """None unless the round's result follows from it."""
+    slot_hashes: list[str]
+    samples: int | None
+
+
+class Note(NamedTuple):
+    promised: str | None = None
+    """The seed that the round's own must hash to."""
+    steps: int | None = None
+    """How often it must be hashed for that."""
+    samples: int | None = None
+
+
 class Ore(Game):
-    """A round's link is `[seed, value, slot hashes, samples]`, in hex, as far as it has them.
-
-    Its note is `[the seed that its own must hash to, over how many rounds, the samples due]`.
-    """
-
     name = "ore"
     inputs = INPUTS
     rules_type = OreRules
@@ -75,24 +98,25 @@ class Ore(Game):
 
     def note(
         self, round_: Round, before: Sequence[Round], after: Sequence[Round], confirmed: bool
-    ) -> list[Any] | None:
+    ) -> Row | None:
         for each in (round_, *before):
-            if each.link and each.link[3] is not None:
-                self._search.suggest(each.counter + each.link[3])
+            if (link := from_row(Link, each.link)) and link.samples is not None:
+                self._search.suggest(each.counter + link.samples)
         earlier = [each for each in before if _steps(round_, each, before)]
         if earlier:
-            promise = [_seed(earlier[0]), _steps(round_, earlier[0], before)]
+            note = Note(_seed(earlier[0]), _steps(round_, earlier[0], before))
         elif (last := self._promising(round_, before)) is not None:
             # The value of a seed that is false already is not worth a search.
-            return [_seed(last), round_.counter - last.counter, None]
+            return [*Note(_seed(last), round_.counter - last.counter)]
         else:
-            promise = [None, None]
+            note = Note()
         if (own := _draw(round_)) is None:
-            return [*promise, None]
+            return [*note]
         later = (each for each in after if _steps(each, round_, after))
         others = ([*filter(None, map(_draw, each))] for each in (earlier, later))
         end = self._search.decide(own, *others)
-        return [*promise, None if end is None or end < round_.counter else end - round_.counter]
+        samples = None if end is None or end < round_.counter else end - round_.counter
+        return [*note._replace(samples=samples)]
 
     def _promising(self, round_: Round, before: Sequence[Round]) -> Round | None:
         """The last round with a seed, unless another chain could have begun since then."""
@@ -111,7 +135,7 @@ class Ore(Game):
             return
         close, reset = closes[0], closes[0].data
         sample = _decisive(reset, events[len(closes) :])
-        promised, steps, samples = context.note or (None, None, None)
+        promised, steps, samples = from_row(Note, context.note) or Note()
         round_.close_slot, round_.close_time = round_.slot, round_.time
         round_.play, stake = _describe(reset), reset.total_deployed
         round_.money = Money(stake, refund=stake if reset.refunded else None)
@@ -123,7 +147,7 @@ class Ore(Game):
         round_.obscured = sound and samples is None
         if reset.seed:
             value = reset.value.hex() if sound else None
-            round_.link = [reset.seed.hex(), value, [each.hex() for each in hashes], samples]
+            round_.link = [*Link(reset.seed.hex(), value, [each.hex() for each in hashes], samples)]
         if not reset.refunded:
             _check_sample(close, sample, sheet)
         if reset.treasury_paid is None:
@@ -137,15 +161,14 @@ class Ore(Game):
 
 
 def _seed(round_: Round) -> str | None:
-    return round_.link[0] if round_.link else None
+    return link.seed if (link := from_row(Link, round_.link)) else None
 
 
 def _draw(round_: Round) -> Draw | None:
-    if not round_.link or round_.link[1] is None:
+    if not (link := from_row(Link, round_.link)) or link.value is None:
         return None
-    seed, value, hashes, _ = round_.link
     raw = bytes.fromhex
-    return Draw(round_.counter, raw(seed), raw(value), (*map(raw, hashes),))
+    return Draw(round_.counter, raw(link.seed), raw(link.value), (*map(raw, link.slot_hashes),))
 
 
 def _steps(later: Round, earlier: Round, around: Sequence[Round]) -> int | None:

@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from struct import Struct as Layout
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -75,9 +75,11 @@ def _read_reset(given: Input) -> Reset:
         raise ValueError(f"it holds {len(events)} ResetEvents")
     body = events[0].removeprefix(_RESET_EVENT)
     rng = _RNG.unpack_from(body, _FIELDS.size)[0] if len(body) > _FIELDS.size else None
-    draw = (_logged(given.text or (), f"var {each}: ") for each in ("slothash", "seed", "value"))
-    fields: list[Any] = [*_FIELDS.unpack_from(body), rng, *draw, None]
-    reset = Reset(*fields)
+    slot_hash, seed, value = (
+        _logged(given.text or (), f"var {each}: ") for each in ("slothash", "seed", "value")
+    )
+    numbers: tuple[int, int, int, int, int, int, int, int, int, int] = _FIELDS.unpack_from(body)
+    reset = Reset(*numbers, rng, slot_hash, seed, value, treasury_paid=None)
     if given.balances:
         reset.treasury_paid = _paid(given, given.balances, reset.total_vaulted)
     return reset

@@ -6,7 +6,7 @@ edge may show our configuration to be wrong, not the casino.
 
 from collections.abc import Sequence
 from itertools import groupby, takewhile
-from typing import Annotated, Any
+from typing import Annotated, NamedTuple
 
 from msgspec import Struct
 from pydantic import Field, field_validator
@@ -21,7 +21,7 @@ from fairwatch.model.lifecycle import (
     check_single_close,
     split_rounds,
 )
-from fairwatch.model.rounds import Context, Play, Round, RoundKey
+from fairwatch.model.rounds import Context, Play, Round, RoundKey, Row, from_row
 from fairwatch.model.setting_types import EdgeSetting, Section, SlotSetting
 from fairwatch.model.sheet import Sheet
 from fairwatch.model.values import Slot, say
@@ -72,13 +72,26 @@ class Finalize(Struct, gc=False):
     slot_hash: Annotated[bytes, FieldSpec("blockhash", "bytes32")]
 
 
+class Link(NamedTuple):
+    """The edges that give the crash point. Empty if only the configured one does, or none."""
+
+    lowest: int
+    highest: int
+    deviates: bool
+    """The configured edge is not among them."""
+
+    def fits(self, edge: int) -> bool:
+        return self.lowest <= edge <= self.highest
+
+
+class Note(NamedTuple):
+    edge: int
+    """The other edge, which explains the crash point."""
+    first: bool
+    """The round begins that edge's run."""
+
+
 class Crash(Game):
-    """A round's link is `[lowest fitting edge, highest, whether the configured one fails]`,
-    or empty once it has closed under the configured edge alone, or under none.
-
-    Its note is `[the other edge, whether it is the first of its run]`.
-    """
-
     name = "crash"
     events = {
         "prepare": EventSpec.of("CrashRoundPrepared", Prepare),
@@ -136,27 +149,26 @@ class Crash(Game):
 
     def note(
         self, round_: Round, before: Sequence[Round], after: Sequence[Round], confirmed: bool
-    ) -> list[Any] | None:
-        if not round_.link or not round_.link[2]:
+    ) -> Row | None:
+        if not (own := _link(round_)) or not own.deviates:
             return None
-        lowest, highest, _ = round_.link
-        known = [edge for edge in self.rules.known_edges if lowest <= edge <= highest]
+        known = [*filter(own.fits, self.rules.known_edges)]
         # Only a point above 1.00x pins an edge. Forced instant crashes never excuse each other.
-        links = filter(None, (each.link for each in (round_, *before, *after)))
-        pinned = sorted({low for low, high, _ in links if lowest <= low == high <= highest})
+        links = filter(None, map(_link, (round_, *before, *after)))
+        pinned = sorted({e.lowest for e in links if e.lowest == e.highest and own.fits(e.lowest)})
         for edge in dict.fromkeys([*pinned, *known]):
             earlier = _fitting(before, edge)
             run = [*reversed(earlier), round_, *_fitting(after, edge)]
             if edge in known or _longest_streak(run) >= EDGE_RUN_LENGTH:
-                return [edge, not any(each.link and each.link[2] for each in earlier)]
+                return [*Note(edge, first=not any(map(_deviates, earlier)))]
         return None
 
     def could_be_explained(self, check: str, round_: Round, after: Sequence[Round]) -> bool:
-        if check != "crash_point_mismatch" or not round_.link or not round_.link[2]:
+        if check != "crash_point_mismatch" or not _deviates(round_):
             return False
         closed = [each for each in after if each.close_slot is not None]
-        links = [round_.link, *(each.link or [1, 0] for each in closed)]
-        one_edge_fits = max(link[0] for link in links) <= min(link[1] for link in links)
+        links = [_link(each) or Link(1, 0, deviates=False) for each in (round_, *closed)]
+        one_edge_fits = max(each.lowest for each in links) <= min(each.highest for each in links)
         return one_edge_fits and len(links) < EDGE_RUN_LENGTH
 
     def _check_point(self, round_: Round, close: Bound, context: Context, sheet: Sheet) -> None:
@@ -174,11 +186,10 @@ class Crash(Game):
         )
         round_.link = []
         if fitting and (edge not in fitting or len(fitting) > 1):
-            round_.link = [fitting[0], fitting[-1], edge not in fitting]
+            round_.link = [*Link(fitting[0], fitting[-1], deviates=edge not in fitting)]
         known = next((each for each in self.rules.known_edges if each in fitting), None)
-        other, first = (
-            context.note if context.note and context.note[0] in fitting else (known, False)
-        )
+        note = from_row(Note, context.note)
+        other, first = note if note and note.edge in fitting else (known, False)
         if edge in fitting or other is None:
             expected = crash.point_bps(draw, edge)
             sheet.compare("crash_point_mismatch", close.event, expected, declared)
@@ -191,10 +202,18 @@ class Crash(Game):
             sheet.require("rule_unconfirmed", close.event, False, *edges, detail)
 
 
+def _link(round_: Round) -> Link | None:
+    return from_row(Link, round_.link)
+
+
+def _deviates(round_: Round) -> bool:
+    return (link := _link(round_)) is not None and link.deviates
+
+
 def _fitting(neighbours: Sequence[Round], edge: int) -> list[Round]:
     """The nearest neighbours that fit the edge. A round with no close seen interrupts nothing."""
     closed = (each for each in neighbours if each.close_slot is not None)
-    return [*takewhile(lambda each: each.link and each.link[0] <= edge <= each.link[1], closed)]
+    return [*takewhile(lambda each: (link := _link(each)) and link.fits(edge), closed)]
 
 
 def _longest_streak(rounds: list[Round]) -> int:

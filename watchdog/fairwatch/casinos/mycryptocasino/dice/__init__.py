@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from hashlib import sha256
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from msgspec import Struct
 from pydantic import Field, model_validator
@@ -15,7 +15,7 @@ from fairwatch.errors import FairwatchError
 from fairwatch.games import dice
 from fairwatch.model import lifecycle
 from fairwatch.model.game import Bound, Carried, EventSpec, FieldSpec, Game, GameRules
-from fairwatch.model.rounds import Context, Money, Play, Round
+from fairwatch.model.rounds import Context, Money, Play, Round, Row, from_row
 from fairwatch.model.setting_types import EdgeSetting, Section
 from fairwatch.model.sheet import Sheet
 from fairwatch.model.values import Number, Phrase, say
@@ -114,9 +114,18 @@ class Bet(Struct, gc=False):
     """By name, every field that the formula may hash."""
 
 
-class Dice(Game):
-    """Only a round that shares its nonce has a link. Its note is `[the id that it replays]`."""
+class Link(NamedTuple):
+    """Only a round that shares its nonce has one."""
 
+    shares_nonce: bool = True
+
+
+class Note(NamedTuple):
+    replayed: str | None = None
+    """The id of the round that this one repeats."""
+
+
+class Dice(Game):
     name = "dice"
     needs_slots = False
     reach = 1
@@ -153,15 +162,15 @@ class Dice(Game):
 
     def note(
         self, round_: Round, before: Sequence[Round], after: Sequence[Round], confirmed: bool
-    ) -> list[Any] | None:
+    ) -> Row | None:
         replayed = lifecycle.replayed_round(round_, before)
-        return [replayed] if replayed else None
+        return [*Note(replayed)] if replayed else None
 
     def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
         bet: Bet = events[0].data
         event = events[0].event
         round_.start_slot, round_.slot_hash = round_.slot, bet.slot_hash
-        round_.link = [True] if round_.id != round_.key.round_id() else None
+        round_.link = [*Link()] if round_.id != round_.key.round_id() else None
         play = round_.play = Play(
             draw=self._rank(bet, bet.roll), undirected=self._win_rule(bet) is None
         )
@@ -177,7 +186,7 @@ class Dice(Game):
                 expected = say("dice.rolls", lowest=Number(rolls[0]), highest=Number(rolls[-1]))
                 sheet.require("outcome_mismatch", event, bet.roll in rolls, expected, bet.roll)
         money.due = self._check_payout(bet, derived, event, sheet)
-        lifecycle.close(round_, events, context.note[0] if context.note else None, sheet)
+        lifecycle.close(round_, events, (from_row(Note, context.note) or Note()).replayed, sheet)
 
     def _derive(self, values: dict[str, Any]) -> int | None:
         if self._tree and self._rolls:
