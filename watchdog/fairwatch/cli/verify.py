@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import msgspec
 from typer import Argument, Exit, Option
 
+from fairwatch.casinos import steps_of
 from fairwatch.chain.keys import is_signature
 from fairwatch.cli import options
 from fairwatch.cli.options import CLEAN, FINDINGS, NOTHING_CHECKED
@@ -268,9 +269,8 @@ def _alternatives(rederived: Rederivation) -> Lines:
 
 def _outcome(alternative: Alternative) -> str:
     play = alternative.play
-    if play.picks:
-        bust = play.picks.bust_tile
-        return "every pick safe" if bust is None else f"a mine under the pick on tile {bust}"
+    if play.steps and (steps := steps_of(alternative.game)):
+        return steps.in_words(play.steps)
     if play.multiplier_bps is not None:
         return _times(play.multiplier_bps)
     return "" if play.draw is None else f"a draw of {play.draw:.4f}"
