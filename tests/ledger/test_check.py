@@ -77,7 +77,7 @@ def statuses(*arguments):
 
 
 @pytest.mark.parametrize("name", IN_SOL | IN_TOKENS)
-def test_a_full_payment_passes_and_any_other_is_found(name):
+def test_a_full_payment_passes_and_a_short_one_is_found(name):
     shape, token = (IN_SOL | IN_TOKENS)[name], "SOL" if name in IN_SOL else MINT
     for account in PAYEES:
         played, audited = game(account=account), paying(account, [token])
@@ -87,8 +87,8 @@ def test_a_full_payment_passes_and_any_other_is_found(name):
                 [played], shape(played, due), audited, as_parsed=as_parsed
             )
             assert (judgement.round.verdict, check.status) == ("verified", "passed")
-        # A unit too many can pass for part of a transfer fee that is not listed.
-        for paid in (0, due // 2, due - 1, due + 1)[: 4 - ("fee that is not" in name)]:
+        assert judged([played], shape(played, due + 1), audited)[0][0].round.verdict == "verified"
+        for paid in (0, due // 2, due - 1):
             [(judgement, _)] = judged([played], shape(played, paid), audited)
             [finding] = judgement.findings()
             expected, observed = finding.facts.expected, finding.facts.observed
@@ -120,7 +120,7 @@ def test_of_several_players_only_the_wronged_one_is_named(account):
         *("passed", "failed", "passed")
     ]
     shifted = in_one_call(games, [due - 9, due + 9, due])
-    assert statuses(games, shifted, audited) == ["failed", "failed", "passed"]
+    assert statuses(games, shifted, audited) == ["failed", "passed", "passed"]
 
 
 def test_one_players_short_total_is_reported_once():
@@ -223,10 +223,10 @@ def test_a_record_that_arrives_alone_loses_nothing():
     assert [each.check for each in offline.close().findings] == ["payment_mismatch"]
 
 
-def test_without_a_rule_or_balances_the_round_says_that_it_was_not_checked():
+def test_a_payment_needs_no_rule_to_be_checked_but_does_need_balances():
     played, chain = game(), new_chain()
     [(judgement, check)] = judged([played], in_sol(played, 1), casino())
-    assert (judgement.round.verdict, check.detail.key) == ("verified", "payment.no_rule")
+    assert (judgement.round.verdict, check.detail.key) == ("mismatch", "payment.to")
     landed = begun(played, chain), in_sol(played, 1).land(chain)
     del landed[1]["meta"]["preBalances"]
     assert audit(landed, paying()) == {"rounds": {"mines": {"verified": 1}}, "findings": []}

@@ -14,7 +14,7 @@ def store(database, transactions, casino=None, *, batch_size=1000, up_to=None):
             casino.reader.transaction(data.parsed(each))
             for each in transactions[start : start + batch_size]
         ]
-        events = [event for each in readings for event in each.events]
+        events = [event for each in readings for event in each.for_engine()]
         deliver(
             database,
             casino,

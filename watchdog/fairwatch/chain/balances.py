@@ -1,9 +1,11 @@
 """The money that a transaction moved: each balance's change, and the transfers behind it.
 
-For the check of payments it travels as an event beside each event that declares money. It depends
-on the transaction alone, so a stored one can be judged again under another rule.
+It travels as a record beside each of the transaction's events, or alone if there is none. It
+depends on the transaction alone, so a stored one can be judged again under another rule.
 """
 
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Annotated, Any
 
 import msgspec
@@ -22,7 +24,9 @@ from fairwatch.chain.transaction import (
 _Lamports = Annotated[int, Meta(ge=0)]
 
 FIRST_PAYMENT = FIRST_INPUT + 2**24
-"""A record's position is this plus that of the event which declares the money."""
+"""Records have positions from here on: those of events, that of a lone one, and those of inputs."""
+_OF_INPUTS = FIRST_PAYMENT + 2**23
+LONE_RECORD = _OF_INPUTS - 1
 
 SYSTEM = "11111111111111111111111111111111"
 TOKEN = "TokenkegQfeZyiNwAJbNbGKPFXCWuBvf9Ss623VQ5DA"
@@ -110,13 +114,14 @@ class _TokenBalance(Struct, rename="camel"):
 def balances_of(transaction: Transaction, *, idle_tokens: bool = False) -> Balances | None:
     """None unless the record has the balance of every account, before and after.
 
-    With `idle_tokens`, token accounts that kept their balance are listed too.
+    With `idle_tokens`, token accounts that kept their balance are listed too, and so is every
+    account of a transaction that failed.
     """
     meta, keys = transaction.meta, transaction.account_keys()
     if meta is None or not keys:
         return None
     try:
-        fee = msgspec.json.decode(meta.fee, type=_Lamports | None)
+        fee = _fee(meta.fee)
         before, after = _lamports(meta.pre_balances) or (), _lamports(meta.post_balances) or ()
         held, holds = map(_tokens, (meta.pre_token_balances, meta.post_token_balances))
     except (ValueError, RecursionError) as error:
@@ -131,7 +136,9 @@ def balances_of(transaction: Transaction, *, idle_tokens: bool = False) -> Balan
         units = (side.get((index, mint)) for side in (held, holds))
         was, now = (int(each.ui_token_amount.amount) if each else 0 for each in units)
         changes.append(Change(keys[index], was, now, mint, token.owner, token.program_id))
-    return Balances(keys[0], fee, [e for e in changes if e.gain or (idle_tokens and e.mint)])
+    if not (idle_tokens and transaction.failed):
+        changes = [e for e in changes if e.before != e.after or (idle_tokens and e.mint)]
+    return Balances(keys[0], fee, changes)
 
 
 def fingerprints(meta: TransactionMeta | None) -> tuple[int | None, int | None]:
@@ -153,6 +160,7 @@ def _amounts(listed: list[_TokenBalance]) -> frozenset[tuple[int, str, str]]:
     return frozenset((e.account_index, e.mint, e.ui_token_amount.amount) for e in listed)
 
 
+_fee = msgspec.json.Decoder(_Lamports | None).decode
 _lamports = msgspec.json.Decoder(tuple[_Lamports, ...] | None).decode
 
 
@@ -191,10 +199,11 @@ class Movements(Struct):
     """Every token account is listed, changed or not."""
 
 
-class PaymentRecord(Struct):
+class PaymentRecord(Struct, omit_defaults=True):
     event: bytes
-    """The one that declares the money."""
+    """The one that it travels beside. Empty if there is none."""
     movements: Movements
+    failed: bool = False
 
 
 class _Parsed(Struct):
@@ -202,19 +211,44 @@ class _Parsed(Struct):
     info: dict[str, Any] = {}
 
 
+_decode_record = msgspec.json.Decoder(PaymentRecord).decode
+
+
+def record_position(event_position: int) -> int:
+    if event_position < FIRST_INPUT:
+        return FIRST_PAYMENT + event_position
+    return _OF_INPUTS + event_position - FIRST_INPUT
+
+
+def event_position(record_position: int) -> int:
+    if record_position < _OF_INPUTS:
+        return record_position - FIRST_PAYMENT
+    return FIRST_INPUT + record_position - _OF_INPUTS
+
+
+# The engine reads a record for the ledger, and at once again for its round.
+@lru_cache(maxsize=1)
 def read_record(payload: bytes) -> PaymentRecord:
     try:
-        return msgspec.json.decode(payload, type=PaymentRecord)
+        return _decode_record(payload)
     except (ValueError, RecursionError):
         raise UndecodableError("it is no record of a payment that we can read") from None
 
 
-def movements_of(transaction: Transaction, program: str) -> Movements | None:
-    """None if the record lacks balances. Raise MalformedTransactionError."""
+def movements_of(
+    transaction: Transaction, program: str, emitted: Sequence[bytes] | None = None
+) -> Movements | None:
+    """None if the record lacks balances. Raise MalformedTransactionError.
+
+    `emitted` is all that the program emitted, if that is known. It spares reading the log again.
+    """
     balances = balances_of(transaction, idle_tokens=True)
     if balances is None or transaction.meta is None:
         return None
     calls = [*transaction.calls()]
+    active = [call for call in calls if call.program not in INERT]
+    if emitted is not None and (step := _sole_step(active, program, emitted)):
+        return Movements(transaction.signers(), [step], balances)
     own = invocations(transaction.meta.log_messages or (), calls, {program})
     paired = all(each.data is not None for each in own)
     unseen = iter(own if paired else ())
@@ -247,6 +281,15 @@ def movements_of(transaction: Transaction, program: str) -> Movements | None:
         moves = [move for each in ours for move in each.moves]
         steps.append(Step(program, accounts, moves, [e for each in own for e in events_of(each)]))
     return Movements(transaction.signers(), steps, balances)
+
+
+def _sole_step(calls: list[Call], program: str, emitted: Sequence[bytes]) -> Step | None:
+    """Most transactions are one call of the program, with what that calls."""
+    if not calls or calls[0].program != program or calls[0].inner:
+        return None
+    if any(call.program == program or not call.inner for call in calls[1:]):
+        return None
+    return Step(program, calls[0].accounts, [*filter(None, map(_move, calls[1:]))], [*emitted])
 
 
 def _move(call: Call) -> Move | None:

@@ -66,6 +66,11 @@ class Reading(Struct, gc=False):
     """A better record of the transaction could add inputs."""
     unlogged: int = 0
     """How many of the emitted events, which are the last, only the instructions show."""
+    lone_record: Event | None = None
+    """What it moved, if it has no event for that record to travel beside."""
+
+    def for_engine(self) -> list[Event]:
+        return [*self.events, self.lone_record] if self.lone_record else self.events
 
 
 def read_transaction(transaction: Transaction, program: str) -> Reading:

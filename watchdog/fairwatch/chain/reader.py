@@ -7,7 +7,13 @@ from contextlib import suppress
 import msgspec
 from msgspec.structs import replace
 
-from fairwatch.chain.balances import FIRST_PAYMENT, Movements, PaymentRecord, movements_of
+from fairwatch.chain.balances import (
+    LONE_RECORD,
+    Movements,
+    PaymentRecord,
+    movements_of,
+    record_position,
+)
 from fairwatch.chain.events import (
     CUT_SHORT,
     INPUTS_UNSEEN,
@@ -47,7 +53,7 @@ class Reader:
     ) -> None:
         """`is_known` tells a game's event. Without `events`, only the requests are read.
 
-        `declared` gives the money that an event says was paid, where that is to be checked.
+        `declared` gives the money that an event says has moved. With it, balances are read too.
         """
         self.program = program
         self.is_known = is_known
@@ -71,6 +77,7 @@ class Reader:
         meta = transaction.meta
         logs = (meta.log_messages if meta else None) or []
         reading = read_transaction(transaction, self.program)
+        emitted = None if reading.blind_spot else [each.payload for each in reading.events]
         if meta and not reading.failed:
             if self._collector and not self._is_bare(self._collector, reading, logs):
                 place = transaction.slot, transaction.transaction_index, transaction.block_time
@@ -78,8 +85,8 @@ class Reader:
                 self._add_inputs(self._collector, reading, logs, transaction, blank)
             if not reading.events:
                 self._look_for_text_events(logs)
-            elif self.declared:
-                self._add_payments([*filter(self.declared, reading.events)], reading, transaction)
+        if self.declared:
+            self._add_records(reading, transaction, emitted)
         return reading
 
     def movements(self, transaction: Transaction) -> Movements | None:
@@ -135,18 +142,23 @@ class Reader:
             for position, payload in collected.payloads.items()
         )
 
-    def _add_payments(
-        self, declaring: list[Event], reading: Reading, transaction: Transaction
+    def _add_records(
+        self, reading: Reading, transaction: Transaction, emitted: list[bytes] | None
     ) -> None:
-        if declaring and (movements := self.movements(transaction)):
-            reading.events += (
-                replace(
-                    each,
-                    position=FIRST_PAYMENT + each.position,
-                    payload=msgspec.json.encode(PaymentRecord(each.payload, movements)),
-                )
-                for each in declaring
-            )
+        if (movements := movements_of(transaction, self.program, emitted)) is None:
+            return
+
+        def record(beside: bytes) -> bytes:
+            return msgspec.json.encode(PaymentRecord(beside, movements, transaction.failed))
+
+        if reading.events:
+            reading.events += [
+                replace(each, position=record_position(each.position), payload=record(each.payload))
+                for each in reading.events
+            ]
+        else:
+            place = transaction.signature, transaction.slot, transaction.transaction_index
+            reading.lone_record = Event(*place, LONE_RECORD, transaction.block_time, record(b""))
 
     def _with_text_events(self, transaction: Transaction) -> Transaction:
         if (meta := transaction.meta) is None:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fairwatch.chain.balances import FIRST_PAYMENT, fingerprints, read_record
+from fairwatch.chain.balances import FIRST_PAYMENT, event_position, fingerprints, read_record
 from fairwatch.chain.events import CUT_SHORT, FIRST_INPUT, NO_LOGS, Event, Reading
 from fairwatch.chain.inputs import read_input
 from fairwatch.chain.logs import TRUNCATED
@@ -89,6 +89,7 @@ class Record(Struct, gc=False):
             reading,
             events=[replace(each, **known) for each in reading.events],
             blind_spot=replace(spot, slot=slot) if spot and slot is not None else spot,
+            lone_record=reading.lone_record and replace(reading.lone_record, **known),
             from_callees=tuple(replace(each, **known) for each in reading.from_callees),
         )
         return replace(self, reading=moved, **known)
@@ -143,12 +144,13 @@ def _reconciled(records: list[Record]) -> Record:
     for other in others:
         own = {each.position: each.payload for each in other.reading.events}
         for each in (e for e in other.reading.events if e.position >= FIRST_INPUT):
-            declaring = events.get(each.position - FIRST_PAYMENT)
+            declaring = events.get(event_position(each.position))
             if each.position < FIRST_PAYMENT or (
                 declaring and declaring.payload == own.get(declaring.position)
             ):
                 events.setdefault(each.position, each)
-    reading = replace(fullest.reading, events=[*events.values()])
+    lone = next(filter(None, (each.reading.lone_record for each in (fullest, *others))), None)
+    reading = replace(fullest.reading, events=[*events.values()], lone_record=lone)
     return replace(fullest, reading=reading).placed(slot, time, index)
 
 

@@ -71,7 +71,7 @@ def _summary(game: Described, judged: list[Judgement], round_id: str | None) -> 
     moments, scores = Counter(dict.fromkeys(description.moments, 0)), Counter[str]()
     examples: dict[object, dict[str, Any]] = {}
     for each in judged:
-        moments.update(event.kind for event in each.events)
+        moments.update(event.kind for event in each.own_events)
         scores.update(each.round.scores or {})
         if each.events[0].kind == description.shared:
             continue
@@ -88,7 +88,7 @@ def _summary(game: Described, judged: list[Judgement], round_id: str | None) -> 
 
 
 def _steps(game: Described, judged: Judgement) -> dict[str, Any]:
-    description, working = game.description, game.working(judged.events, judged.context)
+    description, working = game.description, game.working(judged.own_events, judged.context)
     facts = working.lookups | working.worked(description.facts, working.scope)
     rules = {}
     for rule in description.rules if working.closes else ():
@@ -108,7 +108,7 @@ def _steps(game: Described, judged: Judgement) -> dict[str, Any]:
         "missing": judged.sheet.missing and str(judged.sheet.missing),
         "moments": [
             {"name": e.kind, "signature": e.event.signature, "fields": game.fields_of(e.data)}
-            for e in judged.events
+            for e in judged.own_events
         ],
         "values": {name: brief(working.scope[name]) for name in description.values},
         "rules": rules,

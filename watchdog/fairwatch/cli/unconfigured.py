@@ -70,7 +70,9 @@ class Setup:
 
     def _doubt(self, judgement: Judgement, failed: set[str]) -> str | None:
         proposal, events = self.found.proposal, self.found.events
-        if all(proposal.profile.published.match(each.event.payload) for each in judgement.events):
+        if all(
+            proposal.profile.published.match(each.event.payload) for each in judgement.own_events
+        ):
             return None
         if proposal.origin == "assumed":
             return "Its layouts are only assumed."

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from fairwatch.casinos import FIRST_RELEASED, broken_game, installed_games
+from fairwatch.chain.balances import read_record
 from fairwatch.chain.borsh import KEY, UndecodableError
 from fairwatch.chain.events import FIRST_INPUT, FROM_CALLEE, BlindSpot, Event, Reading
 from fairwatch.chain.idl import EventLayout
@@ -17,13 +18,16 @@ from fairwatch.chain.reader import Reader
 from fairwatch.engine.binding import Binding, Layouts, bind
 from fairwatch.engine.rules import Rules
 from fairwatch.errors import FairwatchError
-from fairwatch.ledger.payments import Payments, is_payment, say_unchecked
+from fairwatch.ledger.checks import check_payments
+from fairwatch.ledger.entries import Entry, entry_of
+from fairwatch.ledger.payments import Payments, is_payment
 from fairwatch.model.findings import SEVERITY_OF, Finding
 from fairwatch.model.game import Bound, Game
 from fairwatch.model.lifecycle import NO_COMMITMENT, NO_START, distinct
 from fairwatch.model.rounds import (
     NO_CONTEXT,
     UNPLACED,
+    WRAPPED_SOL,
     Context,
     Round,
     RoundKey,
@@ -50,6 +54,11 @@ class Judgement(Struct, gc=False):
     events: list[Bound]
     context: Context
     sheet: Sheet
+
+    @property
+    def own_events(self) -> list[Bound]:
+        """Those that its game knows, without the records of balances."""
+        return [each for each in self.events if not is_payment(each.event)]
 
     def findings(self) -> list[Finding]:
         return [check.to_finding(self.round) for check in self.sheet.failures]
@@ -96,16 +105,15 @@ class Casino:
         requests = {name: spec.request for name, (_, _, spec) in self._inputs.items()}
         self._requested = tuple(e.prefix for e in requests.values() if e.source == "event")
         self._requested += tuple(e for request in requests.values() for e in request.companions)
-        self.payments = (
-            Payments(program, self.games, rules.payments, self.bind) if rules.payments else None
-        )
+        self.payments = Payments(program, self.games, rules.payments, self.bind)
+        self._main_tokens = {name: self._main_token(game) for name, game in self.games.items()}
         self.reader = Reader(
             program,
             self.is_game_event,
             requests,
             events=bool(self._bindings or self._requested),
             text_events=rules.text_events,
-            declared=self.payments.declared if self.payments else None,
+            declared=self.payments.declared,
         )
         by_slot = any(game.needs_slots for game in self.games.values())
         self.reader.needs_slots = by_slot or len(layouts.idls) > 1
@@ -117,13 +125,33 @@ class Casino:
                 f"({expected}). Choose another --profile, or name its events in the configuration."
             )
 
+    def _main_token(self, game: Game) -> str | None:
+        ruled = self.payments.tokens(game.name)
+        return game.main_token or (
+            min(ruled) if len(ruled) == 1 and WRAPPED_SOL not in ruled else None
+        )
+
+    def entry(self, record: Event) -> Entry:
+        """What the ledger keeps of the transaction. Raise UndecodableError."""
+        read = read_record(record.payload)
+        entry = entry_of(record, read)
+        if (bound := self.payments.beside(record, read.event)) is None:
+            entry.harmless = bool(read.event) and read.event.startswith(self._ignored)
+            return entry
+        game = self.games[bound.key.game]
+        entry.game, entry.player = game.name, bound.key.player or str(bound.key.counter)
+        entry.harmless = not game.reads_balances
+        if game.has_pot:
+            entry.betting, entry.multiplier = game.opens(bound), game.pot_multiplier(bound)
+        return entry
+
     def fingerprint(self) -> str:
         """Changes whenever a stored verdict might."""
         idls = {slot: idl.document for slot, idl in self.layouts.idls.items()}
         # Installing a game that this casino lacks changes no verdict.
         unused = installed_games().keys() - {*FIRST_RELEASED, *self.games}
         unset = {name for name in _LATER_RULES if not getattr(self.rules, name)}
-        terms = self.rules.model_dump(exclude={"signals", *unused, *unset})
+        terms = self.rules.model_dump(exclude={"signals", "ledger", *unused, *unset})
         return sha256(json.dumps([idls, terms]).encode()).hexdigest()
 
     def bind(self, event: Event) -> Bound | None:
@@ -138,7 +166,7 @@ class Casino:
 
     def _bind_input(self, event: Event) -> Bound | None:
         if is_payment(event):
-            return self.payments.bind(event) if self.payments else None
+            return self.payments.bind(event)
         given = read_input(event.payload)
         if given.kind not in self._inputs:
             return None
@@ -223,7 +251,7 @@ class Casino:
         """Judge every round under one key. The events' order and repetition do not matter."""
         judgements = []
         split = self.games[key.game].split
-        rounds = _split_with_payments(split, events) if self.payments else split(distinct(events))
+        rounds = _split_with_payments(split, events)
         for generation, own in enumerate(rounds, first_generation):
             round_id = key.round_id(generation)
             context = contexts.get(round_id, NO_CONTEXT)
@@ -236,15 +264,15 @@ class Casino:
         """Take one round's events, as `judge` has divided and ordered them."""
         key, round_ = events[0].key, new_round(round_id, events)
         game = self.games[key.game]
-        if self.payments and game.pays:
-            own = [each for each in events if not is_payment(each.event)]
-            game.judge(round_, own, context, sheet)
-            self.payments.check(round_, own, events[len(own) :], sheet)
-        else:
-            game.judge(round_, events, context, sheet)
-            if sheet.keeps_passes:
-                say_unchecked(round_, game, sheet)
-        complete_amounts(round_, game.main_token, sheet.token)
+        own = (
+            [e for e in events if not is_payment(e.event)]
+            if is_payment(events[-1].event)
+            else events
+        )
+        game.judge(round_, own, context, sheet)
+        if own is not events or sheet.keeps_passes:
+            check_payments(self.payments, game, round_, events, context, sheet)
+        complete_amounts(round_, self._main_tokens[key.game], sheet.token)
         if self.reader.slotless and any(e.event.signature in self.reader.slotless for e in events):
             sheet.withdraw("order_violation", _NO_SLOT)
         conclude(game, round_, events, context, sheet)
@@ -261,7 +289,9 @@ def _split_with_payments(
     split: Callable[[list[Bound]], list[list[Bound]]], events: list[Bound]
 ) -> list[list[Bound]]:
     """A game never sees the records of payments. Each goes at the end of its event's round."""
-    records = distinct([each for each in events if is_payment(each.event)])
+    if not (records := [each for each in events if is_payment(each.event)]):
+        return split(distinct(events))
+    records = distinct(records)
     # A record holds its event, so it does not matter which of the two arrives first.
     declared = [each.data.declaration for each in records]
     by_event = {each.data.declaration.event: each for each in records}

@@ -91,6 +91,7 @@ class ContextResolver:
         else:
             self._check_reuse(changed, gone)
         self._check_layouts(changed)
+        self._check_debts(changed)
         for game in games.values():
             if game.rules_need_confirming:
                 self._check_rules(game, changed)
@@ -130,6 +131,14 @@ class ContextResolver:
                     matters or each.context != NO_CONTEXT
                 ):
                     self._amend(each, layouts_confirmed=confirmed)
+
+    def _check_debts(self, changed: Collection[Summary]) -> None:
+        if unpaid := [each for each in changed if each.round.is_unpaid]:
+            habits = self._storage.habits()
+            for each in unpaid:
+                known = habits.pays_at_close(each.round.game, each.round.close_slot or 0)
+                if known != each.context.pays_at_close:
+                    self._amend(each, pays_at_close=known)
 
     def _check_rules(self, game: Game, changed: Collection[Summary]) -> None:
         """A round that is about to be judged in a new context may break a rule only then."""

@@ -13,6 +13,8 @@ from fairwatch.engine.context import ContextResolver, Series, Upgrades
 from fairwatch.engine.placement import Placement
 from fairwatch.engine.storage import Changes, RoundRef, Storage, StoredRound, Summary
 from fairwatch.engine.working_set import WorkingSet
+from fairwatch.ledger.bank import Bank
+from fairwatch.ledger.payments import is_payment
 from fairwatch.model.coverage import (
     Blindness,
     blind_spot_finding,
@@ -43,6 +45,8 @@ class Engine:
         rest, bind = Changes(), self._casino.bind
         for event in events:
             try:
+                if is_payment(event):
+                    rest.entries.append(self._casino.entry(event))
                 if bound := bind(event):
                     by_key[bound.key].append(bound)
                     continue
@@ -61,7 +65,7 @@ class Engine:
                     doubts[error.game].append(event.slot)
             rest.loose_events.append(event)
             rest.unaudited += [(event.slot, event.signature)] * counts
-        if rest.loose_events:
+        if rest.loose_events or rest.entries:
             self._storage.save(rest)
         for game, slots in doubts.items():
             self._widen_doubt(game, slots)
@@ -166,6 +170,13 @@ class Engine:
             else:
                 changes.withdrawn.append(finding.id)
         self._storage.save(changes)
+
+    def keep_books(self, bank: Bank) -> None:
+        """After the bank has taken its entries: report its findings, and act on what it learnt."""
+        holding = [finding for finding in bank.findings.values() if finding]
+        withdrawn = [name for name, finding in bank.findings.items() if finding is None]
+        self._storage.save(Changes(findings=holding, withdrawn=withdrawn))
+        self.review(each.round for each in self._storage.get(bank.to_recheck).values())
 
     def reconsider_code(self) -> None:
         """An upgrade has come to light, so what was proof since may be a layout that moved."""
@@ -293,4 +304,4 @@ def _placing(round_: Round) -> tuple[object, ...]:
 def _bearing(round_: Round) -> tuple[object, ...]:
     """With `_placing`, all that a review reads of a round."""
     entropy = round_.start_slot, round_.slot_hash
-    return entropy, round_.link, round_.layouts, round_.doubted, round_.broken
+    return entropy, round_.link, round_.layouts, round_.doubted, round_.broken, round_.is_unpaid

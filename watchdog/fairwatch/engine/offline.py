@@ -1,6 +1,8 @@
 """A whole audit in memory, for files, ranges and single rounds."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import accumulate
 from operator import attrgetter
 from typing import Any
 
@@ -15,6 +17,8 @@ from fairwatch.engine.context import Series
 from fairwatch.engine.core import Engine, explain
 from fairwatch.engine.storage import Changes, MemoryStorage, StoredRound
 from fairwatch.engine.tallies import Weights, verdict_counts
+from fairwatch.ledger.bank import Bank, Posted
+from fairwatch.ledger.entries import chain_place
 from fairwatch.model.coverage import range_gap
 from fairwatch.model.findings import SEVERITIES, Finding
 from fairwatch.model.game import Bound
@@ -47,11 +51,14 @@ class OfflineAudit(Records):
         self._unfinished: dict[RoundKey, list[Bound]] = {}
         self._newest_slot = 0
         self._unseen: list[Finding] = []
+        self.bank = Bank(casino.rules.ledger, self._storage.bank)
+        self._bet_slots: list[int] = []
+        self._bet_sums = [0]
 
     def add(self, reading: Reading) -> None:
         if reading.blind_spot or reading.from_callees:
             self._engine.notice(self.casino.blind_spots(reading))
-        self._events += reading.events
+        self._events += reading.for_engine()
         if len(self._events) >= _BATCH_EVENTS:
             self._file_whole_rounds()
 
@@ -66,6 +73,7 @@ class OfflineAudit(Records):
         self._file_whole_rounds()
         self._engine.file(self._unfinished)
         last_slot = self._newest_slot if last_slot is None else last_slot
+        self._keep_books()
         rounds = self._engine.settle(0, MAX_SLOT)
         self._unseen = self._storage.blind_spots(0)
         slotless = self.casino.reader.slotless
@@ -125,6 +133,21 @@ class OfflineAudit(Records):
         judgement = self.explain(game, round_id) if hashes else None
         return replay(self.casino.games[game], judgement.events, hashes) if judgement else []
 
+    def pot(self, first_slot: int, last_slot: int) -> int:
+        slots, sums = self._bet_slots, self._bet_sums
+        return sums[bisect_right(slots, last_slot)] - sums[bisect_left(slots, first_slot)]
+
+    def _keep_books(self) -> None:
+        if not self._storage.entries:
+            return
+        entries = sorted(self._storage.entries.values(), key=chain_place)
+        postings = [Posted(e.game, e.id, posting) for e in self.rounds() for posting in e.postings]
+        self.bank.take(entries, sorted(postings, key=attrgetter("slot", "round")), final=True)
+        self._engine.keep_books(self.bank)
+        bets = [(entry.slot, taken) for entry in entries if (taken := entry.taken)]
+        self._bet_slots = [slot for slot, _ in bets]
+        self._bet_sums = [0, *accumulate(taken for _, taken in bets)]
+
     def _file_whole_rounds(self) -> None:
         """A round waits until it has its usual number of events, so that it is judged once."""
         usual = {
@@ -137,7 +160,7 @@ class OfflineAudit(Records):
         for key, events in self._engine.sort(self._events).items():
             if earlier := self._unfinished.pop(key, None):
                 events = earlier + events
-            if len(events) >= usual[key.game]:
+            if sum(bool(each.kind) for each in events) >= usual[key.game]:
                 whole[key] = events
             else:
                 self._unfinished[key] = events

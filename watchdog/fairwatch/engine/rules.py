@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from pydantic import create_model
 
 from fairwatch.casinos import installed_games
-from fairwatch.ledger.rules import PaymentRule
+from fairwatch.ledger.rules import LedgerSettings, PaymentRule
 from fairwatch.model.game import Game
 from fairwatch.model.setting_types import Address, IgnoredEvent, Section
 from fairwatch.signals.settings import SignalSettings
@@ -34,8 +34,9 @@ class Rules(_GameSections):
     """An account that every transaction of a round mentions. Default: the program."""
     description: dict[str, Any] | str | None = None
     """The tables that describe a game. Loading the settings turns a name or a path into them."""
+    ledger: LedgerSettings = LedgerSettings()
     payments: dict[str, dict[str, PaymentRule]] = {}
-    """By game and kind of event. Without a rule, that event's payments are not checked."""
+    """By game and kind of event. Without a rule, a win is due to whoever paid the stake."""
 
     def section(self, game: str) -> Any:
         return getattr(self, game)

@@ -13,6 +13,8 @@ from msgspec import Struct
 
 from fairwatch.chain.events import Event
 from fairwatch.engine.tallies import confirmations, suffices
+from fairwatch.ledger.bank import BankState, Habits
+from fairwatch.ledger.entries import Entry
 from fairwatch.model.coverage import is_blind_spot
 from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import (
@@ -77,6 +79,8 @@ class Changes(Struct):
     """By game and alias: the player."""
     with_inputs: set[str] = set()
     """The games that have now had an input which names no round."""
+    entries: list[Entry] = []
+    """For the ledger, which keeps the first of each signature."""
 
 
 class Storage(Protocol):
@@ -140,6 +144,9 @@ class Storage(Protocol):
 
     def owners(self, aliases: Collection[tuple[str, str]]) -> Mapping[tuple[str, str], str]: ...
 
+    def habits(self) -> Habits:
+        """How the casino pays, as far as the bank has learnt it."""
+
     def save(self, changes: Changes) -> None: ...
 
 
@@ -159,6 +166,8 @@ class MemoryStorage:
         self._waits_in: dict[Event, tuple[str, str]] = {}
         self._owners: dict[tuple[str, str], str] = {}
         self._with_inputs: set[str] = set()
+        self.entries: dict[str, Entry] = {}
+        self.bank = BankState()
 
     def lock(self, keys: Iterable[RoundKey]) -> None:
         """There is no other writer."""
@@ -246,7 +255,12 @@ class MemoryStorage:
     def owners(self, aliases: Collection[tuple[str, str]]) -> Mapping[tuple[str, str], str]:
         return {each: self._owners[each] for each in aliases if each in self._owners}
 
+    def habits(self) -> Habits:
+        return self.bank.habits
+
     def save(self, changes: Changes) -> None:
+        for entry in changes.entries:
+            self.entries.setdefault(entry.signature, entry)
         for event in {*changes.placed}:
             self._waiting[self._waits_in.pop(event)].remove(event)
         for key, event in changes.waiting:

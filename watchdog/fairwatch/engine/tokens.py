@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from fairwatch.errors import FairwatchError
-from fairwatch.ledger.rules import SOL, TokenName
+from fairwatch.ledger.rules import SOL, TokenName, mint_of
 from fairwatch.model.rounds import WRAPPED_SOL
 from fairwatch.model.setting_types import Address, Section
 
@@ -62,13 +62,13 @@ class Tokens:
         tokens = cls(settings.mints)
         for name, game in casino.games.items():
             rules = casino.rules.payments.get(name, {}).values()
-            paid_in = {_mint(each) for rule in rules for each in rule.tokens}
+            paid_in = {mint_of(each) for rule in rules for each in rule.tokens}
             if given := game.main_token or settings.staked.get(name):
-                tokens.staked[name] = _mint(given)
+                tokens.staked[name] = mint_of(given)
             elif len(paid_in) == 1:
                 tokens.staked[name] = paid_in.pop()
             elif not paid_in and name in settings.assumed:
-                tokens.staked[name] = _mint(settings.assumed[name])
+                tokens.staked[name] = mint_of(settings.assumed[name])
                 tokens.assumed.append(name)
         return tokens
 
@@ -80,7 +80,3 @@ class Tokens:
         if decimals is None or decimals > MOST_DECIMALS:
             return None
         return Token(symbol=f"{mint[:4]}…{mint[-4:]}", decimals=decimals)
-
-
-def _mint(token: str) -> str:
-    return WRAPPED_SOL if token == SOL else token

@@ -21,19 +21,8 @@ def unseen_cheats(casino: Casino) -> list[Phrase]:
 
 
 def _unseen_payments(casino: Casino) -> list[Phrase]:
-    rules = casino.rules.payments
-    if not rules:
-        followed = all(game.follows_money for game in casino.games.values())
-        return [] if followed else [say("unseen.payments")]
-    cheats = [
-        say("unseen.payments_of", game=Name(name, "game"), event=Name(kind, "event"))
-        for name, game in casino.games.items()
-        for kind in game.pays
-        if kind not in rules.get(name, {})
-    ]
-    if any(rule.place is not None for kinds in rules.values() for rule in kinds.values()):
-        cheats.append(say("unseen.payee"))
-    return [*cheats, say("unseen.taken_back")]
+    paying = any(game.reads_balances for game in casino.games.values())
+    return [say("unseen.payments"), say("unseen.taken_back")] if paying else []
 
 
 def uncounted_voids(casino: Casino) -> set[str]:

@@ -197,10 +197,9 @@ class _Explorer:
         if self._text_events:
             self._accept_text_events(proposal, sample)
         add_payments(proposal, sample.whole)
-        if proposal.rules.get("payments"):
-            readings = map(proposal.casino().reader.transaction, sample.whole)
-            with suppress(MalformedTransactionError):
-                events = events + [e for each in readings for e in each.events if is_payment(e)]
+        readings = map(proposal.casino().reader.transaction, sample.whole)
+        with suppress(MalformedTransactionError):
+            events = events + [e for each in readings for e in each.for_engine() if is_payment(e)]
         return Discovery(proposal, events, sample.transactions, self._cluster)
 
     def _accept_text_events(self, proposal: Proposal, sample: Sample) -> None:

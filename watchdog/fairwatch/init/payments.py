@@ -11,19 +11,19 @@ from fairwatch.chain.keys import account_of
 from fairwatch.chain.transaction import MalformedTransactionError, Transaction
 from fairwatch.engine.casino import Casino
 from fairwatch.init.proposal import Proposal, read_events
-from fairwatch.ledger.payments import Payments, Tracer, parties_of
+from fairwatch.ledger.entries import unwrapped
 from fairwatch.ledger.rules import SOL, Declaration, PaymentRule, Receipt, likely_seeds
+from fairwatch.ledger.tracing import Tracer, parties_of
 from fairwatch.model.rounds import RoundKey
 
 _FEWEST, _LEAST_SHARE = 3, 0.75
 # Rules are proposed from this many payments, spread over the sample, and then tried on all.
 _PROPOSING, _MOST_TRIED, _MOST_TOKENS = 24, 8, 16
-_ANY = PaymentRule(tokens=[SOL])
 
 
 @dataclass(frozen=True)
 class _Case:
-    """One declared payment, in a transaction whose claims are all read under `_ANY`."""
+    """One declared payment, with all that its transaction declares."""
 
     order: int
     movements: Movements
@@ -78,7 +78,7 @@ def _history(
     for transaction in transactions:
         try:
             if movements := casino.reader.movements(transaction):
-                yield transaction, movements
+                yield transaction, unwrapped(movements)
         except MalformedTransactionError:
             continue
 
@@ -86,13 +86,11 @@ def _history(
 def _cases(
     casino: Casino, history: list[tuple[Transaction, Movements]]
 ) -> defaultdict[tuple[str, str], list[_Case]]:
-    rules = {name: dict.fromkeys(e.pays, _ANY) for name, e in casino.games.items() if e.pays}
-    payments = Payments(casino.program, casino.games, rules, casino.bind)
     cases: defaultdict[tuple[str, str], list[_Case]] = defaultdict(list)
     stakes: dict[RoundKey, int | None] = {}
     for order, (transaction, movements) in enumerate(history):
         events = read_events(casino, casino.reader.transaction(transaction).events)
-        claims = payments.claims(movements, events[0].event) if events else []
+        claims = casino.payments.claims(movements, events[0].event) if events else []
         by_payload = {each.event: each for each in claims}
         for bound in events:
             if (claim := by_payload.get(bound.event.payload)) is None:
@@ -162,7 +160,7 @@ class _Learner:
         }
         if player in changed:
             yield ()
-        for party in changed.intersection(parties_of(movements, case.claim)):
+        for party in changed.intersection(parties_of(movements)):
             for seed in self._seeds:
                 if account_of(self._program, seed, party) == player:
                     yield (("wallet_seed", seed),)

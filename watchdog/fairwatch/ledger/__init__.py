@@ -1,1 +1,7 @@
-"""Hold the money that a transaction moved against the payouts and refunds that it declares."""
+"""Who signed and what moved. Events are the casino's word; balances and signatures are not.
+
+record ─▶ payments   one round's balances against what it declares, in any order
+       ─▶ entries    one transaction's signers and gains
+             ─▶ parties   who the operator and the bank are
+             ─▶ bank      what it holds and owes, in chain order, with each round's postings
+"""

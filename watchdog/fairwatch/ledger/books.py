@@ -58,6 +58,11 @@ class Books:
         owner = self._changes[holder].owner if holder in self._changes else None
         return holder in self._signers or owner in self._signers
 
+    def is_only_rent(self, holder: str, claims: Sequence[Declaration]) -> bool:
+        """Whether all that the holder lost is the rent of accounts that were opened or grew."""
+        loss = -self.gain(holder)
+        return _is_rent(loss) and -loss in _sums(self._rents(holder, claims, ()).values())
+
     def weigh(self, holder: str, claims: Sequence[Declaration], stake: int | None) -> Receipt:
         """Take all of the holder's claims. `stake` is the round's, which an escrow may hold."""
         own, due = self.accounts_of(holder), sum(each.pays for each in claims if each.rule)

@@ -1,24 +1,34 @@
-"""Whose balance a payment raises, as `init` learns it or the auditor writes it."""
+"""Who the casino is and whom it pays, as `init` learns that or the auditor writes it."""
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, Self
 
 from msgspec import Struct
 from pydantic import AfterValidator, Field, model_validator
 
 from fairwatch.chain.keys import is_address
+from fairwatch.model.rounds import WRAPPED_SOL
 from fairwatch.model.setting_types import Address, Section
 
 SOL = "SOL"
 _Place = Annotated[int, Field(ge=0, lt=256)]
 
 
-_USUAL_SEEDS = (
+USUAL_SEEDS = (
     *("user", "player", "user_account", "player_account", "user_state", "player_state"),
     *("user-account", "player-account", "user_data", "user_profile", "profile", "seat", ""),
 )
+
+
+def mint_of(token: str) -> str:
+    return WRAPPED_SOL if token == SOL else token
+
+
+def token_of(mint: str) -> str:
+    """As a rule names it: SOL and wrapped SOL are one token."""
+    return SOL if mint == WRAPPED_SOL else mint
 
 
 def _token(text: str) -> str:
@@ -28,6 +38,15 @@ def _token(text: str) -> str:
 
 
 TokenName = Annotated[str, AfterValidator(_token)]
+
+
+class LedgerSettings(Section):
+    """The `[ledger]` table. Whatever it leaves empty is worked out from the transactions."""
+
+    operators: Annotated[list[Address], Field(max_length=256)] = []
+    """The casino's own keys and wallets."""
+    bank: Annotated[list[Address], Field(max_length=256)] = []
+    """The accounts that take stakes and pay wins. For tokens, name their owner."""
 
 
 class PaymentRule(Section):
@@ -67,9 +86,21 @@ class Declaration:
     """None if a stake is placed and the layout does not say how large."""
     rule: PaymentRule | None
 
+    def under(self, rule: PaymentRule) -> "Declaration":
+        return replace(self, rule=rule)
+
 
 Doubt = Literal[
-    "meddled", "surplus", "shared", "unplaced", "cut", "rent", "withheld", "stake", "other_token"
+    "meddled",
+    "surplus",
+    "shared",
+    "unplaced",
+    "cut",
+    "rent",
+    "withheld",
+    "stake",
+    "other_token",
+    "free",
 ]
 
 
@@ -84,7 +115,8 @@ class Receipt(Struct, frozen=True):
 
 
 def likely_seeds(idl_document: Any) -> list[str]:
-    return [*dict.fromkeys([*_seeds_in(idl_document), *_USUAL_SEEDS])]
+    """The texts with which a program may derive a user account from a wallet."""
+    return [*dict.fromkeys([*_seeds_in(idl_document), *USUAL_SEEDS])]
 
 
 def _seeds_in(document: Any) -> Iterator[str]:

@@ -49,6 +49,9 @@ _CHECKS: dict[Severity, tuple[str, ...]] = {
         "program_upgraded",
         "authority_changed",
         "program_closed",
+        "bank_short",
+        "unexplained_outflow",
+        "winnings_unpaid",
         "rule_unconfirmed",
     ),
     "info": (

@@ -182,8 +182,10 @@ class Game(ABC):
     """By kind: the field that declares a stake taken in the same transaction."""
     ignored_events: Sequence[str] = ()
     """Harmless, whatever the configuration's list says."""
-    follows_money = False
-    """It checks balances by itself, with no rule under `payments`."""
+    reads_balances = True
+    """Its rounds declare what one player staked and got, so balances can be held against them."""
+    has_pot = False
+    """Bets on its shared rounds are calls with no event, from a round's opening to its start."""
     shares_commitments = False
     """Many rounds honestly have one seed, which the round that is their `source` reveals."""
     rules_need_confirming = False
@@ -308,6 +310,14 @@ class Game(ABC):
     def is_essential(self, kind: str) -> bool:
         """Whether every auditor reads this input, so that a round's fingerprint may rest on it."""
         return kind in self.inputs and self.inputs[kind].required
+
+    def escrow(self, events: list[Bound], program: str) -> tuple[str, int] | None:
+        """The account that holds the player's money at the close, and the fees that it pays."""
+        return None
+
+    def pot_multiplier(self, bound: Bound) -> float | None:
+        """Given the close of a round with a pot: the most that a bet can be multiplied by."""
+        return None
 
     def accuses_of_reuse(self, context: Context) -> bool:
         return True

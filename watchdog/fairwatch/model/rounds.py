@@ -107,7 +107,25 @@ class Money(Struct, array_like=True, omit_defaults=True, gc=False):
     rounded: bool = False
     """Taken from floats that were too large to be exact."""
     received: int | None = None
-    """Set where the declared amount is wrong, and the right one was paid all the same."""
+    """What reached the player at the close, where the balances show that."""
+    taken: int | None = None
+    """What the start took from the player, where the balances show that."""
+
+
+class Posting(Struct, array_like=True, frozen=True, omit_defaults=True, gc=False):
+    """What a round means for the bank in one slot."""
+
+    slot: int
+    wallet: str
+    """Empty if the balances do not show whose the round is."""
+    token: str
+    credit: int = 0
+    """The change in what the bank owes the wallet. An open stake is owed too."""
+    staked: int = 0
+    paid: int = 0
+    """With `staked`: the money that this explains."""
+    win: Literal["paid", "unpaid"] | None = None
+    """Set where the balances show whether a win was paid in full at its close."""
 
 
 class Remains(Struct, array_like=True, gc=False):
@@ -170,10 +188,17 @@ class Round(Struct, array_like=True, omit_defaults=True, gc=False):
     remains: Remains | None = None
     sent_by_player: bool = False
     """With `obscured`: so may the player, who sent the transaction without the casino."""
+    postings: tuple[Posting, ...] = ()
+    """Empty unless we hold the balances of one of its transactions."""
 
     @property
     def key(self) -> RoundKey:
         return RoundKey(self.game, self.player, self.counter)
+
+    @property
+    def is_unpaid(self) -> bool:
+        """Whether its close left a debt, which is theft at one casino and credit at another."""
+        return bool(self.postings) and self.postings[-1].win == "unpaid"
 
     @property
     def end_slot(self) -> int | None:
@@ -212,6 +237,8 @@ class Context(Struct, array_like=True, frozen=True, gc=False):
     """The rules whose failure is proof. Only those that the round has `broken` are kept true."""
     upgraded_slot: int | None = None
     """The round ran code from this slot, under which no round has confirmed our layouts yet."""
+    pays_at_close: bool | None = None
+    """For an unpaid round: whether other rounds show that, or that wins are claimed later."""
 
 
 NO_CONTEXT = Context()

@@ -136,8 +136,7 @@ class Compiler:
         self._last: Round | None = None
         self._newest_slot = self._open = self._closed = 0
         self._estimated = casino.reader.slotless
-        payments = casino.payments
-        self._paid_in = {game: payments.tokens(game) for game in casino.games} if payments else {}
+        self._paid_in = {game: casino.payments.tokens(game) for game in casino.games}
 
     def add_rounds(
         self,

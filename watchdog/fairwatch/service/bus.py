@@ -116,8 +116,7 @@ def store_batch(session: Session, casino: Casino, batch: Batch) -> None:
     engine = Engine(casino, SqlStorage(session))
     if batch.events:
         engine.add(batch.events)
-        if casino.payments:
-            save_payees(session.connection, casino.payments.payees(batch.events))
+        save_payees(session.connection, casino.payments.payees(batch.events))
     engine.notice(batch.blind_spots)
     if batch.watermarks:
         session.coverage.advance(batch.watermarks, batch.partitions, batch.epoch)

@@ -37,6 +37,7 @@ from fairwatch.model.rounds import RoundKey
 from fairwatch.store.finding_times import date_findings, follow_rounds
 from fairwatch.store.findings import Findings
 from fairwatch.store.history import StoredHistory
+from fairwatch.store.ledger import StoredLedger
 from fairwatch.store.progress import Coverage, State
 from fairwatch.store.queues import Backlog, Inbox, LateRounds, Note
 from fairwatch.store.rounds import LooseEvents, Rounds
@@ -83,6 +84,7 @@ class Session:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.state = State(connection)
+        self.ledger = StoredLedger(connection, self.state)
         self.tallies = Tallies(connection)
         self.findings = Findings(connection, self.tallies)
         self.rounds = Rounds(connection, self.tallies)

@@ -18,6 +18,7 @@ from fairwatch.engine.storage import (
     Summary,
 )
 from fairwatch.engine.tallies import DOUBTED, suffices
+from fairwatch.ledger.bank import Habits
 from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import CONFIRMS, RecordedHash, Round, RoundKey
 from fairwatch.store import signals
@@ -138,6 +139,9 @@ class SqlStorage:
     def owners(self, aliases: Collection[tuple[str, str]]) -> Mapping[tuple[str, str], str]:
         return self._session.loose_events.owners(aliases)
 
+    def habits(self) -> Habits:
+        return self._session.ledger.books().habits
+
     def save(self, changes: Changes) -> None:
         session = self._session
         session.loose_events.keep(changes.loose_events)
@@ -147,6 +151,7 @@ class SqlStorage:
         for game in changes.with_inputs:
             session.state.put(f"inputs:{game}", True)
             self._has_inputs[game] = True
+        session.ledger.add(changes)
         signals.save_unaudited(session, changes.unaudited)
         session.findings.withdraw(changes.withdrawn)
         session.findings.report(changes.findings)

@@ -46,6 +46,7 @@ def prune_step(session: Session, casino: Casino, before_time: int) -> tuple[int,
     execute = session.connection.execute
     execute(delete(slot_hashes).where(slot_hashes.c.slot < last - _MARGIN_SLOTS))
     execute(delete(starts).where(starts.c.slot < last - _MARGIN_SLOTS, ~starts.c.pending))
+    session.ledger.prune(last - _MARGIN_SLOTS)
     return len(stored), not recent
 
 

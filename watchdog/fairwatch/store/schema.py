@@ -379,3 +379,47 @@ alert_queue = Table(
     Column("since", Double, nullable=False),
     Index("alert_queue_by_stage", "destination", "stage"),
 )
+
+ledger = Table(
+    "ledger",
+    metadata,
+    Column("signature", Name, primary_key=True),
+    Column("slot", BigInteger, nullable=False),
+    Column("booked", Boolean, nullable=False),
+    Column("taken", Double, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+    Index("ledger_by_slot", "booked", "slot"),
+)
+
+postings = Table(
+    "postings",
+    metadata,
+    Column("seq", RowNumber, primary_key=True),
+    Column("slot", BigInteger, nullable=False),
+    Column("body", Text, nullable=False),
+    Index("postings_by_slot", "slot"),
+)
+
+accounts = Table(
+    "accounts",
+    metadata,
+    Column("wallet", Name, primary_key=True),
+    Column("token", Name, primary_key=True),
+    Column("body", Text, nullable=False),
+)
+
+flows = Table(
+    "flows",
+    metadata,
+    Column("seq", RowNumber, primary_key=True),
+    Column("slot", BigInteger, nullable=False),
+    Column("signature", Name, nullable=False),
+    Column("time", BigInteger),
+    Column("token", Name, nullable=False),
+    Column("kind", Name, nullable=False),
+    Column("holder", Name, nullable=False),
+    # An amount can pass what a BIGINT holds.
+    Column("amount", Text, nullable=False),
+    Index("flows_by_kind", "kind", "slot"),
+    Index("flows_by_time", "time"),
+)

@@ -109,6 +109,9 @@ class Recorded(_Part):
     upgraded_slot: SlotSetting | None = Field(
         None, description="The code changed here, and no round since has confirmed the layouts."
     )
+    pays_at_close: bool | None = Field(
+        None, description="For an unpaid win: whether other wins were paid at once, or are claimed."
+    )
     slot_hashes: list[SlotHash] = Field([], max_length=1000)
 
     def records(self) -> list[RecordedHash]:
@@ -220,7 +223,7 @@ def layouts_of(casino: Casino, games: Iterable[str], slots: Iterable[int]) -> li
 
 def _with_paying(casino: Casino, games: Iterable[str]) -> set[str]:
     """One transaction can pay for several games, and a payment is judged with all of them."""
-    named, paying = {*games}, casino.rules.payments.keys()
+    named, paying = {*games}, {name for name, game in casino.games.items() if game.pays}
     return named | paying if named & paying else named
 
 

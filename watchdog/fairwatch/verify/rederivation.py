@@ -13,6 +13,7 @@ from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event, Reading
 from fairwatch.engine.casino import Casino, Judgement
 from fairwatch.engine.offline import OfflineAudit
+from fairwatch.ledger.bank import Habits
 from fairwatch.ledger.payments import is_payment
 from fairwatch.model.findings import Finding
 from fairwatch.model.game import Bound, Game
@@ -102,7 +103,7 @@ def alternatives(
             passed_over=due_at <= record.slot < round_.start_slot,
         )
         for record in sorted(records, key=lambda each: each.slot)
-        if (play := game.what_if(judgement.events, record.parent_hash))
+        if (play := game.what_if(judgement.own_events, record.parent_hash))
     ]
 
 
@@ -173,8 +174,11 @@ def audited(
     events: Iterable[Event],
     records: Iterable[RecordedHash] = (),
     upgraded_slot: int | None = None,
+    pays_at_close: bool | None = None,
 ) -> OfflineAudit:
     offline = OfflineAudit(casino, records)
+    if pays_at_close is not None:
+        offline.bank.state.habits = Habits.given(casino.games, pays_at_close)
     if upgraded_slot is not None:
         offline.notice(Finding(check="program_upgraded", slot=upgraded_slot))
     offline.add(Reading([*events]))
@@ -251,6 +255,7 @@ def rederive_evidence(evidence: Evidence, casino: Casino) -> tuple[Rederivation 
         (each.to_event() for each in evidence.all_events()),
         records,
         evidence.recorded.upgraded_slot,
+        evidence.recorded.pays_at_close,
     )
     judgements = rounds_holding(casino, offline, fitting)
     if not judgements:

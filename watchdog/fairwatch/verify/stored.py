@@ -160,6 +160,7 @@ def gather_evidence(session: Session, casino: Casino, stored: StoredRound) -> Ev
         recorded=Recorded(
             first_passed_slot=first_passed,
             upgraded_slot=stored.context.upgraded_slot,
+            pays_at_close=stored.context.pays_at_close,
             slot_hashes=hashes,
         ),
         terms=terms_of(casino, games),

@@ -140,7 +140,6 @@ class Described(Game):
         self.terms = [Term(name, Number) for name in description.terms]
         constant = _mint(Evaluator().attempt(description.facts.get("token", ["none"]), {}))
         self.main_token = address_of(constant) if constant else None
-        self.follows_money = any(each.table.balances for each in moments.values())
         self.ignored_events = document.ignored_events
         self.shares_commitments = description.shared is not None
         repeated = {name for name, each in moments.items() if each.many}

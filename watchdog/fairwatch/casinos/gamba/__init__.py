@@ -99,6 +99,11 @@ class Gamba(Game):
     def alias(self, player: str, program: str) -> str | None:
         return account_of(program, "GAME", player)
 
+    def escrow(self, events: list[Bound], program: str) -> tuple[str, int] | None:
+        settle: Settle | None = next((each.data for each in events if each.kind == "settle"), None)
+        account = settle and account_of(program, "PLAYER", address_of(settle.user))
+        return (account, sum(settle.extras)) if settle and account else None
+
     def opens(self, bound: Bound) -> bool:
         return True
 

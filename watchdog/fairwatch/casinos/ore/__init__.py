@@ -54,6 +54,7 @@ class Note(NamedTuple):
 
 class Ore(Game):
     name = "ore"
+    reads_balances = False
     inputs = INPUTS
     rules_type = OreRules
     rules: OreRules

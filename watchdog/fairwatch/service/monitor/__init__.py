@@ -14,6 +14,7 @@ from fairwatch.clock import steady_time
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.core import Engine
 from fairwatch.engine.tokens import Tokens
+from fairwatch.ledger.bank import Bank
 from fairwatch.model.acceptance import with_announced
 from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import CONFIRMS, WRAPPED_SOL, Round, series_order
@@ -164,6 +165,9 @@ class _StoredRecords(Records):
             self._samples[game, round_id] = signals.get(self._session, game, round_id)
         return self._samples[game, round_id]
 
+    def pot(self, first_slot: int, last_slot: int) -> int:
+        return self._session.ledger.taken_between(first_slot, last_slot)
+
     def passed_over(self, game: str, round_id: str, slots: range) -> list[PassedOver] | None:
         recorded, kept = self._recorded, slots[-KEPT_SLOTS:]
         if recorded and self._slot - _HASH_PATIENCE_SLOTS < recorded.stop < kept.stop:
@@ -216,6 +220,9 @@ def monitor_step(session: Session, casino: Casino) -> bool:
     reached = progress.timeline_slot
     if settled > reached:
         reached = session.history.stride(first, settled, ROUNDS_AT_ONCE)
+    booked = _keep_books(session, casino, engine, min(settled, reached))
+    if booked < min(settled, reached):
+        reached = max(booked, progress.timeline_slot)
     begun = engine.settle(first, reached) if first <= reached else []
     signals = SignalStep(session, casino, progress, reached)
     signals.observe(begun)
@@ -224,7 +231,7 @@ def monitor_step(session: Session, casino: Casino) -> bool:
     signals.weigh(begun, late)
     mints = {each.money.token or WRAPPED_SOL for each in (*begun, *late) if each.money}
     note_mints(session, mints - {WRAPPED_SOL})
-    more = reached < settled or signals.more or len(notes) == _NOTES_AT_ONCE
+    more = booked < settled or signals.more or len(notes) == _NOTES_AT_ONCE
     progress = replace(
         progress,
         slot=min(*signals.weighed.values(), verified) if more else verified,
@@ -238,6 +245,18 @@ def monitor_step(session: Session, casino: Casino) -> bool:
     if progress != saved:
         session.coverage.save_review(progress)
     return more
+
+
+def _keep_books(session: Session, casino: Casino, engine: Engine, up_to: int) -> int:
+    """Return the last slot that is booked."""
+    entries, postings, last = session.ledger.take(up_to)
+    if entries or postings:
+        bank = Bank(casino.rules.ledger, session.ledger.books(), session.ledger.accounts)
+        bank.take(entries, postings)
+        session.ledger.save(bank)
+        engine.keep_books(bank)
+        note_mints(session, bank.state.reserves.keys() - {WRAPPED_SOL})
+    return last
 
 
 def _take_notes(session: Session, engine: Engine, notes: list[Note], progress: Review) -> Review:

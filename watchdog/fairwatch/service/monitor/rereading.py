@@ -211,7 +211,9 @@ def _compare(session: Session, casino: Casino, signature: str, theirs: Reading |
         log.warning("a transaction reads differently now; auditing it again", signature=signature)
         session.loose_events.remove(loose)
         keys = (each.round.key for each in holders)
-        Engine(casino, SqlStorage(session)).rejudge(keys, theirs.events, replacing=[signature])
+        Engine(casino, SqlStorage(session)).rejudge(
+            keys, theirs.for_engine(), replacing=[signature]
+        )
         session.findings.report(map(blind_spot_finding, filter(None, [theirs.blind_spot])))
     return comparison != "cannot tell"
 

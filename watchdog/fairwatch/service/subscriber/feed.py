@@ -63,7 +63,7 @@ class Feed:
 
     async def publish(self, readings: list[Reading]) -> None:
         await self.publisher.publish(
-            [event for reading in readings for event in reading.events],
+            [event for reading in readings for event in reading.for_engine()],
             [spot for reading in readings for spot in self.runtime.casino.blind_spots(reading)],
         )
 

@@ -93,6 +93,7 @@ class Note(NamedTuple):
 
 class Crash(Game):
     name = "crash"
+    reads_balances, has_pot = False, True
     events = {
         "prepare": EventSpec.of("CrashRoundPrepared", Prepare),
         "start": EventSpec.of("CrashGameStarted", Start),
@@ -140,6 +141,9 @@ class Crash(Game):
         draw = crash.draw(slot_hash, close.data.seed)
         point = crash.point_bps(draw, self.rules.edge_at(close.event.slot))
         return Play(multiplier_bps=float(point), draw=draw / crash.DRAW_RANGE)
+
+    def pot_multiplier(self, bound: Bound) -> float | None:
+        return bound.data.point_bps / 10_000 if bound.kind == "finalize" else None
 
     def unseen(self, carried: Carried) -> list[values.Phrase]:
         return [say("crash.unseen.bets")]

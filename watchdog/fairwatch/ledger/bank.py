@@ -1,0 +1,331 @@
+"""What the bank holds against what it owes, kept in chain order.
+
+Each of its movements is a round's, a player's own deposit or withdrawal, the operator's, or
+unexplained. Whatever we did not see is counted in the casino's favour, and said to be unseen.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import groupby
+from operator import attrgetter
+from typing import Literal, NamedTuple, Self
+
+from msgspec import Struct, field
+
+from fairwatch.ledger.entries import Entry, Gain, Holding
+from fairwatch.ledger.parties import Parties
+from fairwatch.ledger.reserves import Reserve, warn
+from fairwatch.ledger.rules import LedgerSettings
+from fairwatch.model.findings import Finding
+from fairwatch.model.rounds import ASSUMED_TIMEOUT_SLOTS, WRAPPED_SOL, Posting
+
+FlowKind = Literal["top_up", "operator_withdrawal", "deposit", "withdrawal", "unexplained"]
+
+# So many wins that were paid at their close show that the game pays so.
+_CONFIRMING_WINS = 3
+# Wins are taken for credit once this share of the unpaid ones' money has been claimed.
+_CLAIMED_SHARE = 0.1
+_MOST_UNPAID_ROUNDS, _MOST_WAITING, _MOST_BETS = 2000, 256, 10_000
+_SLOT = attrgetter("slot")
+
+
+class Posted(Struct, array_like=True, frozen=True, gc=False):
+    """A round's posting, or with a sign of -1 one that a later judgement took back."""
+
+    game: str
+    round: str
+    posting: Posting
+    sign: int = 1
+
+    @property
+    def slot(self) -> int:
+        return self.posting.slot
+
+
+class Flow(NamedTuple):
+    """A movement of the bank that belongs to no round."""
+
+    slot: int
+    signature: str
+    time: int | None
+    token: str
+    kind: FlowKind
+    holder: str
+    amount: int
+
+
+class Account(Struct, array_like=True, omit_defaults=True, gc=False):
+    """One wallet's, in one token. Stored by position."""
+
+    credit: int = 0
+    played: bool = False
+    """Until then its deposits may be a backer's capital, and do not count as owed."""
+    may_take: int = 0
+    """Beyond its credit: the most that its bets in a pot can have won."""
+    unpaid_slot: int = 0
+    unpaid: int = 0
+    """With `unpaid_slot`: its first win that was not paid at the close, until that is claimed."""
+
+
+class Habits(Struct):
+    """How the casino pays, which tells an unpaid win from one that waits to be claimed."""
+
+    paid_slots: dict[str, list[int]] = {}
+    """By game: of the first few wins that were paid at their close."""
+    credited_since: int | None = None
+
+    @classmethod
+    def given(cls, games: Iterable[str], pays_at_close: bool) -> Self:
+        """On someone's word, for a round that is judged without the others."""
+        if pays_at_close:
+            return cls({game: [0] * _CONFIRMING_WINS for game in games})
+        return cls(credited_since=0)
+
+    def pays_at_close(self, game: str, slot: int) -> bool | None:
+        """What is learnt reaches back by one time-out, as the first example may come late."""
+        slot += ASSUMED_TIMEOUT_SLOTS
+        if self.credited_since is not None and slot >= self.credited_since:
+            return False
+        paid = self.paid_slots.get(game, [])
+        return (len(paid) == _CONFIRMING_WINS and slot >= paid[-1]) or None
+
+
+class BankState(Struct):
+    parties: Parties = field(default_factory=Parties)
+    habits: Habits = field(default_factory=Habits)
+    reserves: dict[str, Reserve] = {}
+    """By token."""
+    first_slot: int | None = None
+    betting: bool = False
+    unpaid: list[tuple[str, str]] = []
+    """The latest rounds whose verdict a change of `habits` could change."""
+    waiting: list[Entry] = []
+    waiting_postings: list[Posted] = []
+    """With `waiting`: held back until the bank is known."""
+
+
+class Bank:
+    """Takes entries and postings, and leaves what came of them in its attributes."""
+
+    def __init__(
+        self,
+        settings: LedgerSettings,
+        state: BankState | None = None,
+        load: Callable[[Collection[Holding]], Mapping[Holding, Account]] = lambda _: {},
+    ) -> None:
+        self.state = state or BankState()
+        self.accounts: defaultdict[Holding, Account] = defaultdict(Account)
+        self.flows: list[Flow] = []
+        self.findings: dict[str, Finding | None] = {}
+        """By id. None is one that does not hold after all."""
+        self.to_recheck: set[tuple[str, str]] = set()
+        self._settings, self._load = settings, load
+
+    def take(
+        self, entries: Sequence[Entry], postings: Sequence[Posted], *, final: bool = False
+    ) -> None:
+        """Each in chain order, and with all of each slot. With `final`, no more is coming."""
+        state, parties = self.state, self.state.parties
+        if state.first_slot is None and entries:
+            state.first_slot = entries[0].slot
+        # A round that was stored before the ledger began has postings and no entries.
+        first = state.first_slot
+        postings = [each for each in postings if first is not None and each.slot >= first]
+        parties.played_in.update(e.posting.token for e in postings if e.posting.staked)
+        for posted in postings:
+            self._note_win(posted)
+        for entry in entries:
+            parties.learn(entry)
+        if final and not parties.is_known:
+            parties.conclude()
+        entries = state.waiting + [e for e in entries if e.gains or e.betting is not None]
+        postings = state.waiting_postings + postings
+        known = self._settings.bank or parties.bank
+        if not (known or final) and len(entries) + len(postings) < _MOST_WAITING:
+            state.waiting, state.waiting_postings = entries, postings
+            return
+        state.waiting, state.waiting_postings = [], []
+        self._book(entries, postings)
+
+    def _book(self, entries: Sequence[Entry], postings: Sequence[Posted]) -> None:
+        wanted = {gain[:2] for entry in entries for gain in entry.gains if gain.amount}
+        wanted |= {(each.posting.wallet, each.posting.token) for each in postings}
+        self.accounts.update(self._load(wanted - self.accounts.keys()))
+        entered = {slot: [*own] for slot, own in groupby(sorted(entries, key=_SLOT), _SLOT)}
+        posted = {slot: [*own] for slot, own in groupby(sorted(postings, key=_SLOT), _SLOT)}
+        for slot in sorted(entered.keys() | posted.keys()):
+            self._book_slot(slot, entered.get(slot, ()), posted.get(slot, ()))
+
+    def _book_slot(self, slot: int, entries: Sequence[Entry], postings: Sequence[Posted]) -> None:
+        moves: defaultdict[str, list[tuple[Entry, list[Gain]]]] = defaultdict(list)
+        for entry in entries:
+            self.state.betting = self.state.betting if entry.betting is None else entry.betting
+            for token, own in self._banks_gains(entry).items():
+                moves[token].append((entry, own))
+        tokens = sorted({*moves, *(each.posting.token for each in postings)})
+        posted = {token: [e for e in postings if e.posting.token == token] for token in tokens}
+        for token in tokens:
+            self._book_token(slot, token, moves[token], posted[token])
+        for close in (entry for entry in entries if entry.multiplier is not None):
+            self._settle_pot(close)
+        for token in filter(self._is_principal, tokens):
+            opened = [e.sign * e.posting.credit for e in posted[token] if e.posting.staked]
+            self.findings.update(warn(token, self._reserve(token), slot, max([0, *opened])))
+
+    def _book_token(
+        self, slot: int, token: str, moves: list[tuple[Entry, list[Gain]]], postings: list[Posted]
+    ) -> None:
+        """The order within a slot may be unknown, so money that came in is booked first."""
+        if moves:
+            self._reserve(token).see(slot, [gain for _, own in moves for gain in own])
+        net = [(entry, sum(gain.amount for gain in own)) for entry, own in moves]
+        for entry, amount in net:
+            if amount > 0 and not entry.game:
+                self._take_inflow(entry, token, amount)
+        for posted in postings:
+            self._post(posted)
+        paid = max(0, sum(each.sign * each.posting.paid for each in postings))
+        for entry, amount in net:
+            if amount < 0:
+                explained = min(-amount, paid) if entry.game else 0
+                paid -= explained
+                self._take_outflow(entry, token, -amount - explained)
+
+    def _banks_gains(self, entry: Entry) -> dict[str, list[Gain]]:
+        found: dict[str, list[Gain]] = {}
+        for gain in entry.gains:
+            if self.state.parties.is_bank(gain, self._settings):
+                found.setdefault(gain.token, []).append(gain)
+        return found
+
+    def _post(self, posted: Posted) -> None:
+        posting, sign = posted.posting, posted.sign
+        reserve = self._reserve(posting.token)
+        reserve.note_round(sign * posting.staked, sign * posting.paid)
+        if not posting.wallet:
+            reserve.anyones = max(0, reserve.anyones + sign * posting.credit)
+            return
+        account = self.accounts[posting.wallet, posting.token]
+        if not account.played:
+            account.played = True
+            reserve.owes += account.credit
+        self._credit(account, reserve, sign * posting.credit)
+        if posting.win == "unpaid":
+            reserve.unpaid_wins += sign
+            reserve.unpaid += sign * (owed := max(posting.credit, 0) or 1)
+            reserve.unpaid_since = reserve.unpaid_since or posting.slot
+            if sign > 0 and not account.unpaid:
+                account.unpaid_slot, account.unpaid = posting.slot, owed
+
+    def _note_win(self, posted: Posted) -> None:
+        state, ref = self.state, (posted.game, posted.round)
+        if posted.sign < 0:
+            return
+        if posted.posting.win == "unpaid":
+            self.to_recheck.add(ref)
+            state.unpaid = [*state.unpaid[1 - _MOST_UNPAID_ROUNDS :], ref]
+        elif posted.posting.win == "paid":
+            slots = state.habits.paid_slots.setdefault(posted.game, [])
+            if len(slots) < _CONFIRMING_WINS:
+                slots.append(posted.slot)
+                self.to_recheck.update(state.unpaid)
+
+    def _take_inflow(self, entry: Entry, token: str, amount: int) -> None:
+        payer = min(self._others(entry, token), key=attrgetter("amount"), default=None)
+        holder, reserve = payer.holder if payer else "", self._reserve(token)
+        if payer is None or self.state.parties.is_operator(holder, self._settings):
+            self._record(entry, token, "top_up", holder, amount)
+        elif self.state.betting and not entry.harmless and len(reserve.bets) < _MOST_BETS:
+            reserve.bets.setdefault(holder, [0, 0])[0] += amount
+            reserve.note_round(amount, 0)
+        else:
+            if holder in entry.signers or (holder, token) in self.accounts:
+                self._credit(self.accounts[holder, token], reserve, amount)
+            else:
+                reserve.anyones += amount
+            self._record(entry, token, "deposit", holder, amount)
+
+    def _take_outflow(self, entry: Entry, token: str, left: int) -> None:
+        """Those who gained most are taken to have got it."""
+        payees = sorted(self._others(entry, token), key=attrgetter("amount"), reverse=True)
+        for payee in payees:
+            if left > 0 and payee.amount > 0:
+                self._pay_out(entry, payee.holder, token, min(left, payee.amount))
+                left -= payee.amount
+        if left > 0:
+            self._pay_out(entry, "", token, left)
+
+    def _pay_out(self, entry: Entry, holder: str, token: str, amount: int) -> None:
+        reserve = self._reserve(token)
+        if self.state.parties.is_operator(holder, self._settings):
+            self._record(entry, token, "operator_withdrawal", holder, amount)
+            return
+        account = self.accounts.get((holder, token)) or Account()
+        if own := min(amount, account.credit):
+            self._credit(account, reserve, -own)
+            self._note_claim(account, reserve, own)
+        if (bet := reserve.bets.get(holder)) and amount > own:
+            bet[1] += amount - own
+            reserve.note_round(0, amount - own)
+            amount = own
+        won = min(amount - own, account.may_take)
+        anyones = min(amount - own - won, reserve.anyones)
+        account.may_take -= won
+        reserve.anyones -= anyones
+        explained = amount if entry.harmless else own + won + anyones
+        self._record(entry, token, "withdrawal", holder, explained)
+        self._record(entry, token, "unexplained", holder, amount - explained)
+
+    def _note_claim(self, account: Account, reserve: Reserve, amount: int) -> None:
+        """A bonus can be smaller than the win that is owed, and a claim cannot."""
+        if not account.unpaid or amount < account.unpaid:
+            return
+        habits = self.state.habits
+        reserve.claimed += amount
+        reserve.claimed_since = min(
+            reserve.claimed_since or account.unpaid_slot, account.unpaid_slot
+        )
+        account.unpaid_slot = account.unpaid = 0
+        earlier = habits.credited_since is None or reserve.claimed_since < habits.credited_since
+        if earlier and reserve.claimed >= _CLAIMED_SHARE * reserve.unpaid:
+            habits.credited_since = reserve.claimed_since
+            self.to_recheck.update(self.state.unpaid)
+
+    def _settle_pot(self, close: Entry) -> None:
+        """Nothing shows when a player cashed out, so only the result bounds what they may get."""
+        for token, reserve in self.state.reserves.items():
+            self.accounts.update(
+                self._load({(e, token) for e in reserve.bets} - self.accounts.keys())
+            )
+            for wallet, (stake, paid) in reserve.bets.items():
+                account = self.accounts[wallet, token]
+                left = account.may_take + int(stake * max(close.multiplier or 1, 1)) + 1 - paid
+                account.may_take = max(left, 0)
+                self._record(close, token, "unexplained", wallet, -left)
+            reserve.bets = {}
+
+    def _others(self, entry: Entry, token: str) -> list[Gain]:
+        parties, settings = self.state.parties, self._settings
+        own = (gain for gain in entry.gains if gain.token == token and gain.amount)
+        return [gain for gain in own if not parties.is_bank(gain, settings)]
+
+    def _credit(self, account: Account, reserve: Reserve, change: int) -> None:
+        change = max(change, -account.credit)
+        account.credit += change
+        reserve.owes += change * account.played
+
+    def _record(self, entry: Entry, token: str, kind: FlowKind, holder: str, amount: int) -> None:
+        if amount > 0:
+            self.flows.append(
+                Flow(entry.slot, entry.signature, entry.time, token, kind, holder, amount)
+            )
+            self._reserve(token).note_flow(kind, amount, entry.signature, entry.slot)
+
+    def _reserve(self, token: str) -> Reserve:
+        return self.state.reserves.get(token) or self.state.reserves.setdefault(token, Reserve())
+
+    def _is_principal(self, token: str) -> bool:
+        """Anyone can make a token and a pool of it, and run that pool dry."""
+        reserves = self.state.reserves
+        most = max(reserve.movements for reserve in reserves.values())
+        return token == WRAPPED_SOL or 4 * reserves[token].movements >= most

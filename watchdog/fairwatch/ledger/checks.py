@@ -1,0 +1,317 @@
+"""The check `payment_mismatch`: a round's balances against the stake and the win that it declares.
+
+Only harm is proof. A player who got more has no complaint, and a win that was not paid at its close
+may be credit, which the bank's later transactions tell from theft.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fairwatch.chain.balances import Movements
+from fairwatch.chain.events import Event
+from fairwatch.chain.keys import address_of
+from fairwatch.ledger.entries import Gain, gains_in
+from fairwatch.ledger.payments import IN_SOL, Payment, Payments
+from fairwatch.ledger.rules import SOL, Receipt, mint_of, token_of
+from fairwatch.ledger.tracing import Funding, funding_of, is_players, parties_of
+from fairwatch.model.game import Bound, Game
+from fairwatch.model.rounds import WRAPPED_SOL, Context, Money, Posting, Round
+from fairwatch.model.sheet import Sheet
+from fairwatch.model.values import Amount, Count, Identifier, Value, say
+
+CHECK = "payment_mismatch"
+
+_NOT_FETCHED, _NO_PAYEE = say("payment.not_fetched"), say("payment.no_payee")
+# These doubts are none of the casino's making. The others would let it switch the check off.
+_INNOCENT = ("surplus", "shared", "free")
+_MOST_FEE_SHARE = 0.1
+
+
+def check_payments(
+    payments: Payments,
+    game: Game,
+    round_: Round,
+    events: list[Bound],
+    context: Context,
+    sheet: Sheet,
+) -> None:
+    """After the game's own checks. Take its events, and the records that travel beside them."""
+    records = [each.data for each in events if not each.kind]
+    if (money := round_.money) and records:
+        own = events[: -len(records)]
+        checker = _Declared if game.pays else _Netted
+        checker(payments, game, round_, money, own, records, context, sheet).run()
+    shown = sheet.keeps_passes and money and game.reads_balances and round_.close_slot is not None
+    if shown and money and all(check.name != CHECK for check in sheet.checks):
+        sheet.skip(CHECK, _NOT_FETCHED if money.payout or money.refund else say("payment.nothing"))
+
+
+class _Checker(Struct, gc=False):
+    payments: Payments
+    game: Game
+    round: Round
+    money: Money
+    events: Sequence[Bound]
+    records: Sequence[Payment]
+    context: Context
+    sheet: Sheet
+
+    def run(self) -> None:
+        raise NotImplementedError
+
+    def _compare(
+        self, event: Event, due: int, receipt: Receipt, detail: Value | None = None
+    ) -> None:
+        if receipt.paid < due or self.sheet.keeps_passes:
+            mint = mint_of(receipt.token)
+            amounts = Amount(due, mint), Amount(receipt.paid, mint)
+            self.sheet.require(CHECK, event, receipt.paid >= due, *amounts, detail or _to(receipt))
+
+    def _leave_owed(self, event: Event, due: int, receipt: Receipt, *, presumed: bool) -> None:
+        """A debt is theft only at a casino that pays at the close."""
+        known = self.context.pays_at_close
+        if presumed if known is None else known:
+            self.money.received = max(receipt.paid, 0)
+            self._compare(event, due, receipt)
+        else:
+            self.sheet.skip(CHECK, say("payment.owed" if known is None else "payment.credited"))
+
+
+class _Declared(_Checker, gc=False):
+    """For a game whose events each declare their money, so that batches can be taken apart."""
+
+    def run(self) -> None:
+        payments, money = self.payments, self.money
+        close = next((each for each in self.events if each.kind in self.game.pays), None)
+        opening = next((each for each in self.events if payments.stakes(each)), None)
+        start, end = (self._record_of(each) for each in (opening, close))
+        due = payments.pays(close) if close else 0
+        stake = (opening and payments.stakes(opening)) or 0
+        funding = self._funding(start, stake) if start and not (start is end and due) else None
+        wallet, token, taken = funding[:3] if funding else ("", SOL, 0)
+        held = min(taken, stake)
+        if funding and start and taken:
+            self._check_stake(start, stake, funding)
+            slot = start.declaration.event.slot
+            self.round.postings = (Posting(slot, wallet, mint_of(token), held, taken),)
+        if close is None:
+            return
+        owed, paid = 0, due if end else 0
+        win: Literal["paid", "unpaid"] | None = None
+        # What the start did not take may be a free bet's stake, which a win does not send.
+        least = due - (stake - held) if funding and not funding.doubt else due
+        receipt = self._receipt(end, start, funding, stake, least) if end and due else None
+        if end and receipt and self._proves(end, receipt, due):
+            wallet, token, paid = wallet or receipt.holder, receipt.token, max(receipt.paid, 0)
+            if receipt.paid >= least:
+                win, money.received = "paid", paid if least == due else None
+                self._compare(close.event, least, receipt)
+            elif paid in (0, stake):
+                win, owed = "unpaid", due - paid
+                presumed = payments.rule(close) is not None
+                self._leave_owed(close.event, due, receipt, presumed=presumed)
+            else:
+                owed, money.received = due - paid, paid
+                self._compare(close.event, due, receipt)
+        if token != SOL:
+            money.token = money.token or token
+        if start or end:
+            credit = owed - (stake if funding else 0)
+            closing = Posting(close.event.slot, wallet, mint_of(token), credit, 0, paid, win)
+            self.round.postings += (closing,)
+
+    def _record_of(self, bound: Bound | None) -> Payment | None:
+        return next((e for e in self.records if bound and e.declaration.event == bound.event), None)
+
+    def _funding(self, start: Payment, stake: int) -> Funding | None:
+        movements, event = start.movements, start.declaration.event
+        if _is_plain(movements):
+            losers = [gain for gain in gains_in(movements) if gain.amount < 0]
+            if len(losers) == 1 and losers[0].amount == -stake:
+                holder, token, *_ = losers[0]
+                return Funding(holder, token_of(token), stake, holder in movements.signers)
+        claims = self.payments.claims(movements, event)
+        claim = next((each for each in claims if each.event == event.payload), None)
+        return funding_of(movements, claims, claim) if claim and movements.signers else None
+
+    def _check_stake(self, start: Payment, stake: int, funding: Funding) -> None:
+        if funding.doubt:
+            # A fee is small. More than that, and the start hides what it takes.
+            self.round.obscured |= (
+                funding.taken > stake * (1 + _MOST_FEE_SHARE) and funding.doubt != "meddled"
+            )
+            return
+        self.money.taken = funding.taken
+        if funding.taken > stake and not any(
+            e.name == "terms_mismatch" for e in self.sheet.failures
+        ):
+            mint = mint_of(funding.token)
+            amounts = Amount(stake, mint), Amount(funding.taken, mint)
+            detail = say("payment.taken", wallet=Identifier(funding.wallet))
+            self.sheet.require(CHECK, start.declaration.event, False, *amounts, detail)
+
+    def _receipt(
+        self, end: Payment, start: Payment | None, funding: Funding | None, stake: int, least: int
+    ) -> Receipt | None:
+        """What the player got. None, with the reason on the sheet, if we cannot tell who it is."""
+        payments, movements, player = self.payments, end.movements, self.round.player
+        due, rule = payments.pays(end.declaration), payments.rule(end.declaration)
+        funder = funding.wallet if funding else ""
+        if funding and funder:
+            in_full = funder, mint_of(funding.token), due
+            if _is_plain(movements) and in_full in (gain[:3] for gain in gains_in(movements)):
+                return Receipt(due, funding.token, funder)
+            tokens = [funding.token]
+        else:
+            moved = (e.mint or SOL for e in movements.balances.changes if e.gain)
+            tokens = rule.tokens if rule else sorted({SOL, *moved})
+        terms = {"tokens": tokens} if rule else {"tokens": tokens, "net_of_stake": start is end}
+        applied = (rule or IN_SOL).model_copy(update=terms)
+        # Whoever signs the close as well may be the operator, or may have named another account.
+        bound_to = funder if funding and funding.signed and funder not in movements.signers else ""
+        parties = parties_of(movements)
+        named = (party for party in parties if is_players(party, player, payments.program))
+        if rule and (rule.place is None or not bound_to):
+            wallets = ["", funder] if funder else [""]
+        else:
+            wallets = [*dict.fromkeys(filter(None, (funder, *named)))]
+        tried = (payments.trace(end, applied, stake or None, wallet) for wallet in wallets)
+        best = max(
+            filter(None, tried),
+            key=lambda e: (e.paid >= least, e.doubt is not None, e.paid),
+            default=None,
+        )
+        if best and (best.paid >= least or (rule and not bound_to)):
+            if start is None and stake and not best.doubt and best.paid == due - stake > 0:
+                return replace(best, doubt="free")
+            return best
+        # Somebody else may be the player, if the start names them too.
+        earlier = parties_of(start.movements) if start else parties
+        for party in (each for each in parties if each in earlier and each not in wallets):
+            other = payments.trace(end, applied, stake or None, party)
+            if other and other.paid >= least and not other.doubt:
+                return replace(other, doubt="unplaced") if bound_to else other
+        if best is None or not (bound_to or best.paid > 0 or player in parties):
+            self.sheet.skip(CHECK, _NO_PAYEE)
+            return None
+        return best
+
+    def _proves(self, end: Payment, receipt: Receipt, due: int) -> bool:
+        """Otherwise put on the sheet why it does not."""
+        round_, sheet, signers = self.round, self.sheet, {*end.movements.signers}
+        if any(check.name == CHECK for check in sheet.failures):
+            return False
+        if receipt.doubt:
+            round_.obscured |= receipt.doubt not in _INNOCENT
+            # Only the player can stake, even through a wallet that is a program and cannot sign.
+            staked = self.payments.stakes(end.declaration) != 0
+            own = staked or signers & {receipt.holder, round_.player}
+            rule = self.payments.rule(end.declaration) or IN_SOL
+            round_.sent_by_player = bool(own) and signers.isdisjoint(rule.operators)
+            reason = say(f"payment.{receipt.doubt}", token=Identifier(receipt.token))
+            (sheet.lack if receipt.doubt == "other_token" else sheet.skip)(CHECK, reason)
+            return False
+        # A close that came twice is one fault, and so is a wrong figure where the right was paid.
+        twice = any(check.name == "double_close" for check in sheet.failures)
+        amended = any(
+            check.name in ("payout_mismatch", "refund_mismatch") and check.expected == receipt.paid
+            for check in sheet.failures
+        )
+        if receipt.paid != due and (twice or amended):
+            self.money.received = None if twice else receipt.paid
+            sheet.skip(CHECK, say("payment.disputed"))
+            return False
+        return True
+
+
+class _Netted(_Checker, gc=False):
+    """For any other game: the player's gain over the whole round, against its win less its stake.
+
+    We may have misread those, so a shortfall proves nothing until other wins have matched them.
+    """
+
+    def run(self) -> None:
+        round_, money, slot = self.round, self.money, self.round.close_slot
+        if slot is None or self.sheet.failures:
+            return
+        named = self.sheet.token and address_of(self.sheet.token)
+        token = money.token or named or self.game.main_token or WRAPPED_SOL
+        records = {
+            each.declaration.event.signature: each.movements
+            for each in self.records
+            if each.declaration.event.slot <= slot
+        }
+        gains = [
+            gain for each in records.values() for gain in gains_in(each) if gain.token == token
+        ]
+        stake, due = money.stake, money.payout if money.refund is None else money.refund
+        escrow = self.game.escrow([*self.events], self.payments.program)
+        signers = {key for each in records.values() for key in each.signers}
+        wallet, fees = escrow or (_sole_player(gains, signers), 0)
+        own = [gain.amount for gain in gains if gain.holder == wallet]
+        if stake is None or due is None or not own or not self._is_whole(records, bool(escrow)):
+            most = max([due or 0, *(gain.amount for gain in gains)])
+            round_.postings = (Posting(slot, "", token, most),)
+            self.sheet.skip(CHECK, _NO_PAYEE)
+            return
+        net = sum(own)
+        # The rent of an account that the round opened or closed may be the player's.
+        rent = sum(
+            change.gain
+            for each in records.values()
+            for change in each.balances.changes
+            if token == WRAPPED_SOL and not change.mint and not (change.before and change.after)
+            if change.account != wallet
+        )
+        paid = min(
+            (net + stake, net + rent + stake), key=lambda each: (each + fees < due, abs(each - due))
+        )
+        receipt, close = Receipt(paid, token_of(token), wallet), self.events[-1].event
+        if paid + fees >= due:
+            exact = due > 0 and paid <= due
+            money.taken, money.received = (stake, paid) if paid == due else (None, None)
+            self._compare(close, min(due, paid), receipt)
+            posting = Posting(slot, wallet, token, 0, stake, paid, "paid" if exact else None)
+        else:
+            self._leave_owed(close, due, receipt, presumed=False)
+            owed = due - max(paid, 0)
+            posting = Posting(
+                slot, wallet, token, owed, stake, max(paid, 0), "unpaid" if due else None
+            )
+        round_.postings = (posting,)
+
+    def _is_whole(self, records: Mapping[str, Movements], escrowed: bool) -> bool:
+        """Whether we hold all of the round's transactions, and they hold nothing else."""
+        events = [
+            each.event for each in self.events if each.event.slot <= (self.round.close_slot or 0)
+        ]
+        if not escrowed and {event.signature for event in events} != records.keys():
+            return False
+        for signature, movements in records.items():
+            own = sum(event.signature == signature for event in events)
+            if len(movements.steps) != 1 or len(movements.steps[0].events) > own:
+                return False
+        return self.sheet.missing is None or escrowed
+
+
+def _sole_player(gains: Iterable[Gain], signers: set[str]) -> str:
+    """The one signer whose balance the round moved."""
+    moved = {gain.holder for gain in gains if gain.amount} & signers
+    return moved.pop() if len(moved) == 1 else ""
+
+
+def _is_plain(movements: Movements) -> bool:
+    """One call with one event, so that every change is that event's."""
+    steps = movements.steps
+    return len(steps) == 1 and len(steps[0].events) == 1 and not steps[0].cut
+
+
+def _to(receipt: Receipt) -> Value:
+    if not receipt.holder:
+        return say("payment.absent")
+    if receipt.together > 1:
+        return say("payment.together", to=Identifier(receipt.holder), n=Count(receipt.together))
+    return say("payment.to", to=Identifier(receipt.holder))

@@ -1,0 +1,102 @@
+"""One transaction as the ledger holds it: who signed, and what each holder gained in each token."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fairwatch.chain.balances import Change, Movements, PaymentRecord
+from fairwatch.chain.events import Event
+from fairwatch.model.rounds import WRAPPED_SOL
+
+Holding = tuple[str, str]
+"""A wallet or an account of lamports, and a mint. SOL goes by the mint of wrapped SOL."""
+
+
+class Gain(NamedTuple):
+    holder: str
+    token: str
+    amount: int
+    """The network's fee is left out."""
+    after: int
+
+
+class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
+    """Stored by position. Add a field only at the end, with a default."""
+
+    signature: str
+    slot: int
+    index: int | None
+    time: int | None
+    signers: list[str]
+    gains: list[Gain]
+    failed: bool = False
+    game: str = ""
+    """With `player`: of the first round that it has an event of. A shared round gives its id."""
+    player: str = ""
+    harmless: bool = False
+    """Its event explains what it moves: it is ignored, or of a game that declares no amounts."""
+    betting: bool | None = None
+    """Set by the events of a game with a pot: whether bets are taken from now on."""
+    multiplier: float | None = None
+    """Set by the close of such a round: the most that a bet can be multiplied by."""
+
+    @property
+    def taken(self) -> int:
+        """From its signers, by a call that is no event of a round."""
+        if self.game or self.harmless:
+            return 0
+        return max([0, *(-gain.amount for gain in self.gains if gain.holder in self.signers)])
+
+
+def chain_place(entry: Entry) -> tuple[int, int, str]:
+    """Where places in a block are unknown, it is merely repeatable."""
+    return entry.slot, entry.index or 0, entry.signature
+
+
+def entry_of(place: Event, record: PaymentRecord) -> Entry:
+    gains = gains_in(unwrapped(record.movements))
+    signers = record.movements.signers
+    return Entry(
+        place.signature, place.slot, place.index, place.time, signers, gains, record.failed
+    )
+
+
+def gains_in(movements: Movements) -> list[Gain]:
+    """A holder's token accounts count together."""
+    balances = movements.balances
+    gains: dict[Holding, Gain] = {}
+    for change in balances.changes:
+        holding = change.owner or change.account, change.mint or WRAPPED_SOL
+        amount, after = change.after - change.before, change.after
+        if change.account == balances.fee_payer and change.mint is None:
+            amount += balances.fee
+        if other := gains.get(holding):
+            amount, after = amount + other.amount, after + other.after
+        gains[holding] = Gain(*holding, amount, after)
+    return [*gains.values()]
+
+
+def unwrapped(movements: Movements) -> Movements:
+    """With wrapped SOL as lamports that the token account's owner holds."""
+    changes = movements.balances.changes
+    wrapped = {change.account: change for change in changes if change.mint == WRAPPED_SOL}
+    if not wrapped:
+        return movements
+    # The account's lamports follow its tokens, and show its rent and a pending sync as well.
+    lamports = {change.account: change for change in changes if change.mint is None}
+    others = [change for change in changes if change.account not in wrapped]
+    for account, tokens in wrapped.items():
+        own = lamports.get(account, tokens)
+        others.append(Change(account, own.before, own.after, owner=tokens.owner))
+    steps = [
+        replace(
+            step,
+            moves=[
+                replace(move, tokens=False) if wrapped.keys() & {move.source, move.to} else move
+                for move in step.moves
+            ],
+        )
+        for step in movements.steps
+    ]
+    return Movements(movements.signers, steps, replace(movements.balances, changes=others))

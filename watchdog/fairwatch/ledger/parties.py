@@ -1,0 +1,128 @@
+"""Work out who the operator and the bank are, from who signs rounds and whose money they move.
+
+Shares are by money, so a stranger's dust makes nobody either. What is learnt stays learnt.
+"""
+
+from msgspec import Struct
+
+from fairwatch.ledger.entries import Entry, Gain
+from fairwatch.ledger.rules import LedgerSettings
+
+# A sample is looked at each time that it has doubled, and is then begun again for new keys.
+_FIRST_LOOK, _SAMPLE = 16, 1024
+_FEWEST_PLAYERS, _LEAST_SHARE = 3, 0.25
+
+
+class Support(Struct, array_like=True):
+    """For one key or account, within one sample."""
+
+    weight: float = 0
+    players: list[str] = []
+    """The first few."""
+    has_paid: bool = False
+
+    def add(self, weight: float, player: str) -> None:
+        self.weight += weight
+        if len(self.players) < _FEWEST_PLAYERS and player not in self.players:
+            self.players.append(player)
+
+
+class Poll(Struct, array_like=True):
+    """Among the transactions of one kind."""
+
+    transactions: int = 0
+    weight: float = 0
+    support: dict[str, Support] = {}
+
+    def vote(self, weight: float, player: str, candidates: list[str]) -> None:
+        self.transactions += 1
+        self.weight += weight
+        for candidate in candidates:
+            (self.support.get(candidate) or self.support.setdefault(candidate, Support())).add(
+                weight, player
+            )
+
+    def winners(self) -> dict[str, float]:
+        """Each with its share."""
+        return {
+            candidate: support.weight / self.weight
+            for candidate, support in self.support.items()
+            if len(support.players) == _FEWEST_PLAYERS
+            and support.weight >= _LEAST_SHARE * self.weight
+        }
+
+
+class Parties(Struct):
+    operators: dict[str, float] = {}
+    """Each key, with the share of rounds' money that it signed for when it was learnt."""
+    bank: dict[str, dict[str, float]] = {}
+    """By token: each holder, with the share of that token's money which it moved."""
+    sampled: int = 0
+    signing: dict[str, dict[str, Poll]] = {}
+    """By game, and by token, which is empty where nothing moved."""
+    moving: dict[str, Poll] = {}
+    """By token."""
+    played_in: set[str] = set()
+
+    def learn(self, entry: Entry) -> None:
+        if entry.failed:
+            return
+        moved = [gain for gain in entry.gains if gain.amount]
+        if entry.game:
+            self._poll_signers(entry, moved)
+        for token in {gain.token for gain in moved}:
+            self._poll_holders(entry, token, [gain for gain in moved if gain.token == token])
+        self.sampled += 1
+        if self.sampled == _SAMPLE or (
+            not self.is_known and self.sampled >= _FIRST_LOOK and self.sampled.bit_count() == 1
+        ):
+            self.conclude()
+        if self.sampled == _SAMPLE:
+            self.sampled, self.signing, self.moving = 0, {}, {}
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.bank and self.operators) and self.sampled > 8 * _FIRST_LOOK
+
+    def conclude(self) -> None:
+        for polls in self.signing.values():
+            # Anyone can make a token, and be most of the play in it.
+            usual = max(polls, key=lambda token: (bool(token), polls[token].transactions))
+            for poll in filter(None, (polls[usual], polls.get(""))):
+                self.operators = poll.winners() | self.operators
+        for token, poll in self.moving.items():
+            # An account that only ever takes money, in a token that no round moves, collects fees.
+            for holder, share in poll.winners().items():
+                if poll.support[holder].has_paid or token in self.played_in:
+                    self.bank.setdefault(token, {}).setdefault(holder, share)
+
+    def is_operator(self, key: str, settings: LedgerSettings) -> bool:
+        return key in (settings.operators or self.operators)
+
+    def is_bank(self, gain: Gain, settings: LedgerSettings) -> bool:
+        return gain.holder in (settings.bank or self.bank.get(gain.token) or ())
+
+    def _poll_signers(self, entry: Entry, moved: list[Gain]) -> None:
+        largest = max(moved, key=_size, default=None)
+        polls = self.signing.setdefault(entry.game, {})
+        poll = polls.setdefault(largest.token if largest else "", Poll())
+        # One who signs alone, and whose own money moves, is playing.
+        playing = len(entry.signers) == 1 and any(e.holder == entry.signers[0] for e in moved)
+        poll.vote(_size(largest) if largest else 1, entry.player, [] if playing else entry.signers)
+
+    def _poll_holders(self, entry: Entry, token: str, moved: list[Gain]) -> None:
+        payer, payee = min(moved, key=_amount), max(moved, key=_amount)
+        if payer.amount > 0 or payee.amount < 0:
+            return
+        poll, weight = self.moving.setdefault(token, Poll()), min(-payer.amount, payee.amount)
+        poll.vote(weight, payee.holder, [payer.holder])
+        poll.support.setdefault(payee.holder, Support()).add(weight, payer.holder)
+        poll.support[payer.holder].has_paid = True
+
+
+def _size(gain: Gain) -> int:
+    return abs(gain.amount)
+
+
+def _amount(gain: Gain) -> int:
+    return gain.amount

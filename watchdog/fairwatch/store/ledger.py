@@ -1,0 +1,121 @@
+"""The ledger's entries, the postings that await the bank, and the bank's books.
+
+All are JSON, since a sum of amounts can pass 64 bits.
+"""
+
+from collections.abc import Collection, Iterable
+
+import msgspec
+from sqlalchemy import (
+    ClauseElement,
+    Connection,
+    Dialect,
+    bindparam,
+    delete,
+    false,
+    func,
+    select,
+    true,
+    update,
+)
+
+from fairwatch.engine.storage import Changes
+from fairwatch.ledger.bank import Account, Bank, BankState, Posted
+from fairwatch.ledger.entries import Entry, Holding, chain_place
+from fairwatch.store.progress import State
+from fairwatch.store.schema import accounts, flows, ledger, postings
+from fairwatch.store.sql import InList, execute_many, insert, select_among
+
+_ENTRIES_AT_ONCE = 10_000
+_STATE = "bank"
+
+_encode = msgspec.json.Encoder().encode
+_decode_entry = msgspec.json.Decoder(Entry).decode
+_decode_posted = msgspec.json.Decoder(Posted).decode
+_decode_account = msgspec.json.Decoder(Account).decode
+
+
+class StoredLedger:
+    def __init__(self, connection: Connection, state: State) -> None:
+        self._connection = connection
+        self._state = state
+
+    def add(self, changes: Changes) -> None:
+        """A round that is judged again takes back what it posted, so a replay posts nothing."""
+        entries = {entry.signature: entry for entry in reversed(changes.entries)}
+        rows = [
+            (signature, entry.slot, False, float(entry.taken), _encode(entry))
+            for signature, entry in sorted(entries.items())
+        ]
+        execute_many(self._connection, _insert_entry, rows)
+        posted = []
+        for old, new in changes.rounds:
+            was, now = (each.round.postings if each else () for each in (old, new))
+            if was != now and (stored := new or old):
+                ref = stored.round.game, stored.round.id
+                posted += [Posted(*ref, each, -1) for each in was if each not in now]
+                posted += [Posted(*ref, each) for each in now if each not in was]
+        bodies = [(each.slot, _encode(each).decode()) for each in posted]
+        execute_many(self._connection, _insert_posting, bodies)
+
+    def take(self, up_to: int) -> tuple[list[Entry], list[Posted], int]:
+        """Those not yet booked, as far as one step goes, and the last slot that it covers."""
+        execute, waiting = self._connection.execute, ledger.c.booked == false()
+        edge = select(ledger.c.slot).where(waiting, ledger.c.slot <= up_to).order_by(ledger.c.slot)
+        last = self._connection.scalar(edge.offset(_ENTRIES_AT_ONCE).limit(1)) or up_to
+        booking = update(ledger).where(waiting, ledger.c.slot <= last).values(booked=True)
+        entries = map(_decode_entry, execute(booking.returning(ledger.c.body)).scalars())
+        posting = delete(postings).where(postings.c.slot <= last)
+        posted = sorted(
+            execute(posting.returning(postings.c.slot, postings.c.seq, postings.c.body))
+        )
+        return sorted(entries, key=chain_place), [_decode_posted(e.body) for e in posted], last
+
+    def books(self) -> BankState:
+        return self._state.get(_STATE, BankState) or BankState()
+
+    def accounts(self, wanted: Collection[Holding]) -> dict[Holding, Account]:
+        rows = select_among(self._connection, _accounts_of, {wallet for wallet, _ in wanted})
+        return {(e[0], e[1]): _decode_account(e[2]) for e in rows if (e[0], e[1]) in wanted}
+
+    def save(self, bank: Bank) -> None:
+        self._state.put(_STATE, bank.state)
+        rows = [(*holding, _encode(own).decode()) for holding, own in sorted(bank.accounts.items())]
+        execute_many(self._connection, _upsert_account, rows)
+        moved = [(*flow[:-1], str(flow.amount)) for flow in bank.flows]
+        execute_many(self._connection, _insert_flow, moved)
+
+    def taken_between(self, first: int, last: int) -> int:
+        within = ledger.c.booked == true(), ledger.c.slot.between(first, last)
+        return int(self._connection.scalar(select(func.sum(ledger.c.taken)).where(*within)) or 0)
+
+    def prune(self, before_slot: int) -> None:
+        old = ledger.c.booked == true(), ledger.c.slot < before_slot
+        self._connection.execute(delete(ledger).where(*old))
+
+
+def _insert_entry(dialect: Dialect) -> ClauseElement:
+    return insert(dialect, ledger).on_conflict_do_nothing()
+
+
+def _insert_posting(dialect: Dialect) -> ClauseElement:
+    return insert(dialect, postings).inline().values(_bound(("slot", "body")))
+
+
+def _insert_flow(dialect: Dialect) -> ClauseElement:
+    return insert(dialect, flows).inline().values(_bound(flows.c.keys()[1:]))
+
+
+def _bound(names: Iterable[str]) -> dict[str, object]:
+    return {name: bindparam(name) for name in names}
+
+
+def _upsert_account(dialect: Dialect) -> ClauseElement:
+    statement = insert(dialect, accounts)
+    return statement.on_conflict_do_update(
+        index_elements=accounts.primary_key, set_={"body": statement.excluded.body}
+    )
+
+
+def _accounts_of(wallets: InList) -> ClauseElement:
+    return select(accounts).where(accounts.c.wallet.in_(wallets))
