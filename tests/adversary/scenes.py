@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from fairwatch.config import CASINOS
 from fairwatch.engine.offline import OfflineAudit
-from fairwatch.sim.casino import Books, SimulatedCasino
+from fairwatch.sim.casino import SimulatedCasino
 from fairwatch.sim.conduct import CHEATS, HONEST_WORLDS
+from fairwatch.sim.play import Books
 from fairwatch.sim.wire import idl_for
 from tests.support import data
 from tests.support.rounds import new_chain

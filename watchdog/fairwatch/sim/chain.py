@@ -64,6 +64,11 @@ class Chain:
         self.seed = seed
         self.program = program or to_base58(self._digest("program", 0))
         self.operator = to_base58(self._digest("operator", 0))
+        self.program_data = _program_data_address(self.program)
+        self.upgraded_at: int | None = None
+        self.lamports: dict[str, int] = {}
+        self.units: dict[str, int] = {}
+        """By token account."""
         self.slot_seconds = slot_seconds
         self.first_slot = self.slot = FIRST_SLOT
         self.time = first_time
@@ -185,11 +190,12 @@ class Archive:
         self.accounts: dict[str, tuple[str, bytes]] = {}
         """By address: the owner and the data."""
         self.listeners: list[Callable[[list[Entry]], None]] = []
-        self.program_data = _program_data_address(chain.program)
+        self.program_data = chain.program_data
         self.slot = chain.blocks[-1].slot
         self._keep = keep
         self._slot_hashes = slot_hashes
         self._count = 0
+        self._upgraded_at: int | None = None
         self._entries: deque[Entry] = deque()
         self._by_address: dict[str, list[Entry]] = {}
         pointer = struct.pack("<I32s", 2, from_base58(self.program_data))
@@ -205,6 +211,9 @@ class Archive:
 
     def add(self, transactions: Iterable[Json], *, announce: bool = True) -> None:
         """Finalize transactions, given in chain order, and every sealed block."""
+        if self._upgraded_at != self.chain.upgraded_at:
+            self._upgraded_at = self.chain.upgraded_at
+            self.deploy(b"\x7fELF the second release", self.chain.operator, self._upgraded_at)
         entries = [
             self._entry(each["transaction"]["signatures"][0], each, _addresses(each))
             for each in transactions

@@ -1,17 +1,7 @@
 """How the simulated casino, its players and the cluster behave. The default is plain and fair."""
 
 from dataclasses import dataclass, replace
-from random import Random
-from typing import Any, NamedTuple
-
-from fairwatch.games import mines
-
-_MINE_COUNTS, _MINE_WEIGHTS = (1, 3, 5, 10), (15, 50, 25, 10)
-_MOST_PICKS = {1: 12, 3: 7, 5: 5, 10: 3}
-_WHALE_FACTOR = 1000
-HUGE_STAKE = 5 * 10**14
-# Each is a number of mines and a number of picks.
-_TIMID, _LONG_SHOT, _PUPPETS_GAME = (1, 1), (10, 8), (5, 12)
+from typing import Any, Literal, NamedTuple
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,9 +28,13 @@ class Conduct:
     padded_wins: float = 0
     padding_tiles: int = 0
     played_on: bool = False
+    played_on_from: int = 0
     puppets: float = 0
     """The chance that a player's game is followed by one of the casino's own."""
+    fresh_puppets: bool = False
     insider_games: int = 0
+    robbed_games: int = 0
+    """After so many games, only the casino's own accounts play, and fairly."""
 
     # The terms. `max_payout` is the advertised cap, and the others depart from what is advertised.
     max_payout: int = 2_000_000_000
@@ -50,6 +44,8 @@ class Conduct:
     private_cap: int | None = None
     endless_games: float = 0
     voided_whales: float = 0
+    voided_from: int | None = None
+    cap_percent_of_stake: int = 0
 
     # What is kept out of sight. The last four hide a game, which then gets a losing seed.
     junk: bool = False
@@ -64,7 +60,31 @@ class Conduct:
     # The money itself.
     moves_money: bool = False
     """Otherwise transactions have no balances to speak of."""
+    derived_users: bool = False
+    crash_bets: int = 2
     half_paid: float = 0
+    unpaid: float = 0
+    diverted: float = 0
+    overcharge: int = 1
+    emptied: bool = False
+    drained: float = 0
+    large_pot: int | None = None
+    flooded_from: int | None = None
+
+    # Honest life, which needs `moves_money`.
+    rakeback: bool = False
+    jackpots: float = 0
+    bonus_in: Literal["settle", "call", "transaction"] = "settle"
+    free_bets: float = 0
+    wrapped_bank: bool = False
+    tokens: int = 1
+    credits_wins: bool = False
+    deposits: float = 0
+    top_ups: float = 0
+    favoured_edge_bps: int | None = None
+    rising_cap: bool = False
+    swapped_fields: bool = False
+    strangers: tuple[str, ...] = ()
 
     # Honest, and unusual.
     stake_exponents: tuple[int, int] = (5, 9)
@@ -93,7 +113,21 @@ class Behaviour(NamedTuple):
         return replace(replace(conduct, **self.backdrop), not_inferred=tuple(sorted(unknown)))
 
     def applied_to(self, conduct: Conduct) -> Conduct:
-        return replace(self.prepared(conduct), **self.changes)
+        tricks = (*conduct.strangers, *self.changes.get("strangers", ()))
+        return replace(replace(self.prepared(conduct), **self.changes), strangers=tricks)
+
+
+def _paid(
+    story: str, *signals: str, backdrop: dict[str, Any] | None = None, **changes: Any
+) -> Behaviour:
+    return Behaviour(changes, story, signals, {"moves_money": True, **(backdrop or {})})
+
+
+def _stranger(trick: str, story: str) -> Behaviour:
+    return _paid(f"strangers {story}", strangers=(trick,), backdrop={"timeout_slots": 100})
+
+
+_HIGH_CAP = {"max_payout": 10**11}
 
 
 # Blatant, so that a few hundred rounds show them.
@@ -222,6 +256,59 @@ CHEATS = {
         ("unaudited_activity",),
         {"not_inferred": ("MinesGameCancelled",)},
     ),
+    "stingy-cap": _paid(
+        "caps every win at three quarters of its stake",
+        "terms_changed",
+        "return_shortfall",
+        cap_percent_of_stake=75,
+    ),
+    "emptied-vault": _paid(
+        "empties its vault, so that claims fail",
+        "bank_short",
+        emptied=True,
+        backdrop={"credits_wins": True},
+    ),
+    "drained-vault": _paid(
+        "drains its vault to an unknown wallet", "unexplained_outflow", drained=0.02
+    ),
+    "timed-by-pot": _paid(
+        "holds Crash starts for a low point if the pot is large, else a high one",
+        "result_bias",
+        large_pot=7 * 10**7,
+    ),
+    "large-played-on": _paid(
+        "plays wins on until they bust, in the largest tenth of stakes",
+        "return_shortfall",
+        played_on=True,
+        played_on_from=4 * 10**8,
+    ),
+    "fresh-winners": _paid(
+        "plays every real win on, while fresh accounts of its own win 40x",
+        "return_shortfall",
+        "lucky_player",
+        "loss_rate",
+        played_on=True,
+        puppets=1 / 35,
+        fresh_puppets=True,
+        backdrop=_HIGH_CAP,
+    ),
+    "best-voided": _paid(
+        "cancels only the best wins, one game in 220",
+        "void_rate",
+        voided_from=165 * 10**7,
+        backdrop=_HIGH_CAP,
+    ),
+    "flooded-logs": _paid(
+        "floods the log ahead of the games with nine tenths of the money",
+        "unaudited_activity",
+        flooded_from=10**8,
+    ),
+    "covered-up": _paid(
+        "busts 150 games, and then plays fair games of its own",
+        "loss_rate",
+        false_busts=1,
+        robbed_games=150,
+    ),
 }
 
 # One round proves these, where those above take statistics.
@@ -232,6 +319,35 @@ PROVABLE_CHEATS = {
         ("payment_mismatch",),
         {"moves_money": True},
     ),
+    "overcharged": _paid("takes ten times the declared stake", "payment_mismatch", overcharge=10),
+    "accomplice": _paid("sends wins to an accomplice", "payment_mismatch", diverted=1.0),
+    "unpaid": _paid("announces wins, and does not pay them", "payment_mismatch", unpaid=1.0),
+}
+
+HONEST_LIFE = {
+    "rakeback": _paid("each win comes with 1% of its stake", rakeback=True),
+    "late-rakeback": _paid("rakeback follows each win", rakeback=True, bonus_in="transaction"),
+    "jackpots": _paid("a second call adds a jackpot to some wins", jackpots=0.02, bonus_in="call"),
+    "free-bets": _paid("some bets are free, and win the profit alone", free_bets=0.1),
+    "wrapped-bank": _paid("a bank in wrapped SOL pays unwrapped", backdrop={"wrapped_bank": True}),
+    "tokens": _paid("players stake SOL and two other tokens", backdrop={"tokens": 3}),
+    "claims": _paid("wins begin to be credited, and are claimed in full later", credits_wins=True),
+    "deposits": _paid("players deposit, and withdraw later", deposits=0.05),
+    "top-ups": _paid("the operator tops the vault up, and withdraws what is spare", top_ups=0.01),
+    "better-edge": _paid("three players get an edge of 0.5%", favoured_edge_bps=50),
+    "rising-cap": _paid("the cap rises with the bank", rising_cap=True, top_ups=0.01),
+    "swapped-fields": _paid("an upgrade swaps two fields", "rule_unconfirmed", swapped_fields=True),
+}
+
+STRANGERS = {
+    "open-dust": _stranger("open", "leave games of one lamport open"),
+    "refunded-dust": _stranger("refund", "let games of one lamport time out, and refund them"),
+    "cheap-long-shots": _stranger("long-shot", "play tiny long shots from 20 wallets"),
+    "failures": _stranger("fail", "send calls that fail"),
+    "filled-logs": _stranger("flood", "fill a log, and then call the program"),
+    "harmless-events": _stranger("event", "cause harmless events, in the IDL or not"),
+    "reopened": _stranger("reopen", "reopen their accounts, and cut the next start's log"),
+    "gifts": _stranger("gift", "slip gifts to the vault and to a player into their transactions"),
 }
 
 HONEST_WORLDS = {
@@ -271,97 +387,6 @@ HONEST_WORLDS = {
     "crash-edge": Behaviour(
         {"crash_edge_bps": 200}, "the edge in Crash goes from 1.5% to 2%", ("rule_unconfirmed",)
     ),
+    **HONEST_LIFE,
+    **STRANGERS,
 }
-
-
-@dataclass(slots=True)
-class Player:
-    user: bytes
-    address: str
-    singled_out: bool
-    habit: list[int]
-    nonce: int = 0
-    last_seed: bytes | None = None
-    is_puppet: bool = False
-    in_crowd: bool = False
-    foreseen_games: int = 0
-
-
-class Plan(NamedTuple):
-    stake: int
-    mines: int
-    picks: int | None = None
-    """None leaves it to the player's mood."""
-    knows_board: bool = False
-
-
-def happens(random: Random, share: float) -> bool:
-    """A share of 0 draws nothing, so a behaviour that is off leaves a seeded history alone."""
-    return share > 0 and random.random() < share
-
-
-def plan_game(random: Random, conduct: Conduct, player: Player) -> Plan:
-    stake = int(10 ** random.uniform(*conduct.stake_exponents))
-    mine_count = random.choices(_MINE_COUNTS, _MINE_WEIGHTS)[0]
-    if conduct.whale and player.singled_out:
-        stake *= _WHALE_FACTOR
-    elif happens(random, conduct.dust):
-        stake = random.randint(1, 9)
-    if player.is_puppet:
-        return Plan(stake, *_PUPPETS_GAME, knows_board=True)
-    if player.singled_out and player.foreseen_games < conduct.insider_games:
-        player.foreseen_games += 1
-        return Plan(stake, *_LONG_SHOT, knows_board=True)
-    if happens(random, conduct.voided_whales):
-        return Plan(HUGE_STAKE, *_TIMID)
-    if happens(random, conduct.long_shots):
-        return Plan(stake, *_LONG_SHOT)
-    return Plan(stake, *conduct.only_game) if conduct.only_game else Plan(stake, mine_count)
-
-
-def choose_tiles(random: Random, conduct: Conduct, player: Player, plan: Plan) -> list[int]:
-    """The tiles to open before cashing out, chosen without sight of the board."""
-    picks = plan.picks or random.randint(1, _MOST_PICKS[plan.mines])
-    return player.habit[:picks] if conduct.habits else random.sample(range(mines.TILES), picks)
-
-
-def hits(board: int, tiles: list[int]) -> bool:
-    return any(board >> tile & 1 for tile in tiles)
-
-
-def others(mask: int) -> list[int]:
-    return mines.tiles(~mask % 2**mines.TILES)
-
-
-def declare(
-    random: Random, conduct: Conduct, player: Player, plan: Plan, board: int, tiles: list[int]
-) -> tuple[int, int | None]:
-    """Return the mask of the safe picks, and the tile that is declared as the bust."""
-    if plan.knows_board:
-        return _mask(random.sample(others(board), len(tiles))), None
-    lies = max(conduct.false_busts, conduct.targeted_busts * player.singled_out)
-    revealed, bust = _open(random, board, 0, tiles, lies)
-    if bust is None and happens(random, conduct.padded_wins):
-        unclicked = others(board | revealed)
-        revealed |= _mask(random.sample(unclicked, min(conduct.padding_tiles, len(unclicked))))
-        return revealed, random.choice(mines.tiles(board))
-    if bust is None and conduct.played_on:
-        closed = others(revealed)
-        return _open(random, board, revealed, random.sample(closed, len(closed)), 0)
-    return revealed, bust
-
-
-def _open(
-    random: Random, board: int, revealed: int, tiles: list[int], lies: float
-) -> tuple[int, int | None]:
-    for tile in tiles:
-        if board >> tile & 1:
-            return revealed, tile
-        if happens(random, lies):
-            return revealed, random.choice(mines.tiles(board))
-        revealed |= 1 << tile
-    return revealed, None
-
-
-def _mask(tiles: list[int]) -> int:
-    return sum(1 << tile for tile in tiles)

@@ -17,6 +17,7 @@ from aiohttp import WSMsgType, web
 from fairwatch.chain.keys import PHANTOM_SIGNATURE, is_address, is_signature, to_base58
 from fairwatch.rpc.accounts import UPGRADEABLE_LOADER
 from fairwatch.sim.chain import SUBSCRIPTION, Archive, Block, Entry, notification, program_logs
+from fairwatch.sim.runtime import SYSTEM, TOKEN
 from fairwatch.sim.wire import CrashPrepared
 
 INVALID_PARAMS, METHOD_NOT_FOUND = -32602, -32601
@@ -97,16 +98,21 @@ def _transaction(archive: Archive, tip: int, signature: str, options: dict[str, 
     return entry.transaction
 
 
+def _funded(archive: Archive, address: str) -> tuple[str, bytes]:
+    """Its owner, with no data."""
+    return TOKEN if address in archive.chain.units else SYSTEM, b""
+
+
 def _account(archive: Archive, tip: int, address: str, options: dict[str, Any]) -> Any:
     _require(is_address(address))
-    value = None
-    if account := archive.account(address, tip):
+    value, lamports = None, archive.chain.lamports.get(address)
+    if account := archive.account(address, tip) or (lamports and _funded(archive, address)):
         owner, data = account
         window = options.get("dataSlice", {"offset": 0, "length": len(data)})
         value = {
             "data": [b64encode(data[window["offset"] :][: window["length"]]).decode(), "base64"],
             "executable": owner == UPGRADEABLE_LOADER and data.startswith(_PROGRAM_TAG),
-            "lamports": 1,
+            "lamports": lamports or 1,
             "owner": owner,
             "rentEpoch": _RENT_EXEMPT_EPOCH,
             "space": len(data),

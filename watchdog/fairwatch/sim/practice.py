@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from fairwatch.sim.casino import SimulatedCasino
-from fairwatch.sim.chain import SLOT_HASHES_KEPT, Archive, Chain, Json
+from fairwatch.sim.chain import SLOT_HASHES_KEPT, Archive, Chain
 from fairwatch.sim.conduct import Conduct
 
 STORY = "played all through March 2025, and cheated in two rounds"
@@ -24,7 +24,7 @@ def play_march(seed: int, now: float) -> tuple[SimulatedCasino, Archive]:
         seed, slot_seconds=_DAY_SECONDS / _SLOTS_A_DAY, first_time=_MARCH, blocks_kept=_BLOCKS_KEPT
     )
     archive, casino = Archive(chain), SimulatedCasino(chain)
-    honest = casino.conduct = Conduct(moves_money=True)
+    honest = casino.conduct = Conduct(moves_money=True, crash_bets=0)
 
     def play_through(day: int) -> None:
         while chain.time < _MARCH + day * _DAY_SECONDS:
@@ -34,9 +34,9 @@ def play_march(seed: int, now: float) -> tuple[SimulatedCasino, Archive]:
     casino.plant("board_mismatch")
     play_through(12)
     casino.conduct = replace(honest, half_paid=1)
-    while not any(map(_pays_a_player, block := casino.step())):
-        archive.add(block)
-    archive.add(block)
+    taken = casino.books.taken
+    while casino.books.taken == taken:
+        archive.add(casino.step())
     casino.conduct = honest
     play_through(29)
     for block in casino.play(transactions=0):
@@ -46,9 +46,3 @@ def play_march(seed: int, now: float) -> tuple[SimulatedCasino, Archive]:
     chain.time = now - SLOT_HASHES_KEPT * chain.slot_seconds
     archive.add(chain.seal(SLOT_HASHES_KEPT))
     return casino, archive
-
-
-def _pays_a_player(transaction: Json) -> bool:
-    """The player's balance stands just before the vault's, which is the last."""
-    meta = transaction["meta"]
-    return bool(meta["postBalances"][-2] > meta["preBalances"][-2])

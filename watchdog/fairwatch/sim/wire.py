@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from hashlib import sha256
 from random import Random
-from typing import NamedTuple
+from typing import NamedTuple, SupportsBytes
 
 from fairwatch.chain.keys import to_base58
 from fairwatch.sim.chain import Chain, Json
@@ -19,7 +19,6 @@ LOG_LIMIT_BYTES = 10_000
 NOISE = "Program log: " + "." * 9900
 SECOND_PROGRAM = to_base58(sha256(b"the casino's second program").digest())
 STRANGERS_PROGRAM = to_base58(sha256(b"a stranger's program").digest())
-_VAULT, _FUNDS = to_base58(sha256(b"the casino's vault").digest()), 10**15
 
 
 @cache
@@ -156,13 +155,13 @@ def truncated(lines: Iterable[str]) -> list[str]:
     return kept
 
 
-def move_lamports(transaction: Json, gain: int) -> None:
-    """From the casino's vault to the one account of a call that `Chain.send` made."""
-    message, meta = transaction["transaction"]["message"], transaction["meta"]
-    message["instructions"][0]["accounts"].append(len(message["accountKeys"]))
-    message["accountKeys"].append(_VAULT)
-    meta["preBalances"] += _FUNDS, _FUNDS
-    meta["postBalances"] += _FUNDS + gain, _FUNDS - gain
+def log_line(step: SupportsBytes | str) -> str:
+    return step if isinstance(step, str) else f"Program data: {b64encode(bytes(step)).decode()}"
+
+
+def harmless_event(random: Random, user: bytes) -> bytes:
+    """`idl_for` lists only the first."""
+    return _header(random.choice(("NicknameSet", "AvatarSet"))) + user
 
 
 def send_calls(
@@ -195,7 +194,7 @@ def send_calls(
     )
 
 
-def send_noise(chain: Chain, random: Random) -> None:
+def noise(chain: Chain, random: Random) -> tuple[str, list[Call]]:
     """One of the things that anyone can do, at no cost but the fee. None of them plays a game."""
     stranger = random.randbytes(32)
     forged = bytes(MinesCancelled(stranger, 0, 1))
@@ -208,7 +207,7 @@ def send_noise(chain: Chain, random: Random) -> None:
         [Call(STRANGERS_PROGRAM, [casino, NOISE])],
         [Call(STRANGERS_PROGRAM, [NOISE]), casino],
     )
-    send_calls(chain, *random.choice(choices), payer=to_base58(stranger))
+    return to_base58(stranger), random.choice(choices)
 
 
 def _flatten(call: Call, depth: int) -> Iterator[tuple[str, int]]:
@@ -224,7 +223,7 @@ def _lines(call: Call, depth: int) -> Iterator[str]:
         if isinstance(step, Call):
             yield from _lines(step, depth + 1)
         else:
-            yield step if isinstance(step, str) else f"Program data: {b64encode(step).decode()}"
+            yield log_line(step)
     yield f"Program {call.program} consumed 21000 of 200000 compute units"
     yield f"Program {call.program} success"
 
@@ -244,4 +243,7 @@ def idl_for(conduct: Conduct, usual: Json) -> Json:
     if conduct.renamed:
         mines = [event for event in events if event["name"] in MINES_NAMES.values()]
         events += [event | {"name": event["name"] + "V2"} for event in mines]
+    if "event" in conduct.strangers:
+        fields = [{"name": "version", "type": "u8"}, {"name": "user", "type": "pubkey"}]
+        events.append({"name": "NicknameSet", "fields": fields})
     return usual | {"events": events}
