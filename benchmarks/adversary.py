@@ -9,19 +9,19 @@ import argparse
 from math import inf
 from statistics import median
 
-from fairwatch.sim.conduct import CHEATS, HONEST_WORLDS
-from tests.adversary.scenes import Scene, alarms, most_games
+from fairwatch.sim.conduct import CHEATS, HONEST_WORLDS, PROVABLE_CHEATS
+from tests.adversary.scenes import BEHAVIOURS, Scene, alarms, most_games
 
 PRECISION = 0.05
 # Past the games that the tests allow, so that a late warning shows by how much.
 PATIENCE = 2
 
 
-def first_warning(scene, limit):
+def first_warning(scene, limit, true=()):
     """Return the books at the first audit that warns, and its checks. Findings never vanish."""
 
     def raised(games):
-        return {each["check"] for each in alarms(scene.audit(games))}
+        return {each["check"] for each in alarms(scene.audit(games))} - {*true}
 
     quiet, loud = 0, 16
     while not (checks := raised(loud)):
@@ -63,10 +63,10 @@ def main():
     parser.add_argument("names", nargs="*", metavar="NAME", help="default: every cheat")
     parser.add_argument("--seeds", type=int, default=7)
     arguments = parser.parse_args()
-    names = arguments.names or [*CHEATS]
-    if unknown := [name for name in names if name not in CHEATS | HONEST_WORLDS]:
+    names = arguments.names or [*CHEATS, *PROVABLE_CHEATS]
+    if unknown := [name for name in names if name not in BEHAVIOURS]:
         parser.error(f"there is no cheat or world called {unknown[0]}")
-    if cheats := [name for name in names if name in CHEATS]:
+    if cheats := [name for name in names if name not in HONEST_WORLDS]:
         print("| Cheat | Median games | Most | Taken (10⁹ units) | Of stakes | By |")
         print("|---|---:|---:|---:|---:|---|")
         for name in cheats:

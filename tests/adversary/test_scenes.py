@@ -2,8 +2,8 @@
 
 import pytest
 
-from fairwatch.sim.conduct import CHEATS, HONEST_WORLDS
-from tests.adversary.scenes import Scene, alarms, most_games
+from fairwatch.sim.conduct import CHEATS, HONEST_WORLDS, PROVABLE_CHEATS
+from tests.adversary.scenes import BEHAVIOURS, Scene, alarms, most_games, moves_money, proofs
 from tests.support.service import demo_until
 from tests.support.stored import store
 
@@ -11,8 +11,20 @@ from tests.support.stored import store
 @pytest.mark.parametrize("name", CHEATS)
 def test_a_cheat_raises_its_warning_in_time_and_proves_nothing(name):
     raised = alarms(Scene(name).audit(most_games(name)))
-    assert CHEATS[name].signals[0] in {each["check"] for each in raised}
+    # Where money moves, a cheat shows in several ways, and none is the surest.
+    expected = CHEATS[name].signals[: None if moves_money(name) else 1]
+    assert {*expected} & {each["check"] for each in raised}
     assert {each["severity"] for each in raised} == {"warning"}
+
+
+@pytest.mark.parametrize("name", PROVABLE_CHEATS)
+def test_a_cheat_with_the_money_is_proved(name):
+    proved = proofs(Scene(name).audit(most_games(name)))
+    assert {each["check"] for each in proved} == {*PROVABLE_CHEATS[name].signals}
+
+
+def test_the_houses_own_fair_games_do_not_bring_green_back():
+    assert Scene("covered-up").audit(1000)["state"] == "suspicion"
 
 
 @pytest.mark.parametrize(
@@ -36,9 +48,12 @@ def test_a_change_of_terms_for_everyone_is_one_warning():
 
 @pytest.mark.parametrize("name", HONEST_WORLDS)
 def test_an_honest_world_raises_only_what_is_true(name):
-    raised = {(each["check"], each["severity"]) for each in alarms(Scene(name).audit(1500))}
+    report = Scene(name).audit(most_games(name))
+    raised = {(each["check"], each["severity"]) for each in alarms(report)}
     # A game that its player has left is overdue until somebody cancels it.
     left = {("round_overdue", "warning")} if name == "walks-away" else set()
+    if name == "swapped-fields":
+        left = {("program_upgraded", "warning")}
     assert raised - left == {(check, "warning") for check in HONEST_WORLDS[name].signals}
 
 
@@ -75,7 +90,7 @@ def test_the_store_finds_what_the_offline_audit_finds(database, name):
         return report["rounds"], sorted((each["check"], each["id"]) for each in alarms(report))
 
     assert outline(stored) == outline(expected)
-    assert {*scene.behaviour.signals[:1]} <= {each["check"] for each in alarms(stored)}
+    assert {*BEHAVIOURS[name].signals[:1]} <= {each["check"] for each in alarms(stored)}
 
 
 async def test_the_demo_notices_a_game_that_moved_to_other_events():

@@ -34,6 +34,7 @@ class Bank:
         self._growth = 1.0
         """The most that the vault has held, over what it opened with."""
         self._credited = Counter[str]()
+        self._arrivals: dict[str, int] = {}
 
     @property
     def reserve(self) -> int:
@@ -45,7 +46,10 @@ class Bank:
         return int(conduct.max_payout * self._growth) if conduct.rising_cap else conduct.max_payout
 
     def token_of(self, player: Player) -> str:
-        number = player.habit[0] % self.stage.conduct.tokens
+        number = (
+            self._arrivals.setdefault(player.wallet, len(self._arrivals))
+            % self.stage.conduct.tokens
+        )
         return address("mint", number) if number else SOL
 
     def holds(self, token: str = SOL) -> int:
@@ -156,7 +160,7 @@ class Bank:
         with self.call(draft, name, player.wallet, player.address, token=self.token_of(player)):
             yield
             if hiding == "flooded" or (hiding == "cut_logs" and name == "mines_settle"):
-                draft.emit(wire.NOISE)
+                draft.emit(wire.NOISE[: wire.LOG_LIMIT_BYTES - 1 - sum(map(len, draft.logs))])
             if event and hiding == "second_program":
                 draft.run(wire.Call(wire.SECOND_PROGRAM, [event]))
             elif event:

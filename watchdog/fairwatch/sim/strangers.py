@@ -93,5 +93,7 @@ class Strangers:
             multiplier = mines.multiplier_bps(plan.mines, len(tiles), EDGE_BPS) * won
             payout = mines.payout(plan.stake, multiplier, start.max_payout)
             outcome = board, revealed, bust, multiplier, won, payout
-            settle = wire.MinesSettled(*key, seed, slot_hash, plan.mines, *outcome)
+            settle = wire.MinesSettled(
+                start.user, start.nonce, seed, slot_hash, plan.mines, *outcome
+            )
             bank.settle(game, self._stage.payload(settle), payout)

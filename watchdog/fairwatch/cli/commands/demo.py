@@ -17,7 +17,10 @@ def demo(
             "targeted-busts, timed-crash, timed-mines, padded-busts, lightly-padded, played-on, "
             "puppets, insider, private-edge, private-cap, edge-jump, low-cap, endless-timeout, "
             "whales-voided, junk-excuse, cut-logs, no-start, skipped-counter, other-names, "
-            "second-program, unknown-cap, unknown-timeout, unknown-cancel or half-paid. "
+            "second-program, unknown-cap, unknown-timeout, unknown-cancel, "
+            "stingy-cap, emptied-vault, drained-vault, timed-by-pot, large-played-on, "
+            "fresh-winners, best-voided, flooded-logs, covered-up, half-paid, overcharged, "
+            "accomplice or unpaid. "
             "Repeatable.",
         ),
     ] = None,
@@ -28,7 +31,12 @@ def demo(
             metavar="NAME",
             help="Something honest that looks suspicious: habits, whale, walks-away, congestion, "
             "outage, short-slots, winners-wait, slow-winners, dust, timid, long-shots, "
-            "noisy-strangers, upgrade, busy-upgrade or crash-edge. Repeatable.",
+            "noisy-strangers, upgrade, busy-upgrade, crash-edge, "
+            "rakeback, late-rakeback, jackpots, free-bets, wrapped-bank, tokens, claims, "
+            "deposits, top-ups, better-edge, rising-cap, swapped-fields, open-dust, "
+            "refunded-dust, cheap-long-shots, failures, filled-logs, harmless-events, reopened or "
+            "gifts. "
+            "Repeatable.",
         ),
     ] = None,
     node_only: Annotated[
