@@ -140,7 +140,8 @@ class Casino:
             return entry
         game = self.games[bound.key.game]
         entry.game, entry.player = game.name, bound.key.player or str(bound.key.counter)
-        entry.harmless = not game.reads_balances
+        field = game.pays.get(bound.kind)
+        entry.harmless = getattr(bound.data, field) is None if field else not game.pays
         if game.has_pot:
             entry.betting, entry.multiplier = game.opens(bound), game.pot_multiplier(bound)
         return entry

@@ -80,7 +80,7 @@ class Changes(Struct):
     with_inputs: set[str] = set()
     """The games that have now had an input which names no round."""
     entries: list[Entry] = []
-    """For the ledger, which keeps the first of each signature."""
+    """For the ledger. It keeps one of each signature, and prefers one that names a round."""
 
 
 class Storage(Protocol):
@@ -260,7 +260,8 @@ class MemoryStorage:
 
     def save(self, changes: Changes) -> None:
         for entry in changes.entries:
-            self.entries.setdefault(entry.signature, entry)
+            if entry.game or entry.signature not in self.entries:
+                self.entries[entry.signature] = entry
         for event in {*changes.placed}:
             self._waiting[self._waits_in.pop(event)].remove(event)
         for key, event in changes.waiting:

@@ -62,9 +62,11 @@ class Account(Struct, array_like=True, omit_defaults=True, gc=False):
     """Until then its deposits may be a backer's capital, and do not count as owed."""
     may_take: int = 0
     """Beyond its credit: the most that its bets in a pot can have won."""
-    unpaid_slot: int = 0
     unpaid: int = 0
-    """With `unpaid_slot`: its first win that was not paid at the close, until that is claimed."""
+    """Its wins that were not paid at the close, and have not been claimed."""
+    unpaid_slot: int = 0
+    first_unpaid: int = 0
+    """With `unpaid_slot`: the first of those."""
 
 
 class Habits(Struct):
@@ -136,7 +138,7 @@ class Bank:
             self._note_win(posted)
         for entry in entries:
             parties.learn(entry)
-        if final and not parties.is_known:
+        if final:
             parties.conclude()
         entries = state.waiting + [e for e in entries if e.gains or e.betting is not None]
         postings = state.waiting_postings + postings
@@ -212,10 +214,11 @@ class Bank:
         self._credit(account, reserve, sign * posting.credit)
         if posting.win == "unpaid":
             reserve.unpaid_wins += sign
-            reserve.unpaid += sign * (owed := max(posting.credit, 0) or 1)
+            reserve.unpaid += sign * posting.unpaid
             reserve.unpaid_since = reserve.unpaid_since or posting.slot
-            if sign > 0 and not account.unpaid:
-                account.unpaid_slot, account.unpaid = posting.slot, owed
+            if not account.unpaid:
+                account.unpaid_slot, account.first_unpaid = posting.slot, posting.unpaid
+            account.unpaid = max(0, account.unpaid + sign * posting.unpaid)
 
     def _note_win(self, posted: Posted) -> None:
         state, ref = self.state, (posted.game, posted.round)
@@ -261,31 +264,37 @@ class Bank:
             self._record(entry, token, "operator_withdrawal", holder, amount)
             return
         account = self.accounts.get((holder, token)) or Account()
-        if own := min(amount, account.credit):
-            self._credit(account, reserve, -own)
+        # A cash-out from a pot must not pass for a claim, unless it is just what is owed.
+        if amount not in (account.credit, account.first_unpaid, account.unpaid):
+            if bet := reserve.bets.get(holder):
+                bet[1] += amount
+                return
+            won = min(amount, account.may_take)
+            account.may_take, amount = account.may_take - won, amount - won
+            reserve.note_round(0, won)
+        self._withdraw(entry, holder, token, amount)
+
+    def _withdraw(self, entry: Entry, holder: str, token: str, amount: int) -> None:
+        account, reserve = self.accounts.get((holder, token)) or Account(), self._reserve(token)
+        own = min(amount, account.credit)
+        self._credit(account, reserve, -own)
+        # A bonus can be smaller than the win that is owed, and a claim cannot.
+        if 0 < account.first_unpaid <= own:
             self._note_claim(account, reserve, own)
-        if (bet := reserve.bets.get(holder)) and amount > own:
-            bet[1] += amount - own
-            reserve.note_round(0, amount - own)
-            amount = own
-        won = min(amount - own, account.may_take)
-        anyones = min(amount - own - won, reserve.anyones)
-        account.may_take -= won
+        if entry.harmless and entry.multiplier is None:
+            self._record(entry, token, "withdrawal", holder, own if entry.game else amount)
+            return
+        anyones = min(amount - own, reserve.anyones)
         reserve.anyones -= anyones
-        explained = amount if entry.harmless else own + won + anyones
-        self._record(entry, token, "withdrawal", holder, explained)
-        self._record(entry, token, "unexplained", holder, amount - explained)
+        self._record(entry, token, "withdrawal", holder, own + anyones)
+        self._record(entry, token, "unexplained", holder, amount - own - anyones)
 
     def _note_claim(self, account: Account, reserve: Reserve, amount: int) -> None:
-        """A bonus can be smaller than the win that is owed, and a claim cannot."""
-        if not account.unpaid or amount < account.unpaid:
-            return
-        habits = self.state.habits
+        habits, slot = self.state.habits, account.unpaid_slot
         reserve.claimed += amount
-        reserve.claimed_since = min(
-            reserve.claimed_since or account.unpaid_slot, account.unpaid_slot
-        )
-        account.unpaid_slot = account.unpaid = 0
+        reserve.claimed_since = min(reserve.claimed_since or slot, slot)
+        account.unpaid = max(0, account.unpaid - amount)
+        account.first_unpaid = min(account.first_unpaid, account.unpaid)
         earlier = habits.credited_since is None or reserve.claimed_since < habits.credited_since
         if earlier and reserve.claimed >= _CLAIMED_SHARE * reserve.unpaid:
             habits.credited_since = reserve.claimed_since
@@ -299,9 +308,10 @@ class Bank:
             )
             for wallet, (stake, paid) in reserve.bets.items():
                 account = self.accounts[wallet, token]
-                left = account.may_take + int(stake * max(close.multiplier or 1, 1)) + 1 - paid
-                account.may_take = max(left, 0)
-                self._record(close, token, "unexplained", wallet, -left)
+                most = account.may_take + int(stake * max(close.multiplier or 1, 1)) + 1
+                account.may_take = max(most - paid, 0)
+                reserve.note_round(0, min(paid, most))
+                self._withdraw(close, wallet, token, max(paid - most, 0))
             reserve.bets = {}
 
     def _others(self, entry: Entry, token: str) -> list[Gain]:

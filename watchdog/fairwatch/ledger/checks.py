@@ -119,8 +119,10 @@ class _Declared(_Checker, gc=False):
         if token != SOL:
             money.token = money.token or token
         if start or end:
-            credit = owed - (stake if funding else 0)
-            closing = Posting(close.event.slot, wallet, mint_of(token), credit, 0, paid, win)
+            # An amount that another check disputes may have been misread, and so is no debt.
+            disputed = any(check.name != CHECK for check in self.sheet.failures)
+            credit = owed * (not disputed) - (stake if funding else 0)
+            closing = Posting(close.event.slot, wallet, mint_of(token), credit, 0, paid, win, owed)
             self.round.postings += (closing,)
 
     def _record_of(self, bound: Bound | None) -> Payment | None:
@@ -235,7 +237,7 @@ class _Netted(_Checker, gc=False):
 
     def run(self) -> None:
         round_, money, slot = self.round, self.money, self.round.close_slot
-        if slot is None or self.sheet.failures:
+        if slot is None:
             return
         named = self.sheet.token and address_of(self.sheet.token)
         token = money.token or named or self.game.main_token or WRAPPED_SOL
@@ -252,9 +254,16 @@ class _Netted(_Checker, gc=False):
         signers = {key for each in records.values() for key in each.signers}
         wallet, fees = escrow or (_sole_player(gains, signers), 0)
         own = [gain.amount for gain in gains if gain.holder == wallet]
-        if stake is None or due is None or not own or not self._is_whole(records, bool(escrow)):
-            most = max([due or 0, *(gain.amount for gain in gains)])
-            round_.postings = (Posting(slot, "", token, most),)
+        if (
+            stake is None
+            or due is None
+            or not own
+            or not self._is_whole(records, wallet, bool(escrow))
+        ):
+            sent = max([0, *(gain.amount for gain in gains)])
+            # Where the win is not known, a later claim of up to twice the stake is taken for it.
+            left = 2 * sent if due is None else max(0, due - sent)
+            round_.postings = (Posting(slot, "", token, left, stake or 0, due or 0),)
             self.sheet.skip(CHECK, _NO_PAYEE)
             return
         net = sum(own)
@@ -279,12 +288,12 @@ class _Netted(_Checker, gc=False):
             self._leave_owed(close, due, receipt, presumed=False)
             owed = due - max(paid, 0)
             posting = Posting(
-                slot, wallet, token, owed, stake, max(paid, 0), "unpaid" if due else None
+                slot, wallet, token, owed, stake, max(paid, 0), "unpaid" if due else None, owed
             )
         round_.postings = (posting,)
 
-    def _is_whole(self, records: Mapping[str, Movements], escrowed: bool) -> bool:
-        """Whether we hold all of the round's transactions, and they hold nothing else."""
+    def _is_whole(self, records: Mapping[str, Movements], wallet: str, escrowed: bool) -> bool:
+        """Whether we hold all of the round's transactions, and the wallet's hold nothing else."""
         events = [
             each.event for each in self.events if each.event.slot <= (self.round.close_slot or 0)
         ]
@@ -292,9 +301,11 @@ class _Netted(_Checker, gc=False):
             return False
         for signature, movements in records.items():
             own = sum(event.signature == signature for event in events)
-            if len(movements.steps) != 1 or len(movements.steps[0].events) > own:
+            steps = [step for step in movements.steps if step.accounts or step.moves]
+            shared = len(steps) != 1 or len(steps[0].events) > own
+            if shared and wallet in (*movements.signers, *parties_of(movements)):
                 return False
-        return self.sheet.missing is None or escrowed
+        return not self.sheet.failures and (self.sheet.missing is None or escrowed)
 
 
 def _sole_player(gains: Iterable[Gain], signers: set[str]) -> str:

@@ -35,7 +35,7 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     """With `player`: of the first round that it has an event of. A shared round gives its id."""
     player: str = ""
     harmless: bool = False
-    """Its event explains what it moves: it is ignored, or of a game that declares no amounts."""
+    """Its event explains what it moves: it is ignored, or declares no amount of its own."""
     betting: bool | None = None
     """Set by the events of a game with a pot: whether bets are taken from now on."""
     multiplier: float | None = None

@@ -3,6 +3,8 @@
 Shares are by money, so a stranger's dust makes nobody either. What is learnt stays learnt.
 """
 
+from collections.abc import Container
+
 from msgspec import Struct
 
 from fairwatch.ledger.entries import Entry, Gain
@@ -42,12 +44,12 @@ class Poll(Struct, array_like=True):
                 weight, player
             )
 
-    def winners(self) -> dict[str, float]:
-        """Each with its share."""
+    def winners(self, known: Container[str] = ()) -> dict[str, float]:
+        """Each with its share. One that is `known` from elsewhere needs no crowd."""
         return {
             candidate: support.weight / self.weight
             for candidate, support in self.support.items()
-            if len(support.players) == _FEWEST_PLAYERS
+            if (len(support.players) == _FEWEST_PLAYERS or candidate in known)
             and support.weight >= _LEAST_SHARE * self.weight
         }
 
@@ -63,6 +65,9 @@ class Parties(Struct):
     moving: dict[str, Poll] = {}
     """By token."""
     played_in: set[str] = set()
+    """The tokens in which rounds took stakes."""
+    operated: set[str] = set()
+    """The games whose operator is known."""
 
     def learn(self, entry: Entry) -> None:
         if entry.failed:
@@ -70,29 +75,32 @@ class Parties(Struct):
         moved = [gain for gain in entry.gains if gain.amount]
         if entry.game:
             self._poll_signers(entry, moved)
-        for token in {gain.token for gain in moved}:
-            self._poll_holders(entry, token, [gain for gain in moved if gain.token == token])
+        # An account that is opened or closed holds rent or one game's stake, and is nobody.
+        lasting = [gain for gain in moved if gain.after not in (0, gain.amount)]
+        for token in {gain.token for gain in lasting}:
+            self._poll_holders(token, [gain for gain in lasting if gain.token == token])
         self.sampled += 1
-        if self.sampled == _SAMPLE or (
-            not self.is_known and self.sampled >= _FIRST_LOOK and self.sampled.bit_count() == 1
-        ):
+        if self.sampled >= _FIRST_LOOK and self.sampled.bit_count() == 1:
             self.conclude()
         if self.sampled == _SAMPLE:
             self.sampled, self.signing, self.moving = 0, {}, {}
 
-    @property
-    def is_known(self) -> bool:
-        return bool(self.bank and self.operators) and self.sampled > 8 * _FIRST_LOOK
-
     def conclude(self) -> None:
-        for polls in self.signing.values():
+        """Part of a sample only fills in what is missing: a few can be most of it by chance."""
+        whole = self.sampled == _SAMPLE
+        for game, polls in self.signing.items():
             # Anyone can make a token, and be most of the play in it.
             usual = max(polls, key=lambda token: (bool(token), polls[token].transactions))
             for poll in filter(None, (polls[usual], polls.get(""))):
-                self.operators = poll.winners() | self.operators
+                if (whole or game not in self.operated) and (winners := poll.winners()):
+                    self.operators = winners | self.operators
+                    self.operated.add(game)
+        known = {holder for holders in self.bank.values() for holder in holders}
         for token, poll in self.moving.items():
             # An account that only ever takes money, in a token that no round moves, collects fees.
-            for holder, share in poll.winners().items():
+            for holder, share in (
+                poll.winners(known) if whole or token not in self.bank else {}
+            ).items():
                 if poll.support[holder].has_paid or token in self.played_in:
                     self.bank.setdefault(token, {}).setdefault(holder, share)
 
@@ -103,14 +111,15 @@ class Parties(Struct):
         return gain.holder in (settings.bank or self.bank.get(gain.token) or ())
 
     def _poll_signers(self, entry: Entry, moved: list[Gain]) -> None:
+        # One who signs alone, and whose own money moves, is playing.
+        if len(entry.signers) == 1 and any(gain.holder == entry.signers[0] for gain in moved):
+            return
         largest = max(moved, key=_size, default=None)
         polls = self.signing.setdefault(entry.game, {})
         poll = polls.setdefault(largest.token if largest else "", Poll())
-        # One who signs alone, and whose own money moves, is playing.
-        playing = len(entry.signers) == 1 and any(e.holder == entry.signers[0] for e in moved)
-        poll.vote(_size(largest) if largest else 1, entry.player, [] if playing else entry.signers)
+        poll.vote(_size(largest) if largest else 1, entry.player, entry.signers)
 
-    def _poll_holders(self, entry: Entry, token: str, moved: list[Gain]) -> None:
+    def _poll_holders(self, token: str, moved: list[Gain]) -> None:
         payer, payee = min(moved, key=_amount), max(moved, key=_amount)
         if payer.amount > 0 or payee.amount < 0:
             return

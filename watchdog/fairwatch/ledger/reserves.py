@@ -78,7 +78,8 @@ class Reserve(Struct):
             if holder in self.balances and unseen:
                 kind = "unseen_in" if unseen > 0 else "unseen_out"
                 self.flows[kind] = self.flows.get(kind, 0) + abs(unseen)
-                self.anyones += max(unseen, 0)
+                # It may hold deposits that we did not read, but a large sum is a top-up.
+                self.anyones += min(max(unseen, 0), int(_MATERIAL_STAKES * self.usual_stake))
             self.balances[holder] = after
 
     def note_round(self, staked: int, paid: int) -> None:

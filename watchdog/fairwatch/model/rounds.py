@@ -126,6 +126,7 @@ class Posting(Struct, array_like=True, frozen=True, omit_defaults=True, gc=False
     """With `staked`: the money that this explains."""
     win: Literal["paid", "unpaid"] | None = None
     """Set where the balances show whether a win was paid in full at its close."""
+    unpaid: int = 0
 
 
 class Remains(Struct, array_like=True, gc=False):

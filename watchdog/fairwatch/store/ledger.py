@@ -42,12 +42,13 @@ class StoredLedger:
 
     def add(self, changes: Changes) -> None:
         """A round that is judged again takes back what it posted, so a replay posts nothing."""
-        entries = {entry.signature: entry for entry in reversed(changes.entries)}
-        rows = [
-            (signature, entry.slot, False, float(entry.taken), _encode(entry))
-            for signature, entry in sorted(entries.items())
-        ]
-        execute_many(self._connection, _insert_entry, rows)
+        for statement, of_round in ((_insert_entry, False), (_upsert_entry, True)):
+            entries = {e.signature: e for e in changes.entries if bool(e.game) == of_round}
+            rows = [
+                (signature, entry.slot, False, float(entry.taken), _encode(entry))
+                for signature, entry in sorted(entries.items())
+            ]
+            execute_many(self._connection, statement, rows)
         posted = []
         for old, new in changes.rounds:
             was, now = (each.round.postings if each else () for each in (old, new))
@@ -96,6 +97,12 @@ class StoredLedger:
 
 def _insert_entry(dialect: Dialect) -> ClauseElement:
     return insert(dialect, ledger).on_conflict_do_nothing()
+
+
+def _upsert_entry(dialect: Dialect) -> ClauseElement:
+    statement = insert(dialect, ledger)
+    better = {name: statement.excluded[name] for name in ("taken", "body")}
+    return statement.on_conflict_do_update(index_elements=ledger.primary_key, set_=better)
 
 
 def _insert_posting(dialect: Dialect) -> ClauseElement:
