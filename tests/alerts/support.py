@@ -14,7 +14,7 @@ from fairwatch.cli.wiring.alerts import run_alerts
 from fairwatch.config import load_settings
 from fairwatch.model.findings import Finding
 from fairwatch.service.runtime import Runtime
-from fairwatch.store.progress import Checkpoint, Review
+from fairwatch.store.progress import Checkpoint, MonitorProgress
 from tests.support import data
 from tests.support.service import eventually, free_port
 
@@ -123,7 +123,7 @@ def stand_at(database, audited=TIP, chain=TIP):
     with database.write() as session:
         session.coverage.save_checkpoint(Checkpoint(0, chain, chain, True, chain, time.time()))
         session.coverage.advance({0: audited}, 1)
-        session.coverage.save_review(Review(audited, audited))
+        session.coverage.save_monitor_progress(MonitorProgress(audited, audited))
 
 
 def rows(database, table):

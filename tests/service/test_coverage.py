@@ -10,7 +10,7 @@ from itertools import count
 import pytest
 from aiohttp import web
 
-from fairwatch.rpc import connect, persist
+from fairwatch.rpc import connect
 from fairwatch.rpc.listing import finalized_slot
 from fairwatch.rpc.pacing import retry_after
 from fairwatch.service import identity
@@ -117,7 +117,7 @@ async def test_the_rate_and_retry_after_are_kept(node):
 
     node.intercept = throttle_once
     async with connect([node.url], rate=20) as rpc:
-        await persist(lambda: finalized_slot(rpc))
+        await rpc.read(lambda: finalized_slot(rpc))
         began = time.monotonic()
         await asyncio.gather(*(finalized_slot(rpc) for _ in range(11)))
     assert arrivals[2] - arrivals[1] >= 1

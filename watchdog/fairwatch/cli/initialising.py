@@ -85,7 +85,7 @@ def initialise(
 
 
 async def _discover(settings: Settings, reference: Reference, wishes: Wishes) -> Discovery:
-    async with connect(settings.rpc_urls, settings.rpc_rate) as rpc:
+    async with connect(settings.rpc_urls, settings.rpc_rate, attempts=5) as rpc:
         with counting("recent transactions read") as progress:
             return await discover(rpc, reference, wishes, progress)
 

@@ -74,7 +74,10 @@ async def serve(
         await runtime.read("service", partial(identity.warn_of_changed_rules, casino=casino))
         rpc = None
         if settings.rpc and {"subscriber", "monitor"} & {*settings.role}:
-            connection = connect(settings.rpc_urls, settings.rpc_rate, settings.rpc_budget)
+            # The roles keep what failed in their queues, and try it again from there.
+            connection = connect(
+                settings.rpc_urls, settings.rpc_rate, settings.rpc_budget, attempts=1
+            )
             rpc = await stack.enter_async_context(connection)
         _register_metrics(settings, runtime, rpc)
         await stack.enter_async_context(open_http(settings, runtime, listener))

@@ -16,10 +16,12 @@ _MOST_KEPT = 256
 
 class BettingWindows:
     def __init__(self, casino: Casino) -> None:
-        self.expected = any(type(each).lull is not Game.lull for each in casino.games.values())
+        self.expected = any(
+            type(each).betting_window is not Game.betting_window for each in casino.games.values()
+        )
         self._casino = casino
         self._claims: dict[int, tuple[range, int]] = {}
-        """By round: its lull, and the slot of its close."""
+        """By round: its betting window, and the slot of its close."""
 
     def note(self, events: Iterable[Event]) -> None:
         for event in events if self.expected else ():
@@ -27,25 +29,30 @@ class BettingWindows:
                 bound = self._casino.bind(event)
             except UndecodableError:
                 continue
-            if bound and (lull := self._casino.games[bound.key.game].lull(bound)) is not None:
-                self._claims[bound.key.counter] = lull, event.slot
+            if (
+                bound
+                and (window := self._casino.games[bound.key.game].betting_window(bound)) is not None
+            ):
+                self._claims[bound.key.counter] = window, event.slot
                 if len(self._claims) > _MOST_KEPT:
                     del self._claims[next(iter(self._claims))]
 
     def claimed(self) -> list[range]:
         """On the casino's word alone."""
         return [
-            lull for counter, (lull, _) in self._claims.items() if counter - 1 not in self._claims
+            window
+            for counter, (window, _) in self._claims.items()
+            if counter - 1 not in self._claims
         ]
 
     def confirmed(self) -> list[range]:
         """Each lies between the closes of two consecutive rounds, so it hides no round."""
         return [
-            range(max(lull.start, earlier[1] + 1), lull.stop)
-            for counter, (lull, _) in self._claims.items()
+            range(max(window.start, earlier[1] + 1), window.stop)
+            for counter, (window, _) in self._claims.items()
             if (earlier := self._claims.get(counter - 1))
         ]
 
 
-def within(slot: int, lulls: Iterable[range]) -> bool:
-    return any(slot in each for each in lulls)
+def within(slot: int, windows: Iterable[range]) -> bool:
+    return any(slot in each for each in windows)

@@ -91,7 +91,7 @@ class Engine:
         self._filer(window).file(incoming | self.sort(events), rejudge=True, replacing=replacing)
         self._finish(window, [*filter(None, window.after.values())])
 
-    def review(self, rounds: Iterable[Round]) -> bool:
+    def recheck(self, rounds: Iterable[Round]) -> bool:
         """Hold stored rounds against the others again. Return whether any changed."""
         refs = {(each.game, each.id) for each in rounds if each.game in self._casino.games}
         window = WorkingSet(self._casino, self._storage)
@@ -119,7 +119,7 @@ class Engine:
                 and record.parent_hash != each.slot_hash
             )
         ]
-        if self.review([*storage.sharing_between(first, last), *doubtful]):
+        if self.recheck([*storage.sharing_between(first, last), *doubtful]):
             begun = storage.begun_between(first, last)
         self.check_counters(storage.skipping_between(first, last))
         return sorted(begun, key=series_order)
@@ -237,7 +237,7 @@ class Engine:
         if doubt := storage.finding(layout_doubt(game).id):
             earlier = storage.begun_between(doubt.slot or 0, doubt.until_slot or 0)
             doubted = [*doubted, *(each for each in earlier if each.doubted)]
-        self.review([*doubted, *(each.round for each in accused.values())])
+        self.recheck([*doubted, *(each.round for each in accused.values())])
 
     def _widen_doubt(self, game: str, slots: list[int]) -> None:
         if standing := self._storage.finding(layout_doubt(game).id):
@@ -268,7 +268,7 @@ class Engine:
             vacated = {gap_before(each).id for each in gone} - {gap_before(e).id for e in affected}
             storage.save(Changes(withdrawn=[*vacated]))
             self.check_counters(affected)
-            self.review(each.round for each in following if each.context.reuse)
+            self.recheck(each.round for each in following if each.context.reuse)
 
 
 def explain(casino: Casino, stored: StoredRound, record: RecordedHash | None) -> Judgement | None:

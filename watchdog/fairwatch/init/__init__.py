@@ -16,7 +16,7 @@ from fairwatch.init.planning import propose
 from fairwatch.init.proposal import Proposal
 from fairwatch.init.sampling import Progress, Reference, Sample, readings_by_program, why_no_casino
 from fairwatch.ledger.payments import is_payment
-from fairwatch.rpc import Rpc, cluster_of, persist
+from fairwatch.rpc import Rpc, cluster_of
 from fairwatch.rpc.accounts import UnusableIdlError, fetch_anchor_idl, fetch_metadata_idl
 from fairwatch.rpc.endpoint import RpcError
 from fairwatch.rpc.transactions import fetch_transaction, well_formed
@@ -102,7 +102,7 @@ async def _read_transaction(
 ) -> tuple[dict[str, Reading], dict[str, Reading]]:
     """Return each program's events, and then the same with those that were written as text."""
     try:
-        transaction = await persist(lambda: fetch_transaction(rpc, reference.signature), 5)
+        transaction = await fetch_transaction(rpc, reference.signature)
     except RpcError as error:
         if error.outage:
             raise

@@ -8,7 +8,6 @@ import math
 import re
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
@@ -17,7 +16,7 @@ from fairwatch.chain.keys import is_address, is_signature
 from fairwatch.chain.reader import Reader
 from fairwatch.chain.transaction import Transaction
 from fairwatch.errors import FairwatchError
-from fairwatch.rpc import Rpc, persist
+from fairwatch.rpc import Rpc
 from fairwatch.rpc.endpoint import RpcError
 from fairwatch.rpc.listing import Cursor, Listed, list_page
 from fairwatch.rpc.transactions import fetch_reading
@@ -26,7 +25,6 @@ _INVOCATION = re.compile(r"Program (\w+) invoke \[\d+\]")
 _SHORTEST_EVENT_BYTES = 40
 
 _BATCH = 32
-_ATTEMPTS = 5
 # About twenty games, which is the least that a layout can be read from.
 _FEWEST = 60
 # Anyone can bury a program under failed transactions.
@@ -195,7 +193,7 @@ class Sample:
         self.transactions += len(batch) - len(errors)
 
     async def _list_more(self) -> None:
-        page = await persist(partial(list_page, self._rpc, self.program, 0, self._cursor))
+        page = await list_page(self._rpc, self.program, 0, self._cursor)
         for entry in page.entries:
             if entry.err is None and entry.signature not in self._seen:
                 self._seen.add(entry.signature)
@@ -205,7 +203,6 @@ class Sample:
 
     async def _fetch(self, listed: Listed) -> Reading | RpcError:
         try:
-            fetch = partial(fetch_reading, self._rpc, self._reader, listed)
-            return await persist(fetch, _ATTEMPTS)
+            return await fetch_reading(self._rpc, self._reader, listed)
         except RpcError as error:
             return error

@@ -267,6 +267,6 @@ class Game(ABC):
         """What `verify` shows in place of its settings."""
         return None
 
-    def lull(self, bound: Bound) -> range | None:
+    def betting_window(self, bound: Bound) -> range | None:
         """Given the close of a round that is everyone's: the slots that held only its stakes."""
         return None

@@ -1,13 +1,20 @@
-"""The node's client: JSON-RPC across several endpoints, all of which must stay on one cluster."""
+"""The node's client: JSON-RPC across several endpoints, all of which must stay on one cluster.
+
+What is behind a URL can change between any two requests, with no error to show it. So an answer is
+returned only once its endpoint has named our cluster again. That costs a request, which the
+requests of a `batch` share.
+"""
 
 import asyncio
 import math
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from functools import partial, wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import structlog
 
@@ -22,6 +29,7 @@ _PUBLIC = {
     "4uhcVJyU9pJkvQyS88uRDiswHXSCkY3zQawwpjk2NsNY": "testnet",
 }
 
+P = ParamSpec("P")
 T = TypeVar("T")
 log = structlog.get_logger()
 
@@ -57,8 +65,19 @@ class _Identity:
     asking: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
+@dataclass
+class RequestBatch:
+    check: bool
+    """Whether its end checks the cluster. A poll that has learned nothing can spare that."""
+
+
+_open_batch: ContextVar[RequestBatch | None] = ContextVar("open_batch", default=None)
+
+
 class Rpc:
-    def __init__(self, endpoints: list[Endpoint], rate: float | None, budget: Budget) -> None:
+    def __init__(
+        self, endpoints: list[Endpoint], rate: float | None, budget: Budget, attempts: int
+    ) -> None:
         self.rate = rate or _PUBLIC_RATE
         self.rate_is_given = rate is not None
         self.budget = budget
@@ -69,6 +88,8 @@ class Rpc:
         """By outcome: `ok`, `throttled` or `failed`."""
         self.answered_at = -math.inf
         self.endpoint_count = len(endpoints)
+        self._attempts = attempts
+        self._holds_to_cluster = False
         self._endpoints = endpoints
         self._identities = {each: _Identity() for each in endpoints}
         self._limiter = evenly(self.rate)
@@ -89,14 +110,50 @@ class Rpc:
         A second opinion begins with the endpoint after the one in use.
         """
         order = self._endpoints[1:] + self._endpoints[:1] if second_opinion else self._endpoints
-        return (await self._first_answer(order, method, params, kind))[0]
+        return (await self._checked_answer(order, method, params, kind))[0]
 
     async def call_traced(
         self, method: str, params: list[Any], kind: type[T], *, only: int | None = None
     ) -> tuple[T, int]:
         """Also return the number of the endpoint that answered, so that it alone can be asked."""
         order = [each for each in self._endpoints if only in (None, each.number)]
-        return await self._first_answer(order, method, params, kind)
+        return await self._checked_answer(order, method, params, kind)
+
+    async def read(
+        self, work: Callable[[], Awaitable[T]], *, attempts: int | None = None, check: bool = True
+    ) -> T:
+        """Make the requests of `work` as one batch, and all again if it raises RpcError.
+
+        Within another batch it is only a part of that, which is what is checked and tried again.
+        """
+        if _open_batch.get():
+            return await work()
+        failures = 0
+        while True:
+            try:
+                async with self.batch(check=check and self._holds_to_cluster):
+                    return await work()
+            except RpcError:
+                if (failures := failures + 1) >= (attempts or self._attempts):
+                    raise
+            await asyncio.sleep(backoff(failures, first=0.1))
+
+    @asynccontextmanager
+    async def batch(self, *, check: bool = True) -> AsyncIterator[RequestBatch]:
+        """Store nothing that is read in the block until it has ended without an error."""
+        began, batch = time.monotonic(), RequestBatch(check)
+        token = _open_batch.set(batch)
+        try:
+            yield batch
+        except RpcError:
+            # Another cluster's refusal must not be taken for ours.
+            if batch.check:
+                await self._check_since(began)
+            raise
+        finally:
+            _open_batch.reset(token)
+        if batch.check:
+            await self._check_since(began)
 
     def rotate(self, number: int | None = None) -> None:
         """Put an endpoint last, by default the one in use: its answers lead nowhere."""
@@ -104,7 +161,11 @@ class Rpc:
         self._endpoints = sorted(self._endpoints, key=lambda each: each.number == number)
 
     async def check_clusters(self) -> None:
-        """At start-up, another cluster is a mistake in the configuration."""
+        """At start-up, another cluster is a mistake in the configuration.
+
+        A look-up that begins from a signature need not call this, and then asks each endpoint once.
+        """
+        self._holds_to_cluster = True
         checks = (self._confirm(each) for each in self._endpoints)
         for outcome in await asyncio.gather(*checks, return_exceptions=True):
             if isinstance(outcome, WrongClusterError):
@@ -116,11 +177,8 @@ class Rpc:
             elif outcome is not None:
                 raise outcome
 
-    async def vouch(self, since: float) -> None:
-        """Raise RpcError unless all that was read since that monotonic time is of our cluster.
-
-        What is behind a URL can change between any two requests, with no error to show it.
-        """
+    async def _check_since(self, since: float) -> None:
+        """Raise RpcError unless all that was read since that monotonic time is of our cluster."""
         for endpoint, identity in self._identities.items():
             if identity.used_at >= since:
                 if identity.refused_at >= since:
@@ -128,16 +186,11 @@ class Rpc:
                     raise WrongClusterError(identity.refusal or reason, outage=True)
                 await self._confirm(endpoint, after=identity.used_at)
 
-    @asynccontextmanager
-    async def vouched(self) -> AsyncIterator[None]:
-        """Store nothing that is read in the block until it has ended without an error."""
-        began = time.monotonic()
-        try:
-            yield
-        except RpcError:
-            await self.vouch(began)
-            raise
-        await self.vouch(began)
+    async def _checked_answer(
+        self, order: list[Endpoint], method: str, params: list[Any], kind: type[T]
+    ) -> tuple[T, int]:
+        ask = partial(self._first_answer, order, method, params, kind)
+        return await self.read(ask, attempts=1, check=method != "getTransaction")
 
     async def _first_answer(
         self, order: list[Endpoint], method: str, params: list[Any], kind: type[T]
@@ -226,22 +279,31 @@ class Rpc:
 
 @asynccontextmanager
 async def connect(
-    urls: Sequence[str], rate: float | None, budget: int | None = None
+    urls: Sequence[str], rate: float | None, budget: int | None = None, *, attempts: int = 7
 ) -> AsyncIterator[Rpc]:
-    """`rate` is in requests a second, and None fits the public endpoint. `budget` is a month's."""
+    """`rate` is in requests a second, and None fits the public endpoint. `budget` is a month's.
+
+    The default `attempts` take some seconds, which suits a command that must end.
+    """
     method_rate = None if rate else _PUBLIC_RATE_PER_METHOD
     endpoints = [Endpoint(number, url, method_rate) for number, url in enumerate(urls, 1)]
     async with AsyncExitStack() as stack:
         for endpoint in endpoints:
             stack.push_async_callback(endpoint.provider.close)
-        yield Rpc(endpoints, rate, Budget(budget))
+        yield Rpc(endpoints, rate, Budget(budget), attempts)
 
 
-async def persist(request: Callable[[], Awaitable[T]], attempts: int = 7) -> T:
-    """For commands that must end: try for some seconds, then raise the last RpcError."""
-    for attempt in range(1, attempts):
-        try:
-            return await request()
-        except RpcError:
-            await asyncio.sleep(backoff(attempt, first=0.1))
-    return await request()
+_Query = Callable[Concatenate[Rpc, P], Coroutine[Any, Any, T]]
+
+
+def query(*, check: bool = True) -> Callable[[_Query[P, T]], _Query[P, T]]:
+    """Make a function one `Rpc.read`, so that an answer which it rejects is asked for again."""
+
+    def decorate(function: _Query[P, T]) -> _Query[P, T]:
+        @wraps(function)
+        async def read(rpc: Rpc, /, *args: P.args, **kwargs: P.kwargs) -> T:
+            return await rpc.read(partial(function, rpc, *args, **kwargs), check=check)
+
+        return read
+
+    return decorate

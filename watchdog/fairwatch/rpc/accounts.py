@@ -15,12 +15,13 @@ from fairwatch.chain.keys import from_base58, to_base58
 from fairwatch.chain.transaction import MAX_SLOT, Slot
 from fairwatch.errors import FairwatchError
 from fairwatch.model.rounds import RecordedHash
-from fairwatch.rpc import Rpc, persist
+from fairwatch.rpc import Rpc, query
 from fairwatch.rpc.endpoint import NODE_BEHIND, RpcError
 
 SLOT_HASHES = "SysvarS1otHashes111111111111111111111111111"
 SLOT_HASHES_KEPT = 512
 UPGRADEABLE_LOADER = "BPFLoaderUpgradeab1e11111111111111111111111"
+METADATA_PROGRAM = "ProgM6JCCvbYkfKqJYHePx4xxSUSqJp7rh8Lyv7nk7S"
 
 _TOKEN_PROGRAMS = (
     "TokenkegQfeZyiNwAJbNbGKPFXCWuBvf9Ss623VQ5DA",
@@ -29,8 +30,6 @@ _TOKEN_PROGRAMS = (
 # A mint with extensions is padded to a token account's length, and its type follows that.
 _MINT_LENGTH, _DECIMALS_AT, _INITIALISED_AT, _TYPE_AT, _MINT_TYPE = 82, 44, 45, 165, b"\x01"
 _SLOT_HASH = struct.Struct("<Q32s")
-
-METADATA_PROGRAM = "ProgM6JCCvbYkfKqJYHePx4xxSUSqJp7rh8Lyv7nk7S"
 
 _SEED = b"idl".ljust(16, b"\0")
 _ANCHOR_HEADER = struct.Struct("<40xI")
@@ -184,8 +183,9 @@ async def fetch_metadata_idl(rpc: Rpc, program: str) -> Idl | None:
     return _parse(_as_text(_inflate(data, source) if compressed else data, encoding), source)
 
 
+@query()
 async def _fetch(rpc: Rpc, address: str) -> Account | None:
-    return await persist(lambda: fetch_account(rpc, address))
+    return await fetch_account(rpc, address)
 
 
 def _unpack(header: struct.Struct, data: bytes, source: str) -> tuple[Any, ...]:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from fairwatch.chain.events import Event, place
 from fairwatch.chain.transaction import BlockPosition, Signature, Slot, UnixTime
-from fairwatch.rpc import Rpc
+from fairwatch.rpc import Rpc, query
 from fairwatch.rpc.accounts import fetch_account
 from fairwatch.rpc.endpoint import INVALID_PARAMETERS, METHOD_NOT_FOUND, RpcError
 
@@ -59,6 +59,7 @@ class Page(Struct, frozen=True):
     """An entry below the range was seen. Otherwise a finished walk met the end of history."""
 
 
+@query()
 async def list_page(
     rpc: Rpc,
     address: str,
@@ -104,12 +105,25 @@ def cursor_at(entries: Sequence[Listed]) -> Cursor:
     return Cursor(entries[-1].signature, entries[-1].slot, False, (*landed[:_OLDEST_KEPT],))
 
 
+def _next_cursor(entries: list[Listed], previous: Cursor | None, *, full: bool) -> Cursor:
+    # Ledger and archive order a slot differently, so go on from the end of the last whole slot
+    # and list the cut one again.
+    last = entries[-1]
+    boundary = next((entry for entry in reversed(entries) if entry.slot > last.slot), None)
+    if boundary and (previous is None or boundary.slot < previous.slot):
+        return Cursor(boundary.signature, boundary.slot, more_follows=True)
+    if full and len(entries) > 1:
+        return Cursor(entries[-2].signature, entries[-2].slot, more_follows=True)
+    return Cursor(last.signature, last.slot, more_follows=False)
+
+
 async def finalized_slot(rpc: Rpc, *, second_opinion: bool = False) -> int:
     params = [{"commitment": "finalized"}]
     slot: int = await rpc.call("getSlot", params, Slot, second_opinion=second_opinion)
     return slot
 
 
+@query()
 async def first_available_slot(
     rpc: Rpc, source: int | None = None, known_slot: int | None = None
 ) -> int:
@@ -125,18 +139,6 @@ async def first_available_slot(
             raise
         return 0
     return slot if known_slot is None else min(slot, known_slot)
-
-
-def _next_cursor(entries: list[Listed], previous: Cursor | None, *, full: bool) -> Cursor:
-    # Ledger and archive order a slot differently, so go on from the end of the last whole slot
-    # and list the cut one again.
-    last = entries[-1]
-    boundary = next((entry for entry in reversed(entries) if entry.slot > last.slot), None)
-    if boundary and (previous is None or boundary.slot < previous.slot):
-        return Cursor(boundary.signature, boundary.slot, more_follows=True)
-    if full and len(entries) > 1:
-        return Cursor(entries[-2].signature, entries[-2].slot, more_follows=True)
-    return Cursor(last.signature, last.slot, more_follows=False)
 
 
 class SlotLength:
@@ -178,7 +180,7 @@ class Tip:
 
     async def _with_witnesses(self, slot: int) -> list[int]:
         """Ask again, and ask in another way: an account is read at the finalized slot."""
-        async with self._rpc.vouched():
+        async with self._rpc.batch():
             again = await finalized_slot(self._rpc)
             with suppress(RpcError):
                 if account := await fetch_account(self._rpc, self._program, length=0):

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from hashlib import sha256
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fairwatch.chain.keys import from_base58, to_base58
 from fairwatch.chain.transaction import MAX_SLOT, MalformedTransactionError, Transaction
 from fairwatch.model.findings import Finding
 from fairwatch.model.values import Count, Hash, Identifier, Joined, Slot, Value, say
-from fairwatch.rpc import Rpc
+from fairwatch.rpc import Rpc, query
 from fairwatch.rpc.accounts import UPGRADEABLE_LOADER, Account, fetch_account
 from fairwatch.rpc.endpoint import RpcError
 from fairwatch.rpc.listing import list_page
@@ -37,12 +38,7 @@ class ProgramState(Struct, frozen=True):
     """None if the program is immutable."""
 
     def agrees_with(self, other: "ProgramState | None") -> bool:
-        facts = self.deployed_slot, self.code_hash, self.authority
-        return other is not None and facts == (
-            other.deployed_slot,
-            other.code_hash,
-            other.authority,
-        )
+        return other is not None and replace(other, read_at_slot=self.read_at_slot) == self
 
 
 class LoaderCall(Struct, frozen=True):
@@ -85,6 +81,7 @@ async def read_state(
     return _state(account, sha256(code).hexdigest())
 
 
+@query()
 async def loader_calls(
     rpc: Rpc, address: str, first: int, last: int, likeliest: int = 0
 ) -> list[LoaderCall]:

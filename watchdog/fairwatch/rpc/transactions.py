@@ -1,4 +1,7 @@
-"""Fetch one transaction: its events, and how long it could have been held before it landed."""
+"""Fetch one transaction: its events, and how long it could have been held before it landed.
+
+A signature names its transaction on every cluster, so fetching one needs no check of the cluster.
+"""
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,16 +16,15 @@ from fairwatch.chain.events import NO_LOGS, Reading
 from fairwatch.chain.keys import from_base58
 from fairwatch.chain.reader import Reader
 from fairwatch.chain.transaction import Call, MalformedTransactionError, Slot, Transaction
-from fairwatch.rpc import Rpc
+from fairwatch.rpc import Rpc, query
 from fairwatch.rpc.endpoint import RpcError
 from fairwatch.rpc.listing import Listed
 
 Keep = Callable[[bytes, Transaction], None]
 """Is given a result as the node wrote it, and as it was read."""
 
-_decode = msgspec.json.Decoder(Transaction).decode
-
 T = TypeVar("T")
+_decode = msgspec.json.Decoder(Transaction).decode
 
 SYSTEM_PROGRAM = "1" * 32
 _ADVANCE_NONCE = (4).to_bytes(4, "little")
@@ -40,11 +42,60 @@ class _Fetched(Struct):
     result: bytes
 
 
-async def fetch_transaction(
-    rpc: Rpc, signature: str, *, second_opinion: bool = False
-) -> Transaction:
+@query(check=False)
+async def fetch_transaction(rpc: Rpc, signature: str) -> Transaction:
     """Raise RpcError unless a node gives the very transaction."""
-    return (await _ask(rpc, signature, second_opinion, verbatim=False))[0]
+    return (await _ask(rpc, signature, second_opinion=False, verbatim=False))[0]
+
+
+@contextmanager
+def well_formed() -> Iterator[None]:
+    """Parts of a transaction are parsed on demand. If one is malformed, the node is at fault."""
+    try:
+        yield
+    except MalformedTransactionError as error:
+        raise RpcError(f"getTransaction failed: {error}") from None
+
+
+@query(check=False)
+async def fetch_reading(
+    rpc: Rpc, reader: Reader, listed: Listed, keep: Keep | None = None
+) -> Reading:
+    """Raise RpcError unless a node gives the very transaction, with its logs."""
+    best = await _fetch(rpc, reader, listed, second_opinion=False, verbatim=bool(keep))
+    if best.reading.blind_spot and rpc.endpoint_count > 1:
+        # Another node may keep logs, or longer ones.
+        with suppress(RpcError):
+            other = await _fetch(rpc, reader, listed, second_opinion=True, verbatim=bool(keep))
+            if other.reading.blind_spot is None or not _has_logs(best.reading):
+                best = other
+    if not _has_logs(best.reading):
+        raise RpcError("getTransaction failed: the node kept no log of it")
+    if keep:
+        with well_formed():
+            keep(best.result, best.transaction)
+    return best.reading
+
+
+async def fetch_again(rpc: Rpc, reader: Reader, listed: Listed) -> Reading:
+    """From the endpoint after the one in use, with or without its logs."""
+    return (await _fetch(rpc, reader, listed, second_opinion=True, verbatim=False)).reading
+
+
+def _has_logs(reading: Reading) -> bool:
+    return reading.blind_spot is None or reading.blind_spot.reason != NO_LOGS
+
+
+async def _fetch(
+    rpc: Rpc, reader: Reader, listed: Listed, *, second_opinion: bool, verbatim: bool
+) -> _Fetched:
+    transaction, result = await _ask(rpc, listed.signature, second_opinion, verbatim=verbatim)
+    if transaction.block_time is None:
+        transaction = replace(transaction, block_time=listed.block_time)
+    if transaction.transaction_index is None:
+        transaction = replace(transaction, transaction_index=listed.transaction_index)
+    with well_formed():
+        return _Fetched(reader.transaction(transaction), transaction, result)
 
 
 async def _ask(
@@ -66,57 +117,6 @@ async def _ask(
         if transaction.signature != signature:
             raise RpcError("getTransaction failed: the node gave another transaction")
     return transaction, result
-
-
-@contextmanager
-def well_formed() -> Iterator[None]:
-    """Parts of a transaction are parsed on demand. If one is malformed, the node is at fault."""
-    try:
-        yield
-    except MalformedTransactionError as error:
-        raise RpcError(f"getTransaction failed: {error}") from None
-
-
-async def fetch_reading(
-    rpc: Rpc, reader: Reader, listed: Listed, keep: Keep | None = None
-) -> Reading:
-    """Raise RpcError unless a node gives the very transaction, with its logs."""
-    best = await _fetch(rpc, reader, listed, second_opinion=False, verbatim=bool(keep))
-    if best.reading.blind_spot and rpc.endpoint_count > 1:
-        # Another node may keep logs, or longer ones.
-        with suppress(RpcError):
-            other = await _fetch(rpc, reader, listed, second_opinion=True, verbatim=bool(keep))
-            if other.reading.blind_spot is None or not _has_logs(best.reading):
-                best = other
-    if not _has_logs(best.reading):
-        raise RpcError("getTransaction failed: the node kept no log of it")
-    if keep:
-        with well_formed():
-            keep(best.result, best.transaction)
-    return best.reading
-
-
-def _has_logs(reading: Reading) -> bool:
-    return reading.blind_spot is None or reading.blind_spot.reason != NO_LOGS
-
-
-async def fetch_once(
-    rpc: Rpc, reader: Reader, listed: Listed, *, second_opinion: bool = False
-) -> Reading:
-    fetched = await _fetch(rpc, reader, listed, second_opinion=second_opinion, verbatim=False)
-    return fetched.reading
-
-
-async def _fetch(
-    rpc: Rpc, reader: Reader, listed: Listed, *, second_opinion: bool, verbatim: bool
-) -> _Fetched:
-    transaction, result = await _ask(rpc, listed.signature, second_opinion, verbatim=verbatim)
-    if transaction.block_time is None:
-        transaction = replace(transaction, block_time=listed.block_time)
-    if transaction.transaction_index is None:
-        transaction = replace(transaction, transaction_index=listed.transaction_index)
-    with well_formed():
-        return _Fetched(reader.transaction(transaction), transaction, result)
 
 
 class _Block(Struct, rename="camel"):

@@ -1,10 +1,9 @@
 """Read a range of slots from a node straight into an offline audit."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
 
 import structlog
 from msgspec import Struct
@@ -19,7 +18,7 @@ from fairwatch.errors import FairwatchError
 from fairwatch.model.coverage import range_gap, transaction_gap
 from fairwatch.model.rounds import RecordedHash
 from fairwatch.reports.statement import DAY, Period
-from fairwatch.rpc import Rpc, persist
+from fairwatch.rpc import Rpc, query
 from fairwatch.rpc.accounts import read_slot_hashes
 from fairwatch.rpc.endpoint import NODE_BEHIND, RpcError
 from fairwatch.rpc.listing import (
@@ -45,7 +44,6 @@ from fairwatch.rpc.transactions import fetch_reading
 from fairwatch.service.history_end import check_end_of_list
 from fairwatch.service.saving import SavedTransactions
 
-T = TypeVar("T")
 log = structlog.get_logger()
 
 _CONNECTIONS = 16
@@ -85,16 +83,14 @@ async def audit_range(
     saved: SavedTransactions | None = None,
 ) -> RangeAudit:
     await rpc.check_clusters()
-    tip = await _vouched(rpc, partial(_highest_tip, rpc, casino.followed))
+    tip = await _highest_tip(rpc, casino.followed)
     if first > tip:
         raise FairwatchError(f"--from-slot is beyond the chain's finalized slot, {tip}.")
     wanted = tip if last is None else min(last, tip)
     last = max(first, await _listable(rpc, casino.followed, wanted))
     recorded: list[RecordedHash] = []
     with suppress(RpcError):
-        async with rpc.vouched():
-            read = await read_slot_hashes(rpc)
-        recorded = read
+        recorded = await read_slot_hashes(rpc)
     reader = _RangeReader(
         rpc, casino, OfflineAudit(casino, recorded), range(first, last + 1), progress, saved
     )
@@ -104,7 +100,9 @@ async def audit_range(
         await reader.read_newest_again()
     deployed_slot = None
     try:
-        deployed_slot = await _vouched(rpc, partial(reader.read_program, to_tip=wanted == tip), 3)
+        deployed_slot = await rpc.read(
+            partial(reader.read_program, to_tip=wanted == tip), attempts=3
+        )
     except RpcError as error:
         log.warning("cannot tell whether the program changed in the range", reason=str(error))
     settled = min(last, max(reader.newest_slot, tip - INDEX_TRAIL_SLOTS))
@@ -121,14 +119,7 @@ async def audit_range(
     )
 
 
-async def _vouched(rpc: Rpc, request: Callable[[], Awaitable[T]], attempts: int = 7) -> T:
-    async def once() -> T:
-        async with rpc.vouched():
-            return await request()
-
-    return await persist(once, attempts)
-
-
+@query()
 async def _highest_tip(rpc: Rpc, program: str) -> int:
     """Also put the next endpoint first if it is further ahead."""
     tip = await Tip(rpc, program).read()
@@ -142,13 +133,14 @@ async def _highest_tip(rpc: Rpc, program: str) -> int:
 
 async def _listable(rpc: Rpc, program: str, slot: int) -> int:
     """Behind a load balancer, the list can stay behind the slot that was called finalized."""
+    newest = partial(list_page, rpc, program, 0, limit=1)
     try:
-        await persist(partial(list_page, rpc, program, 0, limit=1, node_slot=slot))
+        await rpc.read(partial(newest, node_slot=slot), check=False)
     except RpcError as error:
         with suppress(RpcError):
             if error.code == NODE_BEHIND:
-                newest = (await list_page(rpc, program, 0, limit=1)).entries
-                return min([slot, *(each.slot for each in newest)])
+                page = await rpc.read(newest, attempts=1, check=False)
+                return min([slot, *(each.slot for each in page.entries)])
     return slot
 
 
@@ -176,8 +168,8 @@ class _RangeReader:
         self._oldest_slot = slots.stop
         self._count = 0
         self._all_listed = False
-        self._lulls = BettingWindows(casino)
-        self._put_off: list[Listed] = []
+        self._betting_windows = BettingWindows(casino)
+        self._deferred: list[Listed] = []
 
     def resume(self) -> None:
         """What was saved is not fetched again, and counts even if the node has forgotten it."""
@@ -204,19 +196,19 @@ class _RangeReader:
 
     async def read(self) -> None:
         await self._read_list()
-        await self._read_put_off()
+        await self._read_deferred()
 
-    async def _read_put_off(self) -> None:
-        """Those in a lull that no earlier round has confirmed."""
+    async def _read_deferred(self) -> None:
+        """Those in a betting window that no earlier round has confirmed."""
         self._drop_confirmed()
-        put_off, self._put_off = self._put_off, []
-        await asyncio.gather(*(self._fetch(each, may_wait=False) for each in put_off))
+        deferred, self._deferred = self._deferred, []
+        await asyncio.gather(*(self._fetch(each, may_wait=False) for each in deferred))
 
     def _drop_confirmed(self) -> None:
-        confirmed = self._lulls.confirmed()
-        kept = [each for each in self._put_off if not within(each.slot, confirmed)]
-        self._count += len(self._put_off) - len(kept)
-        self._put_off = kept
+        confirmed = self._betting_windows.confirmed()
+        kept = [each for each in self._deferred if not within(each.slot, confirmed)]
+        self._count += len(self._deferred) - len(kept)
+        self._deferred = kept
 
     async def _read_list(self) -> None:
         # Where one endpoint's history ends, the next one's may go on, whatever the first claims.
@@ -229,14 +221,13 @@ class _RangeReader:
                     return
                 self._rpc.rotate(page.source)
                 known = self._cursor.slot if self._cursor else last + 1
-                kept_from = await persist(
-                    partial(first_available_slot, self._rpc, page.source, known)
-                )
+                ask = partial(first_available_slot, self._rpc, page.source, known)
+                kept_from = await self._rpc.read(ask, check=False)
                 if kept_from > first:
                     reason, until = f"the node's history begins at slot {kept_from}", kept_from - 1
                     continue
                 check = partial(check_end_of_list, self._rpc, self._casino, first, last)
-                await persist(partial(check, self._cursor), 3)
+                await self._rpc.read(partial(check, self._cursor), attempts=3, check=False)
                 ended_in_order = True
             except RpcError as error:
                 reason, until = str(error), self._cursor.slot if self._cursor else last
@@ -248,9 +239,9 @@ class _RangeReader:
         """The node's list may have trailed its finalized slot when we began."""
         floor = max(self._slots[0], self._slots[-1] - INDEX_TRAIL_SLOTS)
         with suppress(RpcError):
-            page = await _vouched(self._rpc, partial(self._page, floor, None), 2)
+            page = await self._rpc.read(partial(self._page, floor, None), attempts=2)
             await self._fetch_new(page)
-        await self._read_put_off()
+        await self._read_deferred()
 
     async def read_program(self, *, to_tip: bool) -> int | None:
         """Notice changes to the program. Return its last deployment's slot, if in the range."""
@@ -273,7 +264,7 @@ class _RangeReader:
     async def _walk(self) -> Page:
         """Go on down from the cursor, and return the last page."""
         while True:
-            page = await _vouched(self._rpc, partial(self._page, self._slots[0], self._cursor))
+            page = await self._page(self._slots[0], self._cursor)
             self._all_listed = page.cursor is None
             await self._fetch_new(page)
             if page.cursor is None:
@@ -296,7 +287,7 @@ class _RangeReader:
         self._drop_confirmed()
 
     def _take(self, reading: Reading, slot: int) -> None:
-        self._lulls.note(reading.events)
+        self._betting_windows.note(reading.events)
         self.offline.add(reading)
         if reading.events:
             self._oldest_slot = min(self._oldest_slot, slot)
@@ -304,8 +295,8 @@ class _RangeReader:
     async def _fetch(self, listed: Listed, *, may_wait: bool = True) -> None:
         async def once() -> None:
             async with self._connections:
-                if may_wait and within(listed.slot, self._lulls.claimed()):
-                    self._put_off.append(listed)
+                if may_wait and within(listed.slot, self._betting_windows.claimed()):
+                    self._deferred.append(listed)
                     self._count -= 1
                     return
                 keep = self._saved.add if self._saved else None
@@ -313,7 +304,8 @@ class _RangeReader:
                 self._take(reading, listed.slot)
 
         try:
-            await persist(once)
+            # As a whole, so that one which waits for its next try holds no connection.
+            await self._rpc.read(once, check=False)
         except RpcError as error:
             self.unread += 1
             self.offline.notice(transaction_gap(listed.signature, listed.slot, str(error)))
@@ -326,7 +318,7 @@ async def slots_of(rpc: Rpc, address: str, period: Period) -> tuple[int, int | N
     first, last = 0, None
     cursor: Cursor | None = None
     while True:
-        page = await persist(partial(list_page, rpc, address, 0, cursor))
+        page = await list_page(rpc, address, 0, cursor)
         for listed in page.entries:
             first, time = listed.slot, listed.block_time
             if time is not None and time >= period.times.stop + _AFTER_SECONDS:

@@ -22,7 +22,7 @@ from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import CONFIRMS, RecordedHash, Round, RoundKey
 from fairwatch.store import signals
 from fairwatch.store.database import Session
-from fairwatch.store.progress import Review
+from fairwatch.store.progress import MonitorProgress
 from fairwatch.store.queues import Note
 from fairwatch.store.rounds import unpack_summary
 from fairwatch.store.schema import rounds
@@ -80,8 +80,8 @@ class SqlStorage:
         return self._session.tallies.total(game, DOUBTED) > 0
 
     def settled_slot(self) -> int:
-        review = self._session.coverage.review()
-        return review.timeline_slot if review else 0
+        progress = self._session.coverage.monitor_progress()
+        return progress.timeline_slot if progress else 0
 
     def begun_between(self, first: int, last: int) -> list[Round]:
         return self._session.history.rounds(_BEGUN, first=first, last=last)
@@ -156,7 +156,10 @@ class SqlStorage:
 
     def _queue_late(self, changes: Changes) -> None:
         """The monitor may have passed a round's slot, or its time-out, before it was stored."""
-        session, progress = self._session, self._session.coverage.review() or Review()
+        session, progress = (
+            self._session,
+            self._session.coverage.monitor_progress() or MonitorProgress(),
+        )
         passed = max(progress.timeline_slot, session.coverage.highest_mark())
         unweighed, left_open = [], []
         for old, new in changes.rounds:

@@ -106,7 +106,7 @@ class Checkpoint(Struct, frozen=True):
     """The subscriber found this much history waiting, when it began or came back."""
 
 
-class Review(Struct, frozen=True):
+class MonitorProgress(Struct, frozen=True):
     """How far the monitor has come."""
 
     slot: int = 0
@@ -158,23 +158,23 @@ class Coverage:
         self._lock("checkpoint")
         self.save_checkpoint(checkpoint)
         self.retreat(slot)
-        if review := self.review():
-            weighed = {game: min(its, slot) for game, its in review.weighed.items()}
-            slots = min(review.slot, slot), min(review.timeline_slot, slot)
-            self.save_review(Review(*slots, weighed=weighed))
+        if progress := self.monitor_progress():
+            weighed = {game: min(its, slot) for game, its in progress.weighed.items()}
+            slots = min(progress.slot, slot), min(progress.timeline_slot, slot)
+            self.save_monitor_progress(MonitorProgress(*slots, weighed=weighed))
         if (self._state.get("pruned_slot", int) or 0) > slot:
             self._state.put("pruned_slot", slot)
 
     def audited_slot(self) -> int:
         """Everything up to here is verified and reviewed, or is shown as a gap."""
-        review = self.review()
-        return min(self.verified_slot(), review.slot) if review else 0
+        progress = self.monitor_progress()
+        return min(self.verified_slot(), progress.slot) if progress else 0
 
-    def review(self) -> Review | None:
-        return self._state.get("review", Review)
+    def monitor_progress(self) -> MonitorProgress | None:
+        return self._state.get("review", MonitorProgress)
 
-    def save_review(self, review: Review) -> None:
-        self._state.put("review", review)
+    def save_monitor_progress(self, progress: MonitorProgress) -> None:
+        self._state.put("review", progress)
 
     def verified_slot(self) -> int:
         return self._connection.scalar(select(func.min(watermarks.c.slot))) or 0

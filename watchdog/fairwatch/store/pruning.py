@@ -20,7 +20,7 @@ def prune_step(session: Session, casino: Casino, before_time: int) -> tuple[int,
     """Prune a bounded number of rounds closed before that time. Return it, and if more wait."""
     session.lock("monitor")
     first = (session.state.get("pruned_slot", int) or 0) + 1
-    progress = session.coverage.review()
+    progress = session.coverage.monitor_progress()
     weighed = min([progress.timeline_slot, *progress.weighed.values()]) if progress else 0
     last = session.history.stride(first, weighed, _ROUNDS_AT_ONCE)
     ended = session.history.ended_between(first, last)

@@ -5,7 +5,6 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Literal
 
 from msgspec import Struct
@@ -17,7 +16,7 @@ from fairwatch.engine.casino import Casino, Judgement
 from fairwatch.engine.offline import OfflineAudit
 from fairwatch.ledger.payments import is_payment
 from fairwatch.model.rounds import RecordedHash, Round, RoundKey
-from fairwatch.rpc import Rpc, persist
+from fairwatch.rpc import Rpc
 from fairwatch.rpc.accounts import read_slot_hashes
 from fairwatch.rpc.endpoint import RpcError
 from fairwatch.rpc.listing import Cursor, Listed, list_page
@@ -27,11 +26,11 @@ from fairwatch.verify.rederivation import audited, key_of, rounds_holding
 # A node lists only from the tip down, a thousand at a time, so later transactions can be far off.
 MAX_PAGES = 25
 # Read on each side of a round that is whole: a second close would be nearby.
-_GLANCE = 4
+_SMALLEST_BATCH = 4
 # The round before shows a seed used twice in a row, which is worth about this many requests.
 _READS_FOR_PREVIOUS = 32
 _LARGEST_BATCH = 16
-# After so many transactions, the casino's word is taken that the rest of a lull holds no round.
+# After so many transactions, the casino's word is taken that a betting window holds no round.
 _READS_BEFORE_SKIPPING = 32
 
 Side = Literal["older", "newer"]
@@ -52,7 +51,7 @@ async def find_rounds(
     rpc: Rpc, casino: Casino, signature: str, most: int, progress: Callable[[int], None]
 ) -> Found:
     """Read at most `most` transactions. Raise RpcError if the given one cannot be had."""
-    transaction = await persist(partial(fetch_transaction, rpc, signature))
+    transaction = await fetch_transaction(rpc, signature)
     with well_formed():
         reading = casino.reader.transaction(transaction)
         accounts = {*transaction.account_keys()}
@@ -80,7 +79,7 @@ async def find_rounds(
     return found
 
 
-class _Trail:
+class _History:
     """One address's successful transactions on each side of the given one, nearest first."""
 
     def __init__(self, rpc: Rpc, address: str, origin: Listed) -> None:
@@ -125,9 +124,7 @@ class _Trail:
 
     async def _next_page(self) -> list[Listed]:
         slot = self._origin.slot
-        page = await persist(
-            partial(list_page, self._rpc, self._address, 0, self._cursor, node_slot=slot)
-        )
+        page = await list_page(self._rpc, self._address, 0, self._cursor, node_slot=slot)
         self._cursor = page.cursor
         fresh = [each for each in page.entries if each.signature not in self._seen]
         self._seen.update(each.signature for each in fresh)
@@ -152,8 +149,8 @@ class _Search:
         self._progress = progress
         self._events = [*given]
         self._unread = 0
-        self._lulls = BettingWindows(casino)
-        self._lulls.note(given)
+        self._betting_windows = BettingWindows(casino)
+        self._betting_windows.note(given)
         self._wanted: set[Side] = set()
         self.judge()
 
@@ -171,11 +168,11 @@ class _Search:
         notes = self._found.notes
         try:
             for address in addresses:
-                trail = _Trail(self._rpc, address, origin)
-                await trail.open(MAX_PAGES if "newer" in self._wanted else 1)
-                if trail.lists_origin or not trail.reaches_tip:
+                history = _History(self._rpc, address, origin)
+                await history.open(MAX_PAGES if "newer" in self._wanted else 1)
+                if history.lists_origin or not history.reaches_tip:
                     break
-            await self._follow(trail)
+            await self._follow(history)
         except RpcError as error:
             self.judge()
             notes.append(f"The search for the round's other transactions broke off ({error}).")
@@ -185,7 +182,7 @@ class _Search:
                 f"The search stopped at its limit of {self._most:,} transactions. "
                 "Raise it with --max-transactions."
             )
-        if "newer" in self._wanted and not trail.reaches_tip:
+        if "newer" in self._wanted and not history.reaches_tip:
             notes.append(
                 "Later transactions are too far from the chain's tip to be listed. Give the "
                 "signature that closed the round, or use an evidence file."
@@ -193,14 +190,14 @@ class _Search:
         if self._unread:
             notes.append(f"{self._unread:,} nearby transactions could not be read in full.")
 
-    async def _follow(self, trail: _Trail) -> None:
+    async def _follow(self, history: _History) -> None:
         exhausted: set[Side] = set()
-        sides, size = {*_SIDES}, _GLANCE
+        sides, size = {*_SIDES}, _SMALLEST_BATCH
         while sides:
             for side in (each for each in _SIDES if each in sides):
                 read = self._found.transactions_read
-                skipped = self._lulls.claimed() if read > _READS_BEFORE_SKIPPING else []
-                batch = await trail.take(side, min(size, self._most - read), skipped)
+                skipped = self._betting_windows.claimed() if read > _READS_BEFORE_SKIPPING else []
+                batch = await history.take(side, min(size, self._most - read), skipped)
                 if not batch:
                     exhausted.add(side)
                 await self._read_all(batch)
@@ -215,12 +212,12 @@ class _Search:
     async def _read(self, listed: Listed) -> RpcError | None:
         self._found.transactions_read += 1
         try:
-            reading = await persist(partial(fetch_reading, self._rpc, self._casino.reader, listed))
+            reading = await fetch_reading(self._rpc, self._casino.reader, listed)
         except RpcError as error:
             self._unread += 1
             return error
         self._events += reading.events
-        self._lulls.note(reading.events)
+        self._betting_windows.note(reading.events)
         self._unread += reading.blind_spot is not None
         self._progress(self._found.transactions_read)
         return None
@@ -279,8 +276,7 @@ async def confirm_events(rpc: Rpc, casino: Casino, events: Iterable[Event]) -> l
 async def _confirm(rpc: Rpc, casino: Casino, claimed: list[Event]) -> Confirmation:
     signature = claimed[0].signature
     try:
-        listed = Listed(signature, claimed[0].slot)
-        reading = await persist(partial(fetch_reading, rpc, casino.reader, listed))
+        reading = await fetch_reading(rpc, casino.reader, Listed(signature, claimed[0].slot))
     except RpcError as error:
         return Confirmation(signature, "unavailable", f"{error}.")
     payloads = {event.payload for event in reading.events}

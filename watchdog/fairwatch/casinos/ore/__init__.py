@@ -61,7 +61,7 @@ class Ore(Game):
             samples, previous = [], reset.round_id
         return placed + [(each, None) for each in samples]
 
-    def lull(self, bound: Bound) -> range | None:
+    def betting_window(self, bound: Bound) -> range | None:
         reset = bound.data
         if bound.kind != "reset":
             return None

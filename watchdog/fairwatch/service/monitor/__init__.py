@@ -17,7 +17,7 @@ from fairwatch.model.acceptance import with_announced
 from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import CONFIRMS, WRAPPED_SOL, Round, series_order
 from fairwatch.rpc import Rpc
-from fairwatch.rpc.accounts import mint_decimals
+from fairwatch.rpc.accounts import SLOT_HASHES_KEPT, mint_decimals
 from fairwatch.rpc.endpoint import RpcError
 from fairwatch.rpc.listing import INDEX_TRAIL_SLOTS
 from fairwatch.service.runtime import Runtime, repeat
@@ -37,39 +37,119 @@ from fairwatch.store import signals
 from fairwatch.store.database import Session
 from fairwatch.store.engine_storage import SqlStorage
 from fairwatch.store.lookups import note_mints, save_decimals, stored_mints
-from fairwatch.store.progress import Review
+from fairwatch.store.progress import MonitorProgress
 from fairwatch.store.pruning import prune_step
 from fairwatch.store.queues import Note
 from fairwatch.store.tallies import DAY
 
-# The SlotHashes sysvar forgets a slot after this many blocks, so waiting longer is no use.
-_HASH_PATIENCE_SLOTS = 512
-ROUNDS_AT_ONCE = 2500
+log = structlog.get_logger()
 
 STAGE = "monitor"
+ROUNDS_AT_ONCE = 2500
+# Most gaps heal within seconds. The timeline waits this long for one, and then goes on without.
+GAP_PATIENCE_SECONDS = 600
 
 _LOOK_SECONDS = 0.25
 _NOTES_AT_ONCE = 32
-# Most gaps heal within seconds. The timeline waits this long for one, and then goes on without.
-GAP_PATIENCE_SECONDS = 600
 _HEALED_GAP_SECONDS = 10
 _CAUGHT_UP_SLOTS = 150
-
-log = structlog.get_logger()
-
-_EVERY_SECONDS = 600
-_PAUSE_SECONDS = 0.2
-
+_PRUNE_EVERY_SECONDS, _PRUNE_PAUSE_SECONDS = 600, 0.2
 _MINTS_SECONDS = 3
 _MINTS_PER_LOOK = 2
 # A node that lags may not have the account yet.
 _ASK_AGAIN_SECONDS = 6 * 3600
 
 
+async def run_monitor(runtime: Runtime) -> None:
+    runtime.health.expect(STAGE)
+    while True:
+        await catch_up(runtime)
+        await runtime.rounds_changed.wait(_LOOK_SECONDS)
+
+
+async def catch_up(runtime: Runtime) -> None:
+    while True:
+        more = await runtime.write(STAGE, partial(monitor_step, casino=runtime.casino))
+        runtime.health.beat(STAGE)
+        if not more:
+            return
+        await asyncio.sleep(0)
+
+
+def monitor_step(session: Session, casino: Casino) -> bool:
+    """Do a bounded piece of work, and return whether more is waiting."""
+    session.lock(STAGE)
+    engine, verified = Engine(casino, SqlStorage(session)), session.coverage.verified_slot()
+    saved = session.coverage.monitor_progress()
+    notes = session.inbox.take(_NOTES_AT_ONCE)
+    progress = _take_notes(session, engine, notes, saved or MonitorProgress())
+    settled, first = _settled_slot(session, verified), progress.timeline_slot + 1
+    reached = progress.timeline_slot
+    if settled > reached:
+        reached = session.history.stride(first, settled, ROUNDS_AT_ONCE)
+    begun = engine.settle(first, reached) if first <= reached else []
+    signals = SignalStep(session, casino, progress, reached)
+    signals.observe(begun)
+    late = signals.take_late(min(settled, reached), steady_time() - _HEALED_GAP_SECONDS)
+    engine.recheck(late)
+    signals.weigh(begun, late)
+    mints = {each.money.token or WRAPPED_SOL for each in (*begun, *late) if each.money}
+    note_mints(session, mints - {WRAPPED_SOL})
+    more = reached < settled or signals.more or len(notes) == _NOTES_AT_ONCE
+    progress = replace(
+        progress,
+        slot=min(*signals.weighed.values(), verified) if more else verified,
+        timeline_slot=reached,
+        weighed=signals.weighed,
+    )
+    due = progress.overdue_slot < settled and progress.overdue_after <= steady_time()
+    if due and not more and _caught_up(session, settled):
+        engine.check_overdue(progress.overdue_slot + 1, settled)
+        progress = replace(progress, overdue_slot=settled)
+    if progress != saved:
+        session.coverage.save_monitor_progress(progress)
+    return more
+
+
+def _take_notes(
+    session: Session, engine: Engine, notes: list[Note], progress: MonitorProgress
+) -> MonitorProgress:
+    for note in notes:
+        if (slot := note.overdue_from) is not None and slot <= progress.overdue_slot:
+            progress = replace(progress, overdue_slot=max(0, slot - 1))
+            if note.filling and progress.overdue_after < steady_time() - _HEALED_GAP_SECONDS:
+                progress = replace(progress, overdue_after=steady_time() + _HEALED_GAP_SECONDS)
+        arrived = session.rounds.among((each.game, each.id) for each in note.arrivals)
+        sharers = SqlStorage(session).sharers(note.withdrawn_commitments, every=True)
+        engine.recheck(each.round for each in (*arrived, *sharers))
+        if note.recorded_slots:
+            engine.recheck(session.history.started_between(*note.recorded_slots))
+    return progress
+
+
+def _settled_slot(session: Session, verified: int) -> int:
+    """Up to this slot nothing more is expected, so a round that is still open was left open."""
+    unfinished = session.backlog.first_unfinished_slot(steady_time() - GAP_PATIENCE_SECONDS)
+    settled = verified if unfinished is None else min(verified, unfinished - 1)
+    if checkpoint := session.coverage.checkpoint():
+        # A node writes its list in order, so only a listed transaction proves how far that is.
+        proven = checkpoint.resume_slot - (not checkpoint.anchored)
+        settled = min(settled, max(proven, checkpoint.listed_slot - INDEX_TRAIL_SLOTS))
+    return settled
+
+
+def _caught_up(session: Session, settled: int) -> bool:
+    """During a backfill, a round's late close may simply not have been fetched yet."""
+    checkpoint = session.coverage.checkpoint()
+    return checkpoint is None or checkpoint.listed_slot - settled <= _CAUGHT_UP_SLOTS
+
+
 class SignalStep:
     """Takes the slots after `progress.timeline_slot` up to `now`, and whatever was waiting."""
 
-    def __init__(self, session: Session, casino: Casino, progress: Review, now: int) -> None:
+    def __init__(
+        self, session: Session, casino: Casino, progress: MonitorProgress, now: int
+    ) -> None:
         self.weighed = {game: progress.weighed_slot(game) for game in casino.games}
         self.more = False
         self._session = session
@@ -165,7 +245,7 @@ class _StoredRecords(Records):
 
     def passed_over(self, game: str, round_id: str, slots: range) -> list[PassedOver] | None:
         recorded, kept = self._recorded, slots[-KEPT_SLOTS:]
-        if recorded and self._slot - _HASH_PATIENCE_SLOTS < recorded.stop < kept.stop:
+        if recorded and self._slot - SLOT_HASHES_KEPT < recorded.stop < kept.stop:
             return None
         overlaps = kept.start < recorded.stop and recorded.start < kept.stop
         passed = self._replay(game, round_id, kept) if overlaps else []
@@ -188,88 +268,6 @@ class _StoredRecords(Records):
         return []
 
 
-async def run_monitor(runtime: Runtime) -> None:
-    runtime.health.expect(STAGE)
-    while True:
-        await catch_up(runtime)
-        await runtime.rounds_changed.wait(_LOOK_SECONDS)
-
-
-async def catch_up(runtime: Runtime) -> None:
-    while True:
-        more = await runtime.write(STAGE, partial(monitor_step, casino=runtime.casino))
-        runtime.health.beat(STAGE)
-        if not more:
-            return
-        await asyncio.sleep(0)
-
-
-def monitor_step(session: Session, casino: Casino) -> bool:
-    """Do a bounded piece of work, and return whether more is waiting."""
-    session.lock(STAGE)
-    engine, verified = Engine(casino, SqlStorage(session)), session.coverage.verified_slot()
-    saved = session.coverage.review()
-    notes = session.inbox.take(_NOTES_AT_ONCE)
-    progress = _take_notes(session, engine, notes, saved or Review())
-    settled, first = _settled_slot(session, verified), progress.timeline_slot + 1
-    reached = progress.timeline_slot
-    if settled > reached:
-        reached = session.history.stride(first, settled, ROUNDS_AT_ONCE)
-    begun = engine.settle(first, reached) if first <= reached else []
-    signals = SignalStep(session, casino, progress, reached)
-    signals.observe(begun)
-    late = signals.take_late(min(settled, reached), steady_time() - _HEALED_GAP_SECONDS)
-    engine.review(late)
-    signals.weigh(begun, late)
-    mints = {each.money.token or WRAPPED_SOL for each in (*begun, *late) if each.money}
-    note_mints(session, mints - {WRAPPED_SOL})
-    more = reached < settled or signals.more or len(notes) == _NOTES_AT_ONCE
-    progress = replace(
-        progress,
-        slot=min(*signals.weighed.values(), verified) if more else verified,
-        timeline_slot=reached,
-        weighed=signals.weighed,
-    )
-    due = progress.overdue_slot < settled and progress.overdue_after <= steady_time()
-    if due and not more and _caught_up(session, settled):
-        engine.check_overdue(progress.overdue_slot + 1, settled)
-        progress = replace(progress, overdue_slot=settled)
-    if progress != saved:
-        session.coverage.save_review(progress)
-    return more
-
-
-def _take_notes(session: Session, engine: Engine, notes: list[Note], progress: Review) -> Review:
-    for note in notes:
-        if (slot := note.overdue_from) is not None and slot <= progress.overdue_slot:
-            progress = replace(progress, overdue_slot=max(0, slot - 1))
-            if note.filling and progress.overdue_after < steady_time() - _HEALED_GAP_SECONDS:
-                progress = replace(progress, overdue_after=steady_time() + _HEALED_GAP_SECONDS)
-        arrived = session.rounds.among((each.game, each.id) for each in note.arrivals)
-        sharers = SqlStorage(session).sharers(note.withdrawn_commitments, every=True)
-        engine.review(each.round for each in (*arrived, *sharers))
-        if note.recorded_slots:
-            engine.review(session.history.started_between(*note.recorded_slots))
-    return progress
-
-
-def _settled_slot(session: Session, verified: int) -> int:
-    """Up to this slot nothing more is expected, so a round that is still open was left open."""
-    unfinished = session.backlog.first_unfinished_slot(steady_time() - GAP_PATIENCE_SECONDS)
-    settled = verified if unfinished is None else min(verified, unfinished - 1)
-    if checkpoint := session.coverage.checkpoint():
-        # A node writes its list in order, so only a listed transaction proves how far that is.
-        proven = checkpoint.resume_slot - (not checkpoint.anchored)
-        settled = min(settled, max(proven, checkpoint.listed_slot - INDEX_TRAIL_SLOTS))
-    return settled
-
-
-def _caught_up(session: Session, settled: int) -> bool:
-    """During a backfill, a round's late close may simply not have been fetched yet."""
-    checkpoint = session.coverage.checkpoint()
-    return checkpoint is None or checkpoint.listed_slot - settled <= _CAUGHT_UP_SLOTS
-
-
 async def run_retention(runtime: Runtime, days: int) -> None:
     while True:
         step = partial(prune_step, casino=runtime.casino, before_time=int(time.time()) - days * DAY)
@@ -277,10 +275,10 @@ async def run_retention(runtime: Runtime, days: int) -> None:
         while more:
             pruned, more = await runtime.write("retention", step)
             total += pruned
-            await asyncio.sleep(_PAUSE_SECONDS)
+            await asyncio.sleep(_PRUNE_PAUSE_SECONDS)
         if total:
             log.info("pruned the detail of old verified rounds", rounds=total)
-        await asyncio.sleep(_EVERY_SECONDS)
+        await asyncio.sleep(_PRUNE_EVERY_SECONDS)
 
 
 async def learn_mints(runtime: Runtime, rpc: Rpc, tokens: Tokens) -> None:
@@ -296,7 +294,7 @@ async def learn_mints(runtime: Runtime, rpc: Rpc, tokens: Tokens) -> None:
             and absent_until.get(mint, 0) <= time.monotonic()
         ]
         for mint in wanted[:_MINTS_PER_LOOK]:
-            async with rpc.vouched():
+            async with rpc.batch():
                 decimals = await mint_decimals(rpc, mint)
                 if decimals != await mint_decimals(rpc, mint, second_opinion=True):
                     raise RpcError("two readings of a mint disagree")

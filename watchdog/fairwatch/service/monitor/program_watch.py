@@ -1,6 +1,5 @@
 """Watch the program's code and upgrade authority."""
 
-import time
 from functools import partial
 
 import structlog
@@ -51,9 +50,7 @@ async def watch_program(runtime: Runtime, rpc: Rpc) -> None:
     async def look() -> None:
         nonlocal address
         if address is None:
-            async with rpc.vouched():
-                found = await code_address(rpc, runtime.casino.program)
-            address = found or ""
+            address = await code_address(rpc, runtime.casino.program) or ""
         if address:
             await _look(runtime, rpc, address)
             await _look_back(runtime, rpc, address)
@@ -63,29 +60,33 @@ async def watch_program(runtime: Runtime, rpc: Rpc) -> None:
 
 
 async def _look(runtime: Runtime, rpc: Rpc, address: str) -> None:
-    stored, began = await runtime.read(STAGE, _stored), time.monotonic()
-    before, now = stored.state, await read_state(rpc, address, stored.state)
-    if now is None and stored.is_closed:
-        return
-    if now is None or not now.agrees_with(before):
-        again = await read_state(rpc, address, now, second_opinion=True)
-        if again is not now and not (again and again.agrees_with(now)):
-            raise RpcError("two readings of the program disagree")
-        await rpc.vouch(began)
-    since = before.read_at_slot if before else 0
-    chain_slot = stored.checkpoint.chain_slot if stored.checkpoint else 0
-    if 0 < chain_slot < since - _IMPOSSIBLE_LEAD_SLOTS:
-        since = chain_slot
-    elif before and now and (now.read_at_slot < since or now.deployed_slot < before.deployed_slot):
-        return  # A lagging node shows the past, which must not read as a change back.
-    findings = []
-    if now is None:
-        findings = [closed(await loader_calls(rpc, address, since, MAX_SLOT))]
-    elif before:
-        calls = await loader_calls(rpc, address, since + 1, now.read_at_slot, now.deployed_slot)
-        findings = changes_between(before, now, calls)
-    if findings:
-        await rpc.vouch(began)
+    stored = await runtime.read(STAGE, _stored)
+    async with rpc.batch(check=False) as batch:
+        before, now = stored.state, await read_state(rpc, address, stored.state)
+        if now is None and stored.is_closed:
+            return
+        if now is None or not now.agrees_with(before):
+            again = await read_state(rpc, address, now, second_opinion=True)
+            if again is not now and not (again and again.agrees_with(now)):
+                raise RpcError("two readings of the program disagree")
+            batch.check = True
+        since = before.read_at_slot if before else 0
+        chain_slot = stored.checkpoint.chain_slot if stored.checkpoint else 0
+        if 0 < chain_slot < since - _IMPOSSIBLE_LEAD_SLOTS:
+            since = chain_slot
+        elif (
+            before
+            and now
+            and (now.read_at_slot < since or now.deployed_slot < before.deployed_slot)
+        ):
+            return  # A lagging node shows the past, which must not read as a change back.
+        findings = []
+        if now is None:
+            findings = [closed(await loader_calls(rpc, address, since, MAX_SLOT))]
+        elif before:
+            calls = await loader_calls(rpc, address, since + 1, now.read_at_slot, now.deployed_slot)
+            findings = changes_between(before, now, calls)
+        batch.check |= bool(findings)
     await runtime.write(STAGE, partial(_save, runtime.casino, before, now, findings))
 
 
@@ -98,8 +99,7 @@ async def _look_back(runtime: Runtime, rpc: Rpc, address: str) -> None:
     if stored.audited_slot < min(now.deployed_slot, checkpoint.listed_slot):
         return
     slots = range(checkpoint.first_slot, stored.reviewed_from or now.read_at_slot + 1)
-    async with rpc.vouched():
-        calls = await loader_calls(rpc, address, slots.start, slots.stop - 1, now.deployed_slot)
+    calls = await loader_calls(rpc, address, slots.start, slots.stop - 1, now.deployed_slot)
 
     def save(session: Session) -> None:
         session.lock("program")

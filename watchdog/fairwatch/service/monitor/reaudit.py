@@ -21,7 +21,7 @@ from fairwatch.store.database import Database, Session
 from fairwatch.store.engine_storage import SqlStorage
 from fairwatch.store.finding_history import Entry, SettingChange
 from fairwatch.store.findings import Findings
-from fairwatch.store.progress import Review
+from fairwatch.store.progress import MonitorProgress
 from fairwatch.store.signals import load_timeline, save_timeline
 
 _CHECK = "unaudited_activity"
@@ -134,8 +134,8 @@ def reaudit(
         blindness.withdraw_explained(session, casino)
         for game in casino.games:
             Engine(casino, SqlStorage(session)).end_doubt(game)
-        progress_so_far = session.coverage.review() or Review()
-        session.coverage.save_review(replace(progress_so_far, overdue_slot=0))
+        progress_so_far = session.coverage.monitor_progress() or MonitorProgress()
+        session.coverage.save_monitor_progress(replace(progress_so_far, overdue_slot=0))
     more = True
     while more:
         with step() as session:

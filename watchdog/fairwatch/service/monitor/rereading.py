@@ -31,7 +31,7 @@ from fairwatch.rpc.endpoint import RpcError
 from fairwatch.rpc.listing import Listed
 from fairwatch.rpc.pacing import backoff
 from fairwatch.rpc.program import ProgramState, read_header
-from fairwatch.rpc.transactions import fetch_once
+from fairwatch.rpc.transactions import fetch_again
 from fairwatch.service.monitor import GAP_PATIENCE_SECONDS, STAGE
 from fairwatch.service.runtime import Runtime
 from fairwatch.store.database import Session
@@ -131,7 +131,9 @@ async def _awaiting_upgrade(runtime: Runtime, rpc: Rpc, cases: list[_Case]) -> l
     now = time.time()
     fresh = [e.stored for e in cases if abs(now - e.stored.raised_at) < _LONGEST_HOLD_SECONDS]
     with suppress(RpcError):
-        header = await read_header(rpc, runtime.casino.program) if known and fresh else None
+        # It only postpones, so nothing rests on the cluster.
+        async with rpc.batch(check=False):
+            header = await read_header(rpc, runtime.casino.program) if known and fresh else None
         if known and header and header.deployed_slot > known.deployed_slot:
             return [each.finding.id for each in fresh]
     return []
@@ -146,7 +148,7 @@ async def _read_again(reader: Reader, rpc: Rpc, cases: list[_Case]) -> dict[str,
     async def read(event: Event) -> Reading | None:
         listed = Listed(event.signature, event.slot, None, event.time, event.index)
         try:
-            return await fetch_once(rpc, reader, listed, second_opinion=True)
+            return await fetch_again(rpc, reader, listed)
         except RpcError as error:
             log.debug("cannot re-read a transaction", signature=event.signature, reason=str(error))
             return None
@@ -160,8 +162,7 @@ async def _hashes_again(rpc: Rpc, cases: list[_Case]) -> dict[int, RecordedHash]
     if not any(case.recorded for case in cases):
         return {}
     try:
-        async with rpc.vouched():
-            return {each.slot: each for each in await read_slot_hashes(rpc, second_opinion=True)}
+        return {each.slot: each for each in await read_slot_hashes(rpc, second_opinion=True)}
     except RpcError:
         return {}
 
@@ -220,7 +221,7 @@ def _doubt_record(session: Session, casino: Casino, slot: int) -> None:
     """Two readings of the sysvar disagree, so neither is evidence."""
     log.warning("endpoints disagree on a slot hash; its check is not run", slot=slot)
     session.history.forget_hash(slot)
-    Engine(casino, SqlStorage(session)).review(session.history.started_between(slot, slot))
+    Engine(casino, SqlStorage(session)).recheck(session.history.started_between(slot, slot))
 
 
 def compare_readings(

@@ -11,7 +11,7 @@ from fairwatch.service.bus import Publisher
 from fairwatch.service.runtime import Runtime
 from fairwatch.service.subscriber.backfill import run_backfill
 from fairwatch.service.subscriber.feed import STAGE, Feed
-from fairwatch.service.subscriber.fetcher import Fetcher, fetch_deferred, look_up_stragglers
+from fairwatch.service.subscriber.fetcher import Fetcher, fetch_deferred, look_up_unlisted
 from fairwatch.service.subscriber.follower import Follower
 from fairwatch.service.subscriber.measuring import sample_starts
 
@@ -38,6 +38,6 @@ async def run_subscriber(
         tasks.create_task(Follower(feed, streams, from_slot).run())
         tasks.create_task(run_backfill(feed))
         tasks.create_task(Fetcher(feed).run())
-        tasks.create_task(look_up_stragglers(feed))
+        tasks.create_task(look_up_unlisted(feed))
         tasks.create_task(fetch_deferred(feed))
         tasks.create_task(sample_starts(feed))

@@ -1,6 +1,5 @@
 """List the ranges of slots that the follower left behind, a page at a time, into the backlog."""
 
-import time
 from functools import partial
 
 from msgspec.structs import replace
@@ -30,7 +29,11 @@ async def run_backfill(feed: Feed) -> None:
         if span is None:
             await feed.to_list.wait(_LOOK_SECONDS)
             continue
-        entries, rest, error = await _list_next_page(feed, span)
+        try:
+            async with feed.rpc.batch():
+                entries, rest, error = await _list_next_page(feed, span)
+        except RpcError as unchecked:
+            entries, rest, error = [], span, unchecked
         if rest and error:
             rest = _after_failure(feed, rest, error)
         await feed.runtime.write(STAGE, partial(_save, span, entries, rest, str(error or "")))
@@ -44,7 +47,7 @@ async def _list_next_page(
     """Return what was listed, what is left of the span, and why that could not be listed."""
     rpc, first_slot, casino = feed.rpc, span.first_slot, feed.runtime.casino
     entries: list[Listed] = []
-    rest, failure, began = span, None, time.monotonic()
+    rest = span
     try:
         # Asked first, so that a range that is gone does not cost a walk from the tip each time.
         if span.retry.failures and (kept_from := await first_available_slot(rpc)) > span.last_slot:
@@ -69,12 +72,8 @@ async def _list_next_page(
         if page.cursor is None and rest.anchored:
             raise RpcError(_LACKS_KNOWN)
     except RpcError as error:
-        failure = error
-    try:
-        await rpc.vouch(began)
-    except RpcError as error:
-        return [], span, error
-    return entries, rest if failure or page.cursor else None, failure
+        return entries, rest, error
+    return entries, rest if page.cursor else None, None
 
 
 async def _has_transactions(feed: Feed) -> bool:

@@ -35,8 +35,6 @@ _PROGRESS_SECONDS = 5
 # A round waits no longer than this for its turn to have its payment checked.
 _PAYMENT_PATIENCE_SECONDS = 30
 
-_Outcome = Reading | RpcError
-
 MAX_DEFERRED = 200_000
 # The casino's own transactions queue behind no more than this many seconds of them.
 _QUEUE_SECONDS = 1
@@ -52,11 +50,11 @@ class Fetcher:
     def __init__(self, feed: Feed) -> None:
         self._feed = feed
         self._connections = asyncio.Semaphore(_MAX_CONNECTIONS)
-        self._in_flight: dict[str, tuple[Pending, asyncio.Task[_Outcome]]] = {}
+        self._in_flight: dict[str, tuple[Pending, asyncio.Task[Reading | RpcError]]] = {}
         self._heard_only: set[str] = set()
         """Published from the stream. The fetch that is retried would add only its payment."""
         self._warn_at = 0.0
-        self._lulls = BettingWindows(feed.runtime.casino)
+        self._betting_windows = BettingWindows(feed.runtime.casino)
         self._passed_over: set[range] = set()
         self._pace = Pace()
         self._fetched = 0
@@ -76,7 +74,7 @@ class Fetcher:
                 task.cancel()
 
     async def _step(self) -> None:
-        done: list[tuple[Pending, _Outcome]] = []
+        done: list[tuple[Pending, Reading | RpcError]] = []
         due = [
             (each, self._feed.heard.take(each.listed))
             for each in await self._feed.runtime.read(STAGE, self._due)
@@ -125,8 +123,10 @@ class Fetcher:
     def _due(self, session: Session) -> list[Pending]:
         """Live and old work in turns, so that neither starves the other."""
         # A close shows which transactions before it need no fetch, so then the newest go first.
-        if self._lulls.expected and (
-            newest := session.backlog.newest_pending(_MAX_CONNECTIONS, self._lulls.claimed())
+        if self._betting_windows.expected and (
+            newest := session.backlog.newest_pending(
+                _MAX_CONNECTIONS, self._betting_windows.claimed()
+            )
         ):
             return newest
         oldest = session.backlog.due_pending(_MAX_IN_FLIGHT)
@@ -135,17 +135,11 @@ class Fetcher:
         live = session.backlog.due_pending(max(1, self._window // 2), self._feed.live_from_slot)
         return [*{each.listed.signature: each for each in (*live, *oldest)}.values()]
 
-    async def _fetch(self, pending: Pending) -> _Outcome:
-        reader = self._feed.runtime.casino.reader
-        try:
-            async with self._connections:
-                reading = await fetch_reading(self._feed.rpc, reader, pending.listed)
-        except RpcError as error:
-            return error
-        self._feed.count("fetch", 1)
-        return reading
+    async def _fetch(self, pending: Pending) -> Reading | RpcError:
+        async with self._connections:
+            return await _fetch(self._feed, pending.listed)
 
-    async def _deliver(self, done: list[tuple[Pending, _Outcome]]) -> None:
+    async def _deliver(self, done: list[tuple[Pending, Reading | RpcError]]) -> None:
         had = [pending.listed for pending, outcome in done if isinstance(outcome, Reading)]
         failed = [
             (
@@ -165,14 +159,16 @@ class Fetcher:
         self._heard_only.difference_update(each.signature for each in had)
         await self._feed.publish(readings)
 
-        self._lulls.note(e for _, each in done if isinstance(each, Reading) for e in each.events)
-        confirmed = {*self._lulls.confirmed()}
-        lulls, self._passed_over = confirmed - self._passed_over, confirmed
+        self._betting_windows.note(
+            e for _, each in done if isinstance(each, Reading) for e in each.events
+        )
+        confirmed = {*self._betting_windows.confirmed()}
+        windows, self._passed_over = confirmed - self._passed_over, confirmed
 
         def save(session: Session) -> None:
             session.lock("pending")
-            for lull in lulls:
-                session.backlog.pass_over(lull)
+            for window in windows:
+                session.backlog.pass_over(window)
             session.backlog.remove_pending(each.signature for each in had)
             session.findings.withdraw(transaction_gap(each.signature, each.slot).id for each in had)
             session.findings.report(
@@ -201,6 +197,15 @@ class Fetcher:
                 per_second=round(per_second, 1),
                 minutes_left=round(left / per_second / 60, 1),
             )
+
+
+async def _fetch(feed: Feed, listed: Listed) -> Reading | RpcError:
+    try:
+        reading = await fetch_reading(feed.rpc, feed.runtime.casino.reader, listed)
+    except RpcError as error:
+        return error
+    feed.count("fetch", 1)
+    return reading
 
 
 def _urgency(due: tuple[Pending, Hint | None]) -> tuple[bool, int]:
@@ -243,7 +248,11 @@ async def fetch_deferred(feed: Feed) -> None:
         due = await runtime.read(STAGE, partial(_due, most))
         due = due[: rpc.budget.grant("mentions", len(due))]
         outcomes = await asyncio.gather(*(_fetch(feed, each) for each in due))
-        had = {each.signature: read for each, read in zip(due, outcomes, strict=True) if read}
+        had = {
+            each.signature: read
+            for each, read in zip(due, outcomes, strict=True)
+            if isinstance(read, Reading)
+        }
         await feed.publish([*had.values()])
         if due:
             await runtime.write(STAGE, partial(_finish, due, [*had]))
@@ -253,15 +262,6 @@ async def fetch_deferred(feed: Feed) -> None:
 
 def _due(most: int, session: Session) -> list[Listed]:
     return [] if session.backlog.due_pending(1) else session.backlog.deferred(most)
-
-
-async def _fetch(feed: Feed, listed: Listed) -> Reading | None:
-    try:
-        reading = await fetch_reading(feed.rpc, feed.runtime.casino.reader, listed)
-    except RpcError:
-        return None
-    feed.count("fetch", 1)
-    return reading
 
 
 def _finish(tried: list[Listed], had: list[str], session: Session) -> None:
@@ -288,7 +288,7 @@ def _drop(session: Session, entries: list[Listed]) -> None:
     session.findings.report([mentions_gap(new.count, new.first_slot, new.last_slot, waiting=False)])
 
 
-async def look_up_stragglers(feed: Feed) -> None:
+async def look_up_unlisted(feed: Feed) -> None:
     rpc = feed.rpc
     suspects = set[str]()
     while True:
@@ -300,8 +300,8 @@ async def look_up_stragglers(feed: Feed) -> None:
         for listed in due[: rpc.budget.grant("unlisted_notifications", len(due))]:
             feed.heard.take(listed)
             with suppress(RpcError):
-                began = time.monotonic()
-                reading = await fetch_reading(rpc, feed.runtime.casino.reader, listed)
-                await rpc.vouch(began)
+                # No list of our cluster has named this one.
+                async with rpc.batch():
+                    reading = await fetch_reading(rpc, feed.runtime.casino.reader, listed)
                 await feed.publish([reading])
         suspects = {each.signature for each in feed.heard.unlisted(audited, most)}

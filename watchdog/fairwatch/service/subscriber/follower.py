@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Collection
-from contextlib import suppress
 from functools import partial
 from itertools import count
 
@@ -150,19 +149,17 @@ class Follower:
         while True:
             began = time.monotonic()
             try:
-                checkpoint = await self._poll(checkpoint or await self._resume(), began)
+                checkpoint = await self._poll(checkpoint or await self._resume())
             except RpcError as error:
-                await self._after_failure(error, began)
+                await self._after_failure(error)
                 continue
             self._failures, self._node_is_behind = 0, False
             health.recover("rpc")
             health.beat(STAGE)
             await self._rest(checkpoint, began)
 
-    async def _after_failure(self, error: RpcError, began: float) -> None:
+    async def _after_failure(self, error: RpcError) -> None:
         runtime = self._feed.runtime
-        with suppress(RpcError):
-            await self._rpc.vouch(began)
         if refusals := self._rpc.refusals:
             runtime.health.fail("rpc", "; ".join(refusals))
         self._failures += 1
@@ -182,7 +179,7 @@ class Follower:
     async def _resume(self) -> Checkpoint:
         runtime, from_slot = self._feed.runtime, self._from_slot
         if from_slot is None and not await runtime.read(STAGE, lambda s: s.coverage.checkpoint()):
-            async with self._rpc.vouched():
+            async with self._rpc.batch():
                 tip = await self._tip.read()
                 newest = (await list_page(self._rpc, self._address, 0, limit=1)).entries
             from_slot = min(newest[0].slot, tip) + 1 if newest else tip
@@ -190,23 +187,24 @@ class Follower:
         log.info("following", address=self._address, after_slot=checkpoint.listed_slot)
         return checkpoint
 
-    async def _poll(self, checkpoint: Checkpoint, began: float) -> Checkpoint:
-        feed, tip = self._feed, await self._tip.read()
-        await self._date_new_streams(tip)
-        walk = await walk_to_checkpoint(
-            self._rpc,
-            self._address,
-            checkpoint,
-            None if self._node_is_behind else tip,
-            self._page_limit,
-            patient=self._failures < _ANCHOR_PATIENCE,
-        )
-        new = [each for each in walk.entries.values() if each.signature not in self._seen]
-        landed = [each for each in reversed(new) if each.err is None]
-        newest_landed = min(tip, max((each.slot for each in landed), default=0))
-        hashes = await self._hashes.read(tip, newest_landed)
-        if new or hashes or not walk.reached:
-            await self._rpc.vouch(began)
+    async def _poll(self, checkpoint: Checkpoint) -> Checkpoint:
+        feed = self._feed
+        async with self._rpc.batch() as batch:
+            tip = await self._tip.read()
+            await self._set_stream_starts(tip)
+            walk = await walk_to_checkpoint(
+                self._rpc,
+                self._address,
+                checkpoint,
+                None if self._node_is_behind else tip,
+                self._page_limit,
+                patient=self._failures < _ANCHOR_PATIENCE,
+            )
+            new = [each for each in walk.entries.values() if each.signature not in self._seen]
+            landed = [each for each in reversed(new) if each.err is None]
+            newest_landed = min(tip, max((each.slot for each in landed), default=0))
+            hashes = await self._hashes.read(tip, newest_landed)
+            batch.check = bool(new or hashes or not walk.reached)
         checkpoint = await self._undo_overshoot(checkpoint, walk, new, tip)
         await self._hashes.store(hashes)
         events, unheard, mentioning = self._match(landed)
@@ -241,7 +239,7 @@ class Follower:
             await stream.drop_if_silent(newest_landed)
         return advanced
 
-    async def _date_new_streams(self, tip: int) -> None:
+    async def _set_stream_starts(self, tip: int) -> None:
         """What was confirmed before a socket opened is listed after, and is no sign of silence."""
         if new := [each for each in self._streams if each.connected and each.heard_slot is None]:
             confirmed = await self._rpc.call("getSlot", [{"commitment": "confirmed"}], Slot)

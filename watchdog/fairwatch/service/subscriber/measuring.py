@@ -17,10 +17,7 @@ from fairwatch.engine.casino import Casino
 from fairwatch.engine.core import Engine
 from fairwatch.model.rounds import RecordedHash, Round
 from fairwatch.rpc import Rpc
-from fairwatch.rpc.accounts import (
-    SLOT_HASHES_KEPT,
-    read_slot_hashes,
-)
+from fairwatch.rpc.accounts import SLOT_HASHES_KEPT, read_slot_hashes
 from fairwatch.rpc.endpoint import METHOD_NOT_FOUND, NODE_BEHIND, RpcError
 from fairwatch.rpc.pacing import backoff, evenly
 from fairwatch.rpc.transactions import SigningProbe
@@ -88,7 +85,7 @@ def _store(casino: Casino, records: list[RecordedHash], session: Session) -> Non
     if new := [each for each in records if each.slot not in known]:
         session.history.record_hashes(new)
         started = session.history.started_between(new[0].slot, new[-1].slot)
-        Engine(casino, SqlStorage(session)).review(started)
+        Engine(casino, SqlStorage(session)).recheck(started)
 
 
 async def sample_starts(feed: Feed) -> None:
@@ -105,7 +102,7 @@ async def sample_starts(feed: Feed) -> None:
             continue
         sample, rest = StartSample(), 0.0
         try:
-            async with rpc.vouched():
+            async with rpc.batch():
                 measured = await _measure(probe, round_) if round_ else sample
             sample = measured
             failures = 0
