@@ -6,6 +6,7 @@ from string import Formatter
 
 from fairwatch.bets import audit_records
 from fairwatch.bets.sentences import catalog_of, translated
+from fairwatch.saved_json import CAUSES
 from tests.bets.records import flat_dice
 from tests.support.data import ROOT
 
@@ -17,7 +18,8 @@ NEVER_SHOWN += (" another list", "0x", " div ")
 
 
 def sentences():
-    for path in [*(SOURCE / "bets").rglob("*.py"), SOURCE / "json_faults.py"]:
+    yield from (cause for _, cause in CAUSES)
+    for path in (SOURCE / "bets").rglob("*.py"):
         nodes = [*ast.walk(ast.parse(path.read_text()))]
         docstrings = [each.value for each in nodes if isinstance(each, ast.Expr)]
         for node in nodes:

@@ -11,7 +11,7 @@ from solders.signature import Signature
 from solders.transaction import VersionedTransaction
 
 from fairwatch.chain import files
-from fairwatch.chain.files import Unreadable, read_file, read_records
+from fairwatch.chain.files import Unreadable, read_files, read_records
 from fairwatch.chain.reader import Reader
 from fairwatch.errors import FairwatchError
 from fairwatch.sim.chain import notification
@@ -62,7 +62,7 @@ FORMS = {
 
 def read(tmp_path, content):
     (path := tmp_path / "saved.json").write_bytes(content)
-    found = [*read_file(path, Reader(PROGRAM))]
+    found = [*read_files([path], Reader(PROGRAM))]
     problems = [each for each in found if isinstance(each, Unreadable)]
     return [each.events[0].signature for each in found if each not in problems], problems
 
@@ -117,6 +117,7 @@ def test_a_code_fence_around_a_document_costs_its_two_lines(tmp_path):
 
 def test_a_line_over_the_limit_is_refused_alone(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "MAX_LINE_BYTES", 4000)
+    monkeypatch.setattr("fairwatch.saved_json.MAX_LINE_BYTES", 4000)
     signatures, (problem,) = read(
         tmp_path, lines([SAMPLE[0], {"x": "x" * 20_000}, *SAMPLE[1:]]).encode()
     )

@@ -2,7 +2,7 @@
 
 import re
 
-from fairwatch.chain.files import read_file
+from fairwatch.chain.files import read_files
 from fairwatch.chain.idl import load_idl
 from fairwatch.chain.keys import event_authority
 from fairwatch.chain.reader import Reader
@@ -21,7 +21,7 @@ def test_every_transaction_decodes_as_the_official_client_has_it():
     assert len(expectations) == 13
     for name, expected in expectations.items():
         idl = load_idl(folder / "idl" / expected["idl"])
-        (found,) = read_file(folder / "tx" / name, Reader(expected["program"]))
+        (found,) = read_files([folder / "tx" / name], Reader(expected["program"]))
         layouts = [(idl.match(event.payload), event) for event in found.events]
         decoded = [(e.signature, e.slot, each.name, each.to_json(e.payload)) for each, e in layouts]
         assert decoded == [

@@ -359,6 +359,7 @@ def test_other_damage_at_the_start_of_an_array_loses_no_later_record(tmp_path):
 )
 def test_text_that_is_no_record_is_named_at_any_size(tmp_path, monkeypatch, text, says):
     monkeypatch.setattr("fairwatch.chain.files.MAX_LINE_BYTES", 4000)
+    monkeypatch.setattr("fairwatch.saved_json.MAX_LINE_BYTES", 4000)
     (path := tmp_path / "saved").write_text(text)
     [problem] = read_files([path], Reader(PROGRAM))
     assert says in problem.reason

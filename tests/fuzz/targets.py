@@ -13,7 +13,7 @@ from fairwatch.casinos.described.schema import SHIPPED
 from fairwatch.casinos.described.verdicts import brief
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event, Reading
-from fairwatch.chain.files import read_records, split_records
+from fairwatch.chain.files import read_records
 from fairwatch.chain.idl import Idl, parse_idl
 from fairwatch.chain.logs import scan_logs
 from fairwatch.chain.reader import Reader
@@ -22,6 +22,7 @@ from fairwatch.engine.casino import Casino
 from fairwatch.engine.offline import OfflineAudit
 from fairwatch.engine.rules import Rules
 from fairwatch.errors import FairwatchError
+from fairwatch.saved_json import split_records
 from tests.chain.test_attribution import with_self_calls
 from tests.chain.test_files import FORMS
 from tests.chain.test_idl import CASES, TYPES, struct

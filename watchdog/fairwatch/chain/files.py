@@ -1,12 +1,9 @@
 """Read saved transactions: JSON or JSON Lines, in any wrapping that a node or a script gives."""
 
-import codecs
-import json
 import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from io import BufferedReader
 from pathlib import Path
 from typing import cast
@@ -22,7 +19,7 @@ from fairwatch.chain.records import Record, Records
 from fairwatch.chain.transaction import Notification, NotificationParams, Transaction
 from fairwatch.chain.wrappings import FETCH, TOO_DEEP, Block, Found, Slotless, unwrap
 from fairwatch.errors import FairwatchError
-from fairwatch.json_faults import LOOK_AHEAD, what_was_written
+from fairwatch.saved_json import LOOK_AHEAD, MAX_LINE_BYTES, Texts, split_records, what_was_written
 
 # Only the order of estimated slots is relied on.
 _SLOTS_A_SECOND = 5
@@ -35,21 +32,9 @@ _NO_SLOT = (
     'Add "slot": N to it, or save what getTransaction returns'
 )
 
-__all__ = ["Unreadable", "read_file", "read_files", "read_records", "read_saved", "split_records"]
-
-MAX_LINE_BYTES = 16 * 2**20
-MAX_DOCUMENT_BYTES = 512 * 2**20
-_HOPELESS_RECORDS = 20
-_MAX_INDENT = 256
 _BUFFER_BYTES = 2**16
 _PROGRESS_RECORDS = 4096
 
-# An array, or an object that continues on an indented line, behind any comments.
-_SPANS_LINES = re.compile(
-    rb"(?:\s*(?:#|//|```)[^\n]*\n)*\s*(?:\[|\{[^\n]*(?<![}\r])\r?\n(?:[ \t]+\S|\"))"
-)
-_FIRST_KEY = re.compile(r'\{\s*"\w+"')
-_BETWEEN_VALUES = re.compile(r"[\s,\[\]\ufeff]*")
 _UNUSABLE = "not a usable transaction"
 _RUNS_ON = "the line goes on after its record. Write one record a line, with no comma after it"
 _OTHER_TEXTS = (
@@ -59,9 +44,6 @@ _OTHER_TEXTS = (
     (re.compile(r"\s*<"), f"this is a web page. {FETCH}"),
     (re.compile(r"[^\s{\[\"]"), "the line is other text. Keep nothing but JSON in the file"),
 )
-
-_Texts = Iterable[tuple[int, bytes | str]]
-"""Each top-level JSON value with the line on which it begins. A string says why reading ends."""
 
 
 class Unreadable(Struct, frozen=True):
@@ -144,8 +126,6 @@ class _Frame(Struct, gc=False):
 
 
 _decode_transaction = msgspec.json.Decoder(Transaction).decode
-
-
 _decode_frame = msgspec.json.Decoder(_Frame).decode
 
 
@@ -176,11 +156,7 @@ def read_saved(
     yield from placer.finish()
 
 
-def read_file(path: Path, reader: Reader) -> Iterator[Reading | Unreadable]:
-    return read_files([path], reader)
-
-
-def read_records(records: _Texts, source: str, reader: Reader) -> Iterator[Reading | Unreadable]:
+def read_records(records: Texts, source: str, reader: Reader) -> Iterator[Reading | Unreadable]:
     placer = Placer(reader)
     for line, text in records:
         yield from _read(text, source, line, reader, placer)
@@ -270,75 +246,3 @@ def _take(found: Found, path: str, line: int, reader: Reader, placer: Placer) ->
     except ValueError as error:
         problems.append(f"{_UNUSABLE}: {error}")
     return problems
-
-
-def split_records(file: BufferedReader, path: Path) -> _Texts:
-    head = file.peek()
-    if head.startswith((b"\x1f\x8b", b"PK\x03\x04")):
-        raise FairwatchError(f"{path} is compressed. Unpack it first.")
-    encoding = json.detect_encoding(head)
-    if encoding.startswith("utf-8") and not _SPANS_LINES.match(head.removeprefix(codecs.BOM_UTF8)):
-        return _split_lines(file)
-    # A pipe has no size to ask for, so that is read up to the limit.
-    too_long = path.is_file() and path.stat().st_size > MAX_DOCUMENT_BYTES
-    if too_long or len(content := file.read(MAX_DOCUMENT_BYTES + 1)) > MAX_DOCUMENT_BYTES:
-        raise FairwatchError(
-            f"{path} is one JSON document of over {MAX_DOCUMENT_BYTES >> 20} MiB. "
-            "Save it as JSON Lines in UTF-8, which has no limit: jq -c '.[]'"
-        )
-    return _split_document(_Document(content, encoding, "replace"))
-
-
-def _split_lines(file: BufferedReader) -> _Texts:
-    for number, line in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b""), 1):
-        rest = line
-        while len(rest) > MAX_LINE_BYTES and not rest.endswith(b"\n"):
-            rest = file.readline(MAX_LINE_BYTES + 1)
-        # Joining files with `cat` leaves byte order marks in the middle.
-        if (text := line.removeprefix(codecs.BOM_UTF8)) and not text.isspace():
-            yield number, text
-
-
-class _Document(str):
-    """For each error, `json` would search all the text before it, for a line that we never use."""
-
-    __slots__ = ()
-
-    def count(self, *_: object) -> int:
-        return 0
-
-    rfind = count
-
-
-def _split_document(text: _Document) -> _Texts:
-    """Take arrays element by element, so that damage to one loses no other."""
-    skip_value = json.JSONDecoder().raw_decode
-    printed = what_was_written(text) is not None
-    line, counted, end, in_vain, whole = 1, 0, 0, 0, 0
-    while (start := _BETWEEN_VALUES.match(text, end).end()) < len(text):  # type: ignore[union-attr]
-        line += str.count(text, "\n", counted, start)
-        counted = start
-        if in_vain == _HOPELESS_RECORDS:
-            yield line, f"{in_vain} records before this are damaged alike, so the rest was not read"
-            return
-        try:
-            end = skip_value(text, start)[1]
-            whole += text[start] == "{"
-        except (ValueError, RecursionError) as error:
-            end = _next_sibling(text, start)
-            # Records that are cut short nest, so that each try reads a thousand of them.
-            in_vain += isinstance(error, RecursionError) or (printed and not whole)
-        yield line, text[start:end].encode(errors="replace")
-
-
-def _next_sibling(text: str, start: int) -> int:
-    """Find where the record after a damaged one begins: a brace at the same indentation."""
-    if text[start] != "{":
-        return found if (found := text.find("\n", start)) >= 0 else len(text)
-    before = text[max(0, start - _MAX_INDENT) : start].rpartition("\n")[2]
-    if before.strip("\ufeff \t") and (opening := _FIRST_KEY.match(text, start)):
-        # In an array on one line, the next record is the next object that begins the same way.
-        found = text.find(opening.group(), start + 1)
-    else:
-        found = text.find("\n" + (before if before.isspace() else "") + "{", start)
-    return len(text) if found < 0 else found

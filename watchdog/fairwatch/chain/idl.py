@@ -10,7 +10,7 @@ from typing import Any
 from fairwatch.chain import borsh
 from fairwatch.chain.borsh import Codec, UndecodableError
 from fairwatch.errors import FairwatchError
-from fairwatch.json_faults import LOOK_AHEAD, what_was_written
+from fairwatch.saved_json import parse_document, read_bytes
 
 MAX_IDL_BYTES = 16 * 2**20
 MAX_TYPE_DEPTH = 32
@@ -92,25 +92,11 @@ class Idl:
 
 
 def load_idl(path: Path) -> Idl:
-    try:
-        with path.open("rb") as file:
-            text = file.read(MAX_IDL_BYTES + 1)
-    except OSError as error:
-        raise FairwatchError(f"Cannot read the IDL {path}: {error.strerror}.") from None
-    return parse_idl(text, f"The IDL {path}")
+    return parse_idl(read_bytes(path, MAX_IDL_BYTES, f"the IDL {path}"), f"The IDL {path}")
 
 
 def parse_idl(text: bytes, source: str) -> Idl:
-    if len(text) > MAX_IDL_BYTES:
-        raise FairwatchError(f"{source} is over the limit of {MAX_IDL_BYTES >> 20} MiB.")
-    try:
-        document = json.loads(text)
-    except ValueError as error:
-        cause = what_was_written(text[:LOOK_AHEAD].decode(errors="replace")) or error
-        raise FairwatchError(f"{source} is not valid JSON: {cause}.") from None
-    except RecursionError:
-        raise FairwatchError(f"{source} is nested too deeply to be an IDL.") from None
-    return Idl(document, source)
+    return Idl(parse_document(text, source, MAX_IDL_BYTES), source)
 
 
 def default_discriminator(event_name: str) -> bytes:

@@ -11,10 +11,10 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from fairwatch.chain.files import MAX_DOCUMENT_BYTES
 from fairwatch.cli.options import CLEAN, FINDINGS
 from fairwatch.errors import FairwatchError
 from fairwatch.reports.digest import DIGEST_VERSION, FINGERPRINT_BYTES
+from fairwatch.saved_json import MAX_DOCUMENT_BYTES
 
 ROUND_COLUMNS = ("game", "round", "day", f"fingerprint_v{DIGEST_VERSION}")
 

@@ -46,7 +46,7 @@ class Discovery:
 
 
 async def discover(rpc: Rpc, reference: Reference, wishes: Wishes, progress: Progress) -> Discovery:
-    await rpc.check_clusters()
+    await rpc.check_clusters(once=True)
     readings, as_text = await _read_transaction(rpc, reference)
     # Text counts only where nothing else does: a program may log what a player tells it to.
     if text_events := not _holds_play(readings, wishes) and _holds_play(as_text, wishes):
@@ -77,26 +77,6 @@ async def discover(rpc: Rpc, reference: Reference, wishes: Wishes, progress: Pro
     return proven[0]
 
 
-def _holds_play(readings: dict[str, Reading], wishes: Wishes) -> bool:
-    events = (event for each in readings.values() for event in each.events)
-    return any(each.name_of(event.payload) for event in events for each in wishes.profiles)
-
-
-def _a_casino(found: Discovery, readings: dict[str, Reading]) -> Discovery:
-    """--program may name one that merely ran beside the casino's, such as the token program."""
-    proposal = found.proposal
-    events = [*found.events, *readings[proposal.program].events]
-    if any(proposal.profile.name_of(each.payload) for each in events):
-        return found
-    if proposal.trial(events).rounds:
-        return found
-    raise FairwatchError(
-        f"The program {proposal.program} emitted no event of a game that fairwatch knows, in that "
-        f"transaction or in its last {found.transactions:,}. Leave --program out, or give the "
-        "casino's id."
-    )
-
-
 async def _read_transaction(
     rpc: Rpc, reference: Reference
 ) -> tuple[dict[str, Reading], dict[str, Reading]]:
@@ -117,6 +97,26 @@ async def _read_transaction(
         )
     with well_formed():
         return readings_by_program(transaction), readings_by_program(transaction, text_events=True)
+
+
+def _holds_play(readings: dict[str, Reading], wishes: Wishes) -> bool:
+    events = (event for each in readings.values() for event in each.events)
+    return any(each.name_of(event.payload) for event in events for each in wishes.profiles)
+
+
+def _a_casino(found: Discovery, readings: dict[str, Reading]) -> Discovery:
+    """--program may name one that merely ran beside the casino's, such as the token program."""
+    proposal = found.proposal
+    events = [*found.events, *readings[proposal.program].events]
+    if any(proposal.profile.name_of(each.payload) for each in events):
+        return found
+    if proposal.trial(events).rounds:
+        return found
+    raise FairwatchError(
+        f"The program {proposal.program} emitted no event of a game that fairwatch knows, in that "
+        f"transaction or in its last {found.transactions:,}. Leave --program out, or give the "
+        "casino's id."
+    )
 
 
 class _Explorer:

@@ -27,131 +27,7 @@ from fairwatch.model.rounds import ASSUMED_TIMEOUT_SLOTS, RoundKey
 
 _Game = tuple[Start, Settle]
 _WHOLE_STAKE_BPS = 10_000
-
 _CANCEL = EVENTS["cancel"].name
-
-
-def add_terms(proposal: Proposal, events: Sequence[Event]) -> None:
-    bound = read_events(proposal.casino(), events)
-    _add_crash_edges(proposal, [each for each in bound if each.key.game == "crash"])
-    games = _settled_games([each for each in bound if each.key.game == "mines"])
-    _add_mines_edge(proposal, games)
-    _accept_mines_edge(proposal, [each.data for each in bound if isinstance(each.data, Start)])
-    _add_mines_cap(proposal, games)
-
-
-def add_assumptions(proposal: Proposal) -> None:
-    casino = proposal.casino()
-    if "mines" in casino.games:
-        carried = carried_fields(casino, casino.games["mines"])["start"]
-        hints = proposal.layouts["start"].hints if proposal.layouts else {}
-        defaults = {
-            "edge_bps": f"Mines' edge: {casino.rules.section('mines').edge_bps} bps, as published.",
-            "max_payout": "Mines' payout cap: none, so a win that is paid short is unverifiable.",
-            "timeout_slots": f"Mines' time-out: {ASSUMED_TIMEOUT_SLOTS:,} slots.",
-        }
-        for name, default in defaults.items():
-            if name not in carried and name not in proposal.rules.get("mines", {}):
-                likely = " and ".join(f"{each:,}" for each in hints.get(name, ()))
-                hint = f" The starts hold {likely}, which may be it." if likely else ""
-                proposal.assumed.append(f"{default}{hint} If you know it, set [mines] {name}.")
-    if "crash" in casino.games:
-        rules = casino.rules.section("crash")
-        if "edges" not in proposal.rules.get("crash", {}):
-            proposal.assumed.append(
-                f"Crash's edge: {rules.edges[-1].bps} bps. If you know it, set [crash] edges."
-            )
-        proposal.assumed.append(
-            f"Crash's time-out: {rules.timeout_slots:,} slots. If you know it, set [crash] "
-            "timeout_slots."
-        )
-
-
-def _add_crash_edges(proposal: Proposal, events: list[Bound]) -> None:
-    rounds = [
-        (each.event.slot, crash.fitting_edges(draw, each.data.point_bps))
-        for each in events
-        if each.kind == "finalize"
-        for draw in [crash.draw(each.data.slot_hash, each.data.seed)]
-    ]
-    rules = proposal.profile.rules.section("crash")
-    if eras := crash_eras(rounds, rules.known_edges):
-        edges = [{"from_slot": era.from_slot, "bps": era.bps} for era in eras]
-        proposal.table("crash")["edges"] = edges
-        for era in eras:
-            since = f" from slot {era.from_slot}" if era.from_slot else ""
-            proposal.established.append(
-                f"Crash's edge is {era.bps} bps{since}, on {era.rounds} rounds."
-            )
-
-
-def _settled_games(events: list[Bound]) -> list[_Game]:
-    starts: dict[RoundKey, Start] = {}
-    games = []
-    for each in events:
-        if each.kind == "start":
-            starts[each.key] = each.data
-        elif each.kind == "settle" and each.key in starts:
-            games.append((starts.pop(each.key), each.data))
-    return games
-
-
-def _add_mines_edge(proposal: Proposal, games: list[_Game]) -> None:
-    implied = (
-        mines_edge(settle.board.bit_count(), settle.revealed.bit_count(), settle.multiplier_bps)
-        for start, settle in games
-        if start.edge_bps is None and settle.revealed is not None and settle.multiplier_bps
-    )
-    edges = [each for each in implied if each is not None]
-    if (edge := steady_edge(edges)) is not None:
-        proposal.table("mines")["edge_bps"] = edge
-        proposal.established.append(
-            f"Mines' edge is {edge} bps, on {edges.count(edge)} of {len(edges)} rounds. If the "
-            "casino changes it, so must [mines] edge_bps."
-        )
-    elif len(edges) >= FEWEST_OF_A_KIND:
-        proposal.table("mines", "events", "settle").setdefault("absent", []).append(
-            "multiplier_bps"
-        )
-        proposal.warnings.append(
-            "Mines' edge varies in the sample and no field of the start is known to hold it, so "
-            "multipliers are not checked. If it changed once, try a smaller --sample."
-        )
-
-
-def _accept_mines_edge(proposal: Proposal, starts: list[Start]) -> None:
-    """Only the edge that most players get is accepted, so that one given to a few is reported."""
-    published = proposal.profile.rules.section("mines").edge_bps
-    latest = {each.user: each.edge_bps for each in starts if each.edge_bps is not None}
-    players = Counter(sorted(latest.values()))
-    edge = max(players, key=players.__getitem__, default=None)
-    if edge is None:
-        edge = proposal.rules.get("mines", {}).get("edge_bps", published)
-    if published < edge < _WHOLE_STAKE_BPS:
-        proposal.table("mines")["edge_bps"] = edge
-        proposal.warnings.append(
-            f"Mines' edge is {edge} bps, above the {published} bps that the casino publishes. It "
-            "was written to [mines] edge_bps as the accepted one. Remove that line if you do not "
-            "accept it."
-        )
-
-
-def _add_mines_cap(proposal: Proposal, games: list[_Game]) -> None:
-    """One short win could be a cheat. Two that were cut to the largest payout of all show a cap."""
-    dues: defaultdict[int, set[int]] = defaultdict(set)
-    for start, settle in games:
-        stake, multiplier, paid = start.stake, settle.multiplier_bps, settle.payout
-        if start.max_payout is None and settle.won and stake and multiplier and paid:
-            due = mines.payout(stake, multiplier)
-            if paid <= due:
-                dues[paid].add(due)
-    cap = max(dues, default=0)
-    if (cut := len(dues[cap] - {cap})) > 1:
-        proposal.table("mines")["max_payout"] = cap
-        proposal.established.append(
-            f"Mines' payout cap is {cap}, on capped wins of {cut} sizes. If the casino changes it, "
-            "so must [mines] max_payout."
-        )
 
 
 def propose(
@@ -177,7 +53,7 @@ def propose(
         rejected = rejected or (proposal.idl if origin == "on_chain" else None)
     else:
         proposal = _from_sample(profile, program, events, plays_mines)
-        add_terms(proposal, events)
+        _add_terms(proposal, events)
         proposal.warnings += (
             f"The layouts may be out of date, so distrust these findings: {each}."
             for each in proposal.trial(events).misfits()
@@ -190,7 +66,7 @@ def propose(
             "No cancel of a Mines game was found. Run init again with a --sample that reaches "
             "back to one."
         )
-    add_assumptions(proposal)
+    _add_assumptions(proposal)
     return proposal
 
 
@@ -199,7 +75,7 @@ def _objection(proposal: Proposal, events: Sequence[Event]) -> str | None:
     try:
         _leave_out_unreadable_dice(proposal)
         _name_the_cancel(proposal, events)
-        add_terms(proposal, events)
+        _add_terms(proposal, events)
         # The program's own IDL should know every game that the program plays.
         expected = proposal.profile if proposal.origin == "on_chain" else None
         misfits = proposal.trial(events).misfits(expected)
@@ -327,3 +203,126 @@ def _document(published: list[tuple[str, bytes, Any]], layouts: dict[str, Layout
 def _addressed(document: Any, program: str, source: str) -> Idl:
     """An IDL built for one cluster is often published on another with its old address."""
     return Idl({"address": program} | document | {"address": program}, source)
+
+
+def _add_terms(proposal: Proposal, events: Sequence[Event]) -> None:
+    bound = read_events(proposal.casino(), events)
+    _add_crash_edges(proposal, [each for each in bound if each.key.game == "crash"])
+    games = _settled_games([each for each in bound if each.key.game == "mines"])
+    _add_mines_edge(proposal, games)
+    _accept_mines_edge(proposal, [each.data for each in bound if isinstance(each.data, Start)])
+    _add_mines_cap(proposal, games)
+
+
+def _add_crash_edges(proposal: Proposal, events: list[Bound]) -> None:
+    rounds = [
+        (each.event.slot, crash.fitting_edges(draw, each.data.point_bps))
+        for each in events
+        if each.kind == "finalize"
+        for draw in [crash.draw(each.data.slot_hash, each.data.seed)]
+    ]
+    rules = proposal.profile.rules.section("crash")
+    if eras := crash_eras(rounds, rules.known_edges):
+        edges = [{"from_slot": era.from_slot, "bps": era.bps} for era in eras]
+        proposal.table("crash")["edges"] = edges
+        for era in eras:
+            since = f" from slot {era.from_slot}" if era.from_slot else ""
+            proposal.established.append(
+                f"Crash's edge is {era.bps} bps{since}, on {era.rounds} rounds."
+            )
+
+
+def _settled_games(events: list[Bound]) -> list[_Game]:
+    starts: dict[RoundKey, Start] = {}
+    games = []
+    for each in events:
+        if each.kind == "start":
+            starts[each.key] = each.data
+        elif each.kind == "settle" and each.key in starts:
+            games.append((starts.pop(each.key), each.data))
+    return games
+
+
+def _add_mines_edge(proposal: Proposal, games: list[_Game]) -> None:
+    implied = (
+        mines_edge(settle.board.bit_count(), settle.revealed.bit_count(), settle.multiplier_bps)
+        for start, settle in games
+        if start.edge_bps is None and settle.revealed is not None and settle.multiplier_bps
+    )
+    edges = [each for each in implied if each is not None]
+    if (edge := steady_edge(edges)) is not None:
+        proposal.table("mines")["edge_bps"] = edge
+        proposal.established.append(
+            f"Mines' edge is {edge} bps, on {edges.count(edge)} of {len(edges)} rounds. If the "
+            "casino changes it, so must [mines] edge_bps."
+        )
+    elif len(edges) >= FEWEST_OF_A_KIND:
+        proposal.table("mines", "events", "settle").setdefault("absent", []).append(
+            "multiplier_bps"
+        )
+        proposal.warnings.append(
+            "Mines' edge varies in the sample and no field of the start is known to hold it, so "
+            "multipliers are not checked. If it changed once, try a smaller --sample."
+        )
+
+
+def _accept_mines_edge(proposal: Proposal, starts: list[Start]) -> None:
+    """Only the edge that most players get is accepted, so that one given to a few is reported."""
+    published = proposal.profile.rules.section("mines").edge_bps
+    latest = {each.user: each.edge_bps for each in starts if each.edge_bps is not None}
+    players = Counter(sorted(latest.values()))
+    edge = max(players, key=players.__getitem__, default=None)
+    if edge is None:
+        edge = proposal.rules.get("mines", {}).get("edge_bps", published)
+    if published < edge < _WHOLE_STAKE_BPS:
+        proposal.table("mines")["edge_bps"] = edge
+        proposal.warnings.append(
+            f"Mines' edge is {edge} bps, above the {published} bps that the casino publishes. It "
+            "was written to [mines] edge_bps as the accepted one. Remove that line if you do not "
+            "accept it."
+        )
+
+
+def _add_mines_cap(proposal: Proposal, games: list[_Game]) -> None:
+    """One short win could be a cheat. Two that were cut to the largest payout of all show a cap."""
+    dues: defaultdict[int, set[int]] = defaultdict(set)
+    for start, settle in games:
+        stake, multiplier, paid = start.stake, settle.multiplier_bps, settle.payout
+        if start.max_payout is None and settle.won and stake and multiplier and paid:
+            due = mines.payout(stake, multiplier)
+            if paid <= due:
+                dues[paid].add(due)
+    cap = max(dues, default=0)
+    if (cut := len(dues[cap] - {cap})) > 1:
+        proposal.table("mines")["max_payout"] = cap
+        proposal.established.append(
+            f"Mines' payout cap is {cap}, on capped wins of {cut} sizes. If the casino changes it, "
+            "so must [mines] max_payout."
+        )
+
+
+def _add_assumptions(proposal: Proposal) -> None:
+    casino = proposal.casino()
+    if "mines" in casino.games:
+        carried = carried_fields(casino, casino.games["mines"])["start"]
+        hints = proposal.layouts["start"].hints if proposal.layouts else {}
+        defaults = {
+            "edge_bps": f"Mines' edge: {casino.rules.section('mines').edge_bps} bps, as published.",
+            "max_payout": "Mines' payout cap: none, so a win that is paid short is unverifiable.",
+            "timeout_slots": f"Mines' time-out: {ASSUMED_TIMEOUT_SLOTS:,} slots.",
+        }
+        for name, default in defaults.items():
+            if name not in carried and name not in proposal.rules.get("mines", {}):
+                likely = " and ".join(f"{each:,}" for each in hints.get(name, ()))
+                hint = f" The starts hold {likely}, which may be it." if likely else ""
+                proposal.assumed.append(f"{default}{hint} If you know it, set [mines] {name}.")
+    if "crash" in casino.games:
+        rules = casino.rules.section("crash")
+        if "edges" not in proposal.rules.get("crash", {}):
+            proposal.assumed.append(
+                f"Crash's edge: {rules.edges[-1].bps} bps. If you know it, set [crash] edges."
+            )
+        proposal.assumed.append(
+            f"Crash's time-out: {rules.timeout_slots:,} slots. If you know it, set [crash] "
+            "timeout_slots."
+        )

@@ -38,7 +38,6 @@ _DOUBTED = say("missing.confirmed_layout")
 
 Origin = Literal["on_chain", "inferred", "assumed", "published"]
 
-
 CONFIG, IDL, REJECTED_IDL = "fairwatch.toml", "idl.json", "idl.rejected.json"
 
 _COMMENTS = {
@@ -56,6 +55,41 @@ _COMMENTS = {
     "edges": "Worked out from crash points.",
     "absent": "Fields that could not be established. Their checks are reported as not run.",
 }
+
+
+@dataclass
+class Proposal:
+    profile: Profile
+    program: str
+    origin: Origin
+    idl: Idl
+    rules: dict[str, Any] = field(default_factory=dict)
+    """The settings that differ from the profile's, as the file's tables."""
+    layouts: dict[str, Layout] = field(default_factory=dict)
+    """Those that were inferred, by kind."""
+    established: list[str] = field(default_factory=list)
+    """Terms that the sample bears out, each in a sentence."""
+    assumed: list[str] = field(default_factory=list)
+    """Terms that neither the events nor the sample give, each with its default."""
+    warnings: list[str] = field(default_factory=list)
+    mines_unread: bool = False
+    """The program has Mines events, and this configuration cannot read them."""
+    rejected_idl: Idl | None = None
+
+    def table(self, *path: str) -> dict[str, Any]:
+        table = self.rules
+        for name in path:
+            table = table.setdefault(name, {})
+        return table
+
+    def casino(self) -> Casino:
+        values = self.profile.rules.model_dump()
+        for name, value in self.rules.items():
+            values[name] = values[name] | value if isinstance(value, dict) else value
+        return Casino(self.program, Layouts({0: self.idl}), Rules(**values))
+
+    def trial(self, events: Sequence[Event]) -> "Trial":
+        return Trial(self.casino(), events)
 
 
 class Trial:
@@ -115,41 +149,6 @@ def read_events(casino: Casino, events: Sequence[Event]) -> list[Bound]:
         with suppress(UndecodableError):
             bound.append(casino.bind(event))
     return [each for each in bound if each]
-
-
-@dataclass
-class Proposal:
-    profile: Profile
-    program: str
-    origin: Origin
-    idl: Idl
-    rules: dict[str, Any] = field(default_factory=dict)
-    """The settings that differ from the profile's, as the file's tables."""
-    layouts: dict[str, Layout] = field(default_factory=dict)
-    """Those that were inferred, by kind."""
-    established: list[str] = field(default_factory=list)
-    """Terms that the sample bears out, each in a sentence."""
-    assumed: list[str] = field(default_factory=list)
-    """Terms that neither the events nor the sample give, each with its default."""
-    warnings: list[str] = field(default_factory=list)
-    mines_unread: bool = False
-    """The program has Mines events, and this configuration cannot read them."""
-    rejected_idl: Idl | None = None
-
-    def table(self, *path: str) -> dict[str, Any]:
-        table = self.rules
-        for name in path:
-            table = table.setdefault(name, {})
-        return table
-
-    def casino(self) -> Casino:
-        values = self.profile.rules.model_dump()
-        for name, value in self.rules.items():
-            values[name] = values[name] | value if isinstance(value, dict) else value
-        return Casino(self.program, Layouts({0: self.idl}), Rules(**values))
-
-    def trial(self, events: Sequence[Event]) -> Trial:
-        return Trial(self.casino(), events)
 
 
 def may_hold_key(url: str) -> bool:

@@ -104,7 +104,7 @@ def why_no_casino(readings: dict[str, Reading]) -> str:
     )
 
 
-class _Keeper(Reader):
+class _KeepingReader(Reader):
     """Keeps the transactions, for what their events do not say."""
 
     def __init__(self, program: str, text_events: bool) -> None:
@@ -125,7 +125,7 @@ class Sample:
         self, rpc: Rpc, program: str, progress: Progress, *, text_events: bool = False
     ) -> None:
         self.program = program
-        self._reader = _Keeper(program, text_events)
+        self._reader = _KeepingReader(program, text_events)
         self._whole: list[Transaction] = []
         self.transactions = 0
         self.missed = 0

@@ -89,7 +89,7 @@ class Rpc:
         self.answered_at = -math.inf
         self.endpoint_count = len(endpoints)
         self._attempts = attempts
-        self._holds_to_cluster = False
+        self._checks_answers = False
         self._endpoints = endpoints
         self._identities = {each: _Identity() for each in endpoints}
         self._limiter = evenly(self.rate)
@@ -131,7 +131,7 @@ class Rpc:
         failures = 0
         while True:
             try:
-                async with self.batch(check=check and self._holds_to_cluster):
+                async with self.batch(check=check and self._checks_answers):
                     return await work()
             except RpcError:
                 if (failures := failures + 1) >= (attempts or self._attempts):
@@ -160,12 +160,12 @@ class Rpc:
         number = number or self._endpoints[0].number
         self._endpoints = sorted(self._endpoints, key=lambda each: each.number == number)
 
-    async def check_clusters(self) -> None:
+    async def check_clusters(self, *, once: bool = False) -> None:
         """At start-up, another cluster is a mistake in the configuration.
 
-        A look-up that begins from a signature need not call this, and then asks each endpoint once.
+        From here on answers are checked too, unless `once` is enough, as where nothing is audited.
         """
-        self._holds_to_cluster = True
+        self._checks_answers = not once
         checks = (self._confirm(each) for each in self._endpoints)
         for outcome in await asyncio.gather(*checks, return_exceptions=True):
             if isinstance(outcome, WrongClusterError):

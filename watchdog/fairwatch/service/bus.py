@@ -21,7 +21,6 @@ from fairwatch.store.lookups import save_payees
 
 MAX_BATCH_EVENTS = 4000
 IDLE_SECONDS = 5
-
 STAGE = "verifier"
 
 

@@ -9,9 +9,9 @@ from typing import BinaryIO
 
 import msgspec
 
-from fairwatch.chain.files import MAX_LINE_BYTES
 from fairwatch.chain.transaction import MalformedTransactionError, Transaction
 from fairwatch.errors import FairwatchError
+from fairwatch.saved_json import MAX_LINE_BYTES
 
 _decode = msgspec.json.Decoder(Transaction).decode
 # Every line that we write begins so, which tells one that was cut short from a stranger's file.

@@ -1,6 +1,5 @@
 """The evidence file: all that is needed to reach one round's verdict offline."""
 
-import json
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
@@ -18,6 +17,7 @@ from fairwatch.errors import FairwatchError
 from fairwatch.model.game import EventNames, Game
 from fairwatch.model.rounds import RecordedHash, Verdict
 from fairwatch.model.setting_types import Address, SlotSetting
+from fairwatch.saved_json import NotJsonError, parse_document
 
 FORMAT = "fairwatch-evidence"
 VERSION = 1
@@ -152,13 +152,11 @@ class Evidence(_Part):
 
 def parse_evidence(text: bytes, source: str) -> Evidence:
     remedy = "Download it from /api/v1/rounds/GAME/ROUND/evidence."
-    if len(text) > MAX_EVIDENCE_BYTES:
-        raise FairwatchError(f"{source} is over the limit of {MAX_EVIDENCE_BYTES >> 20} MiB.")
     try:
-        document = json.loads(text)
-    except (ValueError, RecursionError) as error:
+        document = parse_document(text, source, MAX_EVIDENCE_BYTES)
+    except NotJsonError as error:
         if FORMAT.encode() in text:
-            raise FairwatchError(f"{source} is not valid JSON: {error}. {remedy}") from None
+            raise FairwatchError(f"{error} {remedy}") from None
         document = None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise FairwatchError(

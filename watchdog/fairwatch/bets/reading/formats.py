@@ -13,9 +13,14 @@ from fairwatch.bets.model import HASH, Unreadable
 from fairwatch.bets.reading.fields import Fields, Mark, fold, literal_decoder, mark_shown_by
 from fairwatch.bets.sentences import at, say
 from fairwatch.errors import FairwatchError
-from fairwatch.json_faults import what_was_written
+from fairwatch.saved_json import (
+    COMPRESSED,
+    MAX_DOCUMENT_BYTES,
+    Scanner,
+    read_bytes,
+    what_was_written,
+)
 
-MAX_FILE_BYTES = 512 * 2**20
 _MAX_ROWS_ABOVE_HEADER = 50
 _MAX_BROKEN_LINES = 1000
 
@@ -36,20 +41,15 @@ class File(NamedTuple):
 
     @classmethod
     def read(cls, path: Path) -> "File":
-        try:
-            with path.open("rb") as file:
-                content = file.read(MAX_FILE_BYTES + 1)
-        except OSError as error:
-            raise FairwatchError(f"Cannot read {path}: {error.strerror}.") from None
-        if len(content) > MAX_FILE_BYTES:
-            size = MAX_FILE_BYTES >> 20
+        if len(content := read_bytes(path, MAX_DOCUMENT_BYTES)) > MAX_DOCUMENT_BYTES:
+            size = MAX_DOCUMENT_BYTES >> 20
             raise FairwatchError(f"{path} is over the limit of {size} MiB. Split it.")
         return cls(str(path), content)
 
     def text(self) -> str:
         """No code page is guessed. Bytes that are not UTF-8 are refused in a field that is read."""
         name, content = self
-        if content.startswith((b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        if content.startswith((*COMPRESSED, b"\xd0\xcf\x11\xe0")):
             raise FairwatchError(
                 say("{name} is compressed or a workbook. Unpack it, or save it as CSV.", name=name)
             )
@@ -65,32 +65,28 @@ def read_records(file: File) -> Iterator[Record | Unreadable]:
     text, path = file.text(), file.name
     if not text.strip():
         raise FairwatchError(say("{path} is empty.", path=path))
-    is_json = _JSON_START.match(text, _skip(text, 0))
+    between = _BETWEEN_VALUES.match(text)
+    is_json = between and _JSON_START.match(text, between.end())
     return _json_records(text, path) if is_json else _table_records(text, path)
 
 
 def _json_records(text: str, path: str) -> Iterator[Record | Unreadable]:
     """An array is taken one item at a time, so a long one shows progress and a cut one is used."""
-    decode = literal_decoder().raw_decode
-    at, line, counted, depth, number, broken = 0, 1, 0, 0, 0, 0
-    while (at := _skip(text, at)) < len(text):
-        if text[at] == "[" or (text[at] == "]" and depth):
-            depth += 1 if text[at] == "[" else -1
-            at += 1
-            continue
-        line, counted, number = line + text.count("\n", counted, at), at, number + 1
+    values, broken = Scanner(text, literal_decoder(), _BETWEEN_VALUES), 0
+    for number, start in enumerate(values, 1):
+        line, depth = values.line, values.open_arrays
         where = (
             say("{path}:{line} (record {number})", path=path, line=line, number=number)
             if depth
             else f"{path}:{line}"
         )
         try:
-            value, at = decode(text, at)
+            value = values.decode()
         except (json.JSONDecodeError, RecursionError) as error:
             # In JSON Lines, the next record begins a line. Elsewhere there is no telling.
             broken += 1
-            resume = -1 if depth or broken == _MAX_BROKEN_LINES else text.find("\n{", at)
-            cause = what_was_written(text, at) or _cause(error)
+            resume = -1 if depth or broken == _MAX_BROKEN_LINES else text.find("\n{", start)
+            cause = what_was_written(text, start) or _cause(error)
             if resume < 0:
                 reason = say(
                     "not valid JSON, so the rest of the file was not read: {cause}", cause=cause
@@ -98,16 +94,11 @@ def _json_records(text: str, path: str) -> Iterator[Record | Unreadable]:
                 yield Unreadable(where, reason)
                 return
             yield Unreadable(where, say("not valid JSON: {cause}", cause=cause))
-            at = resume
+            values.end = resume
         else:
             yield where, value, "usual"
-    if depth:
+    if values.open_arrays:
         yield Unreadable(path, "the file ends inside an array. Download it again")
-
-
-def _skip(text: str, at: int) -> int:
-    between = _BETWEEN_VALUES.match(text, at)
-    return between.end() if between else at
 
 
 def _cause(error: json.JSONDecodeError | RecursionError) -> str:

@@ -25,11 +25,85 @@ from fairwatch.store.progress import MonitorProgress
 from fairwatch.store.signals import load_timeline, save_timeline
 
 _CHECK = "unaudited_activity"
-
 _PAGE = 1000
 
 
-class OwnBlindness:
+class Reaudit(Struct):
+    settings: tuple[SettingChange, ...] = ()
+    rounds: int = 0
+    raised: dict[str, Finding] = {}
+    withdrawn: dict[str, Finding] = {}
+    changed: dict[str, Finding] = {}
+    """Critical findings that stand, with other figures."""
+    resolved: dict[str, Finding] = {}
+
+    def take_note(self, findings: Findings) -> None:
+        """A finding that comes and goes on the way is no change."""
+        for finding in findings.raised:
+            if self.withdrawn.pop(finding.id, None) is None:
+                self.raised[finding.id] = finding
+        for finding in findings.ended:
+            if self.raised.pop(finding.id, None) is None:
+                ended = self.withdrawn if finding.id in findings.withdrawn else self.resolved
+                ended[finding.id] = finding
+        # One that had ended already does not end again.
+        for finding_id, finding in findings.withdrawn.items():
+            if finding.resolved:
+                self.withdrawn[finding_id] = finding
+        self.changed |= {each.id: each for each in findings.changed if each.id not in self.raised}
+
+
+def reaudit(
+    database: Database,
+    casino: Casino,
+    progress: Callable[[int], None],
+    *,
+    by: str | None = None,
+    reason: str | None = None,
+) -> Reaudit:
+    """Works in short transactions, so it can be interrupted and can run beside the service."""
+    with database.read() as session:
+        outcome = Reaudit(rule_changes(session, casino))
+        unaudited = _UnauditedEpisodes(session)
+    occasion = Entry("changed", time.time(), by, reason, "reaudit", outcome.settings)
+
+    @contextmanager
+    def step() -> Iterator[Session]:
+        with database.write() as session:
+            session.findings.occasion = occasion
+            yield session
+        outcome.take_note(session.findings)
+
+    after_round: tuple[str, str] | None = ("", "")
+    while after_round:
+        with step() as session:
+            session.lock(STAGE)
+            page = session.rounds.page(after_round, _PAGE)
+            Engine(casino, SqlStorage(session)).rejudge(each.key for each in page)
+        outcome.rounds += len(page)
+        progress(outcome.rounds)
+        after_round = (page[-1].id, page[-1].game) if page else None
+    after_event: tuple[str, int] | None = ("", -1)
+    while after_event:
+        with step() as session:
+            after_event = _place_loose_events(session, casino, after_event, unaudited)
+    with step() as session:
+        session.lock(STAGE)
+        _recheck_sequence_gaps(session, casino)
+        unaudited.withdraw_explained(session, casino)
+        for game in casino.games:
+            Engine(casino, SqlStorage(session)).end_doubt(game)
+        progress_so_far = session.coverage.monitor_progress() or MonitorProgress()
+        session.coverage.save_monitor_progress(replace(progress_so_far, overdue_slot=0))
+    more = True
+    while more:
+        with step() as session:
+            more = monitor_step(session, casino)
+            remember_rules(session, casino)
+    return outcome
+
+
+class _UnauditedEpisodes:
     """For each episode, it counts the transactions that a reaudit has made readable."""
 
     def __init__(self, session: Session) -> None:
@@ -69,83 +143,8 @@ def _excess(episode: Finding) -> float | None:
     return None
 
 
-class Reaudit(Struct):
-    settings: tuple[SettingChange, ...] = ()
-    rounds: int = 0
-    raised: dict[str, Finding] = {}
-    withdrawn: dict[str, Finding] = {}
-    changed: dict[str, Finding] = {}
-    """Critical findings that stand, with other figures."""
-    resolved: dict[str, Finding] = {}
-
-    def take_note(self, findings: Findings) -> None:
-        """A finding that comes and goes on the way is no change."""
-        for finding in findings.raised:
-            if self.withdrawn.pop(finding.id, None) is None:
-                self.raised[finding.id] = finding
-        for finding in findings.ended:
-            if self.raised.pop(finding.id, None) is None:
-                ended = self.withdrawn if finding.id in findings.withdrawn else self.resolved
-                ended[finding.id] = finding
-        # One that had ended already does not end again.
-        for finding_id, finding in findings.withdrawn.items():
-            if finding.resolved:
-                self.withdrawn[finding_id] = finding
-        self.changed |= {each.id: each for each in findings.changed if each.id not in self.raised}
-
-
-def reaudit(
-    database: Database,
-    casino: Casino,
-    progress: Callable[[int], None],
-    *,
-    by: str | None = None,
-    reason: str | None = None,
-) -> Reaudit:
-    """Works in short transactions, so it can be interrupted and can run beside the service."""
-    with database.read() as session:
-        outcome = Reaudit(rule_changes(session, casino))
-        blindness = OwnBlindness(session)
-    occasion = Entry("changed", time.time(), by, reason, "reaudit", outcome.settings)
-
-    @contextmanager
-    def step() -> Iterator[Session]:
-        with database.write() as session:
-            session.findings.occasion = occasion
-            yield session
-        outcome.take_note(session.findings)
-
-    after_round: tuple[str, str] | None = ("", "")
-    while after_round:
-        with step() as session:
-            session.lock(STAGE)
-            page = session.rounds.page(after_round, _PAGE)
-            Engine(casino, SqlStorage(session)).rejudge(each.key for each in page)
-        outcome.rounds += len(page)
-        progress(outcome.rounds)
-        after_round = (page[-1].id, page[-1].game) if page else None
-    after_event: tuple[str, int] | None = ("", -1)
-    while after_event:
-        with step() as session:
-            after_event = _place_loose_events(session, casino, after_event, blindness)
-    with step() as session:
-        session.lock(STAGE)
-        _recheck_sequence_gaps(session, casino)
-        blindness.withdraw_explained(session, casino)
-        for game in casino.games:
-            Engine(casino, SqlStorage(session)).end_doubt(game)
-        progress_so_far = session.coverage.monitor_progress() or MonitorProgress()
-        session.coverage.save_monitor_progress(replace(progress_so_far, overdue_slot=0))
-    more = True
-    while more:
-        with step() as session:
-            more = monitor_step(session, casino)
-            remember_rules(session, casino)
-    return outcome
-
-
 def _place_loose_events(
-    session: Session, casino: Casino, after: tuple[str, int], blindness: OwnBlindness
+    session: Session, casino: Casino, after: tuple[str, int], unaudited: _UnauditedEpisodes
 ) -> tuple[str, int] | None:
     events = session.loose_events.page(after, _PAGE)
     readable = []
@@ -157,7 +156,7 @@ def _place_loose_events(
             continue
     by_finding = {undecodable_finding(each, UndecodableError()).id: each for each in readable}
     session.findings.withdraw(by_finding)
-    blindness.explain(
+    unaudited.explain(
         event
         for finding_id, event in by_finding.items()
         if finding_id in session.findings.withdrawn
