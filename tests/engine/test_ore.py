@@ -77,7 +77,7 @@ def test_the_real_round_and_the_real_transactions_that_close_none():
     casino = load_casino(load_settings(profile="ore"))
     offline = OfflineAudit(casino)
     for name in ("reset-52697.json", "other.jsonl"):
-        for reading in read_files([shared("ore"], name), casino.reader):
+        for reading in read_files([shared("ore", name)], casino.reader):
             offline.add(reading)
     assert outline(offline.close(complete=True).to_json()) == ({"ore": {"unverifiable": 1}}, [])
     judged = {each.name: each for each in offline.explain("ore", "52697").sheet.checks}

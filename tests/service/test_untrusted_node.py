@@ -10,14 +10,15 @@ import pytest
 from aiohttp import web
 
 from fairwatch.chain.transaction import MAX_SLOT
+from fairwatch.rpc import WrongClusterError, connect
 from fairwatch.rpc.accounts import SLOT_HASHES
+from fairwatch.rpc.listing import finalized_slot
 from fairwatch.service import runtime
 from fairwatch.service.monitor import program_watch
 from fairwatch.service.subscriber import fetcher, follower
 from fairwatch.sim.chain import FIRST_SLOT, Archive
 from fairwatch.sim.node import Node, NodeError, answer
 from fairwatch.store.database import Database
-from fairwatch.web import headline
 from tests.support.data import IDL, PROGRAM, checks, outline
 from tests.support.rounds import ALICE, BOB, digest, landed, mines_round, new_chain, signature
 from tests.support.service import eventually, fairwatch, watching
@@ -329,7 +330,7 @@ async def test_a_deployment_inside_the_range_is_said_by_both_commands(node, arch
 
 async def test_a_clock_that_steps_back_hides_no_outage(node, archive, sqlite_url, monkeypatch):
     monkeypatch.setattr(runtime, "STALLED_AFTER_SECONDS", 6)
-    monkeypatch.setattr(headline, "MAX_SILENCE_SECONDS", 6)
+    monkeypatch.setattr("fairwatch.store.summary.MAX_SILENCE_SECONDS", 6)
     play(archive, 0, 1)
     async with watching(node, db=sqlite_url, from_slot=FIRST_SLOT) as service:
         await service.audited(archive.slot)
@@ -359,3 +360,14 @@ async def test_the_length_of_a_slot_is_measured_from_block_times(sqlite_url, sec
         await service.audited(archive.slot)
         measured = (await service.metrics())["fairwatch_slot_seconds",]
     assert measured == pytest.approx(seconds, rel=0.02)
+
+
+async def test_the_client_returns_no_answer_from_another_cluster(node):
+    async with connect([node.url], 1000, attempts=1) as rpc:
+        await rpc.check_clusters()
+        assert await finalized_slot(rpc) == node.archive.slot
+        node.intercept = lambda method, _params, truth: (
+            "1" * 32 if method == "getGenesisHash" else truth()
+        )
+        with pytest.raises(WrongClusterError):
+            await finalized_slot(rpc)
