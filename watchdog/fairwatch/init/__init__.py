@@ -16,7 +16,7 @@ from fairwatch.init.planning import propose
 from fairwatch.init.proposal import Proposal
 from fairwatch.init.sampling import Progress, Reference, Sample, readings_by_program, why_no_casino
 from fairwatch.ledger.payments import is_payment
-from fairwatch.rpc import Rpc, cluster_of, persist
+from fairwatch.rpc import Rpc, cluster_of
 from fairwatch.rpc.accounts import UnusableIdlError, fetch_anchor_idl, fetch_metadata_idl
 from fairwatch.rpc.endpoint import RpcError
 from fairwatch.rpc.transactions import fetch_transaction, well_formed
@@ -46,7 +46,7 @@ class Discovery:
 
 
 async def discover(rpc: Rpc, reference: Reference, wishes: Wishes, progress: Progress) -> Discovery:
-    await rpc.check_clusters()
+    await rpc.check_clusters(once=True)
     readings, as_text = await _read_transaction(rpc, reference)
     # Text counts only where nothing else does: a program may log what a player tells it to.
     if text_events := not _holds_play(readings, wishes) and _holds_play(as_text, wishes):
@@ -77,6 +77,28 @@ async def discover(rpc: Rpc, reference: Reference, wishes: Wishes, progress: Pro
     return proven[0]
 
 
+async def _read_transaction(
+    rpc: Rpc, reference: Reference
+) -> tuple[dict[str, Reading], dict[str, Reading]]:
+    """Return each program's events, and then the same with those that were written as text."""
+    try:
+        transaction = await fetch_transaction(rpc, reference.signature)
+    except RpcError as error:
+        if error.outage:
+            raise
+        cluster = f"{reference.cluster}, as the link says" if reference.cluster else "its cluster"
+        raise FairwatchError(
+            f"That transaction was not found ({error}). Check that --rpc is a node of {cluster}, "
+            "and that the transaction is finalized and not older than the node's history."
+        ) from None
+    if transaction.failed:
+        raise FairwatchError(
+            "That transaction failed, so its events never happened. Give one that succeeded."
+        )
+    with well_formed():
+        return readings_by_program(transaction), readings_by_program(transaction, text_events=True)
+
+
 def _holds_play(readings: dict[str, Reading], wishes: Wishes) -> bool:
     events = (event for each in readings.values() for event in each.events)
     return any(each.name_of(event.payload) for event in events for each in wishes.profiles)
@@ -95,28 +117,6 @@ def _a_casino(found: Discovery, readings: dict[str, Reading]) -> Discovery:
         f"transaction or in its last {found.transactions:,}. Leave --program out, or give the "
         "casino's id."
     )
-
-
-async def _read_transaction(
-    rpc: Rpc, reference: Reference
-) -> tuple[dict[str, Reading], dict[str, Reading]]:
-    """Return each program's events, and then the same with those that were written as text."""
-    try:
-        transaction = await persist(lambda: fetch_transaction(rpc, reference.signature), 5)
-    except RpcError as error:
-        if error.outage:
-            raise
-        cluster = f"{reference.cluster}, as the link says" if reference.cluster else "its cluster"
-        raise FairwatchError(
-            f"That transaction was not found ({error}). Check that --rpc is a node of {cluster}, "
-            "and that the transaction is finalized and not older than the node's history."
-        ) from None
-    if transaction.failed:
-        raise FairwatchError(
-            "That transaction failed, so its events never happened. Give one that succeeded."
-        )
-    with well_formed():
-        return readings_by_program(transaction), readings_by_program(transaction, text_events=True)
 
 
 class _Explorer:
