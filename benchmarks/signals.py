@@ -16,6 +16,7 @@ import msgspec
 from fairwatch.signals.likelihoods import Mixture, Mixtures, mixtures_for
 from fairwatch.signals.settings import SignalSettings
 from fairwatch.signals.timeline import Timeline
+from fairwatch.text.plain import message_of
 from tests.signals.worlds import SINGLED_OUT, World, run
 
 HONEST_ROUNDS = 100_000
@@ -173,7 +174,7 @@ def false_alarms(runs, rounds):
         for finding in findings:
             counts[name][is_true_of(name, finding)] += 1
             if not is_true_of(name, finding):
-                print(f"False alarm in run {seed} ({name}): {finding.message}", flush=True)
+                print(f"False alarm in run {seed} ({name}): {message_of(finding)}", flush=True)
     print("| World | Runs | False alarms | True `void_rate` findings |\n|---|---:|---:|---:|")
     for name, count in counts.items():
         print(f"| {name} | {count['runs']} | {count[False]} | {count[True]} |")

@@ -9,6 +9,7 @@ from fairwatch.engine.offline import OfflineAudit
 from fairwatch.sim.casino import Books, SimulatedCasino
 from fairwatch.sim.conduct import CHEATS, HONEST_WORLDS
 from fairwatch.sim.wire import idl_for
+from fairwatch.text.plain import report_json
 from tests.support import data
 from tests.support.rounds import new_chain
 
@@ -66,7 +67,7 @@ class Scene:
         offline = OfflineAudit(self.casino)
         for reading in self._readings[: moment.transactions]:
             offline.add(reading)
-        return offline.close(complete=True, last_slot=moment.slot).to_json()
+        return report_json(offline.close(complete=True, last_slot=moment.slot))
 
 
 def alarms(report):

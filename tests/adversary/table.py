@@ -6,6 +6,7 @@ from random import Random
 
 from fairwatch.chain.keys import to_base58
 from fairwatch.engine.offline import OfflineAudit
+from fairwatch.text.plain import report_json
 from tests.adversary.scenes import alarms
 from tests.support import data
 from tests.support.rounds import digest, mines_round, new_chain
@@ -51,7 +52,7 @@ class Table:
             offline.notice(finding)
         for transaction in self.transactions:
             offline.add(data.reading(transaction))
-        return offline.close(complete=True, last_slot=self.chain.slot).to_json()
+        return report_json(offline.close(complete=True, last_slot=self.chain.slot))
 
     def raised(self, casino=None, known=()):
         """Each check that raised an alarm, with "victim" if it names that player."""

@@ -12,7 +12,7 @@ from aiosmtpd.controller import Controller
 
 from fairwatch.cli.wiring.alerts import run_alerts
 from fairwatch.config import load_settings
-from fairwatch.model.findings import Finding
+from fairwatch.model.findings import Facts, Finding, typed
 from fairwatch.service.runtime import Runtime
 from fairwatch.store.progress import Checkpoint, Review
 from tests.support import data
@@ -102,9 +102,10 @@ class Mailbox:
         return "250 OK"
 
 
-def finding(number, check="round_overdue", **fields):
+def finding(number, check="round_overdue", expected=None, observed=None, detail=None, **fields):
     defaults = {"game": "crash", "round": str(number), "signature": f"sig{number}", "slot": TIP}
-    return Finding(check=check, **defaults | fields)
+    facts = Facts(*(typed(each, check) for each in (expected, observed, detail)))
+    return Finding(check=check, facts=facts, **defaults | fields)
 
 
 def report(database, *findings, reread=None):

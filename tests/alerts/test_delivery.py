@@ -8,6 +8,7 @@ from base64 import b64encode
 from aiohttp import web
 
 from fairwatch.store.schema import destinations
+from fairwatch.text.plain import finding_json
 from tests.alerts.support import (
     Receiver,
     alerting,
@@ -33,7 +34,7 @@ async def test_a_signed_message_tells_what_happened_and_where(sqlite_database, r
         [message] = await receiver.got(1)
     [entry], [request] = message["findings"], receiver.requests
     assert (message["version"], message["status"], message["total"]) == (1, "firing", 1)
-    assert entry.items() >= mismatch.to_json().items()
+    assert entry.items() >= finding_json(mismatch).items()
     assert message["runbook_url"] == "https://audit.example/watch/runbook#fairwatchmismatch"
     assert entry["links"] == {
         "finding": f"https://audit.example/watch/findings/{mismatch.id}",

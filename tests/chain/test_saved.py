@@ -16,6 +16,7 @@ from fairwatch.chain.reader import Reader
 from fairwatch.cli.app import app
 from fairwatch.config import load_casino, load_settings
 from fairwatch.engine.offline import OfflineAudit
+from fairwatch.text.plain import report_json
 from tests.chain.test_files import in_base64
 from tests.support.data import EXPECTED, IDL, PROGRAM, ROOT, casino, history, shared, write_lines
 from tests.support.rounds import crash_round, landed, signature
@@ -120,7 +121,7 @@ def audited(found, audited_casino, **options):
     offline = OfflineAudit(audited_casino)
     for each in found:
         offline.add(each)
-    return offline.close(**options).to_json()
+    return report_json(offline.close(**options))
 
 
 SHAPES = {

@@ -10,6 +10,7 @@ from fairwatch.casinos.described.schema import SHIPPED
 from fairwatch.engine.core import Engine
 from fairwatch.engine.offline import OfflineAudit
 from fairwatch.engine.storage import MemoryStorage
+from fairwatch.text.plain import report_json
 from tests.described import programs
 from tests.described.programs import FAULTS, Ledger, played
 from tests.support.data import checks, outline, parsed
@@ -22,7 +23,7 @@ def audited(ledger, transactions=None, **closing):
     offline = OfflineAudit(ledger.casino, ledger.records)
     for each in transactions or ledger.transactions:
         offline.add(ledger.casino.reader.transaction(parsed(each)))
-    return offline.close(**closing).to_json()
+    return report_json(offline.close(**closing))
 
 
 def verdicts(report):

@@ -4,6 +4,7 @@ from pydantic import ValidationError
 from fairwatch.engine.offline import OfflineAudit
 from fairwatch.errors import FairwatchError
 from fairwatch.model.rounds import RecordedHash
+from fairwatch.text.plain import report_json
 from tests.support.data import audit, casino, checks, outline, reading
 from tests.support.one_shot import DICE_RULES, dice_bet, dice_idl
 from tests.support.rounds import digest, landed
@@ -51,7 +52,7 @@ def test_the_slot_hash_is_checked_with_no_formula():
         dice(), [RecordedHash(transaction["slot"], transaction["slot"] - 1, digest("true"))]
     )
     offline.add(reading(transaction))
-    assert checks(offline.close().to_json()) == ["slot_hash_mismatch"]
+    assert checks(report_json(offline.close())) == ["slot_hash_mismatch"]
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from fairwatch.engine.casino import Casino
 from fairwatch.engine.offline import OfflineAudit
 from fairwatch.rpc.listing import Listed
 from fairwatch.rpc.stream import Heard
+from fairwatch.text.plain import report_json
 from fairwatch.verify.rederivation import rederive_evidence
 from fairwatch.verify.stored import gather_evidence
 from tests.support.calls import Call, transaction
@@ -164,7 +165,7 @@ def test_logs_alone_give_no_new_finding_and_only_the_calls_asked_for_are_fetched
     for each in map(notified, history):
         offline.add(CASINO.reader.notification(each))
         heard.add(each)
-    report = offline.close(complete=True, last_slot=END).to_json()
+    report = report_json(offline.close(complete=True, last_slot=END))
     assert outline(report) == ({"gamba": {"verified": 1, "unverifiable": 1}}, [])
     hints = (heard.take(Listed(signature(each), each["slot"])) for each in history)
     assert [each.payloads is None for each in hints] == [True, True, False, False, True, False]

@@ -8,6 +8,7 @@ from fairwatch.config import load_casino, load_settings
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.offline import OfflineAudit
 from fairwatch.games import ore
+from fairwatch.text.plain import plain, report_json
 from fairwatch.verify.rederivation import rederive_evidence
 from fairwatch.verify.stored import gather_evidence
 from tests.support.calls import Call, transaction
@@ -79,12 +80,12 @@ def test_the_real_round_and_the_real_transactions_that_close_none():
     for name in ("reset-52697.json", "other.jsonl"):
         for reading in read_file(shared("ore", name), casino.reader):
             offline.add(reading)
-    assert outline(offline.close(complete=True).to_json()) == ({"ore": {"unverifiable": 1}}, [])
+    assert outline(report_json(offline.close(complete=True))) == ({"ore": {"unverifiable": 1}}, [])
     judged = {each.name: each for each in offline.explain("ore", "52697").sheet.checks}
     result, payment = judged[RESULT], judged["payment_mismatch"]
     assert (result.status, str(result.expected)) == ("passed", "24")
-    assert "987259" in str(result.detail)
-    assert "5880749758223403949" in str(result.detail)
+    assert "987259" in plain(result.detail)
+    assert "5880749758223403949" in plain(result.detail)
     assert (payment.status, str(payment.observed)) == ("passed", "1449011930")
     assert judged[ENTROPY_CHECK].status == "passed"
 

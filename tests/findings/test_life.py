@@ -18,6 +18,7 @@ from fairwatch.cli.app import app
 from fairwatch.config import load_casino, load_settings
 from fairwatch.errors import FairwatchError
 from fairwatch.model.findings import Finding
+from fairwatch.model.values import English, Number
 from fairwatch.rpc.program import ProgramState, changes_between
 from fairwatch.service.identity import claim_for_program
 from fairwatch.store.schema import metadata
@@ -28,7 +29,9 @@ from tests.support.stored import store
 from tests.web.sites import website
 
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
-MISMATCH = Finding(check="board_mismatch", game="mines", round="a:1", expected="1", observed="2")
+MISMATCH = Finding(check="board_mismatch", game="mines", round="a:1").saying(
+    expected=Number(1), observed=Number(2)
+)
 KEYS = [bytes([number]) * 32 for number in range(1, 5)]
 PLAYERS = [*map(to_base58, KEYS)]
 
@@ -83,7 +86,7 @@ def test_an_acknowledgement_covers_one_finding_until_it_begins_again(database, f
     with database.write() as session:
         session.findings.withdraw([MISMATCH.id])
     assert waiting(database) == 0
-    report(database, MISMATCH, replace(other, observed="3"))
+    report(database, MISMATCH, other.saying(expected=Number(1), observed=Number(3)))
     assert waiting(database) == 2
     [again] = findings("list", MISMATCH.id)["findings"]
     assert (again["acknowledged"], again["withdrawal"]) == (None, None)
@@ -95,7 +98,7 @@ def test_an_acknowledgement_covers_one_finding_until_it_begins_again(database, f
 
 @on_sqlite
 def test_an_episode_that_ends_needs_no_acknowledgement_and_keeps_none(database, findings):
-    episode = Finding(check="void_rate", game="mines", observed="5%")
+    episode = Finding(check="void_rate", game="mines").saying(observed=English("5%"))
     report(database, episode)
     findings("acknowledge", episode.id, "--reason", "An outage")
     steps = [({"observed": "6%"}, 0), ({"resolved": True}, 0), ({}, 1), ({"resolved": True}, 0)]

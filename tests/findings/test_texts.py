@@ -12,7 +12,7 @@ from tests.support.data import ROOT
 
 SOURCE = ROOT / "watchdog" / "fairwatch"
 ENGLISH = LANGUAGES["en"].texts
-ENGLISH_ONLY = ("exact.", "question.")
+ENGLISH_ONLY = ("question.",)
 
 
 def blanks(text):
@@ -49,13 +49,6 @@ def test_every_check_has_a_name_and_a_meaning():
     assert needed - ENGLISH.keys() == set()
 
 
-def test_an_exact_text_has_the_blanks_of_the_one_that_it_stands_for():
-    exact = {key: text for key, text in ENGLISH.items() if key.startswith("exact.")}
-    assert exact
-    for key, text in exact.items():
-        assert blanks(text) == blanks(ENGLISH[key.removeprefix("exact.")]), key
-
-
 def test_every_phrase_in_the_source_has_its_text_and_fills_its_blanks():
     phrases = [(at, call) for at, call in calls("say") if isinstance(call.args[0], ast.Constant)]
     assert len(phrases) > 50
@@ -63,9 +56,3 @@ def test_every_phrase_in_the_source_has_its_text_and_fills_its_blanks():
         key = call.args[0].value
         assert key in ENGLISH, at
         assert blanks(ENGLISH[key]) == {each.arg for each in call.keywords}, at
-
-
-def test_no_finding_is_built_from_sentences():
-    built = {at: {each.arg for each in call.keywords} for at, call in calls("Finding")}
-    assert built
-    assert [at for at, names in built.items() if names & {"expected", "observed", "detail"}] == []

@@ -22,6 +22,7 @@ from fairwatch.engine.casino import Casino
 from fairwatch.engine.offline import OfflineAudit
 from fairwatch.engine.rules import Rules
 from fairwatch.errors import FairwatchError
+from fairwatch.text.plain import report_json
 from tests.chain.test_attribution import with_self_calls
 from tests.chain.test_files import FORMS
 from tests.chain.test_idl import CASES, TYPES, struct
@@ -90,7 +91,7 @@ def descriptions(data):
 def _report(audited, found):
     offline = OfflineAudit(audited)
     offline.add(Reading(found))
-    return json.dumps(offline.close(complete=True).to_json())
+    return json.dumps(report_json(offline.close(complete=True)))
 
 
 def _event_seeds():

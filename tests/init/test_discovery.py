@@ -14,6 +14,7 @@ from fairwatch.init.sampling import Reference
 from fairwatch.rpc import connect
 from fairwatch.sim.chain import Archive, Chain
 from fairwatch.sim.node import Node, Trouble
+from fairwatch.text.plain import report_json
 from tests.init.accounts import CODAMA, anchor_account, metadata_account
 from tests.init.layouts import CANCEL, SETTLE, plain_house
 from tests.init.sample import WITHOUT_THE_CAP
@@ -37,7 +38,7 @@ async def explore(transactions, *, given=0, accounts=None, trouble=None, interce
 
 
 def audited(found):
-    return found.proposal.trial(found.events).report.to_json()
+    return report_json(found.proposal.trial(found.events).report)
 
 
 def payloads(house, count):

@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from fairwatch.chain.events import Event
+from fairwatch.text.plain import report_json
 from tests.init.layouts import (
     CANCEL,
     FAULTS,
@@ -180,7 +181,7 @@ def test_the_cancel_is_found_among_look_alikes(prefix):
     proposal = infer(events)
     assert proposal.idl.events[CANCEL].discriminator == prefix
     assert proposal.rules["ignored_events"] == [discriminator("BetPlaced").hex()]
-    assert proposal.trial(events).report.to_json() == {
+    assert report_json(proposal.trial(events).report) == {
         "rounds": {"mines": {"verified": 57, "void": 3}},
         "findings": [],
     }

@@ -4,6 +4,7 @@ from fairwatch.rpc import connect
 from fairwatch.service.range_audit import audit_range
 from fairwatch.sim.chain import Archive, Chain
 from fairwatch.sim.node import Node
+from fairwatch.text.plain import report_json
 from fairwatch.verify.on_chain import find_rounds
 from tests.support.data import outline
 from tests.support.ore import FIRST_ID, FIRST_SLOT, ORE, ore_casino, ore_round
@@ -57,7 +58,7 @@ async def test_a_backfill_passes_over_the_stakes(sqlite_url):
 async def test_so_do_a_range_and_a_search_from_a_sample():
     async with Node(archive_of(HISTORY)) as node, connect([node.url], 5000) as rpc:
         audited = await audit_range(rpc, ore_casino(), FIRST_SLOT, None, lambda *_: None)
-        assert outline(audited.report.to_json()) == EXPECTED
+        assert outline(report_json(audited.report)) == EXPECTED
         assert node.requests["getTransaction"] < STAKES / 2
         found = await find_rounds(rpc, ore_casino(), signature(ROUNDS[1][-2]), 150, lambda _: None)
     assert [(each.round.id, each.round.verdict) for each in found.judgements] == [

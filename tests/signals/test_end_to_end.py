@@ -15,6 +15,7 @@ from fairwatch.sim.conduct import CHEATS, HONEST_WORLDS
 from fairwatch.store.lookups import Lookups
 from fairwatch.store.signals import current_evidence, start_sample
 from fairwatch.store.tallies import DAY, FIVE_MINUTES
+from fairwatch.text.plain import report_json
 from tests.support import data
 from tests.support.rounds import (
     crash_point,
@@ -58,7 +59,7 @@ def audited(transactions):
     offline = OfflineAudit(data.casino())
     for transaction in transactions:
         offline.add(data.reading(transaction))
-    return offline.close().to_json()["findings"]
+    return report_json(offline.close())["findings"]
 
 
 @pytest.mark.parametrize("name", FROM_THE_FIRST_GAME["cheats"])

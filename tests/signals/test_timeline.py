@@ -10,6 +10,7 @@ from fairwatch.model.rounds import Play
 from fairwatch.signals.settings import SignalSettings
 from fairwatch.signals.state import Cadence, Records
 from fairwatch.signals.timeline import Timeline
+from fairwatch.text.plain import message_of
 from tests.signals.worlds import SINGLED_OUT, TIMEOUT_SLOTS, World, run
 
 SETTINGS = SignalSettings()
@@ -72,7 +73,7 @@ def test_an_outage_is_one_incident(players):
     for world.voids, slots in ((0, 1013), (1, 1500), (0, 12_000)):
         findings = run(world, timeline, slots)
     assert outline(findings) == [("void_rate", "all, episode 1", True)]
-    assert "1,500 cancelled by the operator" in findings[0].message
+    assert "1,500 cancelled by the operator" in message_of(findings[0])
 
 
 @pytest.mark.parametrize("share", [0.05, 1])
@@ -100,7 +101,9 @@ def abandoned_rounds():
 def test_an_abandoned_round_counts_alike_whatever_close_comes_later():
     rounds = abandoned_rounds()
     expected = findings_of(rounds)
-    assert "left until the time-out" in next(e for e in expected if e.check == "void_rate").message
+    assert "left until the time-out" in message_of(
+        next(e for e in expected if e.check == "void_rate")
+    )
     for verdict in ("verified", "void", "mismatch"):
         closed = [
             replace(each, close_slot=each.deadline + 50, verdict=verdict)

@@ -20,6 +20,7 @@ from fairwatch.signals.likelihoods import CHECKS as SIGNALS
 from fairwatch.sim.wire import MinesCancelled
 from fairwatch.store.database import Database
 from fairwatch.store.schema import metadata
+from fairwatch.text.plain import plain
 from fairwatch.verify.stored import explain_round
 from tests.support import data, gamba_calls
 from tests.support.one_shot import gamba_casino, gamba_game, gamba_seed
@@ -209,7 +210,7 @@ def test_the_page_keeps_to_the_stored_verdict_when_the_rules_have_changed(databa
     with database.read() as session:
         page = explain_round(session, data.casino(crash={"edges": [{"bps": 300}]}), "crash", "1")
     assert (page.round.verdict, page.checks) == ("mismatch", [])
-    assert "fairwatch reaudit" in str(page.missing)
+    assert "fairwatch reaudit" in plain(page.missing)
     assert [each.finding.check for each in page.findings] == ["crash_point_mismatch"]
 
 

@@ -13,6 +13,7 @@ from fairwatch.engine.binding import Layouts
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.offline import OfflineAudit
 from fairwatch.engine.rules import Rules
+from fairwatch.text.plain import report_json
 
 ROOT = Path(__file__).parents[2]
 DATA = ROOT / "tests" / "data"
@@ -62,7 +63,7 @@ def audit(transactions, audited=None, **closing):
     offline = OfflineAudit(audited or casino())
     for transaction in transactions:
         offline.add(offline.casino.reader.transaction(parsed(transaction)))
-    return offline.close(**closing).to_json()
+    return report_json(offline.close(**closing))
 
 
 def outline(report):

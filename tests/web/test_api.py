@@ -14,6 +14,7 @@ from yarl import URL
 
 from fairwatch.config.settings import WebSettings
 from fairwatch.model.findings import Finding
+from fairwatch.model.values import English
 from fairwatch.service.runtime import Runtime
 from fairwatch.store.progress import Checkpoint
 from fairwatch.store.sql import StoreUnavailableError
@@ -203,7 +204,7 @@ async def test_an_export_that_breaks_off_is_an_error_and_not_a_short_file(serve,
 
 
 async def test_the_feed_keeps_text_as_text_and_takes_findings_back(serve, database):
-    odd = Finding(check="void_rate", game="mines", detail="<b>&\x1b")
+    odd = Finding(check="void_rate", game="mines").saying(English("<b>&\x1b"))
     taken_back = Finding(check="board_mismatch", game="mines", round=f"{PLAYER}:3")
     with database.write() as session:
         session.findings.report([odd, taken_back])

@@ -2,6 +2,7 @@ import pytest
 
 from fairwatch.model.findings import Facts, Finding
 from fairwatch.model.values import English, Identifier, Joined, say
+from fairwatch.text.plain import plain
 from fairwatch.web.pages.language import LANGUAGES, preferred
 
 ENGLISH, SPANISH = LANGUAGES["en"], LANGUAGES["es"]
@@ -30,8 +31,9 @@ def test_words_with_no_key_are_marked_as_english_and_everything_is_escaped():
     )
 
 
-def test_a_finding_whose_key_we_no_longer_have_falls_back_to_its_english():
-    facts = Facts(say("uninstalled.heads"), say("uninstalled.tails"))
-    finding = Finding(check="result_mismatch", expected="heads", observed="tails", facts=facts)
-    marked = '<span lang="en">heads</span>', '<span lang="en">tails</span>', None
-    assert SPANISH.finding(finding) == marked
+def test_a_phrase_whose_text_is_gone_or_has_other_blanks_still_shows_its_values():
+    facts = Facts(say("uninstalled.wrong_side", side=Identifier("heads")), say("close.by_slot"))
+    finding = Finding(check="result_mismatch", facts=facts)
+    shown = "wrong side (side: heads)", "by slot", None
+    assert (plain(facts.expected), plain(facts.observed), None) == shown
+    assert SPANISH.finding(finding) == shown

@@ -12,6 +12,7 @@ from fairwatch.cli.report import paint, verdict_table
 from fairwatch.engine.unseen import unseen_cheats
 from fairwatch.init.inference.layout import Layout
 from fairwatch.init.proposal import CONFIG, REJECTED_IDL
+from fairwatch.text.plain import report_json
 from fairwatch.text.wording import Wording
 
 _FORMAT = 1
@@ -41,7 +42,7 @@ def _to_json(outcome: SetUp) -> dict[str, Any]:
         "assumed": proposal.assumed,
         "warnings": _warnings(outcome),
         "unseen": _unseen(outcome),
-        "sample": outcome.report.to_json(),
+        "sample": report_json(outcome.report),
         "files": [str(outcome.folder / each) for each in outcome.files],
     }
 

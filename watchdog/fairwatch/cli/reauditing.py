@@ -23,6 +23,7 @@ from fairwatch.service.identity import claim_for_program
 from fairwatch.service.monitor.reaudit import Reaudit, reaudit
 from fairwatch.store.database import scratch_copy
 from fairwatch.store.summary import read_summary
+from fairwatch.text.plain import finding_json
 
 
 def reaudit_database(
@@ -61,10 +62,10 @@ def reaudit_database(
         "settings": [*map(asdict, outcome.settings)],
         "verdicts": verdicts,
         "withdrawn": [
-            each.to_json() | {"status": "withdrawn"} for each in outcome.withdrawn.values()
+            finding_json(each) | {"status": "withdrawn"} for each in outcome.withdrawn.values()
         ],
         **{
-            name: [each.to_json() for each in getattr(outcome, name).values()]
+            name: [finding_json(each) for each in getattr(outcome, name).values()]
             for name in ("raised", "changed", "resolved")
         },
     }

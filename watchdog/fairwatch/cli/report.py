@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from fairwatch.cli.options import BAD_INPUT, CLEAN, FINDINGS, NOTHING_CHECKED
 from fairwatch.engine.offline import Report
-from fairwatch.model.findings import SEVERITIES, Finding
+from fairwatch.model.findings import SEVERITIES, Facts, Finding
 from fairwatch.model.rounds import VERDICTS
 from fairwatch.model.values import Amount, Joined, Multiplier, Phrase, Tiles, Value
 from fairwatch.reports.conclusion import Conclusion
+from fairwatch.text.plain import message_of, report_json
 from fairwatch.text.wording import Wording
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def exit_status(conclusion: Conclusion, unreadable: int = 0) -> int:
 def print_report(report: Report, conclusion: Conclusion, *, as_json: bool, **extra: Any) -> None:
     """`extra` joins the JSON."""
     if as_json:
-        print(json.dumps(extra | conclusion.to_json() | report.to_json(), indent=2))
+        print(json.dumps(extra | conclusion.to_json() | report_json(report), indent=2))
         return
     for section in listed(report.findings, describe_finding):
         print(section, end="\n\n")
@@ -100,14 +101,16 @@ def describe_finding(finding: Finding) -> str:
         finding.player and f"player {finding.player}",
     ]
     title = f"{paint(finding.severity, finding.severity.upper())} {finding.check}"
-    said = finding.facts or finding.facts_from_text()
+    said = finding.facts or Facts()
     facts = {
         "expected": with_unit(said.expected),
         "observed": with_unit(said.observed),
         "slot": finding.slot,
         "signature": finding.signature,
     }
-    return paragraph(f"{title}  {' '.join(filter(None, about))}".rstrip(), finding.message, facts)
+    return paragraph(
+        f"{title}  {' '.join(filter(None, about))}".rstrip(), message_of(finding), facts
+    )
 
 
 def with_unit(value: Value | None, english: Wording | None = None) -> str | None:

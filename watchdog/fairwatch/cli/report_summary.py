@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from fairwatch.cli.report import describe_conclusion, paint, verdict_table
 from fairwatch.reports.statement import Statement
+from fairwatch.text.plain import plain
 from fairwatch.web import reports
 from fairwatch.web.pages.language import Language
 
@@ -21,8 +22,10 @@ def summary_of(statement: Statement, t: Language) -> str:
         t("report.harm"): _harm(statement, t),
         t("report.assurance"): _assurance(statement, t),
         "Findings": _findings(statement),
-        t("report.lacks"): _wrapped(map(str, scope.lacks)),
-        t("report.not_run"): _wrapped(f"{e.game} {e.check}: {e.reason}" for e in scope.not_run),
+        t("report.lacks"): _wrapped(map(plain, scope.lacks)),
+        t("report.not_run"): _wrapped(
+            f"{e.game} {e.check}: {plain(e.reason)}" for e in scope.not_run
+        ),
         t("report.digest"): [f"{digest.hex()} ({t.count('count.rounds', digest.rounds)})"],
     }
     heading = ": ".join(filter(None, (t("report.title"), scope.name)))

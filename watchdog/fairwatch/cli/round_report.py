@@ -9,11 +9,11 @@ import msgspec
 
 from fairwatch.cli.report import paint, with_unit
 from fairwatch.cli.verifying import Verification
-from fairwatch.model.findings import meaning_of
 from fairwatch.model.game import Game
 from fairwatch.model.rounds import Money, Play, Round
 from fairwatch.model.sheet import Check
 from fairwatch.text import audit_texts
+from fairwatch.text.plain import meaning_of, plain
 from fairwatch.text.wording import Wording
 from fairwatch.verify.rederivation import Alternative, Rederivation
 
@@ -189,7 +189,7 @@ def _verdict(rederived: Rederivation) -> str:
         "mismatch": ("critical", " ".join(broken)),
         "void": ("info", "The round was cancelled, and nothing else is wrong."),
         "open": ("info", "No close of the round was seen."),
-        "unverifiable": ("warning", str(rederived.missing or "")),
+        "unverifiable": ("warning", plain(rederived.missing) or ""),
     }[verdict]
     return f"{paint(tone, verdict)}. {reason}".rstrip()
 

@@ -16,6 +16,7 @@ from fairwatch.engine.casino import Casino, Judgement
 from fairwatch.engine.offline import OfflineAudit
 from fairwatch.errors import FairwatchError
 from fairwatch.model.rounds import CONFIRMING_SCORE, series_order
+from fairwatch.text.plain import finding_json, message_of, plain
 
 _COLUMNS = {
     "held": "held",
@@ -44,7 +45,8 @@ def try_on_files(casino: Casino, paths: list[Path], round_id: str | None, *, as_
     trial["rounds"] = report.rounds.get(game.name, {})
     notes = (each for each in report.findings if each.round is None)
     trial["notes"] = Counter(
-        " ".join(filter(None, (e.check, e.observed, _reworded(e.message)))) for e in notes
+        " ".join(filter(None, (e.check, finding_json(e)["observed"], _reworded(message_of(e)))))
+        for e in notes
     )
     if as_json:
         print(json.dumps(trial, indent=2))
@@ -105,7 +107,7 @@ def _steps(game: Described, judged: Judgement) -> dict[str, Any]:
     return {
         "round": judged.round.id,
         "verdict": judged.round.verdict,
-        "missing": judged.sheet.missing and str(judged.sheet.missing),
+        "missing": plain(judged.sheet.missing),
         "moments": [
             {"name": e.kind, "signature": e.event.signature, "fields": game.fields_of(e.data)}
             for e in judged.events

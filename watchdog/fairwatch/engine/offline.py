@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from operator import attrgetter
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -30,9 +29,6 @@ class Report(Struct):
     findings: list[Finding]
     weights: Mapping[str, Mapping[str, float]]
     """By game, the sums of `tallies.weights`."""
-
-    def to_json(self) -> dict[str, Any]:
-        return {"rounds": self.rounds, "findings": [each.to_json() for each in self.findings]}
 
 
 class OfflineAudit(Records):

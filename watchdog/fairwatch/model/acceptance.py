@@ -7,9 +7,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict, astuple
 
-from fairwatch.model.findings import Finding
+from fairwatch.model.findings import Facts, Finding
 from fairwatch.model.game import Term
-from fairwatch.model.values import Joined, say
+from fairwatch.model.values import Joined, Phrase, say
 
 # About a day. An upgrade that is accepted unseen must not stand ready for whatever comes later.
 UNSEEN_CODE_SLOTS = 216_000
@@ -62,11 +62,15 @@ def announceable(finding: Finding) -> Announced | None:
 
     None can explain terms that only some players had, or a change that was undone at once.
     """
+    facts = finding.facts or Facts()
     if finding.check in ("program_upgraded", "authority_changed"):
-        undone = finding.expected == finding.observed
-        return None if undone else Announced(finding.check, finding.observed)
-    facts = finding.facts
-    if finding.check != "terms_changed" or not facts or not facts.observed:
+        # The only phrase here is that a program has no authority.
+        before, after = (
+            None if each is None else "none" if isinstance(each, Phrase) else str(each)
+            for each in (facts.expected, facts.observed)
+        )
+        return None if before == after else Announced(finding.check, after)
+    if finding.check != "terms_changed" or not facts.observed:
         return None
     if not isinstance(facts.detail, Joined) or say("terms.everyone") not in facts.detail.parts:
         return None

@@ -1,6 +1,5 @@
 """The checks, how grave each is, and the record of one that failed."""
 
-import re
 from hashlib import sha256
 from typing import Any, Literal, Self
 
@@ -9,12 +8,11 @@ from msgspec.structs import asdict, replace
 
 from fairwatch.chain.events import Cause
 from fairwatch.model.values import Amount, English, Hash, Multiplier, Number, Value
-from fairwatch.text import exact_text
 
 Severity = Literal["critical", "warning", "info"]
 SEVERITIES: tuple[Severity, ...] = ("critical", "warning", "info")
 
-# Each also has a name and a meaning in `texts`.
+# Each also has a name and a meaning in `fairwatch.text`.
 _CHECKS: dict[Severity, tuple[str, ...]] = {
     "critical": (
         "commitment_mismatch",
@@ -75,9 +73,6 @@ class Facts(Struct, frozen=True, omit_defaults=True, gc=False):
     def to_json(self) -> dict[str, Any]:
         return {name: each and each.to_json() for name, each in asdict(self).items()}
 
-    def exact(self) -> dict[str, str | None]:
-        return {name: each and str(each) for name, each in asdict(self).items()}
-
 
 def typed(raw: object, check: str, token: str | None = None) -> Value | None:
     """Give a raw value the type that this check compares."""
@@ -90,10 +85,6 @@ def typed(raw: object, check: str, token: str | None = None) -> Value | None:
     if check in _COMPARE_AMOUNTS:
         return Amount(raw, token)
     return Multiplier(raw) if check in _COMPARE_MULTIPLIERS else Number(raw)
-
-
-def meaning_of(check: str) -> str:
-    return exact_text(f"meaning.{check}")
 
 
 class Finding(Struct, frozen=True, kw_only=True, gc=False):
@@ -110,16 +101,12 @@ class Finding(Struct, frozen=True, kw_only=True, gc=False):
     slot: int | None = None
     until_slot: int | None = None
     """The last slot, if the finding covers a range that begins at `slot`."""
-    expected: str | None = None
-    observed: str | None = None
-    detail: str | None = None
-    """With the two above: the exact form of `facts`, which JSON gives and every release reads."""
     resolved: bool = False
     """What it reports did happen, and has stopped."""
     stakes: str | None = None
     """Set only on a finding about one stake tier."""
     facts: Facts | None = None
-    """None if it was stored before findings had values."""
+    """None if it has nothing to add to its check's meaning."""
     cause: Cause | None = None
     """Who made a transaction unreadable. None if that was our own input."""
 
@@ -130,15 +117,7 @@ class Finding(Struct, frozen=True, kw_only=True, gc=False):
         expected: Value | None = None,
         observed: Value | None = None,
     ) -> Self:
-        return self.with_facts(Facts(expected, observed, detail))
-
-    def with_facts(self, facts: Facts) -> Self:
-        return replace(self, facts=facts, **facts.exact())
-
-    def facts_from_text(self) -> Facts:
-        """What the exact form alone tells: a bare number or hash has a type, and no more."""
-        parts = (self.expected, self.observed, self.detail)
-        return Facts(*(typed(_parsed(each), self.check) for each in parts))
+        return replace(self, facts=Facts(expected, observed, detail))
 
     @property
     def id(self) -> str:
@@ -149,31 +128,3 @@ class Finding(Struct, frozen=True, kw_only=True, gc=False):
     @property
     def severity(self) -> Severity:
         return SEVERITY_OF[self.check]
-
-    @property
-    def message(self) -> str:
-        return " ".join(filter(None, (meaning_of(self.check), self.detail)))
-
-    def to_json(self) -> dict[str, Any]:
-        optional = {"player": self.player, "stakes": self.stakes, "until_slot": self.until_slot}
-        return {
-            "id": self.id,
-            "check": self.check,
-            "severity": self.severity,
-            "status": "resolved" if self.resolved else "open",
-            "game": self.game,
-            "round": self.round,
-            "signature": self.signature,
-            "slot": self.slot,
-            "expected": self.expected,
-            "observed": self.observed,
-            "message": self.message,
-            "facts": (self.facts or self.facts_from_text()).to_json(),
-            **{name: value for name, value in optional.items() if value is not None},
-        }
-
-
-def _parsed(text: str | None) -> object:
-    if text and re.fullmatch("[0-9a-f]{64}", text):
-        return Hash(text)
-    return int(text) if text and text.isdecimal() else text

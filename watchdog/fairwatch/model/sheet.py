@@ -1,6 +1,6 @@
 """The worksheet on which a round's checks are recorded as they run."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import Struct
 
@@ -26,15 +26,6 @@ class Check(Struct, gc=False):
         raw = (self.expected, self.observed, self.detail)
         return Facts(*(typed(each, self.name, token) for each in raw))
 
-    def to_json(self) -> dict[str, Any]:
-        facts = self.facts()
-        return {
-            "check": self.name,
-            "status": self.status,
-            **facts.exact(),
-            "facts": facts.to_json(),
-        }
-
     def to_finding(self, round_: Round) -> Finding:
         origin = self.event or round_
         return Finding(
@@ -43,13 +34,14 @@ class Check(Struct, gc=False):
             round=round_.id,
             signature=origin.signature,
             slot=origin.slot,
-        ).with_facts(self.facts())
+            facts=self.facts(),
+        )
 
 
 class Sheet:
     """Record each check at most once per round.
 
-    A value is one of `audit.values`, or raw: bytes are a hash, an integer has the unit that its
+    A value is one of `model.values`, or raw: bytes are a hash, an integer has the unit that its
     check compares, and a string is English that is never translated.
     """
 

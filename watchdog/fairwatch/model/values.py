@@ -1,8 +1,7 @@
 """The typed values of findings and checks.
 
-`str(value)` is the exact form in the JSON fields `expected`, `observed` and `message`, which
-scripts rely on. `fairwatch.wording` shows a value to people. Values are stored by tag and field
-name, so rename neither.
+`fairwatch.text` words them: `plain` for JSON and `wording` for people. Values are stored by tag and
+field name, so rename neither.
 """
 
 from datetime import UTC, datetime
@@ -10,8 +9,6 @@ from typing import Any, TypeAlias
 
 from msgspec import Struct
 from msgspec.structs import asdict, astuple
-
-from fairwatch.text import exact_text
 
 
 class _Value(Struct, frozen=True, gc=False, tag=str.lower):
@@ -75,7 +72,7 @@ class Tiles(_Value, frozen=True):
         return say(key, n=Count(len(listed.parts)), tiles=listed)
 
     def __str__(self) -> str:
-        return str(self.phrase())
+        return ", ".join(map(str, self.tiles))
 
     def _json_fields(self) -> dict[str, Any]:
         return {"tiles": self.tiles}
@@ -143,10 +140,10 @@ class Phrase(_Value, frozen=True):
         return None
 
     def __str__(self) -> str:
-        try:
-            return exact_text(self.key).split("|")[0 if self.n == 1 else -1].format(**self.values)
-        except KeyError:  # A slip in a plug-in's texts must not cost a finding.
-            return " ".join([self.key, *(f"{name}={each}" for name, each in self.values.items())])
+        """What it can say with no text, as when its game is no longer installed."""
+        words = self.key.rpartition(".")[2].replace("_", " ")
+        blanks = ", ".join(f"{name}: {each}" for name, each in self.values.items())
+        return f"{words} ({blanks})" if blanks else words
 
     def _json_fields(self) -> dict[str, Any]:
         return {"key": self.key, "values": {name: v.to_json() for name, v in self.values.items()}}

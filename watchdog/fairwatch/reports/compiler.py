@@ -34,6 +34,7 @@ from fairwatch.reports.statement import (
 from fairwatch.reports.sums import Harm, MoneySums, Outcomes, Series, harm_in
 from fairwatch.signals.bounds import assure
 from fairwatch.signals.likelihoods import mixtures_for
+from fairwatch.text.plain import plain
 
 RecordAt = Callable[[int], RecordedHash | None]
 
@@ -99,7 +100,9 @@ class Survey:
             if check.status == "not_run" and len(self._not_run) < _MOST_REASONS:
                 reason = check.facts().detail
                 if reason != _NOTHING_TO_CHECK:
-                    self._not_run[game, check.name, str(reason)] = NotRun(game, check.name, reason)
+                    self._not_run[game, check.name, plain(reason) or ""] = NotRun(
+                        game, check.name, reason
+                    )
 
 
 def _in_token(value: Value, mints: list[str | None]) -> Value:

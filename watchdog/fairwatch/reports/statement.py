@@ -24,6 +24,7 @@ from fairwatch.reports.conclusion import Conclusion
 from fairwatch.reports.digest import DIGEST_VERSION, Digest
 from fairwatch.reports.sums import UNNAMED_TOKEN, Harm, MoneySums, Series
 from fairwatch.signals.bounds import Assurance
+from fairwatch.text.plain import assurance_json, plain, report_json
 
 DAY = 86_400
 _EPOCH = date(1970, 1, 1)
@@ -196,7 +197,7 @@ class Statement(Struct):
             "program": self.scope.casino.program,
             **self.conclusion.to_json(),
             "scope": self._scope_json(),
-            **self.report.to_json(),
+            **report_json(self.report),
             "money": [each.to_json() for each in self.money],
             "harm": [each.to_json() for each in self.harm],
             "harm_totals": [
@@ -204,7 +205,7 @@ class Statement(Struct):
                 for (game, token), (n, sum_) in self.harm_totals.items()
             ],
             "harm_unmeasured": [each.to_json() for each in self.unmeasured],
-            "assurance": [each.to_json() for each in self.assurance],
+            "assurance": [*map(assurance_json, self.assurance)],
             "digest": self.digest.hex(),
             "digest_version": DIGEST_VERSION,
             "days": [
@@ -232,7 +233,7 @@ class Statement(Struct):
                 {
                     "game": e.game,
                     "term": e.term,
-                    "value": e.value and str(e.value),
+                    "value": plain(e.value),
                     "rounds": e.rounds,
                 }
                 for e in scope.terms
@@ -240,9 +241,9 @@ class Statement(Struct):
             "configured_terms": scope.configured(),
             "gaps": [each.id for each in self.gaps],
             "not_run": [
-                {"game": each.game, "check": each.check, "reason": each.reason and str(each.reason)}
+                {"game": each.game, "check": each.check, "reason": plain(each.reason)}
                 for each in scope.not_run
             ],
             "unseen": [*map(str, scope.unseen)],
-            "lacks": [{"key": each.key, "message": str(each)} for each in scope.lacks],
+            "lacks": [{"key": each.key, "message": plain(each)} for each in scope.lacks],
         }

@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from fairwatch.model.findings import Finding
+from fairwatch.model.findings import Facts, Finding
 from fairwatch.model.rounds import TILES, Money, Picks, Play, Round
 from fairwatch.model.values import Amount, Multiplier, Phrase
 from fairwatch.signals import likelihoods
@@ -260,7 +260,7 @@ def _due_by_multiplier(money: Money, proofs: dict[str, Finding]) -> int | None:
 
 
 def _missing(finding: Finding) -> int:
-    facts = finding.facts or finding.facts_from_text()
+    facts = finding.facts or Facts()
     # A rule may give its amount in words, such as "at least".
     due = (
         facts.expected.values.get("value") if isinstance(facts.expected, Phrase) else facts.expected

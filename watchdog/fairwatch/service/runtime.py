@@ -17,6 +17,7 @@ from fairwatch.rpc.pacing import backoff
 from fairwatch.store.database import Database, Session
 from fairwatch.store.findings import Findings
 from fairwatch.store.sql import StoreUnavailableError
+from fairwatch.text.plain import finding_json
 
 STALLED_AFTER_SECONDS = 60
 
@@ -144,7 +145,7 @@ async def repeat(step: Callable[[], Awaitable[object]], seconds: float, failure:
 
 def _log_findings(findings: Findings) -> None:
     for finding in findings.raised[:_MAX_LOGGED_FINDINGS]:
-        facts = {name: value for name, value in finding.to_json().items() if value is not None}
+        facts = {name: value for name, value in finding_json(finding).items() if value is not None}
         del facts["facts"]  # The message says the same.
         getattr(log, _LOG_LEVELS[finding.severity])("finding", **facts)
     for finding in findings.ended[:_MAX_LOGGED_FINDINGS]:

@@ -9,7 +9,7 @@ so the order of the rounds does not matter.
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import lru_cache
 from math import ceil, exp, expm1, log, log1p, sqrt
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -91,18 +91,6 @@ class Assurance(Struct, frozen=True):
             return say("assurance.nothing")
         # Shown to a tenth of a percent, and so rounded up to that.
         return say("assurance.bounded", share=Share(ceil(round(self.at_most * 1000, 6)) / 1000))
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "game": self.game,
-            "check": self.check,
-            "confidence": CONFIDENCE,
-            "at_most": self.at_most,
-            "status": self.status,
-            "rounds": self.rounds,
-            "warning": self.warning,
-            "message": f"{self.measure}: {self.conclusion}",
-        }
 
 
 def assure(games: Mapping[str, Observed], fired: Collection[tuple[str, str]]) -> list[Assurance]:

@@ -8,8 +8,7 @@ from msgspec import Struct
 
 from fairwatch.model.findings import Finding
 from fairwatch.model.game import Term
-from fairwatch.model.values import English, Joined, Slot, Value, say
-from fairwatch.text import audit_texts
+from fairwatch.model.values import Joined, Slot, say
 
 # Terms count as first seen once this many rounds have had them.
 _TO_ESTABLISH, _LONGEST_UNESTABLISHED = 3, 20
@@ -133,7 +132,7 @@ class TermWatch(Struct):
         usual, given = term.kind(self.usual or 0), term.kind(seen.value)
         change = say(
             "terms.change",
-            term=_term_name(term.name),
+            term=say(f"term.{term.name}"),
             given=given,
             usual=usual,
             slot=Slot(seen.slot),
@@ -146,8 +145,3 @@ class TermWatch(Struct):
             signature=seen.signature,
             slot=seen.slot,
         ).saying(Joined((change, say(f"terms.{whom}"))), expected=usual, observed=given)
-
-
-def _term_name(name: str) -> Value:
-    key = f"term.{name}"
-    return say(key) if key in audit_texts("en") else English(name.replace("_", " "))

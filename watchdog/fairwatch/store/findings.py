@@ -5,6 +5,7 @@ gap was filled, the round closed after all, or our own input was wrong. An ackno
 changes neither, and lapses if the finding begins again.
 """
 
+import re
 import time
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
@@ -17,7 +18,8 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, insert, select, u
 from fairwatch.clock import steady_time
 from fairwatch.model.acceptance import Acceptance
 from fairwatch.model.coverage import is_blind_spot
-from fairwatch.model.findings import Finding
+from fairwatch.model.findings import Facts, Finding
+from fairwatch.model.values import English, Value
 from fairwatch.store.finding_history import (
     NOTES_AT_HAND,
     Acceptances,
@@ -30,6 +32,7 @@ from fairwatch.store.schema import findings, outbox
 from fairwatch.store.sql import StoreUnavailableError, chunks
 from fairwatch.store.sql import insert as upsert
 from fairwatch.store.tallies import Tallies
+from fairwatch.text.plain import finding_json, plain
 
 Status = Literal["open", "resolved", "withdrawn"]
 STANDING: tuple[Status, ...] = ("open", "resolved")
@@ -62,7 +65,7 @@ class StoredFinding(Struct, frozen=True):
 
     def to_json(self) -> dict[str, Any]:
         return {
-            **self.finding.to_json(),
+            **finding_json(self.finding),
             "status": self.status,
             "reread": self.reread,
             "raised_at": int(self.raised_at),
@@ -197,7 +200,7 @@ class Findings:
             handling = replace(old.handling, withdrawal=None)
             # One that a reaudit takes away and puts back on its way has not begun again.
             passing = self.occasion and (old.ended_at or 0) >= self.occasion.at
-            if not passing or _claim(old.finding) != _claim(finding):
+            if not passing or not _same_claim(old.finding, finding):
                 handling = replace(handling, acknowledged=None)
             new = replace(new, seq=old.seq, handling=handling)
         return self._write(old, self._if_accepted(new))
@@ -211,7 +214,7 @@ class Findings:
         elif old.status == "resolved":
             self._record(finding, "raised_again")
             new = replace(new, handling=unacknowledged)
-        elif finding.severity == "critical" and _claim(finding) != _claim(old.finding):
+        elif finding.severity == "critical" and not _same_claim(old.finding, finding):
             self._record(finding, "changed")
             self.changed.append(finding)
             new = replace(new, handling=unacknowledged)
@@ -305,8 +308,21 @@ def stored_finding(row: Row[Any]) -> StoredFinding:
     )
 
 
-def _claim(finding: Finding) -> tuple[str | None, ...]:
-    return finding.expected, finding.observed, finding.signature
+def _same_claim(old: Finding, new: Finding) -> bool:
+    was, now = old.facts or Facts(), new.facts or Facts()
+    return (
+        old.signature == new.signature
+        and _says_the_same(was.expected, now.expected)
+        and _says_the_same(was.observed, now.observed)
+    )
+
+
+def _says_the_same(old: Value | None, new: Value | None) -> bool:
+    if isinstance(old, English) and new and not isinstance(new, English):
+        # It was stored as text, in words that may have changed since. Its figures have not.
+        was, now = (re.findall(r"\w*\d\w*", plain(each).replace(",", "")) for each in (old, new))
+        return was == now
+    return plain(old) == plain(new)
 
 
 def _contribution(stored: StoredFinding) -> list[tuple[str, float]]:

@@ -10,18 +10,12 @@ from typing import Any
 @cache
 def audit_texts(language: str) -> dict[str, str]:
     """A game that lacks the language speaks English, and none can replace the audit's texts."""
-    # Not at the top: games are built from the values that are worded here.
+    # Not at the top: the audit of bets needs no game, and loading them is slow.
     from fairwatch.casinos import game_texts
 
     games = (*game_texts("en"), *game_texts(language))
     texts = dict(text for table in games for text in _flattened(table))
     return texts | read_texts(Path(__file__).parent, language)
-
-
-def exact_text(key: str) -> str:
-    """For JSON: the English text, or under `exact` the wording that scripts already rely on."""
-    english = audit_texts("en")
-    return english.get(f"exact.{key}") or english[key]
 
 
 def read_texts(folder: Path, language: str) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from copy import copy
 from datetime import UTC, datetime
 from decimal import Decimal, localcontext
@@ -110,11 +111,7 @@ class Wording:
         return format_datetime(when, self.texts[f"date.{form}"], locale=self._locale)
 
     def finding(self, finding: Finding) -> tuple[str | None, ...]:
-        facts, stored = finding.facts, [finding.expected, finding.observed, finding.detail]
-        # They differ if the keys are another release's, or a game's that is no longer installed.
-        if facts is None or [*facts.exact().values()] != stored:
-            facts = finding.facts_from_text()
-        return self.about(finding.game).facts(facts)
+        return self.about(finding.game).facts(finding.facts or Facts())
 
     def facts(self, facts: Facts) -> tuple[str | None, ...]:
         """What was expected, what was observed, and the detail. Unequal ones look unequal."""
@@ -151,7 +148,8 @@ class Wording:
                 return self._join(separator, (self.value(each, exact=exact) for each in parts))
             case values.Phrase(key, blanks) if key in self.texts:
                 shown = {name: self.value(each, exact=exact) for name, each in blanks.items()}
-                return self._fill(self._form(key, value.n), shown)
+                with suppress(KeyError):  # It was stored when the text had other blanks.
+                    return self._fill(self._form(key, value.n), shown)
         return str(value)
 
     def _english(self, text: str) -> str:

@@ -18,6 +18,7 @@ from fairwatch.model.game import Bound, Game
 from fairwatch.model.rounds import UNPLACED, Money, Play, RecordedHash, Round, RoundKey
 from fairwatch.model.sheet import Check
 from fairwatch.model.values import Value
+from fairwatch.text.plain import check_json, finding_json, plain
 from fairwatch.verify.evidence import Evidence, RelatedRound, layouts_of, terms_of
 
 
@@ -158,10 +159,10 @@ class Rederivation(Struct, frozen=True):
     def to_json(self) -> dict[str, Any]:
         return {
             **round_to_json(self.round),
-            "missing": self.missing and str(self.missing),
+            "missing": plain(self.missing),
             "events": [each.to_json() for each in self.events],
-            "checks": [each.to_json() for each in self.checks],
-            "findings": [each.to_json() for each in self.findings],
+            "checks": [*map(check_json, self.checks)],
+            "findings": [*map(finding_json, self.findings)],
             "alternatives": [each.to_json() for each in self.alternatives],
             "terms": self.terms,
             "layouts": self.layouts,

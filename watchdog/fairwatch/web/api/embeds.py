@@ -15,6 +15,7 @@ from fairwatch.store.finding_history import Entry
 from fairwatch.store.finding_lists import findings_page
 from fairwatch.store.findings import STANDING, StoredFinding
 from fairwatch.store.sql import StoreError
+from fairwatch.text.plain import message_of
 from fairwatch.text.wording import Wording, visible
 from fairwatch.web.api import queries
 from fairwatch.web.api.resources import iso_time
@@ -107,7 +108,7 @@ def _summary(stored: StoredFinding, t: Wording) -> str:
     expected, observed, _ = t.finding(stored.finding)
     sentences = [
         stored.status == "withdrawn" and "This no longer holds. We had reported:",
-        stored.finding.message,
+        message_of(stored.finding),
         expected and f"Expected: {expected}.",
         observed and f"Observed: {observed}.",
         *map(_entry, stored.handling.entries),

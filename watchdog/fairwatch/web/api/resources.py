@@ -14,6 +14,7 @@ from fairwatch.store.database import Session
 from fairwatch.store.finding_lists import Total, count_findings, finding_by_id, findings_page
 from fairwatch.store.findings import StoredFinding
 from fairwatch.store.round_lists import Place, count_rounds, rounds_page
+from fairwatch.text.plain import assurance_json, check_json, plain
 from fairwatch.verify.evidence import Evidence
 from fairwatch.verify.finding_rounds import rounds_behind
 from fairwatch.verify.rederivation import round_to_json
@@ -96,7 +97,7 @@ def resource_routes(site: Site) -> APIRouter:
         head = totals.headline(time.time())
         body = {
             "program": site.casino.program,
-            "headline": {"title": str(head.title), **msgspec.structs.asdict(head)},
+            "headline": {"title": plain(head.title), **msgspec.structs.asdict(head)},
             "rounds": totals.rounds(site.casino.games),
             "void_ratio": {
                 game: None if game in site.uncounted_voids else totals.void_ratio(game)
@@ -104,7 +105,7 @@ def resource_routes(site: Site) -> APIRouter:
             },
             "open_findings": totals.open_findings(),
             "coverage": totals.coverage,
-            "assurance": [each.to_json() for each in assurance],
+            "assurance": [*map(assurance_json, assurance)],
         }
         return Response(msgspec.json.encode(body), media_type=_JSON)
 
@@ -232,10 +233,10 @@ def _detail(session: Session, site: Site, root: str, game: str, round_id: str) -
         raise HTTPException(404, _NO_ROUND)
     return {
         **round_row(explanation.round),
-        "missing": explanation.missing and str(explanation.missing),
+        "missing": plain(explanation.missing),
         "pruned": explanation.pruned,
         "events": [each.to_json() for each in explanation.events],
-        "checks": [each.to_json() for each in explanation.checks],
+        "checks": [*map(check_json, explanation.checks)],
         "findings": [finding_row(each, root) for each in explanation.findings],
         "alternatives": [each.to_json() for each in explanation.alternatives],
     }

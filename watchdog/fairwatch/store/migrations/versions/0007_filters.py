@@ -3,8 +3,8 @@
 import msgspec
 import sqlalchemy as sa
 from alembic import op
-from fairwatch.audit.findings import Finding
 
+from fairwatch.audit.findings import Finding
 from fairwatch.store.finding_times import date_findings
 from fairwatch.store.round_days import RoundDays
 from fairwatch.store.rounds import unpack_round

@@ -1,0 +1,87 @@
+"""Values and findings as JSON and logs give them: in English, with bare numbers and hashes."""
+
+from contextlib import suppress
+from typing import Any, overload
+
+from fairwatch.engine.offline import Report
+from fairwatch.model.findings import Facts, Finding
+from fairwatch.model.sheet import Check
+from fairwatch.model.values import Joined, Phrase, Tiles, Value, say
+from fairwatch.signals.bounds import CONFIDENCE, Assurance
+from fairwatch.text import audit_texts
+
+
+@overload
+def plain(value: Value) -> str: ...
+@overload
+def plain(value: None) -> None: ...
+def plain(value: Value | None) -> str | None:
+    match value:
+        case Tiles():
+            return plain(value.phrase())
+        case Joined(parts, separator):
+            return separator.join(map(plain, parts))
+        case Phrase(key, blanks):
+            # A text that is gone, or has other blanks now, must not cost a finding.
+            with suppress(KeyError):
+                text = audit_texts("en")[key].split("|")[0 if value.n == 1 else -1]
+                return text.format(**{name: plain(each) for name, each in blanks.items()})
+    return None if value is None else str(value)
+
+
+def meaning_of(check: str) -> str:
+    return plain(say(f"meaning.{check}"))
+
+
+def message_of(finding: Finding) -> str:
+    detail = finding.facts.detail if finding.facts else None
+    return " ".join(filter(None, (meaning_of(finding.check), plain(detail))))
+
+
+def finding_json(finding: Finding) -> dict[str, Any]:
+    facts = finding.facts or Facts()
+    rare = {"player": finding.player, "stakes": finding.stakes, "until_slot": finding.until_slot}
+    return {
+        "id": finding.id,
+        "check": finding.check,
+        "severity": finding.severity,
+        "status": "resolved" if finding.resolved else "open",
+        "game": finding.game,
+        "round": finding.round,
+        "signature": finding.signature,
+        "slot": finding.slot,
+        "expected": plain(facts.expected),
+        "observed": plain(facts.observed),
+        "message": message_of(finding),
+        "facts": facts.to_json(),
+        **{name: value for name, value in rare.items() if value is not None},
+    }
+
+
+def check_json(check: Check) -> dict[str, Any]:
+    facts = check.facts()
+    return {
+        "check": check.name,
+        "status": check.status,
+        "expected": plain(facts.expected),
+        "observed": plain(facts.observed),
+        "detail": plain(facts.detail),
+        "facts": facts.to_json(),
+    }
+
+
+def report_json(report: Report) -> dict[str, Any]:
+    return {"rounds": report.rounds, "findings": [*map(finding_json, report.findings)]}
+
+
+def assurance_json(bound: Assurance) -> dict[str, Any]:
+    return {
+        "game": bound.game,
+        "check": bound.check,
+        "confidence": CONFIDENCE,
+        "at_most": bound.at_most,
+        "status": bound.status,
+        "rounds": bound.rounds,
+        "warning": bound.warning,
+        "message": f"{plain(bound.measure)}: {plain(bound.conclusion)}",
+    }
