@@ -44,7 +44,12 @@ def reworded(record):
     """Where today's English differs from that release's."""
     text = json.dumps(record)
     for old, new in (
-        (r'"tiles (\d+)"', r'"tile \1"'),
+        (r'tiles (\d+)"', r'tile \1"'),
+        (r"(not the configured \d+)", r"\1 bps"),
+        (
+            r"(?:(?<=under )|(?<=stakes of )|(?<=stakes from ))[\d,]*\d",
+            lambda n: n[0].replace(",", ""),
+        ),
         (r'"1 mines"', '"1 mine"'),
         (r'"1 bytes ', '"1 byte '),
     ):

@@ -14,6 +14,7 @@ from fairwatch.engine.casino import Casino
 from fairwatch.engine.offline import OfflineAudit, Report
 from fairwatch.errors import FairwatchError
 from fairwatch.model.rounds import chain_order
+from fairwatch.text.plain import plain
 
 if TYPE_CHECKING:
     from fairwatch.reports.statement import Period
@@ -54,9 +55,9 @@ def explain_unverifiable(offline: OfflineAudit) -> None:
     if not (judged := first and offline.explain(first.game, first.id)):
         return
     round_, sheet = judged.round, judged.sheet
-    warn(f"{round_.game} round {round_.id} is unverifiable. {sheet.missing or ''}".rstrip())
+    warn(f"{round_.game} round {round_.id} is unverifiable. {plain(sheet.missing) or ''}".rstrip())
     for check in (each for each in sheet.checks if each.status == "passed"):
-        warn(f"  held: {check.name}  {check.facts().observed or ''}".rstrip())
+        warn(f"  held: {check.name}  {plain(check.facts().observed) or ''}".rstrip())
 
 
 def audit_slots(

@@ -88,7 +88,7 @@ def _assurance(statement: Statement, t: Language) -> Iterator[str]:
         yield game
         for each in bounds:
             fired = paint("warning", f". {t('ruled_out.fired')}") if each.warning else ""
-            yield f"  {each.measure}: {each.conclusion}{fired}"
+            yield f"  {plain(each.measure)}: {plain(each.conclusion)}{fired}"
     if statement.report.rounds:
         yield from _wrapped([t("assurance.caveat")])
 
