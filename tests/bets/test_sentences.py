@@ -5,7 +5,8 @@ import re
 from string import Formatter
 
 from fairwatch.bets import audit_records
-from fairwatch.bets.sentences import catalog_of, translated
+from fairwatch.bets.sentences import translated
+from fairwatch.text import own_texts
 from tests.bets.records import flat_dice
 from tests.support.data import ROOT
 
@@ -31,7 +32,11 @@ def blanks(text):
 
 
 def test_every_sentence_has_its_spanish_with_the_same_blanks():
-    spanish = catalog_of("es")
+    spanish = {
+        key.removeprefix("sentence."): text
+        for key, text in own_texts("es").items()
+        if key.startswith("sentence.")
+    }
     assert [each for each in sentences() if each not in spanish] == []
     assert [each for each in spanish if blanks(each) != blanks(spanish[each])] == []
 

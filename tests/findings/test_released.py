@@ -16,8 +16,8 @@ from fairwatch.store.alerts import Outbox
 from fairwatch.store.database import Database
 from fairwatch.store.finding_history import Entry
 from fairwatch.store.schema import findings as findings_table
+from fairwatch.text.language import LANGUAGES
 from fairwatch.text.plain import check_json, finding_json, plain
-from fairwatch.web.pages.language import LANGUAGES
 from tests.findings.corpus import histories, store_other_findings, stored_history
 from tests.support.data import DATA, ROOT
 from tests.web.sites import website

@@ -7,12 +7,12 @@ import pytest
 
 from fairwatch.model.findings import SEVERITY_OF
 from fairwatch.text import read_texts
-from fairwatch.web.pages.language import LANGUAGES
+from fairwatch.text.language import LANGUAGES
 from tests.support.data import ROOT
 
 SOURCE = ROOT / "watchdog" / "fairwatch"
 ENGLISH = LANGUAGES["en"].texts
-ENGLISH_ONLY = ("question.",)
+IN_ONE_LANGUAGE = ("question.", "sentence.")
 
 
 def blanks(text):
@@ -37,7 +37,7 @@ def test_spanish_has_every_text_with_the_same_blanks_and_lines(folder):
         {
             key: (blanks(text), text.count("\n"))
             for key, text in read_texts(folder, code).items()
-            if not key.startswith(ENGLISH_ONLY)
+            if not key.startswith(IN_ONE_LANGUAGE)
         }
         for code in ("en", "es")
     )

@@ -15,7 +15,7 @@ from fairwatch.model.rounds import Money, Round
 from fairwatch.model.values import Amount, Multiplier
 from fairwatch.reports.sums import harm_in
 from fairwatch.sim import wire
-from fairwatch.web.pages.language import LANGUAGES
+from fairwatch.text.language import LANGUAGES
 from fairwatch.web.reports import harm_csv, report_html
 from tests.ledger import shapes
 from tests.ledger.test_check import paying

@@ -2,8 +2,8 @@ import pytest
 
 from fairwatch.model.findings import Facts, Finding
 from fairwatch.model.values import English, Identifier, Joined, say
+from fairwatch.text.language import LANGUAGES, preferred
 from fairwatch.text.plain import plain
-from fairwatch.web.pages.language import LANGUAGES, preferred
 
 ENGLISH, SPANISH = LANGUAGES["en"], LANGUAGES["es"]
 

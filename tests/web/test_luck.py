@@ -6,7 +6,7 @@ import pytest
 
 from fairwatch.casinos.mycryptocasino.mines.board import BoardOdds, Picks
 from fairwatch.model.rounds import Money, Play
-from fairwatch.web.pages.language import LANGUAGES
+from fairwatch.text.language import LANGUAGES
 from fairwatch.web.pages.views import Luck, chance_of_at_least
 
 

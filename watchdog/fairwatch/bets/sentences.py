@@ -3,9 +3,7 @@
 One with no blanks is a plain string. One with blanks is made by `say`, and remembers them.
 """
 
-import tomllib
-from functools import cache
-from pathlib import Path
+from fairwatch.text import own_texts
 
 
 class _Sentence(str):
@@ -34,17 +32,11 @@ def both(first: str, second: str) -> str:
 
 def translated(text: str, language: str) -> str:
     """What the language's file lacks stays as it is."""
-    catalog = catalog_of(language)
+    catalog = own_texts(language)
     if not isinstance(text, _Sentence):
-        return catalog.get(text, text)
+        return catalog.get(f"sentence.{text}", text)
     blanks = {
         name: each if isinstance(each, int | float) else translated(str(each), language)
         for name, each in text.blanks.items()
     }
-    return catalog.get(text.template, text.template).format(**blanks)
-
-
-@cache
-def catalog_of(language: str) -> dict[str, str]:
-    path = Path(__file__).parent / "texts" / f"{language}.toml"
-    return {} if language == "en" else tomllib.loads(path.read_text(encoding="utf-8"))
+    return catalog.get(f"sentence.{text.template}", text.template).format(**blanks)

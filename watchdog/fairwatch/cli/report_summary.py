@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from fairwatch.cli.report import describe_conclusion, paint, verdict_table
 from fairwatch.reports.statement import Statement
+from fairwatch.text.language import Language
 from fairwatch.text.plain import plain
 from fairwatch.web import reports
-from fairwatch.web.pages.language import Language
 
 _MOST_ROWS = 20
 _WIDTH = 100

@@ -24,8 +24,8 @@ from fairwatch.model.rounds import Round
 from fairwatch.model.values import Count, Slot, say
 from fairwatch.reports.compiler import Compiler, RoundSink, compile_offline
 from fairwatch.reports.statement import Code, Period, Source, Statement, day_of
+from fairwatch.text.language import LANGUAGES
 from fairwatch.text.wording import cell
-from fairwatch.web.pages.language import LANGUAGES
 
 
 class Job:

@@ -15,7 +15,12 @@ def audit_texts(language: str) -> dict[str, str]:
 
     games = (*game_texts("en"), *game_texts(language))
     texts = dict(text for table in games for text in _flattened(table))
-    return texts | read_texts(Path(__file__).parent, language)
+    return texts | own_texts(language)
+
+
+@cache
+def own_texts(language: str) -> dict[str, str]:
+    return read_texts(Path(__file__).parent, language)
 
 
 def read_texts(folder: Path, language: str) -> dict[str, str]:

@@ -15,11 +15,11 @@ from fairwatch.store.finding_history import Entry
 from fairwatch.store.finding_lists import findings_page
 from fairwatch.store.findings import STANDING, StoredFinding
 from fairwatch.store.sql import StoreError
+from fairwatch.text.language import LANGUAGES
 from fairwatch.text.plain import message_of
 from fairwatch.text.wording import Wording, visible
 from fairwatch.web.api import queries
 from fairwatch.web.api.resources import iso_time
-from fairwatch.web.pages.language import LANGUAGES
 from fairwatch.web.site import Site
 
 ENTRIES = 50

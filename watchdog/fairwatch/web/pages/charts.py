@@ -15,7 +15,7 @@ from fairwatch.store.database import Session
 from fairwatch.store.lookups import Lookups
 from fairwatch.store.signals import SignalEvidence, current_evidence
 from fairwatch.store.tallies import DAY, FIVE_MINUTES, HOUR
-from fairwatch.web.pages.language import Language
+from fairwatch.text.language import Language
 from fairwatch.web.pages.plotting import Chart, Layer
 from fairwatch.web.site import Site
 

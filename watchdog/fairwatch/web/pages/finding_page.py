@@ -10,9 +10,9 @@ from fairwatch.store.database import Session
 from fairwatch.store.finding_lists import finding_by_id
 from fairwatch.store.signals import trail_of
 from fairwatch.store.tallies import DAY
+from fairwatch.text.language import Language
 from fairwatch.verify.finding_rounds import kind_behind, rounds_behind
 from fairwatch.web.api.queries import place_at
-from fairwatch.web.pages.language import Language
 from fairwatch.web.pages.lists import PAGE_SIZE, paged_rounds
 from fairwatch.web.pages.plotting import Chart, Layer
 from fairwatch.web.pages.rendering import Facts

@@ -22,9 +22,9 @@ from fairwatch.model.findings import SEVERITIES, SEVERITY_OF
 from fairwatch.model.rounds import VERDICTS, money_from_floats
 from fairwatch.store.database import Session
 from fairwatch.store.sql import StoreError
+from fairwatch.text.language import LANGUAGES, Language, preferred
 from fairwatch.text.wording import visible
 from fairwatch.web.pages.assets import ASSET_VERSION, Body, runbook_html
-from fairwatch.web.pages.language import LANGUAGES, Language, preferred
 from fairwatch.web.site import SUMMARY_SECONDS, Site
 
 Facts = dict[str, Any]

@@ -16,6 +16,7 @@ from fairwatch.model.rounds import Money, money_from_floats
 from fairwatch.model.values import exact_json
 from fairwatch.store.database import Session
 from fairwatch.store.signals import start_sample
+from fairwatch.text.language import Language
 from fairwatch.verify.stored import (
     NEIGHBOURING_SLOTS,
     Explanation,
@@ -24,7 +25,6 @@ from fairwatch.verify.stored import (
     gather_evidence,
 )
 from fairwatch.web.pages.assets import ASSETS
-from fairwatch.web.pages.language import Language
 from fairwatch.web.pages.lists import warnings_on
 
 _STATUS_ORDER = ("failed", "not_run", "passed")

@@ -13,8 +13,8 @@ from fairwatch.model.rounds import Round
 from fairwatch.store.database import Session
 from fairwatch.store.finding_lists import finding_by_id
 from fairwatch.store.lookups import Lookups
+from fairwatch.text.language import LANGUAGES
 from fairwatch.web.api.queries import accounts_of
-from fairwatch.web.pages.language import LANGUAGES
 
 Kind = Literal["signature", "player", "round", "commitment", "finding", "unknown"]
 

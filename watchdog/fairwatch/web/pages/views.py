@@ -21,7 +21,7 @@ from fairwatch.store.findings import StoredFinding
 from fairwatch.store.lookups import Lookups
 from fairwatch.store.round_lists import RoundFilter, rounds_page
 from fairwatch.store.summary import Summary
-from fairwatch.web.pages.language import Language
+from fairwatch.text.language import Language
 from fairwatch.web.pages.lists import table_of
 from fairwatch.web.pages.plotting import Chart, Layer
 from fairwatch.web.pages.rendering import Facts

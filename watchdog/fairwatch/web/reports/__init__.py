@@ -20,8 +20,8 @@ from fairwatch.model.rounds import VERDICTS
 from fairwatch.reports.statement import DAY, Period, Statement, TermSeen
 from fairwatch.reports.sums import HARM_COLUMNS, MILLION, MoneySums
 from fairwatch.signals.bounds import Assurance
+from fairwatch.text.language import LANGUAGES, Language
 from fairwatch.text.wording import Wording, csv_text
-from fairwatch.web.pages.language import LANGUAGES, Language
 from fairwatch.web.pages.plotting import Chart, Layer
 
 MOST_ROWS = 500

@@ -21,8 +21,8 @@ from fairwatch.reports.statement import Period
 from fairwatch.store.database import Database
 from fairwatch.store.periods import PeriodScan
 from fairwatch.store.sql import StoreError
+from fairwatch.text.language import LANGUAGES
 from fairwatch.web.pages.assets import Body
-from fairwatch.web.pages.language import LANGUAGES
 from fairwatch.web.reports import harm_csv, report_html
 
 log = structlog.get_logger()

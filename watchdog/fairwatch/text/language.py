@@ -1,22 +1,15 @@
-"""The visitor's language: the site's own texts, and findings as HTML."""
+"""The visitor's language, in which findings are worded as HTML."""
 
 import re
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 
 from markupsafe import Markup, escape
 
 from fairwatch.model.findings import Finding
-from fairwatch.text import read_texts
 from fairwatch.text.wording import Wording
 
 
 class Language(Wording):
-    def __init__(self, code: str) -> None:
-        super().__init__(code)
-        for folder in (Path(__file__).parent, Path(__file__).parent.parent / "reports"):
-            self.texts = self.texts | read_texts(folder / "texts", code)
-
     def meaning(self, finding: Finding) -> str:
         own = finding.player and self.texts.get(f"of_player.{finding.check}")
         return own or self(f"meaning.{finding.check}")
