@@ -90,7 +90,7 @@ def test_released_fields_keep_their_values_and_every_value_can_be_shown(database
     for old in RELEASED[case]["finding"]:
         finding_id = old["json"]["id"]
         assert released_fields(finding_json(findings[finding_id].finding)) == reworded(old["json"])
-        assert findings[finding_id].handling.acknowledged
+        assert findings[finding_id].triage.acknowledged
         assert not json.loads(bodies[finding_id]).keys() & {"expected", "observed", "detail"}
     for old in RELEASED[case]["check"]:
         assert reworded(old) in [released_fields(check_json(each)) for each in checks]
@@ -139,7 +139,7 @@ def test_an_acknowledgement_outlasts_new_words_but_not_new_figures(database, mas
     with database.write() as session:
         session.findings.report([Finding(check="board_mismatch").saying(observed=Tiles(mask))])
         (stored,) = session.findings.page()
-    assert bool(stored.handling.acknowledged) == kept
+    assert bool(stored.triage.acknowledged) == kept
 
 
 def test_released_migrations_keep_their_bytes():

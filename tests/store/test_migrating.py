@@ -74,7 +74,7 @@ def test_histories_are_completed_and_a_lapsed_acknowledgement_silences_nothing(o
         lives = {
             each.finding.check: (
                 [entry.kind for entry in session.findings.history.of(each.finding.id)],
-                each.handling.acknowledged is not None,
+                each.triage.acknowledged is not None,
             )
             for each in session.findings.page()
         }

@@ -48,7 +48,7 @@ def list_findings(
             if ids
             else every_finding(session, wanted)
         )
-        kept = (each for each in matching if not (unacknowledged and each.handling.acknowledged))
+        kept = (each for each in matching if not (unacknowledged and each.triage.acknowledged))
         found, more = [*islice(kept, most and min(most, 2**62))], next(kept, None) is not None
         acceptances = session.findings.acceptances.newest_first()
         if as_json:
@@ -60,7 +60,7 @@ def list_findings(
                 describe_stored(e, session.findings.history.of(e.finding.id)) for e in found
             ]
         else:
-            sections = [describe_stored(each, each.handling.entries) for each in found]
+            sections = [describe_stored(each, each.triage.entries) for each in found]
             sections += (describe_acceptance(each) for each in acceptances if not each.finding)
             sections.append(_conclusion(found, more=more))
     print("\n\n".join(sections))
@@ -98,6 +98,6 @@ def with_history(session: Session, found: Sequence[StoredFinding]) -> list[dict[
 def _conclusion(found: list[StoredFinding], *, more: bool) -> str:
     if not found:
         return "No finding matches."
-    waiting = sum(each.status == "open" and not each.handling.acknowledged for each in found)
+    waiting = sum(each.status == "open" and not each.triage.acknowledged for each in found)
     rest = " There are more: raise --limit, or filter." if more else ""
     return f"Listed: {len(found):,}, of which {waiting:,} open and unacknowledged.{rest}"

@@ -41,7 +41,7 @@ def remark_on(
 
     def write(session: Session) -> list[StoredFinding]:
         if check:
-            chosen = [e for e in every_finding(session, of_check) if not e.handling.acknowledged]
+            chosen = [e for e in every_finding(session, of_check) if not e.triage.acknowledged]
         else:
             chosen = [finding_called(session, each) for each in ids]
         remarked = session.findings.remark({each.finding.id for each in chosen}, entry)

@@ -198,8 +198,14 @@ class WebSettings(Section):
     refresh_seconds: Annotated[float, Field(ge=0.5, le=3600)] = 3
     max_connections: Annotated[int, Field(ge=8, le=65_536)] = 400
     requests_per_second: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 200
-    cpu_share: Annotated[float, Field(gt=0, le=1)] = 0.25
-    """Has no effect. It is accepted so that configurations that set it still load."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_retired(cls, given: object) -> object:
+        """A file that still sets `cpu_share` loads."""
+        if isinstance(given, dict):
+            return {name: value for name, value in given.items() if name != "cpu_share"}
+        return given
 
 
 class Upgrade(Section):

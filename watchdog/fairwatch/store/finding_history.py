@@ -56,7 +56,7 @@ class Entry(Struct, frozen=True, omit_defaults=True):
         return asdict(self) | {"at": int(self.at), "changes": [*map(asdict, self.changes)]}
 
 
-class Handling(Struct, frozen=True, omit_defaults=True):
+class Triage(Struct, frozen=True, omit_defaults=True):
     """The entries that are shown wherever the finding is, and so are kept in its row as well."""
 
     acknowledged: Entry | None = None

@@ -159,7 +159,7 @@ def newest_unacknowledged(connection: Connection, check: str) -> str | None:
         findings.c.check_name == check,
         findings.c.status == "open",
         findings.c.reread.is_distinct_from("pending"),
-        # `Handling` leaves out its empty fields, and this one comes first.
+        # `Triage` leaves out its empty fields, and this one comes first.
         func.coalesce(findings.c.handling, "").not_like('{"acknowledged":%'),
     )
     newest: str | None = connection.scalar(query.order_by(findings.c.seq.desc()).limit(1))

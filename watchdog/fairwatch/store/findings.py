@@ -25,8 +25,8 @@ from fairwatch.store.finding_history import (
     Acceptances,
     Entry,
     FindingHistory,
-    Handling,
     Kind,
+    Triage,
 )
 from fairwatch.store.schema import findings, outbox
 from fairwatch.store.sql import StoreUnavailableError, chunks
@@ -39,7 +39,7 @@ STANDING: tuple[Status, ...] = ("open", "resolved")
 Reread = Literal["pending", "confirmed", "unavailable"]
 
 _decode = msgspec.json.Decoder(Finding).decode
-_UNHANDLED = Handling()
+_UNTRIAGED = Triage()
 
 
 class StoredFinding(Struct, frozen=True):
@@ -52,7 +52,7 @@ class StoredFinding(Struct, frozen=True):
     reread_failures: int = 0
     reread_at: float = 0
     seq: int | None = None
-    handling: Handling = _UNHANDLED
+    triage: Triage = _UNTRIAGED
     first_time: int | None = None
     last_time: int | None = None
     """With `first_time`: when it took place, by the chain's clock. Set at the commit."""
@@ -60,7 +60,7 @@ class StoredFinding(Struct, frozen=True):
     @property
     def has_faded(self) -> bool:
         """Whether it is a warning that ended with nobody having looked at it."""
-        looked_at = self.handling.acknowledged or self.handling.accepted
+        looked_at = self.triage.acknowledged or self.triage.accepted
         return self.status == "resolved" and self.finding.severity == "warning" and not looked_at
 
     def to_json(self) -> dict[str, Any]:
@@ -70,7 +70,7 @@ class StoredFinding(Struct, frozen=True):
             "reread": self.reread,
             "raised_at": int(self.raised_at),
             "ended_at": None if self.ended_at is None else int(self.ended_at),
-            **self.handling.to_json(),
+            **self.triage.to_json(),
         }
 
 
@@ -98,7 +98,7 @@ class Findings:
             old = known.get(finding_id)
             if old is None or old.status == "withdrawn":
                 old = self._raise(old, finding)
-            over = finding.resolved or old.handling.accepted is not None
+            over = finding.resolved or old.triage.accepted is not None
             if (old.finding, old.status) != (finding, "resolved" if over else "open"):
                 self._update(old, finding, over=over)
 
@@ -111,8 +111,8 @@ class Findings:
         for old in self._locked(ids).values():
             if old.status != "withdrawn":
                 entry = self._record(old.finding, "withdrawn")
-                handling = replace(old.handling, withdrawal=entry)
-                new = replace(old, status="withdrawn", ended_at=entry.at, handling=handling)
+                triage = replace(old.triage, withdrawal=entry)
+                new = replace(old, status="withdrawn", ended_at=entry.at, triage=triage)
                 self._write(old, new)
                 self.withdrawn[old.finding.id] = old.finding
 
@@ -121,12 +121,12 @@ class Findings:
         remarked = []
         for finding_id, old in self._locked(ids).items():
             self.history.add(finding_id, entry)
-            if entry.kind == "acknowledged" and not old.handling.acknowledged:
-                handling = replace(old.handling, acknowledged=entry)
+            if entry.kind == "acknowledged" and not old.triage.acknowledged:
+                triage = replace(old.triage, acknowledged=entry)
             else:
-                notes = (*old.handling.notes, entry)[-NOTES_AT_HAND:]
-                handling = replace(old.handling, notes=notes)
-            remarked.append(self._write(old, replace(old, handling=handling)))
+                notes = (*old.triage.notes, entry)[-NOTES_AT_HAND:]
+                triage = replace(old.triage, notes=notes)
+            remarked.append(self._write(old, replace(old, triage=triage)))
         return remarked
 
     def accept(self, acceptance: Acceptance, candidates: Iterable[Finding]) -> None:
@@ -197,27 +197,27 @@ class Findings:
         entry = self._record(finding, "raised_again" if old else "raised")
         new = StoredFinding(finding, "open", reread, entry.at)
         if old:
-            handling = replace(old.handling, withdrawal=None)
+            triage = replace(old.triage, withdrawal=None)
             # One that a reaudit takes away and puts back on its way has not begun again.
             passing = self.occasion and (old.ended_at or 0) >= self.occasion.at
             if not passing or not _same_claim(old.finding, finding):
-                handling = replace(handling, acknowledged=None)
-            new = replace(new, seq=old.seq, handling=handling)
+                triage = replace(triage, acknowledged=None)
+            new = replace(new, seq=old.seq, triage=triage)
         return self._write(old, self._if_accepted(new))
 
     def _update(self, old: StoredFinding, finding: Finding, *, over: bool) -> None:
         new = replace(old, finding=finding, status="open", ended_at=None)
-        unacknowledged = replace(old.handling, acknowledged=None)
+        unacknowledged = replace(old.triage, acknowledged=None)
         if over:
             ended_at = old.ended_at or self._record(finding, "resolved").at
             new = replace(new, status="resolved", ended_at=ended_at)
         elif old.status == "resolved":
             self._record(finding, "raised_again")
-            new = replace(new, handling=unacknowledged)
+            new = replace(new, triage=unacknowledged)
         elif finding.severity == "critical" and not _same_claim(old.finding, finding):
             self._record(finding, "changed")
             self.changed.append(finding)
-            new = replace(new, handling=unacknowledged)
+            new = replace(new, triage=unacknowledged)
         self._write(old, new)
 
     def _if_accepted(self, stored: StoredFinding) -> StoredFinding:
@@ -225,8 +225,8 @@ class Findings:
             return stored
         entry = Entry("accepted", acceptance.at, acceptance.by, acceptance.reason)
         self.history.add(stored.finding.id, entry)
-        handling = replace(stored.handling, accepted=entry)
-        return replace(stored, status="resolved", ended_at=time.time(), handling=handling)
+        triage = replace(stored.triage, accepted=entry)
+        return replace(stored, status="resolved", ended_at=time.time(), triage=triage)
 
     def _record(self, finding: Finding, kind: Kind) -> Entry:
         entry = Entry(kind, time.time(), cause="later_data" if kind == "withdrawn" else None)
@@ -266,7 +266,7 @@ class Findings:
             "raised_at": new.raised_at,
             "ended_at": new.ended_at,
             "body": msgspec.json.encode(finding).decode(),
-            "handling": msgspec.json.encode(new.handling).decode(),
+            "handling": msgspec.json.encode(new.triage).decode(),
         }
         if old is None:
             statement = upsert(self._connection.dialect, findings).on_conflict_do_nothing()
@@ -302,7 +302,7 @@ def stored_finding(row: Row[Any]) -> StoredFinding:
         row.reread_failures,
         row.reread_at,
         row.seq,
-        msgspec.json.decode(row.handling, type=Handling) if row.handling else _UNHANDLED,
+        msgspec.json.decode(row.handling, type=Triage) if row.handling else _UNTRIAGED,
         row.first_time,
         row.last_time,
     )
@@ -332,6 +332,6 @@ def _contribution(stored: StoredFinding) -> list[tuple[str, float]]:
         "open": stored.status == "open",
         "announced": announced,
         "faded": stored.has_faded,
-        "acknowledged": announced and stored.handling.acknowledged is not None,
+        "acknowledged": announced and stored.triage.acknowledged is not None,
     }
     return [(f"{kind}:{stored.finding.check}", 1) for kind, holds in counted.items() if holds]

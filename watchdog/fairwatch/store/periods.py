@@ -108,7 +108,7 @@ class PeriodScan:
             if not rows:
                 return
             stored = [*map(stored_finding, rows)]
-            accepted = {each.finding.id for each in stored if each.handling.accepted}
+            accepted = {each.finding.id for each in stored if each.triage.accepted}
             self._compiler.add_findings((each.finding for each in stored), accepted)
             after = rows[-1].seq
             yield self.total

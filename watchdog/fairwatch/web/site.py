@@ -9,6 +9,7 @@ import math
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from typing import TypeVar
 from urllib.parse import quote
@@ -25,7 +26,6 @@ from fairwatch.store.database import Database, Session
 from fairwatch.store.lookups import stored_mints
 from fairwatch.store.sql import StoreError
 from fairwatch.store.summary import AssuranceReader, Summary, read_summary
-from fairwatch.web.reports.maker import ReportMaker
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -60,7 +60,7 @@ class Site:
         self.public_url = public_url.rstrip("/") if public_url else None
         self.explorer_url = explorer_url
         self.title = title
-        self.reports = ReportMaker(casino, database, title, self.tokens)
+        self.at_close = ExitStack()
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="web")
         self._waiting = 0
         self._next_warning = 0.0
@@ -88,7 +88,7 @@ class Site:
         return self.explorer_url.replace("{signature}", quote(signature, safe=""))
 
     def close(self) -> None:
-        self.reports.close()
+        self.at_close.close()
         self._threads.shutdown(wait=False, cancel_futures=True)
 
     async def _read_summary(self) -> Summary:

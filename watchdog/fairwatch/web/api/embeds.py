@@ -111,7 +111,7 @@ def _summary(stored: StoredFinding, t: Wording) -> str:
         message_of(stored.finding),
         expected and f"Expected: {expected}.",
         observed and f"Observed: {observed}.",
-        *map(_entry, stored.handling.entries),
+        *map(_entry, stored.triage.entries),
     ]
     return " ".join(each for each in sentences if each)
 
@@ -131,7 +131,7 @@ def _text(parent: Element, tag: str, text: str) -> None:
 
 
 def _changed_at(stored: StoredFinding) -> float:
-    return max([stored.ended_at or stored.raised_at, *(e.at for e in stored.handling.entries)])
+    return max([stored.ended_at or stored.raised_at, *(e.at for e in stored.triage.entries)])
 
 
 def badge_route(site: Site) -> APIRouter:

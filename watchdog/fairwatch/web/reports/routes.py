@@ -14,7 +14,7 @@ from fairwatch.store.periods import closed_in, stamp_of
 from fairwatch.web.api.queries import UNFILTERED
 from fairwatch.web.pages.rendering import Facts, Renderer, Visit
 from fairwatch.web.reports import CONTENT_POLICY
-from fairwatch.web.reports.maker import Job, QueueFullError
+from fairwatch.web.reports.maker import Job, QueueFullError, ReportMaker
 from fairwatch.web.site import Site
 
 PATIENCE_SECONDS = 3
@@ -24,6 +24,8 @@ _AGAIN = {"Retry-After": "5"}
 
 def report_routes(site: Site, renderer: Renderer) -> APIRouter:
     router = APIRouter(include_in_schema=False, dependencies=UNFILTERED)
+    maker = ReportMaker(site.casino, site.database, site.title, site.tokens)
+    site.at_close.callback(maker.close)
 
     @router.get("/reports")
     async def index(request: Request) -> Response:
@@ -36,7 +38,7 @@ def report_routes(site: Site, renderer: Renderer) -> APIRouter:
         total, stamp = await site.read(partial(_state, period=_period(label)))
         if not total or (dot and form not in ("json", "csv")):
             raise HTTPException(404, "No round closed then. /reports lists the days and months.")
-        job, visit = await _best(site, label, stamp), Visit.of(request)
+        job, visit = await _best(maker, label, stamp), Visit.of(request)
         if body := job.bodies.get(form or visit.language.code):
             headers = {"Content-Security-Policy": f"{CONTENT_POLICY}; frame-ancestors 'none'"}
             if form == "csv":
@@ -55,18 +57,18 @@ def report_routes(site: Site, renderer: Renderer) -> APIRouter:
     return router
 
 
-async def _best(site: Site, label: str, stamp: object) -> Job:
+async def _best(maker: ReportMaker, label: str, stamp: object) -> Job:
     """A fresh report if it comes soon, else an earlier one, else the one being made."""
     try:
-        job = site.reports.ask(label, stamp)
+        job = maker.ask(label, stamp)
     except QueueFullError:
-        if earlier := site.reports.latest(label):
+        if earlier := maker.latest(label):
             return earlier
         raise HTTPException(503, "Other reports are being made. Try again later.", _AGAIN) from None
     with suppress(TimeoutError):
         async with asyncio.timeout(PATIENCE_SECONDS):
             await job.finished.wait()
-    return job if job.bodies else site.reports.latest(label) or job
+    return job if job.bodies else maker.latest(label) or job
 
 
 def _period(label: str) -> Period:
