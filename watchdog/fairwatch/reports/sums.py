@@ -11,15 +11,10 @@ from typing import Any
 
 from msgspec import Struct
 
-<<<<<<< HEAD
-from fairwatch.model.findings import Facts, Finding
-from fairwatch.model.rounds import TILES, Money, Picks, Play, Round
-=======
 from fairwatch.casinos import steps_of
-from fairwatch.model.findings import Finding
+from fairwatch.model.findings import Facts, Finding
 from fairwatch.model.game import Steps
 from fairwatch.model.rounds import Money, OwnRecord, Play, Round
->>>>>>> main
 from fairwatch.model.values import Amount, Multiplier, Phrase
 from fairwatch.signals import likelihoods
 from fairwatch.signals.bounds import LEAST_ROUNDS, Z_95, Observed, Returns, Trials

@@ -114,7 +114,7 @@ def _voids(t: Language, labels: list[str], steps: list[Amounts], allowed: float)
     # A step with a handful of rounds has an interval that would dwarf all the others.
     usual = median(filter(None, highs))
     ceiling = 1.5 * max(allowed, usual, *(some / of for some, of in counts if of))
-    yield Chart(t("chart.voids"), note, labels, layers, t.brief_percent, ceiling=ceiling)
+    yield Chart(t("check.void_rate"), note, labels, layers, t.brief_percent, ceiling=ceiling)
 
 
 def _returns(t: Language, labels: list[str], steps: list[Amounts]) -> Iterator[Chart]:
@@ -129,7 +129,7 @@ def _returns(t: Language, labels: list[str], steps: list[Amounts]) -> Iterator[C
     if actual[-1] is None or expected[-1] is None:
         return
     layers = [
-        Layer("expected", t("chart.expected"), expected),
+        Layer("expected", t("finding.expected"), expected),
         Layer("line", t("chart.actual"), actual),
     ]
     note = t("chart.returns_note", actual=t.percent(actual[-1]), expected=t.percent(expected[-1]))
@@ -149,7 +149,7 @@ def _draws(t: Language, amounts: Amounts, game: Game, slot: int) -> Iterator[Cha
             [mean + spread] * DRAW_TENTHS,
             [max(0, mean - spread)] * DRAW_TENTHS,
         ),
-        Layer("bars", t("chart.rounds"), counts),
+        Layer("bars", t("nav.rounds"), counts),
         Layer("expected", t("chart.theory"), [mean] * DRAW_TENTHS),
     ]
     lowest = [game.multiplier_at(tenth / DRAW_TENTHS, slot) for tenth in range(DRAW_TENTHS)]
@@ -170,7 +170,7 @@ def _delays(t: Language, amounts: Amounts) -> Iterator[Chart]:
     ] + [f">{DELAY_BUCKETS[-1]}"]
     shown = slice(max(0, used[0] - 2), used[-1] + 3)
     note = t("chart.delays_note", mean=t.number(amounts.get("delay_sum", 0) / sum(counts), 1))
-    layers = [Layer("bars", t("chart.rounds"), counts[shown])]
+    layers = [Layer("bars", t("nav.rounds"), counts[shown])]
     yield Chart(t("chart.delays"), note, labels[shown], layers, t.brief)
 
 

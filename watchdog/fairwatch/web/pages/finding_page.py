@@ -47,7 +47,7 @@ def _chart(t: Language, finding: Finding, trail: list[TrailPoint]) -> Chart:
     evidence = [round(each.evidence_log10, 2) for each in trail]
     layers = [
         Layer("limit", t("chart.threshold"), [round(each.threshold_log10, 2) for each in trail]),
-        Layer("line", t("chart.evidence"), evidence),
+        Layer("line", t("round.evidence"), evidence),
     ]
     subject = "player" if finding.player else "tier" if finding.stakes else "all"
     note = t(

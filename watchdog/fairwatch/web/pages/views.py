@@ -184,7 +184,7 @@ class Luck:
         token = t.token(self.mint)
         unit = 10**token.decimals if token else 1
         layers = [
-            Layer("expected", t("chart.expected"), [each / unit for each in self.expected_net]),
+            Layer("expected", t("finding.expected"), [each / unit for each in self.expected_net]),
             Layer("line", t("chart.actual"), [each / unit for each in self.net]),
         ]
         labels = [str(number + 1) for number in range(len(self.net))]

@@ -160,7 +160,7 @@ def _charts(statement: Statement, t: Language) -> Iterator[Chart]:
         if any(counts := [each["rounds", game] for each in steps]):
             title = t("report.chart_rounds", game=t.name("game", game))
             note = t("report.chart_rounds_note", step=t.duration(step))
-            yield Chart(title, note, labels, [Layer("bars", t("chart.rounds"), counts)], t.brief)
+            yield Chart(title, note, labels, [Layer("bars", t("nav.rounds"), counts)], t.brief)
     for money in sorted(statement.money, key=lambda each: -each.compared)[:6]:
         staked, paid, fair = (
             [*accumulate(each[name, money.game, money.token] for each in steps)]
@@ -171,7 +171,7 @@ def _charts(statement: Statement, t: Language) -> Iterator[Chart]:
         expected = [a / b / MILLION if b else None for a, b in zip(fair, staked, strict=True)]
         actual = [a / b if b else None for a, b in zip(paid, staked, strict=True)]
         layers = [
-            Layer("expected", t("chart.expected"), expected),
+            Layer("expected", t("finding.expected"), expected),
             Layer("line", t("chart.actual"), actual),
         ]
         title = t("report.chart_returns", game=t.name("game", money.game))
