@@ -17,7 +17,7 @@ from fairwatch.store.database import Database
 from fairwatch.store.finding_history import Entry
 from fairwatch.store.schema import findings as findings_table
 from fairwatch.text.language import LANGUAGES
-from fairwatch.text.plain import check_json, finding_json, plain
+from fairwatch.text.plain import check_json, facts_json, finding_json, plain
 from tests.findings.corpus import histories, store_other_findings, stored_history
 from tests.support.data import DATA, ROOT
 from tests.web.sites import website
@@ -99,7 +99,7 @@ def test_released_fields_keep_their_values_and_every_value_can_be_shown(database
         *(each.finding.facts for each in findings.values()),
         *(each.facts() for each in checks),
     ]:
-        json.dumps(facts.to_json())
+        json.dumps(facts_json(facts))
         for language in LANGUAGES.values():
             shown = "".join(filter(None, language.facts(facts)))
             assert shown and (case == "other" or 'lang="en"' not in shown)

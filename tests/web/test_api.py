@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import aiohttp
 import pytest
 from msgspec.structs import replace
+from pydantic import TypeAdapter
 from yarl import URL
 
 from fairwatch.config.settings import WebSettings
@@ -18,6 +19,7 @@ from fairwatch.model.values import English
 from fairwatch.service.runtime import Runtime
 from fairwatch.store.progress import Checkpoint
 from fairwatch.store.sql import StoreUnavailableError
+from fairwatch.text import shapes
 from fairwatch.web.api import exports, models
 from fairwatch.web.app import create_app
 from fairwatch.web.server import bind, serving, url_of
@@ -61,8 +63,8 @@ async def text(client, path):
 
 def assert_fits(model, reply):
     """OpenAPI must describe every field that is sent, with its very type."""
-    parsed = model.model_validate(reply, strict=True)
-    assert parsed.model_dump(exclude_unset=True) == reply
+    shape = TypeAdapter(model)
+    assert shape.dump_python(shape.validate_python(reply, strict=True)) == reply
 
 
 async def test_replies_fit_their_published_models(serve):
@@ -71,8 +73,8 @@ async def test_replies_fit_their_published_models(serve):
             "summary": models.Summary,
             "findings": models.FindingPage,
             "rounds": models.RoundPage,
-            f"rounds/mines/{PLAYER}:3": models.RoundDetail,
-            "rounds/crash/1002": models.RoundDetail,
+            f"rounds/mines/{PLAYER}:3": shapes.RoundDetail,
+            "rounds/crash/1002": shapes.RoundDetail,
         }.items():
             assert_fits(model, await client.json(f"/api/v1/{path}"))
         paths = (await client.json("/openapi.json"))["paths"]

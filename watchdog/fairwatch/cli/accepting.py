@@ -17,6 +17,7 @@ from fairwatch.errors import FairwatchError
 from fairwatch.model.acceptance import Acceptance, Announced, announceable
 from fairwatch.service.monitor import STAGE
 from fairwatch.store.database import Session
+from fairwatch.store.finding_history import acceptance_json
 from fairwatch.store.findings import StoredFinding
 from fairwatch.text.wording import visible
 
@@ -84,7 +85,11 @@ def accept_change(
 
     with current_database(settings) as database:
         accepted = write_patiently(database, write)
-    print(json.dumps(accepted.to_json(), indent=2) if as_json else describe_acceptance(accepted))
+    print(
+        json.dumps(acceptance_json(accepted), indent=2)
+        if as_json
+        else describe_acceptance(accepted)
+    )
 
 
 def _change_in(stored: StoredFinding, from_slot: int) -> Announced:

@@ -10,10 +10,11 @@ from fairwatch.cli.accepting import describe_acceptance
 from fairwatch.cli.records import database_as_it_stands, describe_stored, finding_called
 from fairwatch.config.settings import Settings
 from fairwatch.errors import FairwatchError
-from fairwatch.model.findings import SEVERITIES, SEVERITY_OF
+from fairwatch.model.findings import SEVERITIES, SEVERITY_OF, Status
 from fairwatch.store.database import Database, Session, scratch_copy
+from fairwatch.store.finding_history import acceptance_json
 from fairwatch.store.finding_lists import FindingFilter, findings_page
-from fairwatch.store.findings import STANDING, Status, StoredFinding
+from fairwatch.store.findings import STANDING, StoredFinding
 
 _SHOWN, _PAGE = 100, 500
 _STATUSES: tuple[Status, ...] = get_args(Status)
@@ -52,7 +53,7 @@ def list_findings(
         found, more = [*islice(kept, most and min(most, 2**62))], next(kept, None) is not None
         acceptances = session.findings.acceptances.newest_first()
         if as_json:
-            accepted = [each.to_json() for each in acceptances]
+            accepted = [acceptance_json(each) for each in acceptances]
             body = {"findings": with_history(session, found), "more": more, "acceptances": accepted}
             sections = [json.dumps(body, indent=2)]
         elif ids:

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import asdict, astuple
+from msgspec.structs import astuple
 
 from fairwatch.model.findings import Facts, Finding
 from fairwatch.model.game import Term
@@ -42,10 +41,6 @@ class Acceptance(Struct, frozen=True):
         if self.change.value is None:
             return seen.check == self.change.check and lead <= UNSEEN_CODE_SLOTS
         return seen == self.change
-
-    def to_json(self) -> dict[str, Any]:
-        own = {name: value for name, value in asdict(self).items() if name != "change"}
-        return asdict(self.change) | own | {"at": int(self.at)}
 
 
 def with_announced(game: str, term: Term, acceptances: Sequence[Acceptance]) -> Term:

@@ -1,16 +1,31 @@
 """The checks, how grave each is, and the record of one that failed."""
 
 from hashlib import sha256
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from fairwatch.chain.events import Cause
 from fairwatch.model.values import Amount, English, Hash, Multiplier, Number, Value
 
 Severity = Literal["critical", "warning", "info"]
 SEVERITIES: tuple[Severity, ...] = ("critical", "warning", "info")
+Status = Literal["open", "resolved", "withdrawn"]
+Reread = Literal["pending", "confirmed", "unavailable"]
+EntryKind = Literal[
+    "raised",
+    "reread_confirmed",
+    "reread_unavailable",
+    "changed",
+    "resolved",
+    "withdrawn",
+    "raised_again",
+    "acknowledged",
+    "noted",
+    "accepted",
+]
+EntryCause = Literal["reaudit", "second_reading", "later_data"]
 
 # Each also has a name and a meaning in `fairwatch.text`.
 _CHECKS: dict[Severity, tuple[str, ...]] = {
@@ -69,9 +84,6 @@ class Facts(Struct, frozen=True, omit_defaults=True, gc=False):
     expected: Value | None = None
     observed: Value | None = None
     detail: Value | None = None
-
-    def to_json(self) -> dict[str, Any]:
-        return {name: each and each.to_json() for name, each in asdict(self).items()}
 
 
 def typed(raw: object, check: str, token: str | None = None) -> Value | None:

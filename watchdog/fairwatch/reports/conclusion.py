@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from msgspec import Struct, to_builtins
+from msgspec import Meta, Struct, to_builtins
 
 from fairwatch.engine.offline import Report
 from fairwatch.model.findings import SEVERITY_OF, Finding
@@ -34,15 +34,16 @@ _INCOMPLETE = {"gaps", "blind_spots", "backlog", "period", "unjudged"}
 class GameConclusion(Struct, frozen=True):
     state: State
     too_early: bool
-    judged_share: float
-    """Of the stakes in its closed rounds. A stake that is not known counts as an average one."""
+    # A stake that is not known counts as an average one.
+    judged_share: Annotated[float, Meta(description="Of the stakes in the game's closed rounds.")]
 
 
 class Conclusion(Struct, frozen=True):
-    state: State
+    state: Annotated[State, Meta(description="Only `healthy` may be shown as green.")]
     """The gravest that applies, in the order of `State`."""
-    too_early: bool
-    """A game has too few rounds to rule any cheat out, so even `healthy` is not green."""
+    too_early: Annotated[
+        bool, Meta(description="A game has too few rounds, so `healthy` is not green.")
+    ]
     caveats: list[Caveat]
     """All that is wrong with our coverage, whatever the state."""
     critical: int

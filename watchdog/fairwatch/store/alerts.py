@@ -16,8 +16,8 @@ from sqlalchemy import (
     update,
 )
 
-from fairwatch.model.findings import Finding, Severity
-from fairwatch.store.findings import Reread, Status, StoredFinding, stored_finding
+from fairwatch.model.findings import Finding, Reread, Severity, Status
+from fairwatch.store.findings import StoredFinding, stored_finding
 from fairwatch.store.schema import alert_queue, deliveries, destinations, findings, outbox
 from fairwatch.store.sql import chunks, insert
 

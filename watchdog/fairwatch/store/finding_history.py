@@ -5,7 +5,7 @@ Entries are added, and never taken off.
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, cast
 
 import msgspec
 from msgspec import Struct
@@ -13,23 +13,10 @@ from msgspec.structs import asdict, replace
 from sqlalchemy import Connection, insert, select, update
 
 from fairwatch.model.acceptance import Acceptance, announceable
-from fairwatch.model.findings import Finding
+from fairwatch.model.findings import EntryCause, EntryKind, Finding
 from fairwatch.store.schema import acceptances, finding_history
 from fairwatch.store.sql import chunks
-
-Kind = Literal[
-    "raised",
-    "reread_confirmed",
-    "reread_unavailable",
-    "changed",
-    "resolved",
-    "withdrawn",
-    "raised_again",
-    "acknowledged",
-    "noted",
-    "accepted",
-]
-Cause = Literal["reaudit", "second_reading", "later_data"]
+from fairwatch.text import shapes
 
 NOTES_AT_HAND = 10
 
@@ -43,17 +30,18 @@ class SettingChange(Struct, frozen=True):
 class Entry(Struct, frozen=True, omit_defaults=True):
     """`by`, `reason` and `changes` are text from outside."""
 
-    kind: Kind
+    kind: EntryKind
     at: float
     by: str | None = None
     reason: str | None = None
-    cause: Cause | None = None
+    cause: EntryCause | None = None
     """What made the audit think again."""
     changes: tuple[SettingChange, ...] = ()
     """For a reaudit: how its rules differ from those of the last full audit."""
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"at": int(self.at), "changes": [*map(asdict, self.changes)]}
+    def to_json(self) -> shapes.Entry:
+        shown = asdict(self) | {"at": int(self.at), "changes": [*map(asdict, self.changes)]}
+        return cast(shapes.Entry, shown)
 
 
 class Triage(Struct, frozen=True, omit_defaults=True):
@@ -69,14 +57,6 @@ class Triage(Struct, frozen=True, omit_defaults=True):
     def entries(self) -> list[Entry]:
         present = filter(None, (self.acknowledged, self.accepted, self.withdrawal, *self.notes))
         return sorted(present, key=lambda each: each.at)
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "acknowledged": self.acknowledged and self.acknowledged.to_json(),
-            "accepted": self.accepted and self.accepted.to_json(),
-            "withdrawal": self.withdrawal and self.withdrawal.to_json(),
-            "notes": [each.to_json() for each in self.notes],
-        }
 
 
 class FindingHistory:
@@ -107,6 +87,11 @@ class FindingHistory:
             ):
                 found[row.finding_id].append(msgspec.json.decode(row.body, type=Entry))
         return found
+
+
+def acceptance_json(acceptance: Acceptance) -> shapes.Acceptance:
+    own: dict[str, Any] = asdict(acceptance) | {"at": int(acceptance.at)}
+    return cast(shapes.Acceptance, asdict(own.pop("change")) | own)
 
 
 class Acceptances:

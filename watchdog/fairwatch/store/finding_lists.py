@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from sqlalchemy import Connection, Select, bindparam, func, select, union
 
-from fairwatch.model.findings import SEVERITY_OF
+from fairwatch.model.findings import SEVERITY_OF, Status
 from fairwatch.store.database import Session
-from fairwatch.store.findings import STANDING, Status, StoredFinding, stored_finding
+from fairwatch.store.findings import STANDING, StoredFinding, stored_finding
 from fairwatch.store.schema import findings
 from fairwatch.store.sql import chunks
 from fairwatch.store.tallies import DAY

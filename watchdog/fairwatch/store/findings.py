@@ -8,7 +8,7 @@ changes neither, and lapses if the finding begins again.
 import re
 import time
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -18,25 +18,23 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, insert, select, u
 from fairwatch.clock import steady_time
 from fairwatch.model.acceptance import Acceptance
 from fairwatch.model.coverage import is_blind_spot
-from fairwatch.model.findings import Facts, Finding
+from fairwatch.model.findings import EntryKind, Facts, Finding, Reread, Status
 from fairwatch.model.values import English, Value
 from fairwatch.store.finding_history import (
     NOTES_AT_HAND,
     Acceptances,
     Entry,
     FindingHistory,
-    Kind,
     Triage,
 )
 from fairwatch.store.schema import findings, outbox
 from fairwatch.store.sql import StoreUnavailableError, chunks
 from fairwatch.store.sql import insert as upsert
 from fairwatch.store.tallies import Tallies
+from fairwatch.text import shapes
 from fairwatch.text.plain import finding_json, plain
 
-Status = Literal["open", "resolved", "withdrawn"]
 STANDING: tuple[Status, ...] = ("open", "resolved")
-Reread = Literal["pending", "confirmed", "unavailable"]
 
 _decode = msgspec.json.Decoder(Finding).decode
 _UNTRIAGED = Triage()
@@ -63,14 +61,18 @@ class StoredFinding(Struct, frozen=True):
         looked_at = self.triage.acknowledged or self.triage.accepted
         return self.status == "resolved" and self.finding.severity == "warning" and not looked_at
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> shapes.StoredFinding:
+        triage = self.triage
         return {
             **finding_json(self.finding),
             "status": self.status,
             "reread": self.reread,
             "raised_at": int(self.raised_at),
             "ended_at": None if self.ended_at is None else int(self.ended_at),
-            **self.triage.to_json(),
+            "acknowledged": triage.acknowledged.to_json() if triage.acknowledged else None,
+            "accepted": triage.accepted.to_json() if triage.accepted else None,
+            "withdrawal": triage.withdrawal.to_json() if triage.withdrawal else None,
+            "notes": [each.to_json() for each in triage.notes],
         }
 
 
@@ -142,7 +144,9 @@ class Findings:
             if old.reread != "pending":
                 continue
             if reread != "pending":
-                kind: Kind = "reread_confirmed" if reread == "confirmed" else "reread_unavailable"
+                kind: EntryKind = (
+                    "reread_confirmed" if reread == "confirmed" else "reread_unavailable"
+                )
                 self.history.add(finding_id, Entry(kind, time.time()))
             failures = old.reread_failures + (reread == "pending")
             new = replace(old, reread=reread, reread_failures=failures, reread_at=retry_at)
@@ -228,7 +232,7 @@ class Findings:
         triage = replace(stored.triage, accepted=entry)
         return replace(stored, status="resolved", ended_at=time.time(), triage=triage)
 
-    def _record(self, finding: Finding, kind: Kind) -> Entry:
+    def _record(self, finding: Finding, kind: EntryKind) -> Entry:
         entry = Entry(kind, time.time(), cause="later_data" if kind == "withdrawn" else None)
         if self.occasion:
             entry = replace(self.occasion, kind=kind, at=entry.at)

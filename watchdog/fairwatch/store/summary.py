@@ -1,8 +1,9 @@
 """The public totals and bounds, read in time that does not grow with the number of rounds."""
 
 from collections.abc import Collection, Iterable
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
 from fairwatch.casinos import steps_of
@@ -31,21 +32,26 @@ BACKLOG_LAG_SLOTS = 90
 
 class CoverageSummary(Struct):
     first_slot: int
-    audited_slot: int
+    audited_slot: Annotated[
+        int, Meta(description="All up to here is judged, or is counted as a gap.")
+    ]
     chain_slot: int
-    chain_seen_at: int
-    """When the chain was last seen to move."""
+    chain_seen_at: Annotated[
+        int, Meta(description="When the chain was last seen to move; 0 if never.")
+    ]
     gaps: int
-    blind_spots: int
-    """Truncated logs and undecodable events."""
+    blind_spots: Annotated[int, Meta(description="Truncated logs and undecodable events.")]
     unlisted_ranges: int
     unfetched_transactions: int
     slot_seconds: float | None = None
     """The length of a slot, once it has been measured."""
-    silence_allowed: float | None = None
-    """Seconds after `chain_seen_at` from which the audit is out of date."""
-    backfill_slot: int = 0
-    """Until the audit reaches this slot, it is catching up."""
+    silence_allowed: Annotated[
+        float | None,
+        Meta(description="Seconds after `chain_seen_at` from which the audit is out of date."),
+    ] = None
+    backfill_slot: Annotated[
+        int, Meta(description="Until `audited_slot` reaches it, we are catching up.")
+    ] = 0
 
     @property
     def lag_slots(self) -> int:

@@ -3,12 +3,14 @@
 from contextlib import suppress
 from typing import Any, overload
 
+from msgspec.structs import astuple
+
 from fairwatch.engine.offline import Report
 from fairwatch.model.findings import Facts, Finding
 from fairwatch.model.sheet import Check
 from fairwatch.model.values import Joined, Phrase, Tiles, Value, say
 from fairwatch.signals.bounds import CONFIDENCE, Assurance
-from fairwatch.text import audit_texts
+from fairwatch.text import audit_texts, shapes
 
 
 @overload
@@ -38,10 +40,14 @@ def message_of(finding: Finding) -> str:
     return " ".join(filter(None, (meaning_of(finding.check), plain(detail))))
 
 
-def finding_json(finding: Finding) -> dict[str, Any]:
+def facts_json(facts: Facts) -> shapes.Facts:
+    expected, observed, detail = (each and each.to_json() for each in astuple(facts))
+    return {"expected": expected, "observed": observed, "detail": detail}
+
+
+def finding_json(finding: Finding) -> shapes.RaisedFinding:
     facts = finding.facts or Facts()
-    rare = {"player": finding.player, "stakes": finding.stakes, "until_slot": finding.until_slot}
-    return {
+    row: shapes.RaisedFinding = {
         "id": finding.id,
         "check": finding.check,
         "severity": finding.severity,
@@ -53,12 +59,15 @@ def finding_json(finding: Finding) -> dict[str, Any]:
         "expected": plain(facts.expected),
         "observed": plain(facts.observed),
         "message": message_of(finding),
-        "facts": facts.to_json(),
-        **{name: value for name, value in rare.items() if value is not None},
+        "facts": facts_json(facts),
     }
+    for name in ("player", "stakes", "until_slot"):
+        if (value := getattr(finding, name)) is not None:
+            row[name] = value
+    return row
 
 
-def check_json(check: Check) -> dict[str, Any]:
+def check_json(check: Check) -> shapes.Check:
     facts = check.facts()
     return {
         "check": check.name,
@@ -66,7 +75,7 @@ def check_json(check: Check) -> dict[str, Any]:
         "expected": plain(facts.expected),
         "observed": plain(facts.observed),
         "detail": plain(facts.detail),
-        "facts": facts.to_json(),
+        "facts": facts_json(facts),
     }
 
 
@@ -74,7 +83,7 @@ def report_json(report: Report) -> dict[str, Any]:
     return {"rounds": report.rounds, "findings": [*map(finding_json, report.findings)]}
 
 
-def assurance_json(bound: Assurance) -> dict[str, Any]:
+def assurance_json(bound: Assurance) -> shapes.Assurance:
     return {
         "game": bound.game,
         "check": bound.check,

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from fairwatch.casinos import steps_of
 from fairwatch.chain.borsh import UndecodableError
@@ -19,6 +19,7 @@ from fairwatch.model.game import Bound, Game
 from fairwatch.model.rounds import UNPLACED, Money, Play, RecordedHash, Round, RoundKey
 from fairwatch.model.sheet import Check
 from fairwatch.model.values import Value
+from fairwatch.text import shapes
 from fairwatch.text.plain import check_json, finding_json, plain
 from fairwatch.verify.evidence import Evidence, RelatedRound, layouts_of, terms_of
 
@@ -35,7 +36,7 @@ class NamedEvent(Struct, frozen=True):
     """Keys in base58, byte arrays in hex, and integers of 64 bits or more as strings."""
     event: Event
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> shapes.Event:
         event = self.event
         return {
             "name": self.name,
@@ -62,7 +63,7 @@ class Alternative(Struct, frozen=True):
     passed_over: bool
     """The start was late, and one on time would have landed here or earlier."""
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> shapes.Alternative:
         return {
             "slot": self.slot,
             "slot_hash": self.slot_hash.hex(),
@@ -107,7 +108,7 @@ def alternatives(
     ]
 
 
-def round_to_json(round_: Round) -> dict[str, Any]:
+def round_to_json(round_: Round) -> shapes.RoundFields:
     return {
         "game": round_.game,
         "round": round_.id,
@@ -127,7 +128,7 @@ def round_to_json(round_: Round) -> dict[str, Any]:
     }
 
 
-def _play_to_json(game: str, play: Play, money: Money | None = None) -> dict[str, Any]:
+def _play_to_json(game: str, play: Play, money: Money | None = None) -> shapes.Play:
     steps = steps_of(game)
     return {
         "stake": _amount((money or play).stake),
@@ -145,25 +146,52 @@ def _amount(value: float | None) -> str | None:
     return None if value is None else str(int(value))
 
 
-class Rederivation(Struct, frozen=True):
-    game: Game
+class RoundView(Struct, frozen=True, kw_only=True):
+    """A round and how it was judged, as the API, the pages and `verify` show it."""
+
     round: Round
-    events: list[NamedEvent]
-    checks: list[Check]
+    events: list[NamedEvent] = []
+    checks: list[Check] = []
+    missing: Value | None = None
+    """Why the round cannot be verified."""
+    alternatives: list[Alternative] = []
+    """The start slot, those around it and those passed over, where we recorded the hash."""
+
+    def working_json(self) -> shapes.RoundWorking:
+        return {
+            "missing": plain(self.missing),
+            "events": [each.to_json() for each in self.events],
+            "checks": [*map(check_json, self.checks)],
+            "alternatives": [each.to_json() for each in self.alternatives],
+        }
+
+
+def view_of(
+    casino: Casino,
+    judgement: Judgement,
+    records: Iterable[RecordedHash],
+    first_passed_slot: int | None,
+) -> RoundView:
+    return RoundView(
+        round=judgement.round,
+        events=named_events(casino, judgement.events),
+        checks=judgement.sheet.checks,
+        missing=judgement.sheet.missing,
+        alternatives=alternatives(casino, judgement, records, first_passed_slot),
+    )
+
+
+class Rederivation(RoundView, frozen=True, kw_only=True):
+    game: Game
     findings: list[Finding]
-    missing: Value | None
-    alternatives: list[Alternative]
     terms: dict[str, Any]
     layouts: list[dict[str, Any]]
 
     def to_json(self) -> dict[str, Any]:
         return {
             **round_to_json(self.round),
-            "missing": plain(self.missing),
-            "events": [each.to_json() for each in self.events],
-            "checks": [*map(check_json, self.checks)],
+            **self.working_json(),
             "findings": [*map(finding_json, self.findings)],
-            "alternatives": [each.to_json() for each in self.alternatives],
             "terms": self.terms,
             "layouts": self.layouts,
         }
@@ -215,20 +243,15 @@ def rederive(
     records: Iterable[RecordedHash],
     first_passed_slot: int | None = None,
 ) -> Rederivation:
-    round_ = judgement.round
-    events = named_events(casino, judgement.events)
-    layouts = layouts_of(casino, [round_.game], (each.event.slot for each in events))
-    game = casino.games[round_.game]
+    view = view_of(casino, judgement, records, first_passed_slot)
+    game = casino.games[view.round.game]
+    layouts = layouts_of(casino, [game.name], (each.event.slot for each in view.events))
     return Rederivation(
-        game,
-        round_,
-        events,
-        [*map(_within_sight, judgement.sheet.checks)],
-        judgement.findings(),
-        judgement.sheet.missing,
-        alternatives(casino, judgement, records, first_passed_slot),
-        game.published_terms() or terms_of(casino, [game.name]).get(game.name, {}),
-        [each.model_dump() for each in layouts],
+        **asdict(replace(view, checks=[*map(_within_sight, view.checks)])),
+        game=game,
+        findings=judgement.findings(),
+        terms=game.published_terms() or terms_of(casino, [game.name]).get(game.name, {}),
+        layouts=[each.model_dump() for each in layouts],
     )
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.core import explain
@@ -12,8 +11,7 @@ from fairwatch.engine.storage import StoredRound
 from fairwatch.engine.tallies import CONFIRMS_RULES, confirmations
 from fairwatch.model.game import Game
 from fairwatch.model.rounds import CONFIRMING_SCORE, Context, RecordedHash, Round
-from fairwatch.model.sheet import Check
-from fairwatch.model.values import Value, say
+from fairwatch.model.values import say
 from fairwatch.store.database import Session
 from fairwatch.store.findings import StoredFinding
 from fairwatch.store.round_lists import RoundFilter, rounds_page
@@ -28,7 +26,7 @@ from fairwatch.verify.evidence import (
     layouts_of,
     terms_of,
 )
-from fairwatch.verify.rederivation import Alternative, NamedEvent, alternatives, named_events
+from fairwatch.verify.rederivation import RoundView, view_of
 
 # An address, a 64-bit counter and a generation fit with room to spare.
 MAX_ID_LENGTH = 100
@@ -44,19 +42,12 @@ _NEWEST_FOR_A_RULE = 5000
 _Related = Iterator[tuple[str, str, Relevance]]
 
 
-class Explanation(Struct, frozen=True):
-    round: Round
+class Explanation(RoundView, frozen=True, kw_only=True):
     context: Context
     """`recorded` is our record of the start slot's hash, whether or not it matched."""
     findings: list[StoredFinding]
     pruned: bool = False
-    """The events are no longer kept, so the lists below are empty."""
-    events: list[NamedEvent] = []
-    checks: list[Check] = []
-    missing: Value | None = None
-    """Why the round cannot be verified."""
-    alternatives: list[Alternative] = []
-    """The start slot, those around it and those passed over, where we recorded the hash."""
+    """The events are no longer kept, so none is listed, nor any check."""
 
 
 def explain_round(session: Session, casino: Casino, game: str, round_id: str) -> Explanation | None:
@@ -69,24 +60,16 @@ def explain_round(session: Session, casino: Casino, game: str, round_id: str) ->
     records = recorded_around(session, stored, first_passed)
     recorded = next((each for each in records if each.slot == round_.start_slot), None)
     findings = session.findings.of_rounds(game, [round_id])
+    explained = partial(Explanation, round=round_, context=stored.context, findings=findings)
     if stored.pruned:
-        return Explanation(
-            round_, replace(stored.context, recorded=recorded), findings, pruned=True
-        )
+        return explained(context=replace(stored.context, recorded=recorded), pruned=True)
     judgement = explain(casino, stored, recorded)
     accused = {each.finding.check for each in findings} - {"round_overdue"}
     # There is one verdict, the stored one. Checks are shown only if they lead to it.
     if judgement is None or {each.name for each in judgement.sheet.failures} != accused:
-        return Explanation(round_, stored.context, findings, missing=say("missing.layouts"))
-    return Explanation(
-        round_,
-        judgement.context,
-        findings,
-        events=named_events(casino, judgement.events),
-        checks=judgement.sheet.checks,
-        missing=judgement.sheet.missing,
-        alternatives=alternatives(casino, judgement, records, first_passed),
-    )
+        return explained(missing=say("missing.layouts"))
+    view = replace(view_of(casino, judgement, records, first_passed), round=round_)
+    return explained(**asdict(view), context=judgement.context)
 
 
 def find_round(session: Session, casino: Casino, game: str, round_id: str) -> StoredRound | None:

@@ -21,9 +21,10 @@ from fairwatch.store.database import Session
 from fairwatch.store.finding_lists import findings_page
 from fairwatch.store.round_lists import rounds_page
 from fairwatch.store.sql import StoreError
+from fairwatch.text import shapes
 from fairwatch.text.wording import csv_text, visible
-from fairwatch.web.api import models, queries
-from fairwatch.web.api.resources import Row, finding_row, iso_time, round_row, site_root
+from fairwatch.web.api import queries
+from fairwatch.web.api.resources import finding_row, iso_time, round_row, site_root
 from fairwatch.web.site import Site
 
 T = TypeVar("T")
@@ -38,6 +39,7 @@ BROKEN_OFF = b'\n"INCOMPLETE: this export broke off. Download it again.'
 MAX_PART_ROWS = 10_000
 ROWS_AT_ONCE = 250
 
+Row = Mapping[str, Any]
 Format = Literal["csv", "jsonl", "json"]
 _Page = Callable[[Session, str | None, int], tuple[list[Row], str | None]]
 """Takes a cursor and a number of rows, and gives the rows and the next cursor."""
@@ -46,10 +48,10 @@ _MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson", "json": "app
 # New columns go last, since a script may pick the released ones by position.
 _LATER = ("time_iso", "close_time_iso")
 _COLUMNS = {
-    "findings": [name for name in models.Finding.model_fields if name != "facts"],
+    "findings": [name for name in shapes.Finding.__annotations__ if name != "facts"],
     "rounds": [
-        *(name for name in models.Round.model_fields if name not in ("play", *_LATER)),
-        *models.Play.model_fields,
+        *(name for name in shapes.Round.__annotations__ if name not in ("play", *_LATER)),
+        *shapes.Play.__annotations__,
         *_LATER,
     ],
 }
@@ -187,7 +189,7 @@ class _Export:
     def _next(self, size: int, session: Session) -> tuple[bytes, int]:
         rows, self._cursor = self._page(session, self._cursor, size)
         if self._form == "csv":
-            flat = (row | row.get("play", {}) for row in rows)
+            flat = ({**row, **row.get("play", {})} for row in rows)
             return to_csv(map(row.get, _COLUMNS[self._name]) for row in flat), len(rows)
         lines = msgspec.json.Encoder().encode_lines(rows)
         return lines if self._form == "jsonl" else b",\n".join(lines.splitlines()), len(rows)

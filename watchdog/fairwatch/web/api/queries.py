@@ -16,11 +16,11 @@ from fairwatch.chain.keys import is_address
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.casino import Casino
 from fairwatch.ledger.rules import likely_seeds
-from fairwatch.model.findings import SEVERITY_OF, Severity
+from fairwatch.model.findings import SEVERITY_OF, Severity, Status
 from fairwatch.model.rounds import VERDICTS, Verdict
 from fairwatch.store.database import Session
 from fairwatch.store.finding_lists import FindingFilter
-from fairwatch.store.findings import STANDING, Status
+from fairwatch.store.findings import STANDING
 from fairwatch.store.lookups import Lookups, paid_for
 from fairwatch.store.round_lists import Place, RoundFilter
 

@@ -11,20 +11,18 @@ from pydantic import Field
 from fairwatch.casinos import installed_games
 from fairwatch.model.rounds import Round
 from fairwatch.store.database import Session
+from fairwatch.store.finding_history import acceptance_json
 from fairwatch.store.finding_lists import Total, count_findings, finding_by_id, findings_page
 from fairwatch.store.findings import StoredFinding
 from fairwatch.store.round_lists import Place, count_rounds, rounds_page
-from fairwatch.text.plain import assurance_json, check_json, plain
+from fairwatch.text import shapes
+from fairwatch.text.plain import assurance_json, plain
 from fairwatch.verify.evidence import Evidence
 from fairwatch.verify.finding_rounds import rounds_behind
 from fairwatch.verify.rederivation import round_to_json
 from fairwatch.verify.stored import evidence_file_name, explain_round, find_round, gather_evidence
 from fairwatch.web.api import models, queries
 from fairwatch.web.site import Site
-
-Row = dict[str, Any]
-
-_FINDING_TIMES = ("raised_at", "ended_at", "time", "until_time")
 
 MAX_PAGE = 1000
 
@@ -55,20 +53,29 @@ def site_root(site: Site, request: Request) -> str:
     return site.public_url or request.scope["root_path"]
 
 
-def round_row(round_: Round) -> Row:
-    return _with_iso(round_to_json(round_), "time", "close_time")
+def round_row(round_: Round) -> shapes.Round:
+    return {
+        **round_to_json(round_),
+        "time_iso": _iso(round_.time),
+        "close_time_iso": _iso(round_.close_time),
+    }
 
 
-def finding_row(stored: StoredFinding, root: str) -> Row:
-    times = {"time": stored.first_time, "until_time": stored.last_time}
-    row = _with_iso(stored.to_json() | times, *_FINDING_TIMES)
-    return row | {"url": f"{root}/findings/{row['id']}"}
+def finding_row(stored: StoredFinding, root: str) -> shapes.Finding:
+    return {
+        **stored.to_json(),
+        "time": stored.first_time,
+        "until_time": stored.last_time,
+        "raised_at_iso": iso_time(stored.raised_at),
+        "ended_at_iso": _iso(stored.ended_at),
+        "time_iso": _iso(stored.first_time),
+        "until_time_iso": _iso(stored.last_time),
+        "url": f"{root}/findings/{stored.finding.id}",
+    }
 
 
-def _with_iso(row: Row, *names: str) -> Row:
-    for name in names:
-        row[f"{name}_iso"] = None if row[name] is None else iso_time(row[name])
-    return row
+def _iso(seconds: float | None) -> str | None:
+    return None if seconds is None else iso_time(seconds)
 
 
 class _RoundPaging(queries.Strict):
@@ -133,7 +140,7 @@ def _finding_routes(site: Site) -> APIRouter:
 
         return await _reply(site, read)
 
-    @router.get("/findings/{id}", response_model=models.Finding, responses=_NOT_FOUND)
+    @router.get("/findings/{id}", response_model=shapes.Finding, responses=_NOT_FOUND)
     async def finding(request: Request, finding_id: _FindingId) -> Response:
         """One finding, even if it has been withdrawn."""
         root = site_root(site, request)
@@ -165,7 +172,7 @@ def _finding_routes(site: Site) -> APIRouter:
 
         def read(session: Session) -> object:
             accepted = session.findings.acceptances.newest_first()
-            return {"acceptances": [each.to_json() for each in accepted]}
+            return {"acceptances": [*map(acceptance_json, accepted)]}
 
         return await _reply(site, read)
 
@@ -183,11 +190,11 @@ def _round_routes(site: Site) -> APIRouter:
         def read(session: Session) -> object:
             games, wanted = site.casino.games, query.wanted(session, site.casino)
             page = rounds_page(session, games, wanted, queries.place_at(query.cursor), query.limit)
-            return _listed(*page) | _counted(count_rounds(session, games, wanted))
+            return {**_listed(*page), **_counted(count_rounds(session, games, wanted))}
 
         return await _reply(site, read)
 
-    @router.get("/rounds/{game}/{round}", response_model=models.RoundDetail, responses=_NOT_FOUND)
+    @router.get("/rounds/{game}/{round}", response_model=shapes.RoundDetail, responses=_NOT_FOUND)
     async def one_round(request: Request, game: _GameName, round_id: _RoundId) -> Response:
         """The round, its events and each check's result."""
         root = site_root(site, request)
@@ -213,11 +220,11 @@ async def _reply(site: Site, read: Callable[[Session], object]) -> Response:
     return Response(body, media_type=_JSON)
 
 
-def _listed(page: list[Round], following: Place | None) -> Row:
+def _listed(page: list[Round], following: Place | None) -> models.RoundsBehind:
     return {"rounds": [*map(round_row, page)], "next": queries.cursor_of(following)}
 
 
-def _counted(total: Total) -> Row:
+def _counted(total: Total) -> models.Counted:
     return {"total": total.rows, "total_exact": total.exact}
 
 
@@ -227,18 +234,17 @@ def _finding(session: Session, finding_id: str) -> StoredFinding:
     raise HTTPException(404, "We have no such finding.")
 
 
-def _detail(session: Session, site: Site, root: str, game: str, round_id: str) -> dict[str, Any]:
+def _detail(
+    session: Session, site: Site, root: str, game: str, round_id: str
+) -> shapes.RoundDetail:
     explanation = explain_round(session, site.casino, game, round_id)
     if explanation is None:
         raise HTTPException(404, _NO_ROUND)
     return {
         **round_row(explanation.round),
-        "missing": plain(explanation.missing),
+        **explanation.working_json(),
         "pruned": explanation.pruned,
-        "events": [each.to_json() for each in explanation.events],
-        "checks": [*map(check_json, explanation.checks)],
         "findings": [finding_row(each, root) for each in explanation.findings],
-        "alternatives": [each.to_json() for each in explanation.alternatives],
     }
 
 
