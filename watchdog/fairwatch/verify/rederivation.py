@@ -3,7 +3,7 @@
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
@@ -130,7 +130,7 @@ def round_to_json(round_: Round) -> shapes.RoundFields:
 
 def _play_to_json(game: str, play: Play, money: Money | None = None) -> shapes.Play:
     steps = steps_of(game)
-    return {
+    shown = {
         "stake": _amount((money or play).stake),
         "payout": _amount((money or play).payout),
         "multiplier_bps": _amount(play.multiplier_bps),
@@ -140,6 +140,7 @@ def _play_to_json(game: str, play: Play, money: Money | None = None) -> shapes.P
         "refund": _amount(money.refund) if money else None,
         "token": money.token if money else None,
     }
+    return cast(shapes.Play, shown)  # The game names its steps' fields.
 
 
 def _amount(value: float | None) -> str | None:
