@@ -46,10 +46,7 @@ def reworded(record):
     for old, new in (
         (r'tiles (\d+)"', r'tile \1"'),
         (r"(not the configured \d+)", r"\1 bps"),
-        (
-            r"(?:(?<=under )|(?<=stakes of )|(?<=stakes from ))[\d,]*\d",
-            lambda n: n[0].replace(",", ""),
-        ),
+        (r"at stakes [a-z\d, ]+? we saw", lambda tier: tier[0].replace(",", "")),
         (r'"1 mines"', '"1 mine"'),
         (r'"1 bytes ', '"1 byte '),
     ):
@@ -94,7 +91,7 @@ def test_released_fields_keep_their_values_and_every_value_can_be_shown(database
         assert not json.loads(bodies[finding_id]).keys() & {"expected", "observed", "detail"}
     for old in RELEASED[case]["check"]:
         assert reworded(old) in [released_fields(check_json(each)) for each in checks]
-    assert {*RELEASED[case]["missing"]} <= {*map(plain, missing)}
+    assert {*reworded(RELEASED[case]["missing"])} <= {*map(plain, missing)}
     for facts in [
         *(each.finding.facts for each in findings.values()),
         *(each.facts() for each in checks),
