@@ -13,6 +13,7 @@ from fairwatch.sim.conduct import CHEATS, HONEST_WORLDS, PROVABLE_CHEATS, Conduc
 from fairwatch.sim.play import Books
 from fairwatch.sim.wire import idl_for
 from fairwatch.sim.worlds import World
+from fairwatch.text.plain import report_json
 from tests.support import data
 from tests.support.rounds import new_chain
 from tests.support.service import fairwatch
@@ -98,7 +99,7 @@ class Scene:
         offline = OfflineAudit(self.casino)
         for reading in self._readings[: moment.transactions]:
             offline.add(reading)
-        return offline.close(complete=True, last_slot=moment.slot).to_json()
+        return report_json(offline.close(complete=True, last_slot=moment.slot))
 
 
 def plain_audit(transactions, idl):

@@ -6,6 +6,7 @@ from fairwatch.chain.keys import from_base58
 from fairwatch.cli.report import with_unit
 from fairwatch.model.findings import Facts
 from fairwatch.model.values import Amount, Count, Edge, Multiplier, Share, Slot, Tiles, Time, say
+from fairwatch.text.plain import plain
 from fairwatch.text.wording import Wording
 from tests.engine.scenarios import SETTLE, START
 from tests.support import data
@@ -32,10 +33,10 @@ def spaced(text):
         (Edge(150), "150 bps", "1.5%", "1,5 %"),
         (Share(0.0658), "6.6%", "6.6%", "6,6 %"),
         (Slot(400_000_123), "400000123", "400000123", "400000123"),
-        (Tiles(0b100), "tiles 2", "tile 2", "casilla 2"),
+        (Tiles(0b100), "tile 2", "tile 2", "casilla 2"),
         (Tiles(0b110), "tiles 1, 2", "tiles 1, 2", "casillas 1, 2"),
         (Tiles(0), "no tiles", "no tiles", "ninguna casilla"),
-        (say("mines.terms.count", n=Count(1)), "1 mines", "1 mine", "1 mina"),
+        (say("mines.terms.count", n=Count(1)), "1 mine", "1 mine", "1 mina"),
         (say("mines.terms.count", n=Count(3)), "3 mines", "3 mines", "3 minas"),
         (
             Time(86_400 + 61),
@@ -47,12 +48,12 @@ def spaced(text):
 )
 def test_a_value_in_each_form(value, exact, english, spanish):
     shown = [spaced(each.value(value)) for each in (ENGLISH, SPANISH)]
-    assert [str(value), *shown] == [exact, english, spanish]
+    assert [plain(value), *shown] == [exact, english, spanish]
 
 
 def test_a_key_with_no_text_still_says_its_values():
     lost = say("plugin.typo", slot=Slot(7))
-    assert str(lost) == SPANISH.value(lost) == "plugin.typo slot=7"
+    assert str(lost) == SPANISH.value(lost) == "typo (slot: 7)"
 
 
 def test_the_largest_amounts_keep_every_digit():

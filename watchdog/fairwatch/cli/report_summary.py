@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from fairwatch.cli.report import describe_conclusion, paint, verdict_table
 from fairwatch.reports.statement import Statement
+from fairwatch.text.language import Language
+from fairwatch.text.plain import plain
 from fairwatch.web import reports
-from fairwatch.web.pages.language import Language
 
 _MOST_ROWS = 20
 _WIDTH = 100
@@ -21,8 +22,10 @@ def summary_of(statement: Statement, t: Language) -> str:
         t("report.harm"): _harm(statement, t),
         t("report.assurance"): _assurance(statement, t),
         "Findings": _findings(statement),
-        t("report.lacks"): _wrapped(map(str, scope.lacks)),
-        t("report.not_run"): _wrapped(f"{e.game} {e.check}: {e.reason}" for e in scope.not_run),
+        t("report.lacks"): _wrapped(map(plain, scope.lacks)),
+        t("report.not_run"): _wrapped(
+            f"{e.game} {e.check}: {plain(e.reason)}" for e in scope.not_run
+        ),
         t("report.digest"): [f"{digest.hex()} ({t.count('count.rounds', digest.rounds)})"],
     }
     heading = ": ".join(filter(None, (t("report.title"), scope.name)))
@@ -85,7 +88,7 @@ def _assurance(statement: Statement, t: Language) -> Iterator[str]:
         yield game
         for each in bounds:
             fired = paint("warning", f". {t('ruled_out.fired')}") if each.warning else ""
-            yield f"  {each.measure}: {each.conclusion}{fired}"
+            yield f"  {plain(each.measure)}: {plain(each.conclusion)}{fired}"
     if statement.report.rounds:
         yield from _wrapped([t("assurance.caveat")])
 

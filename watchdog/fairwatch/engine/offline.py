@@ -4,7 +4,6 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
 from operator import attrgetter
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -35,9 +34,6 @@ class Report(Struct):
     findings: list[Finding]
     weights: Mapping[str, Mapping[str, float]]
     """By game, the sums of `tallies.weights`."""
-
-    def to_json(self) -> dict[str, Any]:
-        return {"rounds": self.rounds, "findings": [each.to_json() for each in self.findings]}
 
 
 class OfflineAudit(Records):

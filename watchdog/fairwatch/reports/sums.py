@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import Struct
 
 from fairwatch.casinos import steps_of
-from fairwatch.model.findings import Finding
+from fairwatch.model.findings import Facts, Finding
 from fairwatch.model.game import Steps
 from fairwatch.model.rounds import Money, OwnRecord, Play, Round
 from fairwatch.model.values import Amount, Multiplier, Phrase
@@ -261,7 +261,7 @@ def _due_by_multiplier(money: Money, proofs: dict[str, Finding]) -> int | None:
 
 
 def _missing(finding: Finding) -> int:
-    facts = finding.facts or finding.facts_from_text()
+    facts = finding.facts or Facts()
     # A rule may give its amount in words, such as "at least".
     due = (
         facts.expected.values.get("value") if isinstance(facts.expected, Phrase) else facts.expected

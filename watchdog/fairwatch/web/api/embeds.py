@@ -15,10 +15,11 @@ from fairwatch.store.finding_history import Entry
 from fairwatch.store.finding_lists import findings_page
 from fairwatch.store.findings import STANDING, StoredFinding
 from fairwatch.store.sql import StoreError
+from fairwatch.text.language import LANGUAGES
+from fairwatch.text.plain import message_of
 from fairwatch.text.wording import Wording, visible
 from fairwatch.web.api import queries
 from fairwatch.web.api.resources import iso_time
-from fairwatch.web.pages.language import LANGUAGES
 from fairwatch.web.site import Site
 
 ENTRIES = 50
@@ -107,10 +108,10 @@ def _summary(stored: StoredFinding, t: Wording) -> str:
     expected, observed, _ = t.finding(stored.finding)
     sentences = [
         stored.status == "withdrawn" and "This no longer holds. We had reported:",
-        stored.finding.message,
+        message_of(stored.finding),
         expected and f"Expected: {expected}.",
         observed and f"Observed: {observed}.",
-        *map(_entry, stored.handling.entries),
+        *map(_entry, stored.triage.entries),
     ]
     return " ".join(each for each in sentences if each)
 
@@ -130,7 +131,7 @@ def _text(parent: Element, tag: str, text: str) -> None:
 
 
 def _changed_at(stored: StoredFinding) -> float:
-    return max([stored.ended_at or stored.raised_at, *(e.at for e in stored.handling.entries)])
+    return max([stored.ended_at or stored.raised_at, *(e.at for e in stored.triage.entries)])
 
 
 def badge_route(site: Site) -> APIRouter:

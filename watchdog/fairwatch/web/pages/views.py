@@ -21,7 +21,7 @@ from fairwatch.store.findings import StoredFinding
 from fairwatch.store.lookups import Lookups
 from fairwatch.store.round_lists import RoundFilter, rounds_page
 from fairwatch.store.summary import Summary
-from fairwatch.web.pages.language import Language
+from fairwatch.text.language import Language
 from fairwatch.web.pages.lists import table_of
 from fairwatch.web.pages.plotting import Chart, Layer
 from fairwatch.web.pages.rendering import Facts
@@ -184,7 +184,7 @@ class Luck:
         token = t.token(self.mint)
         unit = 10**token.decimals if token else 1
         layers = [
-            Layer("expected", t("chart.expected"), [each / unit for each in self.expected_net]),
+            Layer("expected", t("finding.expected"), [each / unit for each in self.expected_net]),
             Layer("line", t("chart.actual"), [each / unit for each in self.net]),
         ]
         labels = [str(number + 1) for number in range(len(self.net))]
