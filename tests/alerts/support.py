@@ -11,10 +11,10 @@ from aiohttp import web
 from aiosmtpd.controller import Controller
 
 from fairwatch.config import load_settings
-from fairwatch.model.findings import Finding
+from fairwatch.model.findings import Facts, Finding, typed
 from fairwatch.roles import run_alerts
 from fairwatch.service.runtime import Runtime
-from fairwatch.store.progress import Checkpoint, Review
+from fairwatch.store.progress import Checkpoint, MonitorProgress
 from tests.support import data
 from tests.support.service import eventually, free_port
 
@@ -102,9 +102,10 @@ class Mailbox:
         return "250 OK"
 
 
-def finding(number, check="round_overdue", **fields):
+def finding(number, check="round_overdue", expected=None, observed=None, detail=None, **fields):
     defaults = {"game": "crash", "round": str(number), "signature": f"sig{number}", "slot": TIP}
-    return Finding(check=check, **defaults | fields)
+    facts = Facts(*(typed(each, check) for each in (expected, observed, detail)))
+    return Finding(check=check, facts=facts, **defaults | fields)
 
 
 def report(database, *findings, reread=None):
@@ -123,7 +124,7 @@ def stand_at(database, audited=TIP, chain=TIP):
     with database.write() as session:
         session.coverage.save_checkpoint(Checkpoint(0, chain, chain, True, chain, time.time()))
         session.coverage.advance({0: audited}, 1)
-        session.coverage.save_review(Review(audited, audited))
+        session.coverage.save_monitor_progress(MonitorProgress(audited, audited))
 
 
 def rows(database, table):

@@ -5,7 +5,9 @@ import re
 from string import Formatter
 
 from fairwatch.bets import audit_records
-from fairwatch.bets.sentences import catalog_of, translated
+from fairwatch.bets.sentences import translated
+from fairwatch.saved_json import CAUSES
+from fairwatch.text import own_texts
 from tests.bets.records import flat_dice
 from tests.support.data import ROOT
 
@@ -17,7 +19,8 @@ NEVER_SHOWN += (" another list", "0x", " div ")
 
 
 def sentences():
-    for path in [*(SOURCE / "bets").rglob("*.py"), SOURCE / "json_faults.py"]:
+    yield from (cause for _, cause in CAUSES)
+    for path in (SOURCE / "bets").rglob("*.py"):
         nodes = [*ast.walk(ast.parse(path.read_text()))]
         docstrings = [each.value for each in nodes if isinstance(each, ast.Expr)]
         for node in nodes:
@@ -31,7 +34,11 @@ def blanks(text):
 
 
 def test_every_sentence_has_its_spanish_with_the_same_blanks():
-    spanish = catalog_of("es")
+    spanish = {
+        key.removeprefix("sentence."): text
+        for key, text in own_texts("es").items()
+        if key.startswith("sentence.")
+    }
     assert [each for each in sentences() if each not in spanish] == []
     assert [each for each in spanish if blanks(each) != blanks(spanish[each])] == []
 

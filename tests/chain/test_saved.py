@@ -16,6 +16,7 @@ from fairwatch.chain.reader import Reader
 from fairwatch.cli.app import app
 from fairwatch.config import load_casino, load_settings
 from fairwatch.engine.offline import OfflineAudit
+from fairwatch.text.plain import report_json
 from tests.chain.test_files import in_base64
 from tests.support.data import EXPECTED, IDL, PROGRAM, ROOT, casino, history, shared, write_lines
 from tests.support.rounds import crash_round, landed, signature
@@ -120,7 +121,7 @@ def audited(found, audited_casino, **options):
     offline = OfflineAudit(audited_casino)
     for each in found:
         offline.add(each)
-    return offline.close(**options).to_json()
+    return report_json(offline.close(**options))
 
 
 SHAPES = {
@@ -359,6 +360,7 @@ def test_other_damage_at_the_start_of_an_array_loses_no_later_record(tmp_path):
 )
 def test_text_that_is_no_record_is_named_at_any_size(tmp_path, monkeypatch, text, says):
     monkeypatch.setattr("fairwatch.chain.files.MAX_LINE_BYTES", 4000)
+    monkeypatch.setattr("fairwatch.saved_json.MAX_LINE_BYTES", 4000)
     (path := tmp_path / "saved").write_text(text)
     [problem] = read_files([path], Reader(PROGRAM))
     assert says in problem.reason

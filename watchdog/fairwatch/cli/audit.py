@@ -19,6 +19,7 @@ from fairwatch.engine.offline import OfflineAudit, Report
 from fairwatch.errors import FairwatchError
 from fairwatch.model.rounds import chain_order
 from fairwatch.reports.conclusion import Conclusion, conclude_report
+from fairwatch.text.plain import plain
 
 if TYPE_CHECKING:
     from fairwatch.service.range_audit import RangeAudit
@@ -111,9 +112,9 @@ def _explain_unverifiable(offline: OfflineAudit) -> None:
     if not (judged := first and offline.explain(first.game, first.id)):
         return
     round_, sheet = judged.round, judged.sheet
-    warn(f"{round_.game} round {round_.id} is unverifiable. {sheet.missing or ''}".rstrip())
+    warn(f"{round_.game} round {round_.id} is unverifiable. {plain(sheet.missing) or ''}".rstrip())
     for check in (check for check in sheet.checks if check.status == "passed"):
-        warn(f"  held: {check.name}  {check.facts().observed or ''}".rstrip())
+        warn(f"  held: {check.name}  {plain(check.facts().observed) or ''}".rstrip())
 
 
 def _print_range_report(

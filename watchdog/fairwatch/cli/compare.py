@@ -13,11 +13,11 @@ import msgspec
 from msgspec import Struct
 from typer import Argument, Exit
 
-from fairwatch.chain.files import MAX_DOCUMENT_BYTES
 from fairwatch.cli import options
 from fairwatch.cli.options import CLEAN, FINDINGS
 from fairwatch.errors import FairwatchError
 from fairwatch.reports.digest import DIGEST_VERSION, FINGERPRINT_BYTES
+from fairwatch.saved_json import MAX_DOCUMENT_BYTES
 
 ROUND_COLUMNS = ("game", "round", "day", f"fingerprint_v{DIGEST_VERSION}")
 _MOST_SHOWN = 1000

@@ -28,12 +28,12 @@ from fairwatch.config import load_settings
 from fairwatch.config.settings import Settings
 from fairwatch.errors import FairwatchError
 from fairwatch.model.acceptance import Acceptance, Announced, announceable
-from fairwatch.model.findings import SEVERITIES, SEVERITY_OF
+from fairwatch.model.findings import SEVERITIES, SEVERITY_OF, Status
 from fairwatch.service.monitor import STAGE
 from fairwatch.store.database import Session
-from fairwatch.store.finding_history import Entry
+from fairwatch.store.finding_history import Entry, acceptance_json
 from fairwatch.store.finding_lists import FindingFilter
-from fairwatch.store.findings import STANDING, Status, StoredFinding
+from fairwatch.store.findings import STANDING, StoredFinding
 from fairwatch.text.wording import visible
 
 findings = Typer(
@@ -93,12 +93,12 @@ def list_(
             else every_finding(session, wanted)
         )
         kept = (
-            stored for stored in matching if not (unacknowledged and stored.handling.acknowledged)
+            stored for stored in matching if not (unacknowledged and stored.triage.acknowledged)
         )
         found, more = [*islice(kept, most and min(most, 2**62))], next(kept, None) is not None
         acceptances = session.findings.acceptances.newest_first()
         if as_json:
-            accepted = [acceptance.to_json() for acceptance in acceptances]
+            accepted = [acceptance_json(acceptance) for acceptance in acceptances]
             body = {"findings": with_history(session, found), "more": more, "acceptances": accepted}
             sections = [json.dumps(body, indent=2)]
         elif ids:
@@ -107,7 +107,7 @@ def list_(
                 for stored in found
             ]
         else:
-            sections = [_describe_stored(stored, stored.handling.entries) for stored in found]
+            sections = [_describe_stored(stored, stored.triage.entries) for stored in found]
             sections += (
                 _describe_acceptance(acceptance)
                 for acceptance in acceptances
@@ -219,7 +219,11 @@ def accept(
 
     with current_database(settings) as database:
         accepted = write_patiently(database, write)
-    print(json.dumps(accepted.to_json(), indent=2) if as_json else _describe_acceptance(accepted))
+    print(
+        json.dumps(acceptance_json(accepted), indent=2)
+        if as_json
+        else _describe_acceptance(accepted)
+    )
 
 
 def _remark_on(
@@ -246,7 +250,7 @@ def _remark_on(
             chosen = [
                 stored
                 for stored in every_finding(session, of_check)
-                if not stored.handling.acknowledged
+                if not stored.triage.acknowledged
             ]
         else:
             chosen = [finding_called(session, prefix) for prefix in ids]
@@ -288,7 +292,7 @@ def _finding_filter(severity: str | None, check: str | None, status: str | None)
 def _conclusion(found: list[StoredFinding], *, more: bool) -> str:
     if not found:
         return "No finding matches."
-    waiting = sum(stored.status == "open" and not stored.handling.acknowledged for stored in found)
+    waiting = sum(stored.status == "open" and not stored.triage.acknowledged for stored in found)
     rest = " There are more: raise --limit, or filter." if more else ""
     return f"Listed: {len(found):,}, of which {waiting:,} open and unacknowledged.{rest}"
 
@@ -360,7 +364,7 @@ def _describe_acceptance(acceptance: Acceptance) -> str:
 
 
 def _describe_stored(stored: StoredFinding, entries: list[Entry]) -> str:
-    waiting = stored.status == "open" and not stored.handling.acknowledged
+    waiting = stored.status == "open" and not stored.triage.acknowledged
     state = f"{stored.status}{', unacknowledged' * waiting}"
     facts = [f"{'id':<10} {stored.finding.id}", f"{'status':<10} {state}"]
     return "\n  ".join([describe_finding(stored.finding), *facts, *map(_describe_entry, entries)])

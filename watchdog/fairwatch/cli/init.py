@@ -30,6 +30,7 @@ from fairwatch.init.proposal import CONFIG, IDL, REJECTED_IDL, Trial, may_hold_k
 from fairwatch.init.sampling import Reference, explorer_url, parse_reference
 from fairwatch.rpc import connect
 from fairwatch.rpc.endpoint import RpcError
+from fairwatch.text.plain import report_json
 from fairwatch.text.wording import Wording, printable
 
 _FORMAT = 1
@@ -156,7 +157,7 @@ def _initialise(
 
 
 async def _discover(settings: Settings, reference: Reference, wishes: Wishes) -> Discovery:
-    async with connect(settings.rpc_urls, settings.rpc_rate) as rpc:
+    async with connect(settings.rpc_urls, settings.rpc_rate, attempts=5) as rpc:
         with counting("recent transactions read") as progress:
             return await discover(rpc, reference, wishes, progress)
 
@@ -205,7 +206,7 @@ def _to_json(outcome: _Outcome) -> dict[str, Any]:
         "assumed": proposal.assumed,
         "warnings": _warnings(outcome),
         "unseen": _unseen(outcome),
-        "sample": outcome.report.to_json(),
+        "sample": report_json(outcome.report),
         "files": [str(outcome.folder / name) for name in outcome.files],
     }
 

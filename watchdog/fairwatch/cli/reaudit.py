@@ -25,6 +25,7 @@ from fairwatch.service.monitor.reaudit import Reaudit
 from fairwatch.service.monitor.reaudit import reaudit as judge_again
 from fairwatch.store.database import scratch_copy
 from fairwatch.store.summary import read_summary
+from fairwatch.text.plain import finding_json
 
 
 def reaudit(
@@ -72,10 +73,11 @@ def reaudit(
         "settings": [*map(asdict, outcome.settings)],
         "verdicts": verdicts,
         "withdrawn": [
-            finding.to_json() | {"status": "withdrawn"} for finding in outcome.withdrawn.values()
+            finding_json(finding) | {"status": "withdrawn"}
+            for finding in outcome.withdrawn.values()
         ],
         **{
-            name: [finding.to_json() for finding in getattr(outcome, name).values()]
+            name: [finding_json(finding) for finding in getattr(outcome, name).values()]
             for name in ("raised", "changed", "resolved")
         },
     }

@@ -27,9 +27,10 @@ from fairwatch.model.rounds import Round
 from fairwatch.model.values import Count, Slot, say
 from fairwatch.reports.compiler import Compiler, RoundSink, compile_offline
 from fairwatch.reports.statement import Code, Period, Source, Statement, day_of
+from fairwatch.text.language import LANGUAGES, Language
+from fairwatch.text.plain import plain
 from fairwatch.text.wording import cell
 from fairwatch.web import reports
-from fairwatch.web.pages.language import LANGUAGES, Language
 
 _DATE = "A UTC day such as 2026-03-31, or a month such as 2026-03."
 _MOST_ROWS = 20
@@ -224,9 +225,9 @@ def _summary(statement: Statement, t: Language) -> str:
         t("report.harm"): _harm(statement, t),
         t("report.assurance"): _assurance(statement, t),
         "Findings": _findings(statement),
-        t("report.lacks"): _wrapped(map(str, scope.lacks)),
+        t("report.lacks"): _wrapped(map(plain, scope.lacks)),
         t("report.not_run"): _wrapped(
-            f"{unrun.game} {unrun.check}: {unrun.reason}" for unrun in scope.not_run
+            f"{unrun.game} {unrun.check}: {plain(unrun.reason)}" for unrun in scope.not_run
         ),
         t("report.digest"): [f"{digest.hex()} ({t.count('count.rounds', digest.rounds)})"],
     }
@@ -293,7 +294,7 @@ def _assurance(statement: Statement, t: Language) -> Iterator[str]:
         yield game
         for bound in bounds:
             fired = paint("warning", f". {t('ruled_out.fired')}") if bound.warning else ""
-            yield f"  {bound.measure}: {bound.conclusion}{fired}"
+            yield f"  {plain(bound.measure)}: {plain(bound.conclusion)}{fired}"
     if statement.report.rounds:
         yield from _wrapped([t("assurance.caveat")])
 

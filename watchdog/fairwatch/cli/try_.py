@@ -20,6 +20,7 @@ from fairwatch.engine.casino import Judgement
 from fairwatch.engine.offline import OfflineAudit
 from fairwatch.errors import FairwatchError
 from fairwatch.model.rounds import CONFIRMING_SCORE, series_order
+from fairwatch.text.plain import finding_json, message_of, plain
 from fairwatch.text.wording import printable
 
 _COLUMNS = {
@@ -70,7 +71,9 @@ def try_description(
     trial["rounds"] = report.rounds.get(game.name, {})
     notes = (finding for finding in report.findings if finding.round is None)
     trial["notes"] = Counter(
-        " ".join(filter(None, (note.check, note.observed, _reworded(note.message))))
+        " ".join(
+            filter(None, (note.check, finding_json(note)["observed"], _reworded(message_of(note))))
+        )
         for note in notes
     )
     if as_json:
@@ -102,7 +105,7 @@ def _summary(game: Described, judged: list[Judgement], round_id: str | None) -> 
     moments, scores = Counter(dict.fromkeys(description.moments, 0)), Counter[str]()
     examples: dict[object, dict[str, Any]] = {}
     for judgement in judged:
-        moments.update(event.kind for event in judgement.events)
+        moments.update(event.kind for event in judgement.own_events)
         scores.update(judgement.round.scores or {})
         if judgement.events[0].kind == description.shared:
             continue
@@ -121,7 +124,7 @@ def _summary(game: Described, judged: list[Judgement], round_id: str | None) -> 
 
 
 def _steps(game: Described, judged: Judgement) -> dict[str, Any]:
-    description, working = game.description, game.working(judged.events, judged.context)
+    description, working = game.description, game.working(judged.own_events, judged.context)
     facts = working.lookups | working.worked(description.facts, working.scope)
     rules = {}
     for rule in description.rules if working.closes else ():
@@ -138,14 +141,14 @@ def _steps(game: Described, judged: Judgement) -> dict[str, Any]:
     return {
         "round": judged.round.id,
         "verdict": judged.round.verdict,
-        "missing": judged.sheet.missing and str(judged.sheet.missing),
+        "missing": plain(judged.sheet.missing),
         "moments": [
             {
                 "name": moment.kind,
                 "signature": moment.event.signature,
                 "fields": game.fields_of(moment.data),
             }
-            for moment in judged.events
+            for moment in judged.own_events
         ],
         "values": {name: brief(working.scope[name]) for name in description.values},
         "rules": rules,

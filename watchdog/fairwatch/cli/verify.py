@@ -19,11 +19,11 @@ from fairwatch.cli.terminal import counting, paint, with_unit
 from fairwatch.config import CASINOS, load_settings
 from fairwatch.config.settings import DEFAULT_PROFILE, Settings
 from fairwatch.errors import FairwatchError
-from fairwatch.model.findings import meaning_of
 from fairwatch.model.game import Game
 from fairwatch.model.rounds import Money, Play, Round
 from fairwatch.model.sheet import Check
 from fairwatch.text import audit_texts
+from fairwatch.text.plain import meaning_of, plain
 from fairwatch.text.wording import Wording
 from fairwatch.verify.evidence import MAX_EVIDENCE_BYTES, Evidence, parse_evidence
 from fairwatch.verify.rederivation import Alternative, Rederivation
@@ -318,7 +318,7 @@ def _verdict(rederived: Rederivation) -> str:
         "mismatch": ("critical", " ".join(broken)),
         "void": ("info", "The round was cancelled, and nothing else is wrong."),
         "open": ("info", "No close of the round was seen."),
-        "unverifiable": ("warning", str(rederived.missing or "")),
+        "unverifiable": ("warning", plain(rederived.missing) or ""),
     }[verdict]
     return f"{paint(tone, verdict)}. {reason}".rstrip()
 

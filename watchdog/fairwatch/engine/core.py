@@ -13,6 +13,8 @@ from fairwatch.engine.context import ContextResolver, Series, Upgrades
 from fairwatch.engine.placement import Placement
 from fairwatch.engine.storage import Changes, RoundRef, Storage, StoredRound, Summary
 from fairwatch.engine.working_set import WorkingSet
+from fairwatch.ledger.bank import Bank
+from fairwatch.ledger.payments import is_payment
 from fairwatch.model.coverage import (
     Blindness,
     blind_spot_finding,
@@ -43,6 +45,8 @@ class Engine:
         rest, bind = Changes(), self._casino.bind
         for event in events:
             try:
+                if is_payment(event):
+                    rest.entries.append(self._casino.entry(event))
                 if bound := bind(event):
                     by_key[bound.key].append(bound)
                     continue
@@ -61,7 +65,7 @@ class Engine:
                     doubts[error.game].append(event.slot)
             rest.loose_events.append(event)
             rest.unaudited += [(event.slot, event.signature)] * counts
-        if rest.loose_events:
+        if rest.loose_events or rest.entries:
             self._storage.save(rest)
         for game, slots in doubts.items():
             self._widen_doubt(game, slots)
@@ -91,7 +95,7 @@ class Engine:
         self._filer(window).file(incoming | self.sort(events), rejudge=True, replacing=replacing)
         self._finish(window, [*filter(None, window.after.values())])
 
-    def review(self, rounds: Iterable[Round]) -> bool:
+    def recheck(self, rounds: Iterable[Round]) -> bool:
         """Hold stored rounds against the others again. Return whether any changed."""
         refs = {(each.game, each.id) for each in rounds if each.game in self._casino.games}
         window = WorkingSet(self._casino, self._storage)
@@ -119,7 +123,7 @@ class Engine:
                 and record.parent_hash != each.slot_hash
             )
         ]
-        if self.review([*storage.sharing_between(first, last), *doubtful]):
+        if self.recheck([*storage.sharing_between(first, last), *doubtful]):
             begun = storage.begun_between(first, last)
         self.check_counters(storage.skipping_between(first, last))
         return sorted(begun, key=series_order)
@@ -166,6 +170,13 @@ class Engine:
             else:
                 changes.withdrawn.append(finding.id)
         self._storage.save(changes)
+
+    def keep_books(self, bank: Bank) -> None:
+        """After the bank has taken its entries: report its findings, and act on what it learnt."""
+        holding = [finding for finding in bank.findings.values() if finding]
+        withdrawn = [name for name, finding in bank.findings.items() if finding is None]
+        self._storage.save(Changes(findings=holding, withdrawn=withdrawn))
+        self.recheck(each.round for each in self._storage.get(bank.to_recheck).values())
 
     def reconsider_code(self) -> None:
         """An upgrade has come to light, so what was proof since may be a layout that moved."""
@@ -237,7 +248,7 @@ class Engine:
         if doubt := storage.finding(layout_doubt(game).id):
             earlier = storage.begun_between(doubt.slot or 0, doubt.until_slot or 0)
             doubted = [*doubted, *(each for each in earlier if each.doubted)]
-        self.review([*doubted, *(each.round for each in accused.values())])
+        self.recheck([*doubted, *(each.round for each in accused.values())])
 
     def _widen_doubt(self, game: str, slots: list[int]) -> None:
         if standing := self._storage.finding(layout_doubt(game).id):
@@ -268,7 +279,7 @@ class Engine:
             vacated = {gap_before(each).id for each in gone} - {gap_before(e).id for e in affected}
             storage.save(Changes(withdrawn=[*vacated]))
             self.check_counters(affected)
-            self.review(each.round for each in following if each.context.reuse)
+            self.recheck(each.round for each in following if each.context.reuse)
 
 
 def explain(casino: Casino, stored: StoredRound, record: RecordedHash | None) -> Judgement | None:
@@ -293,4 +304,4 @@ def _placing(round_: Round) -> tuple[object, ...]:
 def _bearing(round_: Round) -> tuple[object, ...]:
     """With `_placing`, all that a review reads of a round."""
     entropy = round_.start_slot, round_.slot_hash
-    return entropy, round_.link, round_.layouts, round_.doubted, round_.broken
+    return entropy, round_.link, round_.layouts, round_.doubted, round_.broken, round_.is_unpaid

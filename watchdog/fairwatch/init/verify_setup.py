@@ -82,7 +82,8 @@ class Setup:
     def _doubt(self, judgement: Judgement, failed: set[str]) -> str | None:
         proposal, events = self.found.proposal, self.found.events
         if all(
-            proposal.profile.published.match(decoded.event.payload) for decoded in judgement.events
+            proposal.profile.published.match(decoded.event.payload)
+            for decoded in judgement.own_events
         ):
             return None
         if proposal.origin == "assumed":

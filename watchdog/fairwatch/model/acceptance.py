@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import asdict, astuple
+from msgspec.structs import astuple
 
-from fairwatch.model.findings import Finding
+from fairwatch.model.findings import Facts, Finding
 from fairwatch.model.game import Term
-from fairwatch.model.values import Joined, say
+from fairwatch.model.values import Joined, Phrase, say
 
 # About a day. An upgrade that is accepted unseen must not stand ready for whatever comes later.
 UNSEEN_CODE_SLOTS = 216_000
@@ -43,10 +42,6 @@ class Acceptance(Struct, frozen=True):
             return seen.check == self.change.check and lead <= UNSEEN_CODE_SLOTS
         return seen == self.change
 
-    def to_json(self) -> dict[str, Any]:
-        own = {name: value for name, value in asdict(self).items() if name != "change"}
-        return asdict(self.change) | own | {"at": int(self.at)}
-
 
 def with_announced(game: str, term: Term, acceptances: Sequence[Acceptance]) -> Term:
     awaited = tuple(
@@ -62,11 +57,15 @@ def announceable(finding: Finding) -> Announced | None:
 
     None can explain terms that only some players had, or a change that was undone at once.
     """
+    facts = finding.facts or Facts()
     if finding.check in ("program_upgraded", "authority_changed"):
-        undone = finding.expected == finding.observed
-        return None if undone else Announced(finding.check, finding.observed)
-    facts = finding.facts
-    if finding.check != "terms_changed" or not facts or not facts.observed:
+        # The only phrase here is that a program has no authority.
+        before, after = (
+            None if each is None else "none" if isinstance(each, Phrase) else str(each)
+            for each in (facts.expected, facts.observed)
+        )
+        return None if before == after else Announced(finding.check, after)
+    if finding.check != "terms_changed" or not facts.observed:
         return None
     if not isinstance(facts.detail, Joined) or say("terms.everyone") not in facts.detail.parts:
         return None

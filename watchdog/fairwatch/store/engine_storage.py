@@ -18,11 +18,12 @@ from fairwatch.engine.storage import (
     Summary,
 )
 from fairwatch.engine.tallies import DOUBTED, suffices
+from fairwatch.ledger.bank import Habits
 from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import CONFIRMS, RecordedHash, Round, RoundKey
 from fairwatch.store import signals
 from fairwatch.store.database import Session
-from fairwatch.store.progress import Review
+from fairwatch.store.progress import MonitorProgress
 from fairwatch.store.queues import Note
 from fairwatch.store.rounds import unpack_summary
 from fairwatch.store.schema import rounds
@@ -80,8 +81,8 @@ class SqlStorage:
         return self._session.tallies.total(game, DOUBTED) > 0
 
     def settled_slot(self) -> int:
-        review = self._session.coverage.review()
-        return review.timeline_slot if review else 0
+        progress = self._session.coverage.monitor_progress()
+        return progress.timeline_slot if progress else 0
 
     def begun_between(self, first: int, last: int) -> list[Round]:
         return self._session.history.rounds(_BEGUN, first=first, last=last)
@@ -138,6 +139,9 @@ class SqlStorage:
     def owners(self, aliases: Collection[tuple[str, str]]) -> Mapping[tuple[str, str], str]:
         return self._session.loose_events.owners(aliases)
 
+    def habits(self) -> Habits:
+        return self._session.ledger.books().habits
+
     def save(self, changes: Changes) -> None:
         session = self._session
         session.loose_events.keep(changes.loose_events)
@@ -147,6 +151,7 @@ class SqlStorage:
         for game in changes.with_inputs:
             session.state.put(f"inputs:{game}", True)
             self._has_inputs[game] = True
+        session.ledger.add(changes)
         signals.save_unaudited(session, changes.unaudited)
         session.findings.withdraw(changes.withdrawn)
         session.findings.report(changes.findings)
@@ -156,7 +161,10 @@ class SqlStorage:
 
     def _queue_late(self, changes: Changes) -> None:
         """The monitor may have passed a round's slot, or its time-out, before it was stored."""
-        session, progress = self._session, self._session.coverage.review() or Review()
+        session, progress = (
+            self._session,
+            self._session.coverage.monitor_progress() or MonitorProgress(),
+        )
         passed = max(progress.timeline_slot, session.coverage.highest_mark())
         unweighed, left_open = [], []
         for old, new in changes.rounds:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from sqlalchemy import Connection, Select, bindparam, func, select, union
 
-from fairwatch.model.findings import SEVERITY_OF
+from fairwatch.model.findings import SEVERITY_OF, Status
 from fairwatch.store.database import Session
-from fairwatch.store.findings import STANDING, Status, StoredFinding, stored_finding
+from fairwatch.store.findings import STANDING, StoredFinding, stored_finding
 from fairwatch.store.schema import findings
 from fairwatch.store.sql import chunks
 from fairwatch.store.tallies import DAY
@@ -159,7 +159,7 @@ def newest_unacknowledged(connection: Connection, check: str) -> str | None:
         findings.c.check_name == check,
         findings.c.status == "open",
         findings.c.reread.is_distinct_from("pending"),
-        # `Handling` leaves out its empty fields, and this one comes first.
+        # `Triage` leaves out its empty fields, and this one comes first.
         func.coalesce(findings.c.handling, "").not_like('{"acknowledged":%'),
     )
     newest: str | None = connection.scalar(query.order_by(findings.c.seq.desc()).limit(1))

@@ -1,6 +1,5 @@
 """The evidence file: all that is needed to reach one round's verdict offline."""
 
-import json
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
@@ -18,6 +17,7 @@ from fairwatch.errors import FairwatchError
 from fairwatch.model.game import EventNames, Game
 from fairwatch.model.rounds import RecordedHash, Verdict
 from fairwatch.model.setting_types import Address, SlotSetting
+from fairwatch.saved_json import NotJsonError, parse_document
 
 FORMAT = "fairwatch-evidence"
 VERSION = 1
@@ -109,6 +109,9 @@ class Recorded(_Part):
     upgraded_slot: SlotSetting | None = Field(
         None, description="The code changed here, and no round since has confirmed the layouts."
     )
+    pays_at_close: bool | None = Field(
+        None, description="For an unpaid win: whether other wins were paid at once, or are claimed."
+    )
     slot_hashes: list[SlotHash] = Field([], max_length=1000)
 
     def records(self) -> list[RecordedHash]:
@@ -152,13 +155,11 @@ class Evidence(_Part):
 
 def parse_evidence(text: bytes, source: str) -> Evidence:
     remedy = "Download it from /api/v1/rounds/GAME/ROUND/evidence."
-    if len(text) > MAX_EVIDENCE_BYTES:
-        raise FairwatchError(f"{source} is over the limit of {MAX_EVIDENCE_BYTES >> 20} MiB.")
     try:
-        document = json.loads(text)
-    except (ValueError, RecursionError) as error:
+        document = parse_document(text, source, MAX_EVIDENCE_BYTES)
+    except NotJsonError as error:
         if FORMAT.encode() in text:
-            raise FairwatchError(f"{source} is not valid JSON: {error}. {remedy}") from None
+            raise FairwatchError(f"{error} {remedy}") from None
         document = None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise FairwatchError(
@@ -220,7 +221,7 @@ def layouts_of(casino: Casino, games: Iterable[str], slots: Iterable[int]) -> li
 
 def _with_paying(casino: Casino, games: Iterable[str]) -> set[str]:
     """One transaction can pay for several games, and a payment is judged with all of them."""
-    named, paying = {*games}, casino.rules.payments.keys()
+    named, paying = {*games}, {name for name, game in casino.games.items() if game.pays}
     return named | paying if named & paying else named
 
 

@@ -54,6 +54,7 @@ class Note(NamedTuple):
 
 class Ore(Game):
     name = "ore"
+    reads_balances = False
     inputs = INPUTS
     rules_type = OreRules
     rules: OreRules
@@ -84,7 +85,7 @@ class Ore(Game):
             samples, previous = [], reset.round_id
         return placed + [(each, None) for each in samples]
 
-    def lull(self, bound: Bound) -> range | None:
+    def betting_window(self, bound: Bound) -> range | None:
         reset = bound.data
         if bound.kind != "reset":
             return None

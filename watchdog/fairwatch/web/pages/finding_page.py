@@ -10,9 +10,9 @@ from fairwatch.store.database import Session
 from fairwatch.store.finding_lists import finding_by_id
 from fairwatch.store.signals import trail_of
 from fairwatch.store.tallies import DAY
+from fairwatch.text.language import Language
 from fairwatch.verify.finding_rounds import kind_behind, rounds_behind
 from fairwatch.web.api.queries import place_at
-from fairwatch.web.pages.language import Language
 from fairwatch.web.pages.lists import PAGE_SIZE, paged_rounds
 from fairwatch.web.pages.plotting import Chart, Layer
 from fairwatch.web.pages.rendering import Facts
@@ -47,7 +47,7 @@ def _chart(t: Language, finding: Finding, trail: list[TrailPoint]) -> Chart:
     evidence = [round(each.evidence_log10, 2) for each in trail]
     layers = [
         Layer("limit", t("chart.threshold"), [round(each.threshold_log10, 2) for each in trail]),
-        Layer("line", t("chart.evidence"), evidence),
+        Layer("line", t("round.evidence"), evidence),
     ]
     subject = "player" if finding.player else "tier" if finding.stakes else "all"
     note = t(
