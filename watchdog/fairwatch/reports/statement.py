@@ -244,6 +244,6 @@ class Statement(Struct):
                 {"game": each.game, "check": each.check, "reason": plain(each.reason)}
                 for each in scope.not_run
             ],
-            "unseen": [*map(str, scope.unseen)],
+            "unseen": [*map(plain, scope.unseen)],
             "lacks": [{"key": each.key, "message": plain(each)} for each in scope.lacks],
         }
