@@ -6,6 +6,7 @@ from string import Formatter
 
 from fairwatch.bets import audit_records
 from fairwatch.bets.sentences import translated
+from fairwatch.saved_json import CAUSES
 from fairwatch.text import own_texts
 from tests.bets.records import flat_dice
 from tests.support.data import ROOT
@@ -18,7 +19,8 @@ NEVER_SHOWN += (" another list", "0x", " div ")
 
 
 def sentences():
-    for path in [*(SOURCE / "bets").rglob("*.py"), SOURCE / "json_faults.py"]:
+    yield from (cause for _, cause in CAUSES)
+    for path in (SOURCE / "bets").rglob("*.py"):
         nodes = [*ast.walk(ast.parse(path.read_text()))]
         docstrings = [each.value for each in nodes if isinstance(each, ast.Expr)]
         for node in nodes:
