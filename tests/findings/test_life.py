@@ -17,7 +17,7 @@ from fairwatch.chain.keys import to_base58
 from fairwatch.cli.app import app
 from fairwatch.config import load_casino, load_settings
 from fairwatch.errors import FairwatchError
-from fairwatch.model.findings import Finding
+from fairwatch.model.findings import Facts, Finding
 from fairwatch.model.values import English, Number
 from fairwatch.rpc.program import ProgramState, changes_between
 from fairwatch.service.identity import claim_for_program
@@ -101,7 +101,12 @@ def test_an_episode_that_ends_needs_no_acknowledgement_and_keeps_none(database, 
     episode = Finding(check="void_rate", game="mines").saying(observed=English("5%"))
     report(database, episode)
     findings("acknowledge", episode.id, "--reason", "An outage")
-    steps = [({"observed": "6%"}, 0), ({"resolved": True}, 0), ({}, 1), ({"resolved": True}, 0)]
+    steps = [
+        ({"facts": Facts(observed=English("6%"))}, 0),
+        ({"resolved": True}, 0),
+        ({}, 1),
+        ({"resolved": True}, 0),
+    ]
     for change, expected in steps:
         report(database, replace(episode, **change))
         assert waiting(database, "warning") == expected
