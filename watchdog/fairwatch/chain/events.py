@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from fairwatch.chain.keys import PHANTOM_SIGNATURE, event_authority
+from fairwatch.chain.keys import PHANTOM_SIGNATURE, USUAL_SEEDS, account_of, event_authority
 from fairwatch.chain.logs import (
     Invocation,
     LogScan,
@@ -51,6 +52,10 @@ class BlindSpot(Struct, frozen=True, gc=False):
     reason: str
     cause: Cause | None = None
     """Who made it unreadable. None if it is our own input that falls short."""
+    players: tuple[str, ...] = ()
+    """Those who signed it, by wallet and by account. Empty if we hold only its log."""
+    events_seen: int | None = None
+    """How many events this copy shows. A later one can only have come from a fuller copy."""
 
 
 class Reading(Struct, gc=False):
@@ -80,7 +85,7 @@ def read_transaction(transaction: Transaction, program: str) -> Reading:
         return Reading([], failed=transaction.signature)
     signature, slot = transaction.signature, transaction.slot
     if meta is None:
-        return Reading([], BlindSpot(signature, slot, NO_LOGS))
+        return Reading([], BlindSpot(signature, slot, NO_LOGS, events_seen=0))
     # A program that ran leaves lines, so an empty log is as good as none.
     logs = meta.log_messages or None
     scan = LogScan((), False, 0) if logs is None else scan_logs(logs, program)
@@ -103,9 +108,10 @@ def read_transaction(transaction: Transaction, program: str) -> Reading:
             reason = None
     if reason and logs is None:
         reason = NO_LOGS
+    spot = _blind_spot(signature, slot, reason, logs or (), program, len(payloads))
     return Reading(
         place(payloads, signature, slot, index, time),
-        _blind_spot(signature, slot, reason, logs or (), program),
+        replace(spot, players=_signing(transaction, program)) if spot and spot.cause else spot,
         beyond_logs,
         from_callees=place(scan.from_callees, signature, slot, index, time),
         unlogged=len(payloads) - len(scan.payloads),
@@ -117,12 +123,12 @@ def read_notification(notification: Notification, program: str) -> Reading:
     if value.err is not None or value.signature == PHANTOM_SIGNATURE:
         return Reading([])
     if not value.logs:
-        return Reading([], BlindSpot(value.signature, slot, NO_LOGS))
+        return Reading([], BlindSpot(value.signature, slot, NO_LOGS, events_seen=0))
     scan = scan_logs(value.logs, program)
     reason = _hidden_from_logs(scan)
     return Reading(
         place(scan.payloads, value.signature, slot, None, None),
-        _blind_spot(value.signature, slot, reason, value.logs, program),
+        _blind_spot(value.signature, slot, reason, value.logs, program, len(scan.payloads)),
         from_callees=place(scan.from_callees, value.signature, slot, None, None),
     )
 
@@ -139,12 +145,18 @@ def place(
 
 
 def _blind_spot(
-    signature: str, slot: int, reason: str | None, logs: Sequence[str], program: str
+    signature: str, slot: int, reason: str | None, logs: Sequence[str], program: str, seen: int
 ) -> BlindSpot | None:
     if reason == CUT_SHORT and "Log truncated" in logs:
         cause: Cause = "program" if was_flooded_by(logs, program) else "unknown"
-        return BlindSpot(signature, slot, CUT_SHORT, cause)
-    return BlindSpot(signature, slot, reason) if reason else None
+        return BlindSpot(signature, slot, CUT_SHORT, cause, events_seen=seen)
+    return BlindSpot(signature, slot, reason, events_seen=seen) if reason else None
+
+
+def _signing(transaction: Transaction, program: str) -> tuple[str, ...]:
+    signers = transaction.signers()
+    derived = {account_of(program, seed, each) for each in signers for seed in USUAL_SEEDS}
+    return *signers, *(each for each in transaction.account_keys() if each in derived)
 
 
 def _hidden_from_logs(scan: LogScan) -> str | None:

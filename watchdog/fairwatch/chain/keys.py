@@ -10,6 +10,11 @@ _BASE58 = re.compile("[1-9A-HJ-NP-Za-km-z]*")
 
 # Simulated transactions leak into log streams under 64 zero bytes.
 PHANTOM_SIGNATURE = "1" * 64
+# Programs derive a player's account from the wallet and one of these.
+USUAL_SEEDS = (
+    *("user", "player", "user_account", "player_account", "user_state", "player_state"),
+    *("user-account", "player-account", "user_data", "user_profile", "profile", "seat", ""),
+)
 
 
 def to_base58(raw: bytes) -> str:

@@ -50,6 +50,7 @@ class Reader:
         events: bool = True,
         text_events: bool = False,
         declared: Callable[[Event], int] | None = None,
+        may_hide_play: Callable[[Event], bool] = lambda _event: False,
     ) -> None:
         """`is_known` tells a game's event. Without `events`, only the requests are read.
 
@@ -58,6 +59,7 @@ class Reader:
         self.program = program
         self.is_known = is_known
         self.declared = declared
+        self.may_hide_play = may_hide_play
         self.needs_slots = False
         """A record that lacks its slot cannot be judged."""
         self.slotless: set[str] = set()

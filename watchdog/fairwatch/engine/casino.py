@@ -47,6 +47,9 @@ _NO_SLOT = say("missing.saved_slot")
 _FRESH = say("history.fresh")
 _UNCONFIRMED = say("missing.confirmed_layout")
 _NO_RECORD = say("missing.slot_hash")
+_OWN_CUT = say("missing.own_cut")
+# One of these fails where the events of two rounds are taken for one's.
+_OF_TWO_ROUNDS = ("double_close", "commitment_mismatch", "refund_mismatch")
 
 
 class Judgement(Struct, gc=False):
@@ -114,6 +117,7 @@ class Casino:
             events=bool(self._bindings or self._requested),
             text_events=rules.text_events,
             declared=self.payments.declared,
+            may_hide_play=self.may_hide_play,
         )
         by_slot = any(game.needs_slots for game in self.games.values())
         self.reader.needs_slots = by_slot or len(layouts.idls) > 1
@@ -202,8 +206,16 @@ class Casino:
         harmless = self.is_superfluous(event) or event.payload.startswith(self._ignored)
         return None if harmless else self.layouts.match(event)
 
+    def may_hide_play(self, event: Event) -> bool:
+        """Whether it fits no layout, or belongs to no game and looks as if it should."""
+        try:
+            layout = self.unaudited(event)
+        except UndecodableError:
+            return True
+        return bool(layout and id(layout) not in self._bindings and self.looks_like_play(layout))
+
     def looks_like_play(self, layout: EventLayout) -> bool:
-        """Players cause deposits and the like at will, so only these count against the casino."""
+        """Deposits and the like do not."""
         name = layout.name.lower()
         audited = (each for idl in self.layouts.idls.values() for each in idl.events.values())
         return (
@@ -313,7 +325,18 @@ def conclude(
     if sheet.failures and _is_in_doubt(round_, context, sheet):
         round_.doubted = True
         sheet.doubt(_UNCONFIRMED)
+    if (cut := context.own_cut_slot) is not None:
+        _allow_for_own_cut(round_, events, cut, sheet)
     round_.verdict = _verdict(round_, sheet)
+
+
+def _allow_for_own_cut(round_: Round, events: list[Bound], cut: int, sheet: Sheet) -> None:
+    """It may hold the round's start, or reopen the account and start another under its number."""
+    within = round_.slot < cut < max(each.event.slot for each in events)
+    if within and any(each.name in _OF_TWO_ROUNDS for each in sheet.failures):
+        sheet.doubt(_OWN_CUT)
+        round_.sent_by_player = True
+    round_.sent_by_player |= round_.unopened and cut <= round_.slot
 
 
 def _check_against_history(

@@ -17,7 +17,15 @@ from fairwatch.engine.storage import RoundRef, Storage, Stretch, Summary
 from fairwatch.engine.tallies import CONFIRMS_RULES, shows_payout
 from fairwatch.model.coverage import Blindness
 from fairwatch.model.game import Game
-from fairwatch.model.rounds import NO_CONTEXT, SCORES, Reuse, Round, chain_order, series_order
+from fairwatch.model.rounds import (
+    ASSUMED_TIMEOUT_SLOTS,
+    NO_CONTEXT,
+    SCORES,
+    Reuse,
+    Round,
+    chain_order,
+    series_order,
+)
 
 # Rounds of one player that lie further apart than this are looked up separately.
 _STRETCH_SLOTS = 4096
@@ -92,6 +100,7 @@ class ContextResolver:
             self._check_reuse(changed, gone)
         self._check_layouts(changed)
         self._check_debts(changed)
+        self._check_own_cuts(changed)
         for game in games.values():
             if game.rules_need_confirming:
                 self._check_rules(game, changed)
@@ -140,6 +149,24 @@ class ContextResolver:
                 if known != each.context.pays_at_close:
                     self._amend(each, pays_at_close=known)
 
+    def _check_own_cuts(self, changed: Collection[Summary]) -> None:
+        lacking = [
+            each
+            for each in changed
+            if each.round.unopened
+            or each.round.verdict == "mismatch"
+            or each.context.own_cut_slot is not None
+        ]
+        if not lacking:
+            return
+        since = min(each.round.slot for each in lacking) - ASSUMED_TIMEOUT_SLOTS
+        blindness = Blindness(self._storage.blind_spots(since))
+        for each in lacking:
+            round_, slot = each.round, each.round.slot
+            span = (slot - ASSUMED_TIMEOUT_SLOTS, slot) if round_.unopened else (slot + 1, MAX_SLOT)
+            if (cut := blindness.own_cut(round_, *span)) != each.context.own_cut_slot:
+                self._amend(each, own_cut_slot=cut)
+
     def _check_rules(self, game: Game, changed: Collection[Summary]) -> None:
         """A round that is about to be judged in a new context may break a rule only then."""
         broken = {(each.round.game, each.round.id): each for each in changed if each.round.broken}
@@ -151,7 +178,7 @@ class ContextResolver:
         blindness = Blindness(self._storage.blind_spots(min(each.round.slot for each in own)))
         for each in own:
             round_, proof = each.round, confirmed
-            if blindness.covers(round_, round_.slot, round_.close_slot or MAX_SLOT, cut_logs=True):
+            if blindness.covers(round_, round_.slot, round_.close_slot or MAX_SLOT, shared=True):
                 proof = confirmed - game.need_whole_rounds
             differing = proof.symmetric_difference(each.context.confirmed)
             if (game.name, round_.id) in self.amended or differing.intersection(round_.broken):
@@ -246,6 +273,18 @@ class ContextResolver:
                     note = game.note(round_, before, after, confirmed[game.name])
                 if note != series[place].context.note:
                     self._amend(series[place], note=note)
+
+
+def is_counted_elsewhere(
+    storage: Storage, games: Iterable[str], round_: Round, previous: int, previous_slot: int
+) -> bool:
+    """Whether the player's other games, played since that round, have every number it skips."""
+    skipped, slots = range(previous + 1, round_.counter), range(previous_slot, round_.slot + 1)
+    others = {*games} - {round_.game} if round_.player else ()
+    stretches = [Stretch(each, round_.player, previous_slot, round_.slot, 1) for each in others]
+    played = (each.round for each in storage.series(stretches))
+    found = {each.counter for each in played if each.slot in slots and each.counter in skipped}
+    return 0 < len(found) == skipped.stop - skipped.start
 
 
 def reach_of(game: Game, storage: Storage) -> int:

@@ -1,19 +1,21 @@
 """The engine: each step loads a working set from storage, judges it, and saves what changed."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from fairwatch.chain.borsh import UndecodableError
-from fairwatch.chain.events import BlindSpot, Event
+from fairwatch.chain.events import FIRST_INPUT, BlindSpot, Event
+from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.binding import LaterVersionError
 from fairwatch.engine.casino import Casino, Judgement
-from fairwatch.engine.context import ContextResolver, Series, Upgrades
+from fairwatch.engine.context import ContextResolver, Series, Upgrades, is_counted_elsewhere
 from fairwatch.engine.placement import Placement
-from fairwatch.engine.storage import Changes, RoundRef, Storage, StoredRound, Summary
+from fairwatch.engine.storage import Changes, RoundRef, Storage, StoredRound, Stretch, Summary
 from fairwatch.engine.working_set import WorkingSet
-from fairwatch.ledger.bank import Bank
+from fairwatch.ledger.bank import Bank, Posted
+from fairwatch.ledger.entries import Entry
 from fairwatch.ledger.payments import is_payment
 from fairwatch.model.coverage import (
     Blindness,
@@ -25,6 +27,7 @@ from fairwatch.model.coverage import (
     unaudited_finding,
     undecodable_finding,
 )
+from fairwatch.model.findings import Finding
 from fairwatch.model.game import Bound
 from fairwatch.model.rounds import RecordedHash, Round, RoundKey, series_order
 from fairwatch.model.sheet import Sheet
@@ -37,6 +40,21 @@ class Engine:
 
     def add(self, events: Iterable[Event]) -> None:
         self.file(self.sort(events))
+
+    def clear_up(self, events: Collection[Event]) -> None:
+        """An event that a cut copy lacked is from a fuller one, which answers for itself."""
+        spots = self._storage.blind_spots(min((each.slot for each in events), default=MAX_SLOT))
+        cut = {each.signature: each for each in spots if each.events_seen is not None}
+        cleared = {
+            spot.id: spot
+            for each in (events if cut else ())
+            if (spot := cut.get(each.signature))
+            and (spot.events_seen or 0) <= each.position < FIRST_INPUT
+        }
+        if cleared:
+            answered = [(each.slot or 0, each.signature or "") for each in cleared.values()]
+            self._storage.save(Changes(withdrawn=[*cleared], answered=answered))
+            self._recheck_players(cleared.values())
 
     def sort(self, events: Iterable[Event]) -> dict[RoundKey, list[Bound]]:
         """Return events by key, in order of arrival. Those that belong to no round are saved."""
@@ -77,6 +95,19 @@ class Engine:
         own = [(each.slot, each.signature) for each in spots if each.cause in ("program", "callee")]
         if spots:
             self._storage.save(Changes(findings=findings, unaudited=own))
+            self._recheck_players(findings)
+
+    def _recheck_players(self, spots: Iterable[Finding]) -> None:
+        """A cut transaction bears on its signers' rounds on either side of it."""
+        around = self._storage.series(
+            {
+                Stretch(game, player, each.slot or 0, each.slot or 0, 1)
+                for each in spots
+                for player in each.players
+                for game in self._casino.games
+            }
+        )
+        self.recheck(each.round for each in around if _turns_on_cuts(each.round))
 
     def file(self, incoming: Mapping[RoundKey, list[Bound]]) -> None:
         window = WorkingSet(self._casino, self._storage)
@@ -116,6 +147,7 @@ class Engine:
             each
             for each in begun
             if each.doubted
+            or _turns_on_cuts(each)
             or each.broken
             or (each.link and each.verdict == "unverifiable")
             or (
@@ -139,16 +171,26 @@ class Engine:
             for each in rounds
         }
         stored = self._storage.get(predecessors.values())
+        since = min((e.slot for e in map(series.previous, rounds) if e), default=None)
+        blindness = Blindness(() if since is None else self._storage.blind_spots(since))
         for round_ in rounds:
             previous = series.previous(round_)
             # Two starts can land out of order, and then nothing was skipped.
             seen = predecessors[round_.game, round_.id] in stored
             skips = previous and round_.counter > previous.counter + 1 and not round_.unnumbered
-            if previous and skips and not seen:
+            if previous and skips and not seen and not self._explains(blindness, previous, round_):
                 changes.findings.append(sequence_gap(previous, round_))
             else:
                 changes.withdrawn.append(gap_before(round_).id)
         self._storage.save(changes)
+
+    def _explains(self, blindness: Blindness, previous: Round, round_: Round) -> bool:
+        """Whether the numbers between two rounds are in another game, or the player's own cut."""
+        return blindness.own_cut(round_, previous.slot, round_.slot) is not None or (
+            is_counted_elsewhere(
+                self._storage, self._casino.games, round_, previous.counter, previous.slot
+            )
+        )
 
     def check_overdue(self, first: int, last: int) -> None:
         """Report the rounds whose time-out passed in these slots, if we saw them stay open."""
@@ -163,7 +205,7 @@ class Engine:
             round_, finding = stored.round, overdue_finding(stored.round)
             readable = self._storage.confirmations(round_.game).issuperset(round_.layouts)
             excused = round_.game in self._casino.partly_bound or blindness.covers(
-                round_, round_.slot, round_.end_slot or 0, cut_logs=True, skips=True
+                round_, round_.slot, round_.end_slot or 0, unsigned=True, skips=True
             )
             if round_.close_slot is None and readable and not excused:
                 changes.findings.append(finding)
@@ -171,11 +213,36 @@ class Engine:
                 changes.withdrawn.append(finding.id)
         self._storage.save(changes)
 
+    def book(
+        self, bank: Bank, entries: list[Entry], postings: Sequence[Posted], *, final: bool = False
+    ) -> None:
+        """Give the bank its entries, marking those that we could not read."""
+        if entries:
+            first, last = entries[0].slot, entries[-1].slot
+            suspects = self._storage.unaudited_between(first, last)
+            cuts = {e.signature: e.cause for e in self._storage.blind_spots(first) if e.cause}
+            for entry in (e for e in entries if e.signature in suspects or e.signature in cuts):
+                entry.unread = "program" if cuts.get(entry.signature) == "program" else "sender"
+        bank.take(entries, postings, final=final)
+
     def keep_books(self, bank: Bank) -> None:
-        """After the bank has taken its entries: report its findings, and act on what it learnt."""
-        holding = [finding for finding in bank.findings.values() if finding]
-        withdrawn = [name for name, finding in bank.findings.items() if finding is None]
-        self._storage.save(Changes(findings=holding, withdrawn=withdrawn))
+        """After `book`: report the bank's findings, and act on what it learnt."""
+        changes = Changes(
+            findings=[finding for finding in bank.findings.values() if finding],
+            withdrawn=[name for name, finding in bank.findings.items() if finding is None],
+        )
+        for each in bank.unread.values():
+            place = each.entry.slot, each.entry.signature
+            (changes.unaudited if each.counts else changes.answered).append(place)
+        if bank.unread:
+            first = min(each.entry.slot for each in bank.unread.values())
+            changes.findings += (
+                unread.noted_on(spot)
+                for spot in self._storage.blind_spots(first)
+                if spot.check != "coverage_gap" and not spot.signers
+                if (unread := bank.unread.get(spot.signature or ""))
+            )
+        self._storage.save(changes)
         self.recheck(each.round for each in self._storage.get(bank.to_recheck).values())
 
     def reconsider_code(self) -> None:
@@ -297,11 +364,15 @@ def explain(casino: Casino, stored: StoredRound, record: RecordedHash | None) ->
     return judgement if judgement.round.verdict == round_.verdict else None
 
 
+def _turns_on_cuts(round_: Round) -> bool:
+    return round_.unopened or round_.verdict == "mismatch" or round_.sent_by_player
+
+
 def _placing(round_: Round) -> tuple[object, ...]:
     return round_.slot, round_.index, round_.commitment
 
 
 def _bearing(round_: Round) -> tuple[object, ...]:
     """With `_placing`, all that a review reads of a round."""
-    entropy = round_.start_slot, round_.slot_hash
+    entropy = round_.start_slot, round_.slot_hash, _turns_on_cuts(round_)
     return entropy, round_.link, round_.layouts, round_.doubted, round_.broken, round_.is_unpaid

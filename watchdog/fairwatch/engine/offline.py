@@ -12,7 +12,7 @@ from fairwatch.casinos import steps_of
 from fairwatch.chain.events import Event, Reading
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.casino import Casino, Judgement
-from fairwatch.engine.context import Series
+from fairwatch.engine.context import Series, is_counted_elsewhere
 from fairwatch.engine.core import Engine, explain
 from fairwatch.engine.storage import Changes, MemoryStorage, StoredRound
 from fairwatch.engine.tallies import Weights, verdict_counts
@@ -124,6 +124,10 @@ class OfflineAudit(Records):
     def blind_spots(self, from_slot: int) -> Iterable[Finding]:
         return self._unseen
 
+    def is_counted_elsewhere(self, round_: Round, previous: int, previous_slot: int) -> bool:
+        storage, games = self._storage, self.casino.games
+        return is_counted_elsewhere(storage, games, round_, previous, previous_slot)
+
     def passed_over(self, game: str, round_id: str, slots: range) -> list[PassedOver]:
         hashes = [*filter(None, map(self._storage.recorded.get, slots[-KEPT_SLOTS:]))]
         judgement = self.explain(game, round_id) if hashes else None
@@ -138,7 +142,8 @@ class OfflineAudit(Records):
             return
         entries = sorted(self._storage.entries.values(), key=chain_place)
         postings = [Posted(e.game, e.id, posting) for e in self.rounds() for posting in e.postings]
-        self.bank.take(entries, sorted(postings, key=attrgetter("slot", "round")), final=True)
+        postings.sort(key=attrgetter("slot", "round"))
+        self._engine.book(self.bank, entries, postings, final=True)
         self._engine.keep_books(self.bank)
         bets = [(entry.slot, taken) for entry in entries if (taken := entry.taken)]
         self._bet_slots = [slot for slot, _ in bets]

@@ -71,6 +71,8 @@ class Changes(Struct):
     """They belong to no round under today's IDL."""
     unaudited: list[tuple[int, str]] = []
     """The slot and signature of each transaction that the program kept us from judging."""
+    answered: list[tuple[int, str]] = []
+    """Those that count no longer, because the ledger weighs them or they have been read."""
     waiting: list[tuple[RoundKey, Event]] = []
     """Inputs that name no round, and for which there is none yet."""
     placed: list[Event] = []
@@ -131,7 +133,10 @@ class Storage(Protocol):
     def findings_in(self, game: str) -> Iterable[Finding]: ...
 
     def blind_spots(self, from_slot: int) -> Iterable[Finding]:
-        """At least the open `info` findings, and doubts of a layout, that reach this slot."""
+        """At least the standing `info` findings, and doubts of a layout, that reach this slot."""
+
+    def unaudited_between(self, first: int, last: int) -> set[str]:
+        """The signatures of `Changes.unaudited` in these slots."""
 
     def has_inputs(self, game: str) -> bool:
         """Whether there ever was one that names no round."""
@@ -242,6 +247,9 @@ class MemoryStorage:
     def blind_spots(self, from_slot: int) -> list[Finding]:
         return [each for each in self.findings.values() if is_blind_spot(each)]
 
+    def unaudited_between(self, first: int, last: int) -> set[str]:
+        return {signature for slot, signature in self.unaudited if first <= slot <= last}
+
     def has_inputs(self, game: str) -> bool:
         return game in self._with_inputs
 
@@ -270,6 +278,7 @@ class MemoryStorage:
         self._owners |= changes.owners
         self._with_inputs |= changes.with_inputs
         self.unaudited.update(changes.unaudited)
+        self.unaudited.difference_update(changes.answered)
         for old, new in changes.rounds:
             if old:
                 self._remove(old)

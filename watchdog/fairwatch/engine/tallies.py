@@ -30,6 +30,9 @@ def weights(round_: Round) -> list[tuple[str, float]]:
     count, with_stake, stakes = _WEIGHT_NAMES[round_.verdict]
     if round_.play and round_.play.stake and round_.verdict != "open":
         return [(count, 1), (with_stake, 1), (stakes, round_.play.stake)]
+    if round_.unopened and round_.sent_by_player:
+        # Its stake is in the player's cut transaction, which the ledger weighs.
+        return [(count, 1), (with_stake, 1)]
     return [(count, 1)]
 
 

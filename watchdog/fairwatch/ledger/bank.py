@@ -4,8 +4,9 @@ Each of its movements is a round's, a player's own deposit or withdrawal, the op
 unexplained. Whatever we did not see is counted in the casino's favour, and said to be unseen.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import groupby
 from operator import attrgetter
 from typing import Literal, NamedTuple, Self
@@ -16,6 +17,7 @@ from fairwatch.ledger.entries import Entry, Gain, Holding
 from fairwatch.ledger.parties import Parties
 from fairwatch.ledger.reserves import Reserve, warn
 from fairwatch.ledger.rules import LedgerSettings
+from fairwatch.ledger.unread import Unread, warn_of_unread, weigh
 from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import ASSUMED_TIMEOUT_SLOTS, WRAPPED_SOL, Posting
 
@@ -120,6 +122,8 @@ class Bank:
         self.flows: list[Flow] = []
         self.findings: dict[str, Finding | None] = {}
         """By id. None is one that does not hold after all."""
+        self.unread: dict[str, Unread] = {}
+        """By signature."""
         self.to_recheck: set[tuple[str, str]] = set()
         self._settings, self._load = settings, load
 
@@ -140,7 +144,9 @@ class Bank:
             parties.learn(entry)
         if final:
             parties.conclude()
-        entries = state.waiting + [e for e in entries if e.gains or e.betting is not None]
+        entries = state.waiting + [
+            e for e in entries if e.gains or e.unread or e.betting is not None
+        ]
         postings = state.waiting_postings + postings
         known = self._settings.bank or parties.bank
         if not (known or final) and len(entries) + len(postings) < _MOST_WAITING:
@@ -166,13 +172,31 @@ class Bank:
                 moves[token].append((entry, own))
         tokens = sorted({*moves, *(each.posting.token for each in postings)})
         posted = {token: [e for e in postings if e.posting.token == token] for token in tokens}
+        booked = len(self.flows)
         for token in tokens:
             self._book_token(slot, token, moves[token], posted[token])
         for close in (entry for entry in entries if entry.multiplier is not None):
             self._settle_pot(close)
+        for entry in (entry for entry in entries if entry.unread):
+            self._weigh_unread(entry, self.flows[booked:])
+        for token in filter(self._is_principal, self.state.reserves):
+            self.findings.update(warn_of_unread(token, self._reserve(token), slot))
         for token in filter(self._is_principal, tokens):
             opened = [e.sign * e.posting.credit for e in posted[token] if e.posting.staked]
             self.findings.update(warn(token, self._reserve(token), slot, max([0, *opened])))
+
+    def _weigh_unread(self, entry: Entry, flows: list[Flow]) -> None:
+        parties, settings = self.state.parties, self._settings
+        if not (settings.operators or parties.operators or settings.bank or parties.bank):
+            return
+        unexplained = Counter[str]()
+        for flow in flows:
+            if (flow.signature, flow.kind) == (entry.signature, "unexplained"):
+                unexplained[flow.token] += flow.amount
+        reserves = {t: each for t, each in self.state.reserves.items() if self._is_principal(t)}
+        is_operator = partial(parties.is_operator, settings=settings)
+        gains = self._banks_gains(entry)
+        self.unread[entry.signature] = weigh(entry, gains, unexplained, is_operator, reserves)
 
     def _book_token(
         self, slot: int, token: str, moves: list[tuple[Entry, list[Gain]]], postings: list[Posted]

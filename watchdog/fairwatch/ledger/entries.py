@@ -1,6 +1,6 @@
 """One transaction as the ledger holds it: who signed, and what each holder gained in each token."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -40,6 +40,8 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     """Set by the events of a game with a pot: whether bets are taken from now on."""
     multiplier: float | None = None
     """Set by the close of such a round: the most that a bet can be multiplied by."""
+    unread: Literal["program", "sender"] | None = None
+    """Set as it is booked, if it may hide play: whose doing that may be."""
 
     @property
     def taken(self) -> int:

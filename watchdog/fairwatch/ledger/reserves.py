@@ -55,6 +55,10 @@ class Reserve(Struct):
     shortage: Episode | None = None
     outflow: Episode | None = None
     unclaimed: Episode | None = None
+    unread: int = 0
+    """The money in transactions that we could not read."""
+    hidden: Episode | None = None
+    """The part of it that the casino answers for."""
 
     @property
     def holds(self) -> int:

@@ -8,18 +8,12 @@ from typing import Annotated, Any, Literal, Self
 from msgspec import Struct
 from pydantic import AfterValidator, Field, model_validator
 
-from fairwatch.chain.keys import is_address
+from fairwatch.chain.keys import USUAL_SEEDS, is_address
 from fairwatch.model.rounds import WRAPPED_SOL
 from fairwatch.model.setting_types import Address, Section
 
 SOL = "SOL"
 _Place = Annotated[int, Field(ge=0, lt=256)]
-
-
-USUAL_SEEDS = (
-    *("user", "player", "user_account", "player_account", "user_state", "player_state"),
-    *("user-account", "player-account", "user_data", "user_profile", "profile", "seat", ""),
-)
 
 
 def mint_of(token: str) -> str:

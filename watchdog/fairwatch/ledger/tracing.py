@@ -6,9 +6,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from fairwatch.chain.balances import Movements
-from fairwatch.chain.keys import account_of
+from fairwatch.chain.keys import USUAL_SEEDS, account_of
 from fairwatch.ledger.books import Books
-from fairwatch.ledger.rules import SOL, USUAL_SEEDS, Declaration, Doubt, PaymentRule, Receipt
+from fairwatch.ledger.rules import SOL, Declaration, Doubt, PaymentRule, Receipt
 
 
 class Funding(NamedTuple):

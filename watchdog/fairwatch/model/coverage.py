@@ -1,6 +1,6 @@
 """Findings about what we could not see or read, and the rounds that those excuse."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import accumulate
@@ -24,7 +24,8 @@ from fairwatch.model.values import Count, English, Hash, Identifier, Joined, Num
 _LAYOUT = "layout"
 _Scope = tuple[str, ...]
 _OURS: _Scope = ()
-_CUT_LOGS: _Scope = ("",)
+_ANY_CUT: _Scope = ("",)
+_UNSIGNED: _Scope = ("", "", "")
 
 # A blind spot's reason crosses the bus as a sentence.
 _BLIND_SPOTS = {
@@ -37,29 +38,47 @@ _BLIND_SPOTS = {
 
 
 class Blindness:
-    """What may excuse a round. What the program itself made unreadable never does."""
+    """What may excuse a round: our own gaps, and a log cut in what its own player signed.
+
+    What the program itself made unreadable never does.
+    """
 
     def __init__(self, spots: Iterable[Finding]) -> None:
         spans: defaultdict[_Scope, list[tuple[int, int]]] = defaultdict(list)
         for each in spots:
-            if each.slot is not None and (scope := _scope_of(each)) is not None:
-                spans[scope].append((each.slot, each.until_slot or each.slot))
+            for scope in _scopes_of(each) if each.slot is not None else ():
+                spans[scope].append((each.slot or 0, each.until_slot or each.slot or 0))
         self._spans = {}
         for scope, own in spans.items():
             firsts, lasts = zip(*sorted(own), strict=True)
             self._spans[scope] = firsts, [-1, *accumulate(lasts, max)]
 
     def covers(
-        self, round_: Round, first: int, last: int, *, cut_logs: bool = False, skips: bool = False
+        self,
+        round_: Round,
+        first: int,
+        last: int,
+        *,
+        shared: bool = False,
+        unsigned: bool = False,
+        skips: bool = False,
     ) -> bool:
         """Whether we could have missed one of this player's events in these slots.
 
-        Logs that someone unknown cut, and the player's own skipped counters, count only on request.
+        In a `shared` round, anyone may have a part. Cut logs whose signers we do not know, and the
+        player's own skipped counters, count only on request.
         """
-        scopes = [_OURS, (round_.game,)]
-        scopes += [_CUT_LOGS] * cut_logs + [(round_.game, round_.player)] * skips
+        scopes = [_OURS, (round_.game,), _cut_by(round_.player)]
+        scopes += [_ANY_CUT] * shared + [_UNSIGNED] * unsigned
+        scopes += [(round_.game, round_.player)] * skips
         found = filter(None, map(self._spans.get, scopes))
         return any(reach[bisect_right(firsts, last)] >= first for firsts, reach in found)
+
+    def own_cut(self, round_: Round, first: int, last: int) -> int | None:
+        """The earliest of these slots in which the round's player signed a cut transaction."""
+        slots, _ = self._spans.get(_cut_by(round_.player), ((), ()))
+        at = bisect_left(slots, first)
+        return slots[at] if at < len(slots) and slots[at] <= last else None
 
 
 def is_blind_spot(finding: Finding) -> bool:
@@ -69,14 +88,20 @@ def is_blind_spot(finding: Finding) -> bool:
     )
 
 
-def _scope_of(spot: Finding) -> _Scope | None:
+def _scopes_of(spot: Finding) -> list[_Scope]:
     if spot.check == "rule_unconfirmed":
-        return (spot.game or "",)
+        return [(spot.game or "",)]
     if spot.check == "coverage_gap":
-        return (spot.game, spot.player or "") if spot.game else _OURS
-    if spot.check == "logs_truncated" and spot.cause != "program":
-        return _CUT_LOGS if spot.cause else _OURS
-    return None
+        return [(spot.game, spot.player or "") if spot.game else _OURS]
+    if spot.check != "logs_truncated" or spot.cause == "program":
+        return []
+    if not (spot.cause or spot.players):
+        return [_OURS]
+    return [_ANY_CUT, *([*map(_cut_by, spot.players)] or [_UNSIGNED])]
+
+
+def _cut_by(player: str) -> _Scope:
+    return *_ANY_CUT, player
 
 
 def layout_doubt(game: str, first_slot: int = 0, last_slot: int = 0) -> Finding:
@@ -173,4 +198,6 @@ def blind_spot_finding(spot: BlindSpot) -> Finding:
         signature=spot.signature,
         slot=spot.slot,
         cause=spot.cause,
+        players=spot.players,
+        events_seen=spot.events_seen,
     ).saying(_BLIND_SPOTS.get(spot.reason) or English(spot.reason))

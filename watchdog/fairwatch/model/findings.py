@@ -72,6 +72,7 @@ _CHECKS: dict[Severity, tuple[str, ...]] = {
         "event_undecodable",
         "event_unaudited",
         "coverage_gap",
+        "terms_improved",
     ),
 }
 SEVERITY_OF = {check: severity for severity, checks in _CHECKS.items() for check in checks}
@@ -124,6 +125,11 @@ class Finding(Struct, frozen=True, kw_only=True, gc=False):
     """None if it has nothing to add to its check's meaning."""
     cause: Cause | None = None
     """Who made a transaction unreadable. None if that was our own input."""
+    players: tuple[str, ...] = ()
+    events_seen: int | None = None
+    """With `players`: as in a `BlindSpot`."""
+    signers: tuple[str, ...] = ()
+    """Of a transaction that we could not read, once the ledger has weighed it."""
 
     def saying(
         self,
@@ -143,3 +149,8 @@ class Finding(Struct, frozen=True, kw_only=True, gc=False):
     @property
     def severity(self) -> Severity:
         return SEVERITY_OF[self.check]
+
+    @property
+    def weighs(self) -> bool:
+        """Whether it bears on the conclusion of a period in which it held."""
+        return not (self.resolved and self.signers)

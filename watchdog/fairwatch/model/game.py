@@ -100,6 +100,8 @@ class Term:
     """A first value above this is not accepted."""
     announced: tuple[tuple[int, int], ...] = ()
     """Values that the auditor has accepted and awaits, each with its first slot."""
+    better: Literal["higher", "lower"] | None = None
+    """Which way a change favours the player, if that is known."""
 
 
 class Bound(Struct, gc=False):

@@ -188,7 +188,7 @@ class Round(Struct, array_like=True, omit_defaults=True, gc=False):
     """None only in a round that was stored before rounds had it."""
     remains: Remains | None = None
     sent_by_player: bool = False
-    """With `obscured`: so may the player, who sent the transaction without the casino."""
+    """What could not be checked may be the player's doing, by a transaction that they signed."""
     postings: tuple[Posting, ...] = ()
     """Empty unless we hold the balances of one of its transactions."""
 
@@ -240,6 +240,8 @@ class Context(Struct, array_like=True, frozen=True, gc=False):
     """The round ran code from this slot, under which no round has confirmed our layouts yet."""
     pays_at_close: bool | None = None
     """For an unpaid round: whether other rounds show that, or that wins are claimed later."""
+    own_cut_slot: int | None = None
+    """The player signed a cut transaction here. Kept only if the round lacks its start or fails."""
 
 
 NO_CONTEXT = Context()

@@ -299,7 +299,8 @@ class Compiler:
     def _keep(self, findings: Iterable[Finding], accepted: Container[str] = ()) -> None:
         for finding in findings:
             self._severities[finding.severity] += 1
-            self._standing[finding.game or ""][finding.check] += finding.id not in accepted
+            stands = finding.weighs and finding.id not in accepted
+            self._standing[finding.game or ""][finding.check] += stands
             self._fired.add((finding.game or "", finding.check))
             if self._severities[finding.severity] <= self._most_listed:
                 self._findings.append(finding)

@@ -118,7 +118,7 @@ def conclude_report(report: Report, caveats: Collection[Caveat] = ()) -> Conclus
 def by_check(findings: Iterable[Finding]) -> dict[str, Counter[str]]:
     counts: dict[str, Counter[str]] = {}
     for finding in findings:
-        counts.setdefault(finding.game or "", Counter())[finding.check] += 1
+        counts.setdefault(finding.game or "", Counter())[finding.check] += finding.weighs
     return counts
 
 

@@ -96,7 +96,11 @@ class Heard:
             hint.positions = tuple(each.position for each in reading.events)
         if reader.declared and hint.payloads:
             listed = Listed(notification.value.signature, notification.context.slot)
-            hint.declared = sum(map(reader.declared, hint.events(listed)))
+            events = hint.events(listed)
+            hint.declared = sum(map(reader.declared, events))
+            # Only the transaction shows who answers for an event that no game reads.
+            if any(not reader.is_known(e.payload) and reader.may_hide_play(e) for e in events):
+                hint.payloads = None
 
     def take(self, listed: Listed) -> Hint | None:
         """Also note that it was listed, so that a notification which comes late costs nothing.

@@ -114,9 +114,12 @@ async def run_verifier(runtime: Runtime, consumer: Consumer) -> None:
 def store_batch(session: Session, casino: Casino, batch: Batch) -> None:
     engine = Engine(casino, SqlStorage(session))
     if batch.events:
+        engine.clear_up(batch.events)
+    # Before the events, so that no round is accused of what one of these explains.
+    engine.notice(batch.blind_spots)
+    if batch.events:
         engine.add(batch.events)
         save_payees(session.connection, casino.payments.payees(batch.events))
-    engine.notice(batch.blind_spots)
     if batch.watermarks:
         session.coverage.advance(batch.watermarks, batch.partitions, batch.epoch)
     session.coverage.offsets.advance(batch.offsets)

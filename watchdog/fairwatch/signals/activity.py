@@ -65,7 +65,8 @@ class Activity:
             return not doubt and not self.can_read(round_), False
         if round_.close_slot and round_.close_slot - round_.slot > game.longest_round:
             game.longest_round = min(round_.close_slot, round_.end_slot or 0) - round_.slot
-        return _count_obscured(player, round_) or bool(round_.play and round_.play.short), False
+        obscured = round_.obscured and not round_.sent_by_player
+        return obscured or bool(round_.play and round_.play.short), False
 
     def _assess_jump(
         self, round_: Round, previous_slot: int, previous: int
@@ -77,10 +78,12 @@ class Activity:
         )
         if round_.counter == previous or (round_.counter < previous and not chained):
             return None
+        if self._records.is_counted_elsewhere(round_, previous, previous_slot):
+            return None
         # Where a round is one transaction of the player's, the player can cut its log.
         own = round_.commitment is None and round_.start_slot is not None
         blindness = self._blindness(previous_slot)
-        if blindness.covers(round_, previous_slot, round_.slot, cut_logs=own):
+        if blindness.covers(round_, previous_slot, round_.slot, unsigned=own):
             return False, True
         # Two starts can land out of order. Then the engine has the skipped round, and sees no gap.
         swapped = round_.counter == previous + 2 and not chained
@@ -112,14 +115,6 @@ def is_stale_cancel(player: PlayerState | None, round_: Round) -> bool:
     """Anyone can cancel games that timed out before the audit began, at any time and in bulk."""
     newcomer = player is not None and player.slot == MAX_SLOT
     return newcomer and round_.play is not None and round_.play.voided_by is not None
-
-
-def _count_obscured(player: PlayerState | None, round_: Round) -> bool:
-    """A player's own transactions count once. A casino that writes them for everyone shows."""
-    if not (round_.obscured and round_.sent_by_player and player):
-        return round_.obscured
-    counted, player.has_obscured = player.has_obscured, True
-    return not counted
 
 
 def _is_late(game: GameState, round_: Round) -> bool:

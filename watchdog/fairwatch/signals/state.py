@@ -139,8 +139,7 @@ class PlayerState(Struct, array_like=True, gc=False):
     """Some of `lapses` are rounds that we missed, of which we know nothing."""
     restart_slot: int = 0
     """The latest slot in which the counter began again."""
-    has_obscured: bool = False
-    """A transaction of the player's own has counted as activity that could not be judged."""
+    unused_4: bool = False
 
 
 class Start(Struct, gc=False):
@@ -245,6 +244,10 @@ class Records:
     def blind_spots(self, from_slot: int) -> Iterable[Finding]:
         """At least the standing `info` findings that reach this slot or a later one."""
         return ()
+
+    def is_counted_elsewhere(self, round_: Round, previous: int, previous_slot: int) -> bool:
+        """Whether the numbers that the round skips are in the player's other games."""
+        return False
 
     def rounds_called(self, game: str, ids: Collection[str]) -> Iterable[Round]:
         return ()

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fairwatch.model.findings import Finding
 from fairwatch.model.game import Term
@@ -15,6 +16,8 @@ _TO_ESTABLISH, _LONGEST_UNESTABLISHED = 3, 20
 # A change is for everyone once this many rounds in a row, of this many players, have had it.
 _IN_A_ROW, _SEVERAL_PLAYERS = 16, 3
 _LONGEST_RUN, _UNDECIDED_SLOTS = 100, 600
+# Better terms are the usual ones once they have held steady for so many rounds and players.
+_STEADY_ROUNDS, _STEADY_PLAYERS = 48, 5
 _MOST_NAMED = 10
 # Once the names have run out, a value is news if it is this many times beyond those reported.
 _FAR_BEYOND = 2
@@ -41,10 +44,14 @@ class TermWatch(Struct):
     """The lowest and highest values that were reported for a few players."""
     unread_until: int = 0
     """The latest slot in which an unusual value went unweighed, as its layout was unconfirmed."""
+    better: list[Sighting] = []
+    """The latest rounds in a row that had one value which is better than the usual."""
+    improved: bool = False
+    """Better terms have been reported."""
 
     @property
     def at_rest(self) -> bool:
-        return not self.unusual and len(self.regulars) == _SEVERAL_PLAYERS
+        return not (self.unusual or self.better) and len(self.regulars) == _SEVERAL_PLAYERS
 
     def configure(self, term: Term) -> None:
         if term.configured != self.configured:
@@ -56,7 +63,11 @@ class TermWatch(Struct):
             yield from self._establish(game, term, sighting)
             return
         yield from self.decide(game, term, sighting.slot)
-        if sighting.value != self.usual:
+        better = term.better == ("higher" if sighting.value > self.usual else "lower")
+        better = better and sighting.value != self.usual
+        if self.better and self.better[0].value != sighting.value:
+            self.better = []
+        if sighting.value != self.usual and not better:
             self.unusual.append(sighting)
             changed = len(self._latest_alike()) >= _IN_A_ROW and self._is_everyones()
             if changed or len(self.unusual) >= _LONGEST_RUN:
@@ -68,6 +79,20 @@ class TermWatch(Struct):
         earlier = [each for each in self.unusual if each.slot < sighting.slot]
         self.unusual = self.unusual[len(earlier) :]
         yield from self._name(game, term, earlier)
+        if better:
+            yield from self._improve(game, term, sighting)
+
+    def _improve(self, game: str, term: Term, sighting: Sighting) -> Iterator[Finding]:
+        self.better = [*self.better[1 - _STEADY_ROUNDS :], sighting]
+        players = {each.player for each in self.better}
+        steady = len(self.better) == _STEADY_ROUNDS and len(players) >= _STEADY_PLAYERS
+        if (steady := steady and self.configured is None) or not self.improved:
+            first, self.improved = self.better[0], True
+            subject = f"{term.name} from {first.slot}"
+            finding = self._finding(game, term, first, subject, "now_usual" if steady else "better")
+            yield replace(finding, check="terms_improved")
+        if steady:
+            self.usual, self.better = sighting.value, []
 
     def decide(self, game: str, term: Term, now: int) -> Iterator[Finding]:
         """In a quiet casino, wait only so long to learn whom new terms are for."""

@@ -26,7 +26,7 @@ from fairwatch.store.database import Session
 from fairwatch.store.progress import MonitorProgress
 from fairwatch.store.queues import Note
 from fairwatch.store.rounds import unpack_summary
-from fairwatch.store.schema import rounds
+from fairwatch.store.schema import rounds, unaudited
 from fairwatch.store.sql import InList, chunks, select_among
 
 _ROUNDS = select(rounds.c.summary)
@@ -125,6 +125,10 @@ class SqlStorage:
     def blind_spots(self, from_slot: int) -> Iterable[Finding]:
         return self._session.findings.blind_spots(from_slot)
 
+    def unaudited_between(self, first: int, last: int) -> set[str]:
+        query = select(unaudited.c.signature).where(unaudited.c.slot.between(first, last))
+        return {*self._connection.scalars(query)}
+
     def has_inputs(self, game: str) -> bool:
         if game not in self._has_inputs:
             self._has_inputs[game] = bool(self._session.state.get(f"inputs:{game}", bool))
@@ -152,7 +156,7 @@ class SqlStorage:
             session.state.put(f"inputs:{game}", True)
             self._has_inputs[game] = True
         session.ledger.add(changes)
-        signals.save_unaudited(session, changes.unaudited)
+        signals.save_unaudited(session, changes.unaudited, changes.answered)
         session.findings.withdraw(changes.withdrawn)
         session.findings.report(changes.findings)
         if changes.rounds:

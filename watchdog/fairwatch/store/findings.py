@@ -100,6 +100,8 @@ class Findings:
             old = known.get(finding_id)
             if old is None or old.status == "withdrawn":
                 old = self._raise(old, finding)
+            elif old.finding.signers and not finding.signers:
+                continue  # A repeat of a transaction that the ledger has weighed since.
             over = finding.resolved or old.triage.accepted is not None
             if (old.finding, old.status) != (finding, "resolved" if over else "open"):
                 self._update(old, finding, over=over)
@@ -189,11 +191,13 @@ class Findings:
         return self._all(select(findings).where(ids).limit(limit))
 
     def blind_spots(self, from_slot: int) -> list[Finding]:
-        """The open ones that reach this slot or a later one."""
+        """The open ones that reach this slot or a later one, and cut logs that are resolved."""
         columns = findings.c
-        reaching = select(findings).where(columns.status == "open", columns.last_slot >= from_slot)
+        reaching = select(findings).where(columns.last_slot >= from_slot)
+        still = reaching.where(columns.status == "open")
         doubts = (columns.check_name == "rule_unconfirmed") & columns.round.is_(None)
-        queries = reaching.where(columns.severity == "info"), reaching.where(doubts)
+        cuts = reaching.where(columns.status == "resolved", columns.check_name == "logs_truncated")
+        queries = still.where(columns.severity == "info"), still.where(doubts), cuts
         return [each.finding for query in queries for each in self._all(query)]
 
     def _raise(self, old: StoredFinding | None, finding: Finding) -> StoredFinding:

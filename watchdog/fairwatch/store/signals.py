@@ -251,8 +251,14 @@ def save_readings(session: Session, readings: Mapping[tuple[str, str, int], Read
     execute_many(session.connection, _keep_highest, rows)
 
 
-def save_unaudited(session: Session, transactions: Iterable[tuple[int, str]]) -> None:
+def save_unaudited(
+    session: Session, transactions: Iterable[tuple[int, str]], answered: Iterable[tuple[int, str]]
+) -> None:
     execute_many(session.connection, _insert_unaudited, sorted({*transactions}))
+    for chunk in chunks(sorted(answered)):
+        within = unaudited.c.slot.between(chunk[0][0], chunk[-1][0])
+        named = unaudited.c.signature.in_([signature for _, signature in chunk])
+        session.connection.execute(delete(unaudited).where(within, named))
 
 
 def take_unaudited(session: Session, first: int, last: int) -> list[int]:

@@ -112,6 +112,9 @@ class Recorded(_Part):
     pays_at_close: bool | None = Field(
         None, description="For an unpaid win: whether other wins were paid at once, or are claimed."
     )
+    own_cut_slot: SlotSetting | None = Field(
+        None, description="The player signed a transaction here whose log is cut."
+    )
     slot_hashes: list[SlotHash] = Field([], max_length=1000)
 
     def records(self) -> list[RecordedHash]:

@@ -205,12 +205,15 @@ def audited(
     records: Iterable[RecordedHash] = (),
     upgraded_slot: int | None = None,
     pays_at_close: bool | None = None,
+    own_cut: Finding | None = None,
 ) -> OfflineAudit:
     offline = OfflineAudit(casino, records)
     if pays_at_close is not None:
         offline.bank.state.habits = Habits.given(casino.games, pays_at_close)
     if upgraded_slot is not None:
         offline.notice(Finding(check="program_upgraded", slot=upgraded_slot))
+    if own_cut:
+        offline.notice(own_cut)
     offline.add(Reading([*events]))
     offline.close()
     return offline
@@ -275,12 +278,15 @@ def rederive_evidence(evidence: Evidence, casino: Casino) -> tuple[Rederivation 
         if each not in fitting
     )
     records = evidence.recorded.records()
+    key = RoundKey.parse(evidence.game, evidence.round)
+    cut = evidence.recorded.own_cut_slot
     offline = audited(
         casino,
         (each.to_event() for each in evidence.all_events()),
         records,
         evidence.recorded.upgraded_slot,
         evidence.recorded.pays_at_close,
+        Finding(check="logs_truncated", slot=cut, players=(key.player,)) if key and cut else None,
     )
     judgements = rounds_holding(casino, offline, fitting)
     if not judgements:

@@ -144,6 +144,7 @@ def gather_evidence(session: Session, casino: Casino, stored: StoredRound) -> Ev
             first_passed_slot=first_passed,
             upgraded_slot=stored.context.upgraded_slot,
             pays_at_close=stored.context.pays_at_close,
+            own_cut_slot=stored.context.own_cut_slot,
             slot_hashes=hashes,
         ),
         terms=terms_of(casino, games),

@@ -12,7 +12,6 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from msgspec.structs import asdict
 from prometheus_client import Counter, Gauge
 
-from fairwatch.chain.events import BlindSpot
 from fairwatch.errors import FairwatchError
 from fairwatch.service.bus import MAX_BATCH_EVENTS, STAGE, Batch, Handler
 from fairwatch.service.identity import known_cluster
@@ -73,9 +72,7 @@ class Sorting:
             elif isinstance(message, EventMessage):
                 batch.events.append(message.event())
             elif isinstance(message, BlindSpotMessage):
-                batch.blind_spots.append(
-                    BlindSpot(message.signature, message.slot, message.reason, message.cause)
-                )
+                batch.blind_spots.append(message.spot())
             elif (message.epoch, message.partitions) == (batch.epoch, batch.partitions):
                 batch.watermarks[place[1]] = max(message.slot, batch.watermarks.get(place[1], 0))
         batch.offsets[place] = records[-1].offset + 1

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Final, Literal
 
 import msgspec
 from msgspec import Meta, Raw, Struct
+from msgspec.structs import astuple
 
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import FIRST_INPUT, OVERSIZED, BlindSpot, Cause, Event
@@ -55,6 +56,11 @@ class BlindSpotMessage(_Message, tag="blind_spot"):
     slot: Slot
     reason: _Sentence
     cause: Cause | None = None
+    players: tuple[Annotated[str, Meta(pattern=r"\A[0-9A-Za-z]{1,44}\Z")], ...] = ()
+    events_seen: Annotated[int, Meta(ge=0, lt=2**31)] | None = None
+
+    def spot(self) -> BlindSpot:
+        return BlindSpot(*(getattr(self, name) for name in BlindSpot.__struct_fields__))
 
 
 class MarkMessage(_Message, tag="mark"):
@@ -116,9 +122,7 @@ class Writer:
         return key or _by_signature(event.signature), value
 
     def blind_spot(self, spot: BlindSpot) -> tuple[RoundKey, bytes]:
-        message = BlindSpotMessage(
-            *self._heading, spot.signature, spot.slot, spot.reason, spot.cause
-        )
+        message = BlindSpotMessage(*self._heading, *astuple(spot))
         return _by_signature(spot.signature), _encode(message)
 
     def mark(self, slot: int, partitions: int, epoch: str) -> bytes:

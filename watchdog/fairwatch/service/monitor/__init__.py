@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from fairwatch.casinos import steps_of
 from fairwatch.clock import steady_time
 from fairwatch.engine.casino import Casino
+from fairwatch.engine.context import is_counted_elsewhere
 from fairwatch.engine.core import Engine
 from fairwatch.engine.tokens import Tokens
 from fairwatch.ledger.bank import Bank
@@ -121,7 +122,7 @@ def _keep_books(session: Session, casino: Casino, engine: Engine, up_to: int) ->
     entries, postings, last = session.ledger.take(up_to)
     if entries or postings:
         bank = Bank(casino.rules.ledger, session.ledger.books(), session.ledger.accounts)
-        bank.take(entries, postings)
+        engine.book(bank, entries, postings)
         session.ledger.save(bank)
         engine.keep_books(bank)
         note_mints(session, bank.state.reserves.keys() - {WRAPPED_SOL})
@@ -244,6 +245,10 @@ class _StoredRecords(Records):
 
     def blind_spots(self, from_slot: int) -> Iterable[Finding]:
         return self._session.findings.blind_spots(from_slot)
+
+    def is_counted_elsewhere(self, round_: Round, previous: int, previous_slot: int) -> bool:
+        storage, games = SqlStorage(self._session), self._casino.games
+        return is_counted_elsewhere(storage, games, round_, previous, previous_slot)
 
     def rounds_called(self, game: str, ids: Collection[str]) -> Iterable[Round]:
         return [each.round for each in self._session.rounds.among((game, each) for each in ids)]

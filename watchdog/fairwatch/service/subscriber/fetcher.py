@@ -15,7 +15,7 @@ from msgspec import Struct
 from fairwatch.chain.events import Reading
 from fairwatch.clock import Pace
 from fairwatch.engine.betting_windows import BettingWindows
-from fairwatch.model.coverage import mentions_gap, transaction_gap
+from fairwatch.model.coverage import blind_spot_id, mentions_gap, transaction_gap
 from fairwatch.rpc import Rpc
 from fairwatch.rpc.endpoint import RpcError
 from fairwatch.rpc.listing import Listed
@@ -159,6 +159,11 @@ class Fetcher:
         self._heard_only.difference_update(each.signature for each in had)
         await self._feed.publish(readings)
 
+        whole = [
+            blind_spot_id(each.listed.signature)
+            for each, read in done
+            if isinstance(read, Reading) and not (read.blind_spot or read.incomplete)
+        ]
         self._betting_windows.note(
             e for _, each in done if isinstance(each, Reading) for e in each.events
         )
@@ -171,6 +176,7 @@ class Fetcher:
                 session.backlog.pass_over(window)
             session.backlog.remove_pending(each.signature for each in had)
             session.findings.withdraw(transaction_gap(each.signature, each.slot).id for each in had)
+            session.findings.withdraw(whole)
             session.findings.report(
                 transaction_gap(listed.signature, listed.slot, str(error))
                 for listed, retry, error in failed

@@ -61,8 +61,8 @@ class Mines(Game):
     def __init__(self, rules: MinesRules) -> None:
         super().__init__(rules)
         self.terms = (
-            Term("edge_bps", Edge, most=rules.edge_bps),
-            Term("max_payout", Amount, rules.max_payout),
+            Term("edge_bps", Edge, most=rules.edge_bps, better="lower"),
+            Term("max_payout", Amount, rules.max_payout, better="higher"),
             Term("timeout_slots", Count, rules.timeout_slots, _LONGEST_TIMEOUT),
         )
 
