@@ -105,7 +105,7 @@ class Casino:
         requests = {name: spec.request for name, (_, _, spec) in self._inputs.items()}
         self._requested = tuple(e.prefix for e in requests.values() if e.source == "event")
         self._requested += tuple(e for request in requests.values() for e in request.companions)
-        self.payments = Payments(program, self.games, rules.payments, self.bind)
+        self.payments = Payments(program, self.games, rules.payments, self.bind, rules.ledger)
         self._main_tokens = {name: self._main_token(game) for name, game in self.games.items()}
         self.reader = Reader(
             program,

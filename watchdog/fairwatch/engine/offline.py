@@ -139,6 +139,7 @@ class OfflineAudit(Records):
         entries = sorted(self._storage.entries.values(), key=chain_place)
         postings = [Posted(e.game, e.id, posting) for e in self.rounds() for posting in e.postings]
         self.bank.take(entries, sorted(postings, key=attrgetter("slot", "round")), final=True)
+        self.bank.weigh_debts()
         self._engine.keep_books(self.bank)
         bets = [(entry.slot, taken) for entry in entries if (taken := entry.taken)]
         self._bet_slots = [slot for slot, _ in bets]

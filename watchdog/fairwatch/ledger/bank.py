@@ -26,6 +26,7 @@ _CONFIRMING_WINS = 3
 # Wins are taken for credit once this share of the unpaid ones' money has been claimed.
 _CLAIMED_SHARE = 0.1
 _MOST_UNPAID_ROUNDS, _MOST_WAITING, _MOST_BETS = 2000, 256, 10_000
+_LAST_SLOT = 2**63 - 1
 _SLOT = attrgetter("slot")
 
 
@@ -75,21 +76,35 @@ class Habits(Struct):
     paid_slots: dict[str, list[int]] = {}
     """By game: of the first few wins that were paid at their close."""
     credited_since: int | None = None
+    last_paid: dict[str, int] = {}
+    """By game: the slot of the latest such win."""
+    waited_until: int = 0
+    """A win of this slot has had a time-out in which to be claimed, or all the record there is."""
 
     @classmethod
     def given(cls, games: Iterable[str], pays_at_close: bool) -> Self:
         """On someone's word, for a round that is judged without the others."""
         if pays_at_close:
-            return cls({game: [0] * _CONFIRMING_WINS for game in games})
+            return cls({game: [0] * _CONFIRMING_WINS for game in games}, waited_until=_LAST_SLOT)
         return cls(credited_since=0)
 
     def pays_at_close(self, game: str, slot: int) -> bool | None:
         """What is learnt reaches back by one time-out, as the first example may come late."""
-        slot += ASSUMED_TIMEOUT_SLOTS
-        if self.credited_since is not None and slot >= self.credited_since:
+        reach = slot + ASSUMED_TIMEOUT_SLOTS
+        if self.credited_since is not None and reach >= self.credited_since:
             return False
         paid = self.paid_slots.get(game, [])
-        return (len(paid) == _CONFIRMING_WINS and slot >= paid[-1]) or None
+        # Until another win is paid, this may be the first of those that are credited.
+        lasted = slot <= max(self.last_paid.get(game, 0), self.waited_until)
+        return (lasted and len(paid) == _CONFIRMING_WINS and reach >= paid[-1]) or None
+
+
+class UnpaidWin(Struct, array_like=True, gc=False):
+    game: str
+    round: str
+    slot: int
+    pays_at_close: bool | None = None
+    """As it was last judged."""
 
 
 class BankState(Struct):
@@ -99,7 +114,7 @@ class BankState(Struct):
     """By token."""
     first_slot: int | None = None
     betting: bool = False
-    unpaid: list[tuple[str, str]] = []
+    unpaid: list[UnpaidWin] = []
     """The latest rounds whose verdict a change of `habits` could change."""
     waiting: list[Entry] = []
     waiting_postings: list[Posted] = []
@@ -148,6 +163,16 @@ class Bank:
             return
         state.waiting, state.waiting_postings = [], []
         self._book(entries, postings)
+
+    def weigh_debts(self, booked_slot: int = _LAST_SLOT) -> None:
+        """After `take`: note the unpaid wins that now look otherwise. By default no more comes."""
+        state = self.state
+        state.habits.waited_until = booked_slot - ASSUMED_TIMEOUT_SLOTS
+        for win in state.unpaid:
+            if (known := state.habits.pays_at_close(win.game, win.slot)) != win.pays_at_close:
+                win.pays_at_close = known
+                self.to_recheck.add((win.game, win.round))
+        del state.unpaid[:-_MOST_UNPAID_ROUNDS]
 
     def _book(self, entries: Sequence[Entry], postings: Sequence[Posted]) -> None:
         wanted = {gain[:2] for entry in entries for gain in entry.gains if gain.amount}
@@ -221,17 +246,18 @@ class Bank:
             account.unpaid = max(0, account.unpaid + sign * posting.unpaid)
 
     def _note_win(self, posted: Posted) -> None:
-        state, ref = self.state, (posted.game, posted.round)
+        state = self.state
         if posted.sign < 0:
             return
         if posted.posting.win == "unpaid":
-            self.to_recheck.add(ref)
-            state.unpaid = [*state.unpaid[1 - _MOST_UNPAID_ROUNDS :], ref]
+            self.to_recheck.add((posted.game, posted.round))
+            state.unpaid.append(UnpaidWin(posted.game, posted.round, posted.slot))
         elif posted.posting.win == "paid":
             slots = state.habits.paid_slots.setdefault(posted.game, [])
             if len(slots) < _CONFIRMING_WINS:
                 slots.append(posted.slot)
-                self.to_recheck.update(state.unpaid)
+            last_paid = state.habits.last_paid
+            last_paid[posted.game] = max(posted.slot, last_paid.get(posted.game, 0))
 
     def _take_inflow(self, entry: Entry, token: str, amount: int) -> None:
         payer = min(self._others(entry, token), key=attrgetter("amount"), default=None)
@@ -271,7 +297,7 @@ class Bank:
                 return
             won = min(amount, account.may_take)
             account.may_take, amount = account.may_take - won, amount - won
-            reserve.note_round(0, won)
+            self._cash_out(account, reserve, won)
         self._withdraw(entry, holder, token, amount)
 
     def _withdraw(self, entry: Entry, holder: str, token: str, amount: int) -> None:
@@ -298,7 +324,6 @@ class Bank:
         earlier = habits.credited_since is None or reserve.claimed_since < habits.credited_since
         if earlier and reserve.claimed >= _CLAIMED_SHARE * reserve.unpaid:
             habits.credited_since = reserve.claimed_since
-            self.to_recheck.update(self.state.unpaid)
 
     def _settle_pot(self, close: Entry) -> None:
         """Nothing shows when a player cashed out, so only the result bounds what they may get."""
@@ -310,9 +335,16 @@ class Bank:
                 account = self.accounts[wallet, token]
                 most = account.may_take + int(stake * max(close.multiplier or 1, 1)) + 1
                 account.may_take = max(most - paid, 0)
-                reserve.note_round(0, min(paid, most))
+                self._cash_out(account, reserve, min(paid, most))
                 self._withdraw(close, wallet, token, max(paid - most, 0))
             reserve.bets = {}
+
+    def _cash_out(self, account: Account, reserve: Reserve, amount: int) -> None:
+        """It may have been a withdrawal instead, so that much of a deposit is no certain debt."""
+        reserve.note_round(0, amount)
+        uncertain = max(0, min(amount, account.credit - account.unpaid))
+        self._credit(account, reserve, -uncertain)
+        account.may_take += uncertain
 
     def _others(self, entry: Entry, token: str) -> list[Gain]:
         parties, settings = self.state.parties, self._settings

@@ -30,6 +30,11 @@ class Books:
         self.given = {account for step in inside for account in step.accounts}
         self._sent = self._in_token(move for step in inside for move in step.moves)
         self._added = self._in_token(move for step in self._outside for move in step.moves)
+        if self._by_casino_alone(claims):
+            # Nobody else could have added an instruction that takes from one who did not sign.
+            taken = [move for move in self._added if not self.signed(move.source)]
+            self._added = [move for move in self._added if move not in taken]
+            self._sent += taken if self._sent else []
         self.net = Counter({account: each.gain for account, each in self._changes.items()})
         self.net[balances.fee_payer] += balances.fee * (token == SOL)
         for move in self._added:
@@ -184,7 +189,7 @@ class Books:
 
     def _by_casino_alone(self, claims: Sequence[Declaration]) -> bool:
         operators = {key for each in claims if each.rule for key in each.rule.operators}
-        return operators.issuperset(self._signers)
+        return bool(operators) and operators.issuperset(self._signers)
 
     def _doubt(self, holder: str, claims: Sequence[Declaration], shortfall: int) -> Doubt | None:
         own, unread = self.accounts_of(holder), self._unread(holder)

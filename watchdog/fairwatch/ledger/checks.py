@@ -5,6 +5,7 @@ may be credit, which the bank's later transactions tell from theft.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import Literal
 
 from msgspec import Struct
@@ -14,9 +15,9 @@ from fairwatch.chain.balances import Movements
 from fairwatch.chain.events import Event
 from fairwatch.chain.keys import address_of
 from fairwatch.ledger.entries import Gain, gains_in
-from fairwatch.ledger.payments import IN_SOL, Payment, Payments
+from fairwatch.ledger.payments import Payment, Payments
 from fairwatch.ledger.rules import SOL, Receipt, mint_of, token_of
-from fairwatch.ledger.tracing import Funding, funding_of, is_players, parties_of
+from fairwatch.ledger.tracing import Funding, charge_of, funding_of, is_players, parties_of
 from fairwatch.model.game import Bound, Game
 from fairwatch.model.rounds import WRAPPED_SOL, Context, Money, Posting, Round
 from fairwatch.model.sheet import Sheet
@@ -99,6 +100,8 @@ class _Declared(_Checker, gc=False):
             self.round.postings = (Posting(slot, wallet, mint_of(token), held, taken),)
         if close is None:
             return
+        if funding and wallet and start and end and end is not start and not due:
+            self._check_loss(start, end, stake, funding)
         owed, paid = 0, due if end else 0
         win: Literal["paid", "unpaid"] | None = None
         # What the start did not take may be a free bet's stake, which a win does not send.
@@ -155,6 +158,14 @@ class _Declared(_Checker, gc=False):
             detail = say("payment.taken", wallet=Identifier(funding.wallet))
             self.sheet.require(CHECK, start.declaration.event, False, *amounts, detail)
 
+    def _check_loss(self, start: Payment, end: Payment, stake: int, funding: Funding) -> None:
+        """A close that pays nothing may take what the start left of the stake, and no more."""
+        claims = self.payments.claims(end.movements, end.declaration.event)
+        bank = max(gains_in(start.movements), key=attrgetter("amount")).holder
+        charged = charge_of(end.movements, claims, self.round.player, funding, bank)
+        if charged > 0 and not self.sheet.failures:
+            self._check_stake(end, stake, funding._replace(taken=funding.taken + charged))
+
     def _receipt(
         self, end: Payment, start: Payment | None, funding: Funding | None, stake: int, least: int
     ) -> Receipt | None:
@@ -171,7 +182,7 @@ class _Declared(_Checker, gc=False):
             moved = (e.mint or SOL for e in movements.balances.changes if e.gain)
             tokens = rule.tokens if rule else sorted({SOL, *moved})
         terms = {"tokens": tokens} if rule else {"tokens": tokens, "net_of_stake": start is end}
-        applied = (rule or IN_SOL).model_copy(update=terms)
+        applied = (rule or payments.default_rule).model_copy(update=terms)
         # Whoever signs the close as well may be the operator, or may have named another account.
         bound_to = funder if funding and funding.signed and funder not in movements.signers else ""
         parties = parties_of(movements)
@@ -211,7 +222,7 @@ class _Declared(_Checker, gc=False):
             # Only the player can stake, even through a wallet that is a program and cannot sign.
             staked = self.payments.stakes(end.declaration) != 0
             own = staked or signers & {receipt.holder, round_.player}
-            rule = self.payments.rule(end.declaration) or IN_SOL
+            rule = self.payments.rule(end.declaration) or self.payments.default_rule
             round_.sent_by_player = bool(own) and signers.isdisjoint(rule.operators)
             reason = say(f"payment.{receipt.doubt}", token=Identifier(receipt.token))
             (sheet.lack if receipt.doubt == "other_token" else sheet.skip)(CHECK, reason)

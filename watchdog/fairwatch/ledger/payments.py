@@ -10,17 +10,22 @@ from fairwatch.chain.balances import FIRST_PAYMENT, Movements, event_position, r
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event
 from fairwatch.errors import FairwatchError
-from fairwatch.ledger.entries import unwrapped
-from fairwatch.ledger.rules import SOL, Declaration, PaymentRule, Receipt, mint_of, token_of
+from fairwatch.ledger.entries import gains_in, unwrapped
+from fairwatch.ledger.rules import (
+    SOL,
+    Declaration,
+    LedgerSettings,
+    PaymentRule,
+    Receipt,
+    mint_of,
+    token_of,
+)
 from fairwatch.ledger.tracing import Tracer
 from fairwatch.model.game import Bound, Game
 from fairwatch.model.rounds import UNPLACED
 
 PaymentRules = Mapping[str, Mapping[str, PaymentRule]]
 """By game, and then by the kind of event that declares the money."""
-
-IN_SOL = PaymentRule(tokens=[SOL])
-"""Stands in where no rule is configured."""
 
 
 class Payment(Struct, gc=False):
@@ -32,6 +37,10 @@ def is_payment(event: Event) -> bool:
     return event.position >= FIRST_PAYMENT
 
 
+def _debits_anyone(movements: Movements) -> bool:
+    return any(gain.amount < 0 for gain in gains_in(movements))
+
+
 class Payments:
     def __init__(
         self,
@@ -39,6 +48,7 @@ class Payments:
         games: Mapping[str, Game],
         rules: PaymentRules,
         bind: Callable[[Event], Bound | None],
+        ledger: LedgerSettings,
     ) -> None:
         for name, kinds in rules.items():
             for kind in kinds:
@@ -50,8 +60,15 @@ class Payments:
                     )
         self.program = program
         self._games = games
+        self.default_rule = PaymentRule(tokens=[SOL], operators=ledger.operators)
+        """Stands in where none is configured."""
         self._rules = {
-            (game, kind): rule.model_copy(update={"tokens": [*map(token_of, rule.tokens)]})
+            (game, kind): rule.model_copy(
+                update={
+                    "tokens": [*map(token_of, rule.tokens)],
+                    "operators": [*rule.operators, *ledger.operators],
+                }
+            )
             for game, kinds in rules.items()
             for kind, rule in kinds.items()
         }
@@ -75,7 +92,8 @@ class Payments:
         if bound is None or bound.key.counter == UNPLACED:
             return None
         game = self._games[bound.key.game]
-        if not game.reads_balances or (game.pays and not (self.pays(bound) or self.stakes(bound))):
+        silent = game.pays and not (self.pays(bound) or self.stakes(bound))
+        if not game.reads_balances or (silent and not _debits_anyone(record.movements)):
             return None
         # Its kind is empty, which no game's is.
         return Bound(bound.key, "", Payment(bound, unwrapped(record.movements)), event)
@@ -92,7 +110,7 @@ class Payments:
             for payload in step.events:
                 bound = self._read(replace(place, position=0, payload=payload))
                 if bound and (pays := self._games[bound.key.game].pays):
-                    rule = self.rule(bound) or (IN_SOL if bound.kind in pays else None)
+                    rule = self.rule(bound) or (self.default_rule if bound.kind in pays else None)
                     money = self.pays(bound), self.stakes(bound)
                     claims.append(Declaration(payload, at, bound.key.player, *money, rule))
         return claims

@@ -56,6 +56,20 @@ def funding_of(movements: Movements, claims: Sequence[Declaration], claim: Decla
     return Funding(holder, books.token, stake + excess, signed, doubt)
 
 
+def charge_of(
+    movements: Movements, claims: Sequence[Declaration], player: str, funding: Funding, bank: str
+) -> int:
+    """What a close moved from the wallet that staked to the bank, if nothing else explains it."""
+    if funding.doubt or not movements.signers or any(step.cut for step in movements.steps):
+        return 0
+    if [claim.player for claim in claims] != [player]:
+        return 0
+    books = Books(movements, claims, funding.token)
+    receipt = books.weigh(funding.wallet, claims, None)
+    # What went elsewhere than the stake did may be a fee that the player agreed to.
+    return 0 if receipt.doubt else min(-receipt.paid, books.gain(bank))
+
+
 def is_players(holder: str, player: str, program: str) -> bool:
     """Whether an event that names this player names the holder, or an account derived from it."""
     return holder == player or any(

@@ -119,9 +119,10 @@ def monitor_step(session: Session, casino: Casino) -> bool:
 def _keep_books(session: Session, casino: Casino, engine: Engine, up_to: int) -> int:
     """Return the last slot that is booked."""
     entries, postings, last = session.ledger.take(up_to)
-    if entries or postings:
-        bank = Bank(casino.rules.ledger, session.ledger.books(), session.ledger.accounts)
-        bank.take(entries, postings)
+    bank = Bank(casino.rules.ledger, session.ledger.books(), session.ledger.accounts)
+    bank.take(entries, postings)
+    bank.weigh_debts(last)
+    if entries or postings or bank.to_recheck:
         session.ledger.save(bank)
         engine.keep_books(bank)
         note_mints(session, bank.state.reserves.keys() - {WRAPPED_SOL})
