@@ -20,6 +20,7 @@ from fairwatch.model.acceptance import Acceptance
 from fairwatch.model.coverage import is_blind_spot
 from fairwatch.model.findings import EntryKind, Facts, Finding, Reread, Status
 from fairwatch.model.values import English, Value
+from fairwatch.store.finding_bodies import decode_finding
 from fairwatch.store.finding_history import (
     NOTES_AT_HAND,
     Acceptances,
@@ -36,7 +37,6 @@ from fairwatch.text.plain import finding_json, plain
 
 STANDING: tuple[Status, ...] = ("open", "resolved")
 
-_decode = msgspec.json.Decoder(Finding).decode
 _UNTRIAGED = Triage()
 
 
@@ -298,7 +298,7 @@ class Findings:
 
 def stored_finding(row: Row[Any]) -> StoredFinding:
     return StoredFinding(
-        _decode(row.body),
+        decode_finding(row.body),
         row.status,
         row.reread,
         row.raised_at,
@@ -306,10 +306,15 @@ def stored_finding(row: Row[Any]) -> StoredFinding:
         row.reread_failures,
         row.reread_at,
         row.seq,
-        msgspec.json.decode(row.handling, type=Triage) if row.handling else _UNTRIAGED,
+        triage_of(row),
         row.first_time,
         row.last_time,
     )
+
+
+def triage_of(row: Row[Any]) -> Triage:
+    body = getattr(row, "handling", None)
+    return msgspec.json.decode(body, type=Triage) if body else _UNTRIAGED
 
 
 def _same_claim(old: Finding, new: Finding) -> bool:

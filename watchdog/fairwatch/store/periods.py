@@ -3,8 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-import msgspec
-from sqlalchemy import ClauseElement, ColumnElement, false, func, select, true
+from sqlalchemy import ClauseElement, ColumnElement, false, func, select, text, true
 
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.storage import RoundRef, StoredRound
@@ -14,7 +13,8 @@ from fairwatch.model.values import Count, Phrase, Slot, say
 from fairwatch.reports.compiler import Compiler
 from fairwatch.reports.statement import DAY, Code, Period, Source
 from fairwatch.store.database import Database, Session
-from fairwatch.store.findings import stored_finding
+from fairwatch.store.finding_bodies import decode_finding
+from fairwatch.store.findings import triage_of
 from fairwatch.store.schema import findings, rounds
 from fairwatch.store.sql import InList, select_among
 
@@ -23,7 +23,6 @@ _FINDINGS_AT_ONCE = 500
 # Of the rounds from some slot on, so many are looked through for one that has a time.
 _PROBES = 16
 
-_decode = msgspec.json.Decoder(Finding).decode
 _STANDS = findings.c.status != "withdrawn"
 
 
@@ -97,7 +96,8 @@ class PeriodScan:
         return range(slots[0], first), [each.round for each in page]
 
     def _other_findings(self) -> Iterator[int]:
-        query = select(findings).where(findings.c.round.is_(None), _STANDS)
+        # Whichever columns there are, since the database may be of an earlier release.
+        query = select(text("*")).select_from(findings).where(findings.c.round.is_(None), _STANDS)
         reaches = findings.c.last_slot >= self._compiler.span.first
         query = query.where(reaches | findings.c.last_slot.is_(None))
         query = query.order_by(findings.c.seq).limit(_FINDINGS_AT_ONCE)
@@ -107,9 +107,8 @@ class PeriodScan:
                 rows = session.connection.execute(query.where(findings.c.seq > after)).all()
             if not rows:
                 return
-            stored = [*map(stored_finding, rows)]
-            accepted = {each.finding.id for each in stored if each.triage.accepted}
-            self._compiler.add_findings((each.finding for each in stored), accepted)
+            accepted = {row.id for row in rows if triage_of(row).accepted}
+            self._compiler.add_findings((decode_finding(row.body) for row in rows), accepted)
             after = rows[-1].seq
             yield self.total
 
@@ -167,7 +166,7 @@ def _findings_of(session: Session, page: Iterable[StoredRound]) -> dict[RoundRef
     ids = {each.round.id for each in page}
     for body, status in select_among(session.connection, _about_rounds, ids):
         if status != "withdrawn":
-            finding = _decode(body)
+            finding = decode_finding(body)
             found[finding.game or "", finding.round or ""].append(finding)
     return found
 
