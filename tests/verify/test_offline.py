@@ -9,8 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from fairwatch.chain.idl import Idl
-from fairwatch.cli.round_report import print_verification
-from fairwatch.cli.verifying import verify_file
+from fairwatch.cli.verify import exit_status, print_verification, verify_file
 from fairwatch.config import load_settings
 from fairwatch.engine.binding import Layouts
 from fairwatch.engine.casino import Casino
@@ -135,13 +134,13 @@ def test_a_recorded_hash_is_marked_as_our_word_and_gives_the_mismatch(sqlite, of
 def test_an_edit_to_any_byte_of_a_payload_gives_status_1(sqlite, offline):
     store(sqlite, landed(*crash_round(1)))
     text = json.dumps(evidence_of(sqlite, "crash", "1"))
-    assert offline(json.loads(text)).exit_status() == 0
+    assert exit_status(offline(json.loads(text))) == 0
     for number, event in enumerate(json.loads(text)["events"]):
         for at in range(len(b64decode(event["payload"]))):
             edited = json.loads(text)
             flip(edited["events"][number], at)
             result = offline(edited)
-            assert (result.exit_status(), result.discredited) == (1, True)
+            assert (exit_status(result), result.discredited) == (1, True)
 
 
 @pytest.mark.parametrize("at", [0, 9, 20, 50, -1], ids=["kind", "id", "seed", "point", "hash"])
@@ -149,7 +148,7 @@ def test_a_fitting_checksum_does_not_hide_an_edit(sqlite, offline, at):
     store(sqlite, landed(*crash_round(1)))
     evidence = evidence_of(sqlite, "crash", "1")
     flip(evidence["events"][2], at, with_checksum=True)
-    assert offline(evidence).exit_status() == 1
+    assert exit_status(offline(evidence)) == 1
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -169,7 +168,7 @@ def test_a_claim_that_rests_on_a_pruned_round_is_not_cleared(sqlite, offline):
         earlier = session.rounds.get("mines", round_id(BOB, 0))
         session.rounds.save([(earlier, replace(earlier, events=[]))])
     result = offline(evidence_of(sqlite, "mines", A0))
-    assert (result.exit_status(), result.rounds[0].round.verdict) == (3, "unverifiable")
+    assert (exit_status(result), result.rounds[0].round.verdict) == (3, "unverifiable")
     assert round_id(BOB, 0) in result.notes[0]
 
 
