@@ -20,7 +20,7 @@ def test_audit_prints_the_contracts_report_from_files_in_any_order(tmp_path):
     ("events", "status", "says"),
     [
         (mines_round(), 0, "has held"),
-        (mines_round()[:1], 3, "Nothing was checked"),
+        (mines_round()[:1], 3, "No round could be verified"),
         ((), 3, "no round"),
     ],
 )

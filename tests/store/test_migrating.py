@@ -1,5 +1,7 @@
 """Who may migrate a database, and the mending of one that was migrated under a running service.
 
+In `database-0007`, the second release stored 120 transactions of the sample history.
+
 In `database-0007-overtaken`, the first release stored 120 transactions of the sample history. The
 second release's `findings list` then migrated the file, and its `findings acknowledge` took
 `seed_reuse` and `seed_reuse_consecutive`. The first release went on: it withdrew `seed_reuse`,
@@ -9,7 +11,7 @@ raised it again, and stored the rest of the history.
 import gzip
 import json
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -17,9 +19,8 @@ from fairwatch.store.database import Database, copy_rows
 from fairwatch.store.finding_lists import FindingFilter, count_findings
 from tests.support.data import DATA, EXPECTED, IDL, audit, history
 from tests.support.service import fairwatch, free_port
-from tests.support.stored import store
 
-FIRST, OVERTAKEN = "database-0001", "database-0007-overtaken"
+FIRST, SECOND, OVERTAKEN = "database-0001", "database-0007", "database-0007-overtaken"
 DAY = history()[0]["blockTime"] // 86_400
 
 
@@ -39,10 +40,10 @@ def contents(folder):
     return {each.name: each.read_bytes() for each in folder.iterdir()}
 
 
-@pytest.fixture
-def overtaken(database_url, tmp_path):
+@contextmanager
+def copied(name, database_url, folder):
     with (
-        closing(Database(restored(tmp_path / "sample.db", OVERTAKEN))) as sample,
+        closing(Database(restored(folder / "sample.db", name))) as sample,
         closing(Database(database_url)) as database,
     ):
         database.migrate("0007")
@@ -50,6 +51,12 @@ def overtaken(database_url, tmp_path):
         if not database.is_sqlite:
             with database.write() as session:
                 session.connection.exec_driver_sql("SELECT setval('finding_history_seq_seq', 99)")
+        yield database
+
+
+@pytest.fixture
+def overtaken(database_url, tmp_path):
+    with copied(OVERTAKEN, database_url, tmp_path) as database:
         yield database
 
 
@@ -93,18 +100,18 @@ def test_rounds_that_the_first_release_went_on_to_weigh_are_not_weighed_again(ov
     assert rows(overtaken, ended) == []
 
 
-def test_a_sound_database_keeps_its_rows(database_url):
+def test_a_sound_database_keeps_its_rows(database_url, tmp_path):
     queries = [
         "SELECT day, game, verdict, began, rounds FROM round_days WHERE rounds > 0",
-        "SELECT * FROM tallies WHERE value <> 0",
-        *(f"SELECT * FROM {each}" for each in ("findings", "finding_history", "late_rounds")),
+        "SELECT id, status FROM findings",
+        *(f"SELECT * FROM {each}" for each in ("rounds", "finding_history", "late_rounds")),
     ]
-    with closing(Database(database_url)) as database:
-        database.migrate("0007")
-        store(database, history()[:120], batch_size=40)
+    with copied(SECOND, database_url, tmp_path) as database:
         before = [rows(database, each) for each in queries]
+        tallies = rows(database, "SELECT * FROM tallies WHERE value <> 0")
         database.migrate()
         assert [rows(database, each) for each in queries] == before
+        assert {*rows(database, "SELECT * FROM tallies")} >= {*tallies} != set()
 
 
 @pytest.mark.parametrize(

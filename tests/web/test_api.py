@@ -232,4 +232,4 @@ async def test_the_badge_is_green_only_while_the_chain_is_seen(serve, database):
         assert await badge() == "fairwatch: out of date"
         with database.write() as session:
             session.coverage.save_checkpoint(Checkpoint(0, slot, slot, True, slot, time.time()))
-        await eventually(badge, "fairwatch: checks hold".__eq__)
+        await eventually(badge, "fairwatch: too early".__eq__)

@@ -29,6 +29,7 @@ _NOT_FETCHED, _NO_PAYEE = say("payment.not_fetched"), say("payment.no_payee")
 # These doubts are none of the casino's making. The others would let it switch the check off.
 _INNOCENT = ("surplus", "shared", "free")
 _MOST_FEE_SHARE = 0.1
+_MOST_UNITS = 2**63 - 1
 
 
 def check_payments(
@@ -45,9 +46,18 @@ def check_payments(
         own = events[: -len(records)]
         checker = _Declared if game.pays else _Netted
         checker(payments, game, round_, money, own, records, context, sheet).run()
+        _drop_unstorable(round_, money)
     shown = sheet.keeps_passes and money and game.reads_balances and round_.close_slot is not None
     if shown and money and all(check.name != CHECK for check in sheet.checks):
         sheet.skip(CHECK, _NOT_FETCHED if money.payout or money.refund else say("payment.nothing"))
+
+
+def _drop_unstorable(round_: Round, money: Money) -> None:
+    """Anyone's token can have amounts whose sums and negatives are too large to store."""
+    for posting in round_.postings:
+        if max(abs(posting.credit), posting.staked, posting.paid, posting.unpaid) > _MOST_UNITS:
+            round_.postings = ()
+            money.taken = money.received = None
 
 
 class _Checker(Struct, gc=False):
