@@ -144,6 +144,7 @@ class OfflineAudit(Records):
         postings = [Posted(e.game, e.id, posting) for e in self.rounds() for posting in e.postings]
         postings.sort(key=attrgetter("slot", "round"))
         self._engine.book(self.bank, entries, postings, final=True)
+        self.bank.weigh_debts()
         self._engine.keep_books(self.bank)
         bets = [(entry.slot, taken) for entry in entries if (taken := entry.taken)]
         self._bet_slots = [slot for slot, _ in bets]
