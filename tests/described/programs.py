@@ -71,7 +71,7 @@ def degen_roulette(ledger, n, fault):
     player, seed, stake, pulls = key("player", n % 2), key("seed", n), 10**7 + n, 1 + n % 3
     if fault == "seed_reuse":
         seed = key("seed", 0)
-    if fault in ("payout", "payment", "multiplier"):
+    if fault in ("payout", "payment", "multiplier", "jackpot", "rakeback"):
         seed = b"\x05" + seed[1:]
     started = event("GameStarted", player, pack("<Qq", stake, 0))
     ledger.send("start_game", pack("<Q", stake) + sha256(seed).digest(), [player], [started])
@@ -81,10 +81,10 @@ def degen_roulette(ledger, n, fault):
     seed = key("another") if fault == "commitment" else seed
     bullet = (seed[0] + (fault == "result")) % 6
     percent = {1: 116, 2: 145, 3: 194}[pulls] * (bullet >= pulls) - (fault == "multiplier")
-    payout = stake * percent // 100 - (fault == "payout")
+    payout = stake * percent // 100 - (fault == "payout") + 500 * (fault == "jackpot")
     body = pack("<QBB?QHq", stake, pulls, bullet, bullet >= pulls, payout, percent, 0)
     accounts, paid = [HOUSE, OTHER, VAULT, OTHER, player], payout // (1 + (fault == "payment"))
-    logs = [event("GameSettled", player, body)]
+    logs, paid = [event("GameSettled", player, body)], paid + 500 * (fault == "rakeback")
     ledger.send("settle_game", bytes([pulls]) + seed, accounts, logs, paid)
 
 
@@ -94,14 +94,21 @@ def fabel_flip(ledger, n, fault):
     placed = event("BetPlaced", player, pack("<QQBQ", nonce, stake, side, target))
     ledger.send("place_bet", logs=[placed])
     ledger.slot += 3
-    ledger.records.append(RecordedHash(target + 1, target, key("slot", target)))
+
+    def wins(slot_hash):
+        digest = sha256(slot_hash + account + pack("<Q", target)).digest()
+        return int.from_bytes(digest[:8], "little") % 100 < 49
+
+    slot_hash = key("slot", target)
+    while fault == "payout" and not wins(slot_hash):
+        slot_hash = key(slot_hash)
+    ledger.records.append(RecordedHash(target + 1, target, slot_hash))
     if n == 7:
         ledger.slot += 520
         ledger.send("expire_bet", logs=[event("BetExpired", player, pack("<QQ", nonce, stake))])
         return
-    digest = sha256(key("slot", target) + account + pack("<Q", target)).digest()
-    won = (int.from_bytes(digest[:8], "little") % 100 < 49) != (fault == "result")
-    payout = 2 * stake * won + (fault == "payout")
+    won = wins(slot_hash) != (fault == "result")
+    payout = 2 * stake * won - (fault == "payout")
     body = pack("<QQBB?Q", nonce, stake, side, side if won else 1 - side, won, payout)
     logs = [event("BetSettled", player, body)]
     ledger.send("settle_bet", b"", [OTHER, VAULT, account, player], logs, payout)
@@ -205,14 +212,14 @@ def xone_mines(ledger, n, fault):
 
 def anchor_dice(ledger, n, fault):
     player, account, under, stake = key("player", n % 3), key("bet", n % 7), 40 + n % 50, 10**7 + n
-    ledger.send("place_bet", pack("<16xBQ", under, stake), [player, HOUSE, VAULT, account])
     signature = Random(n).randbytes(64)
     digest = sha256(signature).digest()
     low, high = (int.from_bytes(each, "little") for each in (digest[:16], digest[16:]))
     roll = (((low + high) & (1 << 128) - 1) + (fault == "result")) % 100 + 1
-    paid = (stake * (10_000 - 150) // (under - 1) // 100 if under > roll else 0) + (
-        fault == "payout"
-    )
+    under = roll + 1 if fault == "payout" else under
+    ledger.send("place_bet", pack("<16xBQ", under, stake), [player, HOUSE, VAULT, account])
+    paid = stake * (10_000 - 150) // (under - 1) // 100 if under > roll else 0
+    paid += {"payout": -1, "bonus": 1000}.get(fault, 0)
     accounts, logs = [HOUSE, player, VAULT, account], [event("BetEvent", bytes([roll]))]
     ledger.send("resolve_bet", pack("<I", 64) + signature, accounts, logs, paid)
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 import pytest
 
 from fairwatch.chain.keys import to_base58
-from fairwatch.rpc.accounts import SLOT_HASHES, UPGRADEABLE_LOADER, parents_in
+from fairwatch.chain.loader import UPGRADEABLE_LOADER
+from fairwatch.rpc.accounts import SLOT_HASHES, parents_in
 from fairwatch.service.monitor import program_watch, rereading
 from fairwatch.service.subscriber import measuring
 from fairwatch.sim.casino import SimulatedCasino

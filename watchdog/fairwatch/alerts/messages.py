@@ -53,6 +53,7 @@ _SUBJECTS = {
     "CoverageGap": ["coverage_gap"],
     "EventUndecodable": ["event_undecodable", "event_unaudited"],
     "LogsTruncated": ["logs_truncated"],
+    "PaymentSurplus": ["payment_surplus"],
     "ChainNotSeen": ["chain_unseen"],
     "AuditStalled": ["audit_behind"],
     "StoreUnreachable": ["database"],

@@ -155,6 +155,9 @@ def _is_live(finding: Finding, live_from: int, behind: bool) -> bool:
 
 def _next_stage(stage: str | None, change: Change, wanted: bool) -> str | None:
     status = change.stored.status
+    # To begin again without having ended, it has outgrown its acknowledgement.
+    if (stage, status) == ("heard", "open") and change.began and wanted and not change.ended:
+        return "firing"
     if stage in ("heard", "resolved"):
         return "heard" if status == "open" else "resolved"
     # What happened and has stopped is still told. What does not hold never is.

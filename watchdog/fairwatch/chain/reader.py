@@ -19,6 +19,8 @@ from fairwatch.chain.events import (
     read_transaction,
 )
 from fairwatch.chain.inputs import Collector, Request
+from fairwatch.chain.keys import PHANTOM_SIGNATURE
+from fairwatch.chain.loader import upgrade_in, upgrade_notified
 from fairwatch.chain.logs import DATA, TEXT, scan_logs
 from fairwatch.chain.transaction import Notification, Transaction
 
@@ -80,6 +82,7 @@ class Reader:
                 self._look_for_text_events(logs)
             elif self.declared:
                 self._add_payments([*filter(self.declared, reading.events)], reading, transaction)
+            reading.events += upgrade_in(transaction, logs, self.program)
         return reading
 
     def movements(self, transaction: Transaction) -> Movements | None:
@@ -99,6 +102,8 @@ class Reader:
                 self._add_inputs(self._collector, reading, logs, None, blank)
             if not reading.events:
                 self._look_for_text_events(logs)
+            if value.signature != PHANTOM_SIGNATURE:
+                reading.events += upgrade_notified(notification, self.program)
         return reading
 
     def is_plain(self, logs: Sequence[str]) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event
 from fairwatch.chain.files import Unreadable, read_files
+from fairwatch.chain.loader import UPGRADE_POSITION
 from fairwatch.chain.reader import TEXT_EVENTS_HINT, Reader
 from fairwatch.cli.terminal import Problems, warn
 
@@ -41,7 +42,7 @@ def print_events(
 
 def _print_event(event: Event, slot: int | None, describe: Describe, *, as_json: bool) -> None:
     try:
-        if (described := describe(event)) is None:
+        if event.position == UPGRADE_POSITION or (described := describe(event)) is None:
             return
         name, data = described
     except UndecodableError as error:

@@ -48,7 +48,7 @@ def list_findings(
             if ids
             else every_finding(session, wanted)
         )
-        kept = (each for each in matching if not (unacknowledged and each.handling.acknowledged))
+        kept = (each for each in matching if each.awaits_acknowledgement or not unacknowledged)
         found, more = [*islice(kept, most and min(most, 2**62))], next(kept, None) is not None
         acceptances = session.findings.acceptances.newest_first()
         if as_json:
@@ -98,6 +98,6 @@ def with_history(session: Session, found: Sequence[StoredFinding]) -> list[dict[
 def _conclusion(found: list[StoredFinding], *, more: bool) -> str:
     if not found:
         return "No finding matches."
-    waiting = sum(each.status == "open" and not each.handling.acknowledged for each in found)
+    waiting = sum(each.awaits_acknowledgement for each in found)
     rest = " There are more: raise --limit, or filter." if more else ""
-    return f"Listed: {len(found):,}, of which {waiting:,} open and unacknowledged.{rest}"
+    return f"Listed: {len(found):,}, of which {waiting:,} unacknowledged.{rest}"

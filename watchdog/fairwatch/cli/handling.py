@@ -37,11 +37,11 @@ def remark_on(
         other_way = ", or else --check NAME" if kind == "acknowledged" else ""
         raise FairwatchError(f"Give the ids that `fairwatch findings list` shows{other_way}.")
     entry = Entry(kind, time.time(), author(by), public_reason(reason))
-    of_check = finding_filter(None, check, "open")
+    of_check = finding_filter(None, check, None)
 
     def write(session: Session) -> list[StoredFinding]:
         if check:
-            chosen = [e for e in every_finding(session, of_check) if not e.handling.acknowledged]
+            chosen = [e for e in every_finding(session, of_check) if e.awaits_acknowledgement]
         else:
             chosen = [finding_called(session, each) for each in ids]
         remarked = session.findings.remark({each.finding.id for each in chosen}, entry)
@@ -63,4 +63,4 @@ def remark_on(
         about = (finding.id, finding.check, finding.game, finding.round or finding.player)
         print(kind.capitalize(), *filter(None, about))
     if not remarked:
-        print(f"No open finding of {check} is unacknowledged.")
+        print(f"No finding of {check} is unacknowledged.")

@@ -102,8 +102,7 @@ def finding_called(session: Session, prefix: str) -> StoredFinding:
 
 
 def describe_stored(stored: StoredFinding, entries: list[Entry]) -> str:
-    waiting = stored.status == "open" and not stored.handling.acknowledged
-    state = f"{stored.status}{', unacknowledged' * waiting}"
+    state = f"{stored.status}{', unacknowledged' * stored.awaits_acknowledgement}"
     facts = [f"{'id':<10} {stored.finding.id}", f"{'status':<10} {state}"]
     return "\n  ".join([describe_finding(stored.finding), *facts, *map(describe_entry, entries)])
 

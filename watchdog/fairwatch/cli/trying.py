@@ -38,7 +38,7 @@ def try_on_files(casino: Casino, paths: list[Path], round_id: str | None, *, as_
     report = offline.close()
     rounds = sorted((e for e in offline.rounds() if e.game == game.name), key=series_order)
     judged = [*filter(None, (offline.explain(game.name, each.id) for each in rounds))]
-    trial = _summary(game, judged, round_id)
+    trial = _summary(game, judged, offline.confirmed_rules(game.name), round_id)
     if round_id and not trial["examples"]:
         raise FairwatchError("These files hold no such round. Leave out --round to see some ids.")
     trial["rounds"] = report.rounds.get(game.name, {})
@@ -63,7 +63,9 @@ def try_on_files(casino: Casino, paths: list[Path], round_id: str | None, *, as_
     )
 
 
-def _summary(game: Described, judged: list[Judgement], round_id: str | None) -> dict[str, Any]:
+def _summary(
+    game: Described, judged: list[Judgement], confirmed: set[str], round_id: str | None
+) -> dict[str, Any]:
     """The examples are the first round that went well, and the first to go wrong in each way."""
     description = game.description
     rules = {e.name: {"check": e.check, **dict.fromkeys(_COLUMNS, 0)} for e in description.rules}
@@ -82,7 +84,7 @@ def _summary(game: Described, judged: list[Judgement], round_id: str | None) -> 
             wrong = (n for n, e in steps["rules"].items() if e["status"] in ("failed", "error"))
             examples.setdefault((each.round.verdict, next(wrong, None)), steps)
     for name, rule in counts.items():
-        rule |= {"score": scores[name], "confirmed": scores[name] >= CONFIRMING_SCORE}
+        rule |= {"score": scores[name], "confirmed": name in confirmed}
     shown = sorted(examples.values(), key=lambda each: each["verdict"] in ("open", "void"))
     return {"moments": moments, "rules": rules, "examples": shown[:_MOST_EXAMPLES]}
 

@@ -248,7 +248,21 @@ class Casino:
         if self.reader.slotless and any(e.event.signature in self.reader.slotless for e in events):
             sheet.withdraw("order_violation", _NO_SLOT)
         conclude(game, round_, events, context, sheet)
+        if sheet.failures and (slot := _doubted_from(events, context, sheet)) is not None:
+            self._doubt(Judgement(round_, events, context, sheet), slot)
         return Judgement(round_, events, context, sheet)
+
+    def _doubt(self, judged: Judgement, slot: int) -> None:
+        """Events from this slot on may be misread. What earlier ones prove alone stays proof."""
+        round_, sheet, proved = judged.round, judged.sheet, set()
+        if round_.slot < slot:
+            sound = [each for each in judged.events if each.event.slot < slot]
+            earlier = self.judge_round(round_.id, sound, judged.context, Sheet())
+            proved = {each.name for each in earlier.sheet.failures}
+        if any(each.name not in proved for each in sheet.failures):
+            round_.doubted = True
+            sheet.doubt(_UNCONFIRMED, proved)
+            round_.verdict = _verdict(round_, sheet)
 
 
 def new_round(round_id: str, events: list[Bound]) -> Round:
@@ -279,9 +293,6 @@ def conclude(
     for each in events:
         if each.layout:
             round_.layouts += (each.layout,)
-    if sheet.failures and _is_in_doubt(round_, context, sheet):
-        round_.doubted = True
-        sheet.doubt(_UNCONFIRMED)
     round_.verdict = _verdict(round_, sheet)
 
 
@@ -321,11 +332,13 @@ def _check_against_history(
         sheet.skip("slot_hash_mismatch", _NO_RECORD)
 
 
-def _is_in_doubt(round_: Round, context: Context, sheet: Sheet) -> bool:
-    if round_.layouts and not context.layouts_confirmed:
-        return True
-    accused = any(SEVERITY_OF.get(each.name) == "critical" for each in sheet.failures)
-    return accused and context.upgraded_slot is not None
+def _doubted_from(events: list[Bound], context: Context, sheet: Sheet) -> int | None:
+    """The slot of the first event whose layout or code no round has confirmed."""
+    slots = [each.event.slot for each in events if each.layout and not context.layouts_confirmed]
+    accused = any(SEVERITY_OF[each.name] == "critical" for each in sheet.failures)
+    if accused and (upgraded := context.upgraded_slot) is not None:
+        slots += (each.event.slot for each in events if each.event.slot > upgraded)
+    return min(slots, default=None)
 
 
 def _verdict(round_: Round, sheet: Sheet) -> Verdict:

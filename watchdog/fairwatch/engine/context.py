@@ -3,7 +3,7 @@
 Each part is a function of the rounds that exist, so the order of their arrival does not matter.
 """
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
@@ -133,20 +133,21 @@ class ContextResolver:
 
     def _check_rules(self, game: Game, changed: Collection[Summary]) -> None:
         """A round that is about to be judged in a new context may break a rule only then."""
-        broken = {(each.round.game, each.round.id): each for each in changed if each.round.broken}
+        off = (each for each in changed if each.round.broken or each.round.surplus)
+        broken = {(each.round.game, each.round.id): each for each in off}
         own = [each for each in (broken | self.amended).values() if each.round.game == game.name]
         if not own:
             return
-        scored = self._storage.confirmations(game.name)
-        confirmed = {each.removeprefix(SCORES) for each in scored if each.startswith(SCORES)}
+        confirmed = confirmed_rules(game, self._storage)
         blindness = Blindness(self._storage.blind_spots(min(each.round.slot for each in own)))
         for each in own:
-            round_, proof = each.round, confirmed
-            if blindness.covers(round_, round_.slot, round_.close_slot or MAX_SLOT, cut_logs=True):
-                proof = confirmed - game.need_whole_rounds
+            round_, last = each.round, each.round.close_slot or MAX_SLOT
+            partly_seen = blindness.covers(round_, round_.slot, last, cut_logs=True)
+            proof = confirmed - game.need_whole_rounds if partly_seen else confirmed
             differing = proof.symmetric_difference(each.context.confirmed)
-            if (game.name, round_.id) in self.amended or differing.intersection(round_.broken):
-                self._amend(each, confirmed=tuple(sorted(proof)))
+            stale = differing.intersection(round_.broken) or partly_seen != each.context.partly_seen
+            if stale or (game.name, round_.id) in self.amended:
+                self._amend(each, confirmed=tuple(sorted(proof)), partly_seen=partly_seen)
 
     def _lend_seeds(self, changed: list[Summary]) -> None:
         """Give each round the link of its `source`, whichever of the two came first."""
@@ -239,6 +240,16 @@ class ContextResolver:
                     self._amend(series[place], note=note)
 
 
+def confirmed_rules(game: Game, storage: Storage) -> set[str]:
+    """Those whose failure is proof: by the total of their scores, or for good."""
+    if not game.rules_need_confirming:
+        return set()
+    scored = (each for each in storage.confirmations(game.name) if each.startswith(SCORES))
+    histories = (storage.rule_histories(game.name) or {}).items()
+    for_good = {rule for rule, history in histories if history.confirmed_slot is not None}
+    return for_good | {each.removeprefix(SCORES) for each in scored}
+
+
 def reach_of(game: Game, storage: Storage) -> int:
     return game.reach + (game.detour if game.detour and storage.has_inputs(game.name) else 0)
 
@@ -271,9 +282,14 @@ class Upgrades:
         return sorted(self._storage.upgrade_slots())
 
     def unconfirmed_for(self, round_: Round) -> int | None:
-        """The slot of the upgrade whose code the round ran, unless a round has confirmed that."""
-        place = bisect_right(self._slots, round_.close_slot or round_.slot) - 1
-        return None if place < 0 or self._is_confirmed(round_.game, place) else self._slots[place]
+        """The upgrade after which the round is in doubt, unless its last code is confirmed.
+
+        New code runs only from the slot after its upgrade.
+        """
+        slots = round_.slot, round_.close_slot or round_.slot
+        places = [bisect_left(self._slots, slot) - 1 for slot in slots]
+        doubtful = [e for e in places if e >= 0 and not self._is_confirmed(round_.game, e)]
+        return self._slots[doubtful[0]] if places[-1] in doubtful else None
 
     def confirmed(self, game: str) -> list[bool]:
         return [self._is_confirmed(game, place) for place in range(len(self._slots))]
@@ -282,7 +298,7 @@ class Upgrades:
         if (game, place) not in self._confirmed:
             first, following = [*self._slots, MAX_SLOT][place : place + 2]
             rounds = self._storage.verified_between(game, first + 1, following, _ENOUGH_LOSSES)
-            self._confirmed[game, place] = len(rounds) == _ENOUGH_LOSSES or any(
-                shows_payout(each) and (each.close_slot or 0) < following for each in rounds
-            )
+            own = [each for each in rounds if (each.close_slot or 0) <= following]
+            many = len(rounds) == _ENOUGH_LOSSES and not all(each.surplus for each in rounds)
+            self._confirmed[game, place] = many or any(map(shows_payout, own))
         return self._confirmed[game, place]

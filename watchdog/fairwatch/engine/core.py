@@ -7,11 +7,14 @@ from msgspec.structs import replace
 
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import BlindSpot, Event
+from fairwatch.chain.loader import UPGRADE_POSITION
 from fairwatch.engine.binding import LaterVersionError
 from fairwatch.engine.casino import Casino, Judgement
-from fairwatch.engine.context import ContextResolver, Series, Upgrades
+from fairwatch.engine.confirmation import RuleHistory, histories_of, steps_of
+from fairwatch.engine.context import ContextResolver, Series, Upgrades, confirmed_rules
 from fairwatch.engine.placement import Placement
 from fairwatch.engine.storage import Changes, RoundRef, Storage, StoredRound, Summary
+from fairwatch.engine.tallies import DOUBTED, SURPLUS
 from fairwatch.engine.working_set import WorkingSet
 from fairwatch.model.coverage import (
     Blindness,
@@ -20,8 +23,10 @@ from fairwatch.model.coverage import (
     layout_doubt,
     overdue_finding,
     sequence_gap,
+    surplus_finding,
     unaudited_finding,
     undecodable_finding,
+    upgrade_finding,
 )
 from fairwatch.model.game import Bound
 from fairwatch.model.rounds import RecordedHash, Round, RoundKey, series_order
@@ -46,6 +51,8 @@ class Engine:
                 if bound := bind(event):
                     by_key[bound.key].append(bound)
                     continue
+                if event.position == UPGRADE_POSITION:
+                    self._note_upgrade(event)
                 if self._casino.is_superfluous(event):
                     continue
                 if layout := self._casino.unaudited(event):
@@ -113,6 +120,7 @@ class Engine:
             for each in begun
             if each.doubted
             or each.broken
+            or each.surplus
             or (each.link and each.verdict == "unverifiable")
             or (
                 (record := records.get(each.start_slot or -1))
@@ -175,8 +183,14 @@ class Engine:
     def end_doubt(self, game: str) -> None:
         """Withdraw the warning about a game's layout, if nothing is left for it to explain."""
         storage = self._storage
-        if not storage.has_doubted(game) and not storage.has_finding("", "event_undecodable"):
+        if not storage.total(game, DOUBTED) and not storage.has_finding("", "event_undecodable"):
             storage.save(Changes(withdrawn=[layout_doubt(game).id]))
+
+    def _note_upgrade(self, event: Event) -> None:
+        """Whoever watches the program's account may have reported it, with the code's hash."""
+        if event.slot not in self._storage.upgrade_slots():
+            self._storage.save(Changes(findings=[upgrade_finding(event.slot, event.signature)]))
+            self.reconsider_code()
 
     def _filer(self, window: WorkingSet) -> Placement | WorkingSet:
         return Placement(self._casino, self._storage, window) if self._casino.placing else window
@@ -207,16 +221,18 @@ class Engine:
             each.round for pair in changes.rounds for each in pair if each and each.round.doubted
         ]
         doubting = {each.game for each in doubted} | {
-            *filter(storage.has_doubted, self._casino.games)
+            game for game in self._casino.games if storage.total(game, DOUBTED)
         }
         confirmed = {game: self._confirmed(game, game in doubting) for game in self._casino.games}
         storage.save(changes)
+        self._follow_rules(changes)
+        self._report_surplus(changes)
         self._mend_history(moved, gone)
         for game, was in confirmed.items():
             own = [each for each in doubted if each.game == game]
             if self._confirmed(game, game in doubting) != was:
                 self._reconsider(game, own)
-            if own and storage.has_doubted(game):
+            if own and storage.total(game, DOUBTED):
                 self._widen_doubt(
                     game, [slot for e in own for slot in (e.slot, e.close_slot or e.slot)]
                 )
@@ -226,9 +242,38 @@ class Engine:
             self.add(window.strays)
         return bool(changes.rounds)
 
-    def _confirmed(self, game: str, with_code: bool) -> tuple[set[str], list[bool]]:
+    def _confirmed(self, game: str, with_code: bool) -> tuple[set[str], set[str], list[bool]]:
         code = Upgrades(self._storage).confirmed(game) if with_code else []
-        return self._storage.confirmations(game), code
+        rules = confirmed_rules(self._casino.games[game], self._storage)
+        return self._storage.confirmations(game), rules, code
+
+    def _follow_rules(self, saved: Changes) -> None:
+        """Keep each rule's history as the stored rounds give it, in whatever order they came."""
+        storage = self._storage
+        for game in (name for name, e in self._casino.games.items() if e.rules_need_confirming):
+            steps = steps_of(
+                (new.round for _, new in saved.rounds if new and new.round.game == game),
+                (old.round for old, _ in saved.rounds if old and old.round.game == game),
+            )
+            known = storage.rule_histories(game) or {}
+            if not any(known.get(rule, RuleHistory()).is_moved_by(e) for rule, e in steps.items()):
+                continue
+            histories = storage.rule_histories(game, lock=True)
+            for rule, own in steps.items():
+                if histories is not None:
+                    moved = histories.get(rule, RuleHistory()).after(rule, own)
+                    histories = histories | {rule: moved} if moved else None
+            if histories is None:
+                histories = histories_of(storage.rounds_of(game))
+            storage.save(Changes(rule_histories={game: histories}))
+
+    def _report_surplus(self, saved: Changes) -> None:
+        for game in {e.round.game for pair in saved.rounds for e in pair if e and e.round.surplus}:
+            finding = surplus_finding(game)
+            if not self._storage.total(game, SURPLUS):
+                self._storage.save(Changes(withdrawn=[finding.id]))
+            elif not self._storage.has_finding(game, finding.check):
+                self._storage.save(Changes(findings=[finding]))
 
     def _reconsider(self, game: str, doubted: list[Round]) -> None:
         """While a round confirms a game's rules or layouts, what would be in doubt is proof."""
@@ -242,7 +287,8 @@ class Engine:
     def _widen_doubt(self, game: str, slots: list[int]) -> None:
         if standing := self._storage.finding(layout_doubt(game).id):
             slots = [*slots, standing.slot or 0, standing.until_slot or 0]
-        self._storage.save(Changes(findings=[layout_doubt(game, min(slots), max(slots))]))
+        doubt = layout_doubt(game, min(slots), max(slots), self._storage.total(game, DOUBTED))
+        self._storage.save(Changes(findings=[doubt]))
 
     def _mend_history(self, moved: list[Round], gone: list[Round]) -> None:
         """A round that appears or goes in slots that are settled bears on the one after it."""
@@ -293,4 +339,4 @@ def _placing(round_: Round) -> tuple[object, ...]:
 def _bearing(round_: Round) -> tuple[object, ...]:
     """With `_placing`, all that a review reads of a round."""
     entropy = round_.start_slot, round_.slot_hash
-    return entropy, round_.link, round_.layouts, round_.doubted, round_.broken
+    return entropy, round_.link, round_.layouts, round_.doubted, round_.broken, round_.surplus

@@ -11,7 +11,7 @@ from fairwatch.casinos import steps_of
 from fairwatch.chain.events import Event, Reading
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.casino import Casino, Judgement
-from fairwatch.engine.context import Series
+from fairwatch.engine.context import Series, confirmed_rules
 from fairwatch.engine.core import Engine, explain
 from fairwatch.engine.storage import Changes, MemoryStorage, StoredRound
 from fairwatch.engine.tallies import Weights, verdict_counts
@@ -116,6 +116,9 @@ class OfflineAudit(Records):
 
     def confirmations(self, game: str) -> set[str]:
         return self._storage.confirmations(game)
+
+    def confirmed_rules(self, game: str) -> set[str]:
+        return confirmed_rules(self.casino.games[game], self._storage)
 
     def blind_spots(self, from_slot: int) -> Iterable[Finding]:
         return self._unseen

@@ -12,11 +12,12 @@ from typing import NamedTuple, Protocol
 from msgspec import Struct
 
 from fairwatch.chain.events import Event
-from fairwatch.engine.tallies import confirmations, suffices
+from fairwatch.engine.confirmation import RuleHistory
+from fairwatch.engine.tallies import bearing, suffices
 from fairwatch.model.coverage import is_blind_spot
 from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import (
-    SCORES,
+    CONFIRMS,
     Context,
     RecordedHash,
     Round,
@@ -77,6 +78,8 @@ class Changes(Struct):
     """By game and alias: the player."""
     with_inputs: set[str] = set()
     """The games that have now had an input which names no round."""
+    rule_histories: dict[str, dict[str, RuleHistory]] = {}
+    """By game, whole."""
 
 
 class Storage(Protocol):
@@ -96,7 +99,13 @@ class Storage(Protocol):
     def confirmations(self, game: str) -> set[str]:
         """All that the game's rounds confirm; see `tallies.confirmations`."""
 
-    def has_doubted(self, game: str) -> bool: ...
+    def total(self, game: str, name: str) -> float:
+        """One of those in `tallies.bearing`."""
+
+    def rule_histories(self, game: str, *, lock: bool = False) -> dict[str, RuleHistory] | None:
+        """None until some were saved. `lock` keeps other writers from them."""
+
+    def rounds_of(self, game: str) -> Iterable[Round]: ...
 
     def upgrade_slots(self) -> Iterable[int]:
         """Those in which the program's code is known to have changed."""
@@ -153,8 +162,10 @@ class MemoryStorage:
         self._by_commitment: dict[bytes, list[StoredRound]] = {}
         self._of_round: defaultdict[RoundRef, set[str]] = defaultdict(set)
         self._checks: Counter[tuple[str, str]] = Counter()
-        self._confirming: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        self._doubted: Counter[str] = Counter()
+        self._totals: defaultdict[str, defaultdict[str, float]] = defaultdict(
+            lambda: defaultdict(float)
+        )
+        self._rule_histories: dict[str, dict[str, RuleHistory]] = {}
         self._waiting: defaultdict[tuple[str, str], set[Event]] = defaultdict(set)
         self._waits_in: dict[Event, tuple[str, str]] = {}
         self._owners: dict[tuple[str, str], str] = {}
@@ -181,10 +192,17 @@ class MemoryStorage:
         return self.recorded
 
     def confirmations(self, game: str) -> set[str]:
-        return {name for name, count in self._confirming[game].items() if suffices(name, count)}
+        totals = self._totals[game].items()
+        return {name for name, e in totals if name.startswith(CONFIRMS) and suffices(name, e)}
 
-    def has_doubted(self, game: str) -> bool:
-        return self._doubted[game] > 0
+    def total(self, game: str, name: str) -> float:
+        return self._totals[game].get(name, 0)
+
+    def rule_histories(self, game: str, *, lock: bool = False) -> dict[str, RuleHistory] | None:
+        return self._rule_histories.get(game)
+
+    def rounds_of(self, game: str) -> Iterator[Round]:
+        return (each.round for each in self.rounds.values() if each.round.game == game)
 
     def settled_slot(self) -> int:
         """Slots are settled once, when everything has been read."""
@@ -253,6 +271,7 @@ class MemoryStorage:
             self._waits_in[event] = key.game, key.player
             self._waiting[key.game, key.player].add(event)
         self._owners |= changes.owners
+        self._rule_histories |= changes.rule_histories
         self._with_inputs |= changes.with_inputs
         self.unaudited.update(changes.unaudited)
         for old, new in changes.rounds:
@@ -281,15 +300,11 @@ class MemoryStorage:
             group = self._by_commitment.setdefault(round_.commitment, [stored])
             if group[0] is not stored:
                 insort(group, stored, key=lambda each: chain_order(each.round))
-        if round_.confirms_rules or round_.layouts or round_.scores or round_.doubted:
-            self._count(round_, 1)
+        self._count(round_, 1)
 
     def _count(self, round_: Round, sign: int) -> None:
-        self._doubted[round_.game] += sign * round_.doubted
-        for name in confirmations(round_):
-            self._confirming[round_.game][name] += sign
-        for rule, score in (round_.scores or {}).items():
-            self._confirming[round_.game][SCORES + rule] += sign * score
+        for name, amount in bearing(round_):
+            self._totals[round_.game][name] += sign * amount
 
     def _remove(self, stored: StoredRound) -> None:
         round_ = stored.round

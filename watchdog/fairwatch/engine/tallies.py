@@ -14,7 +14,7 @@ from fairwatch.signals.state import StartSample
 DELAY_BUCKETS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 32, 48, 64, 96, 150)
 """Upper bounds, in slots, of the start delay histogram."""
 DRAW_TENTHS = 10
-CONFIRMS_RULES, DOUBTED = f"{CONFIRMS}_rules", "doubted"
+CONFIRMS_RULES, DOUBTED, SURPLUS = f"{CONFIRMS}_rules", "doubted", "surplus"
 RETURN_SUMS = ("returns:rounds", "returns:paid", "returns:paid_squared", "returns:fair")
 """For the bound on returns. Rounds from before these were kept are in none of them."""
 
@@ -33,15 +33,24 @@ def weights(round_: Round) -> list[tuple[str, float]]:
     return [(count, 1)]
 
 
-def contribution(round_: Round) -> list[tuple[str, float]]:
-    """Return amounts by tally name. They count at the time of the round's close, or its start."""
-    amounts = weights(round_)
+def bearing(round_: Round) -> list[tuple[str, float]]:
+    """The part of `contribution` that the engine itself reads back."""
+    amounts: list[tuple[str, float]] = []
     if round_.confirms_rules or round_.layouts:
         amounts += ((name, 1) for name in confirmations(round_))
     if round_.scores:
         amounts += ((SCORES + rule, score) for rule, score in round_.scores.items())
     if round_.doubted:
         amounts.append((DOUBTED, 1))
+    if round_.surplus:
+        amounts.append((SURPLUS, 1))
+    return amounts
+
+
+def contribution(round_: Round) -> list[tuple[str, float]]:
+    """Return amounts by tally name. They count at the time of the round's close, or its start."""
+    amounts = weights(round_)
+    amounts += bearing(round_)
     if round_.start_delay is not None:
         amounts += _delay_contribution(round_.start_delay)
     if round_.close_slot is None:
@@ -96,7 +105,8 @@ def confirmations(round_: Round) -> list[str]:
     """What this round has shown to be right: its game's rules, and the layouts of its events."""
     names = [CONFIRMS_RULES] if round_.confirms_rules else []
     won = round_.verdict == "verified" and shows_payout(round_)
-    return [*names, *round_.layouts] if won or round_.verdict == "void" else names
+    refunded = round_.verdict == "void" and not round_.surplus
+    return [*names, *round_.layouts] if won or refunded else names
 
 
 def suffices(name: str, total: float) -> bool:
@@ -105,8 +115,8 @@ def suffices(name: str, total: float) -> bool:
 
 
 def shows_payout(round_: Round) -> bool:
-    """A loss pays nothing, and so could pass with its payout read from the wrong place."""
-    return not (round_.play and round_.play.payout == 0)
+    """A loss, or a surplus, could pass with its payout read from the wrong place."""
+    return not (round_.surplus or (round_.play and round_.play.payout == 0))
 
 
 def sample_contribution(sample: StartSample) -> list[tuple[str, float]]:

@@ -63,7 +63,7 @@ def announceable(finding: Finding) -> Announced | None:
     None can explain terms that only some players had, or a change that was undone at once.
     """
     if finding.check in ("program_upgraded", "authority_changed"):
-        undone = finding.expected == finding.observed
+        undone = finding.observed is not None and finding.expected == finding.observed
         return None if undone else Announced(finding.check, finding.observed)
     facts = finding.facts
     if finding.check != "terms_changed" or not facts or not facts.observed:

@@ -79,11 +79,28 @@ def _scope_of(spot: Finding) -> _Scope | None:
     return None
 
 
-def layout_doubt(game: str, first_slot: int = 0, last_slot: int = 0) -> Finding:
+def layout_doubt(game: str, first_slot: int = 0, last_slot: int = 0, rounds: float = 0) -> Finding:
     """One for all of a game's rounds that fail under a layout which is not confirmed."""
     return Finding(
-        check="rule_unconfirmed", game=game, subject=_LAYOUT, slot=first_slot, until_slot=last_slot
+        check="rule_unconfirmed",
+        game=game,
+        subject=_LAYOUT,
+        slot=first_slot,
+        until_slot=last_slot,
+        extent=rounds or None,
     ).saying(say("history.layout", slot=Slot(first_slot)))
+
+
+def upgrade_finding(slot: int, signature: str | None) -> Finding:
+    """Named by its slot, which a transaction shows as well as the program's account does."""
+    return Finding(
+        check="program_upgraded", subject=str(slot), signature=signature, slot=slot
+    ).saying(say("program.upgraded"))
+
+
+def surplus_finding(game: str) -> Finding:
+    """One for all of a game's rounds that have a `surplus`."""
+    return Finding(check="payment_surplus", game=game)
 
 
 def sequence_gap(previous: Round, round_: Round) -> Finding:

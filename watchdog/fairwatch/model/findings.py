@@ -56,6 +56,7 @@ _CHECKS: dict[Severity, tuple[str, ...]] = {
         "event_undecodable",
         "event_unaudited",
         "coverage_gap",
+        "payment_surplus",
     ),
 }
 SEVERITY_OF = {check: severity for severity, checks in _CHECKS.items() for check in checks}
@@ -122,6 +123,8 @@ class Finding(Struct, frozen=True, kw_only=True, gc=False):
     """None if it was stored before findings had values."""
     cause: Cause | None = None
     """Who made a transaction unreadable. None if that was our own input."""
+    extent: float | None = None
+    """The money or evidence behind one that can grow, in a unit that its check keeps to."""
 
     def saying(
         self,

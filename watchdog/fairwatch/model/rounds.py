@@ -27,6 +27,9 @@ UNPLACED = -1
 SCORES = f"{CONFIRMS}_score:"
 """Begins the name of the total of a rule's `Round.scores`."""
 CONFIRMING_SCORE = 10
+SINGLE_CLOSE, FRESH_SEED = IMPLIED_RULES = "single close", "fresh seed"
+"""Every description implies these. A wrong key joins two rounds, and a casino may honestly use one
+seed for many, so they need confirming too. No written rule can have such a name."""
 
 _GENERATION_MARK = "~"
 
@@ -170,6 +173,8 @@ class Round(Struct, array_like=True, omit_defaults=True, gc=False):
     remains: Remains | None = None
     sent_by_player: bool = False
     """With `obscured`: so may the player, who sent the transaction without the casino."""
+    surplus: bool = False
+    """The player got more than was due, or had less taken. That is no fault."""
 
     @property
     def key(self) -> RoundKey:
@@ -212,6 +217,8 @@ class Context(Struct, array_like=True, frozen=True, gc=False):
     """The rules whose failure is proof. Only those that the round has `broken` are kept true."""
     upgraded_slot: int | None = None
     """The round ran code from this slot, under which no round has confirmed our layouts yet."""
+    partly_seen: bool = False
+    """We may have missed one of its events. Kept true only if it has `broken` or a `surplus`."""
 
 
 NO_CONTEXT = Context()

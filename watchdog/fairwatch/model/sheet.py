@@ -1,5 +1,6 @@
 """The worksheet on which a round's checks are recorded as they run."""
 
+from collections.abc import Container
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -101,13 +102,14 @@ class Sheet:
             for each in self.checks
         ]
 
-    def doubt(self, reason: Value) -> None:
-        """The fields may have been misread, so the checks that failed prove nothing."""
+    def doubt(self, reason: Value, proved: Container[str] = ()) -> None:
+        """The fields may have been misread, so a failure proves nothing unless it is `proved`."""
+        doubted = [each for each in self.failures if each.name not in proved]
         self.checks = [
-            Check(each.name, "not_run", detail=reason) if each in self.failures else each
+            Check(each.name, "not_run", detail=reason) if each in doubted else each
             for each in self.checks
         ]
-        self.failures, self.missing = [], reason
+        self.failures, self.missing = [e for e in self.failures if e.name in proved], reason
 
 
 class BriefSheet(Sheet):

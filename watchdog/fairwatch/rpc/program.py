@@ -1,22 +1,31 @@
 """A program's code and upgrade authority, and the findings that a change of either raises."""
 
 import struct
-from collections.abc import Iterator
 from hashlib import sha256
 
 from msgspec import Struct
 
-from fairwatch.chain.keys import from_base58, to_base58
-from fairwatch.chain.transaction import MAX_SLOT, MalformedTransactionError, Transaction
+from fairwatch.chain.keys import to_base58
+from fairwatch.chain.loader import (
+    CLOSE,
+    DEPLOY,
+    EXTEND,
+    SET_AUTHORITY,
+    SET_AUTHORITY_CHECKED,
+    UPGRADE,
+    UPGRADEABLE_LOADER,
+    LoaderCall,
+    loader_calls_in,
+)
+from fairwatch.chain.transaction import MAX_SLOT, MalformedTransactionError
+from fairwatch.model.coverage import upgrade_finding
 from fairwatch.model.findings import Finding
 from fairwatch.model.values import Count, Hash, Identifier, Joined, Slot, Value, say
 from fairwatch.rpc import Rpc
-from fairwatch.rpc.accounts import UPGRADEABLE_LOADER, Account, fetch_account
+from fairwatch.rpc.accounts import Account, fetch_account
 from fairwatch.rpc.endpoint import RpcError
 from fairwatch.rpc.listing import list_page
 from fairwatch.rpc.transactions import fetch_transaction
-
-DEPLOY, UPGRADE, SET_AUTHORITY, CLOSE, EXTEND, SET_AUTHORITY_CHECKED = range(2, 8)
 
 _PROGRAM = struct.Struct("<I32s")
 _HEADER = struct.Struct("<IQB32s")
@@ -43,13 +52,6 @@ class ProgramState(Struct, frozen=True):
             other.code_hash,
             other.authority,
         )
-
-
-class LoaderCall(Struct, frozen=True):
-    signature: str
-    slot: int
-    tag: int
-    accounts: list[str]
 
 
 async def code_address(rpc: Rpc, program: str) -> str | None:
@@ -105,18 +107,6 @@ async def loader_calls(
     except MalformedTransactionError:
         pass  # The comparison of the accounts stands without the transactions.
     return calls
-
-
-def loader_calls_in(transaction: Transaction) -> Iterator[LoaderCall]:
-    for call in transaction.calls():
-        if call.program == UPGRADEABLE_LOADER:
-            try:
-                tag = int.from_bytes(from_base58(call.data)[:4], "little")
-            except ValueError:
-                raise MalformedTransactionError("an instruction's data is not base58") from None
-            # A deployment names its payer first. Any other call names the account that it changes.
-            accounts = call.accounts[1:] if tag == DEPLOY else call.accounts
-            yield LoaderCall(transaction.signature, transaction.slot, tag, accounts)
 
 
 def _state(account: Account | None, code_hash: str) -> ProgramState | None:
@@ -195,12 +185,10 @@ def _handovers(calls: list[LoaderCall]) -> list[LoaderCall]:
 def _upgraded(
     now: ProgramState, upgrades: list[LoaderCall], old_hash: str | None, detail: Value
 ) -> Finding:
-    return Finding(
-        check="program_upgraded",
-        subject=f"{now.deployed_slot} {now.code_hash}",
-        signature=upgrades[-1].signature if upgrades else None,
-        slot=upgrades[-1].slot if upgrades else now.deployed_slot,
-    ).saying(detail, expected=Hash(old_hash) if old_hash else None, observed=Hash(now.code_hash))
+    place = (upgrades[-1].slot, upgrades[-1].signature) if upgrades else (now.deployed_slot, None)
+    return upgrade_finding(*place).saying(
+        detail, expected=Hash(old_hash) if old_hash else None, observed=Hash(now.code_hash)
+    )
 
 
 def _handed_over(

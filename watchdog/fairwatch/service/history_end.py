@@ -10,13 +10,14 @@ from typing import Any
 
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event
+from fairwatch.chain.loader import DEPLOY, loader_calls_in
 from fairwatch.chain.transaction import MalformedTransactionError
 from fairwatch.engine.casino import Casino
 from fairwatch.model.rounds import UNPLACED
 from fairwatch.rpc import Rpc
 from fairwatch.rpc.endpoint import ARCHIVE_UNREACHABLE, RpcError
 from fairwatch.rpc.listing import Cursor
-from fairwatch.rpc.program import DEPLOY, loader_calls_in, read_header
+from fairwatch.rpc.program import read_header
 from fairwatch.rpc.transactions import fetch_transaction
 
 # A casino in play leaves no longer pauses than the first, and one that is idle at all the second.

@@ -10,6 +10,7 @@ import structlog
 from msgspec import Struct
 
 from fairwatch.chain.events import Reading
+from fairwatch.chain.loader import CLOSE
 from fairwatch.chain.records import DisagreementError, Record, Records
 from fairwatch.chain.transaction import MalformedTransactionError
 from fairwatch.engine.betting_windows import BettingWindows, within
@@ -33,7 +34,6 @@ from fairwatch.rpc.listing import (
     list_page,
 )
 from fairwatch.rpc.program import (
-    CLOSE,
     ProgramState,
     changes_within,
     closed,

@@ -101,6 +101,7 @@ def describe(
         until_slot=episode.peak_slot,
         resolved=resolved,
         stakes=scope.tier or None,
+        extent=abs(counts.hits - counts.expected),
     ).saying(
         Joined(tuple(filter(None, sentences))),
         expected=say("signal.expected", expected=expected, trials=trials),

@@ -14,7 +14,8 @@ from msgspec import Raw, Struct
 from solders.pubkey import Pubkey
 
 from fairwatch.chain.keys import from_base58, to_base58
-from fairwatch.rpc.accounts import SLOT_HASHES, UPGRADEABLE_LOADER
+from fairwatch.chain.loader import UPGRADEABLE_LOADER
+from fairwatch.rpc.accounts import SLOT_HASHES
 
 Json = dict[str, Any]
 

@@ -15,7 +15,7 @@ import msgspec
 from aiohttp import WSMsgType, web
 
 from fairwatch.chain.keys import PHANTOM_SIGNATURE, is_address, is_signature, to_base58
-from fairwatch.rpc.accounts import UPGRADEABLE_LOADER
+from fairwatch.chain.loader import UPGRADEABLE_LOADER
 from fairwatch.sim.chain import SUBSCRIPTION, Archive, Block, Entry, notification, program_logs
 from fairwatch.sim.wire import CrashPrepared
 

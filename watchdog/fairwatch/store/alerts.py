@@ -44,6 +44,7 @@ class Change(Struct):
     stored: StoredFinding
     """As it is now, however often it has changed."""
     began: bool = False
+    ended: bool = False
 
 
 class Waiting(Struct, frozen=True):
@@ -86,6 +87,7 @@ class Outbox:
         for row in rows:
             change = changes.setdefault(row.id, Change(stored_finding(row)))
             change.began |= row.change == "firing"
+            change.ended |= row.change == "resolved"
         for chunk in chunks(row.entry for row in rows):
             self._connection.execute(delete(outbox).where(outbox.c.seq.in_(chunk)))
         return [*changes.values()]

@@ -9,6 +9,7 @@ from sqlalchemy import ClauseElement, Dialect, bindparam, false, func, select
 
 from fairwatch.chain.events import Event
 from fairwatch.chain.transaction import MAX_SLOT
+from fairwatch.engine.confirmation import RuleHistory
 from fairwatch.engine.storage import (
     EARLIEST_SHARERS,
     Changes,
@@ -17,14 +18,14 @@ from fairwatch.engine.storage import (
     Stretch,
     Summary,
 )
-from fairwatch.engine.tallies import DOUBTED, suffices
+from fairwatch.engine.tallies import suffices
 from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import CONFIRMS, RecordedHash, Round, RoundKey
 from fairwatch.store import signals
 from fairwatch.store.database import Session
 from fairwatch.store.progress import Review
 from fairwatch.store.queues import Note
-from fairwatch.store.rounds import unpack_summary
+from fairwatch.store.rounds import unpack_round, unpack_summary
 from fairwatch.store.schema import rounds
 from fairwatch.store.sql import InList, chunks, select_among
 
@@ -32,6 +33,7 @@ _ROUNDS = select(rounds.c.summary)
 _SUMMARIES = select(rounds.c.summary, rounds.c.context)
 _CHAIN_ORDER = (rounds.c.slot, rounds.c.block_index, rounds.c.counter, rounds.c.id)
 _STRETCHES_AT_ONCE = 128
+_ROUNDS_AT_ONCE = 2000
 
 
 class SqlStorage:
@@ -76,8 +78,17 @@ class SqlStorage:
         totals = self._session.tallies
         return {e for e in totals.names(game, CONFIRMS) if suffices(e, totals.total(game, e))}
 
-    def has_doubted(self, game: str) -> bool:
-        return self._session.tallies.total(game, DOUBTED) > 0
+    def total(self, game: str, name: str) -> float:
+        return self._session.tallies.total(game, name)
+
+    def rule_histories(self, game: str, *, lock: bool = False) -> dict[str, RuleHistory] | None:
+        if lock:
+            self._session.lock(f"rule histories:{game}")
+        return self._session.state.get(f"rule histories:{game}", dict[str, RuleHistory])
+
+    def rounds_of(self, game: str) -> Iterator[Round]:
+        query = _ROUNDS.where(rounds.c.game == game).execution_options(yield_per=_ROUNDS_AT_ONCE)
+        return map(unpack_round, self._connection.scalars(query))
 
     def settled_slot(self) -> int:
         review = self._session.coverage.review()
@@ -147,6 +158,8 @@ class SqlStorage:
         for game in changes.with_inputs:
             session.state.put(f"inputs:{game}", True)
             self._has_inputs[game] = True
+        for game, histories in changes.rule_histories.items():
+            session.state.put(f"rule histories:{game}", histories)
         signals.save_unaudited(session, changes.unaudited)
         session.findings.withdraw(changes.withdrawn)
         session.findings.report(changes.findings)

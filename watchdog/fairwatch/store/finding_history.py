@@ -64,6 +64,8 @@ class Handling(Struct, frozen=True, omit_defaults=True):
     withdrawal: Entry | None = None
     notes: tuple[Entry, ...] = ()
     """The latest few, with any acknowledgements after the first."""
+    seen_extent: float | None = None
+    """The finding's extent when it was last acknowledged, or else the first that it had since."""
 
     @property
     def entries(self) -> list[Entry]:

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from msgspec import Struct
-from sqlalchemy import Connection, Select, bindparam, func, select, union
+from sqlalchemy import ColumnElement, Connection, Select, and_, bindparam, func, select, union
 
 from fairwatch.model.findings import SEVERITY_OF
 from fairwatch.store.database import Session
@@ -157,10 +157,28 @@ def newest_unacknowledged(connection: Connection, check: str) -> str | None:
     """Its id. As in the metrics, a critical finding counts once it has been read again."""
     query = select(findings.c.id).where(
         findings.c.check_name == check,
-        findings.c.status == "open",
+        (findings.c.status == "open") | _FADED,
         findings.c.reread.is_distinct_from("pending"),
-        # `Handling` leaves out its empty fields, and this one comes first.
-        func.coalesce(findings.c.handling, "").not_like('{"acknowledged":%'),
+        _lacks("acknowledged"),
     )
     newest: str | None = connection.scalar(query.order_by(findings.c.seq.desc()).limit(1))
     return newest
+
+
+def faded_findings(connection: Connection, limit: int) -> list[StoredFinding]:
+    """The newest of which `has_faded` holds."""
+    query = select(findings).where(_FADED).order_by(findings.c.seq.desc()).limit(limit)
+    return [*map(stored_finding, connection.execute(query))]
+
+
+def _lacks(entry: str) -> ColumnElement[bool]:
+    """`Handling` leaves out its empty fields, and escapes the quotes in any text."""
+    return func.coalesce(findings.c.handling, "").not_like(f'%"{entry}":{{%')
+
+
+_FADED = and_(
+    findings.c.severity == "warning",
+    findings.c.status == "resolved",
+    _lacks("acknowledged"),
+    _lacks("accepted"),
+)

@@ -2,7 +2,7 @@
 
 `resolved` means that it happened and has stopped. `withdrawn` means that it does not hold: the
 gap was filled, the round closed after all, or our own input was wrong. An acknowledgement
-changes neither, and lapses if the finding begins again.
+changes neither, and lapses if the finding begins again or its extent doubles.
 """
 
 import time
@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, Row, Select, insert, select, update
 
 from fairwatch.clock import steady_time
-from fairwatch.model.acceptance import Acceptance
+from fairwatch.model.acceptance import Acceptance, announceable
 from fairwatch.model.coverage import is_blind_spot
 from fairwatch.model.findings import Finding
 from fairwatch.store.finding_history import (
@@ -37,6 +37,7 @@ Reread = Literal["pending", "confirmed", "unavailable"]
 
 _decode = msgspec.json.Decoder(Finding).decode
 _UNHANDLED = Handling()
+_LAPSING_GROWTH = 2
 
 
 class StoredFinding(Struct, frozen=True):
@@ -59,6 +60,10 @@ class StoredFinding(Struct, frozen=True):
         """Whether it is a warning that ended with nobody having looked at it."""
         looked_at = self.handling.acknowledged or self.handling.accepted
         return self.status == "resolved" and self.finding.severity == "warning" and not looked_at
+
+    @property
+    def awaits_acknowledgement(self) -> bool:
+        return self.has_faded or (self.status == "open" and not self.handling.acknowledged)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -123,6 +128,8 @@ class Findings:
             else:
                 notes = (*old.handling.notes, entry)[-NOTES_AT_HAND:]
                 handling = replace(old.handling, notes=notes)
+            if entry.kind == "acknowledged":
+                handling = replace(handling, seen_extent=old.finding.extent)
             remarked.append(self._write(old, replace(old, handling=handling)))
         return remarked
 
@@ -205,17 +212,28 @@ class Findings:
     def _update(self, old: StoredFinding, finding: Finding, *, over: bool) -> None:
         new = replace(old, finding=finding, status="open", ended_at=None)
         unacknowledged = replace(old.handling, acknowledged=None)
+        seen = old.handling.acknowledged and (old.handling.seen_extent or finding.extent)
+        outgrown = bool(seen and seen > 0 and (finding.extent or 0) >= _LAPSING_GROWTH * seen)
+        if outgrown:
+            new = replace(new, handling=unacknowledged)
+        elif seen:
+            new = replace(new, handling=replace(old.handling, seen_extent=seen))
         if over:
             ended_at = old.ended_at or self._record(finding, "resolved").at
             new = replace(new, status="resolved", ended_at=ended_at)
-        elif old.status == "resolved":
+        elif old.status == "resolved" or outgrown:
             self._record(finding, "raised_again")
             new = replace(new, handling=unacknowledged)
         elif finding.severity == "critical" and _claim(finding) != _claim(old.finding):
             self._record(finding, "changed")
             self.changed.append(finding)
             new = replace(new, handling=unacknowledged)
+        # What was first read from a transaction may only now show that it was announced.
+        if not over and announceable(finding) != announceable(old.finding):
+            new = self._if_accepted(new)
         self._write(old, new)
+        if outgrown and old.status == new.status == "open":
+            self._announce(finding, "firing")
 
     def _if_accepted(self, stored: StoredFinding) -> StoredFinding:
         if (acceptance := self.acceptances.spend_on(stored.finding)) is None:
@@ -282,11 +300,13 @@ class Findings:
             slots = finding.slot, (old or new).finding.slot, self.blindness_changed_at
             self.blindness_changed_at = min((e for e in slots if e is not None), default=None)
         if (new.status == "open") != (old is not None and old.status == "open"):
-            status = "firing" if new.status == "open" else "resolved"
-            (self.raised if new.status == "open" else self.ended).append(finding)
-            entry = {"finding_id": finding.id, "status": status, "created_at": time.time()}
-            self._connection.execute(insert(outbox), entry)
+            self._announce(finding, "firing" if new.status == "open" else "resolved")
         return new
+
+    def _announce(self, finding: Finding, status: Literal["firing", "resolved"]) -> None:
+        (self.raised if status == "firing" else self.ended).append(finding)
+        entry = {"finding_id": finding.id, "status": status, "created_at": time.time()}
+        self._connection.execute(insert(outbox), entry)
 
 
 def stored_finding(row: Row[Any]) -> StoredFinding:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from fairwatch.model.rounds import CONFIRMING_SCORE, Context, RecordedHash, Roun
 from fairwatch.model.sheet import Check
 from fairwatch.model.values import Value, say
 from fairwatch.store.database import Session
+from fairwatch.store.engine_storage import SqlStorage
 from fairwatch.store.findings import StoredFinding
 from fairwatch.store.round_lists import RoundFilter, rounds_page
 from fairwatch.store.signals import start_sample
@@ -206,7 +208,11 @@ def _confirming_rules(session: Session, stored: StoredRound) -> Iterator[Round]:
         if rule in stored.context.confirmed
     }
     seen = set()
-    for each in _candidates(session, round_, _NEWEST_FOR_A_RULE) if lacking else ():
+    others = (
+        _candidates(session, round_, _NEWEST_FOR_A_RULE),
+        _founders(session, round_, [*lacking]),
+    )
+    for each in chain(*others) if lacking else ():
         scores = each.scores or {}
         helps = any(points > 0 < scores.get(rule, 0) for rule, points in lacking.items())
         if helps and each.id not in seen and all(scores.get(rule, 0) >= 0 for rule in lacking):
@@ -216,6 +222,15 @@ def _confirming_rules(session: Session, stored: StoredRound) -> Iterator[Round]:
                 lacking = {rule: left - scores.get(rule, 0) for rule, left in lacking.items()}
         if max(lacking.values()) <= 0:
             return
+
+
+def _founders(session: Session, round_: Round, rules: list[str]) -> Iterator[Round]:
+    """Those that confirmed these rules for good, however many have broken them since."""
+    histories = SqlStorage(session).rule_histories(round_.game) or {}
+    for history in filter(None, map(histories.get, rules)):
+        if history.confirmed_slot is not None:
+            ended = session.history.ended_between(min(history.steps), history.confirmed_slot)
+            yield from (each for each in ended if each.game == round_.game)
 
 
 def _candidates(session: Session, round_: Round, newest: int) -> Iterator[Round]:

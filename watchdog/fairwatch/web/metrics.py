@@ -176,7 +176,8 @@ def _total(summary: Summary, name: str) -> float:
 
 
 def _unacknowledged(summary: Summary, check: str) -> float:
-    return _total(summary, f"announced:{check}") - _total(summary, f"acknowledged:{check}")
+    standing = _total(summary, f"announced:{check}") + _total(summary, f"faded:{check}")
+    return standing - _total(summary, f"acknowledged:{check}")
 
 
 def _finding_links(session: Session, summary: Summary, public_url: str) -> Metric:
@@ -206,13 +207,13 @@ def _findings(summary: Summary) -> Iterator[Metric]:
     }
     yield gauge(
         "unacknowledged_findings",
-        "Open findings that nobody has acknowledged.",
+        "Open findings, and warnings that have ended, that nobody has acknowledged.",
         ["severity"],
         (([each], sum(n for (_, of), n in waiting.items() if of == each)) for each in SEVERITIES),
     )
     yield gauge(
         "findings_to_acknowledge",
-        "Open findings that nobody has acknowledged, by check.",
+        "Open findings, and warnings that have ended, that nobody has acknowledged, by check.",
         ["check", "severity"],
         waiting.items(),
     )

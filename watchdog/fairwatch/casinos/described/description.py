@@ -43,6 +43,8 @@ class Rule(Struct):
     each: str | None
     values: dict[str, Tree]
     optional: bool
+    taken: bool | None
+    """Whether more of its amount is worse for the player. None if the description does not say."""
     derives: list[str]
     """The values that its expected side names. If it fails, those are in dispute."""
     rests_on: list[str]
@@ -157,7 +159,7 @@ class Description:
         trees = [*filter(None, (expected, declared, tolerance, when))]
         return Rule(
             *(name, table.check, relation, trees[0], declared, tolerance, when),
-            *(table.each, values, table.optional),
+            *(table.each, values, table.optional, table.taken),
             derives=sorted(reads(trees[0]) & self.values.keys()),
             rests_on=sorted(_resting(trees, rests_on)),
         )

@@ -14,7 +14,7 @@ from fairwatch.casinos.described.evaluator import Evaluator, literal
 from fairwatch.casinos.described.moments import counter_of, shown
 from fairwatch.casinos.described.parser import MistakeError
 from fairwatch.casinos.described.schema import RELATIONS, RESULT_CHECKS
-from fairwatch.casinos.described.verdicts import FRESH_SEED, SINGLE_CLOSE, Verdicts, Working, brief
+from fairwatch.casinos.described.verdicts import Verdicts, Working, brief
 from fairwatch.chain.events import Event
 from fairwatch.chain.inputs import call_of, read_input
 from fairwatch.chain.keys import address_of
@@ -23,7 +23,9 @@ from fairwatch.errors import FairwatchError
 from fairwatch.model.game import Bound, Carried, Game, GameRules, Paint, Term
 from fairwatch.model.rounds import (
     ASSUMED_TIMEOUT_SLOTS,
+    FRESH_SEED,
     NO_CONTEXT,
+    SINGLE_CLOSE,
     Context,
     Money,
     Play,
@@ -181,7 +183,8 @@ class Described(Game):
                     shared = Bound(events[0].key, kind, seen, event)
             except ValueError:
                 shared = None
-        return Working(self.description, events, context.recorded, shared)
+        ill_founded = self.need_whole_rounds if context.partly_seen else ()
+        return Working(self.description, events, context.recorded, shared, ill_founded)
 
     def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
         round_.unnumbered = True
@@ -189,7 +192,7 @@ class Described(Game):
             _note_reveal(round_, events[0], self.working(events[:1], NO_CONTEXT), sheet)
             return
         working = self.working(events, context)
-        facts = working.worked(self.description.facts, working.scope)
+        facts = working.facts
         round_.start_slot = working.start_slot
         if isinstance(commitment := working.lookups.get("commitment"), bytes) and commitment:
             round_.commitment = _fitted(commitment)
@@ -245,14 +248,15 @@ class Described(Game):
 
     def result(self, events: list[Bound]) -> str | None:
         """As declared, for the round's page."""
-        working = self.working(events, NO_CONTEXT)
-        value = working.worked(self.description.facts, working.scope).get("result")
+        value = self.working(events, NO_CONTEXT).facts.get("result")
         return None if value is None or isinstance(value, Exception) else brief(value)
 
     def for_browser(self, events: list[Bound], context: Context) -> Any:
         if events[0].kind == self.description.shared:
             return None
         working = self.working(events, context)
+        for rule in self.description.rules:
+            working.trials(rule)
         repeated = {rule.each for rule in self.description.rules if rule.each}
         return {
             "values": self.description.values,
@@ -260,6 +264,7 @@ class Described(Game):
             "inputs": literal(working.inputs),
             "items": {name: literal(working.records(name)) for name in repeated},
             "excused": working.excused,
+            "favours": working.favours,
             "steps": working.steps,
             "confirmed": working.proving(context.confirmed),
             "doubt": working.obstacle,

@@ -14,13 +14,16 @@ async function withValues(evaluator, values, outer) {
 }
 
 /** Undefined if the rule does not apply. */
-async function hold(evaluator, rule, scope) {
+async function hold(evaluator, rule, scope, favour) {
   const value = (tree) => tree && evaluator.value(tree, scope);
   if (rule.when && !truthy(await value(rule.when))) return undefined;
   const [declared, expected, slack] = [await value(rule.declared), await value(rule.expected), await value(rule.tolerance)];
   const step = (held, derived, given) => ({ check: rule.check, derived, declared: given, status: held ? "passed" : "failed" });
   if (rule.relation === "holds") return step(truthy(expected), "", "");
   const shown = [(SIGNS[rule.relation] ?? "") + show(expected), show(declared)];
+  // An amount that is off in the player's favour is no fault.
+  const numeric = typeof favour === "number" && [expected, declared].every((each) => typeof each === "bigint");
+  if (numeric && (declared - expected) * BigInt(favour) > 0n) return step(true, ...shown);
   if (rule.relation === "equals" && slack === null) return step(evaluator.same(expected, declared), ...shown);
   const allowed = truthy(slack) ? slack : 0n;
   if (![expected, declared, allowed].every((each) => typeof each === "bigint")) throw new Fault();
@@ -37,7 +40,7 @@ export default async function* ({ own }) {
     const tried = [];
     for (const item of rule.each ? fromLiteral(own.items[rule.each]) : [null]) {
       const inner = await withValues(evaluator, rule.values, rule.each ? new Map(scope).set("item", item) : scope);
-      const step = await hold(evaluator, rule, inner).catch((error) => {
+      const step = await hold(evaluator, rule, inner, own.favours[rule.name]).catch((error) => {
         if (error instanceof Unknown) return own.excused.includes(error.message) ? undefined : skipped(rule.check);
         if (error instanceof Fault) return skipped(rule.check);
         throw error;

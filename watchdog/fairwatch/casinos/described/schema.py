@@ -96,6 +96,7 @@ class RuleTable(Section):
     each: _Name | None = None
     values: _Values = {}
     optional: bool = False
+    taken: bool | None = None
 
     @model_validator(mode="after")
     def _compares_once(self) -> Self:

@@ -5,7 +5,8 @@ A rule accuses only once it is confirmed.
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from functools import cached_property
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -28,17 +29,22 @@ from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.model.findings import typed
 from fairwatch.model.game import Bound
 from fairwatch.model.lifecycle import NO_START, check_single_close
-from fairwatch.model.rounds import CONFIRMING_SCORE, Context, RecordedHash, Round
+from fairwatch.model.rounds import (
+    CONFIRMING_SCORE,
+    FRESH_SEED,
+    SINGLE_CLOSE,
+    Context,
+    RecordedHash,
+    Round,
+)
 from fairwatch.model.sheet import Sheet
 from fairwatch.model.values import English, Hash, Identifier, Joined, Value, say
 
 MOST_STEPS = 1_000_000
 
-SINGLE_CLOSE = "single close"
-"""Confirmed like a rule, since a wrong key joins two rounds. No rule can have this name."""
-FRESH_SEED = "fresh seed"
-"""Likewise, since a casino may honestly use one seed for many rounds."""
 _MOST_SHOWN = 64
+_PAYING = ("settle", "refund", "forfeit", "claim")
+_FEE = re.compile(r'\["(?:field|name)", "(?:\w+_)?(?:fees?|rake|commission|stake|wager)"')
 _MISSING = {RECORDED: say("missing.slot_hash"), "balances": say("described.no_balances")}
 _GRAVEST_FIRST = ("failed", "error", "unknown", "held", "idle")
 
@@ -53,6 +59,8 @@ class Trial(Struct):
     declared: Any = None
     event: Event | None = None
     values: dict[str, Any] = {}
+    surplus: bool = False
+    """It `held` only because the amount is off in the player's favour."""
 
 
 class Working:
@@ -62,8 +70,10 @@ class Working:
         events: list[Bound],
         recorded: RecordedHash | None,
         shared: Bound | None,
+        ill_founded: Container[str] = (),
     ) -> None:
-        self.description = description
+        """Under `ill_founded` rules, what looks like a surplus may be due for what we missed."""
+        self.description, self._ill_founded = description, ill_founded
         self.of_kind: dict[str, list[Bound]] = {name: [] for name in description.moments}
         for each in (*events, *filter(None, [shared])):
             self.of_kind[each.kind].append(each)
@@ -81,6 +91,12 @@ class Working:
         self.excused = [name for name in absent if self.voided or moments[name].closes]
         """The round is whole without these moments."""
         self.excused += [RECORDED] * self.voided
+        self.favours: dict[str, int] = {}
+        """For each rule whose amount was off: 1 if more suits the player, and -1 if less does."""
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        return self.worked(self.description.facts, self.scope)
 
     def worked(self, trees: Mapping[str, Tree], scope: Scope) -> dict[str, Any]:
         return {name: self._evaluator.attempt(tree, scope) for name, tree in trees.items()}
@@ -98,7 +114,13 @@ class Working:
     def obstacle(self) -> str | None:
         """What keeps the round from being verified, whatever its rules give."""
         moments = self.description.moments
-        repeats = (moments[name] for name, own in self.of_kind.items() if own[1:])
+        # A repeat that comes after the round was whole cannot be part of it.
+        closed = self.closes[0].event.slot if self.closes else MAX_SLOT
+        repeats = (
+            moments[name]
+            for name, own in self.of_kind.items()
+            if own[1:] and own[1].event.slot <= max(own[0].event.slot, closed)
+        )
         if any(not (each.many or each.closes) for each in repeats):
             return "tangled"
         if self.closes[1:] and not all(moments[each.kind].many for each in self.closes):
@@ -158,13 +180,42 @@ class Working:
         if rule.relation == "holds":
             trial.expected, trial.declared = 1, int(bool(trial.expected))
             return bool(trial.declared)
+        numeric = all(isinstance(e, int) for e in (trial.expected, trial.declared, slack or 0))
         if rule.relation == "equals" and slack is None:
-            return self._evaluator.same(trial.expected, trial.declared)
-        numbers = trial.expected, trial.declared, slack or 0
-        need(all(isinstance(each, int) for each in numbers), "a bound or tolerance needs integers")
+            same = self._evaluator.same(trial.expected, trial.declared)
+            if same or not numeric:
+                return same
+        need(numeric, "a bound or tolerance needs integers")
         over = trial.declared - trial.expected
         beyond = {"equals": abs(over), "at_most": over, "at_least": -over}[rule.relation]
-        return bool(beyond <= (slack or 0))
+        if beyond <= (slack or 0):
+            return True
+        if rule.check in MONEY_CHECKS and rule.name not in self._ill_founded:
+            trial.surplus = over * self.favours.setdefault(rule.name, self._favour(rule, trial)) > 0
+        return trial.surplus
+
+    def _favour(self, rule: Rule, trial: Trial) -> int:
+        if rule.taken is not None:
+            return -1 if rule.taken else 1
+        if rule.check == "multiplier_mismatch":
+            return 1
+        if not any(self.description.moments[e].role in _PAYING for e in self._moments_of(rule)):
+            # Before any close, money goes to the house. A negative amount is the player's loss.
+            return -1 if trial.expected >= 0 else 1
+        paid, stake = self.facts.get("refund" if self.voided else "payout"), self.facts.get("stake")
+        if _FEE.search(json.dumps(rule.declared)):
+            return -1
+        if isinstance(paid, int) and rule.check != "payment_mismatch" and paid == trial.declared:
+            return 1
+        if isinstance(paid, int) and rule.check == "payment_mismatch":
+            # The player gains the payout, or that less the stake, and the house loses as much.
+            gains = {paid, paid - stake if isinstance(stake, int) else paid}
+            if trial.expected in gains or -trial.expected in gains:
+                return 1 if trial.expected in gains else -1
+        return -1 if rule.relation == "at_most" or trial.expected < 0 else 1
+
+    def _moments_of(self, rule: Rule) -> set[str]:
+        return self.description.moments.keys() & {*rule.rests_on, rule.each}
 
 
 def score(rule: Rule, trials: list[Trial]) -> int:
@@ -173,12 +224,17 @@ def score(rule: Rule, trials: list[Trial]) -> int:
     A wrong formula for a coin holds half of the time, and one for a hash never does.
     """
     money, hashed = rule.check in MONEY_CHECKS, rule.check in HASH_CHECKS
-    if failed := next((each for each in trials if each.status == "failed"), None):
+    # A formula that misses a win shows as a surplus where nothing was due. Any other says nothing.
+    telling = rule.check != "payment_mismatch"
+    missed = (
+        e for e in trials if e.status == "failed" or (telling and e.surplus and not e.expected)
+    )
+    if failed := next(missed, None):
         return (
             0 if hashed and _is_hash(failed.expected) else -2 * (CONFIRMING_SCORE if money else 1)
         )
     points = [0]
-    for trial in (each for each in trials if each.status == "held"):
+    for trial in (each for each in trials if each.status == "held" and not each.surplus):
         value = trial.expected
         if isinstance(value, int) and rule.relation == "equals":
             points.append(min(value.bit_length(), CONFIRMING_SCORE))
@@ -239,6 +295,7 @@ class Verdicts:
             sheet.skip(rule.check, say("described.disputed", rule=name))
         elif trial.status != "idle":
             self._scores[rule.name] = score(rule, trials)
+            self._round.surplus |= any(each.surplus for each in trials)
             self._compare(rule, trial)
         return trial.status
 
@@ -252,6 +309,9 @@ class Verdicts:
         )
         if rule.relation == "holds":
             expected, declared = say("described.true"), say(f"described.{str(held).lower()}")
+        elif trial.surplus:
+            bound = "at_least" if trial.declared > trial.expected else "at_most"
+            expected = say(f"described.{bound}", value=expected)
         elif rule.relation != "equals" or (rule.tolerance and expected != declared):
             expected = say(f"described.{rule.relation}", value=expected)
         if not held:

@@ -20,7 +20,7 @@ def list_(
         list[str] | None, Argument(metavar="ID", help="Only these, with their history.")
     ] = None,
     unacknowledged: Annotated[
-        bool, Option("--unacknowledged", help="Only open ones that nobody has acknowledged.")
+        bool, Option("--unacknowledged", help="Only those that await an acknowledgement.")
     ] = False,
     severity: Annotated[
         str | None, Option("--severity", metavar="NAME", help="critical, warning or info.")
@@ -48,7 +48,7 @@ def list_(
     from fairwatch.cli.finding_list import finding_filter, list_findings
     from fairwatch.config import load_settings
 
-    wanted = finding_filter(severity, check, status or ("open" if unacknowledged else None))
+    wanted = finding_filter(severity, check, status)
     settings = load_settings(config, db=db)
     list_findings(settings, ids, wanted, limit, unacknowledged=unacknowledged, as_json=as_json)
 

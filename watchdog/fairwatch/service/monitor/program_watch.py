@@ -105,7 +105,12 @@ async def _look_back(runtime: Runtime, rpc: Rpc, address: str) -> None:
         session.lock("program")
         played = session.history.any_before(now.deployed_slot)
         findings = changes_within(slots, now, calls, played_before=played)
-        session.findings.report_new(findings)
+        # One that was read from its transaction lacks the code's hash, and is given it.
+        upgrades = (e.finding for e in session.findings.page(check_name="program_upgraded"))
+        hashed = {each.slot for each in upgrades if each.facts is None or each.facts.observed}
+        new = [e for e in findings if e.check == "program_upgraded" and e.slot not in hashed]
+        session.findings.report(new)
+        session.findings.report_new([e for e in findings if e.check != "program_upgraded"])
         _reconsider(session, runtime.casino, findings)
         session.state.put("program_reviewed_from", slots.start)
 

@@ -16,7 +16,12 @@ from fairwatch.model.game import Steps
 from fairwatch.model.rounds import VERDICTS, Money, Play, Round, money_from_floats
 from fairwatch.signals.bounds import LEAST_ROUNDS, Assurance
 from fairwatch.store.database import Session
-from fairwatch.store.finding_lists import FindingFilter, count_findings, findings_page
+from fairwatch.store.finding_lists import (
+    FindingFilter,
+    count_findings,
+    faded_findings,
+    findings_page,
+)
 from fairwatch.store.findings import StoredFinding
 from fairwatch.store.lookups import Lookups
 from fairwatch.store.round_lists import RoundFilter, rounds_page
@@ -45,6 +50,7 @@ def overview(
     session: Session, casino: Casino, summary: Summary, assurance: list[Assurance]
 ) -> Facts:
     severities = [each for each in SEVERITIES if summary.open_findings()[each]]
+    shown = _gravest(session, severities) + faded_findings(session.connection, _RECENT_FINDINGS)
     # In a busy casino the very newest rounds are all still open, and say nothing.
     lookups = Lookups(session.connection)
     closed = lookups.latest_closed(_RECENT_ROUNDS)
@@ -55,7 +61,7 @@ def overview(
         "coverage": summary.coverage,
         "verdicts": summary.rounds(casino.games),
         "open_findings": summary.open_findings(),
-        "findings": _gravest(session, severities),
+        "findings": sorted(shown, key=lambda each: SEVERITIES.index(each.finding.severity)),
         "acceptances": session.findings.acceptances.newest_first(),
         **table_of(session, casino, closed or _latest_rounds(session, casino, _RECENT_ROUNDS)),
     }
