@@ -7,6 +7,7 @@ from base64 import b64encode
 
 from aiohttp import web
 
+from fairwatch.store.finding_history import Entry
 from fairwatch.store.schema import destinations
 from tests.alerts.support import (
     Receiver,
@@ -228,3 +229,14 @@ async def test_a_finding_that_falls_away_while_it_waits_blocks_nothing(database,
         receiver.reply = None
         await receiver.got(2)
     assert receiver.rounds() == receiver.rounds("resolved") == ["1"]
+
+
+async def test_a_warning_that_outgrows_its_acknowledgement_fires_again(sqlite_database, receiver):
+    async with alerting(sqlite_database, receiver.url):
+        report(sqlite_database, finding(1, extent=10))
+        await receiver.got(1)
+        with sqlite_database.write() as session:
+            session.findings.remark([finding(1).id], Entry("acknowledged", 0))
+        report(sqlite_database, finding(1, extent=110))
+        await receiver.got(2)
+    assert receiver.rounds() == ["1", "1"]

@@ -123,16 +123,16 @@ async def test_every_alert_has_its_entry_in_the_runbook_that_is_served(sqlite_ur
 def test_every_check_fires_one_alert_and_only_proof_is_critical(tmp_path):
     cases = []
     for check, severity in SEVERITY_OF.items():
-        series = [(open_findings(check), 1)]
+        series, harmless = [(open_findings(check), 1)], check == "payment_surplus"
         firing = f'alertstate="firing", check="{check}"'
         pages = f'count(ALERTS{{{firing}, severity="critical"}}) or vector(0)'
         cases += [
-            (series, f"count(ALERTS{{{firing}}})", 1),
+            (series, f"count(ALERTS{{{firing}}}) or vector(0)", int(not harmless)),
             (series, pages, int(severity == "critical")),
         ]
         if entry := ENTRY_OF.get(check):
             cases.append((series, f'count(ALERTS{{{firing}, alertname="{entry}"}})', 1))
-        if severity == "info":
+        if severity == "info" and not harmless:
             cases.append((series, f'count(ALERTS{{{firing}, about="watchdog"}})', 1))
     promtool_agrees(tmp_path, [RULES], cases)
 

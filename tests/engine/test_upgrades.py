@@ -130,3 +130,13 @@ def test_a_win_under_the_new_code_makes_its_failures_proof():
     rounds = landed(start, replace(settle, payout=1), *games(2))
     report = audit([upgrade(rounds[0]["slot"] - 1), *rounds])
     assert warnings(report) == ["payout_mismatch", "program_upgraded"]
+
+
+@pytest.mark.parametrize("doubt", ["upgrade", "new version"])
+def test_closing_the_confirming_win_again_withdraws_no_proof(database, doubt):
+    (start, settle), (fair_start, win) = mines_round(ALICE), mines_round(digest(1))
+    events = [start, replace(settle, payout=1), fair_start, win, replace(win, payout=2)]
+    rounds = landed(*(events if doubt == "upgrade" else map(second_version, events)))
+    rounds = [upgrade(rounds[0]["slot"] - 1)] * (doubt == "upgrade") + rounds
+    assert {*warnings(audit(rounds))} - {"program_upgraded"} == {"payout_mismatch", "double_close"}
+    assert outline(store(database, rounds, batch_size=1)) == outline(audit(rounds))

@@ -17,6 +17,7 @@ from fairwatch.chain.keys import to_base58
 from fairwatch.cli.app import app
 from fairwatch.config import load_casino, load_settings
 from fairwatch.errors import FairwatchError
+from fairwatch.model.coverage import upgrade_finding
 from fairwatch.model.findings import Finding
 from fairwatch.rpc.program import ProgramState, changes_between
 from fairwatch.service.identity import claim_for_program
@@ -94,14 +95,57 @@ def test_an_acknowledgement_covers_one_finding_until_it_begins_again(database, f
 
 
 @on_sqlite
-def test_an_episode_that_ends_needs_no_acknowledgement_and_keeps_none(database, findings):
+def test_an_episode_that_begins_again_keeps_no_acknowledgement_and_awaits_one_once_over(
+    database, findings
+):
     episode = Finding(check="void_rate", game="mines", observed="5%")
     report(database, episode)
     findings("acknowledge", episode.id, "--reason", "An outage")
-    steps = [({"observed": "6%"}, 0), ({"resolved": True}, 0), ({}, 1), ({"resolved": True}, 0)]
+    steps = [({"observed": "6%"}, 0), ({"resolved": True}, 0), ({}, 1), ({"resolved": True}, 1)]
     for change, expected in steps:
         report(database, replace(episode, **change))
         assert waiting(database, "warning") == expected
+
+
+async def test_a_warning_that_ended_unseen_is_shown_until_it_is_acknowledged(
+    database, database_url, findings
+):
+    episode = Finding(check="void_rate", game="mines")
+    report(database, episode)
+    report(database, replace(episode, resolved=True))
+    for awaited in (1, 0):
+        async with website(database_url) as site:
+            overview = await (await site.request("/")).text()
+            headline = (await site.json("/api/v1/summary"))["headline"]
+        assert (f"/findings/{episode.id}" in overview, headline["warnings"]) == (awaited, awaited)
+        assert len(findings("list", "--unacknowledged")["findings"]) == awaited
+        assert waiting(database, "warning") == awaited
+        findings("acknowledge", "--check", "void_rate", "--reason", "An outage")
+
+
+@pytest.mark.parametrize("first", [10, None])
+def test_an_acknowledgement_lapses_each_time_the_extent_doubles(database, findings, first):
+    episode = Finding(check="void_rate", game="mines", extent=first)
+    report(database, episode)
+    for steps in ({10: 0, 15: 0, 19: 0, 20: 1}, {39: 0, 120: 1}):
+        findings("acknowledge", episode.id, "--reason", "An outage")
+        for extent, expected in steps.items():
+            report(database, replace(episode, extent=extent))
+            assert waiting(database, "warning") == expected
+    [stored] = findings("list")["findings"]
+    assert kinds(stored) == ["raised", *["acknowledged", "raised_again"] * 2]
+
+
+@on_sqlite
+def test_an_upgrade_read_from_its_transaction_is_accepted_once_its_code_is_known(
+    database, findings
+):
+    findings("accept", "--code-hash", "bb" * 32, "--from-slot", 5, "--reason", "Version 2")
+    report(database, upgrade_finding(9, "signature"))
+    assert waiting(database, "warning") == 1
+    states = ProgramState(0, 0, "aa" * 32, None), ProgramState(9, 9, "bb" * 32, None)
+    report(database, *changes_between(*states, []))
+    assert (waiting(database, "warning"), len(findings("list")["findings"])) == (0, 1)
 
 
 @on_sqlite

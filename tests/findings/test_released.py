@@ -28,7 +28,9 @@ def database_url(sqlite_url):
 
 
 def released_fields(record):
-    return {name: value for name, value in record.items() if name not in ("facts", "cause")}
+    return {
+        name: value for name, value in record.items() if name not in ("facts", "cause", "extent")
+    }
 
 
 @pytest.mark.parametrize("case", RELEASED)

@@ -53,7 +53,6 @@ _SUBJECTS = {
     "CoverageGap": ["coverage_gap"],
     "EventUndecodable": ["event_undecodable", "event_unaudited"],
     "LogsTruncated": ["logs_truncated"],
-    "PaymentSurplus": ["payment_surplus"],
     "ChainNotSeen": ["chain_unseen"],
     "AuditStalled": ["audit_behind"],
     "StoreUnreachable": ["database"],

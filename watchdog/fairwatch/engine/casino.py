@@ -293,6 +293,14 @@ def conclude(
     for each in events:
         if each.layout:
             round_.layouts += (each.layout,)
+    if (
+        sheet.failures
+        and not sheet.missing
+        and all(e.name == "double_close" for e in sheet.failures)
+    ):
+        first = (each for each in events if each.event.slot <= (round_.close_slot or 0))
+        apart = all(e.event and e.event.slot > (round_.close_slot or 0) for e in sheet.failures)
+        round_.held_layouts = tuple(each.layout for each in first if each.layout) if apart else None
     round_.verdict = _verdict(round_, sheet)
 
 

@@ -297,8 +297,17 @@ class Upgrades:
     def _is_confirmed(self, game: str, place: int) -> bool:
         if (game, place) not in self._confirmed:
             first, following = [*self._slots, MAX_SLOT][place : place + 2]
-            rounds = self._storage.verified_between(game, first + 1, following, _ENOUGH_LOSSES)
-            own = [each for each in rounds if (each.close_slot or 0) <= following]
-            many = len(rounds) == _ENOUGH_LOSSES and not all(each.surplus for each in rounds)
-            self._confirmed[game, place] = many or any(map(shows_payout, own))
+            self._confirmed[game, place] = self._has_held(game, range(first + 1, following + 1))
         return self._confirmed[game, place]
+
+    def _has_held(self, game: str, slots: range) -> bool:
+        held: list[Round] = []
+        # A second close must not take back what the first one confirmed.
+        for verdict in ("verified", "mismatch", "unverifiable"):
+            rounds = self._storage.earliest(game, verdict, slots, _ENOUGH_LOSSES)
+            held += (e for e in rounds if verdict == "verified" or e.held_layouts is not None)
+            if len(held) >= _ENOUGH_LOSSES and not all(each.surplus for each in held):
+                return True
+            if any(shows_payout(each) and (each.close_slot or 0) in slots for each in held):
+                return True
+        return False

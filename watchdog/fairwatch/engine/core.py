@@ -339,4 +339,5 @@ def _placing(round_: Round) -> tuple[object, ...]:
 def _bearing(round_: Round) -> tuple[object, ...]:
     """With `_placing`, all that a review reads of a round."""
     entropy = round_.start_slot, round_.slot_hash
-    return entropy, round_.link, round_.layouts, round_.doubted, round_.broken, round_.surplus
+    faults = round_.verdict == "mismatch", round_.doubted, round_.broken, round_.surplus
+    return entropy, round_.link, round_.layouts, faults

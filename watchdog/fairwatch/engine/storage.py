@@ -22,6 +22,7 @@ from fairwatch.model.rounds import (
     RecordedHash,
     Round,
     RoundKey,
+    Verdict,
     chain_order,
     series_order,
 )
@@ -110,8 +111,8 @@ class Storage(Protocol):
     def upgrade_slots(self) -> Iterable[int]:
         """Those in which the program's code is known to have changed."""
 
-    def verified_between(self, game: str, first: int, last: int, limit: int) -> list[Round]:
-        """The earliest that began in these slots."""
+    def earliest(self, game: str, verdict: Verdict, slots: range, limit: int) -> list[Round]:
+        """Of the rounds with this verdict that began in these slots."""
 
     def settled_slot(self) -> int:
         """Counters have been checked for skips up to here."""
@@ -215,10 +216,9 @@ class MemoryStorage:
         findings = self.findings.values() if self.has_finding("", "program_upgraded") else ()
         return [each.slot or 0 for each in findings if each.check == "program_upgraded"]
 
-    def verified_between(self, game: str, first: int, last: int, limit: int) -> list[Round]:
-        begun = self.begun_between(first, last)
-        verified = (each for each in begun if (each.game, each.verdict) == (game, "verified"))
-        return sorted(verified, key=series_order)[:limit]
+    def earliest(self, game: str, verdict: Verdict, slots: range, limit: int) -> list[Round]:
+        own = (e for e in self.rounds_of(game) if e.verdict == verdict and e.slot in slots)
+        return sorted(own, key=series_order)[:limit]
 
     def unclosed_between(self, first: int, last: int) -> list[Round]:
         unclosed = (each.round for each in self.rounds.values() if each.round.close_slot is None)

@@ -104,6 +104,8 @@ def verdict_counts(
 def confirmations(round_: Round) -> list[str]:
     """What this round has shown to be right: its game's rules, and the layouts of its events."""
     names = [CONFIRMS_RULES] if round_.confirms_rules else []
+    if round_.held_layouts is not None and shows_payout(round_):
+        return [*names, *round_.held_layouts]
     won = round_.verdict == "verified" and shows_payout(round_)
     refunded = round_.verdict == "void" and not round_.surplus
     return [*names, *round_.layouts] if won or refunded else names

@@ -175,6 +175,8 @@ class Round(Struct, array_like=True, omit_defaults=True, gc=False):
     """With `obscured`: so may the player, who sent the transaction without the casino."""
     surplus: bool = False
     """The player got more than was due, or had less taken. That is no fault."""
+    held_layouts: tuple[str, ...] | None = None
+    """Set if a second close is its only fault: its `layouts` as far as the first."""
 
     @property
     def key(self) -> RoundKey:

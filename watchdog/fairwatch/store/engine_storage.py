@@ -20,7 +20,7 @@ from fairwatch.engine.storage import (
 )
 from fairwatch.engine.tallies import suffices
 from fairwatch.model.findings import Finding
-from fairwatch.model.rounds import CONFIRMS, RecordedHash, Round, RoundKey
+from fairwatch.model.rounds import CONFIRMS, RecordedHash, Round, RoundKey, Verdict
 from fairwatch.store import signals
 from fairwatch.store.database import Session
 from fairwatch.store.progress import Review
@@ -101,9 +101,10 @@ class SqlStorage:
         upgrades = self._session.findings.page(check_name="program_upgraded")
         return [each.finding.slot or 0 for each in upgrades]
 
-    def verified_between(self, game: str, first: int, last: int, limit: int) -> list[Round]:
-        own = rounds.c.game == game, rounds.c.verdict == "verified"
-        query = _ROUNDS.where(rounds.c.slot.between(first, last), *own).order_by(rounds.c.slot)
+    def earliest(self, game: str, verdict: Verdict, slots: range, limit: int) -> list[Round]:
+        own = rounds.c.game == game, rounds.c.verdict == verdict
+        within = rounds.c.slot.between(slots.start, slots.stop - 1)
+        query = _ROUNDS.where(within, *own).order_by(rounds.c.slot)
         return self._session.history.rounds(query.limit(limit))
 
     def unclosed_between(self, first: int, last: int) -> list[Round]:

@@ -17,6 +17,7 @@ from fairwatch.model.findings import Finding
 from fairwatch.model.values import Phrase
 from fairwatch.service.identity import remember_rules, rule_changes
 from fairwatch.service.monitor import STAGE, monitor_step
+from fairwatch.service.monitor.signal_replay import unsupported_signals, withdraw_signals
 from fairwatch.store.database import Database, Session
 from fairwatch.store.engine_storage import SqlStorage
 from fairwatch.store.finding_history import Entry, SettingChange
@@ -141,6 +142,11 @@ def reaudit(
         with step() as session:
             more = monitor_step(session, casino)
             remember_rules(session, casino)
+    with database.read() as session:
+        unsupported = unsupported_signals(session, casino)
+    with step() as session:
+        session.lock(STAGE)
+        withdraw_signals(session, casino, unsupported)
     return outcome
 
 
