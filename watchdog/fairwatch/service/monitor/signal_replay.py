@@ -50,7 +50,8 @@ def unsupported_signals(session: Session, casino: Casino) -> list[Finding]:
         if each.finding.game in casino.games and not each.handling.accepted
     ]
     # A pruned round has lost what some of the tests read.
-    if not standing or session.state.get("pruned_slot", int):
+    pruned_slot = session.state.get("pruned_slot", int)
+    if pruned_slot or not standing:
         return []
     raised = {(each.game, each.check == _TERMS) for each in _replay(session, casino)}
     return [each for each in standing if (each.game, each.check == _TERMS) not in raised]
