@@ -11,7 +11,7 @@ from fairwatch.service.monitor.reaudit import reaudit
 from fairwatch.verify import stored as evidence
 from fairwatch.verify.rederivation import rederive_evidence
 from tests.described import programs
-from tests.described.programs import played
+from tests.described.programs import MINT, OTHER, played
 from tests.described.test_shipped import audited, edited, verdicts
 from tests.support.data import checks, outline, parsed
 from tests.support.stored import store, stored_report
@@ -140,3 +140,12 @@ def test_a_higher_fee_is_no_surplus(tmp_path):
     description = edited(tmp_path, "timba", 'at_most = "pot // 10"', 'equals = "pot // 100"')
     report = audited(played(programs.timba, 10, description=description))
     assert {*checks(report)} == {"rule_unconfirmed"}
+
+
+def test_repeating_a_moment_after_the_close_withdraws_no_proof():
+    ledger = played(programs.spinx, 30, {29: "payout"})
+    before = proofs(audited(ledger))
+    accounts = [programs.key("joiner", 29), OTHER, OTHER, MINT, programs.key("pool", 29)]
+    ledger.send("join_coinflip", bytes(49), accounts)
+    assert len(before) == 1
+    assert proofs(audited(ledger)) == before

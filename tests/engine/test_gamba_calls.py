@@ -190,3 +190,9 @@ def test_calls_encoded_by_gambas_own_client():
 
 def test_a_client_seed_reaches_no_finding():
     assert "<b>" not in json.dumps(audit(played(*CASES["another client seed"][0]), CASINO))
+
+
+def test_settling_an_older_bet_does_not_excuse_a_nonce_that_was_played_again():
+    replayed = [*FIRST, settle(1), settle(2), bet(wager=5), settle(2, seed="other"), bet()]
+    for steps in (replayed, [*replayed, settle(3)]):
+        assert "double_close" in checks(audit(played(*steps), CASINO))

@@ -116,7 +116,10 @@ class Gamba(Game):
         if before and not before[0].link:
             before = [each for each in before if each.link]
         last = before[0] if before and before[0].commitment else None
-        if last and (replayed := lifecycle.replayed_round(round_, before)):
+        # A game that was settled later does not come between, however old the bet that it took.
+        closed = round_.close_slot or round_.slot
+        ended = [e for e in before if e.link and (e.close_slot or e.slot) <= closed]
+        if ended and ended[0].commitment and (replayed := lifecycle.replayed_round(round_, ended)):
             return [*Note(replayed=replayed)]
         if last and (link := from_row(Link, last.link)) and last.counter + 1 == round_.counter:
             broken = link.published != round_.commitment.hex()
