@@ -25,6 +25,8 @@ from fairwatch.chain.events import (
     read_transaction,
 )
 from fairwatch.chain.inputs import Collector, Request
+from fairwatch.chain.keys import PHANTOM_SIGNATURE
+from fairwatch.chain.loader import upgrade_in, upgrade_notified
 from fairwatch.chain.logs import DATA, TEXT, scan_logs
 from fairwatch.chain.transaction import Notification, Transaction
 
@@ -87,6 +89,8 @@ class Reader:
                 self._look_for_text_events(logs)
         if self.declared:
             self._add_records(reading, transaction, emitted)
+        if meta and not reading.failed:
+            reading.events += upgrade_in(transaction, logs, self.program)
         return reading
 
     def movements(self, transaction: Transaction) -> Movements | None:
@@ -106,6 +110,8 @@ class Reader:
                 self._add_inputs(self._collector, reading, logs, None, blank)
             if not reading.events:
                 self._look_for_text_events(logs)
+            if value.signature != PHANTOM_SIGNATURE:
+                reading.events += upgrade_notified(notification, self.program)
         return reading
 
     def is_plain(self, logs: Sequence[str]) -> bool:

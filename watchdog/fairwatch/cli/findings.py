@@ -58,7 +58,7 @@ def list_(
         list[str] | None, Argument(metavar="ID", help="Only these, with their history.")
     ] = None,
     unacknowledged: Annotated[
-        bool, Option("--unacknowledged", help="Only open ones that nobody has acknowledged.")
+        bool, Option("--unacknowledged", help="Only those that await an acknowledgement.")
     ] = False,
     severity: Annotated[
         str | None, Option("--severity", metavar="NAME", help="critical, warning or info.")
@@ -83,7 +83,7 @@ def list_(
     as_json: options.Json = False,
 ) -> None:
     """List findings, newest first, with their ids and what has been done about them."""
-    wanted = _finding_filter(severity, check, status or ("open" if unacknowledged else None))
+    wanted = _finding_filter(severity, check, status)
     settings = load_settings(config, db=db)
     most = limit or (None if as_json or ids else _SHOWN)
     with readable_findings(settings) as database, database.read() as session:
@@ -93,7 +93,7 @@ def list_(
             else every_finding(session, wanted)
         )
         kept = (
-            stored for stored in matching if not (unacknowledged and stored.triage.acknowledged)
+            stored for stored in matching if stored.awaits_acknowledgement or not unacknowledged
         )
         found, more = [*islice(kept, most and min(most, 2**62))], next(kept, None) is not None
         acceptances = session.findings.acceptances.newest_first()
@@ -243,14 +243,14 @@ def _remark_on(
         other_way = ", or else --check NAME" if kind == "acknowledged" else ""
         raise FairwatchError(f"Give the ids that `fairwatch findings list` shows{other_way}.")
     entry = Entry(kind, time.time(), author(by), public_reason(reason))
-    of_check = _finding_filter(None, check, "open")
+    of_check = _finding_filter(None, check, None)
 
     def write(session: Session) -> list[StoredFinding]:
         if check:
             chosen = [
                 stored
                 for stored in every_finding(session, of_check)
-                if not stored.triage.acknowledged
+                if stored.awaits_acknowledgement
             ]
         else:
             chosen = [finding_called(session, prefix) for prefix in ids]
@@ -273,7 +273,7 @@ def _remark_on(
         about = (finding.id, finding.check, finding.game, finding.round or finding.player)
         print(kind.capitalize(), *filter(None, about))
     if not remarked:
-        print(f"No open finding of {check} is unacknowledged.")
+        print(f"No finding of {check} is unacknowledged.")
 
 
 def _finding_filter(severity: str | None, check: str | None, status: str | None) -> FindingFilter:
@@ -292,9 +292,9 @@ def _finding_filter(severity: str | None, check: str | None, status: str | None)
 def _conclusion(found: list[StoredFinding], *, more: bool) -> str:
     if not found:
         return "No finding matches."
-    waiting = sum(stored.status == "open" and not stored.triage.acknowledged for stored in found)
+    waiting = sum(stored.awaits_acknowledgement for stored in found)
     rest = " There are more: raise --limit, or filter." if more else ""
-    return f"Listed: {len(found):,}, of which {waiting:,} open and unacknowledged.{rest}"
+    return f"Listed: {len(found):,}, of which {waiting:,} unacknowledged.{rest}"
 
 
 def _announced_by_flags(
@@ -364,8 +364,7 @@ def _describe_acceptance(acceptance: Acceptance) -> str:
 
 
 def _describe_stored(stored: StoredFinding, entries: list[Entry]) -> str:
-    waiting = stored.status == "open" and not stored.triage.acknowledged
-    state = f"{stored.status}{', unacknowledged' * waiting}"
+    state = f"{stored.status}{', unacknowledged' * stored.awaits_acknowledgement}"
     facts = [f"{'id':<10} {stored.finding.id}", f"{'status':<10} {state}"]
     return "\n  ".join([describe_finding(stored.finding), *facts, *map(_describe_entry, entries)])
 

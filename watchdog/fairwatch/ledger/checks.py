@@ -121,6 +121,7 @@ class _Declared(_Checker, gc=False):
             wallet, token, paid = wallet or receipt.holder, receipt.token, max(receipt.paid, 0)
             if receipt.paid >= least:
                 win, money.received = "paid", paid if least == due else None
+                self.round.surplus = paid > due
                 self._compare(close.event, least, receipt)
             elif paid in (0, stake):
                 win, owed = "unpaid", due - paid

@@ -64,7 +64,7 @@ def announceable(finding: Finding) -> Announced | None:
             None if each is None else "none" if isinstance(each, Phrase) else str(each)
             for each in (facts.expected, facts.observed)
         )
-        return None if before == after else Announced(finding.check, after)
+        return None if after is not None and before == after else Announced(finding.check, after)
     if finding.check != "terms_changed" or not facts.observed:
         return None
     if not isinstance(facts.detail, Joined) or say("terms.everyone") not in facts.detail.parts:
