@@ -77,7 +77,7 @@ def test_what_a_stranger_makes_unreadable_names_them_and_leaves_green(floor):
     state, raised, report = floor.judged()
     assert (state, raised) == ("healthy", [])
     (cut,) = (each for each in report["findings"] if each["check"] == "logs_truncated")
-    assert STRANGER in cut["detail"] and "The bank gained" in cut["detail"]
+    assert STRANGER in cut["message"] and "The bank gained" in cut["message"]
 
 
 def test_a_repeat_does_not_reopen_what_was_weighed(floor, database):
@@ -140,9 +140,9 @@ def test_a_players_cut_excuses_no_wrong_arithmetic(floor):
 def test_closes_whose_starts_their_players_cut_leave_green(floor):
     for number in range(30):
         wallet = address("newcomer", number)
-        start, settle = mines_round(from_base58(wallet), stake=1000, bust=True)
+        start, settle = fair_round(from_base58(wallet), stake=1000)
         floor.send(wallet, floor.operator, events=[start], gain=-1000, wallet=wallet, flood=True)
-        floor.send(floor.operator, events=[settle], wallet=wallet)
+        floor.send(floor.operator, events=[settle], gain=settle.payout, wallet=wallet)
     assert floor.judged()[:2] == ("healthy", [])
 
 
@@ -161,9 +161,7 @@ def test_a_skipped_number_may_be_in_another_game_played_meanwhile(database, shar
     bets = [[dice_bet(number), dice_bet(number + 1)] for number in range(1, 120, 3)]
     turns = [t for pair in zip(games, bets, strict=True) for t in pair] if shared else bets + games
     transactions = landed(*(event for turn in turns for event in turn))
-    idl = data.load(data.IDL)
-    idl["events"] += dice_idl()["events"]
-    casino = data.casino(idl, dice=DICE_RULES)
+    casino = data.casino(dice_idl(), dice=DICE_RULES)
     expected = set() if shared else {"coverage_gap", "unaudited_activity"}
     assert {*data.checks(data.audit(transactions, casino, complete=True))} == expected
     assert {*data.checks(store(database, transactions, casino))} == expected

@@ -156,11 +156,13 @@ def test_a_casino_that_hides_behind_another_program_is_reported():
     ("signer", "players", "expected"),
     [
         (STRANGER, 1, []),
-        (STRANGER, 80, ["unaudited_activity"]),
+        (STRANGER, 80, []),
         (OPERATOR, 1, ["unaudited_activity"]),
     ],
 )
-def test_a_players_own_obscure_transactions_count_once(signer, players, expected):
+def test_a_players_own_obscure_transactions_accuse_nobody_and_are_not_green(
+    signer, players, expected
+):
     chain, landed = new_chain(), []
     for number in range(80):
         played = game(number % players, number // players, fair=True)
@@ -168,7 +170,8 @@ def test_a_players_own_obscure_transactions_count_once(signer, players, expected
         with ledger.call(ROUTER, played.wallet, VAULT):
             ledger.credit(played.wallet, VAULT, played.settle.payout // 2)
         landed += begun(played, chain), ledger.land(chain)
-    assert checks(audit(landed, paying())) == expected
+    report = audit(landed, paying())
+    assert (checks(report), report["state"]) == (expected, "suspicion" if expected else "partial")
 
 
 def test_another_token_is_no_payment_unless_the_game_may_have_been_played_in_it():

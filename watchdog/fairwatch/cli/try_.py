@@ -65,7 +65,7 @@ def try_description(
         (round_ for round_ in offline.rounds() if round_.game == game.name), key=series_order
     )
     judged = [*filter(None, (offline.explain(game.name, round_.id) for round_ in rounds))]
-    trial = _summary(game, judged, round_id)
+    trial = _summary(game, judged, offline.confirmed_rules(game.name), round_id)
     if round_id and not trial["examples"]:
         raise FairwatchError("These files hold no such round. Leave out --round to see some ids.")
     trial["rounds"] = report.rounds.get(game.name, {})
@@ -95,7 +95,9 @@ def try_description(
     )
 
 
-def _summary(game: Described, judged: list[Judgement], round_id: str | None) -> dict[str, Any]:
+def _summary(
+    game: Described, judged: list[Judgement], confirmed: set[str], round_id: str | None
+) -> dict[str, Any]:
     """The examples are the first round that went well, and the first to go wrong in each way."""
     description = game.description
     rules = {
@@ -118,7 +120,7 @@ def _summary(game: Described, judged: list[Judgement], round_id: str | None) -> 
             )
             examples.setdefault((judgement.round.verdict, next(wrong, None)), steps)
     for name, rule in counts.items():
-        rule |= {"score": scores[name], "confirmed": scores[name] >= CONFIRMING_SCORE}
+        rule |= {"score": scores[name], "confirmed": name in confirmed}
     shown = sorted(examples.values(), key=lambda steps: steps["verdict"] in ("open", "void"))
     return {"moments": moments, "rules": rules, "examples": shown[:_MOST_EXAMPLES]}
 

@@ -14,7 +14,7 @@ from fairwatch.signals.state import StartSample
 DELAY_BUCKETS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 32, 48, 64, 96, 150)
 """Upper bounds, in slots, of the start delay histogram."""
 DRAW_TENTHS = 10
-CONFIRMS_RULES, DOUBTED = f"{CONFIRMS}_rules", "doubted"
+CONFIRMS_RULES, DOUBTED, SURPLUS = f"{CONFIRMS}_rules", "doubted", "surplus"
 RETURN_SUMS = ("returns:rounds", "returns:paid", "returns:paid_squared", "returns:fair")
 """For the bound on returns. Rounds from before these were kept are in none of them."""
 
@@ -29,6 +29,9 @@ def weights(round_: Round) -> list[tuple[str, float]]:
     """What a conclusion needs of a round: its verdict, by count and by stake."""
     count, with_stake, stakes = _WEIGHT_NAMES[round_.verdict]
     if round_.play and round_.play.stake and round_.verdict != "open":
+        if round_.obscured and round_.sent_by_player:
+            # It accuses nobody, but much money that players hide so is not green either.
+            stakes = _WEIGHT_NAMES["unverifiable"][2]
         return [(count, 1), (with_stake, 1), (stakes, round_.play.stake)]
     if round_.unopened and round_.sent_by_player:
         # Its stake is in the player's cut transaction, which the ledger weighs.
@@ -36,15 +39,24 @@ def weights(round_: Round) -> list[tuple[str, float]]:
     return [(count, 1)]
 
 
-def contribution(round_: Round) -> list[tuple[str, float]]:
-    """Return amounts by tally name. They count at the time of the round's close, or its start."""
-    amounts = weights(round_)
+def bearing(round_: Round) -> list[tuple[str, float]]:
+    """The part of `contribution` that the engine itself reads back."""
+    amounts: list[tuple[str, float]] = []
     if round_.confirms_rules or round_.layouts:
         amounts += ((name, 1) for name in confirmations(round_))
     if round_.scores:
         amounts += ((SCORES + rule, score) for rule, score in round_.scores.items())
     if round_.doubted:
         amounts.append((DOUBTED, 1))
+    if round_.surplus:
+        amounts.append((SURPLUS, 1))
+    return amounts
+
+
+def contribution(round_: Round) -> list[tuple[str, float]]:
+    """Return amounts by tally name. They count at the time of the round's close, or its start."""
+    amounts = weights(round_)
+    amounts += bearing(round_)
     if round_.start_delay is not None:
         amounts += _delay_contribution(round_.start_delay)
     if round_.close_slot is None:
@@ -98,8 +110,11 @@ def verdict_counts(
 def confirmations(round_: Round) -> list[str]:
     """What this round has shown to be right: its game's rules, and the layouts of its events."""
     names = [CONFIRMS_RULES] if round_.confirms_rules else []
+    if round_.held_layouts is not None and shows_payout(round_):
+        return [*names, *round_.held_layouts]
     won = round_.verdict == "verified" and shows_payout(round_)
-    return [*names, *round_.layouts] if won or round_.verdict == "void" else names
+    refunded = round_.verdict == "void" and not round_.surplus
+    return [*names, *round_.layouts] if won or refunded else names
 
 
 def suffices(name: str, total: float) -> bool:
@@ -108,8 +123,8 @@ def suffices(name: str, total: float) -> bool:
 
 
 def shows_payout(round_: Round) -> bool:
-    """A loss pays nothing, and so could pass with its payout read from the wrong place."""
-    return not (round_.play and round_.play.payout == 0)
+    """A loss, or a surplus, could pass with its payout read from the wrong place."""
+    return not (round_.surplus or (round_.play and round_.play.payout == 0))
 
 
 def sample_contribution(sample: StartSample) -> list[tuple[str, float]]:

@@ -101,6 +101,7 @@ def warn_of_unread(token: str, reserve: Reserve, slot: int) -> Iterator[tuple[st
             slot=episode.slot,
             until_slot=max(slot, episode.slot),
             resolved=not holds,
+            extent=episode.amount,
         )
         yield finding.id, finding.saying(detail, expected=Amount(0, token), observed=amount)
         reserve.hidden = episode if holds else None

@@ -27,6 +27,9 @@ UNPLACED = -1
 SCORES = f"{CONFIRMS}_score:"
 """Begins the name of the total of a rule's `Round.scores`."""
 CONFIRMING_SCORE = 10
+SINGLE_CLOSE, FRESH_SEED = IMPLIED_RULES = "single close", "fresh seed"
+"""Every description implies these. A wrong key joins two rounds, and a casino may honestly use one
+seed for many, so they need confirming too. No written rule can have such a name."""
 
 _GENERATION_MARK = "~"
 
@@ -191,6 +194,10 @@ class Round(Struct, array_like=True, omit_defaults=True, gc=False):
     """What could not be checked may be the player's doing, by a transaction that they signed."""
     postings: tuple[Posting, ...] = ()
     """Empty unless we hold the balances of one of its transactions."""
+    surplus: bool = False
+    """The player got more than was due, or had less taken. That is no fault."""
+    held_layouts: tuple[str, ...] | None = None
+    """Set if a second close is its only fault: its `layouts` as far as the first."""
 
     @property
     def key(self) -> RoundKey:
@@ -240,6 +247,8 @@ class Context(Struct, array_like=True, frozen=True, gc=False):
     """The round ran code from this slot, under which no round has confirmed our layouts yet."""
     pays_at_close: bool | None = None
     """For an unpaid round: whether other rounds show that, or that wins are claimed later."""
+    partly_seen: bool = False
+    """We may have missed one of its events. Kept true only if it has `broken` or a `surplus`."""
     own_cut_slot: int | None = None
     """The player signed a cut transaction here. Kept only if the round lacks its start or fails."""
 

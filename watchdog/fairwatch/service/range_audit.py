@@ -9,6 +9,7 @@ import structlog
 from msgspec import Struct
 
 from fairwatch.chain.events import Reading
+from fairwatch.chain.loader import CLOSE
 from fairwatch.chain.records import DisagreementError, Record, Records
 from fairwatch.chain.transaction import MalformedTransactionError
 from fairwatch.engine.betting_windows import BettingWindows, within
@@ -32,7 +33,6 @@ from fairwatch.rpc.listing import (
     list_page,
 )
 from fairwatch.rpc.program import (
-    CLOSE,
     ProgramState,
     changes_within,
     closed,

@@ -9,7 +9,7 @@ from random import Random
 from typing import NamedTuple
 
 from fairwatch.chain.keys import account_of, from_base58
-from fairwatch.rpc.accounts import UPGRADEABLE_LOADER
+from fairwatch.chain.loader import UPGRADEABLE_LOADER
 from fairwatch.sim import wire
 from fairwatch.sim.play import Game, Player, Script, Stage, draw_stake, happens
 from fairwatch.sim.runtime import RENT, SYSTEM, TOKEN, WRAPPED_SOL, Draft, address

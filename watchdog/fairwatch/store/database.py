@@ -98,7 +98,7 @@ class Session:
     def flush(self) -> None:
         """The last step before a commit."""
         if (changed := self.findings.blindness_changed_at) is not None:
-            healed = any(each.severity == "info" for each in self.findings.ended)
+            healed = any(e.severity == "info" and e.weighs for e in self.findings.ended)
             self.inbox.put(Note(overdue_from=changed, filling=healed))
         self.findings.history.flush()
         # Only now are both the findings and their rounds stored.

@@ -19,7 +19,8 @@ def upgrade() -> None:
     rounds = sa.text("SELECT summary FROM rounds").execution_options(yield_per=ROWS_AT_ONCE)
     for round_ in map(unpack_round, connection.scalars(rounds)):
         if round_.play and round_.play.stake and (verdict := round_.verdict) != "open":
-            amounts = (f"with_stake:{verdict}", 1), (f"stakes:{verdict}", round_.play.stake)
+            judged = "unverifiable" if round_.obscured and round_.sent_by_player else verdict
+            amounts = (f"with_stake:{verdict}", 1), (f"stakes:{judged}", round_.play.stake)
             tallies.add(round_.game, filed_time(round_), amounts)
     # Inside a text, a quote is escaped, so these match only the keys.
     faded = sa.text(
