@@ -8,6 +8,7 @@ import pytest
 from fairwatch.chain.events import Reading
 from fairwatch.engine.offline import OfflineAudit
 from fairwatch.errors import FairwatchError
+from fairwatch.reports.conclusion import conclude_report
 from fairwatch.sim import wire
 from fairwatch.sim.casino import SimulatedCasino
 from fairwatch.sim.conduct import Conduct
@@ -170,8 +171,12 @@ def test_a_players_own_obscure_transactions_accuse_nobody_and_are_not_green(
         with ledger.call(ROUTER, played.wallet, VAULT):
             ledger.credit(played.wallet, VAULT, played.settle.payout // 2)
         landed += begun(played, chain), ledger.land(chain)
-    report = audit(landed, paying())
-    assert (checks(report), report["state"]) == (expected, "suspicion" if expected else "partial")
+    offline = OfflineAudit(paying())
+    for each in landed:
+        offline.add(offline.casino.reader.transaction(parsed(each)))
+    report = offline.close()
+    assert [each.check for each in report.findings] == expected
+    assert conclude_report(report).state == ("suspicion" if expected else "partial")
 
 
 def test_another_token_is_no_payment_unless_the_game_may_have_been_played_in_it():
