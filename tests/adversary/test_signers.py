@@ -185,3 +185,9 @@ def test_better_terms_are_information(edges, warned):
             nonce += 1
     found = {(each["check"], each["severity"]) for each in data.audit(landed(*events))["findings"]}
     assert found == {("terms_improved", "info"), *[("terms_changed", "warning")] * warned}
+
+
+def test_a_stranger_who_shows_one_of_the_banks_accounts_does_not_empty_the_others():
+    wrapped = replace(PLAIN, wrapped_bank=True)
+    scene = Scene(World([], 8, wrapped, replace(wrapped, strangers=("fail", "gift"))))
+    assert alarms(scene.audit(100)) == []

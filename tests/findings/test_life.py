@@ -239,7 +239,7 @@ def terms(findings):
 
 @pytest.mark.parametrize("beforehand", [True, False])
 def test_accepted_terms_cover_one_change_for_everyone(database, findings, beforehand):
-    played = play(*[150] * 8, 200, *[150] * 3, *[200] * 20, *[150] * 20, *[200] * 20)
+    played = play(*[150] * 8, 200, *[150] * 3, *[200] * 20, *[150] * 60, *[200] * 20)
     accept = "accept", "--term", "mines.edge_bps=200", "--from-slot", 0, "--reason", "Announced"
     if beforehand:
         assert findings(*accept)["finding"] is None
@@ -249,10 +249,9 @@ def test_accepted_terms_cover_one_change_for_everyone(database, findings, before
     assert terms(findings) == [
         ("200 bps", PLAYERS[0], "open"),
         ("200 bps", None, "resolved"),
-        ("150 bps", None, "open"),
         ("200 bps", None, "open"),
     ]
-    assert waiting(database, "warning") == 3
+    assert waiting(database, "warning") == 2
     *_, private = findings("list", "--check", "terms_changed")["findings"]
     with pytest.raises(FairwatchError, match="No announcement"):
         findings("accept", private["id"], "--reason", "Announced")

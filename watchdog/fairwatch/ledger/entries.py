@@ -19,6 +19,12 @@ class Gain(NamedTuple):
     amount: int
     """The network's fee is left out."""
     after: int
+    parts: tuple[tuple[str, int, int], ...] = ()
+    """Each account's address, gain and balance. Empty if it is all the holder's own lamports."""
+
+    def by_account(self) -> list["Gain"]:
+        parts = self.parts or ((self.holder, self.amount, self.after),)
+        return [Gain(account, self.token, amount, after) for account, amount, after in parts]
 
 
 class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -73,9 +79,11 @@ def gains_in(movements: Movements) -> list[Gain]:
         amount, after = change.after - change.before, change.after
         if change.account == balances.fee_payer and change.mint is None:
             amount += balances.fee
+        parts: tuple[tuple[str, int, int], ...] = ((change.account, amount, after),)
         if other := gains.get(holding):
             amount, after = amount + other.amount, after + other.after
-        gains[holding] = Gain(*holding, amount, after)
+            parts += other.parts or ((other.holder, other.amount, other.after),)
+        gains[holding] = Gain(*holding, amount, after, parts if other or change.owner else ())
     return [*gains.values()]
 
 

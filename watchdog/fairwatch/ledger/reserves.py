@@ -30,7 +30,7 @@ class Reserve(Struct):
     """The bank in one token. Amounts count from the ledger's first slot."""
 
     balances: dict[str, int] = {}
-    """By holder, as last seen."""
+    """By account, as last seen. Anyone can send a transaction that shows only some of them."""
     seen_slot: int = 0
     movements: int = 0
     owes: int = 0
@@ -75,6 +75,7 @@ class Reserve(Struct):
         if slot < self.seen_slot:
             return
         self.seen_slot = slot
+        gains = [part for gain in gains for part in gain.by_account()]
         for holder in {gain.holder for gain in gains}:
             own = [gain for gain in gains if gain.holder == holder]
             after = _last_balance(own)

@@ -17,7 +17,7 @@ _TO_ESTABLISH, _LONGEST_UNESTABLISHED = 3, 20
 _IN_A_ROW, _SEVERAL_PLAYERS = 16, 3
 _LONGEST_RUN, _UNDECIDED_SLOTS = 100, 600
 # Better terms are the usual ones once they have held steady for so many rounds and players.
-_STEADY_ROUNDS, _STEADY_PLAYERS = 48, 5
+_STEADY_ROUNDS, _STEADY_PLAYERS = 48, 4
 _MOST_NAMED = 10
 # Once the names have run out, a value is news if it is this many times beyond those reported.
 _FAR_BEYOND = 2
