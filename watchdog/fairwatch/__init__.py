@@ -4,4 +4,4 @@ The public Python API is what `fairwatch.bets` and the modules of `fairwatch.gam
 `__all__`. Everything else is private to the `fairwatch` command and may change in any release.
 """
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
