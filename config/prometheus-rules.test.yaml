@@ -277,6 +277,60 @@ tests:
               finding_url: ""
               runbook_url: http://127.0.0.1:8780/runbook#fairwatchtermschanged
 
+  - name: bank_short fires at once, and ends with its episode
+    interval: 1m
+    input_series:
+      - series: fairwatch_open_findings{job="fairwatch",instance="a",check="bank_short",severity="warning"}
+        values: 0x4 1x4 0x4
+    alert_rule_test:
+      - {eval_time: 4m, alertname: FairwatchBankShort, exp_alerts: []}
+      - eval_time: 5m
+        alertname: FairwatchBankShort
+        exp_alerts:
+          - exp_labels: {job: fairwatch, check: bank_short, severity: warning, about: casino}
+            exp_annotations:
+              summary: The bank cannot pay what it owes its players.
+              description: "Tokens in which it is short: 1."
+              finding_url: ""
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchbankshort
+      - {eval_time: 10m, alertname: FairwatchBankShort, exp_alerts: []}
+
+  - name: unexplained_outflow fires at once, and ends with its episode
+    interval: 1m
+    input_series:
+      - series: fairwatch_open_findings{job="fairwatch",instance="a",check="unexplained_outflow",severity="warning"}
+        values: 0x4 1x4 0x4
+    alert_rule_test:
+      - {eval_time: 4m, alertname: FairwatchUnexplainedOutflow, exp_alerts: []}
+      - eval_time: 5m
+        alertname: FairwatchUnexplainedOutflow
+        exp_alerts:
+          - exp_labels: {job: fairwatch, check: unexplained_outflow, severity: warning, about: casino}
+            exp_annotations:
+              summary: Money left the bank that no round explains.
+              description: "Tokens with such outflows: 1. Large bonuses would look the same."
+              finding_url: ""
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchunexplainedoutflow
+      - {eval_time: 10m, alertname: FairwatchUnexplainedOutflow, exp_alerts: []}
+
+  - name: winnings_unpaid fires at once, and ends with its episode
+    interval: 1m
+    input_series:
+      - series: fairwatch_open_findings{job="fairwatch",instance="a",check="winnings_unpaid",severity="warning"}
+        values: 0x4 1x4 0x4
+    alert_rule_test:
+      - {eval_time: 4m, alertname: FairwatchWinningsUnpaid, exp_alerts: []}
+      - eval_time: 5m
+        alertname: FairwatchWinningsUnpaid
+        exp_alerts:
+          - exp_labels: {job: fairwatch, check: winnings_unpaid, severity: warning, about: casino}
+            exp_annotations:
+              summary: Wins are announced, and do not reach their players.
+              description: "Tokens with unpaid wins: 1."
+              finding_url: ""
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchwinningsunpaid
+      - {eval_time: 10m, alertname: FairwatchWinningsUnpaid, exp_alerts: []}
+
   - name: a predictable draw
     interval: 1m
     input_series:

@@ -171,6 +171,42 @@ groups:
           finding_url: *newest_finding
           runbook_url: http://127.0.0.1:8780/runbook#fairwatchunauditedactivity
 
+      - alert: FairwatchBankShort
+        expr: |
+          job_check:fairwatch_open_findings:unacknowledged{
+            job="fairwatch", check="bank_short"
+          } > 0
+        labels: {severity: warning, about: casino}
+        annotations:
+          summary: The bank cannot pay what it owes its players.
+          description: "Tokens in which it is short: {{ $value }}."
+          finding_url: *newest_finding
+          runbook_url: http://127.0.0.1:8780/runbook#fairwatchbankshort
+
+      - alert: FairwatchUnexplainedOutflow
+        expr: |
+          job_check:fairwatch_open_findings:unacknowledged{
+            job="fairwatch", check="unexplained_outflow"
+          } > 0
+        labels: {severity: warning, about: casino}
+        annotations:
+          summary: Money left the bank that no round explains.
+          description: "Tokens with such outflows: {{ $value }}. Large bonuses would look the same."
+          finding_url: *newest_finding
+          runbook_url: http://127.0.0.1:8780/runbook#fairwatchunexplainedoutflow
+
+      - alert: FairwatchWinningsUnpaid
+        expr: |
+          job_check:fairwatch_open_findings:unacknowledged{
+            job="fairwatch", check="winnings_unpaid"
+          } > 0
+        labels: {severity: warning, about: casino}
+        annotations:
+          summary: Wins are announced, and do not reach their players.
+          description: "Tokens with unpaid wins: {{ $value }}."
+          finding_url: *newest_finding
+          runbook_url: http://127.0.0.1:8780/runbook#fairwatchwinningsunpaid
+
       - alert: FairwatchRoundOverdue
         expr: |
           job_check:fairwatch_open_findings:unacknowledged{job="fairwatch", check="round_overdue"} > 0

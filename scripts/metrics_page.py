@@ -13,6 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from fairwatch.sim.casino import SimulatedCasino
 from fairwatch.sim.chain import FIRST_SLOT, Archive
+from fairwatch.sim.conduct import Conduct
 from fairwatch.sim.node import Node
 from tests.deploy.monitoring import receiver
 from tests.support.buses import Topic
@@ -36,6 +37,7 @@ async def scrape(folder, topic, database_url):
     """The text of /metrics, by role."""
     archive = Archive(new_chain())
     casino = SimulatedCasino(archive.chain)
+    casino.conduct = Conduct(moves_money=True)
     casino.plant("board_mismatch")
     for block in casino.play(150):
         archive.add(block)

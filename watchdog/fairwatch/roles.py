@@ -98,7 +98,8 @@ def _register_metrics(settings: Settings, runtime: Runtime, rpc: Rpc | None) -> 
     ProcessCollector(registry=runtime.registry)
     runtime.registry.register(ProcessMetrics(runtime.health, rpc, runtime.casino.program))
     if "web" in settings.role:
-        stored = StoreMetrics(runtime.database, runtime.casino, public_url_of(settings))
+        tokens = Tokens.of(runtime.casino, settings.tokens)
+        stored = StoreMetrics(runtime.database, runtime.casino, public_url_of(settings), tokens)
         runtime.registry.register(stored)
 
 

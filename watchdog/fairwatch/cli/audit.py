@@ -16,6 +16,7 @@ from fairwatch.cli.terminal import Problems, counting, exit_status, paint, print
 from fairwatch.config import load_casino, load_settings_and_files
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.offline import OfflineAudit, Report
+from fairwatch.engine.tokens import Tokens
 from fairwatch.errors import FairwatchError
 from fairwatch.model.rounds import chain_order
 from fairwatch.reports.conclusion import Conclusion, conclude_report
@@ -55,11 +56,17 @@ def audit(
         raise FairwatchError("Nothing to audit. Give files, or --rpc URL with --from-slot N.")
     check_outputs({"--save": slots.save}, named)
     casino = load_casino(settings)
+    tokens = Tokens.of(casino, settings.tokens)
     if files:
         offline, report, unreadable = audit_files(casino, files, complete=complete)
         conclusion = conclude_report(report, ["gaps"] if unreadable else [])
         print_report(
-            report, conclusion, as_json=as_json, program=casino.program, unreadable=unreadable
+            report,
+            conclusion,
+            tokens,
+            as_json=as_json,
+            program=casino.program,
+            unreadable=unreadable,
         )
         if not as_json and not conclusion.checked:
             _explain_unverifiable(offline)
@@ -70,7 +77,7 @@ def audit(
     conclusion = conclude_report(
         audited.report, ["period"] if audited.to_slot < (slots.to_slot or 0) else []
     )
-    _print_range_report(audited, conclusion, casino.program, as_json=as_json)
+    _print_range_report(audited, conclusion, tokens, casino.program, as_json=as_json)
     status = exit_status(conclusion)
     if complete and status == CLEAN and {*conclusion.caveats} - {"unjudged"}:
         warn("fairwatch: --complete was given, and part of the range could not be seen.")
@@ -118,7 +125,7 @@ def _explain_unverifiable(offline: OfflineAudit) -> None:
 
 
 def _print_range_report(
-    audited: "RangeAudit", conclusion: Conclusion, program: str, *, as_json: bool
+    audited: "RangeAudit", conclusion: Conclusion, tokens: Tokens, program: str, *, as_json: bool
 ) -> None:
     coverage = {
         "share_seen": round(audited.share_seen, 6),
@@ -131,7 +138,7 @@ def _print_range_report(
         "deployed_slot": audited.deployed_slot,
     }
     extra = {"program": program, "unreadable": 0, "coverage": coverage, **slots}
-    print_report(audited.report, conclusion, as_json=as_json, **extra)
+    print_report(audited.report, conclusion, tokens, as_json=as_json, **extra)
     if as_json:
         return
     span = f"slots {audited.from_slot} to {audited.to_slot}"

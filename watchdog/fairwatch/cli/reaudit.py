@@ -18,13 +18,15 @@ from fairwatch.cli.database import (
 from fairwatch.cli.terminal import counting, exit_status, listed, print_report, warn
 from fairwatch.config import load_casino, load_settings
 from fairwatch.engine.offline import Report
+from fairwatch.engine.tokens import Tokens
 from fairwatch.errors import FairwatchError
 from fairwatch.model.findings import Finding
 from fairwatch.service.identity import claim_for_program
 from fairwatch.service.monitor.reaudit import Reaudit
 from fairwatch.service.monitor.reaudit import reaudit as judge_again
 from fairwatch.store.database import scratch_copy
-from fairwatch.store.summary import read_summary
+from fairwatch.store.lookups import stored_mints
+from fairwatch.store.summary import read_bank, read_summary
 from fairwatch.text.plain import finding_json
 
 
@@ -47,6 +49,7 @@ def reaudit(
     """
     settings = load_settings(**vars(casino_flags), db=db)
     casino = load_casino(settings)
+    tokens = Tokens.of(casino, settings.tokens)
     by, reason = _signed(by), None if reason is None else public_reason(reason)
     with ExitStack() as stack:
         if dry_run:
@@ -66,7 +69,8 @@ def reaudit(
             summary = read_summary(session)
             rounds = summary.rounds(casino.games)
             standing = [stored.finding for stored in reversed(session.findings.page())]
-    report, conclusion = Report(rounds, standing, summary.totals["all"]), summary.conclusion()
+            bank, tokens.learned = read_bank(session, casino), stored_mints(session)
+    report, conclusion = Report(rounds, standing, summary.totals["all"], bank), summary.conclusion()
     raised, withdrawn = len(outcome.raised), len(outcome.withdrawn)
     verdicts = _verdict_changes(before, summary.rounds(summary.totals["all"]))
     changes = {
@@ -82,7 +86,7 @@ def reaudit(
         },
     }
     extra = {"raised": raised, "withdrawn": withdrawn, "dry_run": dry_run, "changes": changes}
-    print_report(report, conclusion, as_json=as_json, program=casino.program, **extra)
+    print_report(report, conclusion, tokens, as_json=as_json, program=casino.program, **extra)
     if not as_json:
         print("", *_change_lines(outcome, verdicts, dry_run), sep="\n")
     verb = "would be withdrawn" if dry_run else "withdrawn"

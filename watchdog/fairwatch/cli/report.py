@@ -27,6 +27,7 @@ from fairwatch.model.rounds import Round
 from fairwatch.model.values import Count, Slot, say
 from fairwatch.reports.compiler import Compiler, RoundSink, compile_offline
 from fairwatch.reports.statement import Code, Period, Source, Statement, day_of
+from fairwatch.text.bank import money_lines
 from fairwatch.text.language import LANGUAGES, Language
 from fairwatch.text.plain import plain
 from fairwatch.text.wording import cell
@@ -222,6 +223,7 @@ def _summary(statement: Statement, t: Language) -> str:
     sections = {
         t("report.scope"): _scope(statement, t),
         t("report.money"): _money(statement, t),
+        t("bank.report_title"): _bank(statement, t),
         t("report.harm"): _harm(statement, t),
         t("report.assurance"): _assurance(statement, t),
         "Findings": _findings(statement),
@@ -269,6 +271,12 @@ def _money(statement: Statement, t: Language) -> Iterator[str]:
     yield from reports.assumptions(t, statement)
     if not statement.money:
         yield t("report.no_money")
+
+
+def _bank(statement: Statement, t: Language) -> Iterator[str]:
+    yield from money_lines(t, statement.report)
+    if (bank := statement.report.bank).status == "known":
+        yield from _wrapped([t("bank.report_note", slot=bank.first_slot)])
 
 
 def _harm(statement: Statement, t: Language) -> Iterator[str]:

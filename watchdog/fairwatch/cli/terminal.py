@@ -13,10 +13,12 @@ from typing import Any, Protocol, TypeVar
 from fairwatch.cli.options import BAD_INPUT, CLEAN, FINDINGS, NOTHING_CHECKED
 from fairwatch.clock import Pace
 from fairwatch.engine.offline import Report
+from fairwatch.engine.tokens import Tokens
 from fairwatch.model.findings import SEVERITIES, Facts, Finding
 from fairwatch.model.rounds import VERDICTS
 from fairwatch.model.values import Amount, Joined, Multiplier, Phrase, Tiles, Value
 from fairwatch.reports.conclusion import Conclusion
+from fairwatch.text.bank import money_json, money_lines
 from fairwatch.text.plain import message_of, report_json
 from fairwatch.text.wording import Wording, printable
 
@@ -94,15 +96,20 @@ def exit_status(conclusion: Conclusion, unreadable: int = 0) -> int:
     return BAD_INPUT if unreadable else CLEAN if conclusion.checked else NOTHING_CHECKED
 
 
-def print_report(report: Report, conclusion: Conclusion, *, as_json: bool, **extra: Any) -> None:
+def print_report(
+    report: Report, conclusion: Conclusion, tokens: Tokens, *, as_json: bool, **extra: Any
+) -> None:
     """`extra` joins the JSON."""
     if as_json:
-        print(json.dumps(extra | conclusion.to_json() | report_json(report), indent=2))
+        audited = report_json(report) | money_json(report)
+        print(json.dumps(extra | conclusion.to_json() | audited, indent=2))
         return
     for section in listed(report.findings, describe_finding):
         print(section, end="\n\n")
     if report.rounds:
         print(verdict_table(report.rounds), end="\n\n")
+    if report.rounds or report.bank.tokens:
+        print(*money_lines(Wording("en").knowing(tokens), report), sep="\n", end="\n\n")
     if counts := Counter(finding.severity for finding in report.findings):
         tally = (f"{counts[severity]:,} {severity}" for severity in SEVERITIES if counts[severity])
         print(f"Findings: {', '.join(tally)}.")

@@ -18,6 +18,7 @@ from fairwatch.engine.storage import Changes, MemoryStorage, StoredRound
 from fairwatch.engine.tallies import Weights, verdict_counts
 from fairwatch.ledger.bank import Bank, Posted
 from fairwatch.ledger.entries import chain_place
+from fairwatch.ledger.figures import BankFigures, figures_of
 from fairwatch.model.coverage import range_gap
 from fairwatch.model.findings import SEVERITIES, Finding
 from fairwatch.model.game import Bound
@@ -34,6 +35,7 @@ class Report(Struct):
     findings: list[Finding]
     weights: Mapping[str, Mapping[str, float]]
     """By game, the sums of `tallies.weights`."""
+    bank: BankFigures
 
 
 class OfflineAudit(Records):
@@ -93,7 +95,8 @@ class OfflineAudit(Records):
         for round_ in rounds:
             weights.add(round_)
         counts = verdict_counts(weights, self.casino.games)
-        return Report(counts, sorted(findings, key=report_order), weights)
+        bank = figures_of(self.bank.state, self.casino.rules.ledger)
+        return Report(counts, sorted(findings, key=report_order), weights, bank)
 
     def rounds(self) -> Iterator[Round]:
         return map(attrgetter("round"), self._storage.rounds.values())

@@ -7,6 +7,7 @@ and repeats cannot inflate it.
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from fairwatch.model.rounds import CONFIRMING_SCORE, CONFIRMS, SCORES, VERDICTS, Round
 from fairwatch.signals.state import StartSample
@@ -26,11 +27,53 @@ _DRAW_NAMES = [f"draw:{tenth}" for tenth in range(DRAW_TENTHS)]
 
 
 def weights(round_: Round) -> list[tuple[str, float]]:
-    """What a conclusion needs of a round: its verdict, by count and by stake."""
+    """What a conclusion needs of a round: its verdict by count and stake, and what was checked."""
     count, with_stake, stakes = _WEIGHT_NAMES[round_.verdict]
     if round_.play and round_.play.stake and round_.verdict != "open":
-        return [(count, 1), (with_stake, 1), (stakes, round_.play.stake)]
+        return [(count, 1), (with_stake, 1), (stakes, round_.play.stake), *checked_money(round_)]
     return [(count, 1)]
+
+
+def checked_money(round_: Round) -> list[tuple[str, float]]:
+    """What a closed round gives back, and which of that and its stake the balances showed.
+
+    As with its verdict, a round in another token than its game's main one weighs nothing.
+    """
+    play, money = round_.play, round_.money
+    if not (play and play.stake) or round_.verdict == "open":
+        return []
+    amounts = [("checked:stakes", play.stake)] if money and money.taken is not None else []
+    if returned := (money and money.refund) or play.payout:
+        amounts.append(("returned", returned))
+        in_full = round_.postings and round_.postings[-1].win == "paid"
+        if in_full or (money and money.received is not None):
+            amounts.append(("checked:returned", returned))
+    return amounts
+
+
+class Checked(NamedTuple):
+    """The shares of a game's money that were checked against balances. None if there was none."""
+
+    stakes: float | None
+    payouts: float | None
+    """With refunds."""
+
+
+def checked_shares(
+    sums: Mapping[str, Mapping[str, float]], games: Iterable[str]
+) -> dict[str, Checked]:
+    def share(part: float, whole: float) -> float | None:
+        return round(part / whole, 6) if whole >= 1 else None
+
+    shares = {}
+    for game in games:
+        own = sums.get(game, {})
+        staked = sum(own.get(f"stakes:{verdict}", 0) for verdict in VERDICTS)
+        shares[game] = Checked(
+            share(own.get("checked:stakes", 0), staked),
+            share(own.get("checked:returned", 0), own.get("returned", 0)),
+        )
+    return shares
 
 
 def contribution(round_: Round) -> list[tuple[str, float]]:

@@ -4,4 +4,5 @@ record ─▶ payments   one round's balances against what it declares, in any o
        ─▶ entries    one transaction's signers and gains
              ─▶ parties   who the operator and the bank are
              ─▶ bank      what it holds and owes, in chain order, with each round's postings
+                   ─▶ figures   those books as every output shows them
 """

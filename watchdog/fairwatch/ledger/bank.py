@@ -19,7 +19,15 @@ from fairwatch.ledger.rules import LedgerSettings
 from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import ASSUMED_TIMEOUT_SLOTS, WRAPPED_SOL, Posting
 
-FlowKind = Literal["top_up", "operator_withdrawal", "deposit", "withdrawal", "unexplained"]
+FlowKind = Literal[
+    "top_up",
+    "operator_withdrawal",
+    "deposit",
+    "withdrawal",
+    "unexplained",
+    "unseen_in",
+    "unseen_out",
+]
 
 # So many wins that were paid at their close show that the game pays so.
 _CONFIRMING_WINS = 3
@@ -105,6 +113,11 @@ class BankState(Struct):
     waiting_postings: list[Posted] = []
     """With `waiting`: held back until the bank is known."""
 
+    def is_principal(self, token: str) -> bool:
+        """Anyone can make a token and a pool of it, and run that pool dry."""
+        most = max(reserve.movements for reserve in self.reserves.values())
+        return token == WRAPPED_SOL or 4 * self.reserves[token].movements >= most
+
 
 class Bank:
     """Takes entries and postings, and leaves what came of them in its attributes."""
@@ -170,7 +183,7 @@ class Bank:
             self._book_token(slot, token, moves[token], posted[token])
         for close in (entry for entry in entries if entry.multiplier is not None):
             self._settle_pot(close)
-        for token in filter(self._is_principal, tokens):
+        for token in filter(self.state.is_principal, tokens):
             opened = [e.sign * e.posting.credit for e in posted[token] if e.posting.staked]
             self.findings.update(warn(token, self._reserve(token), slot, max([0, *opened])))
 
@@ -178,8 +191,10 @@ class Bank:
         self, slot: int, token: str, moves: list[tuple[Entry, list[Gain]]], postings: list[Posted]
     ) -> None:
         """The order within a slot may be unknown, so money that came in is booked first."""
-        if moves:
-            self._reserve(token).see(slot, [gain for _, own in moves for gain in own])
+        gains = [gain for _, own in moves for gain in own]
+        for holder, unseen in self._reserve(token).see(slot, gains) if moves else ():
+            kind: FlowKind = "unseen_in" if unseen > 0 else "unseen_out"
+            self._record(moves[0][0], token, kind, holder, abs(unseen))
         net = [(entry, sum(gain.amount for gain in own)) for entry, own in moves]
         for entry, amount in net:
             if amount > 0 and not entry.game:
@@ -333,9 +348,3 @@ class Bank:
 
     def _reserve(self, token: str) -> Reserve:
         return self.state.reserves.get(token) or self.state.reserves.setdefault(token, Reserve())
-
-    def _is_principal(self, token: str) -> bool:
-        """Anyone can make a token and a pool of it, and run that pool dry."""
-        reserves = self.state.reserves
-        most = max(reserve.movements for reserve in reserves.values())
-        return token == WRAPPED_SOL or 4 * reserves[token].movements >= most

@@ -65,22 +65,25 @@ class Reserve(Struct):
         """A mean by money, which dust cannot lower."""
         return self.staked_squared / self.staked if self.staked > 0 else 0
 
-    def see(self, slot: int, gains: Sequence[Gain]) -> None:
-        """Take the bank's balances in all of one slot's transactions, in any order."""
+    def see(self, slot: int, gains: Sequence[Gain]) -> list[tuple[str, int]]:
+        """Take the bank's balances in all of one slot's transactions, in any order.
+
+        Return what each holder gained unseen before them.
+        """
         self.movements += len(gains)
         if slot < self.seen_slot:
-            return
-        self.seen_slot = slot
-        for holder in {gain.holder for gain in gains}:
+            return []
+        self.seen_slot, found = slot, []
+        for holder in sorted({gain.holder for gain in gains}):
             own = [gain for gain in gains if gain.holder == holder]
             after = _last_balance(own)
             unseen = after - sum(gain.amount for gain in own) - self.balances.get(holder, after)
             if holder in self.balances and unseen:
-                kind = "unseen_in" if unseen > 0 else "unseen_out"
-                self.flows[kind] = self.flows.get(kind, 0) + abs(unseen)
+                found.append((holder, unseen))
                 # It may hold deposits that we did not read, but a large sum is a top-up.
                 self.anyones += min(max(unseen, 0), int(_MATERIAL_STAKES * self.usual_stake))
             self.balances[holder] = after
+        return found
 
     def note_round(self, staked: int, paid: int) -> None:
         self.staked += staked

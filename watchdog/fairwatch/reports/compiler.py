@@ -15,6 +15,8 @@ from fairwatch.engine.offline import OfflineAudit, Report, report_order
 from fairwatch.engine.storage import RoundRef, StoredRound
 from fairwatch.engine.tallies import Weights, verdict_counts
 from fairwatch.engine.unseen import unbounded_voids, unseen_cheats
+from fairwatch.ledger.bank import BankState, Flow
+from fairwatch.ledger.figures import figures_of
 from fairwatch.model.findings import Finding, Severity
 from fairwatch.model.rounds import Money, RecordedHash, Round, money_from_floats
 from fairwatch.model.sheet import BriefSheet
@@ -135,6 +137,9 @@ class Compiler:
         self._harm: dict[bool, list[Harm]] = {True: [], False: []}
         self._harm_totals: dict[tuple[str, str | None], tuple[int, int]] = {}
         self._lacking: Counter[tuple[str, str]] = Counter()
+        self.books = BankState()
+        self._moved: Counter[tuple[str, str]] = Counter()
+        self._undated_flows = 0
         self._first: Round | None = None
         self._last: Round | None = None
         self._newest_slot = self._open = self._closed = 0
@@ -170,6 +175,14 @@ class Compiler:
         """
         held = (each for each in findings if self.span.meets(each.slot, each.until_slot))
         self._keep(held, accepted)
+
+    def add_flows(self, flows: Iterable[Flow]) -> None:
+        """Other periods' may come too. A report on everything needs none: `books` has the sums."""
+        for flow in flows:
+            if self.period.holds(flow.time):
+                self._moved[flow.token, flow.kind] += flow.amount
+            elif flow.time is None:
+                self._undated_flows += 1
 
     def finish(self, source: Source) -> Statement:
         casino, first, last = self.casino, self._first, self._last
@@ -216,7 +229,9 @@ class Compiler:
             day = None if number is None else day_of(number * DAY)
             days[day] = Digest.of([self._days[number], days.get(day, Digest())])
         findings = sorted(self._findings, key=report_order)
-        report = Report(verdict_counts(self._weights, games), findings, self._weights)
+        moved = None if self.period.is_everything else self._moved
+        bank = figures_of(self.books, casino.rules.ledger, moved)
+        report = Report(verdict_counts(self._weights, games), findings, self._weights, bank)
         caveats = {_CAVEAT_OF[each.key] for each in scope.lacks if each.key in _CAVEAT_OF}
         assurance = assure(observed, self._fired)
         return Statement(
@@ -309,6 +324,8 @@ class Compiler:
             say(f"lacks.{kind}", n=Count(count), game=Name(game, "game"))
             for (kind, game), count in sorted(self._lacking.items())
         ]
+        if self._undated_flows:
+            lacks.append(say("lacks.undated_movements", n=Count(self._undated_flows)))
         if times and self.period.first and not self.span.first:
             lacks.append(say("lacks.beginning", time=Time(times[0])))
         if times and self.period.last and self.span.last == MAX_SLOT:
@@ -325,6 +342,8 @@ def compile_offline(compiler: Compiler, offline: OfflineAudit, report: Report) -
         of_rounds[each.game or "", each.round or ""].append(each)
     compiler.add_rounds(offline.stored_rounds(), of_rounds, offline.record_at)
     compiler.add_findings(each for each in report.findings if each.round is None)
+    compiler.books = offline.bank.state
+    compiler.add_flows(offline.bank.flows)
 
 
 def money_of(casino: Casino, stored: StoredRound) -> Money:

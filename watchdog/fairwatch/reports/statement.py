@@ -24,6 +24,7 @@ from fairwatch.reports.conclusion import Conclusion
 from fairwatch.reports.digest import DIGEST_VERSION, Digest
 from fairwatch.reports.sums import UNNAMED_TOKEN, Harm, MoneySums, Series
 from fairwatch.signals.bounds import Assurance
+from fairwatch.text.bank import money_json
 from fairwatch.text.plain import assurance_json, plain, report_json
 
 DAY = 86_400
@@ -199,6 +200,7 @@ class Statement(Struct):
             "scope": self._scope_json(),
             **report_json(self.report),
             "money": [each.to_json() for each in self.money],
+            **money_json(self.report),
             "harm": [each.to_json() for each in self.harm],
             "harm_totals": [
                 {"game": game, "token": token or UNNAMED_TOKEN, "rounds": n, "shortfall": str(sum_)}

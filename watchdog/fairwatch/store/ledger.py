@@ -4,12 +4,14 @@ All are JSON, since a sum of amounts can pass 64 bits.
 """
 
 from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
 
 import msgspec
 from sqlalchemy import (
     ClauseElement,
     Connection,
     Dialect,
+    Row,
     bindparam,
     delete,
     false,
@@ -19,9 +21,11 @@ from sqlalchemy import (
     update,
 )
 
+from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.storage import Changes
-from fairwatch.ledger.bank import Account, Bank, BankState, Posted
+from fairwatch.ledger.bank import Account, Bank, BankState, Flow, FlowKind, Posted
 from fairwatch.ledger.entries import Entry, Holding, chain_place
+from fairwatch.ledger.figures import FLOW_KINDS
 from fairwatch.store.progress import State
 from fairwatch.store.schema import accounts, flows, ledger, postings
 from fairwatch.store.sql import InList, execute_many, insert, select_among
@@ -33,6 +37,13 @@ _encode = msgspec.json.Encoder().encode
 _decode_entry = msgspec.json.Decoder(Entry).decode
 _decode_posted = msgspec.json.Decoder(Posted).decode
 _decode_account = msgspec.json.Decoder(Account).decode
+
+
+class FlowFilter(NamedTuple):
+    kinds: Collection[FlowKind] = FLOW_KINDS
+    token: str | None = None
+    from_slot: int = 0
+    to_slot: int = MAX_SLOT
 
 
 class StoredLedger:
@@ -86,6 +97,34 @@ class StoredLedger:
         moved = [(*flow[:-1], str(flow.amount)) for flow in bank.flows]
         execute_many(self._connection, _insert_flow, moved)
 
+    def flows_page(
+        self, wanted: FlowFilter, before: str | None, limit: int
+    ) -> tuple[list[Flow], str | None]:
+        """Newest first, and the `before` of the next page, which is a slot and a row's number."""
+        query = select(flows).where(flows.c.slot.between(wanted.from_slot, wanted.to_slot))
+        if wanted.token:
+            query = query.where(flows.c.token == wanted.token)
+        if before:
+            slot, seq = map(int, before.split("."))
+            query = query.where(flows.c.slot <= slot, (flows.c.slot < slot) | (flows.c.seq < seq))
+        query = query.order_by(flows.c.slot.desc(), flows.c.seq.desc()).limit(limit + 1)
+        # One kind at a time, since the indexes are in order only within a kind.
+        found = (self._connection.execute(query.where(flows.c.kind == e)) for e in wanted.kinds)
+        rows = sorted((row for own in found for row in own), key=lambda e: (-e.slot, -e.seq))
+        last = rows[limit - 1] if len(rows) > limit else None
+        return [*map(_flow, rows[:limit])], last and f"{last.slot}.{last.seq}"
+
+    def flow_numbers(self, times: range) -> range:
+        """The rows among which are all those of these times, and those that have none."""
+        wanted = flows.c.time.between(times[0], times[-1]) | flows.c.time.is_(None)
+        ends = select(func.min(flows.c.seq), func.max(flows.c.seq)).where(wanted)
+        first, last = self._connection.execute(ends).one()
+        return range(0) if first is None else range(first, last + 1)
+
+    def flows_numbered(self, numbers: range) -> list[Flow]:
+        query = select(flows).where(flows.c.seq.between(numbers[0], numbers[-1]))
+        return [*map(_flow, self._connection.execute(query))]
+
     def taken_between(self, first: int, last: int) -> int:
         within = ledger.c.booked == true(), ledger.c.slot.between(first, last)
         return int(self._connection.scalar(select(func.sum(ledger.c.taken)).where(*within)) or 0)
@@ -93,6 +132,10 @@ class StoredLedger:
     def prune(self, before_slot: int) -> None:
         old = ledger.c.booked == true(), ledger.c.slot < before_slot
         self._connection.execute(delete(ledger).where(*old))
+
+
+def _flow(row: Row[Any]) -> Flow:
+    return Flow._make((*row[1:-1], int(row.amount)))
 
 
 def _insert_entry(dialect: Dialect) -> ClauseElement:

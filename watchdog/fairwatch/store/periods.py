@@ -20,6 +20,7 @@ from fairwatch.store.sql import InList, select_among
 
 _ROUNDS_AT_ONCE = 500
 _FINDINGS_AT_ONCE = 500
+_FLOWS_AT_ONCE = 5000
 # Of the rounds from some slot on, so many are looked through for one that has a time.
 _PROBES = 16
 
@@ -50,6 +51,7 @@ class PeriodScan:
             slots, _ = self._page(rounds.c.slot, slots, rounds.c.closed == false())
             yield self._found
         yield from self._other_findings()
+        yield from self._bank()
 
     def source(self) -> Source:
         """After the work."""
@@ -111,6 +113,19 @@ class PeriodScan:
             accepted = {each.finding.id for each in stored if each.triage.accepted}
             self._compiler.add_findings((each.finding for each in stored), accepted)
             after = rows[-1].seq
+            yield self.total
+
+    def _bank(self) -> Iterator[int]:
+        with self._database.read() as session:
+            books = self._compiler.books = session.ledger.books()
+            # A store from before the ledger has no books, and no table of flows either.
+            if self._period.is_everything or not books.reserves:
+                return
+            numbers = session.ledger.flow_numbers(self._period.times)
+        for start in range(0, len(numbers), _FLOWS_AT_ONCE):
+            with self._database.read() as session:
+                page = session.ledger.flows_numbered(numbers[start : start + _FLOWS_AT_ONCE])
+            self._compiler.add_flows(page)
             yield self.total
 
     def _first_slot_after(self, session: Session) -> int:

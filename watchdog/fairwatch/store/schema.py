@@ -421,5 +421,6 @@ flows = Table(
     # An amount can pass what a BIGINT holds.
     Column("amount", Text, nullable=False),
     Index("flows_by_kind", "kind", "slot"),
+    Index("flows_by_token", "token", "kind", "slot"),
     Index("flows_by_time", "time"),
 )

@@ -8,8 +8,9 @@ from msgspec.structs import asdict
 
 from fairwatch.casinos import steps_of
 from fairwatch.engine.casino import Casino
-from fairwatch.engine.tallies import RETURN_SUMS, verdict_counts
+from fairwatch.engine.tallies import RETURN_SUMS, Checked, checked_shares, verdict_counts
 from fairwatch.engine.unseen import unbounded_voids
+from fairwatch.ledger.figures import BankFigures, figures_of
 from fairwatch.model.findings import CRITICAL_CHECKS, SEVERITIES, SEVERITY_OF
 from fairwatch.reports.conclusion import Caveat, Conclusion, conclude
 from fairwatch.signals.bounds import Assurance, Observed, Returns, Trials, assure, ratio_interval
@@ -95,6 +96,9 @@ class Summary(Struct):
     def rounds(self, games: Iterable[str]) -> dict[str, dict[str, int]]:
         return verdict_counts(self.totals["all"], games)
 
+    def checked(self, games: Iterable[str]) -> dict[str, Checked]:
+        return checked_shares(self.totals["all"], self.rounds(games))
+
     def voids(self, game: str, window: str = "all") -> float:
         amounts = self.totals[window].get(game, {}).items()
         return sum(amount for name, amount in amounts if name.startswith("void:"))
@@ -168,6 +172,10 @@ def read_summary(session: Session, *, windows: bool = True) -> Summary:
         backfill_slot=checkpoint.backfill_slot if checkpoint else 0,
     )
     return Summary(coverage, totals)
+
+
+def read_bank(session: Session, casino: Casino) -> BankFigures:
+    return figures_of(session.ledger.books(), casino.rules.ledger)
 
 
 def _across_games(totals: Totals, name: str) -> int:

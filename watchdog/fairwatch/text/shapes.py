@@ -5,6 +5,9 @@ from typing import Annotated, Any, Literal, NotRequired
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from fairwatch.ledger.bank import FlowKind
+from fairwatch.ledger.figures import PartySource
+from fairwatch.ledger.figures import Status as BankStatus
 from fairwatch.model.findings import EntryCause, EntryKind, Reread, Severity, Status
 from fairwatch.model.rounds import Verdict
 from fairwatch.signals.bounds import Status as BoundStatus
@@ -36,6 +39,55 @@ class Assurance(TypedDict):
         bool, Field(description="The signal has fired, so do not read this as comfort.")
     ]
     message: str
+
+
+Units = Annotated[str, Field(pattern="^[0-9]+$", description="In the token's smallest unit.")]
+
+
+class Party(TypedDict):
+    source: PartySource
+    addresses: list[str]
+
+
+class BankToken(TypedDict):
+    token: Annotated[str, Field(description="The mint. SOL goes by that of wrapped SOL.")]
+    holds: Units
+    owes: Annotated[Units, Field(description="Players' open stakes, unclaimed wins and deposits.")]
+    slot: Annotated[int, Field(description="In which the bank's balance was last seen.")]
+    moved: Annotated[dict[FlowKind, Units], Field(description="Outside rounds, by kind.")]
+
+
+class Bank(TypedDict):
+    """What the casino's bank holds and owes."""
+
+    status: Annotated[BankStatus, Field(description="Unless it is `known`, `tokens` is empty.")]
+    first_slot: Annotated[int | None, Field(description="In which the books begin.")]
+    operator: Party
+    accounts: Annotated[Party, Field(description="The bank's own.")]
+    tokens: Annotated[list[BankToken], Field(description="The busiest first.")]
+
+
+class Movement(TypedDict):
+    """Money that entered or left the bank outside any round."""
+
+    kind: FlowKind
+    token: str
+    amount: Units
+    holder: Annotated[
+        str | None, Field(description="The other party. If it moved unseen, the bank's account.")
+    ]
+    signature: Annotated[
+        str, Field(description="If it moved unseen, a transaction of the slot that showed it.")
+    ]
+    slot: int
+    time: UnixTime | None
+
+
+class MoneyChecked(TypedDict):
+    """The shares, by amount, that were checked against balances; null if none was declared."""
+
+    stakes: float | None
+    payouts: Annotated[float | None, Field(description="With refunds.")]
 
 
 class Facts(TypedDict):

@@ -83,6 +83,10 @@ class Wording:
     def token(self, mint: str | None = None) -> Token | None:
         return self.tokens.get(mint or self.tokens.staked.get(self._game or ""))
 
+    def token_name(self, mint: str) -> str:
+        """A mint is spelt out unless it has a name, since a shortened one could be another's."""
+        return named.symbol if (named := self.tokens.named.get(mint)) else mint
+
     def amount(self, units: int, mint: str | None = None) -> str:
         """To the last unit, since an amount that is off by one is a finding."""
         if (token := self.token(mint)) is None:

@@ -1,4 +1,4 @@
-"""Which rounds a finding rests on."""
+"""Which rounds, and which of the bank's movements, a finding rests on."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,12 +7,15 @@ from msgspec.structs import replace
 
 from fairwatch.casinos import lost_a_step
 from fairwatch.engine.casino import Casino
+from fairwatch.ledger.bank import FlowKind
 from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import VERDICTS, Round, Verdict
+from fairwatch.model.values import Amount
 from fairwatch.signals.likelihoods import LARGE_STAKES
 from fairwatch.signals.scoring import LARGE_TIER, tier_names
 from fairwatch.store import signals
 from fairwatch.store.database import Session
+from fairwatch.store.ledger import FlowFilter
 from fairwatch.store.lookups import Lookups
 from fairwatch.store.round_lists import Place, RoundFilter, rounds_page
 
@@ -29,8 +32,23 @@ _RANGED: dict[str, tuple[str, tuple[Verdict, ...]]] = {
     "return_shortfall": ("played", ("verified", "unverifiable")),
     "unaudited_activity": ("unverifiable", ("unverifiable",)),
     "rule_unconfirmed": ("unverifiable", ("unverifiable",)),
+    "winnings_unpaid": ("unpaid", VERDICTS),
+}
+_MOVED: dict[str, tuple[FlowKind, ...]] = {
+    "bank_short": ("operator_withdrawal", "unexplained", "unseen_out"),
+    "unexplained_outflow": ("unexplained",),
+    "winnings_unpaid": ("withdrawal", "unseen_out"),
 }
 _MOST_SHARERS = 25
+
+
+def movements_behind(finding: Finding) -> FlowFilter | None:
+    held = finding.facts and finding.facts.observed
+    if finding.check not in _MOVED or not isinstance(held, Amount):
+        return None
+    # What emptied a bank came before it was short.
+    first = 0 if finding.check == "bank_short" else finding.slot or 0
+    return FlowFilter(_MOVED[finding.check], held.token, first, finding.until_slot or first)
 
 
 def kind_behind(finding: Finding) -> str:
@@ -72,6 +90,8 @@ def _sifted(
         # One that is still within its time-out has not been abandoned.
         until = finding.until_slot or 0
         return [e for e in rounds if e.verdict == "void" or (e.end_slot or until + 1) <= until]
+    if kind == "unpaid":
+        return [each for each in rounds if each.is_unpaid]
     if kind == "late":
         late = signals.late_among(session, rounds)
         return [each for each in rounds if (each.game, each.id) in late]

@@ -15,7 +15,9 @@ from prometheus_client.registry import Collector
 from fairwatch import __version__
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.tallies import DELAY_BUCKETS
+from fairwatch.engine.tokens import Tokens
 from fairwatch.engine.unseen import uncounted_voids
+from fairwatch.ledger.figures import BankFigures
 from fairwatch.model.findings import CRITICAL_CHECKS, SEVERITIES, SEVERITY_OF
 from fairwatch.model.rounds import VERDICTS
 from fairwatch.rpc import Rpc
@@ -26,15 +28,25 @@ from fairwatch.signals.likelihoods import CHECKS
 from fairwatch.signals.state import TimelineState
 from fairwatch.store.database import Database, Session
 from fairwatch.store.finding_lists import newest_unacknowledged
+from fairwatch.store.lookups import stored_mints
 from fairwatch.store.signals import SignalEvidence, current_evidence, load_timeline
 from fairwatch.store.sql import StoreError
-from fairwatch.store.summary import AssuranceReader, Summary, read_summary
+from fairwatch.store.summary import AssuranceReader, Summary, read_bank, read_summary
 
 _REUSE_CHECKS = {"consecutive": "seed_reuse_consecutive", "global": "seed_reuse"}
 _START_COUNTERS = (
     ("starts_sampled", "sampled", "Start transactions that were fetched to be measured."),
     ("start_durable_nonces", "durable_nonce", "Sampled starts that used a durable nonce."),
     ("start_failed_attempts", "failed_attempts", "Failed transactions just before sampled starts."),
+)
+_BANK_GAUGES = (
+    (
+        "bank_holds_units",
+        "holds",
+        "What the bank holds, in each of up to 8 tokens that it moves most.",
+    ),
+    ("bank_owes_units", "owes", "Players' open stakes, unclaimed wins and deposits."),
+    ("bank_seen_slot", "slot", "In which the bank's balance was last seen."),
 )
 
 Samples = Iterable[tuple[Iterable[str], float]]
@@ -66,7 +78,10 @@ class ProcessMetrics(Collector):
 
 
 class StoreMetrics(Collector):
-    def __init__(self, database: Database, casino: Casino, public_url: str = "") -> None:
+    def __init__(
+        self, database: Database, casino: Casino, public_url: str = "", tokens: Tokens | None = None
+    ) -> None:
+        self._casino, self._tokens = casino, tokens or Tokens()
         self._database = database
         self._public_url = public_url
         self._games = list(casino.games)
@@ -80,6 +95,7 @@ class StoreMetrics(Collector):
                 timeline, evidence = load_timeline(session), current_evidence(session)
                 assurance = self._assurance_in(session)
                 links = _finding_links(session, summary, self._public_url)
+                bank, self._tokens.learned = read_bank(session, self._casino), stored_mints(session)
         except StoreError:
             # Zeros would read as a clean audit, so the totals are left out.
             yield single("store_up", "1 if the database could be read.", 0)
@@ -94,6 +110,8 @@ class StoreMetrics(Collector):
         yield from _returns(summary, self._games)
         yield from _signals(evidence, self._games)
         yield _assurance(assurance)
+        yield from _bank(bank, self._tokens)
+        yield _checked(summary, self._games)
 
 
 def gauge(name: str, text: str, labels: list[str], samples: Samples) -> Metric:
@@ -264,6 +282,46 @@ def _returns(summary: Summary, games: list[str]) -> Iterator[Metric]:
             for window in summary.totals
             if (returns := summary.returns(game, window))
             for kind, value in zip(("actual", "expected"), returns, strict=True)
+        ),
+    )
+
+
+def _bank(bank: BankFigures, tokens: Tokens) -> Iterator[Metric]:
+    known, own = bank.status == "known", bank.principal
+    yield single("bank_known", "1 if we have seen the bank's balances.", known)
+    parties = {"operator": bank.operator, "bank": bank.accounts}
+    yield gauge(
+        "bank_party_info",
+        "Whether the operator and the bank are configured, worked out or unknown.",
+        ["party", "source"],
+        (([name, party.source], 1) for name, party in parties.items()),
+    )
+    for name, field, text in _BANK_GAUGES:
+        yield gauge(name, text, ["token"], (([e.token], getattr(e, field)) for e in own))
+    yield counter(
+        "bank_moved_units",
+        "What entered or left the bank outside rounds.",
+        ["token", "kind"],
+        (([each.token, kind], units) for each in own for kind, units in each.moved.items()),
+    )
+    yield gauge(
+        "bank_token_decimals",
+        "A whole token is 10 to this power of units. Absent until it is known.",
+        ["token", "symbol"],
+        (([e.token, token.symbol], token.decimals) for e in own if (token := tokens.get(e.token))),
+    )
+
+
+def _checked(summary: Summary, games: list[str]) -> Metric:
+    return gauge(
+        "money_checked_ratio",
+        "The share of stakes, and of payouts, that was checked against balances.",
+        ["game", "kind"],
+        (
+            ([game, kind], share)
+            for game, checked in summary.checked(games).items()
+            for kind, share in checked._asdict().items()
+            if share is not None
         ),
     )
 

@@ -10,7 +10,15 @@ from fairwatch.model.findings import Severity
 from fairwatch.model.rounds import Verdict
 from fairwatch.reports import conclusion
 from fairwatch.store import summary
-from fairwatch.text.shapes import Acceptance, Assurance, Entry, Finding, Round
+from fairwatch.text.shapes import (
+    Acceptance,
+    Assurance,
+    Entry,
+    Finding,
+    MoneyChecked,
+    Movement,
+    Round,
+)
 
 Next = Annotated[str | None, Field(description="The next page's cursor; null on the last page.")]
 
@@ -46,6 +54,7 @@ class Summary(TypedDict):
     open_findings: dict[Severity, int]
     coverage: Coverage
     assurance: list[Assurance]
+    money_checked: Annotated[dict[str, MoneyChecked], Field(description="By game.")]
 
 
 class History(TypedDict):
@@ -63,6 +72,11 @@ class Counted(TypedDict):
 
 class FindingPage(Counted):
     findings: list[Finding]
+    next: Next
+
+
+class MovementPage(TypedDict):
+    movements: list[Movement]
     next: Next
 
 

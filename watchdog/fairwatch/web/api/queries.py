@@ -15,12 +15,15 @@ from fairwatch.chain import keys
 from fairwatch.chain.keys import is_address
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.casino import Casino
+from fairwatch.ledger.bank import FlowKind
+from fairwatch.ledger.figures import FLOW_KINDS
 from fairwatch.ledger.rules import likely_seeds
 from fairwatch.model.findings import SEVERITY_OF, Severity, Status
 from fairwatch.model.rounds import VERDICTS, Verdict
 from fairwatch.store.database import Session
 from fairwatch.store.finding_lists import FindingFilter
 from fairwatch.store.findings import STANDING
+from fairwatch.store.ledger import FlowFilter
 from fairwatch.store.lookups import Lookups, paid_for
 from fairwatch.store.round_lists import Place, RoundFilter
 
@@ -29,6 +32,7 @@ CheckName: TypeAlias = Literal[tuple(SEVERITY_OF)]  # type: ignore[valid-type]
 
 ROUND_CURSOR = r"^[0-9]{1,19}\.[a-z0-9_]{1,32}\.[0-9A-Za-z:~]{1,100}$"
 FINDING_CURSOR = "^[0-9]{1,18}$"
+MOVEMENT_CURSOR = r"^[0-9]{1,18}\.[0-9]{1,18}$"
 
 # Links pick these up on their way, and nobody means one as a filter.
 _NO_FILTER = re.compile("lang|_|utm_[a-z]+|[a-z]+clid")
@@ -88,6 +92,9 @@ RoundCursor = Annotated[str | None, Field(pattern=ROUND_CURSOR, description=_NEX
 FindingCursor = Annotated[str | None, Field(pattern=FINDING_CURSOR, description=_NEXT)]
 
 
+MovementCursor = Annotated[str | None, Field(pattern=MOVEMENT_CURSOR, description=_NEXT)]
+
+
 class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
@@ -96,6 +103,9 @@ class Strict(BaseModel):
     def _meant(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         """A form sends an empty value for "any"."""
         return {k: v for k, v in given.items() if v != "" and not _NO_FILTER.fullmatch(k)}
+
+    def vet(self, casino: Casino) -> None:
+        """Refuse what can match nothing."""
 
 
 class Filters(Strict):
@@ -140,8 +150,7 @@ class Rounds(Filters):
 
     def vet(self, casino: Casino) -> None:
         super().vet(casino)
-        if self.to_slot is not None and self.to_slot < self.from_slot:
-            raise refusal("to_slot", "`to_slot` is below `from_slot`.", "reversed")
+        _vet_slots(self.from_slot, self.to_slot)
 
     def wanted(self, session: Session, casino: Casino) -> RoundFilter:
         return RoundFilter(
@@ -152,6 +161,26 @@ class Rounds(Filters):
             [self.verdict] if self.verdict else VERDICTS,
             self._days(),
         )
+
+
+class Movements(Strict):
+    kind: FlowKind | None = None
+    token: _Address | None = Field(None, description="A mint.")
+    from_slot: _Slot = 0
+    to_slot: _Slot | None = None
+
+    def vet(self, casino: Casino) -> None:
+        _vet_slots(self.from_slot, self.to_slot)
+
+    def wanted(self) -> FlowFilter:
+        kinds = [self.kind] if self.kind else FLOW_KINDS
+        last = MAX_SLOT if self.to_slot is None else self.to_slot
+        return FlowFilter(kinds, self.token, self.from_slot, last)
+
+
+def _vet_slots(first: int, last: int | None) -> None:
+    if last is not None and last < first:
+        raise refusal("to_slot", "`to_slot` is below `from_slot`.", "reversed")
 
 
 def names_of(query: type[BaseModel]) -> list[str]:
@@ -169,7 +198,7 @@ async def once_each(request: Request) -> None:
 
 
 async def _unfiltered(request: Request) -> None:
-    for name in (*names_of(Rounds), *names_of(Findings)):
+    for name in (*names_of(Rounds), *names_of(Findings), *names_of(Movements)):
         if request.query_params.get(name):
             raise refusal(name, "This route takes no filter.", "extra_forbidden")
 

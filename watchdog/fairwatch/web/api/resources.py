@@ -1,4 +1,4 @@
-"""The summary, findings, rounds and evidence, as JSON."""
+"""The summary, the bank, findings, rounds and evidence, as JSON."""
 
 import time
 from collections.abc import Callable
@@ -15,7 +15,9 @@ from fairwatch.store.finding_history import acceptance_json
 from fairwatch.store.finding_lists import Total, count_findings, finding_by_id, findings_page
 from fairwatch.store.findings import StoredFinding
 from fairwatch.store.round_lists import Place, count_rounds, rounds_page
+from fairwatch.store.summary import read_bank
 from fairwatch.text import shapes
+from fairwatch.text.bank import bank_json, checked_json, movement_json
 from fairwatch.text.plain import assurance_json, plain
 from fairwatch.verify.evidence import Evidence
 from fairwatch.verify.finding_rounds import rounds_behind
@@ -92,6 +94,11 @@ class _FindingList(queries.Findings):
     cursor: queries.FindingCursor = None
 
 
+class _MovementList(queries.Movements):
+    limit: _Limit = _DEFAULT_PAGE
+    cursor: queries.MovementCursor = None
+
+
 def resource_routes(site: Site) -> APIRouter:
     router = APIRouter()
 
@@ -113,11 +120,35 @@ def resource_routes(site: Site) -> APIRouter:
             "open_findings": totals.open_findings(),
             "coverage": totals.coverage,
             "assurance": [*map(assurance_json, assurance)],
+            "money_checked": checked_json(totals.checked(site.casino.games)),
         }
         return Response(msgspec.json.encode(body), media_type=_JSON)
 
     router.include_router(_finding_routes(site), tags=["findings"])
     router.include_router(_round_routes(site), tags=["rounds"])
+    router.include_router(_bank_routes(site), tags=["bank"])
+    return router
+
+
+def _bank_routes(site: Site) -> APIRouter:
+    router = APIRouter()
+
+    @router.get("/bank", response_model=shapes.Bank, dependencies=queries.UNFILTERED)
+    async def bank() -> Response:
+        """By token: what the bank holds and owes, and what moved outside rounds."""
+        return await _reply(site, lambda session: bank_json(read_bank(session, site.casino)))
+
+    @router.get("/bank/movements", response_model=models.MovementPage)
+    async def movements(query: Annotated[_MovementList, Query()]) -> Response:
+        """A page of the bank's movements that belong to no round, newest first."""
+        query.vet(site.casino)
+
+        def read(session: Session) -> models.MovementPage:
+            page, following = session.ledger.flows_page(query.wanted(), query.cursor, query.limit)
+            return {"movements": [*map(movement_json, page)], "next": following}
+
+        return await _reply(site, read)
+
     return router
 
 

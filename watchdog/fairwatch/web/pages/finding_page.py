@@ -1,4 +1,4 @@
-"""One finding: its evidence over time, its history, and the rounds behind it."""
+"""One finding: its evidence over time, its history, and the rounds and movements behind it."""
 
 from fastapi import HTTPException
 
@@ -11,7 +11,7 @@ from fairwatch.store.finding_lists import finding_by_id
 from fairwatch.store.signals import trail_of
 from fairwatch.store.tallies import DAY
 from fairwatch.text.language import Language
-from fairwatch.verify.finding_rounds import kind_behind, rounds_behind
+from fairwatch.verify.finding_rounds import kind_behind, movements_behind, rounds_behind
 from fairwatch.web.api.queries import place_at
 from fairwatch.web.pages.lists import PAGE_SIZE, paged_rounds
 from fairwatch.web.pages.plotting import Chart, Layer
@@ -27,7 +27,10 @@ def finding_facts(
     finding = stored.finding
     trail = trail_of(session.connection, finding)
     behind = rounds_behind(session, casino, finding, place_at(before), PAGE_SIZE)
+    moved = movements_behind(finding)
     return {
+        "moved": moved,
+        "movements": moved and session.ledger.flows_page(moved, None, PAGE_SIZE)[0],
         "stored": stored,
         "finding": finding,
         "is_signal": finding.check in CHECKS,

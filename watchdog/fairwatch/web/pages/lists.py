@@ -23,7 +23,7 @@ from fairwatch.store.summary import Summary
 from fairwatch.web.api import queries
 from fairwatch.web.pages.rendering import Facts
 
-Query = TypeVar("Query", bound=queries.Filters)
+Query = TypeVar("Query", bound=queries.Strict)
 
 PAGE_SIZE = 25
 
@@ -65,7 +65,7 @@ class Problem(NamedTuple):
     """The key of its explanation."""
 
 
-def given_filters(request: Request, kind: type[queries.Filters]) -> dict[str, str]:
+def given_filters(request: Request, kind: type[queries.Strict]) -> dict[str, str]:
     return {name: request.query_params.get(name, "") for name in queries.names_of(kind)}
 
 

@@ -22,6 +22,7 @@ from fairwatch.model.findings import SEVERITIES, SEVERITY_OF
 from fairwatch.model.rounds import VERDICTS, money_from_floats
 from fairwatch.store.database import Session
 from fairwatch.store.sql import StoreError
+from fairwatch.text.bank import checked_text
 from fairwatch.text.language import LANGUAGES, Language, preferred
 from fairwatch.text.wording import visible
 from fairwatch.web.pages.assets import ASSET_VERSION, Body, runbook_html
@@ -92,6 +93,7 @@ class Renderer:
         self._templates.filters.update(breakable=_breakable, short=_short, field=_field)
         self._templates.globals.update(
             casino=site.casino,
+            checked_text=checked_text,
             lost_a_step=lost_a_step,
             money_of=lambda round_: round_.money or money_from_floats(round_.play),
             headline=None,

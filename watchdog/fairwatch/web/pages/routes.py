@@ -116,6 +116,18 @@ class _Pages:
 
         return await self._page(request, visit, "finding", read)
 
+    async def bank(self, request: Request) -> Response:
+        filters = lists.given_filters(request, queries.Movements)
+        before = lists.cursor_in(request, queries.MOVEMENT_CURSOR)
+        wanted = (await lists.filters_of(request, queries.Movements, self._casino)).wanted()
+        visit, summary = Visit.of(request, **filters, before=before), await self._site.summary()
+
+        def read(session: Session) -> Facts:
+            facts = views.bank(session, self._casino, summary, wanted, before)
+            return {"filters": filters, **facts}
+
+        return await self._page(request, visit, "bank", read)
+
     async def charts(self, request: Request) -> Response:
         window = _choice(request, "window", WINDOWS)
         visit = Visit.of(request, window=window)
@@ -165,6 +177,7 @@ def page_routes(site: Site, renderer: Renderer) -> APIRouter:
     router.add_api_route("/players/{player}", pages.player)
     router.add_api_route("/findings", pages.findings)
     router.add_api_route("/findings/{finding_id}", pages.finding, dependencies=queries.UNFILTERED)
+    router.add_api_route("/bank", pages.bank)
     router.add_api_route("/docs", pages.docs)
     router.add_api_route("/charts", pages.charts, dependencies=queries.UNFILTERED)
     router.add_api_route("/search", pages.search)

@@ -1,4 +1,4 @@
-"""What the overview and a player's page read. Each function gives its template's variables."""
+"""What the overview and the bank's and a player's page read: their templates' variables."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -11,6 +11,7 @@ from fastapi import HTTPException
 
 from fairwatch.casinos import steps_of
 from fairwatch.engine.casino import Casino
+from fairwatch.ledger.figures import FLOW_KINDS
 from fairwatch.model.findings import SEVERITIES, Severity
 from fairwatch.model.game import Steps
 from fairwatch.model.rounds import VERDICTS, Money, Play, Round, money_from_floats
@@ -18,11 +19,12 @@ from fairwatch.signals.bounds import LEAST_ROUNDS, Assurance
 from fairwatch.store.database import Session
 from fairwatch.store.finding_lists import FindingFilter, count_findings, findings_page
 from fairwatch.store.findings import StoredFinding
+from fairwatch.store.ledger import FlowFilter
 from fairwatch.store.lookups import Lookups
 from fairwatch.store.round_lists import RoundFilter, rounds_page
-from fairwatch.store.summary import Summary
+from fairwatch.store.summary import Summary, read_bank
 from fairwatch.text.language import Language
-from fairwatch.web.pages.lists import table_of
+from fairwatch.web.pages.lists import PAGE_SIZE, table_of
 from fairwatch.web.pages.plotting import Chart, Layer
 from fairwatch.web.pages.rendering import Facts
 
@@ -54,10 +56,25 @@ def overview(
         "first_time": lookups.first_time(),
         "coverage": summary.coverage,
         "verdicts": summary.rounds(casino.games),
+        "bank": read_bank(session, casino),
+        "checked": summary.checked(casino.games),
         "open_findings": summary.open_findings(),
         "findings": _gravest(session, severities),
         "acceptances": session.findings.acceptances.newest_first(),
         **table_of(session, casino, closed or _latest_rounds(session, casino, _RECENT_ROUNDS)),
+    }
+
+
+def bank(
+    session: Session, casino: Casino, summary: Summary, wanted: FlowFilter, before: str
+) -> Facts:
+    movements, older = session.ledger.flows_page(wanted, before, PAGE_SIZE)
+    return {
+        "bank": read_bank(session, casino),
+        "checked": summary.checked(casino.games),
+        "kinds": FLOW_KINDS,
+        "movements": movements,
+        "older": older,
     }
 
 

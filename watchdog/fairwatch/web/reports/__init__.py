@@ -16,10 +16,12 @@ import jinja2
 from markupsafe import Markup
 
 from fairwatch import __version__
+from fairwatch.engine.tallies import checked_shares
 from fairwatch.model.rounds import VERDICTS
 from fairwatch.reports.statement import DAY, Period, Statement, TermSeen
 from fairwatch.reports.sums import HARM_COLUMNS, MILLION, MoneySums
 from fairwatch.signals.bounds import Assurance
+from fairwatch.text.bank import checked_text
 from fairwatch.text.language import LANGUAGES, Language
 from fairwatch.text.wording import Wording, csv_text
 from fairwatch.web.pages.plotting import Chart, Layer
@@ -55,10 +57,8 @@ def period(t: Wording, of: Period) -> str:
 
 
 def token(t: Wording, game: str, mint: str | None) -> str:
-    """A mint is spelt out unless it has a name, since a shortened one could be another's."""
     mint = mint or t.tokens.staked.get(game)
-    named = t.tokens.named.get(mint or "")
-    return named.symbol if named else mint or t("report.unnamed_token")
+    return t.token_name(mint) if mint else t("report.unnamed_token")
 
 
 def assumptions(t: Wording, statement: Statement) -> list[str]:
@@ -117,6 +117,8 @@ def report_html(statement: Statement, t: Language, label: str | None = None) -> 
         t=t,
         say={each.__name__: each for each in _PHRASES},
         charts=[*_charts(statement, t)],
+        checked=checked_shares(statement.report.weights, statement.report.rounds),
+        checked_text=checked_text,
         label=label,
         languages=LANGUAGES,
         style=Markup(_STYLE),
