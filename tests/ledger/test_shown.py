@@ -17,7 +17,7 @@ from sqlalchemy import text
 from fairwatch.config import load_casino, load_settings
 from fairwatch.ledger.figures import FLOW_KINDS
 from fairwatch.model.rounds import WRAPPED_SOL
-from fairwatch.sim.bank import ACCOMPLICE, SOL, Bank
+from fairwatch.sim.bank import ACCOMPLICE, SOL
 from fairwatch.sim.casino import SimulatedCasino
 from fairwatch.sim.conduct import Conduct
 from fairwatch.sim.runtime import address
@@ -25,6 +25,7 @@ from fairwatch.store.summary import read_summary
 from fairwatch.text import shapes
 from fairwatch.web.api import models
 from fairwatch.web.metrics import StoreMetrics
+from tests.alerts.conftest import sqlite_database
 from tests.reports.support import DAY, MARCH_1, of_files, of_store, timed
 from tests.support import data
 from tests.support.chromium import MARKS, assert_usable
@@ -32,6 +33,8 @@ from tests.support.rounds import new_chain
 from tests.support.service import fairwatch
 from tests.support.stored import store
 from tests.web.sites import simulate, website
+
+__all__ = ["sqlite_database"]
 
 KIND_OF_CALL = {
     "top_up": "top_up",
@@ -43,18 +46,27 @@ KIND_OF_CALL = {
 BUSY = {"deposits": 0.05, "top_ups": 0.03, "drained": 0.02}
 
 
+class MinesOnly(SimulatedCasino):
+    """While Crash takes bets, no balance tells a deposit from one."""
+
+    def _run_crash(self):
+        return iter(())
+
+
 class World:
     """Notes each movement as the simulator makes it. Its conduct changes after a plain start."""
 
     def __init__(self, transactions=700, before=None, **changes):
         self.moved, self.open_stakes = [], {}
-        simulated = SimulatedCasino(new_chain(), players=8)
-        simulated.conduct = Conduct(moves_money=True, crash_bets=0, **before or {})
-        [self.bank] = (each for each in vars(simulated).values() if isinstance(each, Bank))
+        simulated = MinesOnly(new_chain(), players=8)
+        simulated.conduct = Conduct(moves_money=True, **before or {})
+        self.bank, self.transactions = simulated.bank, []
         self._watch(self.bank)
-        self.transactions = [each for block in simulated.play(200) for each in block]
+        while len(self.transactions) < 200:
+            self.transactions += simulated.step()
         simulated.conduct = replace(simulated.conduct, **changes)
-        self.transactions += [each for block in simulated.play(transactions) for each in block]
+        while len(self.transactions) < 200 + transactions:
+            self.transactions += simulated.step()
 
     def _watch(self, bank):
         pay, start, settle, refund = bank.pay, bank.start, bank.settle, bank.refund

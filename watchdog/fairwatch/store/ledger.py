@@ -112,7 +112,7 @@ class StoredLedger:
         found = (self._connection.execute(query.where(flows.c.kind == e)) for e in wanted.kinds)
         rows = sorted((row for own in found for row in own), key=lambda e: (-e.slot, -e.seq))
         last = rows[limit - 1] if len(rows) > limit else None
-        return [*map(_flow, rows[:limit])], last and f"{last.slot}.{last.seq}"
+        return [*map(_flow, rows[:limit])], f"{last.slot}.{last.seq}" if last else None
 
     def flow_numbers(self, times: range) -> range:
         """The rows among which are all those of these times, and those that have none."""
