@@ -255,12 +255,10 @@ async def test_a_finding_leads_to_its_movements(sqlite_database, sqlite_url, che
     store(sqlite_database, world.transactions)
     async with website(sqlite_url) as site:
         finding = next(each for each in await site.findings() if each["check"] == check)
-        slots = range(finding["until_slot"] + 1)
-        *_, (_, _, amount) = (e for e in world.moved if e[1] == kind and e[0] in slots)
-        shown = in_sol(amount).replace("\xa0", " ")
+        amounts = [e[2] for e in world.moved if e[1] == kind and e[0] <= finding["until_slot"]]
         page = await page_of(site, f"/findings/{finding['id']}")
-        assert shown in page
-        assert shown in await page_of(site, re.search(r'href="(/bank\?[^"#]+)', page)[1])
+        assert in_sol(max(amounts)) in page
+        assert in_sol(amounts[-1]) in await page_of(site, re.search(r'href="(/bank\?[^"#]+)', page)[1])
 
 
 async def test_unpaid_winnings_lead_to_the_wins(sqlite_database, sqlite_url):

@@ -31,6 +31,11 @@ class TokenFigures(Struct, frozen=True):
     principal: bool
     """One of the few that the bank mostly moves. Anyone can make others."""
 
+    @property
+    def notable(self) -> dict[FlowKind, int]:
+        """For people. That nothing is unexplained is worth saying."""
+        return {kind: n for kind, n in self.moved.items() if n or kind == "unexplained"}
+
 
 class BankFigures(Struct, frozen=True):
     status: Status = "no_balances"

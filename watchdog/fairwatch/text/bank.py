@@ -79,7 +79,7 @@ def money_lines(t: Wording, report: Report) -> Iterator[str]:
 
 def _token_lines(t: Wording, figures: TokenFigures) -> Iterator[str]:
     amounts = {t("bank.holds"): figures.holds, t("bank.owes"): figures.owes}
-    amounts |= {t(f"bank.moved.{kind}"): units for kind, units in figures.moved.items()}
+    amounts |= {t(f"bank.moved.{kind}"): units for kind, units in figures.notable.items()}
     shown = {name: t.amount(units, figures.token) for name, units in amounts.items()}
     left, right = max(map(len, shown)), max(map(len, shown.values()))
     token = t.token_name(figures.token)

@@ -46,9 +46,10 @@ def movements_behind(finding: Finding) -> FlowFilter | None:
     held = finding.facts and finding.facts.observed
     if finding.check not in _MOVED or not isinstance(held, Amount):
         return None
-    # What emptied a bank came before it was short.
-    first = 0 if finding.check == "bank_short" else finding.slot or 0
-    return FlowFilter(_MOVED[finding.check], held.token, first, finding.until_slot or first)
+    began = finding.slot or 0
+    # What emptied a bank came before it was short, and later sweeps would bury that.
+    slots = (0, began) if finding.check == "bank_short" else (began, finding.until_slot or began)
+    return FlowFilter(_MOVED[finding.check], held.token, *slots)
 
 
 def kind_behind(finding: Finding) -> str:
