@@ -258,7 +258,9 @@ async def test_a_finding_leads_to_its_movements(sqlite_database, sqlite_url, che
         amounts = [e[2] for e in world.moved if e[1] == kind and e[0] <= finding["until_slot"]]
         page = await page_of(site, f"/findings/{finding['id']}")
         assert in_sol(max(amounts)) in page
-        assert in_sol(amounts[-1]) in await page_of(site, re.search(r'href="(/bank\?[^"#]+)', page)[1])
+        assert in_sol(amounts[-1]) in await page_of(
+            site, re.search(r'href="(/bank\?[^"#]+)', page)[1]
+        )
 
 
 async def test_unpaid_winnings_lead_to_the_wins(sqlite_database, sqlite_url):
