@@ -6,8 +6,10 @@ import pytest
 
 from fairwatch.chain.events import FIRST_INPUT, BlindSpot, Event
 from fairwatch.service.kafka.messages import UnreadableError, Writer, read_message
+from fairwatch.sim.casino import SimulatedCasino
+from fairwatch.sim.conduct import Conduct
 from tests.support import data
-from tests.support.rounds import ALICE, mines_round, round_id
+from tests.support.rounds import ALICE, mines_round, new_chain, round_id
 
 SIGNATURE = "5" * 88
 START = bytes(mines_round(nonce=7)[0])
@@ -36,6 +38,17 @@ def test_an_event_carries_its_bytes_and_what_they_mean():
     assert message == EVENT
     assert (decoded["game"], decoded["round"]) == ("mines", round_id(ALICE, 7))
     assert decoded["data"]["nonce"] == "7"
+
+
+def test_a_record_of_balances_goes_to_its_rounds_partition():
+    simulated, casino = SimulatedCasino(new_chain()), data.casino()
+    simulated.conduct = Conduct(moves_money=True)
+    played = (each for block in simulated.play(20) for each in block)
+    start = next(each for each in played if "MinesStart" in str(each["meta"]["logMessages"]))
+    events = casino.reader.transaction(data.parsed(start)).for_engine()
+    (key, _), (records_key, record) = map(Writer(casino, None).event, events)
+    assert records_key == key
+    assert read_message(record).event() == events[1]
 
 
 def test_a_verifier_trusts_only_the_payload_and_ignores_new_fields():

@@ -10,6 +10,7 @@ from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import FIRST_INPUT, OVERSIZED, BlindSpot, Cause, Event
 from fairwatch.chain.transaction import BlockPosition, Signature, Slot, UnixTime
 from fairwatch.engine.casino import Casino
+from fairwatch.ledger.payments import is_payment
 from fairwatch.model.rounds import UNPLACED, RoundKey
 
 VERSION: Final = 1
@@ -127,6 +128,8 @@ class Writer:
     def _decoded(self, event: Event) -> tuple[RoundKey | None, dict[str, Any] | None]:
         try:
             bound = self._casino.bind(event)
+            if is_payment(event):
+                return (bound.key if bound else None), None
             name, data = self._casino.describe(event)
         except UndecodableError:
             return None, None
