@@ -11,6 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from fairwatch.sim.casino import SimulatedCasino
 from fairwatch.sim.chain import FIRST_SLOT, Archive
+from fairwatch.sim.conduct import Conduct
 from fairwatch.sim.node import Node
 from tests.deploy.containers import all_running, from_service
 from tests.deploy.monitoring import (
@@ -70,6 +71,7 @@ async def test_the_roles_export_what_the_rules_dashboard_and_manual_name(
 ):
     archive = Archive(new_chain())
     casino = SimulatedCasino(archive.chain)
+    casino.conduct = Conduct(moves_money=True)
     casino.plant("board_mismatch")
     for block in casino.play(150):
         archive.add(block)
