@@ -5,13 +5,14 @@ import sys
 
 from validator.casino import Casino, Round
 from validator.compiler import CompileError
-from validator.games import play_cheat, play_crash, play_honest_sample, play_mines
-from validator.instructions import Cheat
+from validator.games import abscond, play_cheat, play_crash, play_honest_sample, play_mines
+from validator.instructions import Cheat, Quirk
 from validator.node import FOLDER, RPC_PORT, Validator
 from validator.rpc import ChainError
 from validator.sending import SOL
 
 CHEATS = {each.name.lower().replace("_", "-"): each for each in Cheat if each != Cheat.HONEST}
+EMPTY_VAULT = "empty-vault"
 
 _FAIRWATCH = ".venv/bin/fairwatch"
 # Beside the ledger, so that the database goes when its chain does.
@@ -37,12 +38,18 @@ def deploy(casino: Casino, url: str) -> None:
     )
 
 
-def play(casino: Casino, cheats: list[str]) -> None:
+def play(casino: Casino, cheats: list[str], quirks: Quirk) -> None:
+    casino.refill_house()
     player = casino.new_player()
-    _show(play_crash(casino, player))
-    _show(play_mines(casino, player))
+    _show(play_crash(casino, player, quirks=quirks))
+    _show(play_mines(casino, player, quirks=quirks))
     for name in cheats:
-        _show(play_cheat(casino, player, CHEATS[name]))
+        if name != EMPTY_VAULT:
+            _show(play_cheat(casino, player, CHEATS[name]))
+    # Last, since nothing can be paid after it.
+    if EMPTY_VAULT in cheats:
+        for failed in abscond(casino, casino.new_players(3)):
+            print(f"mines, cheat: {EMPTY_VAULT}: a win's settlement failed\n  {failed.signature}")
     print(
         "\nTo have the last round explained:\n"
         f"  {_FAIRWATCH} verify {casino.rounds[-1].signature} {_CONFIG} {_RATE}"
@@ -60,7 +67,9 @@ def main() -> None:
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("deploy", help="deploy the casino and give it a history, unless it has one")
     playing = commands.add_parser("play", help="play an honest round of each game, then any cheats")
-    playing.add_argument("--cheat", action="append", default=[], choices=CHEATS, help="repeatable")
+    cheats = [*CHEATS, EMPTY_VAULT]
+    playing.add_argument("--cheat", action="append", default=[], choices=cheats, help="repeatable")
+    playing.add_argument("--rakeback", action="store_true", help="add it to the honest rounds")
     arguments = parser.parse_args()
 
     validator = Validator(FOLDER, RPC_PORT)
@@ -71,7 +80,7 @@ def main() -> None:
         if arguments.command == "deploy":
             deploy(casino, validator.url)
         else:
-            play(casino, arguments.cheat)
+            play(casino, arguments.cheat, Quirk.RAKEBACK if arguments.rakeback else Quirk.NONE)
     except (ChainError, CompileError) as error:
         sys.exit(str(error))
 

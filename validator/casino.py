@@ -80,9 +80,8 @@ class Casino:
 
     def new_player(self) -> Player:
         player = Player(Keypair(), Keypair())
-        parties = {"from_pubkey": self.operator.pubkey(), "to_pubkey": player.wallet.pubkey()}
         instructions = [
-            transfer({**parties, "lamports": _POCKET_MONEY}),
+            self._gift(player.wallet, _POCKET_MONEY),
             self._creation(player.seat, SEAT.size),
             self._instruction(player, Request(Action.OPEN_SEAT)),
         ]
@@ -92,11 +91,24 @@ class Casino:
     def new_players(self, count: int) -> list[Player]:
         return in_parallel(lambda _: self.new_player(), range(count))
 
-    def act(self, player: Player, request: Request, *, versioned: bool = False) -> Landed:
+    def empty_house(self, player: Player) -> Landed:
+        """Withdraw all but its rent. Every instruction names a seat, and any will do."""
+        rent = self.rpc.call("getMinimumBalanceForRentExemption", HOUSE_BYTES)
+        amount = self.rpc.balance(self.house.pubkey()) - rent
+        return self.act(player, Request(Action.WITHDRAW, amount=amount))
+
+    def refill_house(self) -> None:
+        """Only once it has been emptied."""
+        if self.rpc.balance(self.house.pubkey()) < _POCKET_MONEY:
+            send(self.rpc, [self._gift(self.house, _BANKROLL)], [self.operator])
+
+    def act(
+        self, player: Player, request: Request, *, may_fail: bool = False, versioned: bool = False
+    ) -> Landed:
         """The operator pays every fee, so a wallet changes by stakes and winnings alone."""
-        signers = [self.operator, player.wallet] if request.stake else [self.operator]
+        signers = [self.operator, player.wallet] if request.takes_stake else [self.operator]
         instructions = [self._instruction(player, request)]
-        may_fail = Quirk.FAIL in request.quirks
+        may_fail |= Quirk.FAIL in request.quirks
         return send(self.rpc, instructions, signers, may_fail=may_fail, versioned=versioned)
 
     def seat(self, player: Player, after: Landed) -> Seat:
@@ -108,11 +120,15 @@ class Casino:
         accounts = [
             readonly(self.operator.pubkey(), signs=True),
             writable(self.house.pubkey()),
-            writable(player.wallet.pubkey(), signs=request.stake > 0),
+            writable(player.wallet.pubkey(), signs=request.takes_stake),
             writable(player.seat.pubkey()),
             *map(readonly, (event_authority, SYSTEM_PROGRAM, program)),
         ]
         return Instruction(program, bytes(request), accounts)
+
+    def _gift(self, account: Keypair, lamports: int) -> Instruction:
+        parties = {"from_pubkey": self.operator.pubkey(), "to_pubkey": account.pubkey()}
+        return transfer({**parties, "lamports": lamports})
 
     def _creation(self, account: Keypair, size: int, funds: int = 0) -> Instruction:
         return creation(self.rpc, self.operator, account, self.program.address, size, funds)

@@ -26,7 +26,7 @@ def start_mines(
     quirks: Quirk = Quirk.NONE,
 ) -> Round:
     seed = token_bytes(32)
-    terms = {"stake": stake, "mines_count": mines_count, "cheat": cheat, "quirks": quirks}
+    terms = {"amount": stake, "mines_count": mines_count, "cheat": cheat, "quirks": quirks}
     start = casino.act(player, Request(Action.MINES_START, sha256(seed).digest(), **terms))
     name = f"{player.seat.pubkey()}:{casino.seat(player, start).mines_games}"
     round_ = Round("mines", name, player, stake, cheat, seed, [start], mines_count=mines_count)
@@ -41,13 +41,15 @@ def close_mines(
     *,
     safe_picks: int = 2,
     quirks: Quirk = Quirk.NONE,
+    may_fail: bool = False,
 ) -> Landed:
-    """The backend knows the board, so it can stage any ending. With FAIL the round stays open."""
+    """The backend knows the board, so it can stage any ending. A failure leaves it open."""
     if ending == "cancelled" or round_.cheat == Cheat.REFUND:
         ending, request = "cancelled", Request(Action.MINES_CANCEL)
     else:
         request = _settlement(casino, round_, ending == "won", safe_picks)
-    landed = casino.act(round_.player, request._replace(cheat=round_.cheat, quirks=quirks))
+    request = request._replace(cheat=round_.cheat, quirks=quirks)
+    landed = casino.act(round_.player, request, may_fail=may_fail)
     if not landed.error:
         round_.transactions.append(landed)
         round_.ending = "lost" if (round_.cheat, ending) == (Cheat.BOARD, "won") else ending
@@ -81,15 +83,22 @@ def play_crash(
     name = str(casino.seat(player, prepared).round_id)
     round_ = Round("crash", name, player, STAKE, cheat, seed, [prepared])
     casino.rounds.append(round_)
-    round_.transactions.append(act(Action.CRASH_START, stake=STAKE, cash_out_bps=CASH_OUT_BPS))
+    round_.transactions.append(act(Action.CRASH_START, amount=STAKE, cash_out_bps=CASH_OUT_BPS))
     round_.transactions.append(act(Action.CRASH_FINALIZE, secret=_revealed_seed(round_)))
-    round_.ending = "won" if round_.received else "lost"
+    round_.ending = "won" if round_.received > STAKE else "lost"
     return round_
 
 
 def play_cheat(casino: Casino, player: Player, cheat: Cheat) -> Round:
     play = play_crash if cheat == Cheat.CRASH_POINT else play_mines
     return play(casino, player, cheat=cheat)
+
+
+def abscond(casino: Casino, players: list[Player]) -> list[Landed]:
+    """Start a game for each and empty the house. Return the wins' settlements, which fail."""
+    rounds = in_parallel(lambda player: start_mines(casino, player), players)
+    casino.empty_house(players[0])
+    return in_parallel(lambda round_: close_mines(casino, round_, may_fail=True), rounds)
 
 
 def play_honest_sample(casino: Casino) -> list[Round]:

@@ -9,7 +9,8 @@ SEAT = struct.Struct("<32s32s32s32s6Q")
 
 Action = IntEnum(
     "Action",
-    "OPEN_SEAT MINES_START MINES_SETTLE MINES_CANCEL CRASH_PREPARE CRASH_START CRASH_FINALIZE",
+    "OPEN_SEAT MINES_START MINES_SETTLE MINES_CANCEL CRASH_PREPARE CRASH_START CRASH_FINALIZE "
+    "WITHDRAW",
     start=0,
 )
 
@@ -30,6 +31,8 @@ class Cheat(IntEnum):
     """Capture a hash that no slot had."""
     CRASH_POINT = 7
     """Announce another crash point than the one derived."""
+    OVERCHARGE = 8
+    """Take a twentieth more than the stake that the start declares."""
 
 
 class Quirk(IntFlag):
@@ -40,18 +43,24 @@ class Quirk(IntFlag):
     """Fill the log before the event."""
     SELF_CALL = 4
     """Emit as Anchor's emit_cpi! does."""
+    RAKEBACK = 8
+    """Send a hundredth of the stake at the close, on top of any win. No event declares it."""
 
 
 class Request(NamedTuple):
     action: Action
     secret: bytes = bytes(32)
-    stake: int = 0
+    amount: int = 0
     cash_out_bps: int = 0
     earlier_picks: int = 0
     last_pick: int = 0
     mines_count: int = 0
     cheat: Cheat = Cheat.HONEST
     quirks: Quirk = Quirk.NONE
+
+    @property
+    def takes_stake(self) -> bool:
+        return self.action in (Action.MINES_START, Action.CRASH_START)
 
     def __bytes__(self) -> bytes:
         action, *arguments, cheat, quirks = self

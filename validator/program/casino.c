@@ -38,6 +38,7 @@ APART u64 act(const Table *table) {
     case CRASH_PREPARE: return crash_prepare(table);
     case CRASH_START: return crash_start(table);
     case CRASH_FINALIZE: return crash_finalize(table);
+    case WITHDRAW: return send_from_house(table, OPERATOR, table->request->amount);
     default: return BAD_REQUEST;
   }
 }

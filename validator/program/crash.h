@@ -61,6 +61,6 @@ APART u64 crash_finalize(const Table *table) {
   put(&event, u64, point);
   put_hash(&event, &seat->slot_hash);
   u64 error = emit(table, event.bytes, event.size);
-  if (point >= seat->cash_out_bps) pay(table, winnings(seat->stake, seat->cash_out_bps));
-  return error;
+  u64 owed = point >= seat->cash_out_bps ? winnings(seat->stake, seat->cash_out_bps) : 0;
+  return error ? error : pay(table, owed);
 }

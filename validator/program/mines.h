@@ -52,8 +52,7 @@ static u64 close_game(const Table *table, const Event *event, u64 owed) {
   table->seat->phase = IDLE;
   table->seat->mines_games++;
   u64 error = emit(table, event->bytes, event->size);
-  pay(table, owed);
-  return error;
+  return error ? error : pay(table, owed);
 }
 
 APART u64 mines_start(const Table *table) {

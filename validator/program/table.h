@@ -9,16 +9,19 @@
 #define EVENT_VERSION 1
 
 /* instructions.py mirrors these three lists and Request. */
-enum Action { OPEN_SEAT, MINES_START, MINES_SETTLE, MINES_CANCEL, CRASH_PREPARE, CRASH_START, CRASH_FINALIZE };
-enum Cheat { HONEST, BOARD, PAYOUT, PAYMENT, REFUND, SEED, SLOT_HASH, CRASH_POINT };
-enum Quirk { FAIL = 1, FLOOD = 2, SELF_CALL = 4 };
+enum Action {
+  OPEN_SEAT, MINES_START, MINES_SETTLE, MINES_CANCEL, CRASH_PREPARE, CRASH_START, CRASH_FINALIZE,
+  WITHDRAW
+};
+enum Cheat { HONEST, BOARD, PAYOUT, PAYMENT, REFUND, SEED, SLOT_HASH, CRASH_POINT, OVERCHARGE };
+enum Quirk { FAIL = 1, FLOOD = 2, SELF_CALL = 4, RAKEBACK = 8 };
 
-enum Error { OK, TOLD_TO_FAIL = 6000, BAD_ACCOUNTS, BAD_REQUEST, OUT_OF_TURN, WRONG_SEED };
+enum Error { OK, TOLD_TO_FAIL = 6000, BAD_ACCOUNTS, BAD_REQUEST, OUT_OF_TURN, WRONG_SEED, HOUSE_SHORT };
 
 /* The data of every instruction. An action reads only the fields that it needs. */
 typedef struct {
   Hash secret; /* the commitment at first, the seed at the close */
-  u64 stake;
+  u64 amount;  /* a start's stake, or a withdrawal */
   u64 cash_out_bps;
   u32 earlier_picks;
   u8 last_pick, mines_count;
@@ -58,18 +61,26 @@ static u64 winnings(u64 stake, u64 multiplier_bps) {
 
 APART u64 take_stake(const Table *table) {
   const Account *accounts = table->accounts;
-  u64 stake = table->seat->stake = table->request->stake;
+  u64 stake = table->seat->stake = table->request->amount;
   if (stake == 0 || stake > MAX_STAKE) return BAD_REQUEST;
-  struct PACKED { u32 tag; u64 lamports; } transfer = {2, stake};
+  u64 excess = table->request->cheat == OVERCHARGE ? stake / 20 : 0;
+  struct PACKED { u32 tag; u64 lamports; } transfer = {2, stake + excess};
   AccountMeta parties[] = {{accounts[WALLET].key, 1, 1}, {accounts[HOUSE].key, 1, 0}};
   Instruction call = {&SYSTEM_PROGRAM, parties, 2, {&transfer, sizeof transfer}};
   return sol_invoke_signed_c(&call, accounts, ACCOUNT_COUNT, 0, 0);
 }
 
-static void pay(const Table *table, u64 lamports) {
-  if (table->request->cheat == PAYMENT) lamports /= 2;
+static u64 send_from_house(const Table *table, u64 payee, u64 lamports) {
+  if (lamports > *table->accounts[HOUSE].lamports) return HOUSE_SHORT;
   *table->accounts[HOUSE].lamports -= lamports;
-  *table->accounts[WALLET].lamports += lamports;
+  *table->accounts[payee].lamports += lamports;
+  return OK;
+}
+
+static u64 pay(const Table *table, u64 lamports) {
+  if (table->request->cheat == PAYMENT) lamports /= 2;
+  if (table->request->quirks & RAKEBACK) lamports += table->seat->stake / 100;
+  return send_from_house(table, WALLET, lamports);
 }
 
 static void capture_slot_hash(const Table *table) {
