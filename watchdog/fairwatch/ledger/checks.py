@@ -46,6 +46,9 @@ def check_payments(
         own = events[: -len(records)]
         checker = _Declared if game.pays else _Netted
         checker(payments, game, round_, money, own, records, context, sheet).run()
+        # A close is weighed even after an overcharge, which must not hide a short payment's harm.
+        if sheet.failures:
+            sheet.keep_first_failure(CHECK)
         _drop_unstorable(round_, money)
     shown = sheet.keeps_passes and money and game.reads_balances and round_.close_slot is not None
     if shown and money and all(check.name != CHECK for check in sheet.checks):
@@ -226,8 +229,6 @@ class _Declared(_Checker, gc=False):
     def _proves(self, end: Payment, receipt: Receipt, due: int) -> bool:
         """Otherwise put on the sheet why it does not."""
         round_, sheet, signers = self.round, self.sheet, {*end.movements.signers}
-        if any(check.name == CHECK for check in sheet.failures):
-            return False
         if receipt.doubt:
             round_.obscured |= receipt.doubt not in _INNOCENT
             # Only the player can stake, even through a wallet that is a program and cannot sign.

@@ -86,6 +86,12 @@ class Sheet:
         self.skip(name, reason)
         self.missing = self.missing or (English(reason) if isinstance(reason, str) else reason)
 
+    def keep_first_failure(self, name: str) -> None:
+        """For a check that ran on several of the round's events."""
+        if first := next((each for each in self.failures if each.name == name), None):
+            self.checks = [each for each in self.checks if each.name != name or each is first]
+            self.failures = [each for each in self.failures if each.name != name or each is first]
+
     def withdraw(self, name: str, reason: Value) -> None:
         """The check ran on values that were only estimates."""
         self.failures = [each for each in self.failures if each.name != name]

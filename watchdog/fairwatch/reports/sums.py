@@ -227,12 +227,18 @@ def harm_in(round_: Round, money: Money, findings: Iterable[Finding]) -> Harm | 
     else:
         priced = _DECLARED
         shortfall = sum(_missing(proofs[check]) for check in proofs.keys() & _DECLARED)
-    token = money.token
+    token, missing = money.token, 0
     if payment := proofs.get(_PAYMENT):
-        shortfall += _missing(payment)
+        missing = _missing(payment)
         token = token or getattr(payment.facts and payment.facts.observed, "token", None)
+    overcharged = missing < 0 and money.taken is not None
+    if payment and not overcharged:
+        shortfall += missing
     elif money.received is not None and declared is not None:
         shortfall -= money.received - declared
+    # A bonus at the close does not make up for what was taken beyond the stake.
+    if overcharged:
+        shortfall = max(shortfall, 0) - missing
     about_amounts = priced | {_PAYMENT}
     if shortfall <= 0 and proofs.keys() <= about_amounts:
         return None
