@@ -17,7 +17,7 @@ from tests.ledger.ledger import (
 )
 from tests.ledger.shapes import game, in_sol, in_tokens, settling
 from tests.support.data import PROGRAM, casino, parsed
-from tests.support.rounds import new_chain
+from tests.support.rounds import crash_round, new_chain
 
 
 class House:
@@ -100,6 +100,23 @@ def test_each_movement_of_the_bank_is_booked_as_what_it_is():
         "unexplained": 900,
     }
     assert house.reserve.owes == 1_000 + open_game.start.amount
+
+
+@pytest.mark.parametrize("beyond", [0, 5_000])
+@pytest.mark.parametrize("beside", [0, 1], ids=["the opening", "the start"])
+def test_a_bet_beside_an_event_of_a_pot_explains_what_it_can_win(beside, beyond):
+    house, player, stake, events = House(), game(0).wallet, 10**8, crash_round(1)
+    for place, event in enumerate(events):
+        ledger = Ledger(OPERATOR, player) if place == beside else Ledger()
+        with ledger.call(PROGRAM, OPERATOR, VAULT, player):
+            ledger.emit(event)
+            if place == beside:
+                ledger.transfer(player, VAULT, stake)
+            elif event is events[-1]:
+                ledger.credit(VAULT, player, stake * event.crash_point_bps // 10_000 + beyond)
+        house.land(ledger)
+    assert (house.audit(), house.reserve.owes) == ([], 0)
+    assert house.reserve.flows.get("unexplained", 0) == pytest.approx(beyond, abs=1)
 
 
 def test_a_bank_that_cannot_refund_its_open_games_is_short():

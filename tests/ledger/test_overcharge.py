@@ -25,6 +25,6 @@ def test_the_excess_is_harm(payer, bust, on_top, harm):
         start.emit(played.start)
     close = in_sol(played, played.settle.payout + on_top)
     report = of_files([start.land(chain), close.land(chain)])
-    [finding] = report["findings"]
+    [finding] = (each for each in report["findings"] if each["severity"] != "info")
     assert (finding["expected"], finding["observed"]) == (str(stake), str(stake + EXCESS))
     assert [each["shortfall"] for each in report["harm"]] == [str(harm)]

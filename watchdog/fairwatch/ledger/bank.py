@@ -222,7 +222,7 @@ class Bank:
             self._record(moves[0][0], token, kind, holder, abs(unseen))
         net = [(entry, sum(gain.amount for gain in own)) for entry, own in moves]
         for entry, amount in net:
-            if amount > 0 and not entry.game:
+            if amount > 0 and (not entry.game or self._carries_bet(entry, token)):
                 self._take_inflow(entry, token, amount)
         for posted in postings:
             self._post(posted)
@@ -274,12 +274,21 @@ class Bank:
             last_paid = state.habits.last_paid
             last_paid[posted.game] = max(posted.slot, last_paid.get(posted.game, 0))
 
+    def _carries_bet(self, entry: Entry, token: str) -> bool:
+        """A pot's events declare no stakes, so no posting has what a signer pays beside one."""
+        payers = (gain.holder for gain in self._others(entry, token) if gain.amount < 0)
+        return entry.betting is not None and any(
+            each in entry.signers and not self.state.parties.is_operator(each, self._settings)
+            for each in payers
+        )
+
     def _take_inflow(self, entry: Entry, token: str, amount: int) -> None:
         payer = min(self._others(entry, token), key=attrgetter("amount"), default=None)
         holder, reserve = payer.holder if payer else "", self._reserve(token)
+        is_bet = entry.game or (self.state.betting and not entry.harmless)
         if payer is None or self.state.parties.is_operator(holder, self._settings):
             self._record(entry, token, "top_up", holder, amount)
-        elif self.state.betting and not entry.harmless and len(reserve.bets) < _MOST_BETS:
+        elif is_bet and len(reserve.bets) < _MOST_BETS:
             reserve.bets.setdefault(holder, [0, 0])[0] += amount
             reserve.note_round(amount, 0)
         else:
