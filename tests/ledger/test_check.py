@@ -179,6 +179,20 @@ def test_a_players_own_obscure_transactions_accuse_nobody_and_are_not_green(
     assert conclude_report(report).state == ("suspicion" if expected else "partial")
 
 
+@pytest.mark.parametrize(("stake", "expected"), [(10**9, ["unaudited_activity"]), (10**7, [])])
+def test_a_few_rounds_that_the_operator_obscures_count_by_their_money(stake, expected):
+    chain, landed = new_chain(), []
+    for number in range(600):
+        hidden = number % 100 == 99
+        played = game(number, stake=stake) if hidden else game(number, fair=True, stake=10**7)
+        ledger = in_sol(played, played.settle.payout, Ledger(OPERATOR, played.wallet))
+        if hidden:
+            with ledger.call(ROUTER, played.wallet, VAULT):
+                ledger.credit(played.wallet, VAULT, played.settle.payout // 2)
+        landed += begun(played, chain), ledger.land(chain)
+    assert checks(audit(landed, paying())) == expected
+
+
 def test_another_token_is_no_payment_unless_the_game_may_have_been_played_in_it():
     played, audited = game(), paying(tokens=[MINT])
     other = in_tokens(played, played.settle.payout, mint=key("other"))

@@ -21,7 +21,15 @@ from fairwatch.ledger.unread import Unread, warn_of_unread, weigh
 from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import ASSUMED_TIMEOUT_SLOTS, WRAPPED_SOL, Posting
 
-FlowKind = Literal["top_up", "operator_withdrawal", "deposit", "withdrawal", "unexplained"]
+FlowKind = Literal[
+    "top_up",
+    "operator_withdrawal",
+    "deposit",
+    "withdrawal",
+    "unexplained",
+    "unseen_in",
+    "unseen_out",
+]
 
 # So many wins that were paid at their close show that the game pays so.
 _CONFIRMING_WINS = 3
@@ -122,6 +130,11 @@ class BankState(Struct):
     waiting_postings: list[Posted] = []
     """With `waiting`: held back until the bank is known."""
 
+    def is_principal(self, token: str) -> bool:
+        """Anyone can make a token and a pool of it, and run that pool dry."""
+        most = max(reserve.movements for reserve in self.reserves.values())
+        return token == WRAPPED_SOL or 4 * self.reserves[token].movements >= most
+
 
 class Bank:
     """Takes entries and postings, and leaves what came of them in its attributes."""
@@ -204,9 +217,9 @@ class Bank:
             self._settle_pot(close)
         for entry in (entry for entry in entries if entry.unread):
             self._weigh_unread(entry, self.flows[booked:])
-        for token in filter(self._is_principal, self.state.reserves):
+        for token in filter(self.state.is_principal, self.state.reserves):
             self.findings.update(warn_of_unread(token, self._reserve(token), slot))
-        for token in filter(self._is_principal, tokens):
+        for token in filter(self.state.is_principal, tokens):
             opened = [e.sign * e.posting.credit for e in posted[token] if e.posting.staked]
             self.findings.update(warn(token, self._reserve(token), slot, max([0, *opened])))
 
@@ -218,7 +231,9 @@ class Bank:
         for flow in flows:
             if (flow.signature, flow.kind) == (entry.signature, "unexplained"):
                 unexplained[flow.token] += flow.amount
-        reserves = {t: each for t, each in self.state.reserves.items() if self._is_principal(t)}
+        reserves = {
+            t: each for t, each in self.state.reserves.items() if self.state.is_principal(t)
+        }
         is_operator = partial(parties.is_operator, settings=settings)
         gains = self._banks_gains(entry)
         self.unread[entry.signature] = weigh(entry, gains, unexplained, is_operator, reserves)
@@ -227,11 +242,13 @@ class Bank:
         self, slot: int, token: str, moves: list[tuple[Entry, list[Gain]]], postings: list[Posted]
     ) -> None:
         """The order within a slot may be unknown, so money that came in is booked first."""
-        if moves:
-            self._reserve(token).see(slot, [gain for _, own in moves for gain in own])
+        gains = [gain for _, own in moves for gain in own]
+        for holder, unseen in self._reserve(token).see(slot, gains) if moves else ():
+            kind: FlowKind = "unseen_in" if unseen > 0 else "unseen_out"
+            self._record(moves[0][0], token, kind, holder, abs(unseen))
         net = [(entry, sum(gain.amount for gain in own)) for entry, own in moves]
         for entry, amount in net:
-            if amount > 0 and not entry.game:
+            if amount > 0 and (not entry.game or self._carries_bet(entry, token)):
                 self._take_inflow(entry, token, amount)
         for posted in postings:
             self._post(posted)
@@ -283,12 +300,21 @@ class Bank:
             last_paid = state.habits.last_paid
             last_paid[posted.game] = max(posted.slot, last_paid.get(posted.game, 0))
 
+    def _carries_bet(self, entry: Entry, token: str) -> bool:
+        """A pot's events declare no stakes, so no posting has what a signer pays beside one."""
+        payers = (gain.holder for gain in self._others(entry, token) if gain.amount < 0)
+        return entry.betting is not None and any(
+            each in entry.signers and not self.state.parties.is_operator(each, self._settings)
+            for each in payers
+        )
+
     def _take_inflow(self, entry: Entry, token: str, amount: int) -> None:
         payer = min(self._others(entry, token), key=attrgetter("amount"), default=None)
         holder, reserve = payer.holder if payer else "", self._reserve(token)
+        is_bet = entry.game or (self.state.betting and not entry.harmless)
         if payer is None or self.state.parties.is_operator(holder, self._settings):
             self._record(entry, token, "top_up", holder, amount)
-        elif self.state.betting and not entry.harmless and len(reserve.bets) < _MOST_BETS:
+        elif is_bet and len(reserve.bets) < _MOST_BETS:
             reserve.bets.setdefault(holder, [0, 0])[0] += amount
             reserve.note_round(amount, 0)
         else:
@@ -389,9 +415,3 @@ class Bank:
 
     def _reserve(self, token: str) -> Reserve:
         return self.state.reserves.get(token) or self.state.reserves.setdefault(token, Reserve())
-
-    def _is_principal(self, token: str) -> bool:
-        """Anyone can make a token and a pool of it, and run that pool dry."""
-        reserves = self.state.reserves
-        most = max(reserve.movements for reserve in reserves.values())
-        return token == WRAPPED_SOL or 4 * reserves[token].movements >= most

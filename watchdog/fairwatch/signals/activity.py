@@ -12,6 +12,10 @@ _SHORTEST_WARM_UP_SLOTS = 64
 _BURST_SLOTS, _BURST_ROUNDS = 16, 8
 _HIGHEST_FIRST_COUNTER = 1
 
+# So many hidden rounds are material with this share of the stakes. Where they are over the last
+# share of the rounds, the test of their number reports them, unless their stakes stand out as far.
+_FEWEST_HIDDEN, _HIDDEN_SHARE, _COUNTED_SHARE = 5, 0.05, 0.02
+
 # So many must win under half their stake. To stage that, strangers would have to pay the house.
 _LOW_CAP_PLAYERS = 8
 
@@ -115,6 +119,33 @@ def is_stale_cancel(player: PlayerState | None, round_: Round) -> bool:
     """Anyone can cancel games that timed out before the audit began, at any time and in bulk."""
     newcomer = player is not None and player.slot == MAX_SLOT
     return newcomer and round_.play is not None and round_.play.voided_by is not None
+
+
+def weigh_hidden(game: GameState, round_: Round, hidden: bool) -> Finding | None:
+    """Warn of rounds that are too few for the test of their number, and hold much money."""
+    if not (stake := round_.play and round_.play.stake):
+        return None
+    every, own = game.staked, game.hidden
+    for sums in (every, own) if hidden else (every,):
+        sums.rounds += 1
+        sums.total += stake
+    if not hidden or own.rounds < _FEWEST_HIDDEN:
+        return None
+    if own.total / every.total <= _HIDDEN_SHARE * max(
+        1, own.rounds / every.rounds / _COUNTED_SHARE
+    ):
+        return None
+    amount, staked = Amount(int(own.total)), Amount(int(every.total))
+    return Finding(
+        check="unaudited_activity",
+        game=round_.game,
+        subject="by money",
+        signature=round_.signature,
+        slot=round_.slot,
+        extent=own.total,
+    ).saying(
+        say("unreadable.rounds", n=Count(own.rounds), amount=amount, staked=staked), observed=amount
+    )
 
 
 def _is_late(game: GameState, round_: Round) -> bool:

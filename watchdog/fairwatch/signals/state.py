@@ -165,6 +165,11 @@ class Signal(Struct):
     rounds: int = 0
 
 
+class StakeSums(Struct, array_like=True, gc=False):
+    rounds: int = 0
+    total: float = 0
+
+
 class GameState(Struct):
     signals: dict[str, Signal] = {}
     players: int = 0
@@ -179,6 +184,9 @@ class GameState(Struct):
     usual_stake: UsualStake = field(default_factory=UsualStake)
     highest_payout: float = 0
     cap_reported: bool = False
+    staked: StakeSums = field(default_factory=StakeSums)
+    hidden: StakeSums = field(default_factory=StakeSums)
+    """Those of the rounds in `staked` that the casino kept from being judged."""
     slot: int = MAX_SLOT
     counter: int = 0
     """With `slot`: as for a player, in a game whose rounds are everyone's."""

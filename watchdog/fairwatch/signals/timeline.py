@@ -19,6 +19,7 @@ from fairwatch.signals.activity import (
     is_stale_cancel,
     note_layout,
     note_payout,
+    weigh_hidden,
 )
 from fairwatch.signals.order import Turn
 from fairwatch.signals.scoring import LARGE_TIER, Moment, Scope, Scorer, tier_names
@@ -170,6 +171,8 @@ class Timeline:
         if round_.layouts and not abandoned:
             hidden = hidden or (self._won_steps(round_) and _has_unread_terms(game, round_))
         self.scorer.feed("unaudited_activity", 1 if hidden else 0, at)
+        if finding := weigh_hidden(game, round_, hidden):
+            self.scorer.report([finding])
         if player and excused:
             player.lapses, player.has_gaps = min(player.lapses + 1, _PLAYER_MEMORY), True
 
