@@ -126,14 +126,26 @@ async def test_an_open_round_is_overdue_until_it_closes(database_url):
 
 @pytest.mark.parametrize(
     ("blindness", "excuses"),
-    [("logs_truncated", True), ("event_undecodable", False), ("coverage_gap", False)],
-    ids=["a log that anyone may have cut", "the program's junk", "another player's counter"],
+    [
+        ("logs_truncated", True),
+        ("logs_truncated", False),
+        ("event_undecodable", False),
+        ("coverage_gap", False),
+    ],
+    ids=[
+        "its player's cut log",
+        "the operator's",
+        "the program's junk",
+        "another player's counter",
+    ],
 )
 async def test_only_what_could_hide_its_close_excuses_a_round(database_url, blindness, excuses):
     hidden = mines_round(BOB, 5) if blindness == "coverage_gap" else [b"something else"]
     transactions, chain = abandoned(*hidden)
     if blindness == "logs_truncated":
         transactions[1]["meta"]["logMessages"] = ["Log truncated"]
+    if excuses:
+        transactions[1]["transaction"]["message"]["accountKeys"][0] = to_base58(ALICE)
     expected = [blindness] if excuses else [blindness, "round_overdue"]
     assert checks(await overdue_report(database_url, transactions, chain)) == expected
     assert checks(audit(transactions, complete=True)) == expected
