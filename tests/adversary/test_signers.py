@@ -4,9 +4,13 @@ from copy import deepcopy
 from dataclasses import replace
 from hashlib import sha256
 
+import msgspec
 import pytest
 
 from fairwatch.chain.keys import from_base58
+from fairwatch.chain.transaction import Notification
+from fairwatch.rpc.listing import Listed
+from fairwatch.rpc.stream import Heard
 from fairwatch.sim import wire
 from fairwatch.sim.conduct import Conduct
 from fairwatch.sim.runtime import Draft, address
@@ -17,7 +21,7 @@ from fairwatch.verify.stored import gather_evidence
 from tests.adversary.scenes import Scene, alarms, plain_audit
 from tests.support import data
 from tests.support.one_shot import DICE_RULES, dice_bet, dice_idl
-from tests.support.rounds import ALICE, digest, fair_round, landed, mines_round, round_id
+from tests.support.rounds import ALICE, digest, fair_round, landed, mines_round, round_id, signature
 from tests.support.stored import store
 
 STRANGER, VICTIM = address("stranger"), address("victim")
@@ -191,3 +195,12 @@ def test_a_stranger_who_shows_one_of_the_banks_accounts_does_not_empty_the_other
     wrapped = replace(PLAIN, wrapped_bank=True)
     scene = Scene(World([], 8, wrapped, replace(wrapped, strangers=("fail", "gift"))))
     assert alarms(scene.audit(100)) == []
+
+
+@pytest.mark.parametrize(("event", "fetched"), [(UNKNOWN, True), (bytes(mines_round()[0]), False)])
+def test_an_unknown_event_that_is_heard_is_fetched_for_its_signers(event, fetched):
+    (sent,) = landed(event)
+    value = {"signature": signature(sent), "err": None, "logs": sent["meta"]["logMessages"]}
+    heard = Heard(data.casino().reader)
+    heard.add(msgspec.convert({"context": {"slot": sent["slot"]}, "value": value}, Notification))
+    assert (heard.take(Listed(signature(sent), sent["slot"])).payloads is None) == fetched
