@@ -179,7 +179,9 @@ def test_a_short_payment_is_harm_and_its_record_is_not_in_the_digest():
         shapes.begun(played, chain),
         shapes.in_sol(played, played.settle.payout - 500).land(chain),
     ]
-    checked, unchecked = of_files(history, paying()), of_files(history)
+    checked = of_files(history)
+    del history[1]["meta"]["preBalances"]
+    unchecked = of_files(history)
     assert [(each["shortfall"], each["token"]) for each in checked["harm"]] == [("500", SOL)]
     assert (unchecked["harm"], unchecked["digest"]) == ([], checked["digest"])
 
