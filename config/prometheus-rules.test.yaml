@@ -397,6 +397,23 @@ tests:
               finding_url: ""
               runbook_url: http://127.0.0.1:8780/runbook#fairwatchroundoverdue
 
+  - name: a witness who differs fires at once
+    interval: 1m
+    input_series:
+      - series: fairwatch_open_findings{job="fairwatch",instance="a",check="witness_mismatch",severity="warning"}
+        values: 0x2 1x3
+    alert_rule_test:
+      - {eval_time: 2m, alertname: FairwatchWitnessMismatch, exp_alerts: []}
+      - eval_time: 4m
+        alertname: FairwatchWitnessMismatch
+        exp_alerts:
+          - exp_labels: {job: fairwatch, check: witness_mismatch, severity: warning, about: casino}
+            exp_annotations:
+              summary: The declared picks differ from a witness's own record.
+              description: "Rounds: 1."
+              finding_url: ""
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchwitnessmismatch
+
   - name: a gap that heals is passed over, and one that stays fires
     interval: 1m
     input_series:

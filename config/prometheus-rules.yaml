@@ -182,6 +182,18 @@ groups:
           finding_url: *newest_finding
           runbook_url: http://127.0.0.1:8780/runbook#fairwatchroundoverdue
 
+      - alert: FairwatchWitnessMismatch
+        expr: |
+          job_check:fairwatch_open_findings:unacknowledged{
+            job="fairwatch", check="witness_mismatch"
+          } > 0
+        labels: {severity: warning, about: casino}
+        annotations:
+          summary: The declared picks differ from a witness's own record.
+          description: "Rounds: {{ $value }}."
+          finding_url: *newest_finding
+          runbook_url: http://127.0.0.1:8780/runbook#fairwatchwitnessmismatch
+
       - alert: FairwatchEntropyPredictable
         expr: |
           job_check:fairwatch_open_findings:unacknowledged{

@@ -1,9 +1,11 @@
 """A player compares the tiles that they picked with the declared ones, in Chromium."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.support import chromium
-from tests.support.rounds import landed, mines_round, round_id
+from tests.support.rounds import landed, mines_round, round_id, signature
 from tests.support.stored import store
 from tests.web.sites import website
 
@@ -46,6 +48,7 @@ async def test_a_false_bust_is_shown_and_nothing_is_sent(page, database, databas
             await page.wait_for_event("requestfinished")
         assert await status.inner_text() == said
         assert "exactly the tiles" in await compare(OTHER, SETTLE.bust_tile)
+        await page.get_by_role("button", name="Clear").click()
         assert await page.evaluate("localStorage.length + document.cookie.length") == 0
         assert await page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert {each for each in requests if "/static/" not in each[0]} == {(url, None)}
@@ -60,6 +63,34 @@ async def test_by_keyboard_in_spanish(page, database, database_url):
         for tile in sorted([*SAFE, SETTLE.bust_tile]):
             down, right = divmod(tile - at, 5)
             keys, at = [*keys, *["ArrowDown"] * down, *["ArrowRight"] * right, "Space"], tile
-        for key in [*keys, "Tab", "Enter"]:
+        for key in [*keys, "Tab", "Tab", "Enter"]:
             await page.keyboard.press(key)
         await expect(page.get_by_text("El casino declaró exactamente")).to_be_visible()
+
+
+async def test_an_entry_is_kept_and_exported_and_a_forged_board_is_not_green(
+    page, database, database_url, tmp_path
+):
+    moved = SETTLE.mines_mask ^ 1 << SETTLE.bust_tile | 1 << OTHER
+    start, settle = landed(START, replace(SETTLE, mines_mask=moved, bust_tile=OTHER))
+    store(database, [start, settle])
+    name, picks = round_id(START.user, START.nonce), [*reversed(SAFE), OTHER]
+    async with website(database_url, web={"witness_contact": "<b>ana@example.org"}) as site:
+        await page.goto(f"{site.url}/rounds/mines/{name}")
+        await page.get_by_text("Are these the tiles that you picked?").click()
+        for tile in picks:
+            await page.get_by_role("button", name=f"Tile {tile}:").click()
+        await page.get_by_label("I cashed out").check()
+        await page.reload()
+        await expect(page.locator(".own-board [aria-pressed=true]")).to_have_count(4)
+        await expect(page.get_by_text("Send the file to <b>ana@example.org")).to_be_visible()
+        async with page.expect_download() as saved:
+            await page.get_by_role("button", name="Download my picks").click()
+        assert (await (await saved.value).path()).read_text().splitlines() == [
+            "signature,round,result,picks",
+            f"{signature(start)},{name},won,{' '.join(map(str, picks))}",
+        ]
+        said = await page.locator("#own-picks [role=status]").inner_text()
+        assert "another board than the seed gives" in said
+        assert "exactly the tiles" not in said
+        await page.locator("#own-picks").screenshot(path=tmp_path / "own-picks.png")

@@ -48,6 +48,7 @@ _SUBJECTS = {
     "TermsChanged": ["terms_changed"],
     "EntropyPredictable": ["entropy_predictable"],
     "UnauditedActivity": ["unaudited_activity"],
+    "WitnessMismatch": ["witness_mismatch"],
     "RoundOverdue": ["round_overdue"],
     "RuleUnconfirmed": ["rule_unconfirmed"],
     "CoverageGap": ["coverage_gap"],

@@ -32,6 +32,7 @@ SUMMARIES = {
     "verify": "Explain one round step by step.",
     "alerts": "Check where alerts go.",
     "findings": "Work through the store's findings.",
+    "witness": "Put games whose true picks are known on the store's public record.",
 }
 # Any other command has the name of its module.
 _PLACES = {"alerts": "run:alerts", "migrate": "reaudit:migrate", "try": "try_:try_description"}

@@ -15,13 +15,15 @@ from fairwatch.cli.outputs import check_outputs
 from fairwatch.cli.terminal import Problems, counting, exit_status, paint, print_report, warn
 from fairwatch.config import load_casino, load_settings_and_files
 from fairwatch.engine.casino import Casino
-from fairwatch.engine.offline import OfflineAudit, Report
+from fairwatch.engine.offline import OfflineAudit, Report, report_order
 from fairwatch.errors import FairwatchError
 from fairwatch.model.rounds import chain_order
 from fairwatch.reports.conclusion import Conclusion, conclude_report
+from fairwatch.signals.bounds import Assurance
 from fairwatch.text.plain import plain
 
 if TYPE_CHECKING:
+    from fairwatch.cli.witness import WitnessFiles
     from fairwatch.service.range_audit import RangeAudit
 
 _PROGRESS_RECORDS = 4096
@@ -43,6 +45,7 @@ def audit(
         ),
     ] = False,
     slots: options.RangeFlags,
+    witnesses: options.Witnesses = None,
 ) -> None:
     """Audit saved transactions, or a range of slots, and exit.
 
@@ -53,13 +56,19 @@ def audit(
     settings, named = load_settings_and_files(**vars(casino_flags), **slots.settings())
     if not files and (not settings.rpc or settings.from_slot is None):
         raise FairwatchError("Nothing to audit. Give files, or --rpc URL with --from-slot N.")
-    check_outputs({"--save": slots.save}, named)
-    casino = load_casino(settings)
+    check_outputs({"--save": slots.save}, [*named, *(witnesses or ())])
+    casino, given = load_casino(settings), read_witnesses(witnesses)
     if files:
         offline, report, unreadable = audit_files(casino, files, complete=complete)
+        bounds = _add_witnessed(given, offline, report)
         conclusion = conclude_report(report, ["gaps"] if unreadable else [])
         print_report(
-            report, conclusion, as_json=as_json, program=casino.program, unreadable=unreadable
+            report,
+            conclusion,
+            bounds,
+            as_json=as_json,
+            program=casino.program,
+            unreadable=unreadable,
         )
         if not as_json and not conclusion.checked:
             _explain_unverifiable(offline)
@@ -67,10 +76,11 @@ def audit(
     from fairwatch.cli.node import audit_slots
 
     audited = audit_slots(casino, settings, slots)
+    bounds = _add_witnessed(given, audited.offline, audited.report)
     conclusion = conclude_report(
         audited.report, ["period"] if audited.to_slot < (slots.to_slot or 0) else []
     )
-    _print_range_report(audited, conclusion, casino.program, as_json=as_json)
+    _print_range_report(audited, conclusion, bounds, casino.program, as_json=as_json)
     status = exit_status(conclusion)
     if complete and status == CLEAN and {*conclusion.caveats} - {"unjudged"}:
         warn("fairwatch: --complete was given, and part of the range could not be seen.")
@@ -102,6 +112,24 @@ def audit_files(
     return offline, report, problems.count
 
 
+def read_witnesses(paths: list[Path] | None) -> "WitnessFiles | None":
+    if not paths:
+        return None
+    from fairwatch.cli.witness import WitnessFiles
+
+    return WitnessFiles(paths)
+
+
+def _add_witnessed(
+    given: "WitnessFiles | None", offline: OfflineAudit, report: Report
+) -> list[Assurance]:
+    if given is None:
+        return []
+    hearing = given.hear_offline(offline)
+    report.findings = sorted([*report.findings, *hearing.findings], key=report_order)
+    return [*hearing.bounds()]
+
+
 def _explain_unverifiable(offline: OfflineAudit) -> None:
     """For an audit that verified nothing: what its first closed round lacks, and what held."""
     first = min(
@@ -118,7 +146,12 @@ def _explain_unverifiable(offline: OfflineAudit) -> None:
 
 
 def _print_range_report(
-    audited: "RangeAudit", conclusion: Conclusion, program: str, *, as_json: bool
+    audited: "RangeAudit",
+    conclusion: Conclusion,
+    bounds: list[Assurance],
+    program: str,
+    *,
+    as_json: bool,
 ) -> None:
     coverage = {
         "share_seen": round(audited.share_seen, 6),
@@ -131,7 +164,7 @@ def _print_range_report(
         "deployed_slot": audited.deployed_slot,
     }
     extra = {"program": program, "unreadable": 0, "coverage": coverage, **slots}
-    print_report(audited.report, conclusion, as_json=as_json, **extra)
+    print_report(audited.report, conclusion, bounds, as_json=as_json, **extra)
     if as_json:
         return
     span = f"slots {audited.from_slot} to {audited.to_slot}"

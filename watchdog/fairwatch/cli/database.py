@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, TypeVar
 
+from fairwatch.config import load_casino
 from fairwatch.config.settings import Settings
+from fairwatch.engine.casino import Casino
 from fairwatch.errors import FairwatchError
 from fairwatch.store.database import Database, Session, scratch_copy
 from fairwatch.store.finding_history import SettingChange
@@ -44,6 +46,23 @@ def current_database(settings: Settings) -> Iterator[Database]:
                 "`fairwatch run`. Then run this again."
             )
         yield database
+
+
+def stored_casino(settings: Settings, session: Session) -> Casino:
+    program, totals = session.state.get("program_id", str), session.tallies.totals()
+    played = {game for game, counts in totals.items() if counts.get("closed")}
+    casino = load_casino(settings.model_copy(update={"program": settings.program or program}))
+    if program not in (None, casino.program):
+        raise FairwatchError(
+            f"The database holds the audit of {program}, not of {casino.program}. "
+            "Give the service's own --config or --profile."
+        )
+    if unknown := sorted(played - casino.games.keys()):
+        raise FairwatchError(
+            f"The database has rounds of {', '.join(unknown)}, which these settings do not "
+            "audit. Give the service's own --config, --profile or --idl."
+        )
+    return casino
 
 
 def write_patiently(database: Database, work: Callable[[Session], T]) -> T:

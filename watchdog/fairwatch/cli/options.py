@@ -49,6 +49,12 @@ Webhooks = Annotated[
     list[str] | None,
     Option("--webhook", metavar="URL", help="Post findings here as JSON; repeatable."),
 ]
+Witnesses = Annotated[
+    list[Path] | None,
+    Option(
+        "--witness", metavar="FILE", help="A CSV of games whose true picks are known; repeatable."
+    ),
+]
 By = Annotated[
     str | None, Option("--by", metavar="NAME", help="Who you are, in public. Default: your login.")
 ]

@@ -14,13 +14,14 @@ import msgspec
 from typer import Argument, Exit, Option
 
 from fairwatch.cli import options
-from fairwatch.cli.audit import audit_files
+from fairwatch.cli.audit import audit_files, read_witnesses
 from fairwatch.cli.compare import ROUND_COLUMNS
 from fairwatch.cli.outputs import STANDARD_OUTPUT, check_outputs, writing
 from fairwatch.cli.terminal import counting, describe_conclusion, exit_status, paint, verdict_table
 from fairwatch.config import load_casino, load_settings_and_files
 from fairwatch.config.settings import Settings
 from fairwatch.engine.casino import Casino
+from fairwatch.engine.offline import OfflineAudit, Report
 from fairwatch.engine.tokens import Tokens
 from fairwatch.errors import FairwatchError
 from fairwatch.model.rounds import Round
@@ -67,6 +68,7 @@ def report(
     complete: Annotated[
         bool, Option("--complete", help="The files leave nothing out, so a round can be overdue.")
     ] = False,
+    witnesses: options.Witnesses = None,
     casino_flags: options.CasinoFlags,
 ) -> None:
     """Report on a period: money, harm, what is ruled out, and a digest.
@@ -81,9 +83,9 @@ def report(
     if slots.given and (not settings.rpc or (settings.from_slot is None and first is None)):
         raise FairwatchError("A range needs --rpc URL, and --from DATE or --from-slot N.")
     outputs = _Outputs(as_json, html, csv, rounds, language)
-    outputs.check(slots.save, [*(files or ()), *named])
+    outputs.check(slots.save, [*(files or ()), *(witnesses or ()), *named])
     with outputs.listing_rounds() as sink:
-        reporter = _Reporter(settings, period, sink)
+        reporter = _Reporter(settings, period, sink, witnesses)
         if files:
             statement = reporter.of_files(files, complete=complete)
         else:
@@ -93,7 +95,14 @@ def report(
 
 
 class _Reporter:
-    def __init__(self, settings: Settings, period: Period, sink: RoundSink | None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        period: Period,
+        sink: RoundSink | None,
+        witnesses: list[Path] | None,
+    ) -> None:
+        self._witnesses = read_witnesses(witnesses)
         self._settings, self._period, self._sink = settings, period, sink
         self._unreadable = 0
         self.tokens = Tokens()
@@ -101,7 +110,7 @@ class _Reporter:
     def of_files(self, files: list[Path], *, complete: bool) -> Statement:
         casino = load_casino(self._settings)
         offline, report, self._unreadable = audit_files(casino, files, complete=complete)
-        compile_offline(compiler := self._compiler(casino), offline, report)
+        compiler = self._compiled(offline, report)
         lacks = [say("lacks.unreadable", n=Count(self._unreadable))] if self._unreadable else []
         if slotless := casino.reader.slotless:
             lacks.append(say("lacks.slots", n=Count(len(slotless))))
@@ -112,7 +121,7 @@ class _Reporter:
 
         casino = load_casino(self._settings)
         audited = audit_slots(casino, self._settings, slots, self._period)
-        compile_offline(compiler := self._compiler(casino), audited.offline, audited.report)
+        compiler = self._compiled(audited.offline, audited.report)
         short = audited.to_slot < (slots.to_slot or 0)
         lacks = [say("lacks.unfinished", slot=Slot(audited.to_slot))] if short else []
         code = msgspec.convert(audited.program, Code | None, from_attributes=True)
@@ -121,19 +130,18 @@ class _Reporter:
     def of_store(self) -> Statement:
         """Only reads, so the database may be of an earlier release, or a replica."""
         # Imported here, so that a report on files does not pay for the database's libraries.
-        from fairwatch.cli.database import database_as_it_stands
+        from fairwatch.cli.database import database_as_it_stands, stored_casino
+        from fairwatch.cli.witness import WitnessFiles
         from fairwatch.store.lookups import stored_mints
         from fairwatch.store.periods import PeriodScan
 
         other_ways = ", or files, or --rpc URL with --from DATE or with --from-slot N"
         with database_as_it_stands(self._settings, other_ways) as database:
             with database.read() as session:
-                program = session.state.get("program_id", str)
-                mints = stored_mints(session)
-                totals = session.tallies.totals()
-            played = {game for game, counts in totals.items() if counts.get("closed")}
-            compiler = self._compiler(self._stored_casino(program, played))
-            self.tokens.learned = mints
+                compiler = self._compiler(stored_casino(self._settings, session))
+                self.tokens.learned = stored_mints(session)
+                given = self._witnesses or WitnessFiles([])
+                compiler.hearing = given.hear_stored(session, compiler.casino)
             scan = PeriodScan(database, compiler)
             with counting("rounds read") as progress:
                 for done in scan:
@@ -143,26 +151,17 @@ class _Reporter:
     def exit_status(self, statement: Statement) -> int:
         return exit_status(statement.conclusion, self._unreadable)
 
+    def _compiled(self, offline: OfflineAudit, report: Report) -> Compiler:
+        compiler = self._compiler(offline.casino)
+        compiler.hearing = self._witnesses.hear_offline(offline) if self._witnesses else None
+        compile_offline(compiler, offline, report)
+        return compiler
+
     def _compiler(self, casino: Casino) -> Compiler:
         settings = self._settings
         name = settings.web.title or (None if settings.description else settings.profile)
         self.tokens = Tokens.of(casino, settings.tokens)
         return Compiler(casino, self._period, name=name, sink=self._sink)
-
-    def _stored_casino(self, program: str | None, played: set[str]) -> Casino:
-        settings = self._settings
-        casino = load_casino(settings.model_copy(update={"program": settings.program or program}))
-        if program not in (None, casino.program):
-            raise FairwatchError(
-                f"The database holds the audit of {program}, not of {casino.program}. "
-                "Give the service's own --config or --profile."
-            )
-        if unknown := sorted(played - casino.games.keys()):
-            raise FairwatchError(
-                f"The database has rounds of {', '.join(unknown)}, which these settings do not "
-                "audit. Give the service's own --config, --profile or --idl."
-            )
-        return casino
 
 
 @dataclass(frozen=True)
@@ -295,6 +294,8 @@ def _assurance(statement: Statement, t: Language) -> Iterator[str]:
         for bound in bounds:
             fired = paint("warning", f". {t('ruled_out.fired')}") if bound.warning else ""
             yield f"  {plain(bound.measure)}: {plain(bound.conclusion)}{fired}"
+            if bound.basis:
+                yield textwrap.indent(textwrap.fill(plain(bound.basis), _WIDTH - 6), "    ")
     if statement.report.rounds:
         yield from _wrapped([t("assurance.caveat")])
 

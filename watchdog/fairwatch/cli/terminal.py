@@ -4,9 +4,10 @@ import json
 import math
 import os
 import sys
+import textwrap
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol, TypeVar
 
@@ -17,7 +18,8 @@ from fairwatch.model.findings import SEVERITIES, Facts, Finding
 from fairwatch.model.rounds import VERDICTS
 from fairwatch.model.values import Amount, Joined, Multiplier, Phrase, Tiles, Value
 from fairwatch.reports.conclusion import Conclusion
-from fairwatch.text.plain import message_of, report_json
+from fairwatch.signals.bounds import Assurance
+from fairwatch.text.plain import assurance_json, message_of, report_json
 from fairwatch.text.wording import Wording, printable
 
 MAX_LISTED_PROBLEMS = 100
@@ -94,15 +96,25 @@ def exit_status(conclusion: Conclusion, unreadable: int = 0) -> int:
     return BAD_INPUT if unreadable else CLEAN if conclusion.checked else NOTHING_CHECKED
 
 
-def print_report(report: Report, conclusion: Conclusion, *, as_json: bool, **extra: Any) -> None:
+def print_report(
+    report: Report,
+    conclusion: Conclusion,
+    bounds: Sequence[Assurance] = (),
+    *,
+    as_json: bool,
+    **extra: Any,
+) -> None:
     """`extra` joins the JSON."""
     if as_json:
+        extra |= {"assurance": [*map(assurance_json, bounds)]} if bounds else {}
         print(json.dumps(extra | conclusion.to_json() | report_json(report), indent=2))
         return
     for section in listed(report.findings, describe_finding):
         print(section, end="\n\n")
     if report.rounds:
         print(verdict_table(report.rounds), end="\n\n")
+    for bound in bounds:
+        print(describe_bound(bound), end="\n\n")
     if counts := Counter(finding.severity for finding in report.findings):
         tally = (f"{counts[severity]:,} {severity}" for severity in SEVERITIES if counts[severity])
         print(f"Findings: {', '.join(tally)}.")
@@ -118,6 +130,10 @@ def describe_conclusion(conclusion: Conclusion, t: Wording) -> str:
     tone = "info" if conclusion.early else _TONES.get(conclusion.state, "info")
     title = paint(tone, f"{t.value(conclusion.title)}.")
     return " ".join([title, *map(t.value, conclusion.reasons())])
+
+
+def describe_bound(bound: Assurance) -> str:
+    return textwrap.fill(assurance_json(bound)["message"], 100)
 
 
 def describe_finding(finding: Finding) -> str:

@@ -195,6 +195,8 @@ class WebSettings(Section):
 
     title: Annotated[str, Field(min_length=1, max_length=60)] | None = None
     """The casino's name, as the pages show it."""
+    witness_contact: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    """To whom players send their own picks. It is shown as text."""
     refresh_seconds: Annotated[float, Field(ge=0.5, le=3600)] = 3
     max_connections: Annotated[int, Field(ge=8, le=65_536)] = 400
     requests_per_second: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 200

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from fairwatch.chain.events import Event
 from fairwatch.engine.casino import Casino, Judgement, new_round
 from fairwatch.engine.storage import Changes, RoundRef, Storage, StoredRound
-from fairwatch.model.findings import Finding
+from fairwatch.model.findings import WITNESS_CHECK, Finding
 from fairwatch.model.game import Bound
 from fairwatch.model.rounds import NO_CONTEXT, Context, Round, RoundKey
 from fairwatch.model.sheet import BriefSheet
@@ -127,6 +127,8 @@ class WorkingSet:
     def _was_rejudged(self, finding: Finding) -> bool:
         ref = finding.game or "", finding.round or ""
         old, new = self.before[ref].round, self.after[ref]
+        if finding.check == WITNESS_CHECK:
+            return False
         if new and finding.check == "round_overdue":
             return new.round.close_slot is not None or new.round.deadline != old.deadline
         return new is None or ref in self._judgements

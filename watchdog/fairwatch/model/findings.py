@@ -59,6 +59,7 @@ _CHECKS: dict[Severity, tuple[str, ...]] = {
         "terms_changed",
         "entropy_predictable",
         "round_overdue",
+        "witness_mismatch",
         "program_upgraded",
         "authority_changed",
         "program_closed",
@@ -77,6 +78,8 @@ _CHECKS: dict[Severity, tuple[str, ...]] = {
 }
 SEVERITY_OF = {check: severity for severity, checks in _CHECKS.items() for check in checks}
 CRITICAL_CHECKS = _CHECKS["critical"]
+WITNESS_CHECK = "witness_mismatch"
+"""Rests on someone's word, so judging a round from its events neither raises nor withdraws it."""
 
 _COMPARE_AMOUNTS = ("payout_mismatch", "refund_mismatch", "payment_mismatch")
 _COMPARE_MULTIPLIERS = ("multiplier_mismatch", "crash_point_mismatch")

@@ -113,6 +113,17 @@ class Bound(Struct, gc=False):
     """Set if it is of a later version, or longer than its layout."""
 
 
+class Replay(Struct, frozen=True):
+    """A settled round of tiles, as masks, to hold a witness's picks against."""
+
+    mines: int
+    """By the seed, whatever the casino declared."""
+    declared: int
+    declared_safe: int
+    due: int | None
+    """What those picks would have paid."""
+
+
 class Steps(ABC):
     """The odds of a game of successive steps, each of which loses with a known chance.
 
@@ -184,6 +195,8 @@ class Game(ABC):
     """Harmless, whatever the configuration's list says."""
     reads_balances = True
     """Its rounds declare what one player staked and got, so balances can be held against them."""
+    takes_witnesses = False
+    """Its picks are the casino's word, and it can `replay` others."""
     has_pot = False
     """Bets on its shared rounds are calls with no event, from a round's opening to its start."""
     shares_commitments = False
@@ -317,6 +330,10 @@ class Game(ABC):
 
     def pot_multiplier(self, bound: Bound) -> float | None:
         """Given the close of a round with a pot: the most that a bet can be multiplied by."""
+        return None
+
+    def replay(self, round_: Round, events: list[Bound], picks: int) -> Replay | None:
+        """None unless the round shows both its seed and the declared picks."""
         return None
 
     def accuses_of_reuse(self, context: Context) -> bool:

@@ -15,7 +15,7 @@ from fairwatch.engine.offline import OfflineAudit, Report, report_order
 from fairwatch.engine.storage import RoundRef, StoredRound
 from fairwatch.engine.tallies import Weights, verdict_counts
 from fairwatch.engine.unseen import unbounded_voids, unseen_cheats
-from fairwatch.model.findings import Finding, Severity
+from fairwatch.model.findings import WITNESS_CHECK, Finding, Severity
 from fairwatch.model.rounds import Money, RecordedHash, Round, money_from_floats
 from fairwatch.model.sheet import BriefSheet
 from fairwatch.model.values import Amount, Count, Name, Phrase, Time, Value, say
@@ -33,6 +33,7 @@ from fairwatch.reports.statement import (
     day_of,
 )
 from fairwatch.reports.sums import Harm, MoneySums, Outcomes, Series, harm_in
+from fairwatch.reports.witnesses import Hearing
 from fairwatch.signals.bounds import assure
 from fairwatch.signals.likelihoods import mixtures_for
 from fairwatch.text.plain import plain
@@ -123,6 +124,9 @@ class Compiler:
         """`most_listed` limits the findings of each severity, and each list of harm."""
         self.casino, self.period, self.span = casino, period, SlotSpan(period)
         self._name, self._sink, self._most_listed = name, sink, most_listed
+        self.hearing: Hearing | None = None
+        """Set before any round is added. It replaces the stored findings of witnesses."""
+        self._witnessed: list[RoundRef] = []
         self._weights = Weights()
         self._money: dict[tuple[str, str | None], MoneySums] = {}
         self._outcomes: defaultdict[str, Outcomes] = defaultdict(Outcomes)
@@ -156,9 +160,9 @@ class Compiler:
                 self.span.learn(round_)
             if round_.close_slot is None:
                 if self.period.holds(round_.time):
-                    self._add_open(round_, own)
+                    self._add_open(round_, self._with_testimony(round_, own))
             elif self.period.holds(round_.close_time):
-                self._add_closed(stored, own)
+                self._add_closed(stored, self._with_testimony(round_, own))
                 self._survey.add(stored, record_at)
             elif round_.close_time is None:
                 self._lacking["undated", round_.game] += 1
@@ -219,6 +223,7 @@ class Compiler:
         report = Report(verdict_counts(self._weights, games), findings, self._weights)
         caveats = {_CAVEAT_OF[each.key] for each in scope.lacks if each.key in _CAVEAT_OF}
         assurance = assure(observed, self._fired)
+        assurance += self.hearing.bounds(self._witnessed) if self.hearing else ()
         return Statement(
             scope,
             conclude(self._standing, self._weights, caveats),
@@ -233,6 +238,14 @@ class Compiler:
             self._series,
             self._closed,
         )
+
+    def _with_testimony(self, round_: Round, findings: Sequence[Finding]) -> Sequence[Finding]:
+        ref = round_.game, round_.id
+        if not self.hearing or (testimony := self.hearing.testimonies.get(ref)) is None:
+            return findings
+        self._witnessed.append(ref)
+        others = (each for each in findings if each.check != WITNESS_CHECK)
+        return [*others, *filter(None, [testimony.finding])]
 
     def _as_saved(self, harm: Harm) -> Harm:
         return replace(harm, slot=None) if harm.signature in self._estimated else harm
@@ -313,6 +326,8 @@ class Compiler:
             lacks.append(say("lacks.beginning", time=Time(times[0])))
         if times and self.period.last and self.span.last == MAX_SLOT:
             lacks.append(say("lacks.end", time=Time(times[1])))
+        if self.hearing and (unplaced := self.hearing.unplaced):
+            lacks.append(say("lacks.witnesses", n=Count(unplaced)))
         if self._severities.total() > len(self._findings):
             lacks.append(say("lacks.cut", n=Count(self._most_listed)))
         return lacks

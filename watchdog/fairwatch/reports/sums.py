@@ -220,6 +220,8 @@ class Harm(Struct, frozen=True, gc=False):
 def harm_in(round_: Round, money: Money, findings: Iterable[Finding]) -> Harm | None:
     """None if the player got at least what was due, as after an overpayment."""
     proofs = {each.check: each for each in findings if each.severity == "critical"}
+    if not proofs:
+        return None
     declared = money.payout if money.refund is None else money.refund
     due = _due_by_multiplier(money, proofs) if money.due is None else money.due
     if due is not None and declared is not None and proofs.keys() & _PRICED:

@@ -6,13 +6,15 @@ of at most 5% (Ville's inequality), so a bound holds however often it is read. I
 so the order of the rounds does not matter.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import lru_cache
-from math import ceil, exp, expm1, log, log1p, sqrt
+from math import ceil, exp, expm1, lgamma, log, log1p, sqrt
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from fairwatch.model.findings import WITNESS_CHECK
 from fairwatch.model.values import Count, Phrase, Share, say
 from fairwatch.signals.likelihoods import CHECKS, Counts
 
@@ -78,6 +80,8 @@ class Assurance(Struct, frozen=True):
     rounds: int
     warning: bool
     """The signal itself has fired, for the game or a part of it."""
+    basis: Phrase | None = None
+    """What it assumes, where that differs from the other bounds."""
 
     @property
     def measure(self) -> Phrase:
@@ -100,6 +104,30 @@ def assure(games: Mapping[str, Observed], fired: Collection[tuple[str, str]]) ->
         for game, observed in games.items()
         for check in CHECKS
     ]
+
+
+def witnessed_bound(game: str, wins: int, taken: int, *, fired: bool) -> Assurance:
+    """Of so many witnessed `wins`, so many were not shown to be honoured."""
+    at_most = _clopper_pearson(taken, wins)
+    more = bisect_left(
+        range(4 * wins + 20), True, key=lambda n: _clopper_pearson(taken, wins + n) <= at_most / 2
+    )
+    basis = say("witness.basis", honoured=Count(wins - taken), wins=Count(wins), n=Count(more))
+    return Assurance(game, WITNESS_CHECK, "bounded", _rounded_up(at_most), wins, fired, basis)
+
+
+def _clopper_pearson(hits: int, trials: int) -> float:
+    """The exact upper limit: the chance at which so few hits are as rare as 1 − CONFIDENCE."""
+    if hits == trials:
+        return 1
+    ways = [lgamma(trials + 1) - lgamma(k + 1) - lgamma(trials - k + 1) for k in range(hits + 1)]
+
+    def gains(chance: float) -> Iterator[float]:
+        hit, miss = log(chance), log1p(-chance)
+        so_few = sum(exp(each + k * hit + (trials - k) * miss) for k, each in enumerate(ways))
+        yield -log(so_few) if so_few else _GOAL
+
+    return _least_ruled_out(gains)
 
 
 @lru_cache(maxsize=256)

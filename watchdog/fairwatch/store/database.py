@@ -43,6 +43,7 @@ from fairwatch.store.queues import Backlog, Inbox, LateRounds, Note
 from fairwatch.store.rounds import LooseEvents, Rounds
 from fairwatch.store.sql import translated_errors
 from fairwatch.store.tallies import Tallies
+from fairwatch.store.witnesses import Witnesses
 
 # Divisible by most partition counts, so that the lanes spread evenly over them.
 LANES = 120
@@ -88,6 +89,7 @@ class Session:
         self.tallies = Tallies(connection)
         self.findings = Findings(connection, self.tallies)
         self.rounds = Rounds(connection, self.tallies)
+        self.witnesses = Witnesses(connection, self.state, self.rounds, self.findings)
         self.history = StoredHistory(connection)
         self.loose_events = LooseEvents(connection)
         self.inbox = Inbox(connection)

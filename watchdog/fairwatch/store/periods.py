@@ -12,6 +12,7 @@ from fairwatch.model.rounds import VERDICTS, Round
 from fairwatch.model.values import Count, Phrase, Slot, say
 from fairwatch.reports.compiler import Compiler
 from fairwatch.reports.statement import DAY, Code, Period, Source
+from fairwatch.reports.witnesses import Hearing
 from fairwatch.store.database import Database, Session
 from fairwatch.store.finding_bodies import decode_finding
 from fairwatch.store.findings import triage_of
@@ -37,6 +38,9 @@ class PeriodScan:
             self._audited_slot = session.coverage.audited_slot()
             self.total = closed_in(session, self._period)
             self._top = self._first_slot_after(session)
+            if compiler.hearing is None:
+                record, casino = session.witnesses, compiler.casino
+                compiler.hearing = Hearing(casino, record.standing(), record.lookup(casino))
 
     def __iter__(self) -> Iterator[int]:
         yield from self._closed(range(self._top + 1), stop_early=True)
@@ -152,7 +156,8 @@ def stamp_of(session: Session, period: Period) -> object:
     # Until the next day has been played and audited, the report says that it is unfinished.
     settled = (tallies.latest_time() or 0) >= times.stop + DAY and not any(session.backlog.size())
     progress = None if settled else session.coverage.audited_slot()
-    return standing, progress, [tallies.by_day(f"verdict:{each}", times) for each in VERDICTS]
+    verdicts = [tallies.by_day(f"verdict:{each}", times) for each in VERDICTS]
+    return standing, progress, verdicts, session.witnesses.bounds()
 
 
 def _undated(session: Session) -> int:

@@ -59,7 +59,9 @@ class Rounds:
         return next(self.among([(game, round_id)]), None)
 
     def with_signature(self, signature: str) -> list[StoredRound]:
-        slots = select(signatures.c.round_slot).where(signatures.c.checksum == _checksum(signature))
+        slots = select(signatures.c.round_slot).where(
+            signatures.c.checksum == checksum_of(signature)
+        )
         return [
             stored
             for stored in self.where(rounds.c.slot.in_(slots))
@@ -98,7 +100,7 @@ class Rounds:
             else:
                 whole.append((round_.id, round_.game, *placed, *_progress(new)))
                 fresh = new.events
-            indexed.update((_checksum(event.signature), round_.slot) for event in fresh)
+            indexed.update((checksum_of(event.signature), round_.slot) for event in fresh)
         execute_many(self._connection, _delete, removed)
         execute_many(self._connection, _upsert, whole)
         execute_many(self._connection, _update_progress, progressed)
@@ -164,7 +166,7 @@ def _progress(stored: StoredRound) -> tuple[Any, ...]:
     )
 
 
-def _checksum(signature: str) -> int:
+def checksum_of(signature: str) -> int:
     return crc32(signature.encode())
 
 

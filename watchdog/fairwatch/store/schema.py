@@ -423,3 +423,15 @@ flows = Table(
     Index("flows_by_kind", "kind", "slot"),
     Index("flows_by_time", "time"),
 )
+
+# Games whose true picks someone vouches for. A row that is taken back stays, with who did and why.
+witnesses = Table(
+    "witnesses",
+    metadata,
+    Column("id", Name, primary_key=True),
+    Column("checksum", BigInteger),
+    Column("round", Name),
+    Column("body", Text, nullable=False),
+    Column("added_at", Double, nullable=False),
+    Column("retraction", Text),
+)

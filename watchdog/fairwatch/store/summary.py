@@ -193,7 +193,7 @@ class AssuranceReader:
             for check in CHECKS
             if amounts.get(f"standing:{check}")
         }
-        return assure(observed, fired)
+        return [*assure(observed, fired), *session.witnesses.bounds()]
 
     def _observed(self, game: str, state: GameState, amounts: dict[str, float]) -> Observed:
         voids, picks, boards, draws = (

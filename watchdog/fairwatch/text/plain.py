@@ -84,6 +84,7 @@ def report_json(report: Report) -> dict[str, Any]:
 
 
 def assurance_json(bound: Assurance) -> shapes.Assurance:
+    message = f"{plain(bound.measure)}: {plain(bound.conclusion)}"
     return {
         "game": bound.game,
         "check": bound.check,
@@ -92,5 +93,5 @@ def assurance_json(bound: Assurance) -> shapes.Assurance:
         "status": bound.status,
         "rounds": bound.rounds,
         "warning": bound.warning,
-        "message": f"{plain(bound.measure)}: {plain(bound.conclusion)}",
+        "message": ". ".join(filter(None, (message, plain(bound.basis)))),
     }

@@ -10,6 +10,7 @@ from fairwatch.engine.casino import Casino
 from fairwatch.engine.core import explain
 from fairwatch.engine.storage import StoredRound
 from fairwatch.engine.tallies import CONFIRMS_RULES, confirmations
+from fairwatch.model.findings import WITNESS_CHECK
 from fairwatch.model.game import Game
 from fairwatch.model.rounds import CONFIRMING_SCORE, Context, RecordedHash, Round
 from fairwatch.model.values import say
@@ -66,7 +67,7 @@ def explain_round(session: Session, casino: Casino, game: str, round_id: str) ->
     if stored.pruned:
         return explained(context=replace(stored.context, recorded=recorded), pruned=True)
     judgement = explain(casino, stored, recorded)
-    accused = {each.finding.check for each in findings} - {"round_overdue"}
+    accused = {each.finding.check for each in findings} - {WITNESS_CHECK, "round_overdue"}
     # There is one verdict, the stored one. Checks are shown only if they lead to it.
     if judgement is None or {each.name for each in judgement.sheet.failures} != accused:
         return explained(missing=say("missing.layouts"))

@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Set
 from io import StringIO
 from itertools import islice
 from pathlib import Path
@@ -67,7 +67,15 @@ def read_records(file: File) -> Iterator[Record | Unreadable]:
         raise FairwatchError(say("{path} is empty.", path=path))
     between = _BETWEEN_VALUES.match(text)
     is_json = between and _JSON_START.match(text, between.end())
-    return _json_records(text, path) if is_json else _table_records(text, path)
+    if is_json:
+        return _json_records(text, path)
+    refusal = say(
+        "{path} is not a bet history: it does not begin as JSON does, and no row "
+        "names columns such as scheme, client_seed and nonce. Give revealed seeds "
+        "with --seeds.",
+        path=path,
+    )
+    return table_records(text, path, _KEY_COLUMNS, refusal)
 
 
 def _json_records(text: str, path: str) -> Iterator[Record | Unreadable]:
@@ -105,9 +113,12 @@ def _cause(error: json.JSONDecodeError | RecursionError) -> str:
     return "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
 
 
-def _table_records(text: str, path: str) -> Iterator[Record | Unreadable]:
+def table_records(
+    text: str, path: str, columns: Set[str], refusal: str, lists: Container[str] = ()
+) -> Iterator[Record | Unreadable]:
+    """The header names two of `columns`. A last column that is among `lists` needs no quotes."""
     try:
-        delimiter, above = _find_header(text, path)
+        delimiter, above = _find_header(text, columns, refusal)
         reader = csv.reader(StringIO(_unpadded(text, delimiter), newline=""), delimiter=delimiter)
         # Each row with the line on which it begins.
         rows = [*zip(iter(lambda: reader.line_num + 1, None), reader, strict=False)]
@@ -133,10 +144,13 @@ def _table_records(text: str, path: str) -> Iterator[Record | Unreadable]:
         if _holds_a_bet(row, names) or _swallows_rows(row, delimiter, header)
     ]
     mark = _decimal_mark(header, rows) or ("usual" if delimiter == "," else None)
+    last = max(place for place, name in enumerate(header) if name)
     for line, row in rows:
         if _swallows_rows(row, delimiter, header):
             reason = "a quote is not closed, so rows after it were not read. Remove the quote"
             yield Unreadable(f"{path}:{line}", reason)
+        elif names[-1] in lists and all(cell.strip().isdecimal() for cell in row[last:] if cell):
+            yield f"{path}:{line}", _nest(header, [*row[:last], " ".join(row[last:])]), mark
         elif any(map(str.strip, row[len(header) :])):
             quoted = repr(delimiter)
             reason = say(
@@ -178,24 +192,17 @@ def _holds_a_bet(row: list[str], names: list[str]) -> bool:
     return not _NOT_A_BET.match(cells[0]) or any(len(cell) >= 32 for cell in cells[1:])
 
 
-def _find_header(text: str, path: str) -> tuple[str, int]:
+def _find_header(text: str, columns: Set[str], refusal: str) -> tuple[str, int]:
     """Return the delimiter, and how many rows lie above the header."""
     found = []
     for delimiter in ",;\t|":
         reader = csv.reader(StringIO(text[: 2**16], newline=""), delimiter=delimiter)
         for above, row in enumerate(islice(reader, _MAX_ROWS_ABOVE_HEADER)):
-            known = {fold(cell.rpartition(".")[2]) for cell in row} & _KEY_COLUMNS
+            known = {fold(cell.rpartition(".")[2]) for cell in row} & columns
             found.append((len(known), -above, delimiter))
     known_columns, above, delimiter = max(found)
     if known_columns < 2:
-        raise FairwatchError(
-            say(
-                "{path} is not a bet history: it does not begin as JSON does, and no row "
-                "names columns such as scheme, client_seed and nonce. Give revealed seeds "
-                "with --seeds.",
-                path=path,
-            )
-        )
+        raise FairwatchError(refusal)
     return delimiter, -above
 
 

@@ -98,6 +98,7 @@ def monitor_step(session: Session, casino: Casino) -> bool:
     late = signals.take_late(min(settled, reached), steady_time() - _HEALED_GAP_SECONDS)
     engine.recheck(late)
     signals.weigh(begun, late)
+    session.witnesses.follow(casino)
     mints = {each.money.token or WRAPPED_SOL for each in (*begun, *late) if each.money}
     note_mints(session, mints - {WRAPPED_SOL})
     more = booked < settled or signals.more or len(notes) == _NOTES_AT_ONCE

@@ -19,7 +19,7 @@ from fairwatch.casinos.mycryptocasino.mines.events import (
 from fairwatch.chain.events import Event
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.games import mines
-from fairwatch.model.game import Bound, Carried, Game, Paint, Term
+from fairwatch.model.game import Bound, Carried, Game, Paint, Replay, Term
 from fairwatch.model.lifecycle import (
     NO_START,
     check_close_follows,
@@ -51,6 +51,7 @@ _MAY_BE_CAPPED = say("mines.missing.cap")
 class Mines(Game):
     name = "mines"
     needs_slots = False
+    takes_witnesses = True
     events = EVENTS
     steps = BoardOdds()
     pays = {"settle": "payout", "cancel": "refund"}
@@ -80,9 +81,24 @@ class Mines(Game):
 
     def tiles(self, picks: Picks, events: list[Bound]) -> list[Cell]:
         """For picture.html: the declared board, against the one that the seed gives."""
-        settle = next((each.data for each in events if each.kind == "settle"), None)
-        start = next((each.data for each in events if each.kind == "start"), None)
-        return tiles_of(picks, settle and _derived_board(settle, _mine_count(start, settle)))
+        return tiles_of(picks, _seeds_board(events))
+
+    def replay(self, round_: Round, events: list[Bound], picks: int) -> Replay | None:
+        record = round_.remains.steps if round_.remains else round_.play and round_.play.steps
+        if not record or round_.doubted:
+            return None
+        declared = Picks._make(record)
+        # A verified round, which may have been pruned of its events, declared the seed's board.
+        board = declared.board if round_.verdict == "verified" else _seeds_board(events)
+        if not board:
+            return None
+        due = 0 if picks & board else None
+        if due is None and round_.terms and round_.money and (stake := round_.money.stake):
+            edge, cap, _ = round_.terms
+            edge = self.rules.edge_bps if edge is None else edge
+            reached = mines.multiplier_bps(board.bit_count(), picks.bit_count(), edge)
+            due = mines.payout(stake, reached, self.rules.max_payout if cap is None else cap)
+        return Replay(board, self.steps.choices(record), declared.revealed, due)
 
     def what_if(self, events: list[Bound], slot_hash: bytes) -> Play | None:
         """The same tiles on the other board. The order of the picks is not on the chain."""
@@ -230,6 +246,12 @@ def _derived_board(settle: Settle, mine_count: int) -> int | None:
     if not 1 <= mine_count < mines.TILES:
         return None
     return mines.board(settle.seed, settle.slot_hash, settle.user, settle.nonce, mine_count)
+
+
+def _seeds_board(events: list[Bound]) -> int | None:
+    settle = next((each.data for each in events if each.kind == "settle"), None)
+    start = next((each.data for each in events if each.kind == "start"), None)
+    return _derived_board(settle, _mine_count(start, settle)) if settle else None
 
 
 def _check_board(settle: Settle, mine_count: int, event: Event, sheet: Sheet) -> None:
