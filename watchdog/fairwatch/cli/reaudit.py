@@ -82,7 +82,7 @@ def reaudit(
         },
     }
     extra = {"raised": raised, "withdrawn": withdrawn, "dry_run": dry_run, "changes": changes}
-    print_report(report, conclusion, as_json=as_json, program=casino.program, **extra)
+    print_report(report, conclusion, [], as_json=as_json, program=casino.program, **extra)
     if not as_json:
         print("", *_change_lines(outcome, verdicts, dry_run), sep="\n")
     verb = "would be withdrawn" if dry_run else "withdrawn"

@@ -161,15 +161,17 @@ def _counted_from_one(rows: Sequence[Witness], declared: Mapping[Witness, int]) 
     return 2 * sum(signs) > len(signs) and not any(0 in row.picks for row in rows)
 
 
-@witness.command()
+@witness.command("add")
+@options.with_flag_groups
 def add(
+    *,
     files: Annotated[list[Path], Argument(metavar="FILE...", help="As for `audit --witness`.")],
     by: options.By = None,
-    config: options.Config = None,
+    casino_flags: options.CasinoFlags,
     db: options.Db = None,
 ) -> None:
     """Add witnessed games, for which --by vouches. One that is yet to close is judged then."""
-    given, settings = WitnessFiles(files, author(by)), load_settings(config, db=db)
+    given, settings = WitnessFiles(files, author(by)), load_settings(**vars(casino_flags), db=db)
     with current_database(settings) as database:
         with database.read() as session:
             casino = stored_casino(settings, session)
@@ -188,17 +190,19 @@ def add(
         print(f"\n{section}")
 
 
-@witness.command()
+@witness.command("retract")
+@options.with_flag_groups
 def retract(
+    *,
     ids: Annotated[list[str], Argument(metavar="ID...", help="As `witness list` shows them.")],
     reason: options.Reason = None,
     by: options.By = None,
-    config: options.Config = None,
+    casino_flags: options.CasinoFlags,
     db: options.Db = None,
 ) -> None:
     """Take wrong rows back, and withdraw what rests on them. --reason is required."""
     entry = Entry("withdrawn", time.time(), author(by), public_reason(reason))
-    settings = load_settings(config, db=db)
+    settings = load_settings(**vars(casino_flags), db=db)
 
     def write(session: Session) -> None:
         session.lock(STAGE)

@@ -170,11 +170,12 @@ def _finding(stored: StoredRound, replay: Replay, rows: Sequence[Witness]) -> Fi
     declared = [Tiles(replay.declared_safe).phrase()] if replay.declared_safe else []
     if bust := replay.declared & ~replay.declared_safe:
         declared.append(say("witness.bust", tile=Tile(bust.bit_length() - 1)))
+    last = max(stored.events, key=lambda event: (event.slot, event.index or 0), default=None)
     return Finding(
         check=WITNESS_CHECK,
         game=round_.game,
         round=round_.id,
-        signature=stored.events[-1].signature if stored.events else round_.signature,
+        signature=last.signature if last else round_.signature,
         slot=round_.close_slot,
     ).saying(
         Joined(tuple(detail)),

@@ -200,7 +200,7 @@ def _find_header(text: str, columns: Set[str], refusal: str) -> tuple[str, int]:
         for above, row in enumerate(islice(reader, _MAX_ROWS_ABOVE_HEADER)):
             known = {fold(cell.rpartition(".")[2]) for cell in row} & columns
             found.append((len(known), -above, delimiter))
-    known_columns, above, delimiter = max(found)
+    known_columns, above, delimiter = max(found, default=(0, 0, ""))
     if known_columns < 2:
         raise FairwatchError(refusal)
     return delimiter, -above
