@@ -29,7 +29,6 @@ from fairwatch.config import load_settings
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.offline import OfflineAudit
 from fairwatch.errors import FairwatchError
-from fairwatch.games.mines import TILES
 from fairwatch.reports.witnesses import Hearing, Lookup, Witness, lookup_among
 from fairwatch.service.monitor import STAGE
 from fairwatch.store.database import Session
@@ -42,7 +41,7 @@ witness = Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
 )
-MOST_ROWS = 10_000
+MOST_ROWS, TILES = 10_000, 25
 _COLUMNS = {
     "signature": ("signature", "transaction", "tx"),
     "round": ("round", "roundid"),
@@ -71,7 +70,7 @@ class WitnessFiles:
     def hear(self, casino: Casino, lookup: Lookup, recorded: Sequence[Witness] = ()) -> Hearing:
         """Names each row that confirms nothing."""
         if self._files and not any(game.takes_witnesses for game in casino.games.values()):
-            raise FairwatchError("Witnesses are for Mines, which these settings do not audit.")
+            raise FairwatchError("These settings audit no game with picks. Check --idl and --profile.")
         hearing = Hearing(casino, [*recorded, *self.rows], lookup)
         for path, rows in self._files.items():
             if _counted_from_one(rows, hearing.fits):

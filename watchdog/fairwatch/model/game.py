@@ -116,8 +116,8 @@ class Bound(Struct, gc=False):
 class Replay(Struct, frozen=True):
     """A settled round of tiles, as masks, to hold a witness's picks against."""
 
-    mines: int
-    """By the seed, whatever the casino declared."""
+    board: int
+    """The losing tiles by the seed, whatever the casino declared."""
     declared: int
     declared_safe: int
     due: int | None

@@ -135,10 +135,10 @@ def _judge(stored: StoredRound, replay: Replay | None, rows: Sequence[Witness]) 
             return Testimony(win, doubt="open")
         cancelled = round_.play and round_.play.voided_by
         return Testimony(win, doubt="cancelled" if cancelled else "unreadable")
-    win = "not_honoured" if any(not row.mask & replay.mines for row in rows) else None
+    win = "not_honoured" if any(not row.mask & replay.board for row in rows) else None
     if len(endings) > 1 or any(row.mask != mask for row in rows):
         return Testimony(win, doubt="disputed")
-    if any(replay.mines >> tile & 1 for row in rows for tile in row.picks[:-1]):
+    if any(replay.board >> tile & 1 for row in rows for tile in row.picks[:-1]):
         return Testimony(doubt="mine_too_early")
     if mask == replay.declared:
         return _agreed(stored) if win else Testimony()
