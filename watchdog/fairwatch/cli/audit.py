@@ -16,10 +16,10 @@ from fairwatch.cli.terminal import Problems, counting, exit_status, paint, print
 from fairwatch.config import load_casino, load_settings_and_files
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.offline import OfflineAudit, Report, report_order
+from fairwatch.engine.tokens import Tokens
 from fairwatch.errors import FairwatchError
 from fairwatch.model.rounds import chain_order
 from fairwatch.reports.conclusion import Conclusion, conclude_report
-from fairwatch.signals.bounds import Assurance
 from fairwatch.text.plain import plain
 
 if TYPE_CHECKING:
@@ -58,14 +58,15 @@ def audit(
         raise FairwatchError("Nothing to audit. Give files, or --rpc URL with --from-slot N.")
     check_outputs({"--save": slots.save}, [*named, *(witnesses or ())])
     casino, given = load_casino(settings), read_witnesses(witnesses)
+    tokens = Tokens.of(casino, settings.tokens)
     if files:
         offline, report, unreadable = audit_files(casino, files, complete=complete)
-        bounds = _add_witnessed(given, offline, report)
+        _add_witnessed(given, offline, report)
         conclusion = conclude_report(report, ["gaps"] if unreadable else [])
         print_report(
             report,
             conclusion,
-            bounds,
+            tokens,
             as_json=as_json,
             program=casino.program,
             unreadable=unreadable,
@@ -76,11 +77,11 @@ def audit(
     from fairwatch.cli.node import audit_slots
 
     audited = audit_slots(casino, settings, slots)
-    bounds = _add_witnessed(given, audited.offline, audited.report)
+    _add_witnessed(given, audited.offline, audited.report)
     conclusion = conclude_report(
         audited.report, ["period"] if audited.to_slot < (slots.to_slot or 0) else []
     )
-    _print_range_report(audited, conclusion, bounds, casino.program, as_json=as_json)
+    _print_range_report(audited, conclusion, tokens, casino.program, as_json=as_json)
     status = exit_status(conclusion)
     if complete and status == CLEAN and {*conclusion.caveats} - {"unjudged"}:
         warn("fairwatch: --complete was given, and part of the range could not be seen.")
@@ -120,14 +121,11 @@ def read_witnesses(paths: list[Path] | None) -> "WitnessFiles | None":
     return WitnessFiles(paths)
 
 
-def _add_witnessed(
-    given: "WitnessFiles | None", offline: OfflineAudit, report: Report
-) -> list[Assurance]:
-    if given is None:
-        return []
-    hearing = given.hear_offline(offline)
-    report.findings = sorted([*report.findings, *hearing.findings], key=report_order)
-    return [*hearing.bounds()]
+def _add_witnessed(given: "WitnessFiles | None", offline: OfflineAudit, report: Report) -> None:
+    if given:
+        hearing = given.hear_offline(offline)
+        report.findings = sorted([*report.findings, *hearing.findings], key=report_order)
+        report.witnessed = [*hearing.bounds()]
 
 
 def _explain_unverifiable(offline: OfflineAudit) -> None:
@@ -146,12 +144,7 @@ def _explain_unverifiable(offline: OfflineAudit) -> None:
 
 
 def _print_range_report(
-    audited: "RangeAudit",
-    conclusion: Conclusion,
-    bounds: list[Assurance],
-    program: str,
-    *,
-    as_json: bool,
+    audited: "RangeAudit", conclusion: Conclusion, tokens: Tokens, program: str, *, as_json: bool
 ) -> None:
     coverage = {
         "share_seen": round(audited.share_seen, 6),
@@ -164,7 +157,7 @@ def _print_range_report(
         "deployed_slot": audited.deployed_slot,
     }
     extra = {"program": program, "unreadable": 0, "coverage": coverage, **slots}
-    print_report(audited.report, conclusion, bounds, as_json=as_json, **extra)
+    print_report(audited.report, conclusion, tokens, as_json=as_json, **extra)
     if as_json:
         return
     span = f"slots {audited.from_slot} to {audited.to_slot}"

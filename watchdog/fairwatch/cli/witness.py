@@ -70,7 +70,9 @@ class WitnessFiles:
     def hear(self, casino: Casino, lookup: Lookup, recorded: Sequence[Witness] = ()) -> Hearing:
         """Names each row that confirms nothing."""
         if self._files and not any(game.takes_witnesses for game in casino.games.values()):
-            raise FairwatchError("These settings audit no game with picks. Check --idl and --profile.")
+            raise FairwatchError(
+                "These settings audit no game with picks. Check --idl and --profile."
+            )
         hearing = Hearing(casino, [*recorded, *self.rows], lookup)
         for path, rows in self._files.items():
             if _counted_from_one(rows, hearing.fits):
