@@ -71,7 +71,7 @@ class WitnessFiles:
         """Names each row that confirms nothing."""
         if self._files and not any(game.takes_witnesses for game in casino.games.values()):
             raise FairwatchError(
-                "These settings audit no game with picks. Check --idl and --profile."
+                "No audited game has picks. Check --idl and --profile."
             )
         hearing = Hearing(casino, [*recorded, *self.rows], lookup)
         for path, rows in self._files.items():
