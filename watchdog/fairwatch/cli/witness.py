@@ -70,9 +70,7 @@ class WitnessFiles:
     def hear(self, casino: Casino, lookup: Lookup, recorded: Sequence[Witness] = ()) -> Hearing:
         """Names each row that confirms nothing."""
         if self._files and not any(game.takes_witnesses for game in casino.games.values()):
-            raise FairwatchError(
-                "No audited game has picks. Check --idl and --profile."
-            )
+            raise FairwatchError("No audited game has picks. Check --idl and --profile.")
         hearing = Hearing(casino, [*recorded, *self.rows], lookup)
         for path, rows in self._files.items():
             if _counted_from_one(rows, hearing.fits):
