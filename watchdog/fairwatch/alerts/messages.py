@@ -48,6 +48,7 @@ _SUBJECTS = {
     "TermsChanged": ["terms_changed"],
     "EntropyPredictable": ["entropy_predictable"],
     "UnauditedActivity": ["unaudited_activity"],
+    "WitnessMismatch": ["witness_mismatch"],
     "BankShort": ["bank_short"],
     "UnexplainedOutflow": ["unexplained_outflow"],
     "WinningsUnpaid": ["winnings_unpaid"],

@@ -23,6 +23,7 @@ from fairwatch.model.coverage import range_gap
 from fairwatch.model.findings import SEVERITIES, Finding
 from fairwatch.model.game import Bound
 from fairwatch.model.rounds import RecordedHash, Round, RoundKey
+from fairwatch.signals.bounds import Assurance
 from fairwatch.signals.state import KEPT_SLOTS, PassedOver, Records, replay
 from fairwatch.signals.timeline import Timeline
 
@@ -36,6 +37,8 @@ class Report(Struct):
     weights: Mapping[str, Mapping[str, float]]
     """By game, the sums of `tallies.weights`."""
     bank: BankFigures
+    witnessed: list[Assurance] = []
+    """The bounds from witnessed games, for an audit that was given any."""
 
 
 class OfflineAudit(Records):
