@@ -14,7 +14,7 @@ from statistics import median, quantiles
 import msgspec
 
 from fairwatch.casinos import steps_of
-from fairwatch.signals.likelihoods import Mixture, Mixtures, mixtures_for
+from fairwatch.signals.mixtures import Mixture, Mixtures, mixtures_for
 from fairwatch.signals.settings import SignalSettings
 from fairwatch.signals.timeline import Timeline
 from tests.signals.worlds import SINGLED_OUT, World, run

@@ -4,7 +4,7 @@ from fairwatch.casinos import steps_of
 from fairwatch.model.rounds import Money
 from fairwatch.reports.sums import MoneySums, Outcomes
 from fairwatch.signals.bounds import assure
-from fairwatch.signals.likelihoods import mixtures_for
+from fairwatch.signals.mixtures import mixtures_for
 from fairwatch.signals.settings import SignalSettings
 
 

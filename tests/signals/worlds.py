@@ -10,7 +10,7 @@ from random import Random
 from fairwatch.casinos import steps_of
 from fairwatch.casinos.mycryptocasino.mines.board import Picks
 from fairwatch.games.mines import multiplier_bps
-from fairwatch.model.rounds import Play, Round
+from fairwatch.model.rounds import Money, Play, Round
 from fairwatch.signals.settings import SignalSettings
 from fairwatch.signals.state import PassedOver, Records, StartSample
 from fairwatch.signals.timeline import Timeline
@@ -107,7 +107,7 @@ class World:
         delay = self.betting_slots + len(draws) - 1
         round_ = self._begin("crash", "", 100)
         round_.start_slot, round_.start_delay = round_.slot + delay, delay
-        round_.play = Play(draw=draws.pop())
+        round_.play, round_.money = Play(draw=draws.pop()), Money()
         self._starts[round_.id] = delay, [Play(draw=each) for each in draws]
         return round_
 
@@ -146,7 +146,8 @@ class World:
         cheated = stake >= self.cheated_stakes_from
         lies = cheated * (self.false_busts + self.targeted_busts * (number == 0))
         picks = self._pick(board, order[: planned or 1 + int(random() * most)], lies)
-        round_.play = Play(stake, fair_return=1 - _EDGE_BPS / 10_000)
+        round_.play = Play(stake, fair_return=1 - _EDGE_BPS / 10_000, risk=mines)
+        round_.money = Money(int(stake))
         if cheated and random() < self.voids:
             round_.verdict, round_.play.voided_by = "void", "operator"
         elif picks.bust_tile is None and (
@@ -170,6 +171,7 @@ class World:
         reached = multiplier_bps(picks.board.bit_count(), picks.revealed.bit_count(), _EDGE_BPS)
         play.steps, play.multiplier_bps = picks, float(reached * won)
         play.payout = play.stake * play.multiplier_bps // 10_000
+        round_.money.payout = int(play.payout)
         if won and self.slow_winners:
             round_.close_slot += _WINNERS_WAIT_SLOTS
 

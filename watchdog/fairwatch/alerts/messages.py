@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fairwatch.model.findings import CRITICAL_CHECKS, SEVERITIES
+from fairwatch.model.findings import CRITICAL_CHECKS, OVERDUE_CHECKS, SEVERITIES
 from fairwatch.store.alerts import AlertStatus, Count
 from fairwatch.store.findings import StoredFinding
 
@@ -48,7 +48,7 @@ _SUBJECTS = {
     "TermsChanged": ["terms_changed"],
     "EntropyPredictable": ["entropy_predictable"],
     "UnauditedActivity": ["unaudited_activity"],
-    "RoundOverdue": ["round_overdue"],
+    "RoundOverdue": OVERDUE_CHECKS,
     "RuleUnconfirmed": ["rule_unconfirmed"],
     "CoverageGap": ["coverage_gap"],
     "EventUndecodable": ["event_undecodable", "event_unaudited"],
@@ -300,7 +300,7 @@ def _opening(entry: dict[str, Any], firing: bool) -> str:
         return str(entry["message"])
     if entry["status"] == "resolved":
         return f"The {entry['check']} that we reported has ended."
-    if entry["check"] == "round_overdue":
+    if entry["check"] in OVERDUE_CHECKS:
         return "The round that we reported as overdue no longer is."
     return f"We withdraw the {entry['check']} that we reported: it does not hold."
 

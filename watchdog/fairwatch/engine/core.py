@@ -1,7 +1,7 @@
 """The engine: each step loads a working set from storage, judges it, and saves what changed."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from msgspec.structs import replace
 
@@ -146,7 +146,7 @@ class Engine:
                 changes.withdrawn.append(gap_before(round_).id)
         self._storage.save(changes)
 
-    def check_overdue(self, first: int, last: int) -> None:
+    def check_overdue(self, first: int, last: int, is_dust: Callable[[Round], bool]) -> None:
         """Report the rounds whose time-out passed in these slots, if we saw them stay open."""
         unclosed = self._storage.unclosed_between(first, last)
         if not unclosed:
@@ -156,7 +156,9 @@ class Engine:
         blindness = Blindness(self._storage.blind_spots(min(each.slot for each in unclosed)))
         changes = Changes()
         for stored in self._storage.get((each.game, each.id) for each in unclosed).values():
-            round_, finding = stored.round, overdue_finding(stored.round)
+            round_, dust = stored.round, is_dust(stored.round)
+            finding = overdue_finding(round_, dust)
+            changes.withdrawn.append(overdue_finding(round_, not dust).id)
             readable = self._storage.confirmations(round_.game).issuperset(round_.layouts)
             excused = round_.game in self._casino.partly_bound or blindness.covers(
                 round_, round_.slot, round_.end_slot or 0, cut_logs=True, skips=True

@@ -69,9 +69,8 @@ class OfflineAudit(Records):
         rounds = self._engine.settle(0, MAX_SLOT)
         self._unseen = self._storage.blind_spots(0)
         slotless = self.casino.reader.slotless
-        if complete and not slotless:
-            self._engine.check_overdue(0, last_slot)
-        elif _has_holes(rounds, self._unseen):
+        complete = complete and not slotless
+        if not complete and _has_holes(rounds, self._unseen):
             self._unseen = [range_gap(0, MAX_SLOT)]
         timeline = Timeline(self.casino.rules.signals, steps_of, records=self)
         terms = {name: game.terms for name, game in self.casino.games.items()}
@@ -82,6 +81,8 @@ class OfflineAudit(Records):
             own = [each for each in rounds if each.game == name]
             timeline.scorer.may_resolve = True
             timeline.take(name, own, last_slot, last_slot, final=True)
+        if complete:
+            self._engine.check_overdue(0, last_slot, timeline.state.is_trifling)
         findings = [*self._storage.findings.values(), *timeline.scorer.findings.values()]
         if slotless:
             findings = [*_without_estimates(findings, slotless)]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from fairwatch.chain.events import Event
 from fairwatch.engine.casino import Casino, Judgement, new_round
 from fairwatch.engine.storage import Changes, RoundRef, Storage, StoredRound
-from fairwatch.model.findings import Finding
+from fairwatch.model.findings import OVERDUE_CHECKS, Finding
 from fairwatch.model.game import Bound
 from fairwatch.model.rounds import NO_CONTEXT, Context, Round, RoundKey
 from fairwatch.model.sheet import BriefSheet
@@ -122,12 +122,14 @@ class WorkingSet:
         return changes
 
     def _has_overdue(self, game: str) -> bool:
-        return bool(self.before) and self._storage.has_finding(game, "round_overdue")
+        return bool(self.before) and any(
+            self._storage.has_finding(game, each) for each in OVERDUE_CHECKS
+        )
 
     def _was_rejudged(self, finding: Finding) -> bool:
         ref = finding.game or "", finding.round or ""
         old, new = self.before[ref].round, self.after[ref]
-        if new and finding.check == "round_overdue":
+        if new and finding.check in OVERDUE_CHECKS:
             return new.round.close_slot is not None or new.round.deadline != old.deadline
         return new is None or ref in self._judgements
 

@@ -8,7 +8,8 @@ from itertools import accumulate
 
 __all__ = ["payout", "result_index", "result_rank", "seed_hash"]
 
-_NUMBER_BITS = 20
+NUMBERS = 2**20
+"""A draw is one of so many, and its remainder picks the outcome."""
 _BPS = 10_000
 
 
@@ -29,7 +30,7 @@ def result_rank(rng_seed: str, client_seed: str, nonce: int, bet: Sequence[int])
     number, spare = _split_digest(rng_seed, client_seed, nonce)
     drawn = number % len(bet)
     below = _chances_below(tuple(bet))[drawn]
-    return (below + number // len(bet) + spare) / (1 << _NUMBER_BITS)
+    return (below + number // len(bet) + spare) / NUMBERS
 
 
 def payout(wager: int, multiplier_bps: int) -> int:
@@ -41,7 +42,7 @@ def payout(wager: int, multiplier_bps: int) -> int:
 def _chances_below(bet: tuple[int, ...]) -> dict[int, int]:
     """By outcome: how many of the numbers give a worse one. Players repeat a few bets."""
     # The remainder makes the first few outcomes very slightly likelier than the others.
-    each, extra = divmod(2**_NUMBER_BITS, len(bet))
+    each, extra = divmod(NUMBERS, len(bet))
     worst_first = sorted(range(len(bet)), key=bet.__getitem__)
     chances = (each + (index < extra) for index in worst_first)
     return dict(zip(worst_first, accumulate(chances, initial=0), strict=False))

@@ -46,8 +46,12 @@ def square(rng: int) -> int:
 
 def hits_motherlode(rng: int, round_id: int) -> bool:
     """Return whether the winners also share the pool of tokens that grows each round."""
-    odds = 500 if round_id >= _BETTER_ODDS_FROM_ROUND else 625
-    return int(f"{rng:064b}"[::-1], 2) % odds == 0
+    return int(f"{rng:064b}"[::-1], 2) % motherlode_odds(round_id) == 0
+
+
+def motherlode_odds(round_id: int) -> int:
+    """Return N, where one draw in N hits the motherlode."""
+    return 500 if round_id >= _BETTER_ODDS_FROM_ROUND else 625
 
 
 def _keccak(data: bytes) -> bytes:

@@ -128,10 +128,10 @@ def mentions_gap(count: int, first_slot: int, last_slot: int, *, waiting: bool) 
     ).saying(Joined((say("gap.mentions"), fate)))
 
 
-def overdue_finding(round_: Round) -> Finding:
+def overdue_finding(round_: Round, dust: bool) -> Finding:
     assumed = say("close.assumed", n=Count(ASSUMED_TIMEOUT_SLOTS))
     return Finding(
-        check="round_overdue",
+        check="dust_overdue" if dust else "round_overdue",
         game=round_.game,
         round=round_.id,
         signature=round_.signature,

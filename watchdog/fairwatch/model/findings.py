@@ -56,8 +56,10 @@ _CHECKS: dict[Severity, tuple[str, ...]] = {
         "event_undecodable",
         "event_unaudited",
         "coverage_gap",
+        "dust_overdue",
     ),
 }
+OVERDUE_CHECKS = ("round_overdue", "dust_overdue")
 SEVERITY_OF = {check: severity for severity, checks in _CHECKS.items() for check in checks}
 CRITICAL_CHECKS = _CHECKS["critical"]
 

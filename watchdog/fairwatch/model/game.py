@@ -121,8 +121,8 @@ class Steps(ABC):
     """
 
     OUTCOMES = 2048
-    plausible_wins: Sequence[int]
-    """The outcomes that a round which was left open could have had."""
+    wins: Sequence[int]
+    """Every outcome that is no loss."""
 
     @abstractmethod
     def is_lost(self, record: OwnRecord) -> bool: ...

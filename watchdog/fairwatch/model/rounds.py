@@ -77,6 +77,14 @@ class Play(Struct, array_like=True, gc=False):
     """A win paid less than its multiplier gives, and we know of no cap."""
     faces: int | None = None
     """Set if `draw` picks one of so many equal results, any of which a cheat might favour."""
+    risk: int | None = None
+    """What its start shows of how fast a win would grow, such as the number of mines."""
+    long_shot: tuple[float, bool] | None = None
+    """The chance of the bet's best wins, and whether the draw gave one, even in a void round."""
+    top_multiplier_bps: float | None = None
+    """The most that the bet could have paid."""
+    foreseeable: bool | None = None
+    """Set where a draw falls back on a value that was known beforehand, if its slot is skipped."""
 
 
 class Money(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -93,6 +101,18 @@ class Money(Struct, array_like=True, omit_defaults=True, gc=False):
     """Taken from floats that were too large to be exact."""
     received: int | None = None
     """Set where the declared amount is wrong, and the right one was paid all the same."""
+    taken: int | None = None
+    """What the start really took from the player, where that is known."""
+
+    @property
+    def staked(self) -> int | None:
+        """What moved if we know it, or else what was declared."""
+        return self.stake if self.taken is None else self.taken
+
+    @property
+    def paid(self) -> int | None:
+        """Likewise. A refund is no payout."""
+        return self.payout if self.received is None or self.refund is not None else self.received
 
 
 class Remains(Struct, array_like=True, gc=False):

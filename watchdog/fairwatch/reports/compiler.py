@@ -34,7 +34,7 @@ from fairwatch.reports.statement import (
 )
 from fairwatch.reports.sums import Harm, MoneySums, Outcomes, Series, harm_in
 from fairwatch.signals.bounds import assure
-from fairwatch.signals.likelihoods import mixtures_for
+from fairwatch.signals.mixtures import mixtures_for
 
 RecordAt = Callable[[int], RecordedHash | None]
 

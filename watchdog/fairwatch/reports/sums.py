@@ -18,6 +18,7 @@ from fairwatch.model.rounds import Money, OwnRecord, Play, Round
 from fairwatch.model.values import Amount, Multiplier, Phrase
 from fairwatch.signals import likelihoods
 from fairwatch.signals.bounds import LEAST_ROUNDS, Z_95, Observed, Returns, Trials
+from fairwatch.signals.mixtures import Mixture, Mixtures
 
 UNNAMED_TOKEN = "unnamed"
 """In JSON and CSV, for a game that does not say which token it is played in."""
@@ -60,7 +61,7 @@ class MoneySums:
 
     def add(self, money: Money, play: Play | None) -> tuple[int, int, int] | None:
         """Return the stake, the payout and the fair payout in millionths, if they compare."""
-        stake, payout = money.stake, money.payout
+        stake, payout = money.staked, money.paid
         self.rounds += 1
         self.staked += stake or 0
         self.paid += payout or 0
@@ -138,9 +139,7 @@ class Outcomes:
             self._steps[outcome] += 1
             self._add_choices(round_, steps, record)
 
-    def observed(
-        self, mixtures: likelihoods.Mixtures, money: Iterable[MoneySums], *, voids: bool
-    ) -> Observed:
+    def observed(self, mixtures: Mixtures, money: Iterable[MoneySums], *, voids: bool) -> Observed:
         main = [each for each in money if each.main]
         return Observed(
             self._played,
@@ -186,7 +185,7 @@ class Series:
         return wider
 
 
-def _trials(outcomes: Counter[int], mixture: likelihoods.Mixture[Any]) -> Trials:
+def _trials(outcomes: Counter[int], mixture: Mixture[Any]) -> Trials:
     counted = [(times, mixture.count(outcome)) for outcome, times in sorted(outcomes.items())]
     sums = (sum(times * counts[column] for times, counts in counted) for column in range(3))
     return Trials(outcomes.total(), *sums)

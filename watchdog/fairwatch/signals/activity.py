@@ -12,7 +12,7 @@ _SHORTEST_WARM_UP_SLOTS = 64
 _BURST_SLOTS, _BURST_ROUNDS = 16, 8
 _HIGHEST_FIRST_COUNTER = 1
 
-# So many must win under half their stake. To stage that, strangers would have to pay the house.
+# So many must win less than their stake. To stage that, strangers would have to pay the house.
 _LOW_CAP_PLAYERS = 8
 
 
@@ -142,7 +142,7 @@ def note_payout(game: GameState, round_: Round, play: Play, won: bool) -> Findin
     elif play.short and paid < game.highest_payout and not game.cap_reported:
         game.cap_reported = True
         return _implied_cap_finding(round_, paid, game.highest_payout)
-    if won and play.stake and paid * 2 < play.stake and (play.multiplier_bps or 0) >= 10_000:
+    if won and play.stake and paid < play.stake and (play.multiplier_bps or 0) >= 10_000:
         return _note_low_payout(game, round_, play)
     return None
 

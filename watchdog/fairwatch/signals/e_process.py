@@ -11,7 +11,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from fairwatch.signals.likelihoods import Counts, Mixture
+from fairwatch.signals.likelihoods import Counts
+from fairwatch.signals.mixtures import Mixture
+from fairwatch.signals.stakes import AtIssue
 
 _COLUMNS = len(Counts._fields)
 # Stands for the logarithm of zero, which JSON cannot hold.
@@ -73,6 +75,8 @@ class EProcess(Struct, array_like=True, gc=False):
     """The natural logarithm of the evidence."""
     episode: Episode | None = None
     episodes: int = 0
+    at_issue: dict[str, AtIssue] | None = None
+    """By token, in a test that players can move."""
 
     def settle(self, mixture: Mixture[Any]) -> None:
         """Weigh the pending outcomes, as one batch."""
@@ -80,7 +84,6 @@ class EProcess(Struct, array_like=True, gc=False):
         self.pending = []
         self.totals = (*map(add, self.totals, sums),)
         self.batches += 1
-        # Cheats are only ever added at the end of a mixture, so stored stakes keep their meaning.
         if added := len(mixture.cheats) - len(self.stakes):
             self.stakes += [_NOTHING] * added
             self.streaks += [None] * added
@@ -120,7 +123,11 @@ class EProcess(Struct, array_like=True, gc=False):
         return "" if plain else ranked[0][1]
 
     def current_totals(self, mixture: Mixture[Any]) -> Totals:
-        return (*map(sum, zip(self.totals, *map(mixture.count, self.pending), strict=True)),)
+        return (*map(sum, zip(self.totals, *map(mixture.row, self.pending), strict=False)),)
+
+    def forgo(self, most: float) -> None:
+        """Give up any stake above this logarithm. That can only make an alarm less likely."""
+        self.stakes = [min(each, most) for each in self.stakes]
 
     def restart(self) -> None:
         """Only later batches' stakes are left, so a second episode spends no budget twice."""

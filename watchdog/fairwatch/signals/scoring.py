@@ -1,7 +1,6 @@
 """Feed outcomes to the tests, and turn their evidence into episodes and findings."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from math import exp, log
 from typing import Any, NamedTuple
@@ -24,18 +23,21 @@ from fairwatch.model.values import (
 from fairwatch.signals import settings as budget
 from fairwatch.signals.bounds import stands_out
 from fairwatch.signals.e_process import Episode, EProcess, Mark, between, pack_mark
-from fairwatch.signals.likelihoods import Counts, Mixture, Mixtures
+from fairwatch.signals.likelihoods import CHECKS, FURTHER_TESTS, STEERED, Counts
+from fairwatch.signals.mixtures import BAND, Mixture, Mixtures
 from fairwatch.signals.settings import SignalSettings
+from fairwatch.signals.stakes import UNWEIGHED, AtIssue
 from fairwatch.signals.state import PlayerState, Signal, TimelineState, Watched
 
 _EXPECTED = {
     "void_rate": "signal.at_most",
     "unaudited_activity": "signal.at_most",
+    "skipped_slots": "signal.at_most",
     "return_shortfall": "signal.return_shortfall.expected",
 }
 
-LARGE_TIER = "far above the usual"
-"""For the large stakes of a tier that holds the usual one too. Stored, like `tier_names`."""
+# Only in stored tests.
+_LARGE_TIER = "far above the usual"
 
 READING_SECONDS = 300
 
@@ -45,6 +47,8 @@ _QUIET_BATCHES = 8
 _EVERYONES_LEVEL = 3
 # Fair play brings at most one test in ten this high, so trails take little room.
 _NOTABLE_LEVEL = log(10)
+# Evidence with too little money behind it is kept only this far above the threshold.
+_IMMATERIAL_LEAD = 5
 
 
 class Scope(NamedTuple):
@@ -92,8 +96,10 @@ def describe(
         say("signal.caution", causes=say(f"{words}.innocent")),
     )
     about = "player" if scope.player else f"stakes {scope.tier}" if scope.tier else "all"
+    if scope.check in FURTHER_TESTS:
+        about = scope.check
     return Finding(
-        check=scope.check,
+        check=FURTHER_TESTS.get(scope.check, scope.check),
         game=scope.game or None,
         player=scope.player or None,
         subject=f"{about}, episode {episode.number}",
@@ -108,6 +114,12 @@ def describe(
     )
 
 
+def scope_of(finding: Finding) -> Scope:
+    about = finding.subject.partition(",")[0]
+    test = about if about in FURTHER_TESTS else finding.check
+    return Scope(finding.game or "", test, finding.player or "", finding.stakes or "")
+
+
 def _whose(trials: Value, scope: Scope, bounds: tuple[int, ...]) -> Value:
     if scope.player:
         return say("signal.of_player", trials=trials)
@@ -117,7 +129,7 @@ def _whose(trials: Value, scope: Scope, bounds: tuple[int, ...]) -> Value:
 
 
 def _tier(name: str, bounds: tuple[int, ...]) -> Value:
-    if name == LARGE_TIER:
+    if name == _LARGE_TIER:
         return say("tier.large")
     names = tier_names(bounds)
     if name not in names:
@@ -155,6 +167,11 @@ class Moment(Struct, frozen=True, gc=False):
     slot: int
     time: int | None
     end_slot: int
+    band: int = UNWEIGHED
+    token: str = ""
+    stake: float = 0
+    steered: bool = False
+    """Its player could have kept it off the record, or put it there."""
 
 
 class Reading(NamedTuple):
@@ -182,7 +199,7 @@ def reading(signal: Signal, settings: SignalSettings) -> Reading:
 
 class Scorer:
     def __init__(
-        self, state: TimelineState, settings: SignalSettings, mixtures: Callable[[str], Mixtures]
+        self, state: TimelineState, settings: SignalSettings, mixtures: Mapping[str, Mixtures]
     ) -> None:
         self.findings: dict[str, Finding] = {}
         """The latest version of each, by id."""
@@ -194,7 +211,7 @@ class Scorer:
         """False once outcomes are assumed, since those must not end an episode."""
         self._state = state
         self._settings = settings
-        self._mixtures = cache(mixtures)
+        self._mixtures = mixtures
 
     def feed(
         self,
@@ -203,50 +220,41 @@ class Scorer:
         at: Moment,
         player: PlayerState | None = None,
         tier: str = "",
+        amount: float = 0,
         *,
         overall: bool = True,
     ) -> None:
+        """`amount` is the money in this round that speaks for a warning."""
         signal = self._state.games[at.game].signals.get(check) or self._new_signal(check, at)
-        mixture = self._mixtures(at.game).wide[check]
+        mixtures = self._mixtures[at.game]
+        entry = outcome if check == "unaudited_activity" else outcome + at.band * BAND
+        tests = []
         if overall:
             signal.rounds += 1
-            if _add(signal.overall, mixture, outcome, at, signal):
-                self._settle(signal.overall, mixture, Scope(at.game, check), at, signal)
+            tests.append((signal.overall, mixtures.wide[check], "", ""))
         if tier:
             if (test := signal.tiers.get(tier)) is None:
-                # One below the first bound, one above each, and `LARGE_TIER`.
+                # One below the first bound, one above each, and `_LARGE_TIER`.
                 share = signal.share * budget.TIERS / (len(self._settings.stake_tiers) + 2)
                 test = signal.tiers[tier] = EProcess(share)
-            if _add(test, mixture, outcome, at, signal):
-                self._settle(test, mixture, Scope(at.game, check, tier=tier), at, signal)
+            tests.append((test, mixtures.wide[check], "", tier))
         if player:
-            self.feed_player(check, outcome, at, player, signal)
-
-    def feed_player(
-        self,
-        check: str,
-        outcome: int,
-        at: Moment,
-        player: PlayerState,
-        signal: Signal | None = None,
-    ) -> float:
-        """Return the player's evidence as it was before this outcome."""
-        signal = (
-            signal or self._state.games[at.game].signals.get(check) or self._new_signal(check, at)
-        )
-        if (test := player.tests.get(check)) is None:
-            part = budget.PLAYERS if check in self._mixtures(at.game).wide else 1
-            test = player.tests[check] = EProcess(
-                signal.share * part * budget.player_share(player.number)
-            )
-        level, mixture = test.level, self._mixtures(at.game).personal[check]
-        if _add(test, mixture, outcome, at, signal):
-            self._settle(test, mixture, Scope(at.game, check, at.player), at, signal)
-        return level
+            if (test := player.tests.get(check)) is None:
+                share = signal.share * budget.PLAYERS * budget.player_share(player.number)
+                test = player.tests[check] = EProcess(share)
+            tests.append((test, mixtures.personal[check], at.player, ""))
+        for test, mixture, its_player, its_tier in tests:
+            if amount:
+                self._put_at_issue(test, amount, at)
+            if not (pending := test.pending):
+                test.opening = pack_mark(Mark(at.slot, at.time, test.totals, signal.overall.totals))
+            pending.append(entry)
+            if len(pending) >= mixture.batch:
+                self._settle(test, mixture, Scope(at.game, check, its_player, its_tier), at, signal)
 
     def feed_misses(self, check: str, slots: Sequence[int]) -> None:
         """The same as a `feed` of 0 in each slot, for no game, at a fraction of the cost."""
-        batch, done = self._mixtures("").wide[check].batch, 0
+        batch, done = self._mixtures[""].wide[check].batch, 0
         while done < len(slots):
             self.feed(check, 0, Moment("", "", slots[done], None, slots[done]))
             signal = self._state.games[""].signals[check]
@@ -255,10 +263,6 @@ class Scorer:
             pending += [0] * quiet
             signal.rounds += quiet
             done += 1 + quiet
-
-    def gain(self, game: str, check: str, outcome: int) -> float:
-        """The logarithm of the outcome's ratio, for the boldest cheat."""
-        return self._mixtures(game).wide[check].row(outcome)[-1]
 
     def report(self, findings: Iterable[Finding]) -> None:
         self.findings.update((each.id, each) for each in findings)
@@ -273,7 +277,7 @@ class Scorer:
         lesser = check in budget.LESSER_CHECKS
         earlier = [name in budget.LESSER_CHECKS for each in games.values() for name in each.signals]
         share = budget.signal_share(1 + earlier.count(lesser), lesser=lesser)
-        divided = at.player and check in self._mixtures(at.game).personal
+        divided = at.player and check in self._mixtures[at.game].personal
         signal = Signal(share, EProcess(share * budget.WHOLE_GAME if divided else share))
         games[at.game].signals[check] = signal
         return signal
@@ -282,10 +286,13 @@ class Scorer:
         self, test: EProcess, mixture: Mixture[Any], scope: Scope, at: Moment, signal: Signal
     ) -> None:
         before = test.level
+        if scope.check == "lucky_player" and test is signal.overall and not test.batches:
+            # In stored state, the players so far may have been given all of their part.
+            test.share *= budget.share_left(self._state.games[at.game].players)
         test.settle(mixture)
         if test.episode or test.level >= _NOTABLE_LEVEL:
             self._extend_trail(test, scope, at, before)
-        if test is signal.overall:
+        if test is signal.overall and scope.check in CHECKS:
             self._read(signal, scope.check, at)
         self._judge(test, mixture, scope, at, signal)
 
@@ -311,6 +318,9 @@ class Scorer:
         if episode is None:
             if level < threshold or (since := test.likeliest_start()) is None:
                 return
+            if not self._is_material(test, scope, at):
+                test.forgo(threshold + _IMMATERIAL_LEAD)
+                return
             test.episodes += 1
             episode = test.episode = Episode(test.episodes, since, level, 0, 0, test.totals)
         narrow = test is not signal.overall
@@ -333,16 +343,31 @@ class Scorer:
         if narrow and episode.reported:
             self._state.watched[" ".join(scope)] = Watched(*scope, at.end_slot)
 
+    def _put_at_issue(self, test: EProcess, amount: float, at: Moment) -> None:
+        stakes = self._state.games[at.game].stakes
+        if (issue := (test.at_issue or {}).get(at.token)) is None:
+            kept = {token: each for token, each in (test.at_issue or {}).items() if token in stakes}
+            test.at_issue = kept | {at.token: (issue := AtIssue())}
+        issue.add(amount, stakes[at.token])
+
+    def _is_material(self, test: EProcess, scope: Scope, at: Moment) -> bool:
+        """What players could have staged needs a share of the game's money behind it."""
+        stakes = self._state.games[at.game].stakes
+        if not (stakes and at.player and (at.steered or scope.check in STEERED)):
+            return True
+        issues = (test.at_issue or {}).items()
+        return any(token in stakes and each.is_material(stakes[token]) for token, each in issues)
+
     def _is_singled_out(
         self, episode: Episode, scope: Scope, signal: Signal, threshold: float
     ) -> bool:
         """What befalls everyone is one incident, which the whole game's test reports."""
-        if scope.check not in self._mixtures(scope.game).wide:
+        if scope.check == "lucky_player":
             return True
         if episode.pattern:
             return signal.overall.episode is None and signal.overall.level < _EVERYONES_LEVEL
         own = between(episode.since.totals, episode.peak_totals)
-        now = signal.overall.current_totals(self._mixtures(scope.game).wide[scope.check])
+        now = signal.overall.current_totals(self._mixtures[scope.game].wide[scope.check])
         others = between(own, between(episode.since.everyones, now))
         return bool(scope.player and others.trials < 1) or stands_out(own, others, threshold)
 
@@ -352,12 +377,3 @@ class Scorer:
             tiers = self._settings.stake_tiers
             finding = describe(scope, test.episode, threshold, tiers, resolved=resolved)
             self.findings[finding.id] = finding
-
-
-def _add(test: EProcess, mixture: Mixture[Any], outcome: int, at: Moment, signal: Signal) -> bool:
-    """Return whether that completed a batch."""
-    pending = test.pending
-    if not pending:
-        test.opening = pack_mark(Mark(at.slot, at.time, test.totals, signal.overall.totals))
-    pending.append(outcome)
-    return len(pending) >= mixture.batch

@@ -4,9 +4,9 @@ At each level, the budget's shares sum to the whole at most.
 """
 
 from math import log
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from fairwatch.model.setting_types import Repeatable, Section
 
@@ -16,7 +16,13 @@ _Stake = Annotated[int, Field(gt=0, lt=2**64)]
 WHOLE_GAME, TIERS, PLAYERS = 0.7, 0.1, 0.2
 
 # The tests of results, voids and timing share one part of the budget, and these the other.
-LESSER_CHECKS = ("return_shortfall", "lucky_player", "unaudited_activity")
+LESSER_CHECKS = (
+    "return_shortfall",
+    "lucky_player",
+    "unaudited_activity",
+    "selective_voids",
+    "skipped_slots",
+)
 # Shares are stored as parts of the first, so the whole is a little more than 1.
 WHOLE = 1.175
 
@@ -33,8 +39,6 @@ class SignalSettings(Section):
     allowed_void_share: float = Field(0.005, ge=1e-6, le=0.5)
     loss_tolerance: float = Field(0.002, ge=0, le=0.5)
     """The share of safe picks that may be missing from the record for innocent reasons."""
-    max_player_void_share: float = Field(0.03, gt=0, le=1)
-    """Above this, a player's games say nothing about the casino's boards."""
     return_allowance: float = Field(0.1, ge=0, le=1)
     """The share of a fair return that may be missing, because some players chase long shots."""
     allowed_unaudited_share: float = Field(0.01, ge=1e-6, le=0.5)
@@ -50,6 +54,14 @@ class SignalSettings(Section):
     """A signal about a player or a tier also resolves after this long without a round."""
     sample_rate: float = Field(0.7, ge=0, le=10_000)
     """Requests a second for measuring starts, and never over a tenth of `rpc_rate`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_retired(cls, table: Any) -> Any:
+        """A file that has `max_player_void_share` still loads."""
+        if not isinstance(table, dict):
+            return table
+        return {key: each for key, each in table.items() if key != "max_player_void_share"}
 
     @field_validator("stake_tiers")
     @classmethod
@@ -67,6 +79,11 @@ def signal_share(number: int, *, lesser: bool = False) -> float:
 def player_share(number: int) -> float:
     """For the n-th player to appear, from 1."""
     return _USUAL_PLAYERS / ((number + _USUAL_PLAYERS - 1) * (number + _USUAL_PLAYERS))
+
+
+def share_left(players: int) -> float:
+    """What the first so many players leave of the sum of `player_share`."""
+    return _USUAL_PLAYERS / (players + _USUAL_PLAYERS)
 
 
 def threshold(share: float, settings: SignalSettings) -> float:

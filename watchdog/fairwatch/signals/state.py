@@ -1,6 +1,6 @@
 """What the signals remember between rounds, and what they ask of whoever keeps the rounds.
 
-The usual delay and the usual stake are learnt from earlier rounds alone, so tests may rest on them.
+The usual delay is learnt from earlier rounds alone, so tests may rest on it.
 """
 
 from collections.abc import Collection, Container, Iterable, Mapping
@@ -14,6 +14,7 @@ from fairwatch.model.game import Bound, Game
 from fairwatch.model.rounds import Play, RecordedHash, Round
 from fairwatch.signals.e_process import EProcess
 from fairwatch.signals.order import Queue
+from fairwatch.signals.stakes import MATERIAL_SHARE, UNWEIGHED, Stakes
 from fairwatch.signals.terms import TermWatch
 
 Number = TypeVar("Number", int, float)
@@ -28,13 +29,7 @@ NEW_CADENCE_RUN = 4
 # Block times are too coarse to show a smaller change in the length of a slot.
 _SHORTER_SLOTS = 0.85
 
-_FIRST_STAKES = 32
-_STEP = 1.02
-# Stakes this far below the usual one are dust, and move it a hundred times more slowly.
-_DUST, _DUST_STEP = 30, _STEP**0.01
-_MEAN_ROUNDS = 2000
-# However much dust there is, the usual stake stays above this share of the mean.
-_LEAST_SHARE_OF_MEAN = 1 / 200
+_MOST_TOKENS = 64
 
 PlayerKey = tuple[str, str]
 """The game and the player."""
@@ -90,35 +85,6 @@ def _median(values: list[Number]) -> Number:
     return sorted(values)[len(values) // 2]
 
 
-class UsualStake(Struct):
-    """About the median of the stakes that are not dust."""
-
-    value: float = 0
-    mean: float = 0
-    rounds: int = 0
-    first: list[float] = []
-
-    def multiple(self, stake: float | None) -> float:
-        """Return a stake as a multiple of the usual one, or 0 while that is unknown; then learn."""
-        if not stake:
-            return 0
-        usual = self.value
-        self.rounds += self.rounds < _MEAN_ROUNDS
-        self.mean += (stake - self.mean) / self.rounds
-        if not usual:
-            self.first.append(stake)
-            if len(self.first) == _FIRST_STAKES:
-                self.value, self.first = sorted(self.first)[-_FIRST_STAKES // 4], []
-            return 0
-        if stake > usual:
-            self.value = usual * _STEP
-        elif stake < usual:
-            self.value = usual / (_STEP if stake * _DUST > usual else _DUST_STEP)
-        if self.value < (least := self.mean * _LEAST_SHARE_OF_MEAN):
-            self.value = least
-        return stake / usual
-
-
 class PlayerState(Struct, array_like=True, gc=False):
     """Stored by position, one row a player. Add a field only at the end, with a default."""
 
@@ -126,17 +92,14 @@ class PlayerState(Struct, array_like=True, gc=False):
     counter: int
     slot: int
     """With `counter`: the latest round that was taken. `MAX_SLOT` before the first."""
-    lapses: float = 0
-    """Recent games that were voided, abandoned or missed. Older ones fade."""
+    unused_1: float = 0
     habit: int = 0
     """What the player chose in the previous game."""
     habit_slot: int = 0
     tests: dict[str, EProcess] = {}
     favourites: int = 0
-    shortfall: float = 0
-    """The evidence that this player's rounds have lately added to `return_shortfall`."""
-    has_gaps: bool = False
-    """Some of `lapses` are rounds that we missed, of which we know nothing."""
+    unused_2: float = 0
+    unused_3: bool = False
     restart_slot: int = 0
     """The latest slot in which the counter began again."""
     has_obscured: bool = False
@@ -155,6 +118,7 @@ class Start(Struct, gc=False):
     habit: int
     sampled: bool
     lateness: int | None = None
+    band: int = UNWEIGHED
 
 
 class Signal(Struct):
@@ -169,15 +133,13 @@ class Signal(Struct):
 class GameState(Struct):
     signals: dict[str, Signal] = {}
     players: int = 0
-    rounds: int = 0
-    recent_voids: list[tuple[int, str]] = []
-    """Each one's place in `rounds`, and its player."""
     cadence: Cadence = field(default_factory=Cadence)
     timing_anomalies: int = 0
     starts: list[Start] = []
     queue: Queue = field(default_factory=Queue)
     terms: dict[str, TermWatch] = {}
-    usual_stake: UsualStake = field(default_factory=UsualStake)
+    stakes: dict[str, Stakes] = {}
+    """By token."""
     highest_payout: float = 0
     cap_reported: bool = False
     slot: int = MAX_SLOT
@@ -194,9 +156,15 @@ class GameState(Struct):
     went_back: bool = False
     """A round with the plain layout has been played since then."""
     capped_winners: list[str] = []
-    """The first few players whom a cap left with under half their stake."""
+    """The first few players whom a cap left with under their stake."""
     faces: list[float] = []
     """How often each of `Play.faces` has come up. Older rounds fade."""
+
+    def new_stakes(self, token: str) -> Stakes:
+        """Anyone can mint tokens, so the least played one makes room."""
+        if len(self.stakes) >= _MOST_TOKENS:
+            del self.stakes[min(self.stakes, key=lambda each: self.stakes[each].age)]
+        return self.stakes.setdefault(token, Stakes())
 
 
 class Watched(Struct):
@@ -213,6 +181,13 @@ class TimelineState(Struct):
     version: Literal[1] = 1
     games: dict[str, GameState] = {}
     watched: dict[str, Watched] = {}
+
+    def is_trifling(self, round_: Round) -> bool:
+        """Whether its stake is too small for the round alone to deserve a warning."""
+        game, money = self.games.get(round_.game), round_.money
+        stakes = game.stakes.get(money.token or "") if game and money else None
+        stake = money.staked if money else None
+        return stakes is not None and stake is not None and stake < MATERIAL_SHARE * stakes.usual
 
 
 class PassedOver(Struct, array_like=True, frozen=True):
@@ -251,6 +226,10 @@ class Records:
 
     def confirmations(self, game: str) -> set[str]:
         return set()
+
+    def pot(self, first_slot: int, last_slot: int) -> int:
+        """What the program's calls took from their signers in these slots, or 0 if unknown."""
+        return 0
 
     def sampled(self, rounds: Collection[Round]) -> Container[tuple[str, str]]:
         """The game and id of those that were chosen to have their start measured."""

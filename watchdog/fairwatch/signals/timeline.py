@@ -8,10 +8,13 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from heapq import merge
+from random import Random
+
+from msgspec.structs import replace
 
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.model.game import Steps, Term
-from fairwatch.model.rounds import Round, series_order
+from fairwatch.model.rounds import Play, Round, money_from_floats, series_order
 from fairwatch.signals import likelihoods
 from fairwatch.signals.activity import (
     Activity,
@@ -20,9 +23,11 @@ from fairwatch.signals.activity import (
     note_layout,
     note_payout,
 )
+from fairwatch.signals.mixtures import Mixtures, mixtures_for
 from fairwatch.signals.order import Turn
-from fairwatch.signals.scoring import LARGE_TIER, Moment, Scope, Scorer, tier_names
+from fairwatch.signals.scoring import Moment, Scope, Scorer, tier_names
 from fairwatch.signals.settings import SignalSettings
+from fairwatch.signals.stakes import DUST, SMALL, UNWEIGHED, USUAL
 from fairwatch.signals.state import GameState, PlayerKey, PlayerState, Records, TimelineState
 from fairwatch.signals.terms import Sighting, TermWatch
 from fairwatch.signals.timing import queue_start, weigh_starts
@@ -33,19 +38,19 @@ _VOID_OUTCOMES = {
     "timeout": likelihoods.TIMED_OUT,
     "unknown": likelihoods.VOIDED_SOMEHOW,
 }
-# A player's share of voids is taken over about this many games.
-_PLAYER_MEMORY, _FADED_LAPSES = 50, 0.25
+# Players choose which games they leave, so time-outs need be no fair sample.
+_NO_CANCEL = (likelihoods.PLAYED, likelihoods.TIMED_OUT)
 _FACE_MEMORY = 500
-# Voids of this many other players, within so many rounds, are an outage.
-_OUTAGE_PLAYERS, _OUTAGE_ROUNDS = 3, 16
 # In natural logarithms. Luck of twenty to one is enough to leave a player out of the others' tests.
 _SUSPICIOUS_LUCK = 3
-# Among this many players or more, no one of them supplies more evidence of a shortfall than this.
-_CROWD, _MOST_SHORTFALL = 6, 3.0
-_LARGE = likelihoods.LARGE_STAKES[0]
-# Which tests of results a round feeds. The casino can void games or grant luck at will, so only
-# a warning that stands, or a gap of ours, takes a round out of them all.
-_EVERYONES, _PLAYERS_OWN, _NO_TESTS = range(3)
+
+
+class _ByGame(dict[str, Mixtures]):
+    def __init__(self, make: Callable[[str], Mixtures]) -> None:
+        self._make = make
+
+    def __missing__(self, game: str) -> Mixtures:
+        return self.setdefault(game, self._make(game))
 
 
 class Timeline:
@@ -57,7 +62,7 @@ class Timeline:
         steps_of: Callable[[str], Steps | None],
         state: TimelineState | None = None,
         records: Records | None = None,
-        mixtures: likelihoods.Mixtures | None = None,
+        mixtures: Mixtures | None = None,
     ) -> None:
         self.state = state or TimelineState()
         self.players: dict[PlayerKey, PlayerState] = {}
@@ -65,7 +70,7 @@ class Timeline:
         self.scorer = Scorer(
             self.state,
             settings,
-            lambda game: mixtures or likelihoods.mixtures_for(settings, steps_of(game)),
+            _ByGame(lambda game: mixtures or mixtures_for(settings, steps_of(game))),
         )
         self._steps_of = cache(steps_of)
         self._settings = settings
@@ -133,30 +138,49 @@ class Timeline:
         sampled, swept = self._records.sampled(rounds), -1
         for round_, turn in turns:
             end = round_.end_slot if turn is Turn.ENDED else None
-            at = Moment(round_.game, round_.player, round_.slot, round_.time, end or round_.slot)
+            game = self._game(round_.game)
+            at = self._moment(game, round_, end, turn)
             if self.state.watched and at.end_slot > swept:
                 self._end_idle_episodes(swept := at.end_slot)
-            game = self._game(at.game)
             player = self._player(game, round_) if round_.player else None
+            timed = (at.game, round_.id) in sampled
             if end is None:
                 self._take_open(game, player, round_, at, turn)
-            elif round_.doubted:
+                continue
+            if round_.doubted:
                 self._take_doubted(game, round_, at)
-            elif round_.unopened and is_stale_cancel(player, round_):
+                continue
+            if round_.unopened and is_stale_cancel(player, round_):
                 self._activity.assess(game, player, round_, False)
-            elif end != round_.close_slot:
-                self._take_abandoned(game, player, round_, at)
+                continue
+            abandoned = end != round_.close_slot
+            self._take_activity(game, player, round_, at, abandoned)
+            if abandoned:
+                habit = self._take_abandoned(game, player, round_, at)
             elif round_.verdict == "mismatch":
-                self._take_activity(game, player, round_, at, False)
+                continue
             else:
-                self._take_activity(game, player, round_, at, False)
                 habit = self._take_closed(game, player, round_, at)
-                if round_.start_delay is not None or (at.game, round_.id) in sampled:
-                    steps = self._steps_of(at.game)
-                    queue_start(game, steps, round_, at, habit)
-                    weigh_starts(at.game, game, steps, self._records, self.scorer)
+                timed = timed or round_.start_delay is not None
+            if timed and at.band != DUST:
+                steps = self._steps_of(at.game)
+                queue_start(game, steps, round_, at, habit)
+                weigh_starts(at.game, game, steps, self._records, self.scorer)
         for name, game in self.state.games.items():
             weigh_starts(name, game, self._steps_of(name), self._records, self.scorer)
+
+    def _moment(self, game: GameState, round_: Round, end: int | None, turn: Turn) -> Moment:
+        """Weigh the round's stake. In a round that is everyone's, that is the pot."""
+        money, slot = round_.money or money_from_floats(round_.play), round_.slot
+        stake, token, band = money.staked, money.token or "", UNWEIGHED
+        if stake is None and not round_.player and round_.start_slot is not None:
+            stake = self._records.pot(slot, round_.start_slot) or None
+        if stake is not None and turn is not Turn.PASSED:
+            band = (game.stakes.get(token) or game.new_stakes(token)).weigh(stake, slot)
+        amount = game.stakes[token].usual if stake is None and token in game.stakes else stake
+        return Moment(
+            round_.game, round_.player, slot, round_.time, end or slot, band, token, amount or 0
+        )
 
     def _take_activity(
         self,
@@ -166,12 +190,10 @@ class Timeline:
         at: Moment,
         abandoned: bool,
     ) -> None:
-        hidden, excused = self._activity.assess(game, player, round_, abandoned)
+        hidden, _ = self._activity.assess(game, player, round_, abandoned)
         if round_.layouts and not abandoned:
             hidden = hidden or (self._won_steps(round_) and _has_unread_terms(game, round_))
         self.scorer.feed("unaudited_activity", 1 if hidden else 0, at)
-        if player and excused:
-            player.lapses, player.has_gaps = min(player.lapses + 1, _PLAYER_MEMORY), True
 
     def _won_steps(self, round_: Round) -> bool:
         steps, play = self._steps_of(round_.game), round_.play
@@ -181,20 +203,18 @@ class Timeline:
         if is_selective_doubt(game, round_):
             self.scorer.feed("unaudited_activity", 1, at)
         # A wrong layout can fit every loss and no win.
-        self._assume_win(game, at, self._tier(round_), 1)
+        self._assume_win(game, None, round_, at)
 
     def _take_abandoned(
         self, game: GameState, player: PlayerState | None, round_: Round, at: Moment
-    ) -> None:
+    ) -> int | None:
         """Its close may or may not be stored yet, so nothing from the close is used."""
-        self._take_activity(game, player, round_, at, True)
-        if not self._activity.could_have_closed(round_):
-            self._count_void(game, player, round_, at, likelihoods.TIMED_OUT)
-            return
-        self._assume_win(game, at, self._tier(round_), 1)
-        if player:
-            _note_end(player, lapsed=True)
-            player.has_gaps = True
+        if at.band == DUST:
+            return 0
+        unseen = self._activity.could_have_closed(round_)
+        if unseen or self._count_void(game, player, round_, at, likelihoods.TIMED_OUT):
+            self._assume_win(game, player, round_, at)
+        return None
 
     def _take_open(
         self, game: GameState, player: PlayerState | None, round_: Round, at: Moment, turn: Turn
@@ -204,42 +224,57 @@ class Timeline:
             self.scorer.feed("unaudited_activity", 1, at)
         if turn is Turn.LEFT_OPEN:
             self.scorer.may_resolve = False
-            self._assume_win(game, at, self._tier(round_), 1)
+            self._assume_win(game, player, round_, at)
 
     def _take_closed(
         self, game: GameState, player: PlayerState | None, round_: Round, at: Moment
+    ) -> int | None:
+        """Return the `habit` for the round's start; see `queue_start`."""
+        play, won = round_.play, self._won_steps(round_)
+        kind = _VOID_OUTCOMES[play.voided_by if play else None]
+        if play and kind == likelihoods.PLAYED:
+            if game.doubted_slot:
+                note_layout(game, round_)
+            if finding := note_payout(game, round_, play, won):
+                self.scorer.report([finding])
+        if at.band == DUST or not self._count_void(game, player, round_, at, kind) or not play:
+            return 0
+        if kind == likelihoods.PLAYED:
+            return self._take_result(game, player, round_, play, at)
+        # The operator answers for what it cancels, unless a warning about that stands already.
+        if kind == likelihoods.CANCELLED and not game.signals["void_rate"].overall.episode:
+            return 0
+        self._assume_win(game, player, round_, at)
+        return None if player else 0
+
+    def _take_result(
+        self, game: GameState, player: PlayerState | None, round_: Round, play: Play, at: Moment
     ) -> int:
         """Return the player's choices against which this round may be replayed, if any."""
-        play, feed = round_.play, self.scorer.feed
-        outcome = _VOID_OUTCOMES[play.voided_by if play else None]
-        bearing, tier, size = self._count_void(game, player, round_, at, outcome)
-        if play is None or play.voided_by:
-            return 0
-        if game.doubted_slot:
-            note_layout(game, round_)
-        steps, record, won = self._steps_of(at.game), play.steps, self._won_steps(round_)
-        if finding := note_payout(game, round_, play, won):
-            self.scorer.report([finding])
-        lost = not won if record else play.payout == 0
+        feed, steps, record = self.scorer.feed, self._steps_of(at.game), play.steps
         stepped = steps.outcome(record) if steps and record else None
-        result = stepped or likelihoods.luck_of_draw(play)
-        trusted = bearing == _EVERYONES
-        if player and result is not None:
-            luck = self.scorer.feed_player("lucky_player", result, at, player)
-            trusted = trusted and luck < _SUSPICIOUS_LUCK
-        if play.draw is not None and bearing == _EVERYONES:
+        trusted, at_issue, drawn_at = True, 0.0, at
+        if player:
+            if round_.commitment is None and round_.close_slot == at.slot and at.stake:
+                # It is one transaction, which the player can fail on seeing the result. So only
+                # the usual stake weighs in full.
+                band = at.band and at.band + SMALL - USUAL
+                at_issue, drawn_at = at.stake, replace(at, band=band, steered=True)
+            if (result := stepped or likelihoods.luck_of_draw(play)) is not None:
+                luck = player.tests.get("lucky_player")
+                trusted = luck is None or luck.level < _SUSPICIOUS_LUCK
+                feed("lucky_player", result, drawn_at, player, "", at_issue)
+        if play.draw is not None:
             draw = _by_frequency(game, play.draw, play.faces) if play.faces else play.draw
-            drawn = likelihoods.draw_outcome(draw, play.undirected)
-            large = LARGE_TIER if trusted and size >= _LARGE else ""
-            feed("result_bias", drawn, at, player, large, overall=trusted)
-        elif trusted and (returned := likelihoods.return_outcome(play, size, lost)) is not None:
-            self._weigh_return(game, player, at, returned)
+            drawn = likelihoods.draw_outcome(draw, play.undirected, play.long_shot)
+            feed("result_bias", drawn, drawn_at, player, "", at_issue, overall=trusted)
+        if play.foreseeable is not None:
+            feed("skipped_slots", play.foreseeable, at)
+        if trusted and at.band:
+            self._take_return(round_, play, at)
         if not (steps and record and stepped):
             return 0
-        if trusted:
-            feed("loss_rate", stepped, at, player, tier)
-        elif player and bearing != _NO_TESTS:
-            self.scorer.feed_player("loss_rate", stepped, at, player)
+        feed("loss_rate", stepped, at, player, self._tier(round_, at) * trusted, overall=trusted)
         if player is None:
             return 0
         # The choices must have been fixed before this round was.
@@ -252,71 +287,70 @@ class Timeline:
         player.habit_slot = at.end_slot
         return habit
 
-    def _weigh_return(
-        self, game: GameState, player: PlayerState | None, at: Moment, outcome: int
-    ) -> None:
-        """One player who chases long shots gets little back, and that is no fault of the casino."""
-        if player is None or game.players < _CROWD or player.shortfall < _MOST_SHORTFALL:
-            self.scorer.feed("return_shortfall", outcome, at)
-        if player:
-            gain = self.scorer.gain(at.game, "return_shortfall", outcome)
-            player.shortfall = min(max(player.shortfall + gain, 0), _MOST_SHORTFALL + 1)
+    def _take_return(self, round_: Round, play: Play, at: Moment) -> None:
+        paid = round_.money.paid if round_.money else play.payout
+        if paid is None:
+            if play.multiplier_bps is None or not round_.player:
+                return
+            lost = play.steps is not None and not self._won_steps(round_)
+            paid = 0 if lost else at.stake * play.multiplier_bps / 10_000
+        if (outcome := likelihoods.return_outcome(play, at.stake, paid)) is not None:
+            missing = at.stake * likelihoods.shortfall(outcome, self._settings.return_allowance)
+            self.scorer.feed("return_shortfall", outcome, at, None, "", missing)
 
     def _count_void(
         self, game: GameState, player: PlayerState | None, round_: Round, at: Moment, kind: int
-    ) -> tuple[int, str, float]:
-        """Return what the result may bear on, its tier and its size.
+    ) -> bool:
+        """Return whether the round may feed the tests of results."""
+        own = player.tests.get("void_rate") if player else None
+        # Left in, a reported player would keep the whole game's signals firing, or mask them.
+        counts = not (own and own.episode and own.episode.reported)
+        tier, voided = self._tier(round_, at) * counts, at.stake if kind else 0
+        self.scorer.feed("void_rate", kind, at, player, tier, voided, overall=counts)
+        if (play := round_.play) and counts:
+            self._sample_void(game, round_, play, at, kind)
+        return counts
 
-        One who lets winning games time out leaves only busts on the record. So does an outage.
-        """
-        outage = bool(game.recent_voids) and _is_outage(game, at.player)
-        size = game.usual_stake.multiple(round_.play.stake if round_.play else None)
-        voided, tier = kind != likelihoods.PLAYED, self._tier(round_, size)
-        outcome = likelihoods.void_outcome(kind, size)
-        bearing, reported = _EVERYONES, False
-        if player:
-            own = player.tests.get("void_rate")
-            reported = bool(own and own.episode and own.episode.reported)
-            if player.lapses > self._settings.max_player_void_share * _PLAYER_MEMORY:
-                bearing = _NO_TESTS if player.has_gaps else _PLAYERS_OWN
-            elif player.has_gaps and player.lapses < _FADED_LAPSES:
-                player.has_gaps = False
-            _note_end(player, lapsed=voided and not outage)
-        if reported or (outage and game.signals["void_rate"].overall.episode):
-            bearing = _NO_TESTS
-        game.rounds += 1
-        if voided:
-            game.recent_voids.append((game.rounds, at.player))
-        if outage:
-            self.scorer.feed("void_rate", outcome, at)
-        elif reported:
-            # Left in, this player would keep the whole game's signal firing, and so mask it.
-            self.scorer.feed("void_rate", outcome, at, player, overall=False)
+    def _sample_void(
+        self, game: GameState, round_: Round, play: Play, at: Moment, kind: int
+    ) -> None:
+        """An outage does not choose its games, so cancelled ones must be like any others."""
+        ranked = at.band >= SMALL and round_.deadline is not None
+        if ranked:
+            game.stakes[at.token].note_start(at.stake, play.risk or 1)
+        if kind in _NO_CANCEL or game.signals["void_rate"].overall.episode:
+            return
+        if play.long_shot:
+            outcome = likelihoods.refund_outcome(*play.long_shot)
+        elif ranked:
+            spare = Random(f"{round_.id} {round_.slot}").random()
+            outcome = likelihoods.selection_outcome(game.stakes[at.token].ranks(spare))
         else:
-            self.scorer.feed("void_rate", outcome, at, player, tier)
-        if voided and bearing == _EVERYONES and (outage or kind != likelihoods.CANCELLED):
-            self._assume_win(game, at, tier, size)
-        elif voided and bearing == _PLAYERS_OWN and player and "loss_rate" in game.signals:
-            self.scorer.feed_player("loss_rate", likelihoods.ASSUMED_WIN, at, player)
-        return bearing, tier, size
+            return
+        # A weight that rose with the stake would favour the high ranks, so all count alike.
+        alike = replace(at, band=UNWEIGHED, steered=kind != likelihoods.CANCELLED)
+        self.scorer.feed("selective_voids", outcome, alike, amount=at.stake)
 
-    def _assume_win(self, game: GameState, at: Moment, tier: str, size: float) -> None:
+    def _assume_win(
+        self, game: GameState, player: PlayerState | None, round_: Round, at: Moment
+    ) -> None:
         """A round with no result may be a win kept off the record, so it counts as one."""
-        for check in ("loss_rate", "board_targeting", "return_shortfall"):
-            if check in game.signals and (size or check != "return_shortfall"):
-                its_tier = tier if check == "loss_rate" else ""
-                self.scorer.feed(check, likelihoods.ASSUMED_WIN, at, tier=its_tier)
+        if at.band == DUST:
+            return
+        feed, win = self.scorer.feed, likelihoods.ASSUMED_WIN
+        if "loss_rate" in game.signals:
+            feed("loss_rate", win, at, player, self._tier(round_, at))
+        if "board_targeting" in game.signals:
+            feed("board_targeting", win, at, player)
+        if "return_shortfall" in game.signals:
+            missing = at.stake * likelihoods.shortfall(win, self._settings.return_allowance)
+            feed("return_shortfall", win, at, amount=missing)
 
-    def _tier(self, round_: Round, size: float = 0) -> str:
-        stake = round_.play.stake if round_.play else None
-        if stake is None or not self._tiers or not round_.player:
+    def _tier(self, round_: Round, at: Moment) -> str:
+        """Tiers are in the game's main token, in which alone a play has a stake."""
+        if not (self._tiers and at.player and round_.play and round_.play.stake is not None):
             return ""
-        bounds = self._settings.stake_tiers
-        place = bisect_right(bounds, stake)
-        # The first and last tiers have no end, so ordinary stakes could drown the large ones there.
-        if size >= _LARGE and place == bisect_right(bounds, stake / size):
-            return LARGE_TIER if place in (0, len(bounds)) else self._tiers[place]
-        return self._tiers[place]
+        return self._tiers[bisect_right(self._settings.stake_tiers, at.stake)]
 
     def _load(self, keys: set[PlayerKey]) -> None:
         if wanted := keys - self.players.keys():
@@ -362,14 +396,3 @@ def _by_frequency(game: GameState, draw: float, faces: int) -> float:
     rank = sorted(range(faces), key=lambda each: -counts[each]).index(int(face))
     game.faces = [each * (1 - 1 / _FACE_MEMORY) + (at == face) for at, each in enumerate(counts)]
     return (rank + spare) / faces
-
-
-def _is_outage(game: GameState, player: str) -> bool:
-    voids = game.recent_voids
-    while voids and voids[0][0] <= game.rounds - _OUTAGE_ROUNDS:
-        del voids[0]
-    return len({who for _, who in voids if who != player}) >= _OUTAGE_PLAYERS
-
-
-def _note_end(player: PlayerState, *, lapsed: bool) -> None:
-    player.lapses = min(player.lapses * (1 - 1 / _PLAYER_MEMORY) + lapsed, _PLAYER_MEMORY)

@@ -23,16 +23,19 @@ def _result_of(steps: Steps | None, play: Play | None, habit: int) -> int | None
 
 
 def queue_start(
-    game: GameState, steps: Steps | None, round_: Round, at: Moment, habit: int
+    game: GameState, steps: Steps | None, round_: Round, at: Moment, habit: int | None
 ) -> None:
-    """Take a round that has a start delay, or was chosen to have it measured."""
+    """Take a round that has a start delay, or was chosen to have it measured.
+
+    With a `habit` of None, its result is hidden, and counts as one that favours the player.
+    """
     lateness = None
     if round_.start_delay is not None:
         lateness = _lateness(game, round_.start_delay, _slot_seconds(round_))
     if lateness != 0 and round_.start_slot is not None:
-        result = _result_of(steps, round_.play, habit)
+        result = even_outcome(False) if habit is None else _result_of(steps, round_.play, habit)
         place = round_.id, round_.start_slot, at.time, at.end_slot
-        game.starts.append(Start(*place, result, habit, lateness is None, lateness))
+        game.starts.append(Start(*place, result, habit or 0, lateness is None, lateness, at.band))
 
 
 def weigh_starts(
@@ -52,7 +55,7 @@ def weigh_starts(
             if start.result is not None:
                 results = (_result_of(steps, each.play, start.habit) for each in passed)
                 hits = [bool(each & 1) for each in results if each is not None]
-                at = Moment(name, "", start.slot, start.time, start.end_slot)
+                at = Moment(name, "", start.slot, start.time, start.end_slot, start.band)
                 scorer.feed("start_timing", timing_outcome(start.result, hits), at)
         done += 1
     del game.starts[:done]

@@ -21,7 +21,8 @@ from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.tallies import sample_contribution
 from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import Round
-from fairwatch.signals.scoring import Reading, Scope, TrailPoint, reading
+from fairwatch.signals.likelihoods import CHECKS
+from fairwatch.signals.scoring import Reading, Scope, TrailPoint, reading, scope_of
 from fairwatch.signals.settings import SignalSettings
 from fairwatch.signals.state import (
     PlayerKey,
@@ -164,7 +165,7 @@ def trail_of(connection: Connection, finding: Finding) -> list[TrailPoint]:
     """Oldest first. A long trail is sampled at even steps, and at its peak."""
     if finding.slot is None or finding.until_slot is None:
         return []
-    scope = Scope(finding.game or "", finding.check, finding.player or "", finding.stakes or "")
+    scope = scope_of(finding)
     # Once it is over, its fall is shown for as long as its rise took.
     end = 2 * finding.until_slot - finding.slot if finding.resolved else MAX_SLOT
 
@@ -222,7 +223,7 @@ def save_timeline(session: Session, state: TimelineState, settings: SignalSettin
         SignalEvidence(name, check, *reading(signal, settings))
         for name, game in sorted(state.games.items())
         for check, signal in sorted(game.signals.items())
-        if name and signal.rounds
+        if name and signal.rounds and check in CHECKS
     ]
     session.state.put("signals", _Saved(state, current))
 

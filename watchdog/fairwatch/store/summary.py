@@ -12,7 +12,8 @@ from fairwatch.engine.unseen import unbounded_voids
 from fairwatch.model.findings import CRITICAL_CHECKS, SEVERITIES, SEVERITY_OF
 from fairwatch.reports.conclusion import Caveat, Conclusion, conclude
 from fairwatch.signals.bounds import Assurance, Observed, Returns, Trials, assure, ratio_interval
-from fairwatch.signals.likelihoods import CHECKS, Mixtures, mixtures_for
+from fairwatch.signals.likelihoods import CHECKS
+from fairwatch.signals.mixtures import Mixtures, mixtures_for
 from fairwatch.signals.state import GameState
 from fairwatch.store.database import Session
 from fairwatch.store.signals import load_timeline

@@ -9,8 +9,7 @@ from fairwatch.casinos import lost_a_step
 from fairwatch.engine.casino import Casino
 from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import VERDICTS, Round, Verdict
-from fairwatch.signals.likelihoods import LARGE_STAKES
-from fairwatch.signals.scoring import LARGE_TIER, tier_names
+from fairwatch.signals.scoring import tier_names
 from fairwatch.store import signals
 from fairwatch.store.database import Session
 from fairwatch.store.lookups import Lookups
@@ -48,7 +47,7 @@ def rounds_behind(
         return left[:limit], Place.of(left[limit - 1]) if len(left) > limit else None
     kind, verdicts = _RANGED[finding.check]
     wanted = RoundFilter(finding.game, finding.player, finding.slot or 0, finding.until_slot or 0)
-    sift = partial(_sifted, session, finding, kind, _tier_test(session, casino, finding))
+    sift = partial(_sifted, session, finding, kind, _tier_test(casino, finding))
     wanted = replace(wanted, verdicts=verdicts, sift=sift)
     return rounds_page(session, casino.games, wanted, before, limit)
 
@@ -88,15 +87,10 @@ def _is_lost(round_: Round) -> bool | None:
     return None if play.payout is None else play.payout == 0
 
 
-def _tier_test(session: Session, casino: Casino, finding: Finding) -> _Test:
+def _tier_test(casino: Casino, finding: Finding) -> _Test:
     bounds = casino.rules.signals.stake_tiers
     edges: list[float] = [0, *bounds, float("inf")]
-    if finding.stakes == LARGE_TIER:
-        # The usual stake drifts, and only today's is known.
-        game = signals.load_timeline(session).games.get(finding.game or "")
-        low, high = LARGE_STAKES[0] * (game.usual_stake.value if game else 0), edges[-1]
-    elif finding.stakes in (names := tier_names(bounds)):
-        low, high = edges[names.index(finding.stakes) :][:2]
-    else:
+    if finding.stakes not in (names := tier_names(bounds)):
         return lambda _round: True
+    low, high = edges[names.index(finding.stakes) :][:2]
     return lambda e: e.play is not None and e.play.stake is not None and low <= e.play.stake < high

@@ -10,6 +10,7 @@ from fairwatch.engine.casino import Casino
 from fairwatch.engine.core import explain
 from fairwatch.engine.storage import StoredRound
 from fairwatch.engine.tallies import CONFIRMS_RULES, confirmations
+from fairwatch.model.findings import OVERDUE_CHECKS
 from fairwatch.model.game import Game
 from fairwatch.model.rounds import CONFIRMING_SCORE, Context, RecordedHash, Round
 from fairwatch.model.sheet import Check
@@ -74,7 +75,7 @@ def explain_round(session: Session, casino: Casino, game: str, round_id: str) ->
             round_, replace(stored.context, recorded=recorded), findings, pruned=True
         )
     judgement = explain(casino, stored, recorded)
-    accused = {each.finding.check for each in findings} - {"round_overdue"}
+    accused = {each.finding.check for each in findings} - {*OVERDUE_CHECKS}
     # There is one verdict, the stored one. Checks are shown only if they lead to it.
     if judgement is None or {each.name for each in judgement.sheet.failures} != accused:
         return Explanation(round_, stored.context, findings, missing=say("missing.layouts"))

@@ -4,6 +4,7 @@ Players write `client_seed`, and the operator writes the seeds. No text of eithe
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from hashlib import sha256
 from itertools import combinations
 from typing import Annotated, Any
@@ -32,6 +33,7 @@ from fairwatch.model.values import Amount, Hash, Identifier, Phrase, Value, say
 
 _NO_BET, _AS_PLACED = say("gamba.no_bet"), say("gamba.as_placed")
 _MAYBE_FIRST = say("gamba.maybe_first")
+_LONG_SHOT_BPS = 100_000
 
 
 class Settle(Struct, gc=False):
@@ -235,7 +237,17 @@ def _describe(settle: Settle) -> Play:
     if settle.bet:
         play.draw = gamba.result_rank(settle.rng_seed, settle.client_seed, settle.nonce, settle.bet)
         play.fair_return = sum(settle.bet) / len(settle.bet) / 10_000
+        play.top_multiplier_bps, least, chance = _best_wins(tuple(settle.bet))
+        play.long_shot = chance, settle.multiplier_bps >= least
     return play
+
+
+@lru_cache(maxsize=256)
+def _best_wins(bet: tuple[int, ...]) -> tuple[float, int, float]:
+    """The top multiplier, the least that counts with it, and at least their chance together."""
+    least = min(max(bet), _LONG_SHOT_BPS)
+    numbers_each = gamba.NUMBERS // len(bet)
+    return float(max(bet)), least, sum(each >= least for each in bet) * numbers_each / gamba.NUMBERS
 
 
 def _money(settle: Settle, *, disputed: bool) -> Money:

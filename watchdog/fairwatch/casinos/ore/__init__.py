@@ -176,9 +176,14 @@ def _describe(reset: Reset) -> Play:
     play = Play(undirected=True)
     if reset.refunded:
         play.voided_by = "unknown"
+        # A value of all ones is the mark of a round that had no draw.
+        if reset.value and reset.value != b"\xff" * 32:
+            hit = ore.hits_motherlode(ore.rng(reset.value), reset.round_id)
+            play.long_shot = 1 / ore.motherlode_odds(reset.round_id), hit
     elif reset.value and reset.winning_square < ore.SQUARES:
         spare = ore.rng(reset.value) // ore.SQUARES % 2**32 / 2**32
         play.draw, play.faces = (reset.winning_square + spare) / ore.SQUARES, ore.SQUARES
+        play.foreseeable = reset.slot_hash == ore.fallback_hash(reset.end_slot)
     return play
 
 

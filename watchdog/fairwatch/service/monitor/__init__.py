@@ -77,7 +77,7 @@ class SignalStep:
         self._casino = casino
         self._first, self._now = progress.timeline_slot + 1, now
         self._records = _StoredRecords(session, casino, now)
-        state = signals.load_timeline(session)
+        self.state = state = signals.load_timeline(session)
         self._before = msgspec.json.encode(state)
         self._timeline = Timeline(casino.rules.signals, steps_of, state, self._records)
 
@@ -233,7 +233,7 @@ def monitor_step(session: Session, casino: Casino) -> bool:
     )
     due = progress.overdue_slot < settled and progress.overdue_after <= steady_time()
     if due and not more and _caught_up(session, settled):
-        engine.check_overdue(progress.overdue_slot + 1, settled)
+        engine.check_overdue(progress.overdue_slot + 1, settled, signals.state.is_trifling)
         progress = replace(progress, overdue_slot=settled)
     if progress != saved:
         session.coverage.save_review(progress)

@@ -176,8 +176,16 @@ class Dice(Game):
             if (rolls := self._rolls) and (bet.roll not in rolls or sheet.keeps_passes):
                 expected = say("dice.rolls", lowest=Number(rolls[0]), highest=Number(rolls[-1]))
                 sheet.require("outcome_mismatch", event, bet.roll in rolls, expected, bet.roll)
+        self._describe_odds(play, bet)
         money.due = self._check_payout(bet, derived, event, sheet)
         lifecycle.close(round_, events, context.note[0] if context.note else None, sheet)
+
+    def _describe_odds(self, play: Play, bet: Bet) -> None:
+        rule, rolls = self._win_rule(bet), self._rolls
+        if rule and rolls and bet.target is not None:
+            winning = dice.winning_rolls(rule, bet.target, rolls)
+            play.long_shot = len(winning) / len(rolls), bet.roll in winning
+            play.top_multiplier_bps = 10_000 * len(rolls) / len(winning) if winning else 0.0
 
     def _derive(self, values: dict[str, Any]) -> int | None:
         if self._tree and self._rolls:

@@ -131,7 +131,7 @@ class Mines(Game):
         elif accepted is None:
             accepted, round_.deadline_assumed = ASSUMED_TIMEOUT_SLOTS, True
         round_.deadline = min(round_.slot + accepted, MAX_SLOT)
-        play.fair_return = 1 - self._edge(start) / 10_000
+        play.fair_return, play.risk = 1 - self._edge(start) / 10_000, start.mines
 
     def _edge(self, start: Start) -> int:
         return self.rules.edge_bps if start.edge_bps is None else start.edge_bps

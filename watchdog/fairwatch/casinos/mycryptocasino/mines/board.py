@@ -10,8 +10,6 @@ from fairwatch.model.rounds import OwnRecord
 
 _SIDE = 5
 _RADIX = 32
-# A round that was left open is taken to have had at most so many safe picks.
-_PLAUSIBLE_PICKS = 12
 
 
 class Picks(NamedTuple):
@@ -29,10 +27,8 @@ def _pack(mines: int, opened: int, lost: bool) -> int:
 class BoardOdds(Steps):
     """A step is a pick, and a player's choices are the mask of the tiles that they touched."""
 
-    plausible_wins = [
-        _pack(mines, safe, False)
-        for safe in range(_PLAUSIBLE_PICKS + 1)
-        for mines in range(1, TILES + 1 - max(safe, 1))
+    wins = [
+        _pack(mines, safe, False) for mines in range(1, TILES) for safe in range(TILES + 1 - mines)
     ]
 
     def is_lost(self, record: OwnRecord) -> bool:

@@ -1,0 +1,117 @@
+"""Weigh by money. Rounds cost only fees, so each counts by its stake, against the usual one.
+
+All of this rests on a round's own stake and on earlier rounds, never on its outcome.
+"""
+
+from itertools import accumulate
+from math import exp, frexp, sqrt
+
+from msgspec import Struct
+
+UNWEIGHED = 0
+"""The band of a round whose stake is unknown. Any other is a stake, to the nearest doubling."""
+USUAL = 27
+"""The band of the usual stake. Bands are stored."""
+SMALL, LARGE = USUAL - 11, USUAL + 4
+DUST = SMALL - 5
+"""Any lower stake is in this band too, and feeds no test."""
+
+MATERIAL_SHARE = 0.01
+
+_FIRST_STAKES = 32
+# A usual stake moves the median by this share, and no stake by more than so many usual ones.
+_STEP, _LONGEST_STRIDE = 0.005, 32
+# Recent money is that of about so many rounds. One of under a 64th of the usual is less than one.
+_RECENT_ROUNDS, _WHOLE_ROUND = 750, 64
+# Cheap rounds make nothing fade, so time must, or one day's whale would set the scale for good.
+_FADING_SLOTS = 54_000
+_HALF_A_DOUBLING = sqrt(2)
+_STARTS_KEPT = 64
+
+
+class Stakes(Struct, gc=False):
+    """One game's, in one token."""
+
+    usual: float = 0
+    """The median by money: half of what is staked is in larger stakes."""
+    recent: float = 0
+    """The sum of the stakes. Older ones fade."""
+    age: float = 0
+    """How far they have faded since the first, in natural logarithms."""
+    slot: int = 0
+    first: list[float] | None = []
+    """None once there are enough to begin from."""
+    shown: list[tuple[float, int]] = []
+    """What the latest starts showed: their stake, and `Play.risk`."""
+
+    def weigh(self, stake: float, slot: int) -> int:
+        """Return the stake's band, and learn from it."""
+        if not stake:
+            return DUST
+        if self.first is not None:
+            self.first.append(stake)
+            self.usual, self.slot = _median_by_money(self.first), slot
+            if len(self.first) == _FIRST_STAKES:
+                self.first = None
+        size, idle = stake / self.usual, 0.0
+        if slot > self.slot:
+            idle, self.slot = (slot - self.slot) / _FADING_SLOTS, slot
+            if idle > _STEP:
+                idle = _STEP
+        faded = idle + (1 if size * _WHOLE_ROUND > 1 else size * _WHOLE_ROUND) / _RECENT_ROUNDS
+        self.age += faded
+        self.recent = recent = self.recent * (1 - faded) + stake
+        pull = -size if size < 1 else size if size < _LONGEST_STRIDE else _LONGEST_STRIDE
+        usual = self.usual * (1 + _STEP * pull - idle)
+        # Short strides alone could not leave a flood of dust behind.
+        least = recent / (_RECENT_ROUNDS * _LONGEST_STRIDE)
+        self.usual = usual if usual > least else least
+        band = USUAL - 1 + frexp(size * _HALF_A_DOUBLING)[1]
+        return DUST if band < DUST else LARGE if band > LARGE else band
+
+    def note_start(self, stake: float, risk: int) -> None:
+        self.shown.append((stake, risk))
+        if len(self.shown) >= 2 * _STARTS_KEPT:
+            del self.shown[:_STARTS_KEPT]
+
+    def ranks(self, spare: float) -> list[float]:
+        """The latest start's among those kept: by stake, by risk and by their product.
+
+        `spare` is uniform on [0, 1), and breaks ties so that each rank is too.
+        """
+        measures = zip(*((stake, risk, stake * risk) for stake, risk in self.shown), strict=True)
+        return [
+            (sum(e < each[-1] for e in each) + spare * each.count(each[-1])) / len(each)
+            for each in measures
+        ]
+
+
+class AtIssue(Struct, array_like=True, gc=False):
+    """The money that speaks for one test's warning, in one token. It fades like `Stakes.recent`."""
+
+    amount: float = 0
+    age: float = 0
+
+    def add(self, amount: float, stakes: Stakes) -> None:
+        self.amount = self.amount * exp(min(self.age - stakes.age, 0)) + amount
+        self.age = stakes.age
+
+    def is_material(self, stakes: Stakes) -> bool:
+        self.add(0, stakes)
+        return self.amount >= MATERIAL_SHARE * stakes.recent
+
+
+def weight(band: int, full: int) -> float:
+    """In proportion to the stake, up to that of the band `full`."""
+    return min(2.0 ** (band - full), 1)
+
+
+def _median_by_money(stakes: list[float]) -> float:
+    """The largest eighth are cut down to the next, so that no one stake sets the scale."""
+    ordered = sorted(stakes)
+    most = ordered[-1 - len(ordered) // 8]
+    capped = [min(each, most) for each in ordered]
+    half = sum(capped) / 2
+    return next(
+        each for each, so_far in zip(capped, accumulate(capped), strict=True) if so_far >= half
+    )
