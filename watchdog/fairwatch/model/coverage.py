@@ -63,7 +63,10 @@ class Blindness:
 
 
 def is_blind_spot(finding: Finding) -> bool:
-    return finding.severity == "info" or (finding.check, finding.subject) == (
+    return (finding.severity == "info" and not finding.round) or (
+        finding.check,
+        finding.subject,
+    ) == (
         "rule_unconfirmed",
         _LAYOUT,
     )

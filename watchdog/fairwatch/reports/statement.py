@@ -184,7 +184,7 @@ class Statement(Struct):
 
     @property
     def gaps(self) -> list[Finding]:
-        return [each for each in self.report.findings if each.severity == "info"]
+        return [each for each in self.report.findings if each.severity == "info" and not each.round]
 
     @property
     def code_changes(self) -> list[Finding]:

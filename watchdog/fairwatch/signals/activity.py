@@ -3,6 +3,7 @@
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.model.coverage import Blindness
 from fairwatch.model.findings import Finding
+from fairwatch.model.game import Steps
 from fairwatch.model.rounds import ASSUMED_TIMEOUT_SLOTS, Play, Round
 from fairwatch.model.values import Amount, Count, say
 from fairwatch.signals.state import GameState, PlayerState, Records
@@ -135,15 +136,16 @@ def _is_late(game: GameState, round_: Round) -> bool:
     return True
 
 
-def note_payout(game: GameState, round_: Round, play: Play, won: bool) -> Finding | None:
+def note_payout(game: GameState, round_: Round, play: Play, steps: Steps | None) -> Finding | None:
     paid = play.payout or 0
     if paid > game.highest_payout:
         game.highest_payout = paid
     elif play.short and paid < game.highest_payout and not game.cap_reported:
         game.cap_reported = True
         return _implied_cap_finding(round_, paid, game.highest_payout)
-    if won and play.stake and paid < play.stake and (play.multiplier_bps or 0) >= 10_000:
-        return _note_low_payout(game, round_, play)
+    if play.stake and paid < play.stake and (play.multiplier_bps or 0) >= 10_000:
+        won = steps and play.steps and not steps.is_lost(play.steps)
+        return _note_low_payout(game, round_, play) if won else None
     return None
 
 

@@ -5,7 +5,7 @@ These structs are stored by position. Add a field only at the end, with a defaul
 """
 
 from math import exp, log, log1p
-from operator import add, sub
+from operator import add, mul, sub
 from typing import Any
 
 import msgspec
@@ -18,6 +18,8 @@ from fairwatch.signals.stakes import AtIssue
 _COLUMNS = len(Counts._fields)
 # Stands for the logarithm of zero, which JSON cannot hold.
 _NOTHING = -700.0
+# Beside a stake with this logarithm, a fresh one is lost in the rounding.
+_VAST = 40
 _NO_COUNTS = (0.0,) * _COLUMNS
 
 Totals = tuple[float, ...]
@@ -88,24 +90,24 @@ class EProcess(Struct, array_like=True, gc=False):
             self.stakes += [_NOTHING] * added
             self.streaks += [None] * added
         # Each batch brings a fresh stake, so that a long honest past cannot hide a new cheat.
-        unspent = _unspent(self.batches)
-        fresh = log(_unspent(self.batches - 1) - unspent)
-        stakes, streaks, top = self.stakes, self.streaks, 0.0
-        for point, gain in enumerate(sums[_COLUMNS:]):
-            lead = stakes[point] - fresh
-            stake = stakes[point] = fresh + gain + (lead if lead > 36 else log1p(exp(lead)))
-            if stake > top:
-                top = stake
+        unspent, gains, streaks = _unspent(self.batches), sums[_COLUMNS:], self.streaks
+        fresh = _unspent(self.batches - 1) - unspent
+        self.stakes = stakes = [
+            gain + (stake if stake > _VAST else log(fresh + exp(stake)))
+            for stake, gain in zip(self.stakes, gains, strict=True)
+        ]
+        for point, gain in enumerate(gains):
             if streak := streaks[point]:
                 streak.gain += gain
                 if streak.gain <= 0:
                     streaks[point] = None
             elif gain > 0 and self.opening:
                 streaks[point] = Streak(gain, self.opening)
-        total = unspent * exp(-top)
-        for weight, stake in zip(mixture.weights, stakes, strict=True):
-            total += weight * exp(stake - top)
-        self.level = top + log(total)
+        if (scale := max(stakes)) > _VAST:
+            stakes, unspent = [each - scale for each in stakes], 0
+        else:
+            scale = 0
+        self.level = scale + log(unspent + sum(map(mul, mixture.weights, map(exp, stakes))))
 
     def likeliest_start(self) -> Mark | None:
         best = max(filter(None, self.streaks), key=lambda each: each.gain, default=None)

@@ -5,6 +5,7 @@ are stored, so their meaning never changes.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import ceil, prod
 from typing import NamedTuple
 
@@ -82,9 +83,14 @@ def return_outcome(play: Play, stake: float, paid: float) -> int | None:
     top = play.top_multiplier_bps
     if play.fair_return is None or (top is not None and not 0 < top <= _LONGEST_SHOT * 10_000):
         return None
-    level = min(ceil((paid + 1) * _RETURN_STEPS / stake), _RETURN_LEVELS - 1) if paid else 0
-    percent = min(max(int(play.fair_return * 100), 0), 100)
-    return (percent * _RADIX + _WEIGHT_STEPS) * _RETURN_LEVELS + level
+    level = ceil((paid + 1) * _RETURN_STEPS / stake) if paid else 0
+    return _unpaid(play.fair_return) + (level if level < _RETURN_LEVELS else _RETURN_LEVELS - 1)
+
+
+@lru_cache
+def _unpaid(fair_return: float) -> int:
+    percent = min(max(int(fair_return * 100), 0), 100)
+    return (percent * _RADIX + _WEIGHT_STEPS) * _RETURN_LEVELS
 
 
 def shortfall(outcome: int, allowance: float) -> float:

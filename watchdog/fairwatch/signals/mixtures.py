@@ -194,11 +194,12 @@ def mixtures_for(settings: SignalSettings, steps: Steps | None) -> Mixtures:
             "start_timing": Mixture(*timing, _doubling(0.025, 6), 5),
             "return_shortfall": Mixture(*returns, _RETURNS, 25, _FULL_RETURN),
             "lucky_player": Mixture(*luck, _LUCK, 50),
+            # A weight that rose with the stake would favour the high ranks, so all count alike.
             "selective_voids": Mixture(
-                likelihoods.selection_ratio, likelihoods.selection_count, _SELECTIONS, 1
+                likelihoods.selection_ratio, likelihoods.selection_count, _SELECTIONS, 1, UNWEIGHED
             ),
             "skipped_slots": Mixture(*skipped, {0.25: 1, 0.9: 2}, 2),
-            "unaudited_activity": Mixture(*unaudited, {0.015: 1, 0.08: 1, 0.4: 1}, 25),
+            "unaudited_activity": Mixture(*unaudited, {0.015: 1, 0.08: 1, 0.4: 1}, 25, UNWEIGHED),
         },
         {
             "void_rate": Mixture(*void, large, 10),

@@ -170,6 +170,7 @@ class Moment(Struct, frozen=True, gc=False):
     band: int = UNWEIGHED
     token: str = ""
     stake: float = 0
+    tier: str = ""
     steered: bool = False
     """Its player could have kept it off the record, or put it there."""
 
@@ -226,31 +227,25 @@ class Scorer:
     ) -> None:
         """`amount` is the money in this round that speaks for a warning."""
         signal = self._state.games[at.game].signals.get(check) or self._new_signal(check, at)
-        mixtures = self._mixtures[at.game]
-        entry = outcome if check == "unaudited_activity" else outcome + at.band * BAND
-        tests = []
+        entry, mixtures = outcome + at.band * BAND, self._mixtures[at.game]
         if overall:
             signal.rounds += 1
-            tests.append((signal.overall, mixtures.wide[check], "", ""))
+            test, mixture = signal.overall, mixtures.wide[check]
+            test.pending.append(entry)
+            if amount or not 1 < len(test.pending) < mixture.batch:
+                self._tend(test, mixture, signal, at, amount, check)
         if tier:
-            if (test := signal.tiers.get(tier)) is None:
-                # One below the first bound, one above each, and `_LARGE_TIER`.
-                share = signal.share * budget.TIERS / (len(self._settings.stake_tiers) + 2)
-                test = signal.tiers[tier] = EProcess(share)
-            tests.append((test, mixtures.wide[check], "", tier))
+            test = signal.tiers.get(tier) or self._new_tier(signal, tier)
+            test.pending.append(entry)
+            mixture = mixtures.wide[check]
+            if amount or not 1 < len(test.pending) < mixture.batch:
+                self._tend(test, mixture, signal, at, amount, check, "", tier)
         if player:
-            if (test := player.tests.get(check)) is None:
-                share = signal.share * budget.PLAYERS * budget.player_share(player.number)
-                test = player.tests[check] = EProcess(share)
-            tests.append((test, mixtures.personal[check], at.player, ""))
-        for test, mixture, its_player, its_tier in tests:
-            if amount:
-                self._put_at_issue(test, amount, at)
-            if not (pending := test.pending):
-                test.opening = pack_mark(Mark(at.slot, at.time, test.totals, signal.overall.totals))
-            pending.append(entry)
-            if len(pending) >= mixture.batch:
-                self._settle(test, mixture, Scope(at.game, check, its_player, its_tier), at, signal)
+            test = player.tests.get(check) or open_test(signal, player, check)
+            test.pending.append(entry)
+            mixture = mixtures.personal[check]
+            if amount or not 1 < len(test.pending) < mixture.batch:
+                self._tend(test, mixture, signal, at, amount, check, at.player)
 
     def feed_misses(self, check: str, slots: Sequence[int]) -> None:
         """The same as a `feed` of 0 in each slot, for no game, at a fraction of the cost."""
@@ -281,6 +276,28 @@ class Scorer:
         signal = Signal(share, EProcess(share * budget.WHOLE_GAME if divided else share))
         games[at.game].signals[check] = signal
         return signal
+
+    def _new_tier(self, signal: Signal, tier: str) -> EProcess:
+        # One below the first bound, one above each, and `_LARGE_TIER`.
+        share = signal.share * budget.TIERS / (len(self._settings.stake_tiers) + 2)
+        return signal.tiers.setdefault(tier, EProcess(share))
+
+    def _tend(
+        self,
+        test: EProcess,
+        mixture: Mixture[Any],
+        signal: Signal,
+        at: Moment,
+        amount: float,
+        *about: str,
+    ) -> None:
+        """After an outcome that has money at issue, or begins or ends a batch."""
+        if amount:
+            self._put_at_issue(test, amount, at)
+        if len(test.pending) == 1:
+            test.opening = pack_mark(Mark(at.slot, at.time, test.totals, signal.overall.totals))
+        if len(test.pending) >= mixture.batch:
+            self._settle(test, mixture, Scope(at.game, *about), at, signal)
 
     def _settle(
         self, test: EProcess, mixture: Mixture[Any], scope: Scope, at: Moment, signal: Signal
@@ -314,6 +331,8 @@ class Scorer:
         self, test: EProcess, mixture: Mixture[Any], scope: Scope, at: Moment, signal: Signal
     ) -> None:
         episode, level = test.episode, test.level
+        if episode is None and level <= 0:
+            return
         threshold = budget.threshold(test.share, self._settings)
         if episode is None:
             if level < threshold or (since := test.likeliest_start()) is None:
@@ -377,3 +396,8 @@ class Scorer:
             tiers = self._settings.stake_tiers
             finding = describe(scope, test.episode, threshold, tiers, resolved=resolved)
             self.findings[finding.id] = finding
+
+
+def open_test(signal: Signal, player: PlayerState, check: str) -> EProcess:
+    share = signal.share * budget.PLAYERS * budget.player_share(player.number)
+    return player.tests.setdefault(check, EProcess(share))

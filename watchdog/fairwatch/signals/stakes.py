@@ -93,7 +93,7 @@ class AtIssue(Struct, array_like=True, gc=False):
     age: float = 0
 
     def add(self, amount: float, stakes: Stakes) -> None:
-        self.amount = self.amount * exp(min(self.age - stakes.age, 0)) + amount
+        self.amount = self.amount * exp(-abs(stakes.age - self.age)) + amount
         self.age = stakes.age
 
     def is_material(self, stakes: Stakes) -> bool:

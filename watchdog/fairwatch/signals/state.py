@@ -48,7 +48,8 @@ class Cadence(Struct):
         """Slots beyond the lower quartile, which stays put even if most starts are held back."""
         if len(self.delays) < NEW_CADENCE_RUN:
             return 0
-        return max(0, delay - sorted(self.delays)[len(self.delays) // 4])
+        usual = sorted(self.delays)[len(self.delays) // 4]
+        return delay - usual if delay > usual else 0
 
     def learn(self, delay: int, slot_seconds: float | None = None) -> bool:
         """Return whether it is an anomaly: far later than usual, and not for shorter slots."""

@@ -25,7 +25,7 @@ from fairwatch.signals.activity import (
 )
 from fairwatch.signals.mixtures import Mixtures, mixtures_for
 from fairwatch.signals.order import Turn
-from fairwatch.signals.scoring import Moment, Scope, Scorer, tier_names
+from fairwatch.signals.scoring import Moment, Scope, Scorer, open_test, tier_names
 from fairwatch.signals.settings import SignalSettings
 from fairwatch.signals.stakes import DUST, SMALL, UNWEIGHED, USUAL
 from fairwatch.signals.state import GameState, PlayerKey, PlayerState, Records, TimelineState
@@ -143,7 +143,7 @@ class Timeline:
             if self.state.watched and at.end_slot > swept:
                 self._end_idle_episodes(swept := at.end_slot)
             player = self._player(game, round_) if round_.player else None
-            timed = (at.game, round_.id) in sampled
+            timed = bool(sampled) and (at.game, round_.id) in sampled
             if end is None:
                 self._take_open(game, player, round_, at, turn)
                 continue
@@ -165,21 +165,32 @@ class Timeline:
             if timed and at.band != DUST:
                 steps = self._steps_of(at.game)
                 queue_start(game, steps, round_, at, habit)
-                weigh_starts(at.game, game, steps, self._records, self.scorer)
+                if game.starts:
+                    weigh_starts(at.game, game, steps, self._records, self.scorer)
         for name, game in self.state.games.items():
             weigh_starts(name, game, self._steps_of(name), self._records, self.scorer)
 
     def _moment(self, game: GameState, round_: Round, end: int | None, turn: Turn) -> Moment:
         """Weigh the round's stake. In a round that is everyone's, that is the pot."""
-        money, slot = round_.money or money_from_floats(round_.play), round_.slot
-        stake, token, band = money.staked, money.token or "", UNWEIGHED
-        if stake is None and not round_.player and round_.start_slot is not None:
+        money, slot, player = (
+            round_.money or money_from_floats(round_.play),
+            round_.slot,
+            round_.player,
+        )
+        stake, token, band, tier = money.staked, money.token or "", UNWEIGHED, ""
+        stakes = game.stakes.get(token)
+        if stake is None and not player and round_.start_slot is not None:
             stake = self._records.pot(slot, round_.start_slot) or None
-        if stake is not None and turn is not Turn.PASSED:
-            band = (game.stakes.get(token) or game.new_stakes(token)).weigh(stake, slot)
-        amount = game.stakes[token].usual if stake is None and token in game.stakes else stake
+        if stake is None or turn is Turn.PASSED:
+            amount = stakes.usual if stakes else 0
+        else:
+            amount = float(stake)
+            band = (stakes or game.new_stakes(token)).weigh(amount, slot)
+            # Tiers are in the game's main token, in which alone a play has a stake.
+            if self._tiers and player and round_.play and round_.play.stake is not None:
+                tier = self._tiers[bisect_right(self._settings.stake_tiers, stake)]
         return Moment(
-            round_.game, round_.player, slot, round_.time, end or slot, band, token, amount or 0
+            round_.game, player, slot, round_.time, end or slot, band, token, amount, tier
         )
 
     def _take_activity(
@@ -203,7 +214,7 @@ class Timeline:
         if is_selective_doubt(game, round_):
             self.scorer.feed("unaudited_activity", 1, at)
         # A wrong layout can fit every loss and no win.
-        self._assume_win(game, None, round_, at)
+        self._assume_win(game, None, at)
 
     def _take_abandoned(
         self, game: GameState, player: PlayerState | None, round_: Round, at: Moment
@@ -213,7 +224,7 @@ class Timeline:
             return 0
         unseen = self._activity.could_have_closed(round_)
         if unseen or self._count_void(game, player, round_, at, likelihoods.TIMED_OUT):
-            self._assume_win(game, player, round_, at)
+            self._assume_win(game, player, at)
         return None
 
     def _take_open(
@@ -224,18 +235,18 @@ class Timeline:
             self.scorer.feed("unaudited_activity", 1, at)
         if turn is Turn.LEFT_OPEN:
             self.scorer.may_resolve = False
-            self._assume_win(game, player, round_, at)
+            self._assume_win(game, player, at)
 
     def _take_closed(
         self, game: GameState, player: PlayerState | None, round_: Round, at: Moment
     ) -> int | None:
         """Return the `habit` for the round's start; see `queue_start`."""
-        play, won = round_.play, self._won_steps(round_)
+        play = round_.play
         kind = _VOID_OUTCOMES[play.voided_by if play else None]
         if play and kind == likelihoods.PLAYED:
             if game.doubted_slot:
                 note_layout(game, round_)
-            if finding := note_payout(game, round_, play, won):
+            if finding := note_payout(game, round_, play, self._steps_of(at.game)):
                 self.scorer.report([finding])
         if at.band == DUST or not self._count_void(game, player, round_, at, kind) or not play:
             return 0
@@ -244,7 +255,7 @@ class Timeline:
         # The operator answers for what it cancels, unless a warning about that stands already.
         if kind == likelihoods.CANCELLED and not game.signals["void_rate"].overall.episode:
             return 0
-        self._assume_win(game, player, round_, at)
+        self._assume_win(game, player, at)
         return None if player else 0
 
     def _take_result(
@@ -263,7 +274,7 @@ class Timeline:
             if (result := stepped or likelihoods.luck_of_draw(play)) is not None:
                 luck = player.tests.get("lucky_player")
                 trusted = luck is None or luck.level < _SUSPICIOUS_LUCK
-                feed("lucky_player", result, drawn_at, player, "", at_issue)
+                feed("lucky_player", result, drawn_at, player, "", at_issue, overall=trusted)
         if play.draw is not None:
             draw = _by_frequency(game, play.draw, play.faces) if play.faces else play.draw
             drawn = likelihoods.draw_outcome(draw, play.undirected, play.long_shot)
@@ -271,10 +282,10 @@ class Timeline:
         if play.foreseeable is not None:
             feed("skipped_slots", play.foreseeable, at)
         if trusted and at.band:
-            self._take_return(round_, play, at)
+            self._take_return(game, round_, play, at)
         if not (steps and record and stepped):
             return 0
-        feed("loss_rate", stepped, at, player, self._tier(round_, at) * trusted, overall=trusted)
+        feed("loss_rate", stepped, at, player, at.tier if trusted else "", overall=trusted)
         if player is None:
             return 0
         # The choices must have been fixed before this round was.
@@ -287,7 +298,7 @@ class Timeline:
         player.habit_slot = at.end_slot
         return habit
 
-    def _take_return(self, round_: Round, play: Play, at: Moment) -> None:
+    def _take_return(self, game: GameState, round_: Round, play: Play, at: Moment) -> None:
         paid = round_.money.paid if round_.money else play.payout
         if paid is None:
             if play.multiplier_bps is None or not round_.player:
@@ -295,31 +306,38 @@ class Timeline:
             lost = play.steps is not None and not self._won_steps(round_)
             paid = 0 if lost else at.stake * play.multiplier_bps / 10_000
         if (outcome := likelihoods.return_outcome(play, at.stake, paid)) is not None:
+            self._feed_return(game, outcome, at)
+
+    def _feed_return(self, game: GameState, outcome: int, at: Moment) -> None:
+        """The money that is missing is summed only while the evidence leans that way."""
+        signal, missing = game.signals.get("return_shortfall"), 0.0
+        if signal and signal.overall.level > 1:
             missing = at.stake * likelihoods.shortfall(outcome, self._settings.return_allowance)
-            self.scorer.feed("return_shortfall", outcome, at, None, "", missing)
+        self.scorer.feed("return_shortfall", outcome, at, None, "", missing)
 
     def _count_void(
         self, game: GameState, player: PlayerState | None, round_: Round, at: Moment, kind: int
     ) -> bool:
         """Return whether the round may feed the tests of results."""
-        own = player.tests.get("void_rate") if player else None
+        own, play = player.tests.get("void_rate") if player else None, round_.play
         # Left in, a reported player would keep the whole game's signals firing, or mask them.
         counts = not (own and own.episode and own.episode.reported)
-        tier, voided = self._tier(round_, at) * counts, at.stake if kind else 0
-        self.scorer.feed("void_rate", kind, at, player, tier, voided, overall=counts)
-        if (play := round_.play) and counts:
-            self._sample_void(game, round_, play, at, kind)
+        tier, voided = at.tier if counts else "", at.stake if kind else 0
+        self.scorer.feed("void_rate", kind, at, own and player, tier, voided, overall=counts)
+        if kind and player and not own:
+            # Most players never have a void, so their test begins after the first.
+            open_test(game.signals["void_rate"], player, "void_rate")
+        if play and counts:
+            if ranked := at.band >= SMALL and round_.deadline is not None:
+                game.stakes[at.token].note_start(at.stake, play.risk or 1)
+            if kind not in _NO_CANCEL and not game.signals["void_rate"].overall.episode:
+                self._sample_cancel(game, round_, play, at, ranked)
         return counts
 
-    def _sample_void(
-        self, game: GameState, round_: Round, play: Play, at: Moment, kind: int
+    def _sample_cancel(
+        self, game: GameState, round_: Round, play: Play, at: Moment, ranked: bool
     ) -> None:
         """An outage does not choose its games, so cancelled ones must be like any others."""
-        ranked = at.band >= SMALL and round_.deadline is not None
-        if ranked:
-            game.stakes[at.token].note_start(at.stake, play.risk or 1)
-        if kind in _NO_CANCEL or game.signals["void_rate"].overall.episode:
-            return
         if play.long_shot:
             outcome = likelihoods.refund_outcome(*play.long_shot)
         elif ranked:
@@ -327,30 +345,20 @@ class Timeline:
             outcome = likelihoods.selection_outcome(game.stakes[at.token].ranks(spare))
         else:
             return
-        # A weight that rose with the stake would favour the high ranks, so all count alike.
-        alike = replace(at, band=UNWEIGHED, steered=kind != likelihoods.CANCELLED)
-        self.scorer.feed("selective_voids", outcome, alike, amount=at.stake)
+        signed = replace(at, steered=play.voided_by != "operator")
+        self.scorer.feed("selective_voids", outcome, signed, amount=at.stake)
 
-    def _assume_win(
-        self, game: GameState, player: PlayerState | None, round_: Round, at: Moment
-    ) -> None:
+    def _assume_win(self, game: GameState, player: PlayerState | None, at: Moment) -> None:
         """A round with no result may be a win kept off the record, so it counts as one."""
         if at.band == DUST:
             return
         feed, win = self.scorer.feed, likelihoods.ASSUMED_WIN
         if "loss_rate" in game.signals:
-            feed("loss_rate", win, at, player, self._tier(round_, at))
+            feed("loss_rate", win, at, player, at.tier)
         if "board_targeting" in game.signals:
             feed("board_targeting", win, at, player)
         if "return_shortfall" in game.signals:
-            missing = at.stake * likelihoods.shortfall(win, self._settings.return_allowance)
-            feed("return_shortfall", win, at, amount=missing)
-
-    def _tier(self, round_: Round, at: Moment) -> str:
-        """Tiers are in the game's main token, in which alone a play has a stake."""
-        if not (self._tiers and at.player and round_.play and round_.play.stake is not None):
-            return ""
-        return self._tiers[bisect_right(self._settings.stake_tiers, at.stake)]
+            self._feed_return(game, win, at)
 
     def _load(self, keys: set[PlayerKey]) -> None:
         if wanted := keys - self.players.keys():
