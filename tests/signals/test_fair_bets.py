@@ -3,7 +3,6 @@
 from collections import Counter
 from itertools import combinations, product
 from math import comb, exp, log
-from statistics import fmean
 
 import pytest
 
@@ -12,11 +11,13 @@ from fairwatch.model.rounds import Play
 from fairwatch.signals import likelihoods, settings
 from fairwatch.signals.bounds import ratio_interval
 from fairwatch.signals.e_process import EProcess
+from fairwatch.signals.mixtures import BAND, mixtures_for
 from fairwatch.signals.settings import SignalSettings
+from fairwatch.signals.stakes import DUST, LARGE, SMALL, UNWEIGHED, USUAL, Stakes
 
 ODDS = BoardOdds()
-STRICT = likelihoods.mixtures_for(SignalSettings(loss_tolerance=0), ODDS)
-USUAL = likelihoods.mixtures_for(SignalSettings(), ODDS)
+STRICT = mixtures_for(SignalSettings(loss_tolerance=0), ODDS)
+TOLERANT = mixtures_for(SignalSettings(), ODDS)
 HABIT = 1 << 0 | 1 << 7 | 1 << 24
 
 
@@ -24,13 +25,18 @@ def boards(mines):
     return [sum(1 << tile for tile in tiles) for tiles in combinations(range(25), mines)]
 
 
-def worth(placing, check, weights):
-    """The mean of each ratio that the tests multiply, given each outcome's weight."""
+def worth(mixtures, check, weights, bands=(UNWEIGHED, DUST + 1, SMALL, USUAL - 1, LARGE)):
+    """The mean of each ratio that the tests multiply, at each band, given each outcome's weight."""
     total = sum(weights.values())
     return [
-        sum(weight * exp(bet.row(outcome)[column]) for outcome, weight in weights.items()) / total
-        for bet in (placing.wide[check], placing.personal.get(check))
+        sum(
+            weight * exp(bet.row(outcome + band * BAND)[column])
+            for outcome, weight in weights.items()
+        )
+        / total
+        for bet in (mixtures.wide[check], mixtures.personal.get(check))
         if bet
+        for band in bands
         for column in range(-len(bet.cheats), 0)
     ]
 
@@ -55,7 +61,7 @@ def test_loss_rate_over_every_board_and_every_plan(mines):
     for plan in range(26 - mines):
         outcomes = Counter(ODDS.outcome(played(board, range(plan))) for board in every)
         assert_fair(worth(STRICT, "loss_rate", outcomes))
-        assert max(worth(USUAL, "loss_rate", outcomes)) <= 1 + 1e-9
+        assert max(worth(TOLERANT, "loss_rate", outcomes)) <= 1 + 1e-9
 
 
 def test_loss_rate_is_still_fair_at_the_tolerance():
@@ -65,7 +71,7 @@ def test_loss_rate_is_still_fair_at_the_tolerance():
         outcomes[ODDS.outcome(Picks(7 << 22, 2**safe - 1, 24))] = alive * (1 - survives)
         alive *= survives
     outcomes[ODDS.outcome(Picks(7 << 22, 2**6 - 1, None))] = alive
-    values = worth(USUAL, "loss_rate", outcomes)
+    values = worth(TOLERANT, "loss_rate", outcomes)
     assert_fair(values[:7])
     assert max(values) <= 1 + 1e-9
 
@@ -78,52 +84,72 @@ def test_board_targeting_over_every_board(mines, habit):
         for board in boards(mines)
     )
     assert_fair(worth(STRICT, "board_targeting", outcomes))
-    assert max(worth(USUAL, "board_targeting", outcomes)) <= 1 + 1e-9
+    assert max(worth(TOLERANT, "board_targeting", outcomes)) <= 1 + 1e-9
 
 
 @pytest.mark.parametrize(
     "kind", [likelihoods.CANCELLED, likelihoods.TIMED_OUT, likelihoods.VOIDED_SOMEHOW]
 )
 def test_void_rate_is_fair_at_the_allowed_share_and_loses_below_it(kind):
-    def at(voids, size):
-        voided, played = (
-            likelihoods.void_outcome(each, size) for each in (kind, likelihoods.PLAYED)
-        )
-        return worth(USUAL, "void_rate", {voided: voids, played: 1000 - voids})
+    def at(voids):
+        return worth(TOLERANT, "void_rate", {kind: voids, likelihoods.PLAYED: 1000 - voids})
 
-    for size in (1, 10, 1000):
-        assert_fair(at(5, size))
-    assert max(at(4, 1000)) < 1 < min(at(6, 1000))
+    assert_fair(at(5))
+    assert max(at(4)) < 1 < min(at(6))
 
 
 @pytest.mark.parametrize("mines", [1, 3, 22])
 def test_luck_over_every_board_and_every_plan(mines):
-    bet = USUAL.personal["lucky_player"]
-    for plan, cheat in product(range(26 - mines), bet.cheats):
-        outcomes = [ODDS.outcome(played(board, range(plan))) for board in boards(mines)]
-        assert fmean(bet.ratio(each, cheat) for each in outcomes) == pytest.approx(1)
+    for plan in range(26 - mines):
+        outcomes = Counter(ODDS.outcome(played(board, range(plan))) for board in boards(mines))
+        assert_fair(worth(TOLERANT, "lucky_player", outcomes))
 
 
-@pytest.mark.parametrize("size", [0.2, 1, 500])
 @pytest.mark.parametrize("multiplier", [1.03, 2, 7.77, 50])
-def test_a_return_at_the_allowance_gains_nothing_and_none_at_all_does(size, multiplier):
+def test_a_return_at_the_allowance_gains_nothing_and_none_at_all_does(multiplier):
     won, lost = (
-        likelihoods.return_outcome(Play(1e6, paid, 0.985, multiplier * 1e4), size, not paid)
+        likelihoods.return_outcome(Play(fair_return=0.985), 1e6, paid)
         for paid in (1e6 * multiplier, 0)
     )
     chance = 0.9 * 0.985 / multiplier
-    assert max(worth(USUAL, "return_shortfall", {won: chance, lost: 1 - chance})) <= 1
-    assert min(worth(USUAL, "return_shortfall", {lost: 1})) > 1
+    assert max(worth(TOLERANT, "return_shortfall", {won: chance, lost: 1 - chance})) <= 1
+    assert min(worth(TOLERANT, "return_shortfall", {lost: 1})) > 1
+
+
+@pytest.mark.parametrize("wins", [1, 20, 30, 125, 1000])
+def test_long_shots_over_an_even_grid_of_draws(wins):
+    outcomes = Counter(
+        likelihoods.draw_outcome((n + 0.5) / 1000, False, (wins / 1000, n >= 1000 - wins))
+        for n in range(1000)
+    )
+    values = worth(TOLERANT, "result_bias", outcomes)
+    assert min(values) > 0.999 and max(values) <= 1 + 1e-9
+
+
+def test_a_cancel_that_is_any_of_the_starts_gains_nothing_even_among_ties():
+    starts = [(1, 3), (1, 3), (5, 1), (2, 10), (5, 3), (9, 1), (1, 1), (3, 5)]
+    outcomes = Counter(
+        likelihoods.selection_outcome(
+            Stakes(shown=[*starts[at + 1 :], *starts[: at + 1]]).ranks((spare + 0.5) / 96)
+        )
+        for at, spare in product(range(8), range(96))
+    )
+    assert_fair(worth(TOLERANT, "selective_voids", outcomes))
+
+
+def test_a_refund_that_ignores_the_draw_gains_nothing():
+    hit, miss = (likelihoods.refund_outcome(1 / 625, each) for each in (True, False))
+    assert_fair(worth(TOLERANT, "selective_voids", {hit: 1, miss: 624}))
 
 
 @pytest.mark.parametrize("check", ["loss_rate", "board_targeting", "return_shortfall"])
 def test_an_assumed_win_is_never_evidence(check):
-    assert max(worth(USUAL, check, {likelihoods.ASSUMED_WIN: 1})) <= 1
+    assert max(worth(TOLERANT, check, {likelihoods.ASSUMED_WIN: 1})) <= 1
 
 
 @pytest.mark.parametrize("mines", [1, 2, 3, 22])
-def test_leaving_every_win_open_gains_nothing_for_any_plan_of_up_to_12_picks(mines):
-    for plan in range(1, min(12, 25 - mines) + 1):
+def test_leaving_every_win_open_gains_nothing_for_any_plan(mines):
+    for plan in range(1, 26 - mines):
         games = (played(board, range(plan)) for board in boards(mines))
         outcomes = Counter(
             likelihoods.ASSUMED_WIN if each.bust_tile is None else ODDS.outcome(each)
@@ -137,7 +163,7 @@ def test_result_bias_over_an_even_grid_of_draws(undirected):
     outcomes = Counter(
         likelihoods.draw_outcome((n + 0.5) / 10_000, undirected) for n in range(10_000)
     )
-    assert_fair(worth(USUAL, "result_bias", outcomes))
+    assert_fair(worth(TOLERANT, "result_bias", outcomes))
 
 
 @pytest.mark.parametrize("passed", range(6))
@@ -147,7 +173,7 @@ def test_start_timing_over_every_sequence_of_halves(passed):
         for landed, *earlier in product([False, True], repeat=passed + 1)
     )
     assert_fair(worth(STRICT, "start_timing", outcomes))
-    assert max(worth(USUAL, "start_timing", outcomes)) <= 1
+    assert max(worth(TOLERANT, "start_timing", outcomes)) <= 1
 
 
 @pytest.mark.parametrize("passed", range(4))
@@ -162,7 +188,7 @@ def test_start_timing_over_every_sequence_of_boards(passed):
 
 
 def test_the_evidence_over_every_path_is_worth_one():
-    bet, total = USUAL.wide["start_timing"], 0
+    bet, total = TOLERANT.wide["start_timing"], 0
     for path in product([False, True], repeat=10):
         evidence = EProcess(1)
         for landed in path:
@@ -179,7 +205,7 @@ def test_overwhelming_evidence_stays_finite():
     evidence = EProcess(1)
     for _ in range(100):
         evidence.pending += [likelihoods.CANCELLED] * 20
-        evidence.settle(USUAL.wide["void_rate"])
+        evidence.settle(TOLERANT.wide["void_rate"])
     assert evidence.level == pytest.approx(2000 * log((0.005 + 0.512 * 0.995) / 0.005), abs=10)
 
 

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from fairwatch.signals.likelihoods import Counts
 from fairwatch.signals.mixtures import Mixture
-from fairwatch.signals.stakes import AtIssue
+from fairwatch.signals.stakes import Recent
 
 _COLUMNS = len(Counts._fields)
 # Stands for the logarithm of zero, which JSON cannot hold.
@@ -77,8 +77,8 @@ class EProcess(Struct, array_like=True, gc=False):
     """The natural logarithm of the evidence."""
     episode: Episode | None = None
     episodes: int = 0
-    at_issue: dict[str, AtIssue] | None = None
-    """By token, in a test that players can move."""
+    at_issue: dict[str, Recent] | None = None
+    """By token: the money that speaks for a warning, in a test that players can move."""
 
     def settle(self, mixture: Mixture[Any]) -> None:
         """Weigh the pending outcomes, as one batch."""

@@ -26,7 +26,7 @@ from fairwatch.signals.e_process import Episode, EProcess, Mark, between, pack_m
 from fairwatch.signals.likelihoods import CHECKS, FURTHER_TESTS, STEERED, Counts
 from fairwatch.signals.mixtures import BAND, Mixture, Mixtures
 from fairwatch.signals.settings import SignalSettings
-from fairwatch.signals.stakes import UNWEIGHED, AtIssue
+from fairwatch.signals.stakes import UNWEIGHED, Recent
 from fairwatch.signals.state import PlayerState, Signal, TimelineState, Watched
 
 _EXPECTED = {
@@ -366,8 +366,8 @@ class Scorer:
         stakes = self._state.games[at.game].stakes
         if (issue := (test.at_issue or {}).get(at.token)) is None:
             kept = {token: each for token, each in (test.at_issue or {}).items() if token in stakes}
-            test.at_issue = kept | {at.token: (issue := AtIssue())}
-        issue.add(amount, stakes[at.token])
+            test.at_issue = kept | {at.token: (issue := Recent())}
+        issue.add(amount, int(stakes[at.token].age))
 
     def _is_material(self, test: EProcess, scope: Scope, at: Moment) -> bool:
         """What players could have staged needs a share of the game's money behind it."""
@@ -375,7 +375,7 @@ class Scorer:
         if not (stakes and at.player and (at.steered or scope.check in STEERED)):
             return True
         issues = (test.at_issue or {}).items()
-        return any(token in stakes and each.is_material(stakes[token]) for token, each in issues)
+        return any(token in stakes and stakes[token].is_material(each) for token, each in issues)
 
     def _is_singled_out(
         self, episode: Episode, scope: Scope, signal: Signal, threshold: float

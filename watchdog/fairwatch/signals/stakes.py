@@ -4,9 +4,9 @@ All of this rests on a round's own stake and on earlier rounds, never on its out
 """
 
 from itertools import accumulate
-from math import exp, frexp, sqrt
+from math import frexp, sqrt
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 UNWEIGHED = 0
 """The band of a round whose stake is unknown. Any other is a stake, to the nearest doubling."""
@@ -21,12 +21,30 @@ MATERIAL_SHARE = 0.01
 _FIRST_STAKES = 32
 # A usual stake moves the median by this share, and no stake by more than so many usual ones.
 _STEP, _LONGEST_STRIDE = 0.005, 32
-# Recent money is that of about so many rounds. One of under a 64th of the usual is less than one.
-_RECENT_ROUNDS, _WHOLE_ROUND = 750, 64
+# Recent money is that of the latest periods. A stake under a 64th of the usual is part of a round.
+_PERIODS, _PERIOD_ROUNDS, _WHOLE_ROUND = 16, 100, 64
 # Cheap rounds make nothing fade, so time must, or one day's whale would set the scale for good.
 _FADING_SLOTS = 54_000
 _HALF_A_DOUBLING = sqrt(2)
 _STARTS_KEPT = 64
+
+
+class Recent(Struct, array_like=True, gc=False):
+    """A sum of money over the latest periods of one token's `Stakes`."""
+
+    total: float = 0
+    period: int = 0
+    sums: list[float] = field(default_factory=lambda: [0.0])
+
+    def add(self, amount: float, period: int) -> float:
+        """Return the total."""
+        if period != self.period:
+            passed = min(abs(period - self.period), _PERIODS)
+            self.sums = [*self.sums, *[0.0] * passed][-_PERIODS:]
+            self.total, self.period = sum(self.sums), period
+        self.sums[-1] += amount
+        self.total += amount
+        return self.total
 
 
 class Stakes(Struct, gc=False):
@@ -34,10 +52,9 @@ class Stakes(Struct, gc=False):
 
     usual: float = 0
     """The median by money: half of what is staked is in larger stakes."""
-    recent: float = 0
-    """The sum of the stakes. Older ones fade."""
+    recent: Recent = field(default_factory=Recent)
     age: float = 0
-    """How far they have faded since the first, in natural logarithms."""
+    """In periods."""
     slot: int = 0
     first: list[float] | None = []
     """None once there are enough to begin from."""
@@ -58,16 +75,19 @@ class Stakes(Struct, gc=False):
             idle, self.slot = (slot - self.slot) / _FADING_SLOTS, slot
             if idle > _STEP:
                 idle = _STEP
-        faded = idle + (1 if size * _WHOLE_ROUND > 1 else size * _WHOLE_ROUND) / _RECENT_ROUNDS
-        self.age += faded
-        self.recent = recent = self.recent * (1 - faded) + stake
+        rounds = 1 if size * _WHOLE_ROUND > 1 else size * _WHOLE_ROUND
+        self.age += rounds / _PERIOD_ROUNDS + idle
+        recent = self.recent.add(stake, int(self.age))
         pull = -size if size < 1 else size if size < _LONGEST_STRIDE else _LONGEST_STRIDE
         usual = self.usual * (1 + _STEP * pull - idle)
         # Short strides alone could not leave a flood of dust behind.
-        least = recent / (_RECENT_ROUNDS * _LONGEST_STRIDE)
+        least = recent / (_PERIODS * _PERIOD_ROUNDS * _LONGEST_STRIDE)
         self.usual = usual if usual > least else least
         band = USUAL - 1 + frexp(size * _HALF_A_DOUBLING)[1]
         return DUST if band < DUST else LARGE if band > LARGE else band
+
+    def is_material(self, at_issue: Recent) -> bool:
+        return at_issue.add(0, int(self.age)) >= MATERIAL_SHARE * self.recent.total
 
     def note_start(self, stake: float, risk: int) -> None:
         self.shown.append((stake, risk))
@@ -84,21 +104,6 @@ class Stakes(Struct, gc=False):
             (sum(e < each[-1] for e in each) + spare * each.count(each[-1])) / len(each)
             for each in measures
         ]
-
-
-class AtIssue(Struct, array_like=True, gc=False):
-    """The money that speaks for one test's warning, in one token. It fades like `Stakes.recent`."""
-
-    amount: float = 0
-    age: float = 0
-
-    def add(self, amount: float, stakes: Stakes) -> None:
-        self.amount = self.amount * exp(-abs(stakes.age - self.age)) + amount
-        self.age = stakes.age
-
-    def is_material(self, stakes: Stakes) -> bool:
-        self.add(0, stakes)
-        return self.amount >= MATERIAL_SHARE * stakes.recent
 
 
 def weight(band: int, full: int) -> float:
