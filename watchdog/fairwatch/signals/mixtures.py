@@ -21,7 +21,7 @@ from fairwatch.signals.likelihoods import (
     Withheld,
 )
 from fairwatch.signals.settings import SignalSettings
-from fairwatch.signals.stakes import LARGE, SMALL, UNWEIGHED, USUAL, weight
+from fairwatch.signals.stakes import HUGE, LARGE, SMALL, UNWEIGHED, USUAL, weight
 
 Cheat = TypeVar("Cheat")
 
@@ -131,8 +131,10 @@ _ONE_PLAYERS_DEPTHS = (ByDepth(4, 0.8, 2.5), ByDepth(9, 0.7, 5))
 
 
 _VOIDS_BY_MONEY = (
-    *(ByMoney(USUAL, size) for size in (0.04, 0.3)),
-    *(ByMoney(LARGE, size) for size in (0.1, 0.6)),
+    ByMoney(USUAL, 0.04),
+    ByMoney(LARGE, 0.3),
+    ByMoney(USUAL + 8, 0.3),
+    ByMoney(HUGE, 0.6),
 )
 _LOSSES_BY_MONEY = {ByMoney(USUAL, 0.06): 0.3, ByMoney(LARGE, 0.25): 0.15}
 _DRAWS_BY_MONEY = {ByMoney(USUAL, (10, 0.4)): 2, ByMoney(LARGE, (10, 0.6)): 1}

@@ -298,6 +298,9 @@ class Scorer:
             test.opening = pack_mark(Mark(at.slot, at.time, test.totals, signal.overall.totals))
         if len(test.pending) >= mixture.batch:
             self._settle(test, mixture, Scope(at.game, *about), at, signal)
+        elif amount and not test.episode:
+            # The evidence may have been waiting for this money.
+            self._judge(test, mixture, Scope(at.game, *about), at, signal)
 
     def _settle(
         self, test: EProcess, mixture: Mixture[Any], scope: Scope, at: Moment, signal: Signal
@@ -305,7 +308,8 @@ class Scorer:
         before = test.level
         if scope.check == "lucky_player" and test is signal.overall and not test.batches:
             # In stored state, the players so far may have been given all of their part.
-            test.share *= budget.share_left(self._state.games[at.game].players)
+            left = budget.share_left(self._state.games[at.game].players)
+            test.share = signal.share * budget.LUCKY_GAME * left
         test.settle(mixture)
         if test.episode or test.level >= _NOTABLE_LEVEL:
             self._extend_trail(test, scope, at, before)
@@ -399,5 +403,6 @@ class Scorer:
 
 
 def open_test(signal: Signal, player: PlayerState, check: str) -> EProcess:
-    share = signal.share * budget.PLAYERS * budget.player_share(player.number)
+    part = budget.LUCKY_PLAYERS if check == "lucky_player" else budget.PLAYERS
+    share = signal.share * part * budget.player_share(player.number)
     return player.tests.setdefault(check, EProcess(share))

@@ -14,6 +14,8 @@ _Stake = Annotated[int, Field(gt=0, lt=2**64)]
 
 
 WHOLE_GAME, TIERS, PLAYERS = 0.7, 0.1, 0.2
+# Luck is mostly one player's, and has no tiers.
+LUCKY_GAME, LUCKY_PLAYERS = 0.15, 0.85
 
 # The tests of results, voids and timing share one part of the budget, and these the other.
 LESSER_CHECKS = (

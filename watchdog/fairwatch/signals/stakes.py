@@ -12,7 +12,7 @@ UNWEIGHED = 0
 """The band of a round whose stake is unknown. Any other is a stake, to the nearest doubling."""
 USUAL = 27
 """The band of the usual stake. Bands are stored."""
-SMALL, LARGE = USUAL - 11, USUAL + 4
+SMALL, LARGE, HUGE = USUAL - 11, USUAL + 4, USUAL + 12
 DUST = SMALL - 5
 """Any lower stake is in this band too, and feeds no test."""
 
@@ -22,7 +22,7 @@ _FIRST_STAKES = 32
 # A usual stake moves the median by this share, and no stake by more than so many usual ones.
 _STEP, _LONGEST_STRIDE = 0.005, 32
 # Recent money is that of the latest periods. A stake under a 64th of the usual is part of a round.
-_PERIODS, _PERIOD_ROUNDS, _WHOLE_ROUND = 16, 100, 64
+_PERIODS, _PERIOD_ROUNDS, _WHOLE_ROUND = 14, 100, 64
 # Cheap rounds make nothing fade, so time must, or one day's whale would set the scale for good.
 _FADING_SLOTS = 54_000
 _HALF_A_DOUBLING = sqrt(2)
@@ -84,7 +84,7 @@ class Stakes(Struct, gc=False):
         least = recent / (_PERIODS * _PERIOD_ROUNDS * _LONGEST_STRIDE)
         self.usual = usual if usual > least else least
         band = USUAL - 1 + frexp(size * _HALF_A_DOUBLING)[1]
-        return DUST if band < DUST else LARGE if band > LARGE else band
+        return DUST if band < DUST else HUGE if band > HUGE else band
 
     def is_material(self, at_issue: Recent) -> bool:
         return at_issue.add(0, int(self.age)) >= MATERIAL_SHARE * self.recent.total
