@@ -61,7 +61,7 @@ def test_a_few_cancels_do_not_take_a_victim_out_of_the_tests(table):
         cancel(table, VICTIM)
         table.play(14, VICTIM, robbed=True)
         table.play(150)
-    assert table.raised() == {"loss_rate victim"}
+    assert table.raised() == {"loss_rate", "loss_rate victim"}
 
 
 def test_a_gift_of_luck_does_not_take_a_victim_out_of_the_tests(table):
@@ -160,7 +160,24 @@ def test_a_jump_is_no_swap_just_because_the_round_before_it_turns_up(table):
     assert "unaudited_activity" in table.raised()
 
 
+def test_wins_played_on_against_a_player_with_half_the_money(table):
+    for _ in range(900):
+        table.play(1)
+        table.play(1, VICTIM, plan=22)
+    assert table.raised() == {"return_shortfall"}
+
+
 # Honest casinos
+
+
+def test_strangers_who_leave_games_of_one_unit(table):
+    table.play(100)
+    starts = [table.deal(table.newcomer(), stake=1)[0] for _ in range(20)]
+    table.send(*starts)
+    table.play(20)
+    table.wait(9000)
+    table.send(*map(cancel_of, starts))
+    assert table.raised() == set()
 
 
 def test_a_stranger_who_cancels_games_from_before_the_audit(table):
@@ -246,13 +263,6 @@ def test_one_cut_log_excuses_an_overdue_round(table):
     assert data.checks(table.audit()) == ["logs_truncated"]
 
 
-def test_played_on_against_one_player_looks_like_chasing_long_shots(table):
-    for _ in range(700):
-        table.play(1)
-        table.play(1, VICTIM, plan=22)
-    assert table.raised() == set()
-
-
 def test_puppets_that_win_long_shots_hide_played_on(table):
     for _ in range(20):
         table.play(49, plan=22)
@@ -298,16 +308,6 @@ def test_a_crowd_that_chases_long_shots_raises_return_shortfall(table):
     for _ in range(700):
         table.play(1, table.newcomer(), plan=22)
     assert table.raised() == {"return_shortfall"}
-
-
-def test_strangers_who_leave_games_of_one_unit_raise_void_rate(table):
-    table.play(100)
-    starts = [table.deal(table.newcomer(), stake=1)[0] for _ in range(20)]
-    table.send(*starts)
-    table.play(20)
-    table.wait(9000)
-    table.send(*map(cancel_of, starts))
-    assert table.raised() == {"void_rate"}
 
 
 def test_a_harmless_event_that_is_named_after_a_game_counts_until_it_is_listed(table):

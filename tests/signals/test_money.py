@@ -3,8 +3,10 @@
 from collections import Counter
 from itertools import count
 from math import comb
+from pathlib import Path
 from random import Random
 
+import msgspec
 import pytest
 
 from fairwatch.casinos import steps_of
@@ -12,9 +14,10 @@ from fairwatch.casinos.mycryptocasino.mines.board import Picks
 from fairwatch.model.rounds import Money, Play, Round
 from fairwatch.signals.settings import SignalSettings
 from fairwatch.signals.stakes import Stakes
-from fairwatch.signals.state import Records
+from fairwatch.signals.state import Records, TimelineState
 from fairwatch.signals.timeline import Timeline
 from fairwatch.sim import wire
+from tests.reports.worlds import Ledger
 from tests.support import data
 from tests.support.one_shot import gamba_casino, gamba_game
 from tests.support.ore import is_motherlode, ore_casino, ore_round
@@ -305,11 +308,15 @@ def test_ore_skips_no_more_end_slots_than_a_cluster_does(every, rounds, found):
     assert data.checks(data.audit([each for [each] in history], ore_casino())) == found
 
 
+@pytest.mark.parametrize("logged", [True, False])
 @pytest.mark.parametrize(("want", "found"), [(is_motherlode, ["void_rate"]), (None, [])])
-def test_ore_that_refunds_only_its_jackpots(want, found):
-    refund = {"refunded": 1, "want": want}
-    history = (ore_round(n, **refund if n % 200 == 150 else {}) for n in range(400))
-    assert data.checks(data.audit([each for [each] in history], ore_casino())) == found
+def test_ore_that_refunds_only_its_jackpots(want, found, logged):
+    history = [ore_round(n)[0] for n in range(400)]
+    for number in (150, 350):
+        [history[number]] = ore_round(number, refunded=1, want=want)
+        meta = history[number]["meta"]
+        meta["logMessages"] = [e for e in meta["logMessages"] if logged or "var value" not in e]
+    assert data.checks(data.audit(history, ore_casino())) == found
 
 
 @pytest.mark.parametrize("stake", [None, SOL])
@@ -333,6 +340,27 @@ def test_crash_draws_weigh_by_the_pot(scene, held):
     assert scene.raised() == ({"result_bias"} if held else set())
     scene.pots.clear()
     assert scene.raised() == set()
+
+
+def test_dust_moves_no_bound(scene):
+    scene.honest(300)
+    plain = Ledger().add(scene.rounds).observed()
+    for _ in range(300):
+        cancel(scene.mines(1, scene.stranger()))
+    assert Ledger().add(scene.rounds).observed() == plain
+
+
+def test_evidence_that_the_last_release_stored_goes_on_counting(scene):
+    """The sample is of 310 games, with 6 cancelled and a batch pending, and raised nothing."""
+    stored = (Path(__file__).parents[1] / "data" / "signals-72ba5a9.json").read_bytes()
+    state = msgspec.json.decode(stored, type=TimelineState)
+    for each in scene.honest(60)[:40:10]:
+        cancel(each)
+    assert scene.raised() == set()
+    timeline = Timeline(SignalSettings(), steps_of, state)
+    timeline.advance(scene.rounds)
+    (finding,) = timeline.scorer.findings.values()
+    assert (finding.check, "10 cancelled by the operator" in finding.message) == ("void_rate", True)
 
 
 def test_a_setting_that_money_replaced_still_loads():

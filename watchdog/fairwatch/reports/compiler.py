@@ -240,7 +240,7 @@ class Compiler:
         if self.period.is_everything:
             self._weights.add(round_)
         if round_.deadline is not None and round_.deadline < self._newest_slot:
-            self._outcomes[round_.game].add_abandoned()
+            self._outcomes[round_.game].add_abandoned(round_)
         self._keep(findings)
 
     def _add_closed(self, stored: StoredRound, findings: Sequence[Finding]) -> None:

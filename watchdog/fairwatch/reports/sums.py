@@ -4,8 +4,8 @@ All are integers, so the order of the rounds cannot change them.
 """
 
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from math import isqrt
 from typing import Any
 
@@ -14,11 +14,12 @@ from msgspec import Struct
 from fairwatch.casinos import steps_of
 from fairwatch.model.findings import Finding
 from fairwatch.model.game import Steps
-from fairwatch.model.rounds import Money, OwnRecord, Play, Round
+from fairwatch.model.rounds import Money, OwnRecord, Play, Round, money_from_floats
 from fairwatch.model.values import Amount, Multiplier, Phrase
 from fairwatch.signals import likelihoods
 from fairwatch.signals.bounds import LEAST_ROUNDS, Z_95, Observed, Returns, Trials
 from fairwatch.signals.mixtures import Mixture, Mixtures
+from fairwatch.signals.stakes import DUST, USUAL, median_by_money
 
 UNNAMED_TOKEN = "unnamed"
 """In JSON and CSV, for a game that does not say which token it is played in."""
@@ -111,42 +112,54 @@ class MoneySums:
         }
 
 
+@dataclass
+class _Counted:
+    staked: int = 0
+    ended: int = 0
+    voided: int = 0
+    played: int = 0
+    draws: int = 0
+    low_draws: int = 0
+    steps: Counter[int] = field(default_factory=Counter)
+    replays: Counter[int] = field(default_factory=Counter)
+
+
 class Outcomes:
-    """One game's, for its bounds. Takes closed rounds, the latest to end first."""
+    """One game's, for its bounds. Takes closed rounds, the latest to end first.
+
+    What is dust is known only at the end, so they are counted by the size of their stakes.
+    """
 
     def __init__(self) -> None:
-        self._ended = self._voided = self._played = self._draws = self._low_draws = 0
-        self._steps: Counter[int] = Counter()
-        self._replays: Counter[int] = Counter()
-        self._next_round: OrderedDict[str, tuple[OwnRecord, int]] = OrderedDict()
+        self._sizes: defaultdict[tuple[str | None, int | None], _Counted] = defaultdict(_Counted)
+        self._next_round: OrderedDict[str, tuple[OwnRecord, int, _Counted]] = OrderedDict()
 
-    def add_abandoned(self) -> None:
-        self._ended += 1
-        self._voided += 1
+    def add_abandoned(self, round_: Round) -> None:
+        self._ended(round_).voided += 1
 
     def add(self, round_: Round) -> None:
-        play = round_.play
-        self._ended += 1
-        self._voided += bool(play and play.voided_by) or round_.end_slot != round_.close_slot
+        play, counted = round_.play, self._ended(round_)
+        counted.voided += bool(play and play.voided_by) or round_.end_slot != round_.close_slot
         if not play or play.voided_by or round_.doubted or round_.verdict == "mismatch":
             return
-        self._played += 1
+        counted.played += 1
         if play.draw is not None:
-            self._draws += 1
-            self._low_draws += play.draw < 0.5
+            counted.draws += 1
+            counted.low_draws += play.draw < 0.5
         record = round_.remains.steps if round_.remains else play.steps
         if record and (steps := steps_of(round_.game)) and (outcome := steps.outcome(record)):
-            self._steps[outcome] += 1
-            self._add_choices(round_, steps, record)
+            counted.steps[outcome] += 1
+            self._add_choices(round_, steps, record, counted)
 
     def observed(self, mixtures: Mixtures, money: Iterable[MoneySums], *, voids: bool) -> Observed:
-        main = [each for each in money if each.main]
+        main, kept = [each for each in money if each.main], [*self._without_dust()]
+        ended, draws = sum(each.ended for each in kept), sum(each.draws for each in kept)
         return Observed(
-            self._played,
-            Trials(self._ended, self._ended, self._voided) if voids else None,
-            _trials(self._steps, mixtures.wide["loss_rate"]),
-            _trials(self._replays, mixtures.wide["board_targeting"]),
-            Trials(self._draws, self._draws, self._low_draws, self._draws / 2),
+            sum(each.played for each in kept),
+            Trials(ended, ended, sum(each.voided for each in kept)) if voids else None,
+            _trials((each.steps for each in kept), mixtures.wide["loss_rate"]),
+            _trials((each.replays for each in kept), mixtures.wide["board_targeting"]),
+            Trials(draws, draws, sum(each.low_draws for each in kept), draws / 2),
             Returns(
                 sum(each.compared for each in main),
                 float(sum(each.compared_payouts for each in main)),
@@ -155,12 +168,30 @@ class Outcomes:
             ),
         )
 
-    def _add_choices(self, round_: Round, steps: Steps, record: OwnRecord) -> None:
-        following, began = self._next_round.pop(round_.player, ((), -1))
+    def _ended(self, round_: Round) -> _Counted:
+        money = round_.money or money_from_floats(round_.play)
+        stake = money.staked
+        counted = self._sizes[money.token, None if stake is None else stake.bit_length()]
+        counted.ended += 1
+        counted.staked += stake or 0
+        return counted
+
+    def _without_dust(self) -> Iterator[_Counted]:
+        staked: defaultdict[str | None, Counter[int]] = defaultdict(Counter)
+        for (token, bits), each in self._sizes.items():
+            staked[token][bits or 0] += each.staked
+        for (token, bits), each in self._sizes.items():
+            if bits is None or (
+                bits and bits > median_by_money(staked[token].items()) + DUST - USUAL
+            ):
+                yield each
+
+    def _add_choices(self, round_: Round, steps: Steps, record: OwnRecord, own: _Counted) -> None:
+        following, began, counted = self._next_round.pop(round_.player, ((), -1, own))
         # The choices must have been fixed before the next round was.
         if (round_.close_slot or 0) <= began and (choices := steps.choices(record)):
-            self._replays[likelihoods.targeting_outcome(steps, following, choices, 0)] += 1
-        self._next_round[round_.player] = record, round_.slot
+            counted.replays[likelihoods.targeting_outcome(steps, following, choices, 0)] += 1
+        self._next_round[round_.player] = record, round_.slot, own
         if len(self._next_round) > _RECENT_PLAYERS:
             self._next_round.popitem(last=False)
 
@@ -185,7 +216,8 @@ class Series:
         return wider
 
 
-def _trials(outcomes: Counter[int], mixture: Mixture[Any]) -> Trials:
+def _trials(parts: Iterable[Counter[int]], mixture: Mixture[Any]) -> Trials:
+    outcomes = sum(parts, Counter[int]())
     counted = [(times, mixture.count(outcome)) for outcome, times in sorted(outcomes.items())]
     sums = (sum(times * counts[column] for times, counts in counted) for column in range(3))
     return Trials(outcomes.total(), *sums)

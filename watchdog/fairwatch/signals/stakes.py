@@ -3,6 +3,8 @@
 All of this rests on a round's own stake and on earlier rounds, never on its outcome.
 """
 
+from bisect import bisect_left
+from collections.abc import Iterable
 from itertools import accumulate
 from math import frexp, sqrt
 
@@ -22,7 +24,7 @@ _FIRST_STAKES = 32
 # A usual stake moves the median by this share, and no stake by more than so many usual ones.
 _STEP, _LONGEST_STRIDE = 0.005, 32
 # Recent money is that of the latest periods. A stake under a 64th of the usual is part of a round.
-_PERIODS, _PERIOD_ROUNDS, _WHOLE_ROUND = 14, 100, 64
+_PERIODS, _PERIOD_ROUNDS, _WHOLE_ROUND = 12, 100, 64
 # Cheap rounds make nothing fade, so time must, or one day's whale would set the scale for good.
 _FADING_SLOTS = 54_000
 _HALF_A_DOUBLING = sqrt(2)
@@ -67,7 +69,7 @@ class Stakes(Struct, gc=False):
             return DUST
         if self.first is not None:
             self.first.append(stake)
-            self.usual, self.slot = _median_by_money(self.first), slot
+            self.usual, self.slot = _first_usual(self.first), slot
             if len(self.first) == _FIRST_STAKES:
                 self.first = None
         size, idle = stake / self.usual, 0.0
@@ -111,12 +113,14 @@ def weight(band: int, full: int) -> float:
     return min(2.0 ** (band - full), 1)
 
 
-def _median_by_money(stakes: list[float]) -> float:
+def median_by_money(staked: Iterable[tuple[float, float]]) -> float:
+    """Takes sizes of stake, each with the money that was staked at it."""
+    sizes, amounts = zip(*sorted(staked), strict=True)
+    sums = [*accumulate(amounts)]
+    return float(sizes[bisect_left(sums, sums[-1] / 2)])
+
+
+def _first_usual(stakes: list[float]) -> float:
     """The largest eighth are cut down to the next, so that no one stake sets the scale."""
-    ordered = sorted(stakes)
-    most = ordered[-1 - len(ordered) // 8]
-    capped = [min(each, most) for each in ordered]
-    half = sum(capped) / 2
-    return next(
-        each for each, so_far in zip(capped, accumulate(capped), strict=True) if so_far >= half
-    )
+    most = sorted(stakes)[-1 - len(stakes) // 8]
+    return median_by_money((min(each, most),) * 2 for each in stakes)

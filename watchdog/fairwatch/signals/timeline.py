@@ -323,7 +323,9 @@ class Timeline:
         # Left in, a reported player would keep the whole game's signals firing, or mask them.
         counts = not (own and own.episode and own.episode.reported)
         tier, voided = at.tier if counts else "", at.stake if kind else 0
-        self.scorer.feed("void_rate", kind, at, own and player, tier, voided, overall=counts)
+        self.scorer.feed(
+            "void_rate", kind, at, player if own else None, tier, voided, overall=counts
+        )
         if kind and player and not own:
             # Most players never have a void, so their test begins after the first.
             open_test(game.signals["void_rate"], player, "void_rate")

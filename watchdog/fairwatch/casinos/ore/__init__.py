@@ -27,6 +27,7 @@ from fairwatch.model.values import Amount, Count, Hash, Number, Phrase, Slot, Va
 _SLOT_HASHES_KEPT = 512
 # Across a longer gap in our input, the chain of seeds is not followed.
 _LONGEST_GAP = 20_000
+_NO_DRAW = b"\xff" * 32
 
 
 class OreRules(GameRules):
@@ -110,11 +111,14 @@ class Ore(Game):
             return [*Note(_seed(last), round_.counter - last.counter)]
         else:
             note = Note()
-        if (own := _draw(round_)) is None:
+        drawn = [*filter(None, map(_draw, earlier))]
+        if (own := _draw(round_)) is not None:
+            later = (each for each in after if _steps(each, round_, after))
+            end = self._search.decide(own, drawn, [*filter(None, map(_draw, later))])
+        elif drawn and round_.play and round_.play.voided_by:
+            end = self._search.find(drawn[0])
+        else:
             return [*note]
-        later = (each for each in after if _steps(each, round_, after))
-        others = ([*filter(None, map(_draw, each))] for each in (earlier, later))
-        end = self._search.decide(own, *others)
         samples = None if end is None or end < round_.counter else end - round_.counter
         return [*note._replace(samples=samples)]
 
@@ -142,6 +146,8 @@ class Ore(Game):
         sampled = sample.data.slot_hash if sample else None
         hashes = [*dict.fromkeys(filter(None, (reset.slot_hash, sampled)))]
         _check_seed(close, promised, steps, sheet)
+        if reset.refunded:
+            round_.play.long_shot = _forgone_motherlode(reset, hashes, samples)
         sound = not reset.refunded and _check_result(close, hashes, samples, sheet)
         # Otherwise a program that forged every value would only ever be unverifiable.
         round_.obscured = sound and samples is None
@@ -199,15 +205,24 @@ def _describe(reset: Reset) -> Play:
     play = Play(undirected=True)
     if reset.refunded:
         play.voided_by = "unknown"
-        # A value of all ones is the mark of a round that had no draw.
-        if reset.value and reset.value != b"\xff" * 32:
-            hit = ore.hits_motherlode(ore.rng(reset.value), reset.round_id)
-            play.long_shot = 1 / ore.motherlode_odds(reset.round_id), hit
     elif reset.value and reset.winning_square < ore.SQUARES:
         spare = ore.rng(reset.value) // ore.SQUARES % 2**32 / 2**32
         play.draw, play.faces = (reset.winning_square + spare) / ore.SQUARES, ore.SQUARES
         play.foreseeable = reset.slot_hash == ore.fallback_hash(reset.end_slot)
     return play
+
+
+def _forgone_motherlode(
+    reset: Reset, hashes: list[bytes], samples: int | None
+) -> tuple[float, bool] | None:
+    """A refunded round's draw, worked out from its seed if that can be done."""
+    value = reset.value
+    if reset.seed and hashes and samples is not None:
+        value = ore.value(hashes[-1], reset.seed, samples)
+    if value is None or value == _NO_DRAW:
+        return None
+    hit = ore.hits_motherlode(ore.rng(value), reset.round_id)
+    return 1 / ore.motherlode_odds(reset.round_id), hit
 
 
 def _check_seed(close: Bound, promised: str | None, steps: int | None, sheet: Sheet) -> None:
