@@ -4,6 +4,7 @@ By Ville's inequality, fair play ever brings it to N with a chance of at most 1/
 These structs are stored by position. Add a field only at the end, with a default.
 """
 
+from functools import lru_cache
 from math import exp, log, log1p
 from operator import add, mul, sub
 from typing import Any
@@ -82,7 +83,7 @@ class EProcess(Struct, array_like=True, gc=False):
 
     def settle(self, mixture: Mixture[Any]) -> None:
         """Weigh the pending outcomes, as one batch."""
-        sums = [*map(sum, zip(*map(mixture.row, self.pending), strict=True))]
+        sums = mixture.sums(self.pending)
         self.pending = []
         self.totals = (*map(add, self.totals, sums),)
         self.batches += 1
@@ -90,13 +91,12 @@ class EProcess(Struct, array_like=True, gc=False):
             self.stakes += [_NOTHING] * added
             self.streaks += [None] * added
         # Each batch brings a fresh stake, so that a long honest past cannot hide a new cheat.
-        unspent, gains, streaks = _unspent(self.batches), sums[_COLUMNS:], self.streaks
-        fresh = _unspent(self.batches - 1) - unspent
+        (unspent, fresh), gains, streaks = _spent(self.batches), sums[_COLUMNS:], self.streaks
         self.stakes = stakes = [
             gain + (stake if stake > _VAST else log(fresh + exp(stake)))
             for stake, gain in zip(self.stakes, gains, strict=True)
         ]
-        for point, gain in enumerate(gains):
+        for point, gain in enumerate(gains if max(gains) > 0 or any(streaks) else ()):
             if streak := streaks[point]:
                 streak.gain += gain
                 if streak.gain <= 0:
@@ -125,7 +125,7 @@ class EProcess(Struct, array_like=True, gc=False):
         return "" if plain else ranked[0][1]
 
     def current_totals(self, mixture: Mixture[Any]) -> Totals:
-        return (*map(sum, zip(self.totals, *map(mixture.row, self.pending), strict=False)),)
+        return (*map(add, self.totals, mixture.sums(self.pending)),)
 
     def forgo(self, most: float) -> None:
         """Give up any stake above this logarithm. That can only make an alarm less likely."""
@@ -139,6 +139,12 @@ class EProcess(Struct, array_like=True, gc=False):
 
 def between(earlier: Totals, later: Totals) -> Counts:
     return Counts(*map(sub, later, earlier))
+
+
+@lru_cache(maxsize=1024)
+def _spent(batches: int) -> tuple[float, float]:
+    """What is left after so many batches, and what the last of them staked."""
+    return _unspent(batches), _unspent(batches - 1) - _unspent(batches)
 
 
 def _unspent(batches: int) -> float:

@@ -3,7 +3,8 @@
 Cheats are only ever added at the end of a mixture, so that stored evidence keeps its meaning.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import struct
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from math import inf, log
@@ -28,6 +29,7 @@ Cheat = TypeVar("Cheat")
 BAND = 2**24
 """A test takes an outcome plus so many times its stake's band."""
 _ROWS_KEPT = 2**14
+_UNIT = 2.0**-42
 # Several times the share of slots that the cluster skips on a bad day.
 _SKIPPED_SHARE = 0.15
 
@@ -63,20 +65,31 @@ class Mixture(Generic[Cheat]):
         self.patterns = [_PATTERNS.get(type(each), "") for each in weights]
         self.batch = batch
         self._capped = [e if isinstance(e, ByMoney) else ByMoney(full, e) for e in weights]
-        self._highest = max(each.full for each in self._capped)
-        self._full = full
+        self._full, self._highest = full, max(each.full for each in self._capped)
         self._unweighed = lru_cache(_ROWS_KEPT)(self._ratios)
-        self.row = lru_cache(_ROWS_KEPT)(self._row)
+        self._packed = lru_cache(_ROWS_KEPT)(self._pack)
+        columns = len(Counts._fields) + len(weights)
+        self._layout = struct.Struct(f"<{columns}q")
+        self._signs = sum(1 << 64 * column + 63 for column in range(columns))
+
+    def sums(self, entries: Iterable[int]) -> list[float]:
+        """Of each column of their rows. Packed into integers, a whole row is one addition."""
+        total = (sum(map(self._packed, entries)) + self._signs) ^ self._signs
+        columns = self._layout.unpack(total.to_bytes(self._layout.size, "little"))
+        return [each * _UNIT for each in columns]
+
+    def _pack(self, entry: int) -> int:
+        if entry - ASSUMED_WIN >= (self._highest + 1) * BAND:
+            return self._packed(entry - BAND)
+        return sum(round(each / _UNIT) << 64 * at for at, each in enumerate(self.row(entry)))
 
     def _ratios(self, outcome: int) -> tuple[Counts, list[float]]:
         return self.count(outcome), [self.ratio(outcome, each.cheat) for each in self._capped]
 
-    def _row(self, entry: int) -> tuple[float, ...]:
+    def row(self, entry: int) -> tuple[float, ...]:
         """The outcome's counts, then the logarithm of its weighed ratio for each cheat."""
         band = (entry - ASSUMED_WIN) // BAND
         outcome = entry - band * BAND
-        if band > self._highest:
-            return self.row(outcome + self._highest * BAND)
         counts, ratios = self._unweighed(outcome)
         if band == UNWEIGHED:
             band = self._full
@@ -206,7 +219,7 @@ def mixtures_for(settings: SignalSettings, steps: Steps | None) -> Mixtures:
         {
             "void_rate": Mixture(*void, large, 10),
             "loss_rate": Mixture(*loss, _with_patterns(large, _ONE_PLAYERS_DEPTHS), 10),
-            "lucky_player": Mixture(*luck, {(0.15, inf): 1, (0.8, inf): 1}, 10),
+            "lucky_player": Mixture(*luck, {(0.15, inf): 1, (0.8, inf): 1}, 8),
             "board_targeting": Mixture(*board, _at_both_aims(0.12, 0.45), 20),
             "result_bias": Mixture(
                 likelihoods.draw_ratio, likelihoods.draw_count, {(10, 0.15): 1, (10, 0.5): 1}, 10

@@ -298,7 +298,7 @@ class Scorer:
             test.opening = pack_mark(Mark(at.slot, at.time, test.totals, signal.overall.totals))
         if len(test.pending) >= mixture.batch:
             self._settle(test, mixture, Scope(at.game, *about), at, signal)
-        elif amount and not test.episode:
+        elif amount and test.level > 0 and not test.episode:
             # The evidence may have been waiting for this money.
             self._judge(test, mixture, Scope(at.game, *about), at, signal)
 
@@ -315,7 +315,8 @@ class Scorer:
             self._extend_trail(test, scope, at, before)
         if test is signal.overall and scope.check in CHECKS:
             self._read(signal, scope.check, at)
-        self._judge(test, mixture, scope, at, signal)
+        if test.episode or test.level > 0:
+            self._judge(test, mixture, scope, at, signal)
 
     def _extend_trail(self, test: EProcess, scope: Scope, at: Moment, before: float) -> None:
         levels = [(at.slot, test.batches, at.time, test.level)]
@@ -335,8 +336,6 @@ class Scorer:
         self, test: EProcess, mixture: Mixture[Any], scope: Scope, at: Moment, signal: Signal
     ) -> None:
         episode, level = test.episode, test.level
-        if episode is None and level <= 0:
-            return
         threshold = budget.threshold(test.share, self._settings)
         if episode is None:
             if level < threshold or (since := test.likeliest_start()) is None:

@@ -18,7 +18,7 @@ SMALL, LARGE, HUGE = USUAL - 11, USUAL + 4, USUAL + 12
 DUST = SMALL - 5
 """Any lower stake is in this band too, and feeds no test."""
 
-MATERIAL_SHARE = 0.01
+_MATERIAL_SHARE = 0.01
 
 _FIRST_STAKES = 32
 # A usual stake moves the median by this share, and no stake by more than so many usual ones.
@@ -89,7 +89,7 @@ class Stakes(Struct, gc=False):
         return DUST if band < DUST else HUGE if band > HUGE else band
 
     def is_material(self, at_issue: Recent) -> bool:
-        return at_issue.add(0, int(self.age)) >= MATERIAL_SHARE * self.recent.total
+        return at_issue.add(0, int(self.age)) >= _MATERIAL_SHARE * self.recent.total
 
     def note_start(self, stake: float, risk: int) -> None:
         self.shown.append((stake, risk))

@@ -14,7 +14,7 @@ from fairwatch.model.game import Bound, Game
 from fairwatch.model.rounds import Play, RecordedHash, Round
 from fairwatch.signals.e_process import EProcess
 from fairwatch.signals.order import Queue
-from fairwatch.signals.stakes import MATERIAL_SHARE, UNWEIGHED, Stakes
+from fairwatch.signals.stakes import UNWEIGHED, Stakes
 from fairwatch.signals.terms import TermWatch
 
 Number = TypeVar("Number", int, float)
@@ -30,6 +30,8 @@ NEW_CADENCE_RUN = 4
 _SHORTER_SLOTS = 0.85
 
 _MOST_TOKENS = 64
+# A stake is trifling if it takes more than this many to make the usual one.
+_TRIFLING = 500
 
 PlayerKey = tuple[str, str]
 """The game and the player."""
@@ -188,7 +190,7 @@ class TimelineState(Struct):
         game, money = self.games.get(round_.game), round_.money
         stakes = game.stakes.get(money.token or "") if game and money else None
         stake = money.staked if money else None
-        return stakes is not None and stake is not None and stake < MATERIAL_SHARE * stakes.usual
+        return stakes is not None and stake is not None and stake * _TRIFLING < stakes.usual
 
 
 class PassedOver(Struct, array_like=True, frozen=True):

@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from heapq import merge
+from itertools import repeat
 from random import Random
 
 from msgspec.structs import replace
@@ -110,7 +111,7 @@ class Timeline:
 
     def advance(self, ended: Iterable[Round]) -> None:
         """Weigh rounds that have ended, with no wait for others."""
-        self._weigh([(each, Turn.ENDED) for each in sorted(ended, key=series_order)])
+        self._weigh([*zip(sorted(ended, key=series_order), repeat(Turn.ENDED))])
 
     def _watch_terms(self, name: str, terms: Sequence[Term], rounds: list[Round], now: int) -> None:
         for place, term in enumerate(terms):
@@ -135,9 +136,9 @@ class Timeline:
     def _weigh(self, turns: list[tuple[Round, Turn]]) -> None:
         rounds = [each for each, _ in turns]
         self._load({(each.game, each.player) for each in rounds if each.player})
-        sampled, swept = self._records.sampled(rounds), -1
+        sampled, swept, ended = self._records.sampled(rounds), -1, Turn.ENDED
         for round_, turn in turns:
-            end = round_.end_slot if turn is Turn.ENDED else None
+            end = round_.end_slot if turn is ended else None
             game = self._game(round_.game)
             at = self._moment(game, round_, end, turn)
             if self.state.watched and at.end_slot > swept:
@@ -181,7 +182,7 @@ class Timeline:
         stakes = game.stakes.get(token)
         if stake is None and not player and round_.start_slot is not None:
             stake = self._records.pot(slot, round_.start_slot) or None
-        if stake is None or turn is Turn.PASSED:
+        if stake is None or (end is None and turn is Turn.PASSED):
             amount = stakes.usual if stakes else 0
         else:
             amount = float(stake)

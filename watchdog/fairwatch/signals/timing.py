@@ -53,8 +53,11 @@ def weigh_starts(
             if (passed := records.passed_over(name, start.round, slots)) is None:
                 break
             if start.result is not None:
-                results = (_result_of(steps, each.play, start.habit) for each in passed)
-                hits = [bool(each & 1) for each in results if each is not None]
+                hits = [
+                    bool(result & 1)
+                    for each in passed
+                    if (result := _result_of(steps, each.play, start.habit)) is not None
+                ]
                 at = Moment(name, "", start.slot, start.time, start.end_slot, start.band)
                 scorer.feed("start_timing", timing_outcome(start.result, hits), at)
         done += 1
