@@ -64,7 +64,7 @@ CASES = {
         [("coverage_gap", None)],
     ),
     "a bet that we missed, after one that was given up on": (
-        [*FIRST, bet(wager=5), 400, settle(1)],
+        [*FIRST, bet(wager=500_000), 400, settle(1)],
         "vov",
         [(OVERDUE, 1)],
     ),

@@ -131,7 +131,7 @@ def mentions_gap(count: int, first_slot: int, last_slot: int, *, waiting: bool) 
     ).saying(Joined((say("gap.mentions"), fate)))
 
 
-def overdue_finding(round_: Round, dust: bool) -> Finding:
+def overdue_finding(round_: Round, dust: bool = False) -> Finding:
     assumed = say("close.assumed", n=Count(ASSUMED_TIMEOUT_SLOTS))
     return Finding(
         check="dust_overdue" if dust else "round_overdue",
