@@ -241,7 +241,7 @@ class Scorer:
             if amount or not 1 < len(test.pending) < mixture.batch:
                 self._tend(test, mixture, signal, at, amount, check, "", tier)
         if player:
-            test = player.tests.get(check) or open_test(signal, player, check)
+            test = player.tests.get(check) or _players_test(signal, player, check)
             test.pending.append(entry)
             mixture = mixtures.personal[check]
             if amount or not 1 < len(test.pending) < mixture.batch:
@@ -401,7 +401,7 @@ class Scorer:
             self.findings[finding.id] = finding
 
 
-def open_test(signal: Signal, player: PlayerState, check: str) -> EProcess:
+def _players_test(signal: Signal, player: PlayerState, check: str) -> EProcess:
     part = budget.LUCKY_PLAYERS if check == "lucky_player" else budget.PLAYERS
     share = signal.share * part * budget.player_share(player.number)
     return player.tests.setdefault(check, EProcess(share))

@@ -26,7 +26,7 @@ from fairwatch.signals.activity import (
 )
 from fairwatch.signals.mixtures import Mixtures, mixtures_for
 from fairwatch.signals.order import Turn
-from fairwatch.signals.scoring import Moment, Scope, Scorer, open_test, tier_names
+from fairwatch.signals.scoring import Moment, Scope, Scorer, tier_names
 from fairwatch.signals.settings import SignalSettings
 from fairwatch.signals.stakes import DUST, SMALL, UNWEIGHED, USUAL
 from fairwatch.signals.state import GameState, PlayerKey, PlayerState, Records, TimelineState
@@ -324,12 +324,7 @@ class Timeline:
         # Left in, a reported player would keep the whole game's signals firing, or mask them.
         counts = not (own and own.episode and own.episode.reported)
         tier, voided = at.tier if counts else "", at.stake if kind else 0
-        self.scorer.feed(
-            "void_rate", kind, at, player if own else None, tier, voided, overall=counts
-        )
-        if kind and player and not own:
-            # Most players never have a void, so their test begins after the first.
-            open_test(game.signals["void_rate"], player, "void_rate")
+        self.scorer.feed("void_rate", kind, at, player, tier, voided, overall=counts)
         if play and counts:
             if ranked := at.band >= SMALL and round_.deadline is not None:
                 game.stakes[at.token].note_start(at.stake, play.risk or 1)
