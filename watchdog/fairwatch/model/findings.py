@@ -74,8 +74,10 @@ _CHECKS: dict[Severity, tuple[str, ...]] = {
         "event_unaudited",
         "coverage_gap",
         "payment_surplus",
+        "dust_overdue",
     ),
 }
+OVERDUE_CHECKS = ("round_overdue", "dust_overdue")
 SEVERITY_OF = {check: severity for severity, checks in _CHECKS.items() for check in checks}
 CRITICAL_CHECKS = _CHECKS["critical"]
 WITNESS_CHECK = "witness_mismatch"

@@ -37,7 +37,7 @@ from fairwatch.reports.statement import (
 from fairwatch.reports.sums import Harm, MoneySums, Outcomes, Series, harm_in
 from fairwatch.reports.witnesses import Hearing
 from fairwatch.signals.bounds import assure
-from fairwatch.signals.likelihoods import mixtures_for
+from fairwatch.signals.mixtures import mixtures_for
 from fairwatch.text.plain import plain
 
 RecordAt = Callable[[int], RecordedHash | None]
@@ -270,7 +270,7 @@ class Compiler:
         if self.period.is_everything:
             self._weights.add(round_)
         if round_.deadline is not None and round_.deadline < self._newest_slot:
-            self._outcomes[round_.game].add_abandoned()
+            self._outcomes[round_.game].add_abandoned(round_)
         self._keep(findings)
 
     def _add_closed(self, stored: StoredRound, findings: Sequence[Finding]) -> None:
