@@ -147,7 +147,7 @@ def _as_committed(bet: Bet) -> Bet:
         raise ValueError("the server seed and the client seed are swapped")
     if bet.scheme == "stake-crash":
         return replace(bet, server_seed=seed.lower())
-    fitting = (each for each in spellings(seed) if bet.commitment in commitments(operator, each))
+    fitting = (text for text in spellings(seed) if bet.commitment in commitments(operator, text))
     return replace(bet, server_seed=next(fitting, seed))
 
 

@@ -40,7 +40,7 @@ def audit_files(
     `scheme` applies to flat records that name none. Raises `FairwatchError` if a whole file
     cannot be read; a single bad record is listed in `Report.unreadable`.
     """
-    histories, seeds = ((File.read(Path(path)) for path in each) for each in (files, seed_files))
+    histories, seeds = ((File.read(Path(path)) for path in paths) for paths in (files, seed_files))
     return audit_contents(histories, seeds, scheme, progress)
 
 
@@ -173,7 +173,7 @@ class _Tally:
         report.rounds = dict(sorted(report.rounds.items()))
         report.win_rates = self._win_rates.totals()
         report.findings += self._win_rates.findings()
-        report.findings.sort(key=lambda each: SEVERITIES.index(each.severity))
+        report.findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
         for hint, (first, *others) in self._hinted.items():
             places = say("{first} and {n:,} more", first=first, n=len(others)) if others else first
             report.hints.append(at(places, hint))

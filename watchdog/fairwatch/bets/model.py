@@ -158,7 +158,7 @@ def commitments(operator: str, seed: str) -> list[str]:
 def readings(bet: Bet) -> list[cloudbet.Reading]:
     """Return the readings of Cloudbet's description that this bet's scheme allows."""
     names = ("cloudbet-mines", "cloudbet-mines-{}")
-    return [each for each in cloudbet.READINGS if bet.scheme in (n.format(each) for n in names)]
+    return [name for name in cloudbet.READINGS if bet.scheme in (n.format(name) for n in names)]
 
 
 def outcomes(bet: Bet) -> dict[str, Derived]:
@@ -174,7 +174,7 @@ def outcomes(bet: Bet) -> dict[str, Derived]:
     client, nonce = need(bet.client_seed, "client seed"), need(bet.nonce, "nonce")
     if scheme.operator == "cloudbet":
         mines = need(bet.terms.mines, "number of mines")
-        boards = {each: cloudbet.mines(seed, client, nonce, mines, each) for each in readings(bet)}
+        boards = {name: cloudbet.mines(seed, client, nonce, mines, name) for name in readings(bet)}
         return {reading: tuple(board) if board else None for reading, board in boards.items()}
     if scheme.operator == "guide":
         keyed = bet.scheme == "guide-dice-hmac"

@@ -127,7 +127,7 @@ class Report:
     def to_json(self) -> dict[str, Any]:
         """Return what `fairwatch bets --json` prints."""
         return {"version": FORMAT_VERSION, **vars(self)} | {
-            "findings": [each.to_json() for each in self.findings],
-            "returns": [each.to_json() for each in self.returns],
+            "findings": [finding.to_json() for finding in self.findings],
+            "returns": [returns.to_json() for returns in self.returns],
             "unreadable": len(self.unreadable),
         }

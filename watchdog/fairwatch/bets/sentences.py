@@ -36,7 +36,7 @@ def translated(text: str, language: str) -> str:
     if not isinstance(text, _Sentence):
         return catalog.get(f"sentence.{text}", text)
     blanks = {
-        name: each if isinstance(each, int | float) else translated(str(each), language)
-        for name, each in text.blanks.items()
+        name: blank if isinstance(blank, int | float) else translated(str(blank), language)
+        for name, blank in text.blanks.items()
     }
     return catalog.get(f"sentence.{text.template}", text.template).format(**blanks)

@@ -45,10 +45,10 @@ _CLOCK_SLACK_MS = 3000
 def check_result(sheet: Sheet) -> None:
     bet, scheme = sheet.bet, CATALOG[sheet.bet.scheme]
     derived = outcomes(bet)
-    fitting = [reading for reading, each in derived.items() if _fits(bet, each)]
+    fitting = [reading for reading, result in derived.items() if _fits(bet, result)]
     miscounted = False
     if not fitting and (renumbered := _renumbered(bet)):
-        fitting = [reading for reading, each in derived.items() if _fits(renumbered[0], each)]
+        fitting = [reading for reading, result in derived.items() if _fits(renumbered[0], result)]
         miscounted = bool(fitting) and not _accept_renumbered(sheet, *renumbered)
     if fitting and not miscounted:
         exact = derived.get("")
@@ -57,7 +57,7 @@ def check_result(sheet: Sheet) -> None:
             sheet.bet = replace(bet, outcome=max(bet.outcome, cut(exact)))
         sheet.readings = fitting if bet.scheme == "cloudbet-mines" else []
         return
-    expected = "; ".join(f"{name} {show(each)}".strip() for name, each in derived.items())
+    expected = "; ".join(f"{name} {show(result)}".strip() for name, result in derived.items())
     observed = show(bet.outcome)
     mistake = _mistake(bet, derived)
     nonce_note = _nonce_note(bet) or _COUNTED_FROM_ONE * miscounted
@@ -87,7 +87,7 @@ def _renumbered(bet: Bet) -> tuple[Bet, str] | None:
         "duel-keno": (1, "the numbers fit as 0 to 39, each one less than Duel's 1 to 40."),
         "stake-keno": (-1, "the numbers fit as on the screen, 1 to 40. Archives use 0 to 39."),
     }.get(bet.scheme, (-1, "the tiles fit when counted from 1 to 25, and not from 0 to 24."))
-    terms = replace(bet.terms, picks=picks and tuple(each + step for each in picks))
+    terms = replace(bet.terms, picks=picks and tuple(pick + step for pick in picks))
     return replace(bet, terms=terms, outcome=tuple(int(n) + step for n in bet.outcome)), how
 
 
@@ -132,7 +132,7 @@ def _number_fits(bet: Bet, declared: Decimal, derived: Decimal | Fraction) -> bo
     if isinstance(exact, Fraction) and declared >= 1:
         # On the edge of a cent, a browser's doubles can fall on either side of it.
         strayed = (exact * (1 + side * _DOUBLE_ERROR) for side in (-1, 1))
-        if Fraction(declared) * 10**places in (int(each * 10**places) for each in strayed):
+        if Fraction(declared) * 10**places in (int(value * 10**places) for value in strayed):
             return True
     error = abs(Fraction(declared) - Fraction(derived))
     is_double = CATALOG[bet.scheme].operator in ("stake", "guide")
@@ -152,7 +152,7 @@ def _fits_older_limbo(bet: Bet) -> bool:
 
 def _derives(bet: Bet) -> bool:
     try:
-        return any(_fits(bet, each) for each in outcomes(bet).values())
+        return any(_fits(bet, result) for result in outcomes(bet).values())
     except ValueError:
         return False
 
@@ -212,7 +212,7 @@ def _corrections(bet: Bet) -> Iterator[tuple[str, Bet]]:
         yield "the result fits the seed in lower case.", replace(bet, server_seed=seed.lower())
     if bet.scheme == "guide-dice":
         yield "the roll fits guide-dice-hmac.", replace(bet, scheme="guide-dice-hmac")
-    yield from ((_RETYPED, replace(bet, client_seed=each)) for each in _retyped_from(bet))
+    yield from ((_RETYPED, replace(bet, client_seed=original)) for original in _retyped_from(bet))
     spellings = {
         "without the spaces around it": client.strip(),
         "with its accents composed": unicodedata.normalize("NFC", client),
@@ -253,7 +253,7 @@ def judge(bet: Bet, keyring: Keyring) -> Sheet:
     _check_terms(sheet)
     if bet.scheme == "duel-crash":
         _check_drand(sheet)
-    if any(each.severity == "critical" for each in sheet.findings):
+    if any(finding.severity == "critical" for finding in sheet.findings):
         return sheet
     if operator in ("stake", "duel"):
         check_money(sheet)
@@ -270,7 +270,7 @@ def _check_terms(sheet: Sheet) -> None:
             asked, given = tuple(sorted(asked)), tuple(sorted(given))
         if asked is not None and asked != given:
             # A risk level is text from the file, which is never printed.
-            shown = [None if name == "risk" else show(each) for each in (asked, given)]
+            shown = [None if name == "risk" else show(value) for value in (asked, given)]
             sheet.fail(
                 "terms_mismatch", shown[0], shown[1], say("They differ in: {name}.", name=name)
             )

@@ -247,7 +247,7 @@ def _duel_fault(bet: Bet, owed: Due, edge: Fraction) -> _Fault | None:
     # Crash's API reports a win less the edge, while the wallet is credited in full.
     allowed = [payout, payout / (1 - edge)] if game == "crash" else [payout]
     slack = _DUEL_DRIFT if game == "keno" and payout else _DUEL_HALF_UNIT
-    is_right = any(_near(bet.payout, each, drift, slack) for each in allowed)
+    is_right = any(_near(bet.payout, amount, drift, slack) for amount in allowed)
     return None if is_right else _Fault("payout_mismatch", payout, bet.payout)
 
 

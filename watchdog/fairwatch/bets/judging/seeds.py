@@ -60,7 +60,7 @@ class Chains:
         for steps in range(latest + 1):
             if link in known:
                 found = known[link] + steps
-                links |= {found - at * _STRIDE: each for at, each in enumerate(trail)}
+                links |= {found - at * _STRIDE: kept for at, kept in enumerate(trail)}
                 self._rounds[end] = sorted(links)
                 return found
             if steps % _STRIDE == 0:
@@ -98,7 +98,7 @@ class Keyring:
         own = {bet.server_seed for bet in bets if bet.scheme != "stake-crash"}
         self._seeds = {
             (operator, commitment): spelling
-            for seed in own | {each.seed for each in given + captured}
+            for seed in own | {revealed.seed for revealed in given + captured}
             if seed is not None
             for spelling in spellings(seed)
             for operator in operators
@@ -144,18 +144,18 @@ class Keyring:
     def hints(self) -> Iterator[str]:
         """Explain each seed that the user gave and that opens no bet."""
         client_seeds = {bet.client_seed for bet in self._bets}
-        for each in self._given:
-            if _bare(each.seed) in self._used or each.seed.lower() in self._used:
+        for given in self._given:
+            if _bare(given.seed) in self._used or given.seed.lower() in self._used:
                 continue
-            if _bare(each.seed) in self._commitments:
-                yield at(each.source, _HASH_AS_SEED)
-            elif each.seed in client_seeds:
-                yield at(each.source, "this is the client seed. Give the revealed server seed.")
-            elif _bare(each.seed) in self._unreached:
-                yield at(each.source, "not tried on Crash's chain. Give fewer unmatched seeds.")
+            if _bare(given.seed) in self._commitments:
+                yield at(given.source, _HASH_AS_SEED)
+            elif given.seed in client_seeds:
+                yield at(given.source, "this is the client seed. Give the revealed server seed.")
+            elif _bare(given.seed) in self._unreached:
+                yield at(given.source, "not tried on Crash's chain. Give fewer unmatched seeds.")
             else:
                 yield at(
-                    each.source,
+                    given.source,
                     "this seed hashes to no commitment in these bets. It may "
                     "belong to other bets, or have been copied wrongly.",
                 )
@@ -178,7 +178,7 @@ class Keyring:
                 if bet.commitment and bet.round and bet.server_seed is None
             )
         )
-        for seed in dict.fromkeys(_bare(each.seed) for each in self._given):
+        for seed in dict.fromkeys(_bare(given.seed) for given in self._given):
             for end, number in latest_waiting.items():
                 untried = seed not in self._used and seed not in self._commitments
                 if untried and self._chains.hash_of(end, number) is None:
@@ -216,7 +216,7 @@ def _check_hash(sheet: Sheet, seed: str, commitment: str) -> bool:
     hashes = commitments(operator, seed)
     if commitment in hashes:
         return True
-    others = [each for each in _OPERATORS if commitment in commitments(each, seed)]
+    others = [name for name in _OPERATORS if commitment in commitments(name, seed)]
     if commitment in commitments(operator, sheet.bet.client_seed or ""):
         sheet.suspect_input(SWAPPED)
     elif seed.lower() in commitments(operator, commitment):

@@ -198,4 +198,4 @@ def _log_evidence(steps: Counter[tuple[Fraction, bool]]) -> float:
         )
         for size in _CHEAT_SIZES
     ]
-    return max(logs) + log(sum(exp(each - max(logs)) for each in logs) / len(logs))
+    return max(logs) + log(sum(exp(ratio - max(logs)) for ratio in logs) / len(logs))

@@ -25,7 +25,7 @@ class Sheet:
 
     @property
     def verdict(self) -> Verdict:
-        if any(each.severity == "critical" for each in self.findings):
+        if any(finding.severity == "critical" for finding in self.findings):
             return "mismatch"
         if self.bet.active:
             return "open"

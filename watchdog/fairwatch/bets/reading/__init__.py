@@ -53,7 +53,7 @@ def _read_other_lists(
             for index, item in enumerate(items):
                 inner = f"{source} another list[{index}]"
                 entries = read_record(inner, item, mark, scheme=scheme, depth=depth + 1)
-                yield from (each for each in entries if isinstance(each, Bet) and each.commitment)
+                yield from (bet for bet in entries if isinstance(bet, Bet) and bet.commitment)
 
 
 def read_seeds(file: File) -> Iterator[Revealed]:

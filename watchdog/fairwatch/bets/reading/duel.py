@@ -103,7 +103,7 @@ def _hundredths(fields: Fields, name: str) -> Decimal | None:
 def _with_cards(bet: Bet, table: Fields) -> Bet:
     def hands(side: str) -> list[list[str]]:
         held = table.child(side).children("hands") or [table.child(side)]
-        return [[_card(each) for each in hand.children("cards")] for hand in held]
+        return [[_card(face) for face in hand.children("cards")] for hand in held]
 
     player = hands("player")
     dealt = as_dealt(player, hands("dealer")[0], alternating=True)

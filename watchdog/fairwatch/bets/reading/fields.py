@@ -90,9 +90,9 @@ class Fields:
 
     def children(self, *names: str) -> list["Fields"]:
         values = self.items(*names)
-        if not all(isinstance(each, Mapping) for each in values):
+        if not all(isinstance(value, Mapping) for value in values):
             raise FieldError(say("{name} is not a list of objects", name=names[0]))
-        return [Fields(each, self._mark) for each in values]
+        return [Fields(value, self._mark) for value in values]
 
     def items(self, *names: str) -> list[Any]:
         value = self._structure(names)
@@ -113,7 +113,7 @@ class Fields:
     def verbatim(self, *names: str) -> str | None:
         """Text in which every character counts, and which may be empty."""
         values = (self._values.get(fold(name)) for name in names)
-        return _scalar(next((each for each in values if each is not None), None), names[0])
+        return _scalar(next((value for value in values if value is not None), None), names[0])
 
     def text(self, *names: str) -> str | None:
         text = _scalar(self.raw(*names), names[0])
@@ -187,7 +187,7 @@ class Fields:
             return None
         if not isinstance(value, list | tuple):
             value = filter(None, _LIST_SEPARATOR.split(self.text(*names) or ""))
-        words = tuple((_scalar(each, names[0]) or "").strip() for each in value)
+        words = tuple((_scalar(item, names[0]) or "").strip() for item in value)
         if len(words) > MAX_ITEMS:
             raise FieldError(
                 say("{name} has more than {most} items", name=names[0], most=MAX_ITEMS)
@@ -196,9 +196,9 @@ class Fields:
 
     def integers(self, *names: str) -> tuple[int, ...] | None:
         words = self.words(*names)
-        if words and not all(re.fullmatch(r"[0-9]{1,4}(\.0+)?", each) for each in words):
+        if words and not all(re.fullmatch(r"[0-9]{1,4}(\.0+)?", word) for word in words):
             raise FieldError(say("{name} is not a list of small whole numbers", name=names[0]))
-        return None if words is None else tuple(int(Decimal(each)) for each in words)
+        return None if words is None else tuple(int(Decimal(word)) for word in words)
 
     def _structure(self, names: tuple[str, ...]) -> Any:
         value = self.raw(*names)
@@ -222,7 +222,7 @@ def _scalar(value: Any, name: str) -> str | None:
     text = str(value)
     if len(text) > MAX_TEXT:
         raise FieldError(say("{name} is longer than {most:,} characters", name=name, most=MAX_TEXT))
-    if not text.isascii() and any("\ud800" <= each <= "\udfff" for each in text):
+    if not text.isascii() and any("\ud800" <= char <= "\udfff" for char in text):
         raise FieldError(
             say("{name} is not UTF-8 text. Save the file as UTF-8 (in Excel: CSV UTF-8)", name=name)
         )

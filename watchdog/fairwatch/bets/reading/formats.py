@@ -126,7 +126,7 @@ def _table_records(text: str, path: str) -> Iterator[Record | Unreadable]:
             at(f"{path}:{rows[above][0]}", "two columns have one name. Rename one.")
         )
     # Sorting a sheet can leave bets above the header, where a title would be.
-    strays = [each for each in rows[:above] if _is_full_row(each[1], header)]
+    strays = [stray for stray in rows[:above] if _is_full_row(stray[1], header)]
     rows = [
         (line, row)
         for line, row in strays + rows[above + 1 :]
@@ -152,9 +152,9 @@ def _unpadded(text: str, delimiter: str) -> str:
     """If a space follows every delimiter, that one space is no part of any client seed."""
     quoted_or_delimiter = re.compile(f'"[^"]*"|[{delimiter}]( |(?=[\\r\\n]|$))?')
     found = quoted_or_delimiter.finditer(text)
-    if not all(each[0].startswith('"') or each[1] is not None for each in found):
+    if not all(match[0].startswith('"') or match[1] is not None for match in found):
         return text
-    return quoted_or_delimiter.sub(lambda each: delimiter if each[1] else each[0], text)
+    return quoted_or_delimiter.sub(lambda match: delimiter if match[1] else match[0], text)
 
 
 def _swallows_rows(row: list[str], delimiter: str, header: list[str]) -> bool:
@@ -210,7 +210,7 @@ def _decimal_mark(header: list[str], rows: list[tuple[int, list[str]]]) -> Mark:
         # In other games an outcome such as 8,17 is a list.
         if cells.get("scheme", "").strip().lower().endswith(("dice", "limbo", "crash")):
             numbers.append(Fields(cells).raw("outcome", "result") or "")
-        shown |= {mark_shown_by(each) for each in numbers} - {None}
+        shown |= {mark_shown_by(number) for number in numbers} - {None}
     return shown.pop() if len(shown) == 1 else None
 
 

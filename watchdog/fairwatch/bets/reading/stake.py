@@ -29,7 +29,7 @@ def read_entry(entry: Fields, source: str) -> Iterator[Entry]:
         seeds = (data.hash("serverSeedHash"), data.verbatim("clientSeed"))
         # The state says more surely than the name does which game this is.
         named = data.word("gameName") or ""
-        game = next((each for each in _GAMES if f"state{each}" in data), named)
+        game = next((name for name in _GAMES if f"state{name}" in data), named)
         yield _casino(data, bet, game, data.child(f"state{game}", "state"), *seeds)
     else:
         yield Skipped("slide" if kind == "slide" else "third-party", bet.id)
@@ -94,7 +94,7 @@ def _with_state(bet: Bet, game: str, state: Fields) -> Bet:
         terms = replace(terms, target=target, over=direction(state, "condition"))
         return replace(bet, terms=terms, outcome=state.number("result"))
     if game == "mines":
-        opened = tuple(each.integer("field") for each in state.children("rounds"))
+        opened = tuple(move.integer("field") for move in state.children("rounds"))
         if None in opened:
             raise FieldError("a round of Mines has no field")
         picks = opened if "rounds" in state else None
@@ -107,7 +107,7 @@ def _with_state(bet: Bet, game: str, state: Fields) -> Bet:
         terms = replace(terms, picks=state.integers("selectedNumbers"), risk=risk)
         return replace(bet, terms=terms, outcome=state.integers("drawnNumbers"))
     hands = [_cards(hand, "cards") for hand in state.children("player")]
-    dealer = [each for hand in state.children("dealer") for each in _cards(hand, "cards")]
+    dealer = [held for hand in state.children("dealer") for held in _cards(hand, "cards")]
     if len(dealer) == 1:
         dealer += _cards(state, "_hole")
     dealt = as_dealt(hands, dealer, alternating=False)
@@ -118,7 +118,7 @@ def _cards(fields: Fields, name: str) -> list[str]:
     """An archive numbers the cards. A lookup gives each a rank and a suit."""
     value = fields.raw(name)
     if isinstance(value, list) and value and isinstance(value[0], dict):
-        return [card(f"{each.text('rank')}{each.text('suit')}") for each in fields.children(name)]
+        return [card(f"{face.text('rank')}{face.text('suit')}") for face in fields.children(name)]
     indexes = fields.integers(name) or ()
     if any(index >= len(DECK) for index in indexes):
         raise FieldError("a card is not from 0 to 51")
