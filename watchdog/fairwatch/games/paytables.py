@@ -112,8 +112,8 @@ def stake_plinko(rows: int, risk: str) -> tuple[Fraction, ...]:
 def duel_plinko(rows: int, risk: str) -> tuple[Fraction, ...]:
     """Return each slot's multiplier at the lowest edge: Stake's, scaled to return 99.9%."""
     table = stake_plinko(rows, risk)
-    mean = Fraction(sum(comb(rows, slot) * each for slot, each in enumerate(table)), 2**rows)
-    return tuple(round(each * (1 - duel.EDGE) / mean, 8) for each in table)
+    mean = Fraction(sum(comb(rows, slot) * pays for slot, pays in enumerate(table)), 2**rows)
+    return tuple(round(pays * (1 - duel.EDGE) / mean, 8) for pays in table)
 
 
 @cache

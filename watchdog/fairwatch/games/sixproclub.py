@@ -34,7 +34,7 @@ def commitments(server_seed: str) -> list[str]:
     encodings = [server_seed.encode()]
     with suppress(ValueError):
         encodings.append(bytes.fromhex(server_seed))
-    return [sha256(each).hexdigest() for each in encodings]
+    return [sha256(encoded).hexdigest() for encoded in encodings]
 
 
 def mines_risks(mines: int, picks: int, tiles: int = TILES) -> list[Fraction]:
