@@ -116,8 +116,8 @@ class Recorded(_Part):
 
     def records(self) -> list[RecordedHash]:
         return [
-            RecordedHash(each.slot, each.parent_slot, bytes.fromhex(each.parent_hash))
-            for each in self.slot_hashes
+            RecordedHash(entry.slot, entry.parent_slot, bytes.fromhex(entry.parent_hash))
+            for entry in self.slot_hashes
         ]
 
 
@@ -135,7 +135,7 @@ class Evidence(_Part):
     layouts: list[Layout] = Field(min_length=1, max_length=64)
 
     def all_events(self) -> list[EmittedEvent]:
-        return [*self.events, *(event for each in self.related for event in each.events)]
+        return [*self.events, *(event for related in self.related for event in related.events)]
 
     def compile_layouts(self) -> Layouts:
         source = "The evidence's layout"
@@ -181,14 +181,14 @@ def parse_evidence(text: bytes, source: str) -> Evidence:
 def _contradiction(evidence: Evidence) -> str | None:
     """Of two entries for one event, the engine would keep either."""
     lists = {"events": evidence.events}
-    lists |= {f"related.{n}.events": each.events for n, each in enumerate(evidence.related)}
+    lists |= {f"related.{n}.events": other.events for n, other in enumerate(evidence.related)}
     seen: dict[tuple[str, int], tuple[str, EmittedEvent]] = {}
     for name, events in lists.items():
-        for number, each in enumerate(events):
+        for number, emitted in enumerate(events):
             where = f"{name}.{number}"
-            first, known = seen.setdefault((each.signature, each.position), (where, each))
-            if (known.slot, known.payload) != (each.slot, each.payload):
-                return f"{first} and {where} are one event of {each.signature}, but disagree"
+            first, known = seen.setdefault((emitted.signature, emitted.position), (where, emitted))
+            if (known.slot, known.payload) != (emitted.slot, emitted.payload):
+                return f"{first} and {where} are one event of {emitted.signature}, but disagree"
     return None
 
 
@@ -231,9 +231,9 @@ def _event_names(game: Game) -> Iterator[str]:
 
 
 def _excerpt(document: dict[str, Any], names: set[str]) -> dict[str, Any]:
-    events = [each for each in document["events"] if each["name"] in names]
+    events = [event for event in document["events"] if event["name"] in names]
     declared = [*(document.get("accounts") or ()), *(document.get("types") or ())]
-    unused = {each["name"]: each for each in declared if "type" in each}
+    unused = {definition["name"]: definition for definition in declared if "type" in definition}
     # Any text that names a type is taken to refer to it. At worst that keeps one too many.
     types: list[Any] = []
     unread: list[Any] = [events]
@@ -244,12 +244,12 @@ def _excerpt(document: dict[str, Any], names: set[str]) -> dict[str, Any]:
         elif isinstance(value, str) and value in unused:
             types.append(unused.pop(value))
             unread.append(types[-1])
-    return {"events": events, "types": sorted(types, key=lambda each: each["name"])}
+    return {"events": events, "types": sorted(types, key=lambda definition: definition["name"])}
 
 
 def _exactly(value: Any) -> Any:
     if isinstance(value, dict):
-        return {name: _exactly(each) for name, each in value.items()}
+        return {name: _exactly(item) for name, item in value.items()}
     if isinstance(value, list):
         return [*map(_exactly, value)]
     return str(value) if isinstance(value, int) and value > _EXACT_IN_JAVASCRIPT else value

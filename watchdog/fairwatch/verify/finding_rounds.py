@@ -44,7 +44,7 @@ def rounds_behind(
     """A page of them, newest first, and the `before` of the next."""
     if kind_behind(finding) == "named":
         named = sorted(_named(session, finding), key=Place.of, reverse=True)
-        left = [each for each in named if before is None or Place.of(each) < before]
+        left = [round_ for round_ in named if before is None or Place.of(round_) < before]
         return left[:limit], Place.of(left[limit - 1]) if len(left) > limit else None
     kind, verdicts = _RANGED[finding.check]
     wanted = RoundFilter(finding.game, finding.player, finding.slot or 0, finding.until_slot or 0)
@@ -56,11 +56,11 @@ def rounds_behind(
 def _named(session: Session, finding: Finding) -> list[Round]:
     if not (finding.game and finding.round):
         holding = session.rounds.with_signature(finding.signature) if finding.signature else []
-        return [each.round for each in holding if finding.game in (None, each.round.game)]
+        return [stored.round for stored in holding if finding.game in (None, stored.round.game)]
     own = session.history.get(finding.game, finding.round)
     if own and own.commitment and finding.check.startswith("seed_reuse"):
         sharers = Lookups(session.connection).rounds_with_commitment(own.commitment, _MOST_SHARERS)
-        return [own, *(each for each in sharers if each != own)]
+        return [own, *(other for other in sharers if other != own)]
     return [own] if own else []
 
 
@@ -74,9 +74,9 @@ def _sifted(
         return [e for e in rounds if e.verdict == "void" or (e.end_slot or until + 1) <= until]
     if kind == "late":
         late = signals.late_among(session, rounds)
-        return [each for each in rounds if (each.game, each.id) in late]
+        return [round_ for round_ in rounds if (round_.game, round_.id) in late]
     if kind in ("lost", "won"):
-        return [each for each in rounds if _is_lost(each) == (kind == "lost")]
+        return [round_ for round_ in rounds if _is_lost(round_) == (kind == "lost")]
     return rounds
 
 

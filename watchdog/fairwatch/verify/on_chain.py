@@ -67,7 +67,7 @@ async def find_rounds(
     search = _Search(rpc, casino, reading.events, found, most, progress)
     players = {key.player for key in keys}
     alias = casino.games[keys[0].game].alias(keys[0].player, casino.program)
-    own = [each for each in (alias, keys[0].player) if each and each in accounts]
+    own = [account for account in (alias, keys[0].player) if account and account in accounts]
     own = own if len(players) == 1 else []
     await search.run(Listed(signature, transaction.slot), [*own, casino.followed])
     if not found.judgements:
@@ -119,15 +119,15 @@ class _History:
                 queue.popleft()
             if queue or side == "newer" or self._cursor is None:
                 break
-            queue += (each for each in await self._next_page() if each.err is None)
+            queue += (entry for entry in await self._next_page() if entry.err is None)
         return [queue.popleft() for _ in range(min(count, len(queue)))]
 
     async def _next_page(self) -> list[Listed]:
         slot = self._origin.slot
         page = await list_page(self._rpc, self._address, 0, self._cursor, node_slot=slot)
         self._cursor = page.cursor
-        fresh = [each for each in page.entries if each.signature not in self._seen]
-        self._seen.update(each.signature for each in fresh)
+        fresh = [entry for entry in page.entries if entry.signature not in self._seen]
+        self._seen.update(entry.signature for entry in fresh)
         return fresh
 
 
@@ -194,7 +194,7 @@ class _Search:
         exhausted: set[Side] = set()
         sides, size = {*_SIDES}, _SMALLEST_BATCH
         while sides:
-            for side in (each for each in _SIDES if each in sides):
+            for side in (side for side in _SIDES if side in sides):
                 read = self._found.transactions_read
                 skipped = self._betting_windows.claimed() if read > _READS_BEFORE_SKIPPING else []
                 batch = await history.take(side, min(size, self._most - read), skipped)
@@ -232,11 +232,11 @@ class _Search:
 
         def closed(rounds: list[Round], count: int) -> bool:
             return len(rounds) >= count and all(
-                e.close_slot is not None or e.unnumbered for e in rounds[:count]
+                other.close_slot is not None or other.unnumbered for other in rounds[:count]
             )
 
         far_enough = game.opens(judgement.events[0])
-        previous = next((each.commitment for each in before[:1]), None)
+        previous = next((earlier.commitment for earlier in before[:1]), None)
         if round_.commitment and round_.counter and not previous:
             far_enough &= self._found.transactions_read >= _READS_FOR_PREVIOUS
         unconfirmed = round_.verdict == "unverifiable" and round_.broken
@@ -270,7 +270,7 @@ async def confirm_events(rpc: Rpc, casino: Casino, events: Iterable[Event]) -> l
     claims = defaultdict(list)
     for event in events:
         claims[event.signature].append(event)
-    return await asyncio.gather(*(_confirm(rpc, casino, each) for each in claims.values()))
+    return await asyncio.gather(*(_confirm(rpc, casino, claimed) for claimed in claims.values()))
 
 
 async def _confirm(rpc: Rpc, casino: Casino, claimed: list[Event]) -> Confirmation:
@@ -280,7 +280,7 @@ async def _confirm(rpc: Rpc, casino: Casino, claimed: list[Event]) -> Confirmati
     except RpcError as error:
         return Confirmation(signature, "unavailable", f"{error}.")
     payloads = {event.payload for event in reading.events}
-    if reading.blind_spot and any(each.payload not in payloads for each in claimed):
+    if reading.blind_spot and any(event.payload not in payloads for event in claimed):
         return Confirmation(signature, "unavailable", reading.blind_spot.reason)
     if any(map(is_payment, claimed)) and not any(map(is_payment, reading.events)):
         difference = _difference(casino, [e for e in claimed if not is_payment(e)], reading)
@@ -302,9 +302,9 @@ def _difference(casino: Casino, claimed: list[Event], reading: Reading) -> str |
             return f"It is in slot {real.slot}, not {event.slot}."
         if None not in (real.index, event.index) and real.index != event.index:
             return f"It is number {real.index} in its block, not {event.index}."
-    keys: set[RoundKey | None] = {key_of(casino, each) for each in claimed} - {None}
+    keys: set[RoundKey | None] = {key_of(casino, event) for event in claimed} - {None}
     # Inputs may be missing for good reason: the file is older, or they were never fetched.
-    left_out = {e for e in actual if e < FIRST_INPUT} - {each.position for each in claimed}
+    left_out = {at for at in actual if at < FIRST_INPUT} - {event.position for event in claimed}
     if any(key_of(casino, actual[position]) in keys for position in left_out):
         return "It holds an event of the round that the file leaves out."
     return None

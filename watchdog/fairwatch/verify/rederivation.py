@@ -77,8 +77,8 @@ class Alternative(Struct, frozen=True):
 def named_events(casino: Casino, events: Iterable[Bound]) -> list[NamedEvent]:
     """In chain order."""
     named = []
-    own = (each for each in events if not is_payment(each.event))
-    for bound in sorted(own, key=lambda each: (each.event.slot, each.event.index or 0)):
+    own = (bound for bound in events if not is_payment(bound.event))
+    for bound in sorted(own, key=lambda bound: (bound.event.slot, bound.event.index or 0)):
         named.append(NamedEvent(bound.kind, *casino.describe(bound.event), bound.event))
     return named
 
@@ -104,7 +104,7 @@ def alternatives(
             actual=record.slot == round_.start_slot,
             passed_over=due_at <= record.slot < round_.start_slot,
         )
-        for record in sorted(records, key=lambda each: each.slot)
+        for record in sorted(records, key=lambda record: record.slot)
         if (play := game.what_if(judgement.own_events, record.parent_hash))
     ]
 
@@ -162,9 +162,9 @@ class RoundView(Struct, frozen=True, kw_only=True):
     def working_json(self) -> shapes.RoundWorking:
         return {
             "missing": plain(self.missing),
-            "events": [each.to_json() for each in self.events],
+            "events": [event.to_json() for event in self.events],
             "checks": [*map(check_json, self.checks)],
-            "alternatives": [each.to_json() for each in self.alternatives],
+            "alternatives": [alternative.to_json() for alternative in self.alternatives],
         }
 
 
@@ -231,9 +231,9 @@ def rounds_holding(
     wanted = {(event.signature, event.position) for event in events}
     unplaced = {key.game for key in keys if key and key.counter == UNPLACED}
     candidates = (
-        offline.explain(each.game, each.id)
-        for each in offline.rounds()
-        if each.key in keys or each.game in unplaced
+        offline.explain(round_.game, round_.id)
+        for round_ in offline.rounds()
+        if round_.key in keys or round_.game in unplaced
     )
     return [
         judgement
@@ -250,34 +250,34 @@ def rederive(
 ) -> Rederivation:
     view = view_of(casino, judgement, records, first_passed_slot)
     game = casino.games[view.round.game]
-    layouts = layouts_of(casino, [game.name], (each.event.slot for each in view.events))
+    layouts = layouts_of(casino, [game.name], (named.event.slot for named in view.events))
     return Rederivation(
         **asdict(replace(view, checks=[*map(_within_sight, view.checks)])),
         game=game,
         findings=judgement.findings(),
         terms=game.published_terms() or terms_of(casino, [game.name]).get(game.name, {}),
-        layouts=[each.model_dump() for each in layouts],
+        layouts=[layout.model_dump() for layout in layouts],
     )
 
 
 def rederive_evidence(evidence: Evidence, casino: Casino) -> tuple[Rederivation | None, list[str]]:
     """Also return the signs that the file was edited. The verdict inside plays no part."""
     faults = [
-        f"The payload in {each.signature} does not match its checksum."
-        for each in evidence.all_events()
-        if not each.is_intact()
+        f"The payload in {emitted.signature} does not match its checksum."
+        for emitted in evidence.all_events()
+        if not emitted.is_intact()
     ]
-    own = [each.to_event() for each in evidence.events]
-    fitting = [each for each in own if _names(evidence, key_of(casino, each))]
+    own = [emitted.to_event() for emitted in evidence.events]
+    fitting = [event for event in own if _names(evidence, key_of(casino, event))]
     faults += (
-        f"The payload in {each.signature} is no event of {evidence.game} round {evidence.round}."
-        for each in own
-        if each not in fitting
+        f"The payload in {event.signature} is no event of {evidence.game} round {evidence.round}."
+        for event in own
+        if event not in fitting
     )
     records = evidence.recorded.records()
     offline = audited(
         casino,
-        (each.to_event() for each in evidence.all_events()),
+        (emitted.to_event() for emitted in evidence.all_events()),
         records,
         evidence.recorded.upgraded_slot,
         evidence.recorded.pays_at_close,
@@ -285,12 +285,12 @@ def rederive_evidence(evidence: Evidence, casino: Casino) -> tuple[Rederivation 
     judgements = rounds_holding(casino, offline, fitting)
     if not judgements:
         return None, faults
-    judgement = min(judgements, key=lambda each: each.round.verdict != "mismatch")
-    if {each.event for each in judgement.events} != {*fitting}:
+    judgement = min(judgements, key=lambda judged: judged.round.verdict != "mismatch")
+    if {bound.event for bound in judgement.events} != {*fitting}:
         faults.append("The round's events are not those that the file lists for it.")
-    for each in evidence.related:
-        if each.why == "same_commitment" and not each.events:
-            _leave_reuse_open(judgement, each)
+    for related in evidence.related:
+        if related.why == "same_commitment" and not related.events:
+            _leave_reuse_open(judgement, related)
     # The file need not hold the rounds that had this id before a counter restarted.
     judgement.round.id = evidence.round
     return rederive(casino, judgement, records, evidence.recorded.first_passed_slot), faults
@@ -299,7 +299,7 @@ def rederive_evidence(evidence: Evidence, casino: Casino) -> tuple[Rederivation 
 def _leave_reuse_open(judgement: Judgement, earlier: RelatedRound) -> None:
     sheet = judgement.sheet
     sheet.checks = [
-        each for each in sheet.checks if each.name != "seed_reuse" or each in sheet.failures
+        check for check in sheet.checks if check.name != "seed_reuse" or check in sheet.failures
     ]
     sheet.lack(
         "seed_reuse",

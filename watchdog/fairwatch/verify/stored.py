@@ -60,15 +60,15 @@ def explain_round(session: Session, casino: Casino, game: str, round_id: str) ->
     round_ = stored.round
     first_passed = first_passed_slot(session, round_)
     records = recorded_around(session, stored, first_passed)
-    recorded = next((each for each in records if each.slot == round_.start_slot), None)
+    recorded = next((record for record in records if record.slot == round_.start_slot), None)
     findings = session.findings.of_rounds(game, [round_id])
     explained = partial(Explanation, round=round_, context=stored.context, findings=findings)
     if stored.pruned:
         return explained(context=replace(stored.context, recorded=recorded), pruned=True)
     judgement = explain(casino, stored, recorded)
-    accused = {each.finding.check for each in findings} - {"round_overdue"}
+    accused = {found.finding.check for found in findings} - {"round_overdue"}
     # There is one verdict, the stored one. Checks are shown only if they lead to it.
-    if judgement is None or {each.name for each in judgement.sheet.failures} != accused:
+    if judgement is None or {check.name for check in judgement.sheet.failures} != accused:
         return explained(missing=say("missing.layouts"))
     view = replace(view_of(casino, judgement, records, first_passed), round=round_)
     return explained(**asdict(view), context=judgement.context)
@@ -103,7 +103,7 @@ def recorded_around(
     # A record that contradicts the round is kept with it, even once the others are gone.
     if contradicting := stored.context.recorded:
         records.setdefault(contradicting.slot, contradicting)
-    return [records[each] for each in sorted(records)]
+    return [records[slot] for slot in sorted(records)]
 
 
 def evidence_file_name(game: str, round_id: str) -> str:
@@ -129,7 +129,7 @@ def gather_evidence(session: Session, casino: Casino, stored: StoredRound) -> Ev
                 events=[*map(EmittedEvent.of, other.events)],
             )
     games = {round_.game, *(game for game, _ in related)}
-    slots = [event.slot for each in related.values() for event in each.events]
+    slots = [event.slot for other in related.values() for event in other.events]
     first_passed = first_passed_slot(session, round_)
     hashes = [
         SlotHash(slot=each.slot, parent_slot=each.parent_slot, parent_hash=each.parent_hash.hex())
@@ -149,7 +149,7 @@ def gather_evidence(session: Session, casino: Casino, stored: StoredRound) -> Ev
             slot_hashes=hashes,
         ),
         terms=terms_of(casino, games),
-        layouts=layouts_of(casino, games, [*slots, *(each.slot for each in stored.events)]),
+        layouts=layouts_of(casino, games, [*slots, *(event.slot for event in stored.events)]),
     )
 
 
@@ -159,10 +159,10 @@ def _bearing_on(session: Session, casino: Casino, stored: StoredRound) -> _Relat
     if reuse := stored.context.reuse:
         yield reuse.game, reuse.round, "same_commitment"
         # Without the round just before, reuse from further back could pass for consecutive.
-        yield from ((each.game, each.id, "neighbour") for each in history.before(round_, 1))
+        yield from ((other.game, other.id, "neighbour") for other in history.before(round_, 1))
     for layout in round_.layouts if stored.context.layouts_confirmed else ():
-        for each in _confirming_example(session, game, round_, layout):
-            yield each.game, each.id, "confirms_rules"
+        for example in _confirming_example(session, game, round_, layout):
+            yield example.game, example.id, "confirms_rules"
     if round_.source:
         yield round_.game, round_.source, "neighbour"
     for each in _confirming_rules(session, stored):
@@ -171,15 +171,15 @@ def _bearing_on(session: Session, casino: Casino, stored: StoredRound) -> _Relat
     if not round_.link:
         return
     before, after = history.before(round_, game.reach), history.after(round_, game.reach)
-    if game.detour and any(each.unnumbered for each in before):
+    if game.detour and any(other.unnumbered for other in before):
         before = history.before(round_, game.reach + game.detour)
-    if game.detour and any(each.unnumbered for each in after):
+    if game.detour and any(other.unnumbered for other in after):
         after = history.after(round_, game.reach + game.detour)
-    yield from ((each.game, each.id, "neighbour") for each in (*reversed(before), *after))
+    yield from ((other.game, other.id, "neighbour") for other in (*reversed(before), *after))
     note = partial(game.note, round_, before, after)
     if session.tallies.total(game.name, CONFIRMS_RULES) and note(True) != note(False):
-        for each in _confirming_example(session, game, round_, CONFIRMS_RULES):
-            yield each.game, each.id, "confirms_rules"
+        for example in _confirming_example(session, game, round_, CONFIRMS_RULES):
+            yield example.game, example.id, "confirms_rules"
 
 
 def _confirming_rules(session: Session, stored: StoredRound) -> Iterator[Round]:
@@ -196,13 +196,13 @@ def _confirming_rules(session: Session, stored: StoredRound) -> Iterator[Round]:
         _candidates(session, round_, _NEWEST_FOR_A_RULE),
         _founders(session, round_, [*lacking]),
     )
-    for each in chain(*others) if lacking else ():
-        scores = each.scores or {}
+    for other in chain(*others) if lacking else ():
+        scores = other.scores or {}
         helps = any(points > 0 < scores.get(rule, 0) for rule, points in lacking.items())
-        if helps and each.id not in seen and all(scores.get(rule, 0) >= 0 for rule in lacking):
-            seen.add(each.id)
-            if (kept := session.rounds.get(each.game, each.id)) and not kept.pruned:
-                yield each
+        if helps and other.id not in seen and all(scores.get(rule, 0) >= 0 for rule in lacking):
+            seen.add(other.id)
+            if (kept := session.rounds.get(other.game, other.id)) and not kept.pruned:
+                yield other
                 lacking = {rule: left - scores.get(rule, 0) for rule, left in lacking.items()}
         if max(lacking.values()) <= 0:
             return
@@ -214,7 +214,7 @@ def _founders(session: Session, round_: Round, rules: list[str]) -> Iterator[Rou
     for history in filter(None, map(histories.get, rules)):
         if history.confirmed_slot is not None:
             ended = session.history.ended_between(min(history.steps), history.confirmed_slot)
-            yield from (each for each in ended if each.game == round_.game)
+            yield from (other for other in ended if other.game == round_.game)
 
 
 def _candidates(session: Session, round_: Round, newest: int) -> Iterator[Round]:
@@ -235,11 +235,11 @@ def _confirming_example(session: Session, game: Game, round_: Round, what: str) 
         return []
 
     candidates = _candidates(session, round_, _NEWEST_ROUNDS)
-    for candidate in (each for each in candidates if what in confirmations(each)):
+    for candidate in (other for other in candidates if what in confirmations(other)):
         needed = [*history.before(candidate, game.reach), candidate]
-        if game.detour and any(each.unnumbered for each in needed):
+        if game.detour and any(other.unnumbered for other in needed):
             needed = [*history.before(candidate, game.reach + game.detour), candidate]
-        kept = (session.rounds.get(each.game, each.id) for each in needed)
-        if all(each and not each.pruned for each in kept):
+        kept = (session.rounds.get(other.game, other.id) for other in needed)
+        if all(stored and not stored.pruned for stored in kept):
             return needed
     return []
