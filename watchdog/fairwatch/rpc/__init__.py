@@ -91,13 +91,13 @@ class Rpc:
         self._attempts = attempts
         self._checks_answers = False
         self._endpoints = endpoints
-        self._identities = {each: _Identity() for each in endpoints}
+        self._identities = {endpoint: _Identity() for endpoint in endpoints}
         self._limiter = evenly(self.rate)
 
     @property
     def refusals(self) -> list[str]:
         """Why endpoints are not being used: each leads to another cluster."""
-        return [each.refusal for each in self._identities.values() if each.refusal]
+        return [identity.refusal for identity in self._identities.values() if identity.refusal]
 
     def rate_for(self, method: str) -> float:
         return min(self.rate, self._endpoints[0].limits[method].per_second or math.inf)
@@ -116,7 +116,7 @@ class Rpc:
         self, method: str, params: list[Any], kind: type[T], *, only: int | None = None
     ) -> tuple[T, int]:
         """Also return the number of the endpoint that answered, so that it alone can be asked."""
-        order = [each for each in self._endpoints if only in (None, each.number)]
+        order = [endpoint for endpoint in self._endpoints if only in (None, endpoint.number)]
         return await self._checked_answer(order, method, params, kind)
 
     async def read(
@@ -158,7 +158,7 @@ class Rpc:
     def rotate(self, number: int | None = None) -> None:
         """Put an endpoint last, by default the one in use: its answers lead nowhere."""
         number = number or self._endpoints[0].number
-        self._endpoints = sorted(self._endpoints, key=lambda each: each.number == number)
+        self._endpoints = sorted(self._endpoints, key=lambda endpoint: endpoint.number == number)
 
     async def check_clusters(self, *, once: bool = False) -> None:
         """At start-up, another cluster is a mistake in the configuration.
@@ -166,7 +166,7 @@ class Rpc:
         From here on answers are checked too, unless `once` is enough, as where nothing is audited.
         """
         self._checks_answers = not once
-        checks = (self._confirm(each) for each in self._endpoints)
+        checks = (self._confirm(endpoint) for endpoint in self._endpoints)
         for outcome in await asyncio.gather(*checks, return_exceptions=True):
             if isinstance(outcome, WrongClusterError):
                 raise FairwatchError(
@@ -195,9 +195,9 @@ class Rpc:
     async def _first_answer(
         self, order: list[Endpoint], method: str, params: list[Any], kind: type[T]
     ) -> tuple[T, int]:
-        awake = [each for each in order if not each.rest_left(method)]
+        awake = [endpoint for endpoint in order if not endpoint.rest_left(method)]
         errors: list[RpcError] = []
-        for endpoint in awake or [min(order, key=lambda each: each.rest_left(method))]:
+        for endpoint in awake or [min(order, key=lambda endpoint: endpoint.rest_left(method))]:
             try:
                 await self._confirm(endpoint)
                 return await self._ask(endpoint, method, params, kind), endpoint.number
@@ -267,7 +267,7 @@ class Rpc:
     async def _wait_for_turn(self, endpoint: Endpoint, method: str) -> None:
         while True:
             while rest := endpoint.rest_left(method):
-                if not all(each.rest_left(method) for each in self._endpoints):
+                if not all(other.rest_left(method) for other in self._endpoints):
                     raise RpcError(f"endpoint {endpoint.number}: resting", outage=True)
                 await asyncio.sleep(min(rest, 1))
             await endpoint.limits[method].wait()

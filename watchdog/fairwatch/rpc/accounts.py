@@ -128,7 +128,7 @@ async def read_slot_hashes(
         raise RpcError("getAccountInfo failed: the node has no SlotHashes sysvar")
     if sysvar.slot < (node_slot or 0):
         raise RpcError("getAccountInfo failed: the node is behind", NODE_BEHIND)
-    return [RecordedHash(*each) for each in parents_in(sysvar.data)]
+    return [RecordedHash(*parent) for parent in parents_in(sysvar.data)]
 
 
 class UnusableIdlError(FairwatchError):

@@ -202,5 +202,5 @@ def describe_failure(error: BaseException) -> str:
     causes = [error]
     while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
         causes.append(cause)
-    found = (text for kind, text in kinds if any(isinstance(each, kind) for each in causes))
+    found = (text for kind, text in kinds if any(isinstance(cause, kind) for cause in causes))
     return next(found, "the connection broke")

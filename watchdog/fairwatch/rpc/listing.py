@@ -101,7 +101,7 @@ async def list_page(
 
 def cursor_at(entries: Sequence[Listed]) -> Cursor:
     """To go on below the last of these."""
-    landed = [each.signature for each in reversed(entries) if each.err is None]
+    landed = [entry.signature for entry in reversed(entries) if entry.err is None]
     return Cursor(entries[-1].signature, entries[-1].slot, False, (*landed[:_OLDEST_KEPT],))
 
 
@@ -172,7 +172,7 @@ class Tip:
             last, then = self._last
             pace = max(_FASTEST_SLOTS_PER_SECOND, 1.2 / (self.by_our_clock.seconds or 1))
             if not -_SLACK_SLOTS <= slot - last <= _SLACK_SLOTS + pace * (time.monotonic() - then):
-                slot = min(await self._with_witnesses(slot), key=lambda each: abs(each - last))
+                slot = min(await self._with_witnesses(slot), key=lambda seen: abs(seen - last))
         if self._last is None or slot != self._last[0]:
             self.by_our_clock.observe(slot, time.monotonic())
         self._last = slot, time.monotonic()

@@ -91,12 +91,12 @@ async def loader_calls(
     calls: list[LoaderCall] = []
     try:
         entries = (await list_page(rpc, address, first)).entries
-        landed = [each for each in entries if each.err is None and each.slot <= last]
-        chosen = sorted(landed, key=lambda each: each.slot != likeliest)[:_MAX_TRANSACTIONS]
-        for listed in (each for each in reversed(landed) if each in chosen):
+        landed = [entry for entry in entries if entry.err is None and entry.slot <= last]
+        chosen = sorted(landed, key=lambda entry: entry.slot != likeliest)[:_MAX_TRANSACTIONS]
+        for listed in (entry for entry in reversed(landed) if entry in chosen):
             transaction = await fetch_transaction(rpc, listed.signature)
             calls += (
-                each for each in loader_calls_in(transaction) if each.accounts[:1] == [address]
+                call for call in loader_calls_in(transaction) if call.accounts[:1] == [address]
             )
     except RpcError as error:
         if error.outage:
@@ -144,7 +144,7 @@ def changes_within(
     findings = []
     upgrades = _upgrades(calls)
     explained = any(
-        each.tag in (DEPLOY, EXTEND) for each in calls if each.slot == now.deployed_slot
+        call.tag in (DEPLOY, EXTEND) for call in calls if call.slot == now.deployed_slot
     )
     if upgrades or (now.deployed_slot in slots and played_before and not explained):
         slot = upgrades[-1].slot if upgrades else now.deployed_slot
@@ -157,7 +157,7 @@ def changes_within(
 
 
 def closed(calls: list[LoaderCall]) -> Finding:
-    closing = next((each for each in calls if each.tag == CLOSE), None)
+    closing = next((call for call in calls if call.tag == CLOSE), None)
     return Finding(
         check="program_closed",
         signature=closing.signature if closing else None,
@@ -166,16 +166,16 @@ def closed(calls: list[LoaderCall]) -> Finding:
 
 
 def _upgrades(calls: list[LoaderCall]) -> list[LoaderCall]:
-    return [each for each in calls if each.tag == UPGRADE]
+    return [call for call in calls if call.tag == UPGRADE]
 
 
 def _handovers(calls: list[LoaderCall]) -> list[LoaderCall]:
     # The accounts are the code, the old authority and the new one.
     return [
-        each
-        for each in calls
-        if each.tag in (SET_AUTHORITY, SET_AUTHORITY_CHECKED)
-        and each.accounts[2:3] != each.accounts[1:2]
+        call
+        for call in calls
+        if call.tag in (SET_AUTHORITY, SET_AUTHORITY_CHECKED)
+        and call.accounts[2:3] != call.accounts[1:2]
     ]
 
 

@@ -85,15 +85,15 @@ class Heard:
         scan = scan_logs(logs, reader.program)
         hidden = (scan.self_calls and reader.events) or any(map(reader.is_known, scan.from_callees))
         if not scan.complete:
-            call = tuple(f"Program {each} invoke" for each in reader.programs)
+            call = tuple(f"Program {program} invoke" for program in reader.programs)
             hint.only_mentions = not any(line.startswith(call) for line in logs)
         elif scan.payloads and not hidden and reader.is_plain(logs):
             hint.payloads = scan.payloads
         elif not hidden and not (
             (reading := reader.notification(notification)).blind_spot or reading.incomplete
         ):
-            hint.payloads = tuple(each.payload for each in reading.events)
-            hint.positions = tuple(each.position for each in reading.events)
+            hint.payloads = tuple(event.payload for event in reading.events)
+            hint.positions = tuple(event.position for event in reading.events)
         if reader.declared and hint.payloads:
             listed = Listed(notification.value.signature, notification.context.slot)
             hint.declared = sum(map(reader.declared, hint.events(listed)))

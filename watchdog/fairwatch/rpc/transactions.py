@@ -157,12 +157,12 @@ class SigningProbe:
         """The slots of the failed transactions that directly precede this one on an account."""
         options = {"commitment": "finalized", "before": signature, "limit": _ATTEMPTS_LISTED}
         earlier = await self._call("getSignaturesForAddress", [address, options], list[Listed])
-        failed = takewhile(lambda each: each.err is not None, earlier[:_ATTEMPTS_LISTED])
-        return [each.slot for each in failed if 0 <= slot - each.slot <= _MAX_AGE_SLOTS]
+        failed = takewhile(lambda entry: entry.err is not None, earlier[:_ATTEMPTS_LISTED])
+        return [entry.slot for entry in failed if 0 <= slot - entry.slot <= _MAX_AGE_SLOTS]
 
     async def _age(self, blockhash: str, slot: int) -> int | None:
         ages = range(1, min(_MAX_AGE_SLOTS, slot) + 1)
-        for age in sorted(ages, key=lambda each: abs(each - self._last_age)):
+        for age in sorted(ages, key=lambda age: abs(age - self._last_age)):
             # A block also names its parent, so the next one up answers for two slots.
             if age < self._last_age and slot - age not in self._hashes:
                 await self._read_block(slot - age + 1)
