@@ -94,7 +94,7 @@ class Watch:
             self._detector = self._new_detector()
 
     def _record(self, stall: Stall | None, keeps_up: bool, session: Session) -> list[str]:
-        forgotten = renew(session, [each.destination for each in self._couriers])
+        forgotten = renew(session, [courier.destination for courier in self._couriers])
         # A stall lasts until the audit keeps up again, so that it cannot flap.
         if keeps_up:
             session.state.forget(STALL)
@@ -122,14 +122,14 @@ async def deliver_alerts(
 ) -> None:
     async with http_session() as session, asyncio.TaskGroup() as group:
         destinations = await asyncio.to_thread(build_destinations, webhooks, settings, session)
-        names = [each.name for each in destinations]
+        names = [destination.name for destination in destinations]
         attempts = Attempts(runtime.registry, names)
         runtime.registry.register(Undelivered(runtime.database, names))
-        for each in destinations:
-            facts = {"setting": each.origin, "severities": sorted(each.severities)}
-            log.info("sending alerts", destination=each.name, **facts)
+        for destination in destinations:
+            facts = {"setting": destination.origin, "severities": sorted(destination.severities)}
+            log.info("sending alerts", destination=destination.name, **facts)
         await runtime.write(STAGE, partial(enrol, ours=destinations))
-        couriers = [Courier(runtime, each, composer, attempts) for each in destinations]
+        couriers = [Courier(runtime, target, composer, attempts) for target in destinations]
         watch = Watch(runtime, settings, couriers)
         group.create_task(_run_router(runtime, couriers))
         group.create_task(watch.run())

@@ -83,11 +83,11 @@ class Pace(Struct):
             episode = self.episodes[key] = self._episode(key, group) or Episode()
             episode.sent_at = now
             episode.summaries += due_at is not None and due_at <= now
-            episode.live += sum(each.count for each in group if each.live)
-            episode.live_checks |= {each.check for each in group if each.live}
+            episode.live += sum(entry.count for entry in group if entry.live)
+            episode.live_checks |= {entry.check for entry in group if entry.live}
 
     def _episode(self, key: str, group: Sequence[Waiting]) -> Episode | None:
-        episode, began = self.episodes.get(key), min(each.oldest for each in group)
+        episode, began = self.episodes.get(key), min(entry.oldest for entry in group)
         return episode if episode and began - episode.sent_at < EPISODE_ENDS_AFTER_SECONDS else None
 
     def _summary_due(
@@ -95,24 +95,24 @@ class Pace(Struct):
     ) -> float | None:
         """None if these need not wait for a summary."""
         episode = self._episode(key, group)
-        live = [each for each in group if each.live]
-        if episode is None or any(each.check not in episode.live_checks for each in live):
+        live = [entry for entry in group if entry.live]
+        if episode is None or any(entry.check not in episode.live_checks for entry in live):
             return None
         held = outlook.held if key == "firing critical" else 0
-        few = episode.live + sum(each.count for each in live) <= limits.prompt
+        few = episode.live + sum(entry.count for entry in live) <= limits.prompt
         if live and few and held <= FEW_HELD:
             return None
         window = WINDOW_SECONDS[min(episode.summaries, len(WINDOW_SECONDS) - 1)]
         if held or outlook.catching_up:
             return episode.sent_at + window
         silence = max(_LEAST_SILENCE_SECONDS, window * _SILENT_SHARE)
-        return min(episode.sent_at + window, max(each.newest for each in group) + silence)
+        return min(episode.sent_at + window, max(entry.newest for entry in group) + silence)
 
 
 def _grouped(waiting: Sequence[Waiting]) -> dict[str, list[Waiting]]:
     groups: dict[str, list[Waiting]] = {}
-    for each in waiting:
-        groups.setdefault(f"{each.status} {each.severity}", []).append(each)
+    for entry in waiting:
+        groups.setdefault(f"{entry.status} {entry.severity}", []).append(entry)
     return groups
 
 

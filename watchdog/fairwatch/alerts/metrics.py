@@ -69,5 +69,5 @@ def _undelivered(session: Session, name: str) -> tuple[int, float]:
     delivery = Destinations(session.connection).delivery(name)
     if delivery is None:
         return 0, 0
-    behind = sum(each.count for each in AlertQueue(session.connection, name).waiting())
+    behind = sum(entry.count for entry in AlertQueue(session.connection, name).waiting())
     return delivery.size + behind, delivery.created_at

@@ -100,7 +100,7 @@ class _Cause:
 def _colour(message: Message) -> NotifyType:
     if message.status == "resolved":
         return NotifyType.SUCCESS
-    severities = {each.severity for each in message.counts}
+    severities = {count.severity for count in message.counts}
     if "critical" in severities:
         return NotifyType.FAILURE
     return NotifyType.WARNING if "warning" in severities or message.stall else NotifyType.INFO

@@ -89,14 +89,14 @@ def enrol(session: Session, ours: Sequence[Destination]) -> None:
     """At start-up. A new URL in the place of an old one is owed what the old one was."""
     session.lock(STAGE)
     table = Destinations(session.connection)
-    known, names = table.all(), {each.name for each in ours}
-    lately = max((each.seen_at for each in known), default=0) - _SEEN_TOGETHER_SECONDS
-    gone = [each for each in known if each.name not in names and each.seen_at >= lately]
+    known, names = table.all(), {destination.name for destination in ours}
+    lately = max((old.seen_at for old in known), default=0) - _SEEN_TOGETHER_SECONDS
+    gone = [old for old in known if old.name not in names and old.seen_at >= lately]
     for new in map(_registration, ours):
         table.register(new)
-        alike = [each for each in gone if each.kind == new.kind]
-        if alike and all(each.name != new.name for each in known):
-            closest = max(alike, key=lambda each: each.severities == new.severities)
+        alike = [old for old in gone if old.kind == new.kind]
+        if alike and all(old.name != new.name for old in known):
+            closest = max(alike, key=lambda old: old.severities == new.severities)
             table.inherit(new, closest.name)
             gone.remove(closest)
     table.retry_at_once(names)
@@ -106,10 +106,10 @@ def renew(session: Session, ours: Sequence[Destination]) -> list[str]:
     """Keep our destinations registered. Remove and return those that nobody serves any more."""
     session.lock(STAGE)
     table = Destinations(session.connection)
-    for each in ours:
-        table.register(_registration(each))
+    for destination in ours:
+        table.register(_registration(destination))
     long_ago = steady_time() - FORGET_AFTER_SECONDS
-    abandoned = [each.name for each in table.all() if each.seen_at < long_ago]
+    abandoned = [known.name for known in table.all() if known.seen_at < long_ago]
     for name in abandoned:
         table.remove(name)
     return abandoned
@@ -123,7 +123,7 @@ def route(session: Session) -> None:
     behind = is_catching_up(session)
     for destination in Destinations(session.connection).all():
         queue = AlertQueue(session.connection, destination.name)
-        stages = queue.stages(each.stored.finding.id for each in changes)
+        stages = queue.stages(change.stored.finding.id for change in changes)
         moved, dropped = [], []
         for change in changes:
             finding = change.stored.finding
