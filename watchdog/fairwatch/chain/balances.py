@@ -94,7 +94,7 @@ class Balances(Struct, frozen=True):
     def gain(self, holder: str, mint: str | None = None) -> int:
         """Of an account, or in all token accounts that it owns. The network's fee is left out."""
         own = (e for e in self.changes if e.mint == mint and holder in (e.account, e.owner))
-        return sum(each.gain for each in own) + self.fee * (
+        return sum(change.gain for change in own) + self.fee * (
             (holder, mint) == (self.fee_payer, None)
         )
 
@@ -134,7 +134,7 @@ def balances_of(transaction: Transaction, *, idle_tokens: bool = False) -> Balan
         if index >= len(keys):
             raise MalformedTransactionError("a token balance names an account that it lacks")
         units = (side.get((index, mint)) for side in (held, holds))
-        was, now = (int(each.ui_token_amount.amount) if each else 0 for each in units)
+        was, now = (int(held.ui_token_amount.amount) if held else 0 for held in units)
         changes.append(Change(keys[index], was, now, mint, token.owner, token.program_id))
     if not (idle_tokens and transaction.failed):
         changes = [e for e in changes if e.before != e.after or (idle_tokens and e.mint)]
@@ -250,7 +250,7 @@ def movements_of(
     if emitted is not None and (step := _sole_step(active, program, emitted)):
         return Movements(transaction.signers(), [step], balances)
     own = invocations(transaction.meta.log_messages or (), calls, {program})
-    paired = all(each.data is not None for each in own)
+    paired = all(invocation.data is not None for invocation in own)
     unseen = iter(own if paired else ())
     steps: list[Step] = []
     running: Step | None = None
@@ -275,11 +275,11 @@ def movements_of(
                 Step(call.program, moves=[move]) if move else Step(call.program, _given(call))
             )
     if not paired:
-        ours = [each for each in steps if each.program == program]
-        steps = [each for each in steps if each.program != program]
-        accounts = [account for each in ours for account in each.accounts]
-        moves = [move for each in ours for move in each.moves]
-        steps.append(Step(program, accounts, moves, [e for each in own for e in events_of(each)]))
+        ours = [step for step in steps if step.program == program]
+        steps = [step for step in steps if step.program != program]
+        accounts = [account for step in ours for account in step.accounts]
+        moves = [move for step in ours for move in step.moves]
+        steps.append(Step(program, accounts, moves, [e for call in own for e in events_of(call)]))
     return Movements(transaction.signers(), steps, balances)
 
 
@@ -305,15 +305,15 @@ def _move(call: Call) -> Move | None:
         return Move(source, to, int(amount), tokens) if readable else None
     data = data_of(call)
     for tag, places in (_TOKEN_MOVES if tokens else _SYSTEM_MOVES).items():
-        whole = len(data) >= len(tag) + 8 and len(call.accounts) > max(e or 0 for e in places)
+        whole = len(data) >= len(tag) + 8 and len(call.accounts) > max(at or 0 for at in places)
         if whole and data.startswith(tag):
-            source, to = ("" if each is None else call.accounts[each] for each in places)
+            source, to = ("" if place is None else call.accounts[place] for place in places)
             return Move(source, to, int.from_bytes(data[len(tag) :][:8], "little"), tokens)
     return None
 
 
 def _given(call: Call) -> list[str]:
-    named = (each for each in _parsed(call).info.values() if isinstance(each, str))
+    named = (value for value in _parsed(call).info.values() if isinstance(value, str))
     return [*dict.fromkeys(call.accounts or named)]
 
 

@@ -148,7 +148,7 @@ def _record_reader(fields: Sequence[Codec]) -> Reader:
     """
     scope: dict[str, Any] = {"refuse_bool": _refuse_bool}
     lines = ["def read(data, offset):"]
-    for packed, members in groupby(enumerate(fields), key=lambda each: bool(each[1].format)):
+    for packed, members in groupby(enumerate(fields), key=lambda member: bool(member[1].format)):
         run = dict(members)
         if packed:
             layout = struct.Struct("<" + "".join(field.format or "" for field in run.values()))

@@ -183,4 +183,4 @@ def events_of(call: Invocation) -> list[bytes]:
     """One that was both logged and sent by self-call counts once."""
     logged = call.frame.events if call.frame else []
     sent = (e.removeprefix(EMIT_CPI_TAG) for e in call.self_calls if e.startswith(EMIT_CPI_TAG))
-    return [*logged, *(each for each in sent if each not in logged)]
+    return [*logged, *(payload for payload in sent if payload not in logged)]

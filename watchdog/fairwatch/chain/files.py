@@ -80,9 +80,9 @@ class Placer:
 
     def finish(self) -> Iterator[Record | Unreadable]:
         """Raise FairwatchError if two records of one transaction disagree."""
-        orphans = [each for records in self._orphans.values() for each in records]
+        orphans = [record for records in self._orphans.values() for record in records]
         self._add_in(None, orphans)
-        in_blocks = {each.signature for each in orphans}
+        in_blocks = {record.signature for record in orphans}
         known: list[tuple[int, int]] | None = None
         refused: dict[Unreadable, None] = {}
         for record in self._records.take():
@@ -100,9 +100,9 @@ class Placer:
         yield from refused
 
     def _add_in(self, slot: int | None, records: list[Record]) -> None:
-        for each in records:
+        for record in records:
             # A stream may leave transactions out of a block, so their places are only an order.
-            self.add(replace(each.placed(slot, None, None), slot=slot, index=None))
+            self.add(replace(record.placed(slot, None, None), slot=slot, index=None))
 
 
 def _estimate(time: int, known: list[tuple[int, int]]) -> int:
@@ -164,7 +164,7 @@ def read_records(records: Texts, source: str, reader: Reader) -> Iterator[Readin
 
 
 def _readings(found: Iterable[Record | Unreadable]) -> Iterator[Reading | Unreadable]:
-    return (each.reading if isinstance(each, Record) else each for each in found)
+    return (item.reading if isinstance(item, Record) else item for item in found)
 
 
 def _read(
@@ -234,10 +234,10 @@ def _take(found: Found, path: str, line: int, reader: Reader, placer: Placer) ->
                 placer.add(replace(record, slot=None))
             case Block():
                 records = []
-                for each in found.transactions:
+                for transaction in found.transactions:
                     try:
-                        reading = reader.transaction(each)
-                        records.append(Record.of_transaction(path, line, each, reading))
+                        reading = reader.transaction(transaction)
+                        records.append(Record.of_transaction(path, line, transaction, reading))
                     except ValueError as error:
                         problems.append(f"{_UNUSABLE}: {error}")
                 placer.block(found, records)

@@ -82,7 +82,7 @@ class Idl:
         self._by_discriminator = {layout.discriminator: layout for layout in layouts}
         if len(self._by_discriminator) < len(layouts) or b"" in self._by_discriminator:
             raise FairwatchError(f"{source} must give each event a discriminator of its own.")
-        self._lengths = sorted({len(each) for each in self._by_discriminator}, reverse=True)
+        self._lengths = sorted({len(prefix) for prefix in self._by_discriminator}, reverse=True)
 
     def match(self, payload: bytes) -> EventLayout | None:
         for length in self._lengths:
@@ -111,7 +111,7 @@ class _Compiler:
     def __init__(self, document: Any) -> None:
         # Legacy IDLs define some types only among their accounts.
         declared = [*(document.get("accounts") or ()), *(document.get("types") or ())]
-        self._types = {each["name"]: each for each in declared if "type" in each}
+        self._types = {entry["name"]: entry for entry in declared if "type" in entry}
         self._compiled: dict[tuple[Any, ...], Codec] = {}
 
     def event(self, event: Any) -> EventLayout:
@@ -169,7 +169,7 @@ class _Compiler:
                 return self._defined(name, [], depth + 1)
             case {"defined": {"name": str(name), **rest}}:
                 given: Any = rest.get("generics", ())
-                arguments = [self._argument(each, generics, depth + 1) for each in given]
+                arguments = [self._argument(argument, generics, depth + 1) for argument in given]
                 return self._defined(name, arguments, depth + 1)
         raise _UnsupportedTypeError(f"it uses the unknown type {json.dumps(spec)[:60]}")
 
@@ -182,13 +182,13 @@ class _Compiler:
         return self._type(argument["type"], generics, depth)
 
     def _defined(self, name: str, arguments: list[Codec | int], depth: int) -> Codec:
-        key = (name, *(each if isinstance(each, int) else each.read for each in arguments))
+        key = (name, *(arg if isinstance(arg, int) else arg.read for arg in arguments))
         if key in self._compiled:
             return self._compiled[key]
         if len(self._compiled) > len(self._types) + _MAX_GENERIC_INSTANCES:
             raise _UnsupportedTypeError("its generic types expand without end")
         body = self._body(name)
-        parameters = [each["name"] for each in self._types[name].get("generics", ())]
+        parameters = [parameter["name"] for parameter in self._types[name].get("generics", ())]
         generics = dict(zip(parameters, arguments, strict=True))
         # A type may hold itself behind an option or a vector; until it is built, this stands in.
         self._compiled[key] = Codec(

@@ -113,8 +113,8 @@ class Collector:
     def __init__(self, program: str, requests: Mapping[str, Request]) -> None:
         self._program = program
         self._requests = requests
-        self._programs = {each.program or program for each in requests.values()}
-        self._essential = not all(each.beside_events for each in requests.values())
+        self._programs = {request.program or program for request in requests.values()}
+        self._essential = not all(request.beside_events for request in requests.values())
         self._entry = f"Program {program} invoke"
 
     def has_nothing_beside_event(self, logs: Sequence[str]) -> bool:
@@ -148,7 +148,7 @@ class Collector:
                             found.setdefault(self._position(call, item), made)
         for position, made in found.items():
             if made.balances:
-                others = [place for place, each in found.items() if each.kind == made.kind]
+                others = [place for place, other in found.items() if other.kind == made.kind]
                 made.earlier = others.index(position)
                 made.later = len(others) - made.earlier - 1
             collected.payloads[position] = msgspec.json.encode(made)
@@ -160,8 +160,8 @@ class Collector:
 
 
 def _beside(call: Invocation, calls: list[Invocation]) -> list[bytes]:
-    own = [each for each in calls if each.program == call.program]
-    nested = [data for each in own for data in each.self_calls]
+    own = [other for other in calls if other.program == call.program]
+    nested = [data for other in own for data in other.self_calls]
     return [(e.data or b"")[:8] for e in own if e is not call and e.data not in nested]
 
 

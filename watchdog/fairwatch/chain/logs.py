@@ -82,7 +82,7 @@ def frames_of(lines: Iterable[str]) -> list[Frame]:
     frames: list[Frame] = []
     running: list[Frame] = []
     stack: list[str] = []
-    for line in takewhile(lambda each: each != TRUNCATED, lines):
+    for line in takewhile(lambda line: line != TRUNCATED, lines):
         if line.startswith(TEXT) and running:
             running[-1].text.append(line[len(TEXT) :])
         elif line.startswith(DATA) and running:
@@ -106,7 +106,7 @@ def was_flooded_by(lines: Sequence[str], program: str) -> bool:
     """
     stack: list[str] = []
     total = own = most = 0
-    for line in takewhile(lambda each: each != TRUNCATED, lines):
+    for line in takewhile(lambda line: line != TRUNCATED, lines):
         frame, size = _FRAME.fullmatch(line), len(line.encode(errors="replace"))
         if frame and not _follow(stack, *frame.groups()):
             return False
@@ -165,10 +165,10 @@ class Invocation(Struct):
 
     def exposed(self) -> list[str]:
         # A node that parsed an instruction for us has left out its accounts.
-        if any(not (each.data or each.accounts) for each in self.beside):
+        if any(not (call.data or call.accounts) for call in self.beside):
             return self.accounts
-        given = {account for each in self.beside for account in each.accounts}
-        return [each for each in self.accounts if each in given]
+        given = {account for call in self.beside for account in call.accounts}
+        return [account for account in self.accounts if account in given]
 
 
 def invocations(
@@ -189,11 +189,11 @@ def invocations(
     listed: defaultdict[str, list[Invocation]] = defaultdict(list)
     outermost: dict[str, Invocation] = {}
     found = []
-    for call in (each for each in calls if each.program in programs):
+    for call in (call for call in calls if call.program in programs):
         number, own = len(listed[call.program]), frames[call.program]
         seen = own[number] if number < len(own) else None
         invocation = Invocation(call.program, number, seen, data_of(call), call.accounts)
-        invocation.beside = [each for each in calls if not each.inner and each is not call]
+        invocation.beside = [other for other in calls if not other.inner and other is not call]
         caller = seen.caller if seen else call.caller
         if call.inner and caller == call.program and call.program in outermost:
             outermost[call.program].self_calls.append(invocation.data or b"")
@@ -202,7 +202,7 @@ def invocations(
         listed[call.program].append(invocation)
         found.append(invocation)
     # A node that left out inner instructions has shifted the rest, so none can be paired.
-    return logged if any(len(listed[each]) < len(frames[each]) for each in frames) else found
+    return logged if any(len(listed[name]) < len(frames[name]) for name in frames) else found
 
 
 def data_of(call: Call) -> bytes:

@@ -87,10 +87,10 @@ class Record(Struct, gc=False):
         reading, spot = self.reading, self.reading.blind_spot
         moved = replace(
             reading,
-            events=[replace(each, **known) for each in reading.events],
+            events=[replace(event, **known) for event in reading.events],
             blind_spot=replace(spot, slot=slot) if spot and slot is not None else spot,
             lone_record=reading.lone_record and replace(reading.lone_record, **known),
-            from_callees=tuple(replace(each, **known) for each in reading.from_callees),
+            from_callees=tuple(replace(event, **known) for event in reading.from_callees),
         )
         return replace(self, reading=moved, **known)
 
@@ -115,7 +115,7 @@ class Records:
     def add(self, record: Record) -> None:
         if (first := self._first.setdefault(record.signature, record)) is not record:
             known = self._repeated.get(record.signature, [first])
-            if not any(replace(record, path=e.path, line=e.line) == e for e in known):
+            if not any(replace(record, path=seen.path, line=seen.line) == seen for seen in known):
                 self._repeated[record.signature] = [*known, record]
 
     def take(self) -> Iterator[Record]:
@@ -131,25 +131,25 @@ class Records:
 
 def _reconciled(records: list[Record]) -> Record:
     # A node also notifies attempts that it gave up, so only the transaction shows a failure.
-    if any(each.failed and not each.notified for each in records):
-        records = [each for each in records if each.failed or not each.notified]
+    if any(record.failed and not record.notified for record in records):
+        records = [record for record in records if record.failed or not record.notified]
     for one, other in combinations(records, 2):
         if subject := _disagreement(one, other):
             raise DisagreementError(one, other, subject)
-    stated = zip(*((each.slot, each.time, each.index) for each in records), strict=True)
-    slot, time, index = (next((e for e in each if e is not None), None) for each in stated)
+    stated = zip(*((record.slot, record.time, record.index) for record in records), strict=True)
+    slot, time, index = (next((e for e in values if e is not None), None) for values in stated)
     fullest, *others = sorted(records, key=_fullness, reverse=True)
-    events = {each.position: each for each in fullest.reading.events}
+    events = {event.position: event for event in fullest.reading.events}
     # A whole notification lacks the balances and instructions that a cut transaction has.
     for other in others:
-        own = {each.position: each.payload for each in other.reading.events}
-        for each in (e for e in other.reading.events if e.position >= FIRST_INPUT):
-            declaring = events.get(event_position(each.position))
-            if each.position < FIRST_PAYMENT or (
+        own = {event.position: event.payload for event in other.reading.events}
+        for event in (event for event in other.reading.events if event.position >= FIRST_INPUT):
+            declaring = events.get(event_position(event.position))
+            if event.position < FIRST_PAYMENT or (
                 declaring and declaring.payload == own.get(declaring.position)
             ):
-                events.setdefault(each.position, each)
-    lone = next(filter(None, (each.reading.lone_record for each in (fullest, *others))), None)
+                events.setdefault(event.position, event)
+    lone = next(filter(None, (record.reading.lone_record for record in (fullest, *others))), None)
     reading = replace(fullest.reading, events=[*events.values()], lone_record=lone)
     return replace(fullest, reading=reading).placed(slot, time, index)
 
@@ -199,20 +199,20 @@ def _cut(reading: Reading) -> bool:
 
 def _emitted(reading: Reading) -> tuple[list[bytes], list[bytes]]:
     """What the log shows, and what only the instructions do."""
-    payloads = [each.payload for each in reading.events if each.position < FIRST_INPUT]
+    payloads = [event.payload for event in reading.events if event.position < FIRST_INPUT]
     logged = max(0, len(payloads) - reading.unlogged)
     return payloads[:logged], payloads[logged:]
 
 
 def _called(reading: Reading) -> list[bytes]:
-    return [each.payload for each in reading.from_callees]
+    return [event.payload for event in reading.from_callees]
 
 
 def _denies_inputs(one: Record, other: Record) -> bool:
-    own = {each.position: each for each in one.reading.events}
+    own = {event.position: event for event in one.reading.events}
     whole = _is_whole(one.reading)
     alike = whole and _is_whole(other.reading) and _form(one) == _form(other)
-    for theirs in (each for each in other.reading.events if each.position >= FIRST_INPUT):
+    for theirs in (event for event in other.reading.events if event.position >= FIRST_INPUT):
         if (ours := own.get(theirs.position)) is None:
             if whole and theirs.position < FIRST_PAYMENT:
                 return True
@@ -236,7 +236,7 @@ def _essence(event: Event) -> list[object]:
         made = read_input(event.payload)
         return [getattr(made, part) for part in _INPUT_PARTS]
     movements = read_record(event.payload).movements
-    return [movements.signers, [each.account for each in movements.balances.changes]]
+    return [movements.signers, [change.account for change in movements.balances.changes]]
 
 
 def _detail(transaction: Transaction) -> _Detail | None:
@@ -248,7 +248,7 @@ def _detail(transaction: Transaction) -> _Detail | None:
         message != b"{}",
         bool(meta.log_messages) and TRUNCATED not in (meta.log_messages or ()),
         inner is not None,
-        all(each.stack_height for group in inner or () for each in group.instructions),
+        all(call.stack_height for group in inner or () for call in group.instructions),
         b'"programId"' in bytes(meta.post_token_balances),
         b'"pubkey"' not in message,
     )

@@ -124,8 +124,8 @@ class Transaction(Struct, rename="camel", gc=False):
         return Message(
             [str(key) for key in binary.account_keys],
             [
-                _Instruction(each.program_id_index, None, [*each.accounts], to_base58(each.data))
-                for each in binary.instructions
+                _Instruction(call.program_id_index, None, [*call.accounts], to_base58(call.data))
+                for call in binary.instructions
             ],
             str(binary.recent_blockhash),
             _Header(binary.header.num_required_signatures),
@@ -199,7 +199,7 @@ def _call(instruction: _Instruction, keys: list[str], *, inner: bool, caller: st
     try:
         index = instruction.program_id_index
         program = instruction.program_id if index is None else keys[index]
-        accounts = [each if isinstance(each, str) else keys[each] for each in instruction.accounts]
+        accounts = [key if isinstance(key, str) else keys[key] for key in instruction.accounts]
     except IndexError:
         raise MalformedTransactionError("an instruction names an account that it lacks") from None
     if program is None:

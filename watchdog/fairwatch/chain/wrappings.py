@@ -48,7 +48,7 @@ _LACKING = {
 
 def in_camel_case(value: Any) -> Json:
     """One level deep. Anything but an object is taken as an empty one."""
-    return {_camel(name): each for name, each in value.items()} if isinstance(value, dict) else {}
+    return {_camel(name): item for name, item in value.items()} if isinstance(value, dict) else {}
 
 
 def integer(value: Any) -> Any:
@@ -168,7 +168,7 @@ class _Dialect:
         return {
             "programIdIndex": integer(old.get("programIdIndex", 0 if self._protobuf else None)),
             "programId": old.get("programId") and self._base58(old["programId"]),
-            "accounts": [self._account(each) for each in accounts],
+            "accounts": [self._account(account) for account in accounts],
             "data": self._base58(old.get("data") or ""),
             "stackHeight": integer(old.get("stackHeight")),
             "parsed": old.get("parsed"),
@@ -245,8 +245,8 @@ def unwrap(value: Any, around: Json, depth: int = 0, *, quoted: bool = True) -> 
     elif value is None:
         yield _NULL
     elif isinstance(value, list):
-        for each in value:
-            yield from unwrap(each, around, depth + 1, quoted=quoted)
+        for item in value:
+            yield from unwrap(item, around, depth + 1, quoted=quoted)
     elif isinstance(value, dict):
         yield from _unwrap_object(in_camel_case(value), around, depth, quoted)
     elif quoted and isinstance(value, str) and value.startswith(("{", "[")):
@@ -302,8 +302,8 @@ def _search(record: Json, around: Json, depth: int, quoted: bool) -> list[Found]
         # A number only acknowledges a subscription, and an error explains a null.
         meant &= name != "result" or not (isinstance(value, int) or record.get("error"))
         items = value if isinstance(value, list) else [value]
-        meant |= any("transaction" in in_camel_case(each) for each in items)
-        if meant or not all(isinstance(each, str) for each in part):
+        meant |= any("transaction" in in_camel_case(item) for item in items)
+        if meant or not all(isinstance(item, str) for item in part):
             found += part
     return found
 
@@ -358,11 +358,11 @@ def _block(record: Json, around: Json) -> Iterator[Found]:
     head |= {"parentSlot": integer(record["parentSlot"]), "slot": around.get("slot")}
     block = msgspec.convert(head, Block)
     listed = record.get("transactions")
-    if not isinstance(listed, list) or any(_is_only_accounts(each) for each in listed[:1]):
+    if not isinstance(listed, list) or any(_is_only_accounts(entry) for entry in listed[:1]):
         yield 'this block lacks its transactions\' logs. Ask for transactionDetails "full"'
         listed = []
-    for index, each in enumerate(listed):
-        entry = in_camel_case(each) | {"transactionIndex": index}
+    for index, given in enumerate(listed):
+        entry = in_camel_case(given) | {"transactionIndex": index}
         for found in _unwrap_object(entry, {"slot": 0} | around, _MAX_WRAPPING, quoted=False):
             if isinstance(found, Transaction):
                 block.transactions.append(found)
