@@ -64,13 +64,13 @@ async def discover(rpc: Rpc, reference: Reference, wishes: Wishes, progress: Pro
     if len(claims) == 1:
         return _a_casino(found[0], readings)
     # Any program can emit a casino's bytes. Only a casino also has a history of games that verify.
-    proven = [each for each in found if each.proposal.trial(each.events).count("verified") > 1]
+    proven = [rival for rival in found if rival.proposal.trial(rival.events).count("verified") > 1]
     if len(proven) != 1:
         raise FairwatchError(
             f"Several programs emit a casino's events in that transaction: {', '.join(claims)}. "
             "All but one may be forgeries. Give another signature, or choose with --program ID."
         )
-    rivals = ", ".join(each for each in claims if each != proven[0].proposal.program)
+    rivals = ", ".join(program for program in claims if program != proven[0].proposal.program)
     proven[0].proposal.warnings.insert(
         0, f"{rivals} also emitted a casino's event there, but has no history of games that verify."
     )
@@ -100,15 +100,15 @@ async def _read_transaction(
 
 
 def _holds_play(readings: dict[str, Reading], wishes: Wishes) -> bool:
-    events = (event for each in readings.values() for event in each.events)
-    return any(each.name_of(event.payload) for event in events for each in wishes.profiles)
+    events = (event for reading in readings.values() for event in reading.events)
+    return any(profile.name_of(event.payload) for event in events for profile in wishes.profiles)
 
 
 def _a_casino(found: Discovery, readings: dict[str, Reading]) -> Discovery:
     """--program may name one that merely ran beside the casino's, such as the token program."""
     proposal = found.proposal
     events = [*found.events, *readings[proposal.program].events]
-    if any(proposal.profile.name_of(each.payload) for each in events):
+    if any(proposal.profile.name_of(event.payload) for event in events):
         return found
     if proposal.trial(events).rounds:
         return found
@@ -133,7 +133,7 @@ class _Explorer:
         """The programs that emitted a known event, each with the profile that knows it."""
         chosen = self._wishes.program
         emitted = {
-            program: [each.payload for each in reading.events]
+            program: [event.payload for event in reading.events]
             for program, reading in readings.items()
             if reading.events and chosen in (None, program)
         }
@@ -143,7 +143,7 @@ class _Explorer:
             for profile in self._profiles_for(program)
             if any(map(profile.name_of, payloads))
         }
-        fixed = {program: each for program, each in claims.items() if each.program == program}
+        fixed = {program: own for program, own in claims.items() if own.program == program}
         if claims:
             return fixed or claims
         if chosen:
@@ -166,7 +166,7 @@ class _Explorer:
         idls, problems = await self._on_chain_idls(program)
         sample = Sample(self._rpc, program, self._progress, text_events=self._text_events)
         size = self._wishes.sample or USUAL_SAMPLE
-        plays_mines = any(each.payload.startswith((START, SETTLE)) for each in given)
+        plays_mines = any(event.payload.startswith((START, SETTLE)) for event in given)
         while True:
             await sample.grow(size, None if self._wishes.sample else _SECONDS_A_STEP)
             # The given transaction may be from before an upgrade, so it is a last resort.
@@ -199,13 +199,13 @@ class _Explorer:
         add_payments(proposal, sample.whole)
         readings = map(proposal.casino().reader.transaction, sample.whole)
         with suppress(MalformedTransactionError):
-            events = events + [e for each in readings for e in each.for_engine() if is_payment(e)]
+            events = events + [e for read in readings for e in read.for_engine() if is_payment(e)]
         return Discovery(proposal, events, sample.transactions, self._cluster)
 
     def _accept_text_events(self, proposal: Proposal, sample: Sample) -> None:
         plain, profile = Reader(proposal.program), proposal.profile
-        events = (event for each in sample.whole for event in plain.transaction(each).events)
-        if any(profile.name_of(each.payload) for each in events):
+        events = (event for whole in sample.whole for event in plain.transaction(whole).events)
+        if any(profile.name_of(event.payload) for event in events):
             raise FairwatchError(
                 "That transaction has a game's event only as text, and the program's recent ones "
                 "are real events. It is old or forged. Give the signature of a recent game."
@@ -219,7 +219,7 @@ class _Explorer:
     def _profiles_for(self, program: str) -> list[Profile]:
         """A profile with a program of its own is for that one, unless the user chose it."""
         profiles = self._wishes.profiles
-        own = [each for each in profiles if each.program == program]
+        own = [profile for profile in profiles if profile.program == program]
         return own or [each for each in profiles if each.program is None or len(profiles) == 1]
 
     async def _on_chain_idls(self, program: str) -> tuple[list[Idl], list[str]]:
@@ -238,7 +238,7 @@ class _Explorer:
 
 def _wants_more(proposal: Proposal, events: list[Event]) -> bool:
     """Other games can crowd Mines out of the sample, and cancels and capped wins are rare."""
-    games = sum(each.payload.startswith(SETTLE) for each in events)
+    games = sum(event.payload.startswith(SETTLE) for event in events)
     if proposal.origin != "inferred":
         return games < _COMFORTABLE_GAMES and proposal.mines_unread
     known = {*proposal.layouts["start"].placed, *proposal.rules.get("mines", {})}

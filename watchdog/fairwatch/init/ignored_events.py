@@ -24,7 +24,7 @@ def add_ignored_events(proposal: Proposal, events: Sequence[Event]) -> None:
     ignored = [*proposal.profile.rules.ignored_events]
     casino, sample = proposal.casino(), _Sample(proposal.trial(events).rounds)
     doubtful = []
-    for discriminator, kind in sorted(_unread(casino, events), key=lambda each: -len(each[1])):
+    for discriminator, kind in sorted(_unread(casino, events), key=lambda pair: -len(pair[1])):
         layout = proposal.idl.match(discriminator)
         known = proposal.profile.name_of(discriminator)
         label = f"{layout.name if layout else known or discriminator.hex()} ({len(kind)} seen)"
@@ -78,9 +78,9 @@ class _Sample:
 
     def may_be_play(self, events: Sequence[Event]) -> bool:
         """They carry seeds or hashes, or name games whose close we have not read."""
-        payloads = [each.payload for each in events]
+        payloads = [event.payload for event in events]
         return (
-            any(window in self._hashes for each in payloads for window in _windows(each))
+            any(window in self._hashes for payload in payloads for window in _windows(payload))
             or _hold_random_bytes([*map(self._without_players, payloads)])
             or any(map(self._names_open_round, events))
             or self._name_earlier_games(payloads)
@@ -88,11 +88,11 @@ class _Sample:
 
     def closes_nothing(self, events: Sequence[Event]) -> bool:
         """An event that closed rounds would leave as many of them open in our audit."""
-        if theirs := [rounds for each in events if (rounds := self._rounds_before(each))]:
-            harmless = sum(all(each.verdict != "open" for each in rounds) for rounds in theirs)
+        if theirs := [rounds for event in events if (rounds := self._rounds_before(event))]:
+            harmless = sum(all(round_.verdict != "open" for round_ in rounds) for rounds in theirs)
             if harmless >= max(FEWEST_OF_A_KIND, QUORUM * len(theirs)):
                 return True
-        unclosed = sum(each.verdict == "open" for each in self._rounds)
+        unclosed = sum(round_.verdict == "open" for round_ in self._rounds)
         seen = len(events)
         return seen >= _FEWEST_ANONYMOUS and unclosed <= (1 - QUORUM) * seen < len(self._rounds)
 
@@ -106,8 +106,8 @@ class _Sample:
 
     def _rounds_before(self, event: Event) -> list[Round]:
         """Of the players that it names."""
-        rounds = (each for key in self._players(event.payload) for each in self._by_player[key])
-        return [each for each in rounds if each.slot <= event.slot]
+        rounds = (round_ for key in self._players(event.payload) for round_ in self._by_player[key])
+        return [round_ for round_ in rounds if round_.slot <= event.slot]
 
     def _names_open_round(self, event: Event) -> bool:
         return any(

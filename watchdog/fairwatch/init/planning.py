@@ -40,7 +40,7 @@ def propose(
     plays_mines: bool = False,
 ) -> Proposal:
     """`plays_mines` says that the program has Mines, even if the sample's events have none."""
-    offered: list[tuple[Origin, Idl]] = [("on_chain", each) for each in on_chain]
+    offered: list[tuple[Origin, Idl]] = [("on_chain", idl) for idl in on_chain]
     if assume_layout and profile.assumed:
         offered.append(("assumed", profile.assumed))
     refusals, rejected = [], None
@@ -55,8 +55,8 @@ def propose(
         proposal = _from_sample(profile, program, events, plays_mines)
         _add_terms(proposal, events)
         proposal.warnings += (
-            f"The layouts may be out of date, so distrust these findings: {each}."
-            for each in proposal.trial(events).misfits()
+            f"The layouts may be out of date, so distrust these findings: {misfit}."
+            for misfit in proposal.trial(events).misfits()
         )
     proposal.warnings[:0] = refusals
     proposal.rejected_idl = rejected
@@ -94,11 +94,11 @@ def _objection(proposal: Proposal, events: Sequence[Event]) -> str | None:
 def _leave_out_unreadable_dice(proposal: Proposal) -> None:
     """The names of its fields are not published. That must not cost us the rest of the IDL."""
     games = proposal.profile.rules.games()
-    for game in (each for each in games if each.name == "dice"):
+    for game in (game for game in games if game.name == "dice"):
         try:
             bind(game, proposal.idl)
         except FairwatchError as error:
-            proposal.rules["only_games"] = [each.name for each in games if each is not game]
+            proposal.rules["only_games"] = [other.name for other in games if other is not game]
             proposal.warnings.append(f"Dice is not audited until it is in only_games. {error}")
 
 
@@ -127,9 +127,9 @@ def _cancel_candidates(proposal: Proposal, events: Sequence[Event]) -> Iterator[
         except FairwatchError:
             continue
         closed = left_open - trial.count("open")
-        twice = sum(each.check == "double_close" for each in trial.report.findings)
+        twice = sum(finding.check == "double_close" for finding in trial.report.findings)
         says_so = "mines" in name.lower() and "cancel" in name.lower()
-        seen = any(each.payload.startswith(layout.discriminator) for each in events)
+        seen = any(event.payload.startswith(layout.discriminator) for event in events)
         if closed > max(twice, 0 if says_so else 1) or (says_so and (closed or not seen)):
             yield name
 
@@ -144,7 +144,7 @@ def _from_sample(
         try:
             proposal.layouts, timeout = infer_mines(events, known)
         except NotInferredError as error:
-            seen = plays_mines or any(each.payload.startswith((START, SETTLE)) for each in events)
+            seen = plays_mines or any(event.payload.startswith((START, SETTLE)) for event in events)
             proposal.mines_unread = seen
             remedy = (
                 "Run init again with a larger --sample, or when more games have been played."
@@ -169,7 +169,7 @@ def _from_sample(
             f"Mines' time-out is {timeout:,} slots, going by the deadline in each start."
         )
     placed = proposal.layouts["settle"].placed
-    documented = (each.name for each in EVENTS["settle"].fields if each.need == "documented")
+    documented = (field.name for field in EVENTS["settle"].fields if field.need == "documented")
     if absent := [name for name in documented if name not in placed]:
         proposal.table("mines", "events", "settle")["absent"] = absent
     return proposal
@@ -178,8 +178,8 @@ def _from_sample(
 def _event_types(idl: Idl) -> list[tuple[str, bytes, Any]]:
     """The profiles' IDLs give each event's fields in line."""
     return [
-        (each["name"], idl.events[each["name"]].discriminator, each["fields"])
-        for each in idl.document["events"]
+        (event["name"], idl.events[event["name"]].discriminator, event["fields"])
+        for event in idl.document["events"]
     ]
 
 
@@ -207,19 +207,19 @@ def _addressed(document: Any, program: str, source: str) -> Idl:
 
 def _add_terms(proposal: Proposal, events: Sequence[Event]) -> None:
     bound = read_events(proposal.casino(), events)
-    _add_crash_edges(proposal, [each for each in bound if each.key.game == "crash"])
-    games = _settled_games([each for each in bound if each.key.game == "mines"])
+    _add_crash_edges(proposal, [event for event in bound if event.key.game == "crash"])
+    games = _settled_games([event for event in bound if event.key.game == "mines"])
     _add_mines_edge(proposal, games)
-    _accept_mines_edge(proposal, [each.data for each in bound if isinstance(each.data, Start)])
+    _accept_mines_edge(proposal, [event.data for event in bound if isinstance(event.data, Start)])
     _add_mines_cap(proposal, games)
 
 
 def _add_crash_edges(proposal: Proposal, events: list[Bound]) -> None:
     rounds = [
-        (each.event.slot, crash.fitting_edges(draw, each.data.point_bps))
-        for each in events
-        if each.kind == "finalize"
-        for draw in [crash.draw(each.data.slot_hash, each.data.seed)]
+        (bound.event.slot, crash.fitting_edges(draw, bound.data.point_bps))
+        for bound in events
+        if bound.kind == "finalize"
+        for draw in [crash.draw(bound.data.slot_hash, bound.data.seed)]
     ]
     rules = proposal.profile.rules.section("crash")
     if eras := crash_eras(rounds, rules.known_edges):
@@ -235,11 +235,11 @@ def _add_crash_edges(proposal: Proposal, events: list[Bound]) -> None:
 def _settled_games(events: list[Bound]) -> list[_Game]:
     starts: dict[RoundKey, Start] = {}
     games = []
-    for each in events:
-        if each.kind == "start":
-            starts[each.key] = each.data
-        elif each.kind == "settle" and each.key in starts:
-            games.append((starts.pop(each.key), each.data))
+    for bound in events:
+        if bound.kind == "start":
+            starts[bound.key] = bound.data
+        elif bound.kind == "settle" and bound.key in starts:
+            games.append((starts.pop(bound.key), bound.data))
     return games
 
 
@@ -249,7 +249,7 @@ def _add_mines_edge(proposal: Proposal, games: list[_Game]) -> None:
         for start, settle in games
         if start.edge_bps is None and settle.revealed is not None and settle.multiplier_bps
     )
-    edges = [each for each in implied if each is not None]
+    edges = [edge for edge in implied if edge is not None]
     if (edge := steady_edge(edges)) is not None:
         proposal.table("mines")["edge_bps"] = edge
         proposal.established.append(
@@ -269,7 +269,7 @@ def _add_mines_edge(proposal: Proposal, games: list[_Game]) -> None:
 def _accept_mines_edge(proposal: Proposal, starts: list[Start]) -> None:
     """Only the edge that most players get is accepted, so that one given to a few is reported."""
     published = proposal.profile.rules.section("mines").edge_bps
-    latest = {each.user: each.edge_bps for each in starts if each.edge_bps is not None}
+    latest = {start.user: start.edge_bps for start in starts if start.edge_bps is not None}
     players = Counter(sorted(latest.values()))
     edge = max(players, key=players.__getitem__, default=None)
     if edge is None:
@@ -313,7 +313,7 @@ def _add_assumptions(proposal: Proposal) -> None:
         }
         for name, default in defaults.items():
             if name not in carried and name not in proposal.rules.get("mines", {}):
-                likely = " and ".join(f"{each:,}" for each in hints.get(name, ()))
+                likely = " and ".join(f"{value:,}" for value in hints.get(name, ()))
                 hint = f" The starts hold {likely}, which may be it." if likely else ""
                 proposal.assumed.append(f"{default}{hint} If you know it, set [mines] {name}.")
     if "crash" in casino.games:

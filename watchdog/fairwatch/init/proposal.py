@@ -102,7 +102,7 @@ class Trial:
         self.rounds = [*self._offline.rounds()]
 
     def count(self, verdict: str) -> int:
-        return sum(each.verdict == verdict for each in self.rounds)
+        return sum(round_.verdict == verdict for round_ in self.rounds)
 
     def misfits(self, expected: Profile | None = None) -> list[str]:
         """Failures too regular to be put down to a few dishonest rounds.
@@ -148,7 +148,7 @@ def read_events(casino: Casino, events: Sequence[Event]) -> list[Bound]:
     for event in events:
         with suppress(UndecodableError):
             bound.append(casino.bind(event))
-    return [each for each in bound if each]
+    return [event for event in bound if event]
 
 
 def may_hold_key(url: str) -> bool:
@@ -159,7 +159,7 @@ def may_hold_key(url: str) -> bool:
 def render_files(proposal: Proposal, signature: str, settings: Mapping[str, Any]) -> dict[str, str]:
     """By file name. `settings` are those that do not concern the casino; empty ones are omitted."""
     values = {"version": 1, "profile": proposal.profile.name, "program": proposal.program}
-    values |= {"idl": IDL} | {name: each for name, each in settings.items() if each}
+    values |= {"idl": IDL} | {name: value for name, value in settings.items() if value}
     heading = ["# Written by `fairwatch init` from the transaction", f"# {signature}", ""]
     files = {IDL: _json(proposal.idl.document)}
     if proposal.rejected_idl:
@@ -172,7 +172,7 @@ def _json(document: Any) -> str:
 
 
 def _table(values: Mapping[str, Any], path: Sequence[str]) -> Iterator[str]:
-    plain = {name: each for name, each in values.items() if not isinstance(each, dict)}
+    plain = {name: value for name, value in values.items() if not isinstance(value, dict)}
     if plain and path:
         yield f"\n[{'.'.join(path)}]"
     for position, (name, value) in enumerate(plain.items()):
@@ -188,6 +188,6 @@ def _value(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_value, value))}]"
     if isinstance(value, dict):
-        return f"{{ {', '.join(f'{name} = {_value(each)}' for name, each in value.items())} }}"
+        return f"{{ {', '.join(f'{name} = {_value(item)}' for name, item in value.items())} }}"
     # TOML writes numbers and basic strings as JSON does, but has no surrogate pairs.
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

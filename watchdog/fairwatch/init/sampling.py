@@ -81,14 +81,14 @@ def readings_by_program(
     logged = (found[1] for line in logs or () if (found := _INVOCATION.fullmatch(line)))
     programs = dict.fromkeys([*logged, *(call.program for call in transaction.calls())])
     return {
-        each: Reader(each, could_be_event, text_events=text_events).transaction(transaction)
-        for each in programs
-        if is_address(each)
+        program: Reader(program, could_be_event, text_events=text_events).transaction(transaction)
+        for program in programs
+        if is_address(program)
     }
 
 
 def why_no_casino(readings: dict[str, Reading]) -> str:
-    reasons = {each.blind_spot.reason for each in readings.values() if each.blind_spot}
+    reasons = {reading.blind_spot.reason for reading in readings.values() if reading.blind_spot}
     if NO_LOGS in reasons:
         return "The node kept no log of that transaction. Use a node that keeps logs."
     if CUT_SHORT in reasons:
@@ -182,7 +182,7 @@ class Sample:
 
     async def _read(self, batch: list[Listed]) -> None:
         outcomes = await asyncio.gather(*map(self._fetch, batch))
-        errors = [each for each in outcomes if isinstance(each, RpcError)]
+        errors = [outcome for outcome in outcomes if isinstance(outcome, RpcError)]
         if len(errors) == len(batch) and (errors[0].outage or not self.transactions):
             raise errors[0]
         for reading in outcomes:

@@ -44,18 +44,18 @@ def infer_mines(events: Sequence[Event], known: Collection[bytes] = ()) -> Infer
 
     The events are in chain order. Those that begin with a `known` discriminator are not cancels.
     """
-    events = [each for each in events if len(each.payload) <= MAX_PAYLOAD_BYTES]
-    starts = [each for each in events if each.payload.startswith(START)]
-    settles = [each.payload for each in events if each.payload.startswith(SETTLE)]
+    events = [event for event in events if len(event.payload) <= MAX_PAYLOAD_BYTES]
+    starts = [event for event in events if event.payload.startswith(START)]
+    settles = [event.payload for event in events if event.payload.startswith(SETTLE)]
     if min(len(starts), len(settles)) < FEWEST_ROUNDS:
         raise TooFewRoundsError(
             f"the sample has {len(starts)} started and {len(settles)} settled "
             f"games, and {FEWEST_ROUNDS} whole ones are needed"
         )
-    start, settle = _best_layouts([each.payload for each in starts], settles)
-    _place_version((start, [each.payload for each in starts]), (settle, settles))
+    start, settle = _best_layouts([event.payload for event in starts], settles)
+    _place_version((start, [event.payload for event in starts]), (settle, settles))
     games = _games(start, settle, events)
-    others = [each for each in events if not each.payload.startswith((START, SETTLE, *known))]
+    others = [event for event in events if not event.payload.startswith((START, SETTLE, *known))]
     cancels = find_cancel(others, games, min(start["nonce"].width, settle["nonce"].width))
     if timeout := slots_to_deadline(start, games):
         start.left_out["timeout_slots"] = "the start holds a deadline instead"
@@ -76,7 +76,7 @@ def _best_layouts(starts: list[bytes], settles: list[bytes]) -> tuple[Layout, La
     if not found:
         raise errors[0]
     return max(
-        found, key=lambda both: sum(fit.agreeing for each in both for fit in each.placed.values())
+        found, key=lambda both: sum(fit.agreeing for side in both for fit in side.placed.values())
     )
 
 
@@ -108,7 +108,7 @@ def _games(start: Layout, settle: Layout, events: Sequence[Event]) -> list[Game]
     games: list[Game] = []
     latest: dict[tuple[bytes, int], int] = {}
     # The order within a slot may be unknown.
-    for event in sorted(events, key=lambda each: (each.slot, each.payload.startswith(SETTLE))):
+    for event in sorted(events, key=lambda event: (event.slot, event.payload.startswith(SETTLE))):
         layout = {START: start, SETTLE: settle}.get(event.payload[: len(START)])
         if layout is None or not (row := layout.shape.row(event.payload)):
             continue

@@ -71,7 +71,7 @@ def pair_by_seed(
     ):
         lengths = Counter(map(len, rows))
         unpaired = lengths.keys() - set(map(len, paired))
-        if sum(lengths[each] for each in unpaired) >= FEWEST_OF_A_KIND:
+        if sum(lengths[length] for length in unpaired) >= FEWEST_OF_A_KIND:
             raise NotInferredError(f"{layout.name} has more than one layout in the sample")
     return [
         Pair(_most_alike(candidates, settles[number]), settles[number])
@@ -83,13 +83,13 @@ def place_board(start: Layout, settle: Layout, pairs: Sequence[Pair]) -> list[Pa
     """Place what derives the board, in both events. Return the rounds whose board it derives."""
     search = _Search(settle, pairs)
     inputs, mask = search.run()
-    holds = [mask in search.derived_masks(inputs, each.settle, [mask]) for each in pairs]
-    if not carried(holds, [each.settle for each in pairs]):
+    holds = [mask in search.derived_masks(inputs, pair.settle, [mask]) for pair in pairs]
+    if not carried(holds, [pair.settle for pair in pairs]):
         raise NotInferredError(
             f"the published formula derives only {sum(holds)} of {len(pairs)} boards"
         )
-    sound = [each for each, held in zip(pairs, holds, strict=True) if held]
-    starts, settles = [each.start for each in sound], [each.settle for each in sound]
+    sound = [pair for pair, held in zip(pairs, holds, strict=True) if held]
+    starts, settles = [pair.start for pair in sound], [pair.settle for pair in sound]
     for name, spot, widths in (
         ("slothash", inputs.slothash, [KEY]),
         ("user", inputs.user, [KEY]),
@@ -98,7 +98,7 @@ def place_board(start: Layout, settle: Layout, pairs: Sequence[Pair]) -> list[Pa
     ):
         values = [*map(spot.read, settles)]
         fits = fits_of(settle, settles, values, widths)
-        settle.require(name, [each._replace(tested=len(pairs)) for each in fits])
+        settle.require(name, [fit._replace(tested=len(pairs)) for fit in fits])
         if name != "mines_mask":
             start.require(name, fits_of(start, starts, values, widths))
     counts = [mask.read(row).bit_count() for row in settles]
@@ -123,7 +123,7 @@ class _Search:
         self._seed = settle["server_seed"]
         # Shuffled, so that a run of dishonest rounds cannot make up all the first probes.
         shuffled = Random(0).sample(pairs, len(pairs))
-        self._rows = [each.settle for each in shuffled]
+        self._rows = [pair.settle for pair in shuffled]
         self._probes = shuffled[:_PROBES]
         self._masks = [*filter(self._may_be_mask, settle.free(MASK_WIDTH))]
         self._keys = sorted(filter(self._shared, settle.free(KEY)), key=self._zeros)
@@ -157,7 +157,7 @@ class _Search:
         """The likeliest first: wide counters with small values, and keys with few zero bytes."""
         by_values: dict[tuple[int, ...], Spot] = {}
         for spot in self._nonces:
-            by_values.setdefault(tuple(spot.read(each.settle) for each in self._probes), spot)
+            by_values.setdefault(tuple(spot.read(pair.settle) for pair in self._probes), spot)
 
         def oddness(values: tuple[int, ...]) -> tuple[bool, float]:
             return len(set(values)) == 1, max(values).bit_length() / by_values[values].width
@@ -189,9 +189,9 @@ class _Search:
             return (self._score(trial, [mask]) or (0,))[0]
 
         if score(inputs) < len(self._rows):
-            inputs = max((inputs._replace(nonce=each) for each in self._nonces), key=score)
-            inputs = max((inputs._replace(user=each) for each in self._keys), key=score)
-            inputs = max((inputs._replace(slothash=each) for each in self._keys), key=score)
+            inputs = max((inputs._replace(nonce=spot) for spot in self._nonces), key=score)
+            inputs = max((inputs._replace(user=spot) for spot in self._keys), key=score)
+            inputs = max((inputs._replace(slothash=spot) for spot in self._keys), key=score)
         return inputs
 
     def _may_be_mask(self, spot: Spot) -> bool:
@@ -199,11 +199,11 @@ class _Search:
         return 2 * len(boards) > len(self._rows) and len(set(boards)) > FEWEST_OF_A_KIND
 
     def _shared(self, spot: Spot) -> bool:
-        found = sum(spot.raw(each.settle) in each.start for each in self._probes)
+        found = sum(spot.raw(pair.settle) in pair.start for pair in self._probes)
         return 3 * found >= 2 * len(self._probes)
 
     def _zeros(self, spot: Spot) -> int:
-        return sum(spot.raw(each.settle).count(0) for each in self._probes)
+        return sum(spot.raw(pair.settle).count(0) for pair in self._probes)
 
 
 def _is_board(mask: int) -> bool:

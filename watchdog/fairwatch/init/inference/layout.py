@@ -66,10 +66,10 @@ def shapes_of(payloads: Sequence[bytes], begin: int) -> list[Shape]:
         explanations = [*dict.fromkeys([*halves[: _MAX_SHAPES - 1], ()])]
     shapes = []
     for parts in explanations:
-        lengths = sorted(len(_even_out(each, parts)) for each in payloads)
+        lengths = sorted(len(_even_out(payload, parts)) for payload in payloads)
         # A stray short payload must not hide the end of all the others.
         length = lengths[len(lengths) // 20]
-        shapes.append(Shape(tuple(each for each in parts if each.end <= length), length))
+        shapes.append(Shape(tuple(part for part in parts if part.end <= length), length))
     return shapes
 
 
@@ -184,7 +184,7 @@ class Layout:
     def constants(self, rows: Sequence[bytes], widths: Sequence[int]) -> Iterator[tuple[Fit, int]]:
         """The free places that hold one round number in most rows, each with that number."""
         found = []
-        for spot in (each for width in widths for each in self.free(width)):
+        for spot in (place for width in widths for place in self.free(width)):
             value, count = Counter(map(spot.read, rows)).most_common(1)[0]
             if 2 * count > len(rows) and value and _is_round(value):
                 found.append((Fit(spot, count, len(rows)), value))
@@ -299,7 +299,7 @@ def fits_of(
         if sum(map(eq, column, lowest)) >= QUORUM * len(rows)
     }
     fits = []
-    for spot in (each for width in widths for each in layout.free(width) if each.offset in likely):
+    for spot in (spot for width in widths for spot in layout.free(width) if spot.offset in likely):
         holds = [*map(eq, map(spot.read, rows), values)]
         varies = sum(map(all, zip(holds, unusual, strict=True))) >= FEWEST_OF_A_KIND
         if carried(holds, rows, *[unusual] * by_value) and (varies or not must_vary):

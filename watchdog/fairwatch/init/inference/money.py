@@ -60,22 +60,22 @@ def place_money(start: Layout, settle: Layout, pairs: Sequence[Pair], won: Seque
             layout.decide(name, [], "it follows from the multiplier")
         return
     found = [*_readings(start, settle, pairs, won)]
-    readings = [each for each in found if not any(_is_upper_part(each, whole) for whole in found)]
-    staked = start.decide("amount", [each.stake for each in readings], "no payout follows it")
-    paid = settle.decide("payout", [each.payout for each in readings])
+    readings = [part for part in found if not any(_is_upper_part(part, whole) for whole in found)]
+    staked = start.decide("amount", [reading.stake for reading in readings], "no payout follows it")
+    paid = settle.decide("payout", [reading.payout for reading in readings])
     if staked:
-        stakes = [start["amount"].read(each.start) for each in pairs]
-        rows = [each.settle for each in pairs]
+        stakes = [start["amount"].read(pair.start) for pair in pairs]
+        rows = [pair.settle for pair in pairs]
         # Few layouts repeat the stake at the close, so its absence is not worth a word.
         if fits := fits_of(settle, rows, stakes, AMOUNT_WIDTHS, must_vary=True):
             settle.decide("amount", fits)
     if staked and paid:
         spots = start["amount"], settle["payout"]
-        wins = next(each.wins for each in readings if (each.stake.spot, each.payout.spot) == spots)
+        wins = next(read.wins for read in readings if (read.stake.spot, read.payout.spot) == spots)
         if not start.decide("max_payout", [*_caps(start, wins)], NO_CAPPED_WIN):
             # A limit on stakes looks the same, and as a cap it would accuse honest wins.
-            constants = start.constants([each.start for each in pairs], AMOUNT_WIDTHS)
-            largest = max(each.paid for each in wins)
+            constants = start.constants([pair.start for pair in pairs], AMOUNT_WIDTHS)
+            largest = max(win.paid for win in wins)
             start.hints["max_payout"] = sorted({cap for _, cap in constants if cap >= largest})
     else:
         start.decide("max_payout", [], "it follows from the stake and the payout")
@@ -85,29 +85,29 @@ def _readings(
     start: Layout, settle: Layout, pairs: Sequence[Pair], won: Sequence[bool]
 ) -> Iterator[_Reading]:
     winning = [pair for pair, win in zip(pairs, won, strict=True) if win]
-    multipliers = [settle["multiplier_bps"].read(each.settle) for each in winning]
+    multipliers = [settle["multiplier_bps"].read(pair.settle) for pair in winning]
     free = {spot for width in AMOUNT_WIDTHS for spot in settle.free(width)}
     for stake in (spot for width in AMOUNT_WIDTHS for spot in start.free(width)):
         dues = [
-            mines.payout(stake.read(each.start), multiplier)
-            for each, multiplier in zip(winning, multipliers, strict=True)
+            mines.payout(stake.read(pair.start), multiplier)
+            for pair, multiplier in zip(winning, multipliers, strict=True)
         ]
         for place in product(_offsets_holding(dues, winning), AMOUNT_WIDTHS):
             if (payout := Spot(*place)) not in free:
                 continue
             wins = [
-                _Win(each.start, due, payout.read(each.settle))
-                for each, due in zip(winning, dues, strict=True)
+                _Win(pair.start, due, payout.read(pair.settle))
+                for pair, due in zip(winning, dues, strict=True)
             ]
             explained = _explained(wins)
             in_turn = iter(explained)
             holds = [
-                next(in_turn) if win else payout.read(each.settle) == 0
-                for each, win in zip(pairs, won, strict=True)
+                next(in_turn) if win else payout.read(pair.settle) == 0
+                for pair, win in zip(pairs, won, strict=True)
             ]
-            rows = [each.settle for each in pairs]
+            rows = [pair.settle for pair in pairs]
             if sum(explained) >= QUORUM * len(wins) and carried(holds, rows, won):
-                exact = sum(each.paid == each.due for each in wins)
+                exact = sum(win.paid == win.due for win in wins)
                 yield _Reading(Fit(stake, exact, len(wins)), Fit(payout, exact, len(wins)), wins)
 
 
@@ -124,7 +124,7 @@ def _offsets_holding(dues: Sequence[int], winning: Sequence[Pair]) -> list[int]:
 
 def _explained(wins: Sequence[_Win]) -> list[bool]:
     """Each win is paid in full, or cut to an amount that its start or another cut win shows."""
-    short = Counter(each.paid for each in wins if 0 < each.paid < each.due)
+    short = Counter(win.paid for win in wins if 0 < win.paid < win.due)
     return [
         paid == due
         or (0 < paid < due and (short[paid] > 1 or paid.to_bytes(8, "little")[:4] in start))
@@ -137,17 +137,17 @@ def _is_upper_part(part: _Reading, whole: _Reading) -> bool:
     cut = part.payout.spot.offset - whole.payout.spot.offset
     if not 0 < cut < 8 or part.stake.spot.offset - whole.stake.spot.offset != cut:
         return False
-    low_bytes = {each.paid % 256**cut for each in whole.wins if each.paid == each.due}
+    low_bytes = {win.paid % 256**cut for win in whole.wins if win.paid == win.due}
     return len(low_bytes) >= FEWEST_OF_A_KIND
 
 
 def _caps(start: Layout, wins: Sequence[_Win]) -> Iterator[Fit]:
     """Places that hold what a short win paid, and never less than a win that was paid in full."""
-    short = [each for each in wins if each.paid < each.due]
-    full = [each for each in wins if each.paid == each.due]
+    short = [win for win in wins if win.paid < win.due]
+    full = [win for win in wins if win.paid == win.due]
     for spot in (spot for width in AMOUNT_WIDTHS for spot in start.free(width)):
-        capped = sum(spot.read(each.start) == each.paid for each in short)
-        if capped and all(each.paid <= spot.read(each.start) for each in full):
+        capped = sum(spot.read(win.start) == win.paid for win in short)
+        if capped and all(win.paid <= spot.read(win.start) for win in full):
             yield Fit(spot, capped, len(short))
 
 
@@ -185,10 +185,10 @@ def find_cancel(events: Sequence[Event], games: Sequence[Game], nonce_width: int
     found = [
         cancels
         for prefix, kind in _kinds(events)
-        for shape in shapes_of([each.payload for each in kind], len(prefix))
+        for shape in shapes_of([event.payload for event in kind], len(prefix))
         if (cancels := _as_cancel(prefix, shape, kind, by_user, nonce_width))
     ]
-    return max(found, key=lambda each: (len(each.slots), len(each.layout.placed)), default=None)
+    return max(found, key=lambda kind: (len(kind.slots), len(kind.layout.placed)), default=None)
 
 
 def _kinds(events: Sequence[Event]) -> Iterator[tuple[bytes, list[Event]]]:
@@ -209,7 +209,7 @@ def _as_cancel(
     nonce_width: int,
 ) -> Cancels | None:
     layout = Layout(_NAME, discriminator, shape)
-    rows = [(row, each.slot) for each in events if (row := shape.row(each.payload))]
+    rows = [(row, event.slot) for event in events if (row := shape.row(event.payload))]
     # Whoever asked for the cancel may be named too, and is sometimes the player.
     named = {spot: sum(spot.raw(row) in by_user for row, _ in rows) for spot in layout.free(KEY)}
     most = max(named.values(), default=0)
@@ -285,7 +285,7 @@ def _refunds(layout: Layout, closed: _Closed) -> list[Fit]:
         for width in AMOUNT_WIDTHS
         for spot in layout.free(width)
     )
-    return [each for each in fits if 2 * each.agreeing >= each.tested]
+    return [fit for fit in fits if 2 * fit.agreeing >= fit.tested]
 
 
 def place_timeout(start: Layout, games: Sequence[Game], cancelled: Mapping[Game, int]) -> None:

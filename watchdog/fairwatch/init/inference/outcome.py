@@ -62,7 +62,7 @@ def crash_eras(rounds: Sequence[tuple[int, range]], known: Collection[int]) -> l
     pinned = [(number, fit[0]) for number, (_, fit) in enumerate(rounds) if len(fit) == 1]
     counts = Counter(edge for _, edge in pinned)
     firsts: list[tuple[int, int]] = []
-    for edge, grouped in groupby(pinned, key=lambda each: each[1]):
+    for edge, grouped in groupby(pinned, key=lambda pair: pair[1]):
         run = [*grouped]
         usual = 2 * counts[edge] > len(pinned) and (
             edge in known or counts[edge] >= EDGE_RUN_LENGTH
@@ -73,7 +73,7 @@ def crash_eras(rounds: Sequence[tuple[int, range]], known: Collection[int]) -> l
     eras = []
     for position, (first, edge) in enumerate(firsts):
         end = firsts[position + 1][0] if position + 1 < len(firsts) else len(rounds)
-        count = sum(first <= number < end and each == edge for number, each in pinned)
+        count = sum(first <= number < end and pin == edge for number, pin in pinned)
         # Instant crashes fit many edges, and those just before may already be under this one.
         while first and edge in rounds[first - 1][1]:
             first -= 1
@@ -92,17 +92,17 @@ class _Reading(NamedTuple):
 
 def place_outcome(start: Layout, settle: Layout, pairs: Sequence[Pair]) -> list[bool]:
     """Return whether each round was won."""
-    rows = [each.settle for each in pairs]
+    rows = [pair.settle for pair in pairs]
     boards = [*map(settle["mines_mask"].read, rows)]
     busts = [*_bust_tiles(settle, rows, boards)]
     settle.decide("bust_tile", [fit for fit, _ in busts])
     won = busts[0][1] if len({tuple(wins) for _, wins in busts}) == 1 else None
     readings = [*_readings(start, settle, pairs, boards, won)]
     settle.decide("revealed_mask", [each.revealed for each in readings], "no multiplier follows it")
-    settle.decide("multiplier_bps", [each.multiplier for each in readings])
+    settle.decide("multiplier_bps", [reading.multiplier for reading in readings])
     if readings:
-        chosen = best([each.multiplier for each in readings])
-        _place_edge(start, pairs, next(each for each in readings if each.multiplier == chosen))
+        chosen = best([reading.multiplier for reading in readings])
+        _place_edge(start, pairs, next(read for read in readings if read.multiplier == chosen))
         won = won or [chosen.spot.read(row) > 0 for row in rows]
     else:
         start.decide("edge_bps", [], "it follows from the multiplier")
@@ -149,7 +149,7 @@ def _readings(
     boards: Sequence[int],
     won: Sequence[bool] | None,
 ) -> Iterator[_Reading]:
-    rows = [each.settle for each in pairs]
+    rows = [pair.settle for pair in pairs]
     kinds = [won] if won else []
     columns = {
         spot: [*map(spot.read, rows)] for width in _MULTIPLIER_WIDTHS for spot in settle.free(width)
@@ -168,7 +168,7 @@ def _readings(
             if edges is None:
                 continue
             agreed = _agreed(start, pairs, values, edges)
-            lost = [not each for each in won or values]
+            lost = [not win for win in won or values]
             holds = [
                 ok or (loss and not v) for ok, loss, v in zip(agreed, lost, values, strict=True)
             ]
@@ -201,7 +201,7 @@ def _agreed(
     for edge, value in zip(edges, values, strict=True):
         multipliers[edge].add(value)
     rounds = Counter(edges)
-    stated = [each.spot for each in _edge_fits(start, pairs, edges, must_vary=True)]
+    stated = [fit.spot for fit in _edge_fits(start, pairs, edges, must_vary=True)]
     return [
         edge is not None
         and (
@@ -224,7 +224,7 @@ def _edge_fits(
 
 def _place_edge(start: Layout, pairs: Sequence[Pair], reading: _Reading) -> None:
     fits = _edge_fits(start, pairs, reading.edges)
-    if not fits and steady_edge([each for each in reading.edges if each is not None]) is not None:
+    if not fits and steady_edge([edge for edge in reading.edges if edge is not None]) is not None:
         # The unusual edges are then those of dishonest multipliers.
         fits = _edge_fits(start, pairs, reading.edges, by_value=False)
     start.decide("edge_bps", fits)
