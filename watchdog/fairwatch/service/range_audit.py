@@ -140,7 +140,7 @@ async def _listable(rpc: Rpc, program: str, slot: int) -> int:
         with suppress(RpcError):
             if error.code == NODE_BEHIND:
                 page = await rpc.read(newest, attempts=1, check=False)
-                return min([slot, *(each.slot for each in page.entries)])
+                return min([slot, *(entry.slot for entry in page.entries)])
     return slot
 
 
@@ -177,9 +177,9 @@ class _RangeReader:
             return
         records = Records()
         try:
-            for number, each in enumerate(saved.read(), 1):
-                reading = self._casino.reader.transaction(each)
-                records.add(Record.of_transaction("", number, each, reading))
+            for number, transaction in enumerate(saved.read(), 1):
+                reading = self._casino.reader.transaction(transaction)
+                records.add(Record.of_transaction("", number, transaction, reading))
             for record in records.take():
                 if record.slot is not None and record.slot in self._slots:
                     self._listed.add(record.signature)
@@ -202,11 +202,11 @@ class _RangeReader:
         """Those in a betting window that no earlier round has confirmed."""
         self._drop_confirmed()
         deferred, self._deferred = self._deferred, []
-        await asyncio.gather(*(self._fetch(each, may_wait=False) for each in deferred))
+        await asyncio.gather(*(self._fetch(listed, may_wait=False) for listed in deferred))
 
     def _drop_confirmed(self) -> None:
         confirmed = self._betting_windows.confirmed()
-        kept = [each for each in self._deferred if not within(each.slot, confirmed)]
+        kept = [listed for listed in self._deferred if not within(listed.slot, confirmed)]
         self._count += len(self._deferred) - len(kept)
         self._deferred = kept
 
@@ -256,7 +256,7 @@ class _RangeReader:
             played = self._oldest_slot < deployed
             findings = changes_within(slots, now, calls, played_before=played)
         else:
-            findings = [closed(calls)] if to_tip or any(each.tag == CLOSE for each in calls) else []
+            findings = [closed(calls)] if to_tip or any(call.tag == CLOSE for call in calls) else []
         for finding in findings:
             self.offline.notice(finding)
         return deployed if deployed and deployed in slots else None
@@ -276,7 +276,7 @@ class _RangeReader:
         return await list_page(self._rpc, address, floor, cursor, node_slot=last)
 
     async def _fetch_new(self, page: Page) -> None:
-        self.newest_slot = max([self.newest_slot, *(each.slot for each in page.entries)])
+        self.newest_slot = max([self.newest_slot, *(entry.slot for entry in page.entries)])
         new = {
             each.signature: each
             for each in page.entries

@@ -164,13 +164,13 @@ class KafkaConsumer:
     async def _probe(self, share: _Share) -> None:
         """Measure the lag, also while the database is down. A poll never tells of an outage."""
         client, topic = share.client, self._cluster.topic
-        places = [TopicPartition(topic, each) for each in range(share.partitions)]
+        places = [TopicPartition(topic, number) for number in range(share.partitions)]
         while True:
             async with self._outages.awaiting_answer():
                 ends = await client.end_offsets(places)
             if len(client.partitions_for_topic(topic) or places) != share.partitions:
                 raise errors.StaleMetadata("the number of partitions changed")
-            self._lag.set(sum(max(0, ends[each] - at) for each, at in share.reached.items()))
+            self._lag.set(sum(max(0, ends[place] - at) for place, at in share.reached.items()))
             self._assigned.set(len(share.reached))
             await asyncio.sleep(_PROBE_SECONDS)
 
@@ -198,15 +198,15 @@ class KafkaConsumer:
         share.changed = False
         places = sorted(client.assignment())
         async with asyncio.timeout(TIMEOUT_SECONDS):
-            committed = {each: await client.committed(each) or 0 for each in places}
-        stored = await self._runtime.read(STAGE, lambda each: each.coverage.offsets.of(topic))
+            committed = {place: await client.committed(place) or 0 for place in places}
+        stored = await self._runtime.read(STAGE, lambda session: session.coverage.offsets.of(topic))
         if share.changed or not share.joined:
             return
         share.stored = stored
-        share.reached = {each: min(committed[each], stored.get(each[1], 0)) for each in places}
+        share.reached = {place: min(committed[place], stored.get(place[1], 0)) for place in places}
         for place, offset in share.reached.items():
             client.seek(place, offset)
-        log.info("verifying", topic=topic, partitions=[each.partition for each in places])
+        log.info("verifying", topic=topic, partitions=[place.partition for place in places])
 
     async def _store(
         self,

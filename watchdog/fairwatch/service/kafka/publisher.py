@@ -35,10 +35,10 @@ class _Link:
     partitions: int
 
     def events(self, events: Iterable[Event]) -> list[_Record]:
-        return [self._placed(*self.writer.event(each)) for each in events]
+        return [self._placed(*self.writer.event(event)) for event in events]
 
     def blind_spots(self, spots: Iterable[BlindSpot]) -> list[_Record]:
-        return [self._placed(*self.writer.blind_spot(each)) for each in spots]
+        return [self._placed(*self.writer.blind_spot(spot)) for spot in spots]
 
     def marks(self, slot: int, epoch: str) -> list[_Record]:
         value = self.writer.mark(slot, self.partitions, epoch)

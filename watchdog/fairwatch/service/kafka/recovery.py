@@ -89,18 +89,18 @@ def report_dead_letters(session: Session, letters: Iterable[DeadLetter]) -> None
     session.findings.report(
         Finding(
             check="coverage_gap",
-            subject=_subject(each.topic, each.partition, each.offset),
+            subject=_subject(letter.topic, letter.partition, letter.offset),
             slot=min(first, last),
             until_slot=last,
         ).saying(
             say(
                 "gap.message",
-                offset=Number(each.offset),
-                partition=Number(each.partition),
-                fault=English(each.fault),
+                offset=Number(letter.offset),
+                partition=Number(letter.partition),
+                fault=English(letter.fault),
             )
         )
-        for each in letters
+        for letter in letters
     )
 
 
@@ -108,9 +108,7 @@ def withdraw_dead_letters(session: Session, place: Place, readable: Iterable[int
     """A replay can read what an earlier release could not."""
     if gaps := session.findings.page(check_name="coverage_gap"):
         subjects = {_subject(*place, offset) for offset in readable}
-        session.findings.withdraw(
-            each.finding.id for each in gaps if each.finding.subject in subjects
-        )
+        session.findings.withdraw(gap.finding.id for gap in gaps if gap.finding.subject in subjects)
 
 
 def _subject(topic: str, partition: int, offset: int) -> str:
