@@ -71,7 +71,7 @@ class Description:
                 moment = self.moments[name] = Moment(written, types)
                 add_name(self._names, name, [moment.shape] if moment.many else moment.shape)
         self.opening = next(iter(self.moments))
-        self.shared = next((n for n, each in document.moments.items() if each.shared_by), None)
+        self.shared = next((n for n, table in document.moments.items() if table.shared_by), None)
         self._check_moments()
         round_, first = document.round, document.moments[self.opening]
         self.alone = len(self.moments) == 1 and first.round is None
@@ -95,7 +95,7 @@ class Description:
 
     def _check_moments(self) -> None:
         first = self.moments[self.opening].table
-        if not any(each.role == "settle" for each in self.moments.values()):
+        if not any(moment.role == "settle" for moment in self.moments.values()):
             raise MistakeError(
                 'Give role = "settle" to the one that ends a round.', "", ["moments"]
             )
@@ -147,13 +147,13 @@ class Description:
         with at("rules", name):
             names, rests_on = {**self._names}, {**self._rests_on}
             if table.each:
-                many = [each for each, moment in self.moments.items() if moment.many]
+                many = [kind for kind, moment in self.moments.items() if moment.many]
                 if table.each not in many:
                     advice = suggestion(table.each, many)
                     raise MistakeError(f"Name a moment with many = true. {advice}", path=["each"])
                 names["item"] = self.moments[table.each].shape
             values = self._values(table.values, names, rests_on)
-            relation = next(each for each in RELATIONS if getattr(table, each) is not None)
+            relation = next(key for key in RELATIONS if getattr(table, key) is not None)
             keys = relation, "declared", "tolerance", "when"
             expected, declared, tolerance, when = (expression(table, key, names) for key in keys)
         trees = [*filter(None, (expected, declared, tolerance, when))]
@@ -177,7 +177,7 @@ def load_description(given: str) -> dict[str, Any]:
     """Return its tables, with every key that has its default left out."""
     path = description_file(given)
     if not is_path(given) and not path.exists():
-        advice = suggestion(given, sorted(each.stem for each in SHIPPED.glob("*.toml")))
+        advice = suggestion(given, sorted(file.stem for file in SHIPPED.glob("*.toml")))
         raise FairwatchError(
             f"No description is called {given}. {advice} For a file, write ./{given}.toml."
         )
@@ -199,7 +199,7 @@ def parse_description(raw: bytes, source: str) -> dict[str, Any]:
     except MistakeError as mistake:
         lines = text.split("\n")
         number = _line_of(lines, mistake)
-        keys = ".".join(each for each in mistake.path if isinstance(each, str))
+        keys = ".".join(key for key in mistake.path if isinstance(key, str))
         message = [f"{source}:{number}: {keys}: {mistake}", f"    {lines[number - 1].strip()}"]
     except UnicodeDecodeError:
         message = [f"{source} is not text in UTF-8. Save it in that encoding."]
@@ -210,13 +210,13 @@ def parse_description(raw: bytes, source: str) -> dict[str, Any]:
             f"{error}. Put each expression in quotes, and give each key once."
         ]
     # The file may come from anyone, and must not drive the terminal.
-    plain = ("".join(c if c.isprintable() else "?" for c in each[:1000]) for each in message)
+    plain = ("".join(c if c.isprintable() else "?" for c in line[:1000]) for line in message)
     raise FairwatchError("\n".join(plain))
 
 
 def _line_of(lines: list[str], mistake: MistakeError) -> int:
     """TOML's parser keeps no places. Find the entry that has most of the keys, and look in it."""
-    wanted = [each for each in mistake.path if isinstance(each, str)]
+    wanted = [key for key in mistake.path if isinstance(key, str)]
     table: list[str] = []
     starts: dict[int, list[str]] = {}
     in_text = False
@@ -232,7 +232,7 @@ def _line_of(lines: list[str], mistake: MistakeError) -> int:
         return next((at for at, (one, other) in enumerate(pairs) if one != other), len(pairs))
 
     first = max(starts, key=fit, default=0)
-    end = next((each for each in starts if each > first), len(lines))
+    end = next((start for start in starts if start > first), len(lines))
     near = re.compile(rf"(?<!\w){re.escape(mistake.near.removeprefix('.'))}(?!\w)")
     return 1 + next(
         (at for at in range(first, end) if mistake.near and near.search(lines[at])), first
@@ -240,4 +240,4 @@ def _line_of(lines: list[str], mistake: MistakeError) -> int:
 
 
 def _parts(key: str) -> list[str]:
-    return [each.strip("\"'") for each in re.findall(_PART, key)]
+    return [part.strip("\"'") for part in re.findall(_PART, key)]

@@ -133,17 +133,17 @@ def _unbase58(text: bytes) -> bytes:
 
 
 def _integers(items: Any) -> list[int]:
-    need(all(isinstance(each, int) for each in items), "a list holds more than integers")
+    need(all(isinstance(item, int) for item in items), "a list holds more than integers")
     return [*items]
 
 
 def _bytes(items: Any) -> bytes:
-    need(all(0 <= each < 256 for each in _integers(items)), "a byte must be from 0 to 255")
+    need(all(0 <= item < 256 for item in _integers(items)), "a byte must be from 0 to 255")
     return bytes(items)
 
 
 def _join(items: Any) -> bytes:
-    need(all(isinstance(each, bytes) for each in items), "join() takes a list of bytes")
+    need(all(isinstance(item, bytes) for item in items), "join() takes a list of bytes")
     need(sum(map(len, items)) <= MAX_LENGTH, f"bytes are longer than {MAX_LENGTH:,}")
     return b"".join(items)
 
@@ -164,7 +164,7 @@ def _range(first: int, end: int | None = None, step: int = 1) -> list[int]:
 
 
 def _sorted(items: Any) -> list[Datum]:
-    keys = _integers([each[0] if isinstance(each, list) and each else each for each in items])
+    keys = _integers([item[0] if isinstance(item, list) and item else item for item in items])
     return [items[place] for place in sorted(range(len(keys)), key=keys.__getitem__)]
 
 
@@ -277,19 +277,19 @@ class Evaluator:
                 need(kind == "name" or isinstance(record, dict), f"only a record has .{name}")
                 return _read(record, name)
             case ["call", name, *arguments]:
-                return self._call(name, [self.value(each, scope) for each in arguments])
+                return self._call(name, [self.value(argument, scope) for argument in arguments])
             case ["bytes", digits]:
                 return bytes.fromhex(digits)
             case ["list", *items]:
-                return [self.value(each, scope) for each in items]
+                return [self.value(item, scope) for item in items]
             case ["table", *parts]:
-                values = [self.value(each, scope) for each in parts]
+                values = [self.value(part, scope) for part in parts]
                 return dict(zip(map(table_key, values[::2]), values[1::2], strict=True))
             case ["if", condition, then, otherwise]:
                 return self.value(then if self.value(condition, scope) else otherwise, scope)
             case ["and" | "or" as kind, *operands]:
-                for each in operands:
-                    if bool(value := self.value(each, scope)) == (kind == "or"):
+                for operand in operands:
+                    if bool(value := self.value(operand, scope)) == (kind == "or"):
                         break
                 return value
             case ["seen", inner]:
@@ -320,7 +320,7 @@ class Evaluator:
         if not isinstance(left, list):
             return bool(left == right)
         pairs = zip(left, right, strict=True)
-        return len(left) == len(right) and all(self.same(*each, depth + 1) for each in pairs)
+        return len(left) == len(right) and all(self.same(*pair, depth + 1) for pair in pairs)
 
     def _call(self, name: str, given: list[Datum]) -> Any:
         if name == "==":
@@ -328,7 +328,7 @@ class Evaluator:
         if name == "in":
             if not isinstance(items := given[1], list):
                 raise EvaluationError("`in` needs a list on its right")
-            return int(any(self.same(given[0], each) for each in items))
+            return int(any(self.same(given[0], item) for item in items))
         letters, run = _CALLS[name]
         for place, value in enumerate(given):
             wanted, kind = KINDS[letters[min(place, len(letters) - 1)]]
@@ -361,7 +361,7 @@ class Evaluator:
 def literal(value: Any) -> Tree:
     """A value for the browser, which alone knows the nodes `record` and `unknown`."""
     if isinstance(value, dict):
-        return ["record", *([name, literal(each)] for name, each in value.items())]
+        return ["record", *([name, literal(item)] for name, item in value.items())]
     if isinstance(value, list):
         return ["list", *map(literal, value)]
     if isinstance(value, UnknownError):

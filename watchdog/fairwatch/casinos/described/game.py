@@ -43,8 +43,8 @@ _MAX_CHARACTERS = 2**19
 
 def split(description: Description, events: list[Bound]) -> list[list[Bound]]:
     by_identity: defaultdict[tuple[bool, bytes], list[Bound]] = defaultdict(list)
-    for each in events:
-        by_identity[each.kind == description.shared, each.data.identity].append(each)
+    for bound in events:
+        by_identity[bound.kind == description.shared, bound.data.identity].append(bound)
     rounds = []
     for (shared, _), own in by_identity.items():
         rounds += [own] if shared else _Lives(description).divide(own)
@@ -59,21 +59,21 @@ class _Lives:
         self._closed = False
 
     def divide(self, events: list[Bound]) -> list[list[Bound]]:
-        for _, in_slot in groupby(events, key=lambda each: each.event.slot):
+        for _, in_slot in groupby(events, key=lambda bound: bound.event.slot):
             self._take_slot([*in_slot])
         return self._rounds
 
     def _take_slot(self, events: list[Bound]) -> None:
         moments, opening = self._description.moments, self._description.opening
-        several = len({each.event.signature for each in events}) > 1
-        unordered = several and any(each.event.index is None for each in events)
+        several = len({bound.event.signature for bound in events}) > 1
+        unordered = several and any(bound.event.index is None for bound in events)
         if not unordered:
             self._take(events)
             return
         openings = [each for each in events if each.kind == opening and not moments[opening].many]
-        rest = [each for each in events if each.kind != opening or moments[opening].many]
-        rest.sort(key=lambda each: [*moments].index(each.kind))
-        closes = [each for each in rest if moments[each.kind].closes]
+        rest = [bound for bound in events if bound.kind != opening or moments[opening].many]
+        rest.sort(key=lambda bound: [*moments].index(bound.kind))
+        closes = [bound for bound in rest if moments[bound.kind].closes]
         under_way = bool(self._rounds) and not self._closed
         if openings and closes and (len(openings) + under_way > 2 or len(closes) > 1):
             # Nothing says which goes with which. As one round they accuse nobody.
@@ -84,13 +84,13 @@ class _Lives:
             self._take([*rest, *openings] if under_way and closes else [*openings, *rest])
 
     def _take(self, events: Iterable[Bound]) -> None:
-        for each in events:
-            if not self._rounds or self._begins_another(each):
+        for bound in events:
+            if not self._rounds or self._begins_another(bound):
                 self._rounds.append([])
                 self._kinds, self._closed = set(), False
-            self._rounds[-1].append(each)
-            self._kinds.add(each.kind)
-            self._closed |= self._description.moments[each.kind].closes
+            self._rounds[-1].append(bound)
+            self._kinds.add(bound.kind)
+            self._closed |= self._description.moments[bound.kind].closes
 
     def _begins_another(self, event: Bound) -> bool:
         description = self._description
@@ -100,7 +100,7 @@ class _Lives:
                 return False
             # One call's moments are ordered by their source, and not by time.
             return event.kind in self._kinds or any(
-                call_of(each.event) != call_of(event.event) for each in self._rounds[-1]
+                call_of(bound.event) != call_of(event.event) for bound in self._rounds[-1]
             )
         follows_close = moment.role in ("reveal", "claim") or (moment.closes and moment.many)
         return description.reused and self._closed and not follows_close
@@ -136,15 +136,15 @@ class Described(Game):
         document, moments = description.document, description.moments
         self.name = document.name
         self.inputs = {
-            name: each.input(required=name == description.opening or each.role == "settle")
-            for name, each in moments.items()
+            name: moment.input(required=name == description.opening or moment.role == "settle")
+            for name, moment in moments.items()
         }
         self.terms = [Term(name, Number) for name in description.terms]
         constant = _mint(Evaluator().attempt(description.facts.get("token", ["none"]), {}))
         self.main_token = address_of(constant) if constant else None
         self.ignored_events = document.ignored_events
         self.shares_commitments = description.shared is not None
-        repeated = {name for name, each in moments.items() if each.many}
+        repeated = {name for name, moment in moments.items() if moment.many}
         paired_by_order = description.reused and not description.alone
         self.need_whole_rounds = frozenset(
             [SINGLE_CLOSE]
@@ -198,7 +198,7 @@ class Described(Game):
             if self.shares_commitments:
                 round_.source = RoundKey(self.name, "", counter_of(commitment)).round_id()
         terms = working.worked(self.description.terms, working.scope)
-        round_.terms = tuple(_within(each, 2**64) for each in terms.values()) or None
+        round_.terms = tuple(_within(term, 2**64) for term in terms.values()) or None
         round_.deadline = _within(facts.get("deadline"), MAX_SLOT)
         if round_.deadline is None and working.opened and "deadline" not in facts:
             round_.deadline, round_.deadline_assumed = round_.slot + ASSUMED_TIMEOUT_SLOTS, True
@@ -310,7 +310,7 @@ def _note_reveal(round_: Round, reveal: Bound, working: Working, sheet: Sheet) -
     round_.close_slot, round_.close_time = event.slot, event.time
     round_.commitment = _fitted(reveal.data.identity)
     # A failure is reported on the rounds that use the seed.
-    own = (each for each in working.description.rules if each.check == "commitment_mismatch")
+    own = (rule for rule in working.description.rules if rule.check == "commitment_mismatch")
     if held := next((e for rule in own for e in working.trials(rule) if e.status == "held"), None):
         hashes = brief(held.expected), brief(held.declared)
         sheet.require("commitment_mismatch", event, True, *hashes, say("described.shared"))

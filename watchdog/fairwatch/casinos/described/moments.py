@@ -54,10 +54,10 @@ def shown(value: Any, room: int = 6) -> Any:
     if isinstance(value, dict | list) and not room:
         return "…"
     if isinstance(value, dict):
-        known = {name: each for name, each in value.items() if not isinstance(each, Exception)}
-        return {name: shown(each, room - 1) for name, each in known.items()}
+        known = {name: item for name, item in value.items() if not isinstance(item, Exception)}
+        return {name: shown(item, room - 1) for name, item in known.items()}
     if isinstance(value, list):
-        return [shown(each, room - 1) for each in value]
+        return [shown(item, room - 1) for item in value]
     if isinstance(value, Key):
         return to_base58(bytes(value))
     if isinstance(value, bytes):
@@ -79,7 +79,7 @@ def add_name(names: dict[str, Shape], name: str, shape: Shape = None) -> None:
 class Types:
     def __init__(self, structs: Mapping[str, list[str]], enums: Mapping[str, list[str]]) -> None:
         self._structs, self._enums = structs, enums
-        primitives = {n: each for n, each in borsh.PRIMITIVES.items() if n[0] in "uib"}
+        primitives = {n: codec for n, codec in borsh.PRIMITIVES.items() if n[0] in "uib"}
         primitives["pubkey"] = _then(borsh.KEY, Key)
         primitives["string"] = _then(borsh.BYTES, Text)
         self._known = {name: Type(codec) for name, codec in primitives.items()}
@@ -96,11 +96,11 @@ class Types:
             add_name(shape, name, inner)
             names.append(name)
             codecs.append(codec)
-        if sum(each.weight for each in codecs) > MAX_LENGTH:
+        if sum(codec.weight for codec in codecs) > MAX_LENGTH:
             raise MistakeError(f"It is over {MAX_LENGTH:,} bytes long. Correct its arrays.")
 
         def by_name(values: list[object]) -> dict[str, Any]:
-            return {name: each for name, each in zip(names, values, strict=True) if name != "_"}
+            return {name: value for name, value in zip(names, values, strict=True) if name != "_"}
 
         return Type(_then(borsh.record(codecs, None), by_name), shape)
 
@@ -171,7 +171,7 @@ _BLANKS: dict[str, Callable[[bytes], Any]] = {
     "text": Text,
     "pubkey": _key_in_text,
     "hex": FUNCTIONS["unhex"].run,
-    "bytes": lambda text: bytes(_integer(each.strip()) for each in text.strip(b"[]").split(b",")),
+    "bytes": lambda text: bytes(_integer(item.strip()) for item in text.strip(b"[]").split(b",")),
 }
 
 
@@ -180,11 +180,11 @@ class Pattern:
 
     def __init__(self, pattern: str) -> None:
         parts = _BLANK.split(pattern)
-        self.prefix, *self._after = (each.encode(errors="replace") for each in parts[::2])
+        self.prefix, *self._after = (part.encode(errors="replace") for part in parts[::2])
         self.shape: dict[str, Shape] = {}
         self._blanks = []
         for blank in parts[1::2]:
-            name, _, kind = (each.strip() for each in blank.partition(":"))
+            name, _, kind = (part.strip() for part in blank.partition(":"))
             if kind not in _BLANKS:
                 kinds = ", ".join(_BLANKS)
                 raise MistakeError(f"Write a blank as {{name: type}}, with one of {kinds}.", blank)
@@ -264,10 +264,10 @@ class Moment:
                 self._add(layout.shape)
         with at("logs"):
             self._lines = [*map(Pattern, table.logs)]
-            for each in self._lines:
-                self._add(each.shape)
+            for pattern in self._lines:
+                self._add(pattern.shape)
         if table.balances:
-            accounts = dict.fromkeys(each for each in table.accounts if each != "_")
+            accounts = dict.fromkeys(name for name in table.accounts if name != "_")
             self._add({"sol_gain": accounts, "token_gain": accounts})
         self._when = expression(table, "when", self.shape)
         self._add(dict.fromkeys(_OF_TRANSACTION))

@@ -118,7 +118,7 @@ class _Parser:
                 return ["list", *map(inner, items)]
             case ast.Dict(keys, values) if all(keys):
                 pairs = zip(keys, values, strict=True)
-                return ["table", *(inner(each) for pair in pairs for each in pair if each)]
+                return ["table", *(inner(part) for pair in pairs for part in pair if part)]
             case ast.BinOp(_, ast.Div()):
                 raise MistakeError("There are no fractions. Multiply first, and then use //.", "/")
             case ast.BinOp(left, sign, right) if type(sign) in _SIGNS:
@@ -169,7 +169,7 @@ class _Parser:
         source = self.tree(loop.iter, names, depth)
         names = {**names, loop.target.id: _item_shape(loop.iter, names)}
         body = self._loops(item, loops[1:], names, depth + 1)
-        if tests := [self.tree(each, names, depth + 1) for each in loop.ifs]:
+        if tests := [self.tree(test, names, depth + 1) for test in loop.ifs]:
             body = ["if", ["and", *tests], body, ["list"]]
         return ["each", loop.target.id, source, body]
 
@@ -180,7 +180,7 @@ class _Parser:
                 *rest,
             ]:
                 if len(rest) == 2 and so_far.arg != item.arg:
-                    given = [self.tree(each, names, depth) for each in rest]
+                    given = [self.tree(argument, names, depth) for argument in rest]
                     names = {**names, so_far.arg: None, item.arg: _item_shape(rest[0], names)}
                     return ["fold", so_far.arg, item.arg, self.tree(body, names, depth), *given]
         raise MistakeError(_FOLD, "fold")

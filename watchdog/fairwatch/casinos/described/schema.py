@@ -100,7 +100,7 @@ class RuleTable(Section):
 
     @model_validator(mode="after")
     def _compares_once(self) -> Self:
-        given = sum(getattr(self, each) is not None for each in RELATIONS)
+        given = sum(getattr(self, relation) is not None for relation in RELATIONS)
         if given != 1 or (self.declared is None) == (self.holds is None):
             raise ValueError(
                 "Give declared and one of equals, at_most and at_least; or only holds."
@@ -168,8 +168,8 @@ def read_document(tables: Any) -> Document:
         return Document.model_validate(tables)
     except ValidationError as error:
         # A misspelt key also makes the right one go missing.
-        fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-    path = [each for each in fault["loc"] if each != "[key]"]
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    path = [key for key in fault["loc"] if key != "[key]"]
     message = fault["msg"].removeprefix("Value error, ").replace("Input should", "It must")
     message = {
         "extra_forbidden": f"There is no such key. {suggestion(str(path[-1]), _keys(path))}",
@@ -186,7 +186,7 @@ def read_document(tables: Any) -> Document:
 def _keys(path: list[str | int]) -> list[str]:
     field = Document.model_fields.get(str(path[0])) if path[1:] else None
     tables = (field.annotation, *get_args(field.annotation)) if field else ()
-    models = (each for each in tables if isinstance(each, type) and issubclass(each, BaseModel))
+    models = (table for table in tables if isinstance(table, type) and issubclass(table, BaseModel))
     return [*next(models, Document).model_fields]
 
 

@@ -75,10 +75,10 @@ class Working:
         """Under `ill_founded` rules, what looks like a surplus may be due for what we missed."""
         self.description, self._ill_founded = description, ill_founded
         self.of_kind: dict[str, list[Bound]] = {name: [] for name in description.moments}
-        for each in (*events, *filter(None, [shared])):
-            self.of_kind[each.kind].append(each)
+        for bound in (*events, *filter(None, [shared])):
+            self.of_kind[bound.kind].append(bound)
         moments = description.moments
-        self.closes = [each for each in events if moments[each.kind].closes]
+        self.closes = [bound for bound in events if moments[bound.kind].closes]
         self.voided = bool(self.closes) and moments[self.closes[0].kind].role != "settle"
         self.opened = bool(self.of_kind[description.opening])
         self.steps = min(STEPS * len(events), MOST_STEPS)
@@ -105,10 +105,10 @@ class Working:
         if rule.each is None:
             return [self._try(rule, self.scope, None)]
         pairs = zip(self.records(rule.each), self.of_kind[rule.each], strict=True)
-        return [self._try(rule, {**self.scope, "item": item}, each.event) for item, each in pairs]
+        return [self._try(rule, {**self.scope, "item": item}, bound.event) for item, bound in pairs]
 
     def records(self, kind: str) -> list[dict[str, Any]]:
-        return [record(each.data, each.event) for each in self.of_kind[kind]]
+        return [record(bound.data, bound.event) for bound in self.of_kind[kind]]
 
     @property
     def obstacle(self) -> str | None:
@@ -121,9 +121,9 @@ class Working:
             for name, own in self.of_kind.items()
             if own[1:] and own[1].event.slot <= max(own[0].event.slot, closed)
         )
-        if any(not (each.many or each.closes) for each in repeats):
+        if any(not (moment.many or moment.closes) for moment in repeats):
             return "tangled"
-        if self.closes[1:] and not all(moments[each.kind].many for each in self.closes):
+        if self.closes[1:] and not all(moments[close.kind].many for close in self.closes):
             return "double_close"
         return None if self.opened else "order_violation"
 
@@ -234,7 +234,7 @@ def score(rule: Rule, trials: list[Trial]) -> int:
             0 if hashed and _is_hash(failed.expected) else -2 * (CONFIRMING_SCORE if money else 1)
         )
     points = [0]
-    for trial in (each for each in trials if each.status == "held" and not each.surplus):
+    for trial in (trial for trial in trials if trial.status == "held" and not trial.surplus):
         value = trial.expected
         if isinstance(value, int) and rule.relation == "equals":
             points.append(min(value.bit_length(), CONFIRMING_SCORE))
@@ -295,7 +295,7 @@ class Verdicts:
             sheet.skip(rule.check, say("described.disputed", rule=name))
         elif trial.status != "idle":
             self._scores[rule.name] = score(rule, trials)
-            self._round.surplus |= any(each.surplus for each in trials)
+            self._round.surplus |= any(trial.surplus for trial in trials)
             self._compare(rule, trial)
         return trial.status
 
@@ -305,7 +305,7 @@ class Verdicts:
             return
         token = address_of(sheet.token) if sheet.token else None
         expected, declared = (
-            _typed(e, rule.check, token) for e in (trial.expected, trial.declared)
+            _typed(value, rule.check, token) for value in (trial.expected, trial.declared)
         )
         if rule.relation == "holds":
             expected, declared = say("described.true"), say(f"described.{str(held).lower()}")
@@ -319,7 +319,7 @@ class Verdicts:
             self._disputed.update(rule.derives)
         if not held and rule.name not in self._confirmed:
             self._doubt(rule.check, expected, declared, say("described.unconfirmed", rule=name))
-        elif all(each.name != rule.check for each in sheet.failures):
+        elif all(failure.name != rule.check for failure in sheet.failures):
             detail = say("described.rule", rule=name)
             sheet.require(rule.check, trial.event or self._close, held, expected, declared, detail)
             if not held:
@@ -355,7 +355,7 @@ class Verdicts:
 
 
 def gravest(trials: list[Trial]) -> Trial:
-    return min(trials, key=lambda each: _GRAVEST_FIRST.index(each.status), default=Trial("idle"))
+    return min(trials, key=lambda trial: _GRAVEST_FIRST.index(trial.status), default=Trial("idle"))
 
 
 def _typed(value: Any, check: str, token: str | None, room: int = 2) -> Value:
@@ -363,7 +363,7 @@ def _typed(value: Any, check: str, token: str | None, room: int = 2) -> Value:
     if isinstance(value, int) and value.bit_length() <= 128:
         return typed(value, check, token) or Identifier("")
     if isinstance(value, list) and value and room:
-        items = [_typed(each, "", None, room - 1) for each in value[:_MOST_SHOWN]]
+        items = [_typed(item, "", None, room - 1) for item in value[:_MOST_SHOWN]]
         return Joined((*items, *[Identifier("…")] * (len(value) > _MOST_SHOWN)), ", ")
     if isinstance(value, Key) or (isinstance(value, Text) and re.fullmatch(rb"\w{1,64}", value)):
         return Identifier(shown(value))

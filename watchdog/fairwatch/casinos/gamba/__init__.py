@@ -58,7 +58,7 @@ class Settle(Struct, gc=False):
     def extras(self) -> list[int]:
         """The fees and the jackpot, which we believe to be apart from the payout."""
         fees = self.creator_fee, self.gamba_fee, self.pool_fee, self.jackpot_fee
-        return [each for each in (*fees, self.jackpot_payout_to_user) if each]
+        return [amount for amount in (*fees, self.jackpot_payout_to_user) if amount]
 
 
 class Link(NamedTuple):
@@ -119,7 +119,7 @@ class Gamba(Game):
         if round_.commitment is None:
             return None
         if before and not before[0].link:
-            before = [each for each in before if each.link]
+            before = [other for other in before if other.link]
         last = before[0] if before and before[0].commitment else None
         # A game that was settled later does not come between, however old the bet that it took.
         closed = round_.close_slot or round_.slot
@@ -146,7 +146,7 @@ class Gamba(Game):
         return True
 
     def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
-        settles = [each for each in events if each.kind == "settle"]
+        settles = [bound for bound in events if bound.kind == "settle"]
         if not settles:
             _judge_unsettled(round_, events, sheet)
             return
@@ -159,7 +159,7 @@ class Gamba(Game):
         round_.play = _describe(settle)
         excuse = None
         if len(settles) < len(events):
-            if any(each.kind == "closure" for each in events):
+            if any(bound.kind == "closure" for bound in events):
                 promised = replayed = None
             if promised is None:
                 promised, excuse = _first_commitment(events, settles[0], revealed)
@@ -176,7 +176,7 @@ class Gamba(Game):
             sheet.require("rule_unconfirmed", event, False, expected, observed, detail)
         if events[0].kind == "bet":
             _set_deadline(round_)
-            _check_terms([each for each in events if each.kind == "bet"], settles[0], sheet)
+            _check_terms([bound for bound in events if bound.kind == "bet"], settles[0], sheet)
         else:
             sheet.skip("terms_mismatch", _NO_BET)
         lifecycle.close(round_, settles, replayed, sheet)
@@ -185,9 +185,9 @@ class Gamba(Game):
 
 def _is_misdated(round_: Round, last: Round, after: Sequence[Round]) -> bool:
     """A wallet's games never overlap, unless one took a bet from before a reopening for its own."""
-    settled = (last, round_, *(each for each in after if each.commitment))
-    earlier, own, *later = (each.close_slot or each.slot for each in settled)
-    return earlier > own or any(each < own for each in later)
+    settled = (last, round_, *(other for other in after if other.commitment))
+    earlier, own, *later = (game.close_slot or game.slot for game in settled)
+    return earlier > own or any(slot < own for slot in later)
 
 
 def _set_deadline(round_: Round) -> None:
@@ -202,7 +202,7 @@ def _judge_unsettled(round_: Round, events: list[Bound], sheet: Sheet) -> None:
     round_.play, round_.money = Play(), Money(bet.wager, token=bet.token_mint)
     if events[-1].kind == "closure":
         round_.link = Link().row()
-    latest = max(each.event.slot for each in events if each.kind == "bet")
+    latest = max(bound.event.slot for bound in events if bound.kind == "bet")
     if last and last.event.slot - latest <= history.PATIENCE_SLOTS:
         round_.close_slot, round_.close_time = last.event.slot, last.event.time
         sheet.lack("result_mismatch", say("gamba.withdrawn"))
@@ -214,13 +214,13 @@ def _first_commitment(
     events: list[Bound], settle: Bound, revealed: str
 ) -> tuple[str | None, Phrase | None]:
     """The hash that binds an account's first seed, or else why none does."""
-    commits = [each for each in events if each.kind == "commit"]
+    commits = [bound for bound in events if bound.kind == "commit"]
     if not commits:
         return None, None
     timely = [e for e in commits if events[0].kind != "bet" or not history.is_before(events[0], e)]
     # Of several, the last before the bet stands. After the bet, nothing may replace the first.
     standing = [e for e in timely if not history.is_before(e, timely[-1])] or commits[:1]
-    hashes = [each.data.next_seed_hash for each in standing]
+    hashes = [commit.data.next_seed_hash for commit in standing]
     if revealed in hashes:
         return (revealed, None) if timely else (None, say("gamba.late_commitment"))
     if settle.data.nonce == 0:
@@ -230,11 +230,11 @@ def _first_commitment(
 
 
 def _check_terms(bets: list[Bound], settle: Bound, sheet: Sheet) -> None:
-    changed = [history.changed_term(each, settle) for each in bets]
+    changed = [history.changed_term(bet, settle) for bet in bets]
     if None in changed or (term := changed[-1]) is None:
         sheet.compare("terms_mismatch", settle.event, _AS_PLACED, _AS_PLACED)
         return
-    values = (_shown(term, each.data) for each in (bets[-1], settle))
+    values = (_shown(term, bound.data) for bound in (bets[-1], settle))
     detail = say(f"gamba.changed.{term}")
     sheet.require("terms_mismatch", settle.event, False, next(values), next(values), detail)
 
@@ -315,7 +315,7 @@ def _check_amounts(settle: Settle, event: Event, sheet: Sheet) -> _Doubt | None:
         multiplier if multiplier in fitting else bet[index],
         multiplier,
     )
-    due = [gamba.payout(settle.wager, each) for each in (multiplier, *fitting)]
+    due = [gamba.payout(settle.wager, factor) for factor in (multiplier, *fitting)]
     if settle.payout not in due and _is_rounding_or_fees(
         abs(settle.payout - due[0]), settle.extras
     ):
@@ -330,4 +330,4 @@ def _check_amounts(settle: Settle, event: Event, sheet: Sheet) -> _Doubt | None:
 
 def _is_rounding_or_fees(difference: int, extras: list[int]) -> bool:
     sums = (sum(some) for count in range(len(extras) + 1) for some in combinations(extras, count))
-    return any(abs(difference - each) <= 1 for each in sums)
+    return any(abs(difference - total) <= 1 for total in sums)

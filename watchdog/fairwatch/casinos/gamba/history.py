@@ -84,7 +84,7 @@ def _spec(
     name: str, discriminator: str, read: Callable[[Input], Call | None], accounts: int = 1
 ) -> InputSpec:
     def may_be(text: Sequence[str]) -> bool:
-        named = [each.lower() for each in text if each.startswith(_ANCHORS_LINE)]
+        named = [line.lower() for line in text if line.startswith(_ANCHORS_LINE)]
         return not named or (_ANCHORS_LINE + name).lower() in named
 
     prefix = bytes.fromhex(discriminator)
@@ -128,15 +128,15 @@ def is_before(one: Bound, other: Bound) -> bool:
 def place(events: list[Bound], previous: int | None) -> Iterator[tuple[Bound, int | None]]:
     for calls, settle in _segments(events):
         nonce = settle.data.nonce if settle else None
-        bets = sum(each.kind == "bet" for each in calls)
-        closed = [each for each in calls if each.kind == "closure"]
+        bets = sum(call.kind == "bet" for call in calls)
+        closed = [call for call in calls if call.kind == "closure"]
         # With more nonces than bets, we missed a game, and its bet could be the one that we hold.
         whole = previous is None or nonce is None or closed or 0 < nonce - previous <= bets
         own, left, idle = _divide(calls, settle, strict=bool(whole))
-        yield from ((each, nonce) for each in own)
-        yield from ((each, None) for each in idle)
+        yield from ((bound, nonce) for bound in own)
+        yield from ((call, None) for call in idle)
         for number, group in enumerate(left):
-            reopened = any(calls.index(each) < calls.index(group[0]) for each in closed)
+            reopened = any(calls.index(closure) < calls.index(group[0]) for closure in closed)
             counter = 0 if previous is None or reopened else previous + 1
             if nonce is not None and not closed:
                 back = max(0, nonce - len(left) + number)
@@ -144,17 +144,17 @@ def place(events: list[Bound], previous: int | None) -> Iterator[tuple[Bound, in
                     counter = back
                 elif nonce > previous:
                     counter = min(counter + number, nonce)
-            yield from ((each, counter) for each in group)
+            yield from ((call, counter) for call in group)
         previous = nonce
 
 
 def split(events: list[Bound]) -> list[list[Bound]]:
     """Each round's list begins with its bet, or else with its settlement."""
-    settles = [each for each in events if each.kind == "settle"]
-    by_seed = lifecycle.split_by(settles, lambda each: each.data.rng_seed) if settles else []
+    settles = [bound for bound in events if bound.kind == "settle"]
+    by_seed = lifecycle.split_by(settles, lambda bound: bound.data.rng_seed) if settles else []
     if len(settles) == len(events):
         return by_seed
-    closes = {id(each[0]): each for each in by_seed}
+    closes = {id(group[0]): group for group in by_seed}
     rounds: list[list[Bound]] = []
     spare: list[Bound] = []
     for calls, settle in _segments([e for e in events if e.kind != "settle" or id(e) in closes]):
@@ -166,62 +166,62 @@ def split(events: list[Bound]) -> list[list[Bound]]:
         for group in left:
             if rounds[earlier:] and _is_replaced(rounds[-1], group):
                 group = [*rounds.pop(), *group]
-            rounds.append(sorted(group, key=lambda each: each.kind != "bet"))
+            rounds.append(sorted(group, key=lambda bound: bound.kind != "bet"))
     # These are on their way to another round, and must not be lost meanwhile.
     return [*rounds, spare] if spare else rounds
 
 
 def _is_replaced(earlier: list[Bound], later: list[Bound]) -> bool:
-    bets = (each.event.slot for each in later if each.kind == "bet")
-    soon = any(each - earlier[-1].event.slot <= _REPLACED_WITHIN_SLOTS for each in bets)
+    bets = (bound.event.slot for bound in later if bound.kind == "bet")
+    soon = any(slot - earlier[-1].event.slot <= _REPLACED_WITHIN_SLOTS for slot in bets)
     return soon and earlier[-1].kind == "bet"
 
 
 def _divide(calls: list[Bound], settle: Bound | None, *, strict: bool) -> _Division:
     """Unless `strict`, a bet on other terms is not taken for the settlement's."""
-    start = max((at for at, each in enumerate(calls) if each.kind == "closure"), default=-1)
+    start = max((at for at, call in enumerate(calls) if call.kind == "closure"), default=-1)
     own: list[Bound] = []
     if settle:
-        bets = [each for each in calls[start + 1 :] if each.kind == "bet"]
-        earlier = [each for each in bets if is_before(each, settle)]
-        fitting = [each for each in earlier if not changed_term(each, settle)]
-        unordered = [each for each in bets if not is_before(each, settle)]
+        bets = [call for call in calls[start + 1 :] if call.kind == "bet"]
+        earlier = [bet for bet in bets if is_before(bet, settle)]
+        fitting = [bet for bet in earlier if not changed_term(bet, settle)]
+        unordered = [bet for bet in bets if not is_before(bet, settle)]
         # An older one may have been given up on, for a bet that we missed. It stays open.
-        recent = [e for e in earlier if settle.event.slot - e.event.slot <= PATIENCE_SLOTS]
+        recent = [bet for bet in earlier if settle.event.slot - bet.event.slot <= PATIENCE_SLOTS]
         chosen = (fitting or (recent if strict and not unordered else []))[-1:] + unordered
-        own = [e for e in calls[start + 1 :] if e.kind == "commit" or e in chosen]
+        own = [call for call in calls[start + 1 :] if call.kind == "commit" or call in chosen]
     left: list[list[Bound]] = []
     idle: list[Bound] = []
     pending, taken = False, {*map(id, own)}
-    for at, each in enumerate(calls):
-        if id(each) in taken:
-            pending = pending and each.kind != "bet"
-        elif each.kind == "bet":
-            left.append([each])
+    for at, call in enumerate(calls):
+        if id(call) in taken:
+            pending = pending and call.kind != "bet"
+        elif call.kind == "bet":
+            left.append([call])
             pending = True
-        elif (pending and each.kind == "claim") or (
+        elif (pending and call.kind == "claim") or (
             # It also keeps the bet from the game that has its nonce after the reopening.
-            each.kind == "closure" and left and left[-1][-1].kind != "closure"
+            call.kind == "closure" and left and left[-1][-1].kind != "closure"
         ):
-            left[-1].append(each)
+            left[-1].append(call)
             pending = False
         elif settle and at == start:
-            own.insert(0, each)
+            own.insert(0, call)
         else:
-            idle.append(each)
+            idle.append(call)
     return _Division(own, left, idle)
 
 
 def _segments(events: list[Bound]) -> Iterator[tuple[list[Bound], Bound | None]]:
     """Each settlement with the calls since the one before, and then the calls after the last."""
     calls: list[Bound] = []
-    for _, in_slot in groupby(events, lambda each: each.event.slot):
-        for each in _in_order([*in_slot]):
-            if each.kind == "settle":
-                yield calls, each
+    for _, in_slot in groupby(events, lambda bound: bound.event.slot):
+        for bound in _in_order([*in_slot]):
+            if bound.kind == "settle":
+                yield calls, bound
                 calls = []
             else:
-                calls.append(each)
+                calls.append(bound)
     if calls:
         yield calls, None
 
@@ -230,12 +230,12 @@ def _in_order(events: list[Bound]) -> list[Bound]:
     """Of one slot. Where their order is not known, take the one that accuses nobody."""
     if len(events) == 1:
         return events
-    settles = sorted((e for e in events if e.kind == "settle"), key=lambda each: each.data.nonce)
+    settles = sorted((e for e in events if e.kind == "settle"), key=lambda bound: bound.data.nonce)
     ranks: dict[str, int] = {}
-    for each in events:
-        rank = _USUAL_ORDER.get(each.kind, 0)
-        ranks[each.event.signature] = min(rank, ranks.get(each.event.signature, rank))
-    known = all(each.event.index is not None for each in events)
+    for bound in events:
+        rank = _USUAL_ORDER.get(bound.kind, 0)
+        ranks[bound.event.signature] = min(rank, ranks.get(bound.event.signature, rank))
+    known = all(bound.event.index is not None for bound in events)
 
     def order(each: Bound) -> tuple[int | None, int, bool, int, str, int]:
         event = each.event

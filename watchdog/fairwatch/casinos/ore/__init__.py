@@ -72,27 +72,27 @@ class Ore(Game):
         placed: list[tuple[Bound, int | None]] = []
         samples: list[Bound] = []
         # The next round's sample cannot land in the slot of a close.
-        for each in sorted(events, key=lambda each: (each.event.slot, each.kind == "reset")):
-            if each.kind == "sample":
-                samples.append(each)
+        for bound in sorted(events, key=lambda bound: (bound.event.slot, bound.kind == "reset")):
+            if bound.kind == "sample":
+                samples.append(bound)
                 continue
-            reset: Reset = each.data
+            reset: Reset = bound.data
             follows = previous is not None and previous + 1 == reset.round_id
             for sample in samples:
-                own = follows or sample.event.signature == each.event.signature
+                own = follows or sample.event.signature == bound.event.signature
                 own = own or reset.end_slot in (sample.data.end_slot, sample.event.slot)
                 placed.append((sample, reset.round_id if own else None))
             samples, previous = [], reset.round_id
-        return placed + [(each, None) for each in samples]
+        return placed + [(sample, None) for sample in samples]
 
     def betting_window(self, bound: Bound) -> range | None:
         reset = bound.data
         if bound.kind != "reset":
             return None
-        return range(*(min(each, bound.event.slot) for each in (reset.start_slot, reset.end_slot)))
+        return range(*(min(slot, bound.event.slot) for slot in (reset.start_slot, reset.end_slot)))
 
     def split(self, events: list[Bound]) -> list[list[Bound]]:
-        return [sorted(events, key=lambda each: each.kind != "reset")]
+        return [sorted(events, key=lambda bound: bound.kind != "reset")]
 
     def unseen(self, carried: Carried) -> list[Phrase]:
         return [say("ore.unseen.shares"), say("ore.unseen.reveal"), say("ore.unseen.slot_hash")]
@@ -100,10 +100,10 @@ class Ore(Game):
     def note(
         self, round_: Round, before: Sequence[Round], after: Sequence[Round], confirmed: bool
     ) -> Row | None:
-        for each in (round_, *before):
-            if (link := from_row(Link, each.link)) and link.samples is not None:
-                self._search.suggest(each.counter + link.samples)
-        earlier = [each for each in before if _steps(round_, each, before)]
+        for other in (round_, *before):
+            if (link := from_row(Link, other.link)) and link.samples is not None:
+                self._search.suggest(other.counter + link.samples)
+        earlier = [other for other in before if _steps(round_, other, before)]
         if earlier:
             note = Note(_seed(earlier[0]), _steps(round_, earlier[0], before))
         elif (last := self._promising(round_, before)) is not None:
@@ -113,24 +113,24 @@ class Ore(Game):
             note = Note()
         if (own := _draw(round_)) is None:
             return [*note]
-        later = (each for each in after if _steps(each, round_, after))
-        others = ([*filter(None, map(_draw, each))] for each in (earlier, later))
+        later = (other for other in after if _steps(other, round_, after))
+        others = ([*filter(None, map(_draw, rounds))] for rounds in (earlier, later))
         end = self._search.decide(own, *others)
         samples = None if end is None or end < round_.counter else end - round_.counter
         return [*note._replace(samples=samples)]
 
     def _promising(self, round_: Round, before: Sequence[Round]) -> Round | None:
         """The last round with a seed, unless another chain could have begun since then."""
-        for distance, each in enumerate(before, 1):
-            if each.counter + distance != round_.counter:
+        for distance, other in enumerate(before, 1):
+            if other.counter + distance != round_.counter:
                 break
-            if each.link:
-                draw = _draw(each)
-                return None if draw and draw.fits(each.counter + 1) else each
+            if other.link:
+                draw = _draw(other)
+                return None if draw and draw.fits(other.counter + 1) else other
         return None
 
     def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
-        closes = [*takewhile(lambda each: each.kind == "reset", events)]
+        closes = [*takewhile(lambda bound: bound.kind == "reset", events)]
         if not closes:
             round_.unnumbered = True
             return
@@ -148,14 +148,14 @@ class Ore(Game):
         round_.obscured = sound and samples is None
         if reset.seed:
             value = reset.value.hex() if sound else None
-            round_.link = [*Link(reset.seed.hex(), value, [each.hex() for each in hashes], samples)]
+            round_.link = [*Link(reset.seed.hex(), value, [raw.hex() for raw in hashes], samples)]
         if not reset.refunded:
             _check_sample(close, sample, sheet)
         if reset.treasury_paid is None:
             sheet.skip("payment_mismatch", say("ore.payment_unknown"))
         else:
             due, paid = (
-                Amount(each, WRAPPED_SOL) for each in (reset.total_vaulted, reset.treasury_paid)
+                Amount(amount, WRAPPED_SOL) for amount in (reset.total_vaulted, reset.treasury_paid)
             )
             sheet.require("payment_mismatch", close.event, due == paid, due, paid, say("ore.vault"))
         check_single_close(sheet, closes)
@@ -178,8 +178,8 @@ def _steps(later: Round, earlier: Round, around: Sequence[Round]) -> int | None:
     if seed is None or wanted is None or not 0 < distance <= _LONGEST_GAP:
         return None
     # A round that was refunded before its seed was revealed may not have used one up.
-    between = (each for each in around if earlier.counter < each.counter < later.counter)
-    fewest = distance - sum(each.link is None for each in between)
+    between = (other for other in around if earlier.counter < other.counter < later.counter)
+    fewest = distance - sum(other.link is None for other in between)
     hashed = bytes.fromhex(seed)
     for step in range(1, distance + 1):
         hashed = ore.previous_seed(hashed)
@@ -190,9 +190,9 @@ def _steps(later: Round, earlier: Round, around: Sequence[Round]) -> int | None:
 
 def _decisive(reset: Reset, samples: list[Bound]) -> Bound | None:
     """One whose log was cut may have done nothing, unless it is the first."""
-    legible = [each for each in samples if each.data.slot_hash]
-    fitting = [each for each in legible if each.data.end_slot == reset.end_slot]
-    in_end_slot = [each for each in samples if each.event.slot == reset.end_slot]
+    legible = [sample for sample in samples if sample.data.slot_hash]
+    fitting = [sample for sample in legible if sample.data.end_slot == reset.end_slot]
+    in_end_slot = [sample for sample in samples if sample.event.slot == reset.end_slot]
     return next(iter(fitting or legible or in_end_slot), None)
 
 
@@ -231,7 +231,7 @@ def _check_result(close: Bound, hashes: list[bytes], samples: int | None, sheet:
     square = Number(ore.square(rng))
     if samples is None:
         sheet.lack("result_mismatch", say("ore.no_samples", square=square))
-    elif reset.value in (values := [ore.value(each, reset.seed, samples) for each in hashes]):
+    elif reset.value in (values := [ore.value(raw, reset.seed, samples) for raw in hashes]):
         detail = say("ore.derived", samples=Number(samples), rng=Number(rng))
         sheet.require("result_mismatch", close.event, True, square, square, detail)
     else:
@@ -265,7 +265,7 @@ def _check_sample(close: Bound, sample: Bound | None, sheet: Sheet) -> None:
     if taken.slot_hash is None:
         sheet.skip("entropy_mismatch", say("ore.no_sample"))
     elif taken.end_slot != reset.end_slot:
-        slots = (say("ore.hash_of", slot=Slot(e or 0)) for e in (reset.end_slot, taken.end_slot))
+        slots = (say("ore.hash_of", slot=Slot(at or 0)) for at in (reset.end_slot, taken.end_slot))
         sheet.compare("entropy_mismatch", sample.event, *slots)
     elif taken.generated and taken.slot_hash != fallback:
         sheet.compare("entropy_mismatch", sample.event, fallback, taken.slot_hash)

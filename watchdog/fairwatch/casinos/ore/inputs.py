@@ -70,13 +70,13 @@ class Sample(Struct, gc=False):
 
 
 def _read_reset(given: Input) -> Reset:
-    events = [each for each in given.self_calls or () if each.startswith(_RESET_EVENT)]
+    events = [data for data in given.self_calls or () if data.startswith(_RESET_EVENT)]
     if len(events) != 1:
         raise ValueError(f"it holds {len(events)} ResetEvents")
     body = events[0].removeprefix(_RESET_EVENT)
     rng = _RNG.unpack_from(body, _FIELDS.size)[0] if len(body) > _FIELDS.size else None
     slot_hash, seed, value = (
-        _logged(given.text or (), f"var {each}: ") for each in ("slothash", "seed", "value")
+        _logged(given.text or (), f"var {name}: ") for name in ("slothash", "seed", "value")
     )
     numbers: tuple[int, int, int, int, int, int, int, int, int, int] = _FIELDS.unpack_from(body)
     reset = Reset(*numbers, rng, slot_hash, seed, value, treasury_paid=None)
@@ -86,7 +86,7 @@ def _read_reset(given: Input) -> Reset:
 
 
 def _logged(text: Sequence[str], prefix: str) -> bytes | None:
-    line = next((each for each in text if each.startswith(prefix)), None)
+    line = next((line for line in text if line.startswith(prefix)), None)
     found = None if line is None else _hash(line.removeprefix(prefix))
     # The Var account holds zeros until it has been sampled and revealed.
     return found if found and any(found) else None
@@ -102,7 +102,7 @@ def _paid(given: Input, balances: Balances, declared: int) -> int | None:
     """Anyone can add to the Treasury in the same transaction, and `Wrap` alone takes from it."""
     gain, beside = balances.gain(TREASURY), given.beside or []
     if gain <= declared:
-        return None if gain < declared and any(e.startswith(_WRAP) for e in beside) else gain
+        return None if gain < declared and any(data.startswith(_WRAP) for data in beside) else gain
     # Another call can move the round's lamports to a player, who then passes them on.
     source = (given.accounts or [])[_ROUND_ACCOUNT:][:1]
     if beside or not source:
@@ -126,7 +126,7 @@ def _read_sample(given: Input) -> Sample | None:
 
 
 def _may_be_reset(text: Sequence[str]) -> bool:
-    return any(each.startswith(("var ", "Ore accounts: 14")) for each in text)
+    return any(line.startswith(("var ", "Ore accounts: 14")) for line in text)
 
 
 def _may_be_sample(text: Sequence[str]) -> bool:
@@ -172,7 +172,7 @@ class Draw(NamedTuple):
     def fits(self, end: int) -> bool:
         samples = end - self.round_id
         return 0 <= samples < 2**64 and any(
-            ore.value(each, self.seed, samples) == self.value for each in self.slot_hashes
+            ore.value(slot_hash, self.seed, samples) == self.value for slot_hash in self.slot_hashes
         )
 
 
@@ -204,7 +204,7 @@ class Search:
         ration = draw.round_id // _ROUNDS_A_RATION
         self._fruitless[ration] += 1
         if (tries := self._fruitless[ration]) <= _FREE_SEARCHES or tries in (8, 64, 512):
-            ends = (draw.round_id + each for each in self._likeliest_first())
+            ends = (draw.round_id + samples for samples in self._likeliest_first())
             end = next(filter(draw.fits, ends), None)
         if end is not None:
             self._fruitless[ration] -= 1
@@ -222,9 +222,9 @@ class Search:
             return end
         if None in known:
             known = [*map(self.find, before)]
-        if ends := [each for each in known if each is not None]:
+        if ends := [end for end in known if end is not None]:
             return next(filter(own.fits, ends), ends[0])
-        return next((e for e in map(self.find, (own, *after)) if e is not None), None)
+        return next((end for end in map(self.find, (own, *after)) if end is not None), None)
 
     def _remember(self, draw: Draw, end: int | None) -> None:
         self._found[draw] = end

@@ -116,8 +116,8 @@ class Crash(Game):
 
     def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
         prepare = events[0] if events[0].kind == "prepare" else None
-        starts = [each for each in events if each.kind == "start"]
-        closes = [each for each in events if each.kind == "finalize"]
+        starts = [bound for bound in events if bound.kind == "start"]
+        closes = [bound for bound in events if bound.kind == "finalize"]
         round_.deadline = round_.slot + min(self.rules.timeout_slots, 2**61)
         if prepare:
             round_.commitment = prepare.data.commitment
@@ -135,7 +135,7 @@ class Crash(Game):
         _check_order(prepare, starts[0] if starts else None, closes[0] if closes else None, sheet)
 
     def what_if(self, events: list[Bound], slot_hash: bytes) -> Play | None:
-        close = next((each for each in events if each.kind == "finalize"), None)
+        close = next((bound for bound in events if bound.kind == "finalize"), None)
         if close is None:
             return None
         draw = crash.draw(slot_hash, close.data.seed)
@@ -170,9 +170,9 @@ class Crash(Game):
     def could_be_explained(self, check: str, round_: Round, after: Sequence[Round]) -> bool:
         if check != "crash_point_mismatch" or not _deviates(round_):
             return False
-        closed = [each for each in after if each.close_slot is not None]
-        links = [_link(each) or Link(1, 0, deviates=False) for each in (round_, *closed)]
-        one_edge_fits = max(each.lowest for each in links) <= min(each.highest for each in links)
+        closed = [other for other in after if other.close_slot is not None]
+        links = [_link(other) or Link(1, 0, deviates=False) for other in (round_, *closed)]
+        one_edge_fits = max(link.lowest for link in links) <= min(link.highest for link in links)
         return one_edge_fits and len(links) < EDGE_RUN_LENGTH
 
     def _check_point(self, round_: Round, close: Bound, context: Context, sheet: Sheet) -> None:
@@ -191,7 +191,7 @@ class Crash(Game):
         round_.link = []
         if fitting and (edge not in fitting or len(fitting) > 1):
             round_.link = [*Link(fitting[0], fitting[-1], deviates=edge not in fitting)]
-        known = next((each for each in self.rules.known_edges if each in fitting), None)
+        known = next((edge for edge in self.rules.known_edges if edge in fitting), None)
         note = from_row(Note, context.note)
         other, first = note if note and note.edge in fitting else (known, False)
         if edge in fitting or other is None:
@@ -216,12 +216,12 @@ def _deviates(round_: Round) -> bool:
 
 def _fitting(neighbours: Sequence[Round], edge: int) -> list[Round]:
     """The nearest neighbours that fit the edge. A round with no close seen interrupts nothing."""
-    closed = (each for each in neighbours if each.close_slot is not None)
-    return [*takewhile(lambda each: (link := _link(each)) and link.fits(edge), closed)]
+    closed = (round_ for round_ in neighbours if round_.close_slot is not None)
+    return [*takewhile(lambda round_: (link := _link(round_)) and link.fits(edge), closed)]
 
 
 def _longest_streak(rounds: list[Round]) -> int:
-    streaks = groupby(enumerate(rounds), key=lambda each: each[1].counter - each[0])
+    streaks = groupby(enumerate(rounds), key=lambda pair: pair[1].counter - pair[0])
     return max(sum(1 for _ in streak) for _, streak in streaks)
 
 

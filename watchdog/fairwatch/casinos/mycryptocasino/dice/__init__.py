@@ -46,7 +46,7 @@ class Formula(Section):
 
     def typed_inputs(self) -> list[tuple[str, str]]:
         standard = {"tag": "tag", **_STANDARD}
-        parts = (each.partition(":") for each in self.inputs)
+        parts = (spelt.partition(":") for spelt in self.inputs)
         return [(name, kind or standard[name]) for name, _, kind in parts]
 
 
@@ -67,7 +67,7 @@ class Expression(Section):
             raise ValueError(f"in roll: {str(mistake).rstrip('.')}") from None
 
     def typed_inputs(self) -> list[tuple[str, str]]:
-        parts = (each.partition(":") for each in self.fields)
+        parts = (spelt.partition(":") for spelt in self.fields)
         return [*_STANDARD.items(), *((name, kind) for name, _, kind in parts)]
 
 
@@ -143,7 +143,7 @@ class Dice(Game):
         self.events = {"settle": _event_spec(rules, self._inputs)}
 
     def split(self, events: list[Bound]) -> list[list[Bound]]:
-        return lifecycle.split_by(events, lambda each: each.data.slot_hash)
+        return lifecycle.split_by(events, lambda bound: bound.data.slot_hash)
 
     def what_if(self, events: list[Bound], slot_hash: bytes) -> Play | None:
         bet: Bet = events[0].data
@@ -261,13 +261,13 @@ def _event_spec(rules: DiceRules, inputs: list[tuple[str, str]]) -> EventSpec:
     ]
     standard = len(fields)
     hashed = {name: kind for name, kind in inputs if kind != "tag"}
-    fields = [replace(each, need="essential") if each.name in hashed else each for each in fields]
+    fields = [replace(spec, need="essential") if spec.name in hashed else spec for spec in fields]
     fields += (
         FieldSpec(name, "bytes32" if kind == "bytes32" else "integer")
         for name, kind in hashed.items()
-        if all(name != each.name for each in fields[:standard])
+        if all(name != field.name for field in fields[:standard])
     )
-    names = [each.name for each in fields]
+    names = [field.name for field in fields]
     for name, kind in hashed.items():
         if (kind == "bytes32") != (fields[names.index(name)].type == "bytes32"):
             raise FairwatchError(f"dice.formula.inputs: {name} is no {kind}. Correct its type.")
