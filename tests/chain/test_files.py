@@ -11,7 +11,7 @@ from solders.signature import Signature
 from solders.transaction import VersionedTransaction
 
 from fairwatch.chain import files
-from fairwatch.chain.files import Unreadable, read_files, read_records
+from fairwatch.chain.files import Unreadable, read_files
 from fairwatch.chain.reader import Reader
 from fairwatch.errors import FairwatchError
 from fairwatch.sim.chain import notification
@@ -24,6 +24,16 @@ SIGNATURES = [*map(signature, SAMPLE)]
 
 def lines(records, end="\n"):
     return "".join(json.dumps(each) + end for each in records)
+
+
+def read_records(records):
+    """As `read_files` does, but from numbered texts in memory."""
+    reader = Reader(PROGRAM)
+    placer = files.Placer(reader)
+    for line, text in records:
+        yield from files._read(text, "memory", line, reader, placer)
+    for found in placer.finish():
+        yield found if isinstance(found, Unreadable) else found.reading
 
 
 def reply(result):
@@ -133,7 +143,5 @@ def test_a_compressed_file_says_so(tmp_path):
 @given(st.integers(0, 1200), st.binary(min_size=1, max_size=8))
 def test_a_damaged_record_is_read_or_reported(at, damage):
     text = json.dumps(SAMPLE[0]).encode()
-    found = [
-        *read_records([(1, text[:at] + damage + text[at + len(damage) :])], "f", Reader(PROGRAM))
-    ]
+    found = [*read_records([(1, text[:at] + damage + text[at + len(damage) :])])]
     assert len(found) == 1

@@ -13,10 +13,8 @@ from fairwatch.casinos.described.schema import SHIPPED
 from fairwatch.casinos.described.verdicts import brief
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event, Reading
-from fairwatch.chain.files import read_records
 from fairwatch.chain.idl import Idl, parse_idl
 from fairwatch.chain.logs import scan_logs
-from fairwatch.chain.reader import Reader
 from fairwatch.engine.binding import Layouts
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.offline import OfflineAudit
@@ -25,7 +23,7 @@ from fairwatch.errors import FairwatchError
 from fairwatch.saved_json import split_records
 from fairwatch.text.plain import report_json
 from tests.chain.test_attribution import with_self_calls
-from tests.chain.test_files import FORMS
+from tests.chain.test_files import FORMS, read_records
 from tests.chain.test_idl import CASES, TYPES, struct
 from tests.described.corpus import EXAMPLES, SCOPE
 from tests.described.programs import FAULTS, played
@@ -65,11 +63,7 @@ def events(data):
 def files(data):
     with suppress(FairwatchError):
         records = split_records(io.BufferedReader(io.BytesIO(data)), Path("fuzz"))
-        readings = [
-            each
-            for each in read_records(records, "fuzz", Reader(PROGRAM))
-            if isinstance(each, Reading)
-        ]
+        readings = [each for each in read_records(records) if isinstance(each, Reading)]
         _report(CASINOS[0], [event for each in readings for event in each.events])
 
 

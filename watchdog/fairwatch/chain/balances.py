@@ -13,6 +13,7 @@ from msgspec import Meta, Raw, Struct
 
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import FIRST_INPUT, events_of
+from fairwatch.chain.keys import TOKEN_2022
 from fairwatch.chain.logs import data_of, invocations
 from fairwatch.chain.transaction import (
     Call,
@@ -30,7 +31,6 @@ LONE_RECORD = _OF_INPUTS - 1
 
 SYSTEM = "11111111111111111111111111111111"
 TOKEN = "TokenkegQfeZyiNwAJbNbGKPFXCWuBvf9Ss623VQ5DA"
-TOKEN_2022 = "TokenzQdBNbLqP5VEhdkAS6EPFLC1PHnBqCXEpPxuEb"
 NATIVE = (SYSTEM, TOKEN, TOKEN_2022)
 # These move nothing, or only by calls that are listed in their turn.
 INERT = (
@@ -93,10 +93,9 @@ class Balances(Struct, frozen=True):
 
     def gain(self, holder: str, mint: str | None = None) -> int:
         """Of an account, or in all token accounts that it owns. The network's fee is left out."""
-        own = (e for e in self.changes if e.mint == mint and holder in (e.account, e.owner))
-        return sum(change.gain for change in own) + self.fee * (
-            (holder, mint) == (self.fee_payer, None)
-        )
+        held = (change for change in self.changes if holder in (change.account, change.owner))
+        fee = self.fee if (holder, mint) == (self.fee_payer, None) else 0
+        return sum(change.gain for change in held if change.mint == mint) + fee
 
 
 class _Units(Struct):

@@ -7,13 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from fairwatch.chain.keys import PHANTOM_SIGNATURE, event_authority
-from fairwatch.chain.logs import (
-    Invocation,
-    LogScan,
-    data_of,
-    scan_logs,
-    was_flooded_by,
-)
+from fairwatch.chain.logs import TRUNCATED, Invocation, LogScan, data_of, scan_logs, was_flooded_by
 from fairwatch.chain.transaction import Call, Notification, Transaction
 
 EMIT_CPI_TAG = bytes.fromhex("e445a52e51cb9a1d")
@@ -89,9 +83,8 @@ def read_transaction(transaction: Transaction, program: str) -> Reading:
     if scan.complete and not (scan.self_calls or scan.from_callees or meta.inner_instructions):
         return Reading(place(payloads, signature, slot, index, time))
     reason = _hidden_from_logs(scan)
-    if beyond_logs := bool(
-        meta.inner_instructions or (reason and meta.inner_instructions is not None)
-    ):
+    inner = meta.inner_instructions
+    if beyond_logs := bool(inner or (reason and inner is not None)):
         calls = [call for call in transaction.calls() if call.program == program]
         authentic, doubtful = _self_call_payloads(calls, program)
         payloads = [*payloads, *_not_among(authentic, payloads)]
@@ -141,7 +134,7 @@ def place(
 def _blind_spot(
     signature: str, slot: int, reason: str | None, logs: Sequence[str], program: str
 ) -> BlindSpot | None:
-    if reason == CUT_SHORT and "Log truncated" in logs:
+    if reason == CUT_SHORT and TRUNCATED in logs:
         cause: Cause = "program" if was_flooded_by(logs, program) else "unknown"
         return BlindSpot(signature, slot, CUT_SHORT, cause)
     return BlindSpot(signature, slot, reason) if reason else None
@@ -182,5 +175,6 @@ def _not_among(candidates: list[bytes], known: Sequence[bytes]) -> list[bytes]:
 def events_of(call: Invocation) -> list[bytes]:
     """One that was both logged and sent by self-call counts once."""
     logged = call.frame.events if call.frame else []
-    sent = (e.removeprefix(EMIT_CPI_TAG) for e in call.self_calls if e.startswith(EMIT_CPI_TAG))
+    tagged = (data for data in call.self_calls if data.startswith(EMIT_CPI_TAG))
+    sent = (data.removeprefix(EMIT_CPI_TAG) for data in tagged)
     return [*logged, *(payload for payload in sent if payload not in logged)]

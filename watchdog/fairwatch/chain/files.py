@@ -19,7 +19,7 @@ from fairwatch.chain.records import Record, Records
 from fairwatch.chain.transaction import Notification, NotificationParams, Transaction
 from fairwatch.chain.wrappings import FETCH, TOO_DEEP, Block, Found, Slotless, unwrap
 from fairwatch.errors import FairwatchError
-from fairwatch.saved_json import LOOK_AHEAD, MAX_LINE_BYTES, Texts, split_records, what_was_written
+from fairwatch.saved_json import LOOK_AHEAD, MAX_LINE_BYTES, split_records, what_was_written
 
 # Only the order of estimated slots is relied on.
 _SLOTS_A_SECOND = 5
@@ -136,7 +136,8 @@ def read_files(
 
     Raise FairwatchError if two records of one transaction disagree.
     """
-    return _readings(read_saved(paths, reader, progress))
+    saved = read_saved(paths, reader, progress)
+    return (found.reading if isinstance(found, Record) else found for found in saved)
 
 
 def read_saved(
@@ -154,17 +155,6 @@ def read_saved(
         except OSError as error:
             raise FairwatchError(f"Cannot read {path}: {error.strerror}.") from None
     yield from placer.finish()
-
-
-def read_records(records: Texts, source: str, reader: Reader) -> Iterator[Reading | Unreadable]:
-    placer = Placer(reader)
-    for line, text in records:
-        yield from _read(text, source, line, reader, placer)
-    yield from _readings(placer.finish())
-
-
-def _readings(found: Iterable[Record | Unreadable]) -> Iterator[Reading | Unreadable]:
-    return (item.reading if isinstance(item, Record) else item for item in found)
 
 
 def _read(

@@ -107,11 +107,15 @@ def snake_case(name: str) -> str:
     return _WORD_BOUNDARY.sub("_", name).lower()
 
 
+def declared_types(document: Any) -> dict[str, Any]:
+    # Legacy IDLs define some types only among their accounts.
+    declared = [*(document.get("accounts") or ()), *(document.get("types") or ())]
+    return {entry["name"]: entry for entry in declared if "type" in entry}
+
+
 class _Compiler:
     def __init__(self, document: Any) -> None:
-        # Legacy IDLs define some types only among their accounts.
-        declared = [*(document.get("accounts") or ()), *(document.get("types") or ())]
-        self._types = {entry["name"]: entry for entry in declared if "type" in entry}
+        self._types = declared_types(document)
         self._compiled: dict[tuple[Any, ...], Codec] = {}
 
     def event(self, event: Any) -> EventLayout:

@@ -80,9 +80,8 @@ class Request:
 
     @property
     def needs_instructions(self) -> bool:
-        return self.source == "call" or bool(
-            self.needs & {"call", "balances", "exposed"} or self.account
-        )
+        parts = self.needs & {"call", "balances", "exposed"}
+        return self.source == "call" or bool(parts or self.account)
 
 
 class Collected(Struct):
@@ -128,10 +127,8 @@ class Collector:
         balances = cache(lambda: balances_of(transaction) if transaction else None)
         calls = [*transaction.calls()] if transaction else None
         # An instruction that is past the end of a cut log is known only from the whole record.
-        listed = (
-            transaction and transaction.meta and transaction.meta.inner_instructions is not None
-        )
-        unseen = not whole_log and not listed
+        meta = transaction.meta if transaction else None
+        unseen = not whole_log and (meta is None or meta.inner_instructions is None)
         collected = Collected(short=unseen and self._essential, incomplete=unseen)
         found: dict[int, Input] = {}
         made_calls = invocations(logs, calls, self._programs)

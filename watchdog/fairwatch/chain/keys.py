@@ -10,6 +10,7 @@ _BASE58 = re.compile("[1-9A-HJ-NP-Za-km-z]*")
 
 # Simulated transactions leak into log streams under 64 zero bytes.
 PHANTOM_SIGNATURE = "1" * 64
+TOKEN_2022 = "TokenzQdBNbLqP5VEhdkAS6EPFLC1PHnBqCXEpPxuEb"
 
 
 def to_base58(raw: bytes) -> str:
@@ -36,13 +37,14 @@ def address_of(key: bytes) -> str:
     return to_base58(key)
 
 
+def derived_address(program: str, *seeds: bytes) -> str:
+    return str(Pubkey.find_program_address(seeds, Pubkey.from_string(program))[0])
+
+
 @lru_cache(maxsize=16)
 def event_authority(program: str) -> str:
     """The account that signs a program's `emit_cpi!` calls."""
-    address, _bump = Pubkey.find_program_address(
-        [b"__event_authority"], Pubkey.from_string(program)
-    )
-    return str(address)
+    return derived_address(program, b"__event_authority")
 
 
 def _holds_bytes(text: str, size: int) -> bool:
@@ -58,5 +60,4 @@ def account_of(program: str, seed: str, wallet: str) -> str | None:
     """The address that a program derives from a text and a wallet, if that is a wallet."""
     if not is_address(wallet):
         return None
-    seeds = [seed.encode(), from_base58(wallet)]
-    return str(Pubkey.find_program_address(seeds, Pubkey.from_string(program))[0])
+    return derived_address(program, seed.encode(), from_base58(wallet))

@@ -9,8 +9,7 @@ from msgspec import Struct
 from fairwatch.chain.balances import FIRST_PAYMENT
 from fairwatch.chain.events import Event
 from fairwatch.chain.inputs import Input
-from fairwatch.chain.keys import from_base58
-from fairwatch.chain.logs import TRUNCATED
+from fairwatch.chain.logs import TRUNCATED, data_of
 from fairwatch.chain.transaction import Call, MalformedTransactionError, Notification, Transaction
 
 UPGRADEABLE_LOADER = "BPFLoaderUpgradeab1e11111111111111111111111"
@@ -51,10 +50,7 @@ def _read(call: Call) -> tuple[int, list[str]] | None:
             if (parsed := msgspec.json.decode(call.parsed, type=_Parsed)).type == "upgrade":
                 return UPGRADE, [parsed.info.program_data_account, parsed.info.program_account]
         return None
-    try:
-        tag = int.from_bytes(from_base58(call.data)[:4], "little")
-    except ValueError:
-        raise MalformedTransactionError("an instruction's data is not base58") from None
+    tag = int.from_bytes(data_of(call)[:4], "little")
     # A deployment names its payer first. Any other call names the account that it changes.
     return tag, call.accounts[1:] if tag == DEPLOY else call.accounts
 

@@ -9,15 +9,13 @@ from itertools import takewhile
 
 from msgspec import Struct
 
-from fairwatch.chain.keys import from_base58
+from fairwatch.chain.keys import TOKEN_2022, from_base58
 from fairwatch.chain.transaction import Call, MalformedTransactionError
 
 DATA = "Program data: "
 TEXT = "Program log: "
 TRUNCATED = "Log truncated"
 _LOG_BYTES = 10_000
-# Its transfer hooks run code of the mint's choosing, which is not the caller's doing.
-_TOKEN_2022 = "TokenzQdBNbLqP5VEhdkAS6EPFLC1PHnBqCXEpPxuEb"
 # Programs cannot print a whole line of this shape: their text always comes behind a prefix.
 _FRAME = re.compile(
     r"Program ([0-9A-Za-z]+) (?:invoke \[([0-9]{1,2})\]|success|failed: .*)", re.DOTALL
@@ -120,7 +118,8 @@ def was_flooded_by(lines: Sequence[str], program: str) -> bool:
 
 def _answers_for(program: str, stack: list[str]) -> bool:
     """Whether the code that is running is the program, or one that it chose to call."""
-    return stack[-1:] == [program] or (program in stack and _TOKEN_2022 not in stack)
+    # Token-2022's transfer hooks run code of the mint's choosing, which is not the caller's doing.
+    return stack[-1:] == [program] or (program in stack and TOKEN_2022 not in stack)
 
 
 def _follow(stack: list[str], callee: str, depth: str | None) -> bool:

@@ -152,9 +152,8 @@ class Transaction(Struct, rename="camel", gc=False):
         """Yield every instruction that the node reported, in the order of execution."""
         message = self.message()
         keys = self.account_keys(message)
-        inner: dict[int, list[_Instruction]] = {}
-        if self.meta:
-            inner = {each.index: each.instructions for each in self.meta.inner_instructions or ()}
+        groups = self.meta.inner_instructions if self.meta else None
+        inner = {group.index: group.instructions for group in groups or ()}
         if any(index >= len(message.instructions) for index in inner):
             raise MalformedTransactionError("it has inner instructions without an outer one")
         for index, outer in enumerate(message.instructions):

@@ -327,9 +327,8 @@ def _by_itself(record: Json, around: Json) -> list[Found]:
 
 
 def _transaction(record: Json, around: Json) -> Transaction | Slotless | str:
-    index = integer(
-        record.get("transactionIndex", record.get("index") if "isVote" in record else None)
-    )
+    geyser_index = record.get("index") if "isVote" in record else None
+    index = integer(record.get("transactionIndex", geyser_index))
     parts = as_a_node_gives(_completed(record, around.get("beside", {})))
     whole = {"slot": 0, **around, **parts, "transactionIndex": index}
     transaction = msgspec.json.decode(msgspec.json.encode(whole), type=Transaction)
