@@ -16,11 +16,11 @@ def words(data: bytes) -> tuple[int, ...]:
     return unpack(f">{len(data) // 4}I", data)
 
 
-def fair_mines_multiplier(mines: int, safe_tiles: int, tiles: int = TILES) -> Fraction:
+def fair_mines_multiplier(mines: int, safe_tiles: int) -> Fraction:
     """One over the chance of opening `safe_tiles` tiles and meeting no mine."""
-    require("mines", mines, 1, tiles - 1)
-    require("safe tiles", safe_tiles, 0, tiles - mines)
-    return Fraction(comb(tiles, safe_tiles), comb(tiles - mines, safe_tiles))
+    require("mines", mines, 1, TILES - 1)
+    require("safe tiles", safe_tiles, 0, TILES - mines)
+    return Fraction(comb(TILES, safe_tiles), comb(TILES - mines, safe_tiles))
 
 
 def require(name: str, value: int, least: int, most: int) -> None:

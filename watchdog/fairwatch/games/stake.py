@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
 from hashlib import sha256
-from itertools import count, islice
+from itertools import count
 
 from fairwatch.games import _common
 from fairwatch.games._common import DECK, TILES, WORD_RANGE, fair_mines_multiplier, require
@@ -91,8 +91,8 @@ def plinko(server_seed: str, client_seed: str, nonce: int, rows: int) -> str:
 def blackjack(server_seed: str, client_seed: str, nonce: int, cards: int) -> list[str]:
     """Return the first cards dealt, such as `10H` or `QS`."""
     require("cards", cards, 1, 100)
-    words = islice(_words(server_seed, client_seed, nonce), cards)
-    return [DECK[word * len(DECK) // WORD_RANGE] for word in words]
+    words = _words(server_seed, client_seed, nonce)
+    return [DECK[_below(words, len(DECK))] for _ in range(cards)]
 
 
 def crash_digest(round_hash: str, salt: str = CRASH_SALT) -> bytes:
