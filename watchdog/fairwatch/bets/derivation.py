@@ -120,10 +120,8 @@ def derive(
     try:
         bet = _as_committed(read_bet(Fields(record), "this bet", scheme))
         boards = {} if scheme.startswith("6proclub") else outcomes(bet)
-        steps = [
-            *_steps(bet),
-            *((both(name, "outcome"), show(v)) for name, v in boards.items()),
-        ]
+        steps = [*_steps(bet)]
+        steps += ((both(name, "outcome"), show(board)) for name, board in boards.items())
     except ValueError as error:
         raise FairwatchError(
             say("Cannot derive {scheme}: {error}.", scheme=scheme, error=error)
@@ -213,10 +211,8 @@ def _duel_steps(bet: Bet, seed: str, client: str, nonce: int) -> Iterator[Step]:
         digest = duel.digest(duel_key(seed), client, nonce, index)
         yield _hmac("seed bytes", message), digest.hex()
         if bound:
-            yield (
-                say("draw: first unbiased word mod {bound}", bound=bound),
-                str(duel.draw(digest, bound)),
-            )
+            step = say("draw: first unbiased word mod {bound}", bound=bound)
+            yield step, str(duel.draw(digest, bound))
         else:
             yield _word_step(words(digest)[0])
 
@@ -226,10 +222,8 @@ def _cloudbet_steps(bet: Bet, seed: str, client: str, nonce: int) -> Iterator[St
     yield f"SHA3-256({f'{seed}:{client}:{nonce}'!r})", game_hash
     for reading in readings(bet):
         first = islice(cloudbet.words(game_hash, reading), bet.terms.mines)
-        yield (
-            say("{reading} words of SHAKE256", reading=reading),
-            " ".join(f"{word:08x}" for word in first),
-        )
+        step = say("{reading} words of SHAKE256", reading=reading)
+        yield step, " ".join(f"{word:08x}" for word in first)
 
 
 def _guide_steps(bet: Bet, seed: str, client: str, nonce: int) -> Iterator[Step]:

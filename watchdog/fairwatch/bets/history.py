@@ -90,7 +90,7 @@ def audit_entries(
             tally.skip(entry)
         elif isinstance(entry, Unreadable):
             tally.report.unreadable.append(str(entry))
-        elif entry.scheme == "stake-crash" and not 0 < _round_of(entry) <= CRASH_CHAIN_LENGTH:
+        elif entry.scheme == "stake-crash" and not _may_be_on_chain(entry.round):
             reason = say("the round must be from 1 to {last:,}", last=CRASH_CHAIN_LENGTH)
             tally.report.unreadable.append(at(entry.source, reason))
         else:
@@ -110,8 +110,8 @@ def audit_entries(
     return tally.close()
 
 
-def _round_of(bet: Bet) -> int:
-    return 1 if bet.round is None else bet.round
+def _may_be_on_chain(number: int | None) -> bool:
+    return number is None or 0 < number <= CRASH_CHAIN_LENGTH
 
 
 def _distinct(joined: Iterable[Bet], bets: list[Bet], report: Report) -> Iterator[Bet]:
@@ -150,8 +150,8 @@ class _Tally:
         report.findings += sheet.findings
         if sheet.hint:
             self._hinted[sheet.hint].append(bet.source)
+        self._add_money(bet)
         if verdict in ("open", "mismatch"):
-            self._add_money(bet)
             return
         if sheet.missing:
             _count(report.unverifiable.setdefault(bet.scheme, {}), sheet.missing)
@@ -166,7 +166,6 @@ class _Tally:
                 report.readings[reading] += 1
         if is_6proclub:
             self._win_rates.add(bet)
-        self._add_money(bet)
 
     def close(self) -> Report:
         report = self.report

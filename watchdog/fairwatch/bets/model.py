@@ -147,12 +147,7 @@ def commitments(operator: str, seed: str) -> list[str]:
             return [duel.commitment(bytes.fromhex(seed))]
         except ValueError:
             return []
-    hashes: dict[str, Callable[[str], str]] = {
-        "stake": stake.commitment,
-        "cloudbet": cloudbet.commitment,
-        "guide": guide.commitment,
-    }
-    return [hashes[operator](seed)]
+    return [{"stake": stake, "cloudbet": cloudbet, "guide": guide}[operator].commitment(seed)]
 
 
 def readings(bet: Bet) -> list[cloudbet.Reading]:

@@ -47,9 +47,8 @@ def derive_mines(
         raise FairwatchError("Give the number of mines with --mines, from 1 to 24.")
     mask = mines.board(draft.seed, draft.slot_hash, account, nonce, count)
     board = mines.tiles(mask)
-    first = (
-        draft.seed + draft.slot_hash + account + nonce.to_bytes(8, "little") + b"mines" + bytes(8)
-    )
+    counter = nonce.to_bytes(8, "little")
+    first = draft.seed + draft.slot_hash + account + counter + b"mines" + bytes(8)
     draft.steps += [
         ("user", account.hex()),
         ("SHA-256(seed, slot hash, user, nonce, 'mines', 0)", sha256(first).hexdigest()),
@@ -129,17 +128,13 @@ def _begin(game: str, inputs: RoundInputs) -> _Draft:
     seed = _bytes32(inputs.server_seed, "--server-seed")
     slot_hash = _bytes32(inputs.slot_hash, "--slot-hash")
     digest = sha256(seed).digest()
-    steps = {
-        "seed": seed,
-        "commitment: SHA-256 of the seed's bytes": digest,
-        "slot hash": slot_hash,
-    }
-    draft = _Draft(
-        game, inputs, seed, slot_hash, [(name, raw.hex()) for name, raw in steps.items()]
-    )
-    commitment = (
-        digest if inputs.commitment is None else _bytes32(inputs.commitment, "--commitment")
-    )
+    steps = [
+        ("seed", seed.hex()),
+        ("commitment: SHA-256 of the seed's bytes", digest.hex()),
+        ("slot hash", slot_hash.hex()),
+    ]
+    draft, given = _Draft(game, inputs, seed, slot_hash, steps), inputs.commitment
+    commitment = digest if given is None else _bytes32(given, "--commitment")
     slips = {
         "--server-seed is the commitment. The seed is revealed at the close": commitment == seed,
         "--server-seed and --commitment are swapped": sha256(commitment).digest() == seed,

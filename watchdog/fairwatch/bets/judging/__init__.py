@@ -71,10 +71,8 @@ def check_result(sheet: Sheet) -> None:
     elif bet.hands and _same_cards(bet, derived[""]):
         sheet.doubt(expected, observed, "The cards are right, but not in the order that we assume.")
     else:
-        unproven = (
-            "" if bet.commitment else "With no commitment, check that the seed is this bet's."
-        )
-        detail = both(nonce_note, unproven) or None
+        unproven = "With no commitment, check that the seed is this bet's."
+        detail = both(nonce_note, "" if bet.commitment else unproven) or None
         sheet.fail(_CHECK_BY_GAME.get(scheme.game, "result_mismatch"), expected, observed, detail)
 
 
@@ -253,7 +251,7 @@ def judge(bet: Bet, keyring: Keyring) -> Sheet:
     _check_terms(sheet)
     if bet.scheme == "duel-crash":
         _check_drand(sheet)
-    if any(finding.severity == "critical" for finding in sheet.findings):
+    if sheet.verdict == "mismatch":
         return sheet
     if operator in ("stake", "duel"):
         check_money(sheet)
@@ -271,9 +269,8 @@ def _check_terms(sheet: Sheet) -> None:
         if asked is not None and asked != given:
             # A risk level is text from the file, which is never printed.
             shown = [None if name == "risk" else show(value) for value in (asked, given)]
-            sheet.fail(
-                "terms_mismatch", shown[0], shown[1], say("They differ in: {name}.", name=name)
-            )
+            detail = say("They differ in: {name}.", name=name)
+            sheet.fail("terms_mismatch", shown[0], shown[1], detail)
             return
 
 

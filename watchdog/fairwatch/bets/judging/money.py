@@ -208,9 +208,8 @@ def _fault(bet: Bet, owed: Due, edge: Fraction) -> _Fault | None:
     if bet.won is not None and bet.won != owed.won and not bet.scheme.endswith("plinko"):
         words = {True: "a win", False: "a loss"}
         return _Fault("outcome_mismatch", words[owed.won], words[bet.won])
-    return (
-        _stake_fault(bet, owed) if bet.scheme.startswith("stake") else _duel_fault(bet, owed, edge)
-    )
+    is_stake = bet.scheme.startswith("stake")
+    return _stake_fault(bet, owed) if is_stake else _duel_fault(bet, owed, edge)
 
 
 def _stake_fault(bet: Bet, owed: Due) -> _Fault | None:
@@ -221,17 +220,16 @@ def _stake_fault(bet: Bet, owed: Due) -> _Fault | None:
         return None
     payout = Fraction(bet.terms.stake) * multiplier
     # A manual exit is known only from the multiplier, in single precision.
-    is_right = _near(
-        bet.payout, payout, SINGLE_PRECISION if bet.scheme == "stake-crash" else DOUBLE_PRECISION
-    )
-    return None if is_right else _Fault("payout_mismatch", payout, bet.payout)
+    share = SINGLE_PRECISION if bet.scheme == "stake-crash" else DOUBLE_PRECISION
+    if _near(bet.payout, payout, share):
+        return None
+    return _Fault("payout_mismatch", payout, bet.payout)
 
 
 def _duel_fault(bet: Bet, owed: Due, edge: Fraction) -> _Fault | None:
     game, multiplier = bet.scheme.removeprefix("duel-"), owed.multiplier
-    drift = {"mines": _DUEL_DRIFT, "keno": DOUBLE_PRECISION, "plinko": _PLINKO_DRIFT}.get(
-        game, Fraction(0)
-    )
+    drifts = {"mines": _DUEL_DRIFT, "keno": DOUBLE_PRECISION, "plinko": _PLINKO_DRIFT}
+    drift = drifts.get(game, Fraction(0))
     # Duel declares the multiplier that was at stake even on a loss, and for Mines before the edge.
     at_stake = bet.multiplier and (multiplier or game != "mines")
     if bet.multiplier is not None and (owed.won or at_stake):

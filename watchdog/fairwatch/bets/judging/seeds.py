@@ -75,8 +75,7 @@ class Chains:
 
 def spellings(seed: str) -> list[str]:
     """Most schemes hash the seed's text, so its letter case matters. The commitment decides."""
-    bare = seed.lower().removeprefix("0x")
-    return list(dict.fromkeys([seed, bare, bare.upper()]))
+    return list(dict.fromkeys([seed, _bare(seed), _bare(seed).upper()]))
 
 
 def as_typed(text: str) -> str:

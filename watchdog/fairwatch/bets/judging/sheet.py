@@ -38,7 +38,18 @@ class Sheet:
         observed: str | None = None,
         detail: str | None = None,
     ) -> None:
-        self.findings.append(finding(self.bet, check, expected, observed, detail))
+        self.findings.append(
+            Finding(
+                check=check,
+                game=self.bet.scheme,
+                round=_round_id(self.bet),
+                bet=self.bet.public_id or self.bet.id,
+                source=self.bet.source,
+                expected=expected,
+                observed=observed,
+                detail=detail,
+            )
+        )
 
     def doubt(self, expected: str | None, observed: str | None, why: str) -> None:
         """A check failed, but our rule may be what is wrong."""
@@ -54,22 +65,11 @@ class Sheet:
         self.missing = self.missing or reason
 
 
-def finding(
-    bet: Bet, check: str, expected: str | None, observed: str | None, detail: str | None
-) -> Finding:
-    round_id = None if bet.round is None else str(bet.round)
+def _round_id(bet: Bet) -> str | None:
+    pair = bet.commitment and bet.commitment[:8]
     if bet.nonce is not None:
-        round_id = f"{bet.commitment[:8]}:{bet.nonce}" if bet.commitment else str(bet.nonce)
-    return Finding(
-        check=check,
-        game=bet.scheme,
-        round=round_id or (bet.commitment and bet.commitment[:8]),
-        bet=bet.public_id or bet.id,
-        source=bet.source,
-        expected=expected,
-        observed=observed,
-        detail=detail,
-    )
+        return f"{pair}:{bet.nonce}" if pair else str(bet.nonce)
+    return pair if bet.round is None else str(bet.round)
 
 
 def to_decimal(exact: Fraction) -> Decimal:

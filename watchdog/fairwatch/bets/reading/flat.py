@@ -1,6 +1,7 @@
 """Flat records: a scheme, seeds, a nonce, parameters and an outcome."""
 
 import re
+from collections.abc import Iterable
 
 from fairwatch.bets.model import CATALOG, SCHEMES, Bet, Outcome, Terms
 from fairwatch.bets.reading.fields import FieldError, Fields, fold
@@ -17,9 +18,7 @@ _OUTCOME = ("outcome", "result")
 def scheme_named(name: str | None) -> str:
     scheme = _SCHEME_BY_FOLDED_NAME.get(fold(name or ""))
     if scheme is None:
-        raise FieldError(
-            say("{name} is not one of {choices}", name="the scheme", choices=", ".join(SCHEMES))
-        )
+        raise _not_one_of("the scheme", SCHEMES)
     return scheme
 
 
@@ -58,9 +57,7 @@ def read_bet(record: Fields, source: str, default_scheme: str | None) -> Bet:
 def direction(fields: Fields, *names: str) -> bool | None:
     word = fields.word(*names)
     if word is not None and word not in _DIRECTIONS:
-        raise FieldError(
-            say("{name} is not one of {choices}", name=names[0], choices=", ".join(_DIRECTIONS))
-        )
+        raise _not_one_of(names[0], _DIRECTIONS)
     return None if word is None else _DIRECTIONS[word]
 
 
@@ -76,6 +73,10 @@ def path(fields: Fields, *names: str) -> str | None:
     if turns.strip("LR"):
         raise FieldError(say("{name} is not a path of L and R", name=names[0]))
     return turns or None
+
+
+def _not_one_of(name: str, choices: Iterable[str]) -> FieldError:
+    return FieldError(say("{name} is not one of {choices}", name=name, choices=", ".join(choices)))
 
 
 def _outcome(fields: Fields, scheme: str) -> tuple[Outcome | None, bool | None]:

@@ -75,11 +75,9 @@ def _json_records(text: str, path: str) -> Iterator[Record | Unreadable]:
     values, broken = Scanner(text, literal_decoder(), _BETWEEN_VALUES), 0
     for number, start in enumerate(values, 1):
         line, depth = values.line, values.open_arrays
-        where = (
-            say("{path}:{line} (record {number})", path=path, line=line, number=number)
-            if depth
-            else f"{path}:{line}"
-        )
+        where = f"{path}:{line}"
+        if depth:
+            where = say("{path}:{line} (record {number})", path=path, line=line, number=number)
         try:
             value = values.decode()
         except (json.JSONDecodeError, RecursionError) as error:
@@ -138,10 +136,9 @@ def _table_records(text: str, path: str) -> Iterator[Record | Unreadable]:
             reason = "a quote is not closed, so rows after it were not read. Remove the quote"
             yield Unreadable(f"{path}:{line}", reason)
         elif any(map(str.strip, row[len(header) :])):
-            quoted = repr(delimiter)
             reason = say(
                 "more cells than the header has. Put quotes around a cell with {quoted}",
-                quoted=quoted,
+                quoted=repr(delimiter),
             )
             yield Unreadable(f"{path}:{line}", reason)
         else:
