@@ -10,8 +10,9 @@ from typing import Any
 from msgspec import Struct
 from solders.pubkey import Pubkey
 
+from fairwatch.chain.balances import TOKEN
 from fairwatch.chain.idl import MAX_IDL_BYTES, Idl, parse_idl
-from fairwatch.chain.keys import from_base58, to_base58
+from fairwatch.chain.keys import TOKEN_2022, derived_address, from_base58, to_base58
 from fairwatch.chain.transaction import MAX_SLOT, Slot
 from fairwatch.errors import FairwatchError
 from fairwatch.model.rounds import RecordedHash
@@ -22,10 +23,6 @@ SLOT_HASHES = "SysvarS1otHashes111111111111111111111111111"
 SLOT_HASHES_KEPT = 512
 METADATA_PROGRAM = "ProgM6JCCvbYkfKqJYHePx4xxSUSqJp7rh8Lyv7nk7S"
 
-_TOKEN_PROGRAMS = (
-    "TokenkegQfeZyiNwAJbNbGKPFXCWuBvf9Ss623VQ5DA",
-    "TokenzQdBNbLqP5VEhdkAS6EPFLC1PHnBqCXEpPxuEb",
-)
 # A mint with extensions is padded to a token account's length, and its type follows that.
 _MINT_LENGTH, _DECIMALS_AT, _INITIALISED_AT, _TYPE_AT, _MINT_TYPE = 82, 44, 45, 165, b"\x01"
 _SLOT_HASH = struct.Struct("<Q32s")
@@ -91,7 +88,7 @@ async def fetch_account(
 async def mint_decimals(rpc: Rpc, mint: str, *, second_opinion: bool = False) -> int | None:
     """None if there is no mint at this address."""
     account = await fetch_account(rpc, mint, length=_TYPE_AT + 1, second_opinion=second_opinion)
-    if account is None or account.owner not in _TOKEN_PROGRAMS:
+    if account is None or account.owner not in (TOKEN, TOKEN_2022):
         return None
     data = account.data
     is_mint = len(data) == _MINT_LENGTH or data[_TYPE_AT : _TYPE_AT + 1] == _MINT_TYPE
@@ -106,11 +103,8 @@ def parents_in(sysvar: bytes) -> list[tuple[int, int, bytes]]:
     count = int.from_bytes(sysvar[:8], "little")
     body = sysvar[8 : 8 + count * _SLOT_HASH.size]
     entries = [*_SLOT_HASH.iter_unpack(body)] if len(body) == count * _SLOT_HASH.size else []
-    if (
-        not entries
-        or entries[0][0] >= MAX_SLOT
-        or any(a <= b for (a, _), (b, _) in pairwise(entries))
-    ):
+    descending = all(newer > older for (newer, _), (older, _) in pairwise(entries))
+    if not entries or entries[0][0] >= MAX_SLOT or not descending:
         raise RpcError("getAccountInfo failed: the SlotHashes sysvar is empty or malformed")
     parents = {slot + 1: (slot, slot_hash) for slot, slot_hash in entries}
     parents |= {child: parent for (child, _), parent in pairwise(entries)}
@@ -143,8 +137,7 @@ def anchor_address(program: str) -> str:
 
 def metadata_address(program: str) -> str:
     """The canonical one, which only the upgrade authority can write. Anyone can make others."""
-    seeds = [from_base58(program), _SEED]
-    return str(Pubkey.find_program_address(seeds, Pubkey.from_string(METADATA_PROGRAM))[0])
+    return derived_address(METADATA_PROGRAM, from_base58(program), _SEED)
 
 
 async def fetch_anchor_idl(rpc: Rpc, program: str) -> Idl | None:
@@ -182,9 +175,7 @@ async def fetch_metadata_idl(rpc: Rpc, program: str) -> Idl | None:
     return _parse(_as_text(_inflate(data, source) if compressed else data, encoding), source)
 
 
-@query()
-async def _fetch(rpc: Rpc, address: str) -> Account | None:
-    return await fetch_account(rpc, address)
+_fetch = query()(fetch_account)
 
 
 def _unpack(header: struct.Struct, data: bytes, source: str) -> tuple[Any, ...]:

@@ -143,9 +143,8 @@ def changes_within(
     """
     findings = []
     upgrades = _upgrades(calls)
-    explained = any(
-        call.tag in (DEPLOY, EXTEND) for call in calls if call.slot == now.deployed_slot
-    )
+    deploying = (call for call in calls if call.slot == now.deployed_slot)
+    explained = any(call.tag in (DEPLOY, EXTEND) for call in deploying)
     if upgrades or (now.deployed_slot in slots and played_before and not explained):
         slot = upgrades[-1].slot if upgrades else now.deployed_slot
         detail = Joined((say("program.in_range", slot=Slot(slot)), _MAY_HAVE_CHANGED))
@@ -171,12 +170,8 @@ def _upgrades(calls: list[LoaderCall]) -> list[LoaderCall]:
 
 def _handovers(calls: list[LoaderCall]) -> list[LoaderCall]:
     # The accounts are the code, the old authority and the new one.
-    return [
-        call
-        for call in calls
-        if call.tag in (SET_AUTHORITY, SET_AUTHORITY_CHECKED)
-        and call.accounts[2:3] != call.accounts[1:2]
-    ]
+    settings = (call for call in calls if call.tag in (SET_AUTHORITY, SET_AUTHORITY_CHECKED))
+    return [call for call in settings if call.accounts[2:3] != call.accounts[1:2]]
 
 
 def _upgraded(

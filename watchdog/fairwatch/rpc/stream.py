@@ -89,11 +89,11 @@ class Heard:
             hint.only_mentions = not any(line.startswith(call) for line in logs)
         elif scan.payloads and not hidden and reader.is_plain(logs):
             hint.payloads = scan.payloads
-        elif not hidden and not (
-            (reading := reader.notification(notification)).blind_spot or reading.incomplete
-        ):
-            hint.payloads = tuple(event.payload for event in reading.events)
-            hint.positions = tuple(event.position for event in reading.events)
+        elif not hidden:
+            reading = reader.notification(notification)
+            if not (reading.blind_spot or reading.incomplete):
+                hint.payloads = tuple(event.payload for event in reading.events)
+                hint.positions = tuple(event.position for event in reading.events)
         if reader.declared and hint.payloads:
             listed = Listed(notification.value.signature, notification.context.slot)
             hint.declared = sum(map(reader.declared, hint.events(listed)))

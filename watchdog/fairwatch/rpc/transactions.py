@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
+from fairwatch.chain.balances import SYSTEM
 from fairwatch.chain.events import NO_LOGS, Reading
 from fairwatch.chain.keys import from_base58
 from fairwatch.chain.reader import Reader
@@ -24,9 +25,7 @@ Keep = Callable[[bytes, Transaction], None]
 """Is given a result as the node wrote it, and as it was read."""
 
 T = TypeVar("T")
-_decode = msgspec.json.Decoder(Transaction).decode
 
-SYSTEM_PROGRAM = "1" * 32
 _ADVANCE_NONCE = (4).to_bytes(4, "little")
 
 # A blockhash expires after 150 blocks, and some slots have no block.
@@ -107,7 +106,7 @@ async def _ask(
     if verbatim:
         result = bytes(await rpc.call(*request, Raw, second_opinion=second_opinion))
         try:
-            transaction = _decode(result)
+            transaction = msgspec.json.decode(result, type=Transaction)
         except (ValueError, RecursionError):
             rpc.rotate()
             raise RpcError("getTransaction failed: the result is malformed") from None
@@ -202,6 +201,6 @@ class SigningProbe:
 def _advances_nonce(call: Call) -> bool:
     """The runtime reads the tag and ignores any bytes after it."""
     try:
-        return call.program == SYSTEM_PROGRAM and from_base58(call.data).startswith(_ADVANCE_NONCE)
+        return call.program == SYSTEM and from_base58(call.data).startswith(_ADVANCE_NONCE)
     except ValueError:
         return False
