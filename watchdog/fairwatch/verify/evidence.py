@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from fairwatch.casinos import installed_games
 from fairwatch.chain.events import Event
-from fairwatch.chain.idl import Idl
+from fairwatch.chain.idl import Idl, declared_types
 from fairwatch.engine.binding import Layouts
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.rules import Rules
@@ -232,8 +232,7 @@ def _event_names(game: Game) -> Iterator[str]:
 
 def _excerpt(document: dict[str, Any], names: set[str]) -> dict[str, Any]:
     events = [event for event in document["events"] if event["name"] in names]
-    declared = [*(document.get("accounts") or ()), *(document.get("types") or ())]
-    unused = {definition["name"]: definition for definition in declared if "type" in definition}
+    unused = declared_types(document)
     # Any text that names a type is taken to refer to it. At worst that keeps one too many.
     types: list[Any] = []
     unread: list[Any] = [events]

@@ -131,37 +131,27 @@ class _History:
         return fresh
 
 
+@dataclass
 class _Search:
-    def __init__(
-        self,
-        rpc: Rpc,
-        casino: Casino,
-        given: list[Event],
-        found: Found,
-        most: int,
-        progress: Callable[[int], None],
-    ) -> None:
-        self._rpc = rpc
-        self._casino = casino
-        self._given = given
-        self._found = found
-        self._most = most
-        self._progress = progress
-        self._events = [*given]
+    _rpc: Rpc
+    _casino: Casino
+    _given: list[Event]
+    _found: Found
+    _most: int
+    _progress: Callable[[int], None]
+
+    def __post_init__(self) -> None:
+        self._events = [*self._given]
         self._unread = 0
-        self._betting_windows = BettingWindows(casino)
-        self._betting_windows.note(given)
-        self._wanted: set[Side] = set()
+        self._betting_windows = BettingWindows(self._casino)
+        self._betting_windows.note(self._given)
         self.judge()
 
     def judge(self) -> None:
         offline = audited(self._casino, self._events, self._found.records)
-        self._found.judgements = rounds_holding(self._casino, offline, self._given)
-        self._wanted = {
-            side for each in self._found.judgements for side in self._lacking(offline, each)
-        }
-        if not self._found.judgements:
-            self._wanted = {"newer"}
+        judgements = self._found.judgements = rounds_holding(self._casino, offline, self._given)
+        lacking = {side for judgement in judgements for side in self._lacking(offline, judgement)}
+        self._wanted: set[Side] = lacking if judgements else {"newer"}
 
     async def run(self, origin: Listed, addresses: list[str]) -> None:
         """Follow the first of the addresses under which the node lists the transaction."""
@@ -282,12 +272,13 @@ async def _confirm(rpc: Rpc, casino: Casino, claimed: list[Event]) -> Confirmati
     payloads = {event.payload for event in reading.events}
     if reading.blind_spot and any(event.payload not in payloads for event in claimed):
         return Confirmation(signature, "unavailable", reading.blind_spot.reason)
-    if any(map(is_payment, claimed)) and not any(map(is_payment, reading.events)):
-        difference = _difference(casino, [e for e in claimed if not is_payment(e)], reading)
-        status: Literal["differs", "unavailable"] = "differs" if difference else "unavailable"
-        return Confirmation(signature, status, difference or "The node gave no balances.")
-    difference = _difference(casino, claimed, reading)
-    return Confirmation(signature, "differs" if difference else "confirmed", difference)
+    no_balances = any(map(is_payment, claimed)) and not any(map(is_payment, reading.events))
+    comparable = [event for event in claimed if not (no_balances and is_payment(event))]
+    if difference := _difference(casino, comparable, reading):
+        return Confirmation(signature, "differs", difference)
+    if no_balances:
+        return Confirmation(signature, "unavailable", "The node gave no balances.")
+    return Confirmation(signature, "confirmed")
 
 
 def _difference(casino: Casino, claimed: list[Event], reading: Reading) -> str | None:

@@ -22,7 +22,7 @@ from fairwatch.model.sheet import Check
 from fairwatch.model.values import Value
 from fairwatch.text import shapes
 from fairwatch.text.plain import check_json, finding_json, plain
-from fairwatch.verify.evidence import Evidence, RelatedRound, layouts_of, terms_of
+from fairwatch.verify.evidence import EmittedEvent, Evidence, RelatedRound, layouts_of, terms_of
 
 _NO_STEPS = dict.fromkeys(("mines", "revealed", "bust_tile"))
 """The API has these fields for every game."""
@@ -76,11 +76,9 @@ class Alternative(Struct, frozen=True):
 
 def named_events(casino: Casino, events: Iterable[Bound]) -> list[NamedEvent]:
     """In chain order."""
-    named = []
-    own = (bound for bound in events if not is_payment(bound.event))
-    for bound in sorted(own, key=lambda bound: (bound.event.slot, bound.event.index or 0)):
-        named.append(NamedEvent(bound.kind, *casino.describe(bound.event), bound.event))
-    return named
+    own = [bound for bound in events if not is_payment(bound.event)]
+    own.sort(key=lambda bound: (bound.event.slot, bound.event.index or 0))
+    return [NamedEvent(bound.kind, *casino.describe(bound.event), bound.event) for bound in own]
 
 
 def alternatives(
@@ -275,13 +273,8 @@ def rederive_evidence(evidence: Evidence, casino: Casino) -> tuple[Rederivation 
         if event not in fitting
     )
     records = evidence.recorded.records()
-    offline = audited(
-        casino,
-        (emitted.to_event() for emitted in evidence.all_events()),
-        records,
-        evidence.recorded.upgraded_slot,
-        evidence.recorded.pays_at_close,
-    )
+    events, recorded = map(EmittedEvent.to_event, evidence.all_events()), evidence.recorded
+    offline = audited(casino, events, records, recorded.upgraded_slot, recorded.pays_at_close)
     judgements = rounds_holding(casino, offline, fitting)
     if not judgements:
         return None, faults
@@ -293,7 +286,7 @@ def rederive_evidence(evidence: Evidence, casino: Casino) -> tuple[Rederivation 
             _leave_reuse_open(judgement, related)
     # The file need not hold the rounds that had this id before a counter restarted.
     judgement.round.id = evidence.round
-    return rederive(casino, judgement, records, evidence.recorded.first_passed_slot), faults
+    return rederive(casino, judgement, records, recorded.first_passed_slot), faults
 
 
 def _leave_reuse_open(judgement: Judgement, earlier: RelatedRound) -> None:

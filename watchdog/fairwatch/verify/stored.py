@@ -165,9 +165,10 @@ def _bearing_on(session: Session, casino: Casino, stored: StoredRound) -> _Relat
             yield example.game, example.id, "confirms_rules"
     if round_.source:
         yield round_.game, round_.source, "neighbour"
-    for each in _confirming_rules(session, stored):
-        yield each.game, each.id, "confirms_rules"
-        yield from ((each.game, source, "neighbour") for source in filter(None, [each.source]))
+    for example in _confirming_rules(session, stored):
+        yield example.game, example.id, "confirms_rules"
+        if example.source:
+            yield example.game, example.source, "neighbour"
     if not round_.link:
         return
     before, after = history.before(round_, game.reach), history.after(round_, game.reach)
