@@ -36,7 +36,8 @@ class Watch:
         self._runtime = runtime
         self._settings = settings
         self._couriers = couriers
-        self._interval = min(_WATCH_SECONDS, settings.stall_seconds / 4)
+        self._patience = settings.stall_seconds
+        self._interval = min(_WATCH_SECONDS, self._patience / 4)
         self._detector = self._new_detector()
         self._position = Position(0, 0)
         self._written_at = steady_time()
@@ -81,10 +82,6 @@ class Watch:
             again = max(min(period, _WATCH_SECONDS), outcome.retry_after or 0)
             await asyncio.sleep(again if failing else period)
 
-    @property
-    def _patience(self) -> float:
-        return self._settings.stall_seconds
-
     def _new_detector(self) -> StallDetector:
         return StallDetector(self._patience, self._settings.max_lag_slots, steady_time())
 
@@ -109,9 +106,8 @@ def _position(session: Session) -> Position:
         return Position(0, 0)
     audited = max(audited, checkpoint.first_slot - 1)
     unfinished = session.backlog.first_unfinished_slot()
-    backfill = (
-        session.backlog.size() if unfinished is not None and unfinished <= audited + 1 else None
-    )
+    held_up = unfinished is not None and unfinished <= audited + 1
+    backfill = session.backlog.size() if held_up else None
     # A time in the future was written before our clock stepped back, and is no sign of life.
     seen_at = steady_time() - abs(time.time() - checkpoint.chain_seen_at)
     return Position(seen_at, checkpoint.chain_slot - audited, backfill)

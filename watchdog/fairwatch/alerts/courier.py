@@ -67,13 +67,12 @@ class Pace(Struct):
         self, waiting: Sequence[Waiting], limits: Limits, outlook: Outlook
     ) -> tuple[float, AlertStatus] | None:
         """When it is due, and its status. It then takes along all that waits with that status."""
-        times = [
+        if not waiting:
+            return None
+        due_at, status = min(
             (self._summary_due(key, group, limits, outlook) or 0, group[0].status)
             for key, group in _grouped(waiting).items()
-        ]
-        if not times:
-            return None
-        due_at, status = min(times)
+        )
         return max(due_at, self.sent_at + limits.spacing_seconds), status
 
     def record(self, sent: Sequence[Waiting], limits: Limits, outlook: Outlook, now: float) -> None:

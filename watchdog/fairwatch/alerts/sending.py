@@ -9,7 +9,7 @@ from typing import Any, Literal, Protocol
 import aiohttp
 from msgspec import Struct
 
-from fairwatch import __version__
+from fairwatch.rpc.endpoint import USER_AGENT
 from fairwatch.rpc.pacing import backoff, retry_after
 
 AttemptResult = Literal["delivered", "throttled", "failed"]
@@ -70,7 +70,7 @@ def http_failure(status: int, retry_header: str | None, body: bytes) -> Attempt:
 
 def http_session() -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
-        headers={"User-Agent": f"fairwatch/{__version__}"},
+        headers={"User-Agent": USER_AGENT},
         timeout=aiohttp.ClientTimeout(total=TIMEOUT_SECONDS),
         cookie_jar=aiohttp.DummyCookieJar(),
     )
