@@ -119,15 +119,13 @@ def _a_casino(found: Discovery, readings: dict[str, Reading]) -> Discovery:
     )
 
 
+@dataclass
 class _Explorer:
-    def __init__(
-        self, rpc: Rpc, wishes: Wishes, progress: Progress, cluster: str | None, text_events: bool
-    ) -> None:
-        self._text_events = text_events
-        self._rpc = rpc
-        self._wishes = wishes
-        self._progress = progress
-        self._cluster = cluster
+    _rpc: Rpc
+    _wishes: Wishes
+    _progress: Progress
+    _cluster: str | None
+    _text_events: bool
 
     async def claims(self, readings: dict[str, Reading]) -> dict[str, Profile]:
         """The programs that emitted a known event, each with the profile that knows it."""

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from fairwatch.casinos.mycryptocasino.mines.events import EVENTS, Settle, Start
@@ -114,16 +115,13 @@ def _name_the_cancel(proposal: Proposal, events: Sequence[Event]) -> None:
 
 def _cancel_candidates(proposal: Proposal, events: Sequence[Event]) -> Iterator[str]:
     left_open = proposal.trial(events).count("open")
+    known = proposal.profile.event_names().values()
     for name, layout in proposal.idl.events.items():
-        if name in proposal.profile.event_names().values() or not (
-            {"user", "nonce"} <= layout.fields.keys()
-        ):
+        if name in known or not {"user", "nonce"} <= layout.fields.keys():
             continue
         rules = proposal.rules | {"mines": {"events": {"cancel": {"name": name}}}}
         try:
-            trial = Proposal(
-                proposal.profile, proposal.program, proposal.origin, proposal.idl, rules
-            ).trial(events)
+            trial = replace(proposal, rules=rules).trial(events)
         except FairwatchError:
             continue
         closed = left_open - trial.count("open")
@@ -160,9 +158,8 @@ def _from_sample(
         proposal.idl = _addressed(profile.published.document, program, profile.published.source)
         return proposal
     proposal.origin = "inferred"
-    proposal.idl = _addressed(
-        _document(_event_types(profile.published), proposal.layouts), program, "The inferred IDL"
-    )
+    document = _document(profile.published, proposal.layouts)
+    proposal.idl = _addressed(document, program, "The inferred IDL")
     if timeout:
         proposal.table("mines")["timeout_slots"] = timeout
         proposal.established.append(
@@ -175,19 +172,15 @@ def _from_sample(
     return proposal
 
 
-def _event_types(idl: Idl) -> list[tuple[str, bytes, Any]]:
-    """The profiles' IDLs give each event's fields in line."""
-    return [
-        (event["name"], idl.events[event["name"]].discriminator, event["fields"])
-        for event in idl.document["events"]
+def _document(published: Idl, layouts: dict[str, Layout]) -> Any:
+    # The profiles' IDLs give each event's fields in line.
+    events = [
+        (event["name"], published.events[event["name"]].discriminator, event["fields"])
+        for event in published.document["events"]
     ]
-
-
-def _document(published: list[tuple[str, bytes, Any]], layouts: dict[str, Layout]) -> Any:
-    events = published + [
-        (each.name, each.discriminator, [{"name": n, "type": t} for n, t in each.types().items()])
-        for each in layouts.values()
-    ]
+    for layout in layouts.values():
+        fields = [{"name": name, "type": kind} for name, kind in layout.types().items()]
+        events.append((layout.name, layout.discriminator, fields))
     return {
         "metadata": {"name": "casino", "version": "0.0.0", "spec": "0.1.0"},
         "docs": ["The Mines events were inferred by `fairwatch init`. Unknown bytes are padding."],
@@ -257,9 +250,8 @@ def _add_mines_edge(proposal: Proposal, games: list[_Game]) -> None:
             "casino changes it, so must [mines] edge_bps."
         )
     elif len(edges) >= FEWEST_OF_A_KIND:
-        proposal.table("mines", "events", "settle").setdefault("absent", []).append(
-            "multiplier_bps"
-        )
+        absent = proposal.table("mines", "events", "settle").setdefault("absent", [])
+        absent.append("multiplier_bps")
         proposal.warnings.append(
             "Mines' edge varies in the sample and no field of the start is known to hold it, so "
             "multipliers are not checked. If it changed once, try a smaller --sample."

@@ -55,9 +55,8 @@ def parse_reference(text: str) -> Reference:
             "casino (about 88 characters of base58), or an explorer's link to it."
         )
     query = parse_qs(link.query)
-    named = re.match(
-        "(main|dev|test)net", "".join(query.get("cluster") or query.get("network", ()))
-    )
+    cluster = "".join(query.get("cluster") or query.get("network", ()))
+    named = re.match("(main|dev|test)net", cluster)
     return Reference(signature, named[0] if named else None)
 
 

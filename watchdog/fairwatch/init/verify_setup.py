@@ -81,10 +81,8 @@ class Setup:
 
     def _doubt(self, judgement: Judgement, failed: set[str]) -> str | None:
         proposal, events = self.found.proposal, self.found.events
-        if all(
-            proposal.profile.published.match(decoded.event.payload)
-            for decoded in judgement.own_events
-        ):
+        published = proposal.profile.published
+        if all(published.match(bound.event.payload) for bound in judgement.own_events):
             return None
         if proposal.origin == "assumed":
             return "Its layouts are only assumed."
@@ -130,10 +128,8 @@ async def verify_signature(
     async def look_up(
         casino: Casino, withhold: Callable[[Judgement], str | None] = lambda _: None
     ) -> None:
-        verification.program, verification.tokens = (
-            casino.program,
-            Tokens.of(casino, settings.tokens),
-        )
+        verification.program = casino.program
+        verification.tokens = Tokens.of(casino, settings.tokens)
         with counting("transactions read") as progress:
             found = await find_rounds(rpc, casino, reference.signature, most, progress)
         verification.notes += [*found.notes, *filter(None, map(withhold, found.judgements))]

@@ -128,9 +128,7 @@ class _Search:
         self._masks = [*filter(self._may_be_mask, settle.free(MASK_WIDTH))]
         self._keys = sorted(filter(self._shared, settle.free(KEY)), key=self._zeros)
         shared = {spot.offset for spot in settle.free(1) if self._shared(spot)}
-        self._nonces = [
-            spot for width in INTEGER_WIDTHS for spot in settle.free(width) if spot.offset in shared
-        ]
+        self._nonces = [spot for spot in settle.free(*INTEGER_WIDTHS) if spot.offset in shared]
 
     def run(self) -> tuple[_Inputs, Spot]:
         for inputs in islice(self._trials(), _MAX_TRIALS):

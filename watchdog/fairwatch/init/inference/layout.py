@@ -170,21 +170,25 @@ class Layout:
     def __getitem__(self, name: str) -> Spot:
         return self.placed[name].spot
 
-    def free(self, width: int) -> list[Spot]:
-        """Every place of this width that overlaps nothing known."""
+    def free(self, *widths: int) -> list[Spot]:
+        """Every place that overlaps nothing known, one width after another."""
         taken = [(part.offset, part.end) for part in self.shape.parts]
         taken += ((fit.spot.offset, sum(fit.spot)) for fit in self.placed.values())
-        spots: list[Spot] = []
-        begin = len(self.discriminator)
+        gaps, begin = [], len(self.discriminator)
         for first, end in (*sorted(taken), (self.shape.length, 0)):
-            spots += (Spot(offset, width) for offset in range(begin, first - width + 1))
+            gaps.append((begin, first))
             begin = max(begin, end)
-        return spots
+        return [
+            Spot(offset, width)
+            for width in widths
+            for begin, end in gaps
+            for offset in range(begin, end - width + 1)
+        ]
 
     def constants(self, rows: Sequence[bytes], widths: Sequence[int]) -> Iterator[tuple[Fit, int]]:
         """The free places that hold one round number in most rows, each with that number."""
         found = []
-        for spot in (place for width in widths for place in self.free(width)):
+        for spot in self.free(*widths):
             value, count = Counter(map(spot.read, rows)).most_common(1)[0]
             if 2 * count > len(rows) and value and _is_round(value):
                 found.append((Fit(spot, count, len(rows)), value))
@@ -299,7 +303,7 @@ def fits_of(
         if sum(map(eq, column, lowest)) >= QUORUM * len(rows)
     }
     fits = []
-    for spot in (spot for width in widths for spot in layout.free(width) if spot.offset in likely):
+    for spot in (spot for spot in layout.free(*widths) if spot.offset in likely):
         holds = [*map(eq, map(spot.read, rows), values)]
         varies = sum(map(all, zip(holds, unusual, strict=True))) >= FEWEST_OF_A_KIND
         if carried(holds, rows, *[unusual] * by_value) and (varies or not must_vary):

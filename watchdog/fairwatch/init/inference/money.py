@@ -86,8 +86,8 @@ def _readings(
 ) -> Iterator[_Reading]:
     winning = [pair for pair, win in zip(pairs, won, strict=True) if win]
     multipliers = [settle["multiplier_bps"].read(pair.settle) for pair in winning]
-    free = {spot for width in AMOUNT_WIDTHS for spot in settle.free(width)}
-    for stake in (spot for width in AMOUNT_WIDTHS for spot in start.free(width)):
+    free = set(settle.free(*AMOUNT_WIDTHS))
+    for stake in start.free(*AMOUNT_WIDTHS):
         dues = [
             mines.payout(stake.read(pair.start), multiplier)
             for pair, multiplier in zip(winning, multipliers, strict=True)
@@ -145,7 +145,7 @@ def _caps(start: Layout, wins: Sequence[_Win]) -> Iterator[Fit]:
     """Places that hold what a short win paid, and never less than a win that was paid in full."""
     short = [win for win in wins if win.paid < win.due]
     full = [win for win in wins if win.paid == win.due]
-    for spot in (spot for width in AMOUNT_WIDTHS for spot in start.free(width)):
+    for spot in start.free(*AMOUNT_WIDTHS):
         capped = sum(spot.read(win.start) == win.paid for win in short)
         if capped and all(win.paid <= spot.read(win.start) for win in full):
             yield Fit(spot, capped, len(short))
@@ -247,7 +247,7 @@ def _place_nonce(
     """Return the games that it closes: none if it has no one place. `taken` helps break a tie."""
     # One or two cancels may be all we have, and any byte can equal a small nonce.
     widths = [width for width in INTEGER_WIDTHS if width >= min(nonce_width, 4)]
-    closed = {spot: _closed(spot, cases) for width in widths for spot in layout.free(width)}
+    closed = {spot: _closed(spot, cases) for spot in layout.free(*widths)}
     # Zero bytes name every first game, so only the places that name the most games count.
     scores = {
         spot: (len(games), max((fit.agreeing for fit in _refunds(layout, games)), default=0))
@@ -282,8 +282,7 @@ def _telling(nonce: Spot, cases: Sequence[_Case]) -> int:
 def _refunds(layout: Layout, closed: _Closed) -> list[Fit]:
     fits = (
         Fit(spot, sum(spot.read(c.row) == game.stake for game, c in closed.items()), len(closed))
-        for width in AMOUNT_WIDTHS
-        for spot in layout.free(width)
+        for spot in layout.free(*AMOUNT_WIDTHS)
     )
     return [fit for fit in fits if 2 * fit.agreeing >= fit.tested]
 

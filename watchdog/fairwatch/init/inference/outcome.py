@@ -64,9 +64,8 @@ def crash_eras(rounds: Sequence[tuple[int, range]], known: Collection[int]) -> l
     firsts: list[tuple[int, int]] = []
     for edge, grouped in groupby(pinned, key=lambda pair: pair[1]):
         run = [*grouped]
-        usual = 2 * counts[edge] > len(pinned) and (
-            edge in known or counts[edge] >= EDGE_RUN_LENGTH
-        )
+        credible = edge in known or counts[edge] >= EDGE_RUN_LENGTH
+        usual = credible and 2 * counts[edge] > len(pinned)
         lasting = len(run) >= (FEWEST_OF_A_KIND if edge in known else EDGE_RUN_LENGTH)
         if (usual or lasting) and not (firsts and firsts[-1][1] == edge):
             firsts.append(run[0])
@@ -151,9 +150,7 @@ def _readings(
 ) -> Iterator[_Reading]:
     rows = [pair.settle for pair in pairs]
     kinds = [won] if won else []
-    columns = {
-        spot: [*map(spot.read, rows)] for width in _MULTIPLIER_WIDTHS for spot in settle.free(width)
-    }
+    columns = {spot: [*map(spot.read, rows)] for spot in settle.free(*_MULTIPLIER_WIDTHS)}
     for spot in settle.free(MASK_WIDTH):
         masks = columns[spot]
         safe = [
