@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 
 import structlog
@@ -144,31 +145,25 @@ async def _listable(rpc: Rpc, program: str, slot: int) -> int:
     return slot
 
 
+@dataclass
 class _RangeReader:
-    def __init__(
-        self,
-        rpc: Rpc,
-        casino: Casino,
-        offline: OfflineAudit,
-        slots: range,
-        progress: Progress,
-        saved: SavedTransactions | None,
-    ) -> None:
-        self.offline = offline
+    _rpc: Rpc
+    _casino: Casino
+    offline: OfflineAudit
+    _slots: range
+    _progress: Progress
+    _saved: SavedTransactions | None
+
+    def __post_init__(self) -> None:
         self.newest_slot = self.unlisted_slots = self.unread = 0
         self.program: ProgramState | None = None
-        self._saved = saved
-        self._rpc = rpc
-        self._casino = casino
-        self._slots = slots
-        self._progress = progress
         self._connections = asyncio.Semaphore(_CONNECTIONS)
         self._cursor: Cursor | None = None
         self._listed: set[str] = set()
-        self._oldest_slot = slots.stop
+        self._oldest_slot = self._slots.stop
         self._count = 0
         self._all_listed = False
-        self._betting_windows = BettingWindows(casino)
+        self._betting_windows = BettingWindows(self._casino)
         self._deferred: list[Listed] = []
 
     def resume(self) -> None:

@@ -271,5 +271,5 @@ def _withdraw_dead_letters(sorting: Sorting, session: Session) -> None:
         recovery.withdraw_dead_letters(session, place, offsets)
 
 
-def _headers(letter: recovery.DeadLetter) -> list[tuple[str, bytes]]:
+def _headers(letter: DeadLetter) -> list[tuple[str, bytes]]:
     return [(f"fairwatch.{name}", str(value).encode()) for name, value in asdict(letter).items()]
