@@ -10,7 +10,7 @@ from msgspec import Struct
 from fairwatch.casinos import installed_games
 from fairwatch.casinos.described.evaluator import Tree
 from fairwatch.casinos.described.moments import Moment, Types, add_name, at, expression
-from fairwatch.casinos.described.parser import MistakeError, Shape, parse, reads, suggestion
+from fairwatch.casinos.described.parser import MistakeError, Names, Shape, parse, reads, suggestion
 from fairwatch.casinos.described.schema import (
     RELATIONS,
     SHIPPED,
@@ -26,10 +26,8 @@ RECORDED = "recorded_hash"
 MAX_DESCRIPTION_BYTES = 2**16
 _PART = r"""(?:[\w-]+|"[^"]*"|'[^']*')"""
 _KEY = rf"{_PART}(?:\s*\.\s*{_PART})*"
-_HEADING, _ENTRY = (
-    re.compile(rf"\s*\[+\s*({_KEY})\s*\]+\s*(?:#|$)"),
-    re.compile(rf"\s*({_KEY})\s*="),
-)
+_HEADING = re.compile(rf"\s*\[+\s*({_KEY})\s*\]+\s*(?:#|$)")
+_ENTRY = re.compile(rf"\s*({_KEY})\s*=")
 
 
 class Rule(Struct):
@@ -79,19 +77,17 @@ class Description:
         # These say what must be looked up, and so cannot rest on what is found.
         own = {name: shape for name, shape in self._names.items() if name != self.shared}
         with at("round"):
-            early = ("commitment", "hash_of_slot", "hash_seen_in")
-            self.lookups = {key: tree for key in early if (tree := expression(round_, key, own))}
+            self.lookups = _trees(round_, ("commitment", "hash_of_slot", "hash_seen_in"), own)
             if round_.hash_of_slot or round_.hash_seen_in:
                 add_name(self._names, RECORDED)
         self.values = self._values(document.values, self._names, self._rests_on)
         self.rules = [self._rule(name, table) for name, table in document.rules.items()]
         with at("round"):
-            self.facts = self._facts(
-                round_, ("deadline", "result", "stake", "payout", "refund", "token")
-            )
+            facts = "deadline", "result", "stake", "payout", "refund", "token"
+            self.facts = _trees(round_, facts, self._names)
             self.terms = self._values(round_.terms, {**self._names}, {}, "terms", named=False)
         with at("odds"):
-            self.facts |= self._facts(document.odds, ("draw", "outcomes", "return_bps"))
+            self.facts |= _trees(document.odds, ("draw", "outcomes", "return_bps"), self._names)
 
     def _check_moments(self) -> None:
         first = self.moments[self.opening].table
@@ -164,8 +160,9 @@ class Description:
             rests_on=sorted(_resting(trees, rests_on)),
         )
 
-    def _facts(self, table: object, keys: Iterable[str]) -> dict[str, Tree]:
-        return {key: tree for key in keys if (tree := expression(table, key, self._names))}
+
+def _trees(table: object, keys: Iterable[str], names: Names) -> dict[str, Tree]:
+    return {key: tree for key in keys if (tree := expression(table, key, names))}
 
 
 def _resting(trees: Iterable[Tree], rests_on: Mapping[str, set[str]]) -> set[str]:

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from hashlib import sha256
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -39,16 +40,6 @@ from fairwatch.model.values import English, Name, Number, Phrase, say
 SCRIPTS = "_described"
 """The folder of the site's scripts that all described games share."""
 _MAX_CHARACTERS = 2**19
-
-
-def split(description: Description, events: list[Bound]) -> list[list[Bound]]:
-    by_identity: defaultdict[tuple[bool, bytes], list[Bound]] = defaultdict(list)
-    for bound in events:
-        by_identity[bound.kind == description.shared, bound.data.identity].append(bound)
-    rounds = []
-    for (shared, _), own in by_identity.items():
-        rounds += [own] if shared else _Lives(description).divide(own)
-    return sorted(rounds, key=lambda own: own[0].event.slot)
 
 
 class _Lives:
@@ -170,18 +161,22 @@ class Described(Game):
         return {**shown(data.fields, 16)}
 
     def split(self, events: list[Bound]) -> list[list[Bound]]:
-        return split(self.description, events)
+        by_identity: defaultdict[tuple[bool, bytes], list[Bound]] = defaultdict(list)
+        for bound in events:
+            by_identity[bound.kind == self.description.shared, bound.data.identity].append(bound)
+        rounds = []
+        for (shared, _), own in by_identity.items():
+            rounds += [own] if shared else _Lives(self.description).divide(own)
+        return sorted(rounds, key=lambda own: own[0].event.slot)
 
     def working(self, events: list[Bound], context: Context) -> Working:
         shared, kind = None, self.description.shared
         if kind and (reveal := from_row(Reveal, context.note)):
             event = reveal.event()
             # The note may have been taken under another description.
-            try:
+            with suppress(ValueError):
                 if seen := self.description.moments[kind].read(read_input(event.payload)):
                     shared = Bound(events[0].key, kind, seen, event)
-            except ValueError:
-                shared = None
         ill_founded = self.need_whole_rounds if context.partly_seen else ()
         return Working(self.description, events, context.recorded, shared, ill_founded)
 
@@ -205,16 +200,14 @@ class Described(Game):
         round_.play, round_.money = Play(), Money(_amount(facts.get("stake")))
         sheet.token = _mint(facts.get("token"))
         if working.closes:
-            self._close(round_, round_.play, round_.money, working, facts)
+            self._close(round_, round_.play, round_.money, working)
         Verdicts(round_, working, context, sheet).record()
 
     def accuses_of_reuse(self, context: Context) -> bool:
         return FRESH_SEED in context.confirmed
 
-    def _close(
-        self, round_: Round, play: Play, money: Money, working: Working, facts: dict[str, Any]
-    ) -> None:
-        close = working.closes[0]
+    def _close(self, round_: Round, play: Play, money: Money, working: Working) -> None:
+        close, facts = working.closes[0], working.facts
         round_.close_slot, round_.close_time = close.event.slot, close.event.time
         if not working.voided:
             money.payout = _amount(facts.get("payout"))
@@ -234,10 +227,8 @@ class Described(Game):
             play.multiplier_bps = float(min(round(money.payout * 10_000 / money.stake), 2**64))
         if returned := _within(facts.get("return_bps"), 2**32):
             play.fair_return = returned / 10_000
-        outcomes, house = (
-            _within(facts.get("outcomes"), 2**1024),
-            self.description.document.odds.house,
-        )
+        outcomes = _within(facts.get("outcomes"), 2**1024)
+        house = self.description.document.odds.house
         if outcomes and (draw := _within(facts.get("draw"), outcomes)) is not None:
             # An unrelated hash spreads the draw within its own step, so that it is uniform.
             spare = sha256(f"{round_.key.round_id()} {round_.slot} {round_.close_slot}".encode())

@@ -244,9 +244,8 @@ class Moment:
     def __init__(self, table: MomentTable, types: Types) -> None:
         self.table, self.role = table, table.role
         self.many = table.role in ("step", "claim") if table.many is None else table.many
-        self.closes = self.role == "settle" or (
-            self.role in ("refund", "forfeit") and not self.many
-        )
+        voids = self.role in ("refund", "forfeit") and not self.many
+        self.closes = self.role == "settle" or voids
         self.shape: dict[str, Shape] = {}
         with at("fields"):
             self._layout = types.record(table.fields)
@@ -302,9 +301,7 @@ class Moment:
 
     def locate(self, seen: Seen, event: Event, *, alone: bool) -> tuple[str, int]:
         """The player and the counter. `alone` says that it is the whole of its round."""
-        player = (
-            b"" if self._player is None else _value(self._player, record(seen, event), "player")
-        )
+        player = _value(self._player, record(seen, event), "player") if self._player else b""
         if self._player and not (isinstance(player, bytes) and len(player) == 32):
             raise ValueError("its player is not a key of 32 bytes")
         name = f"{event.signature}:{event.position}".encode() if alone else 0

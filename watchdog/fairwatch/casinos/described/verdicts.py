@@ -230,9 +230,9 @@ def score(rule: Rule, trials: list[Trial]) -> int:
         e for e in trials if e.status == "failed" or (telling and e.surplus and not e.expected)
     )
     if failed := next(missed, None):
-        return (
-            0 if hashed and _is_hash(failed.expected) else -2 * (CONFIRMING_SCORE if money else 1)
-        )
+        if hashed and _is_hash(failed.expected):
+            return 0
+        return -2 * (CONFIRMING_SCORE if money else 1)
     points = [0]
     for trial in (trial for trial in trials if trial.status == "held" and not trial.surplus):
         value = trial.expected

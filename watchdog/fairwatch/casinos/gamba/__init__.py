@@ -268,9 +268,7 @@ def _money(settle: Settle, *, disputed: bool) -> Money:
         index = gamba.result_index(settle.rng_seed, settle.client_seed, settle.nonce, len(bet))
         due = gamba.payout(settle.wager, bet[index])
         # What rounding or fees could explain is not proved.
-        money.due = (
-            settle.payout if _is_rounding_or_fees(abs(due - settle.payout), settle.extras) else due
-        )
+        money.due = settle.payout if _is_rounding_or_fees(due, settle) else due
     return money
 
 
@@ -309,25 +307,19 @@ def _check_amounts(settle: Settle, event: Event, sheet: Sheet) -> _Doubt | None:
     # A wrong index or multiplier is one fault: what follows from either version of it is no other.
     fitting = (bet[index], bet[derived])
     multiplier = settle.multiplier_bps
-    sheet.compare(
-        "multiplier_mismatch",
-        event,
-        multiplier if multiplier in fitting else bet[index],
-        multiplier,
-    )
+    expected = multiplier if multiplier in fitting else bet[index]
+    sheet.compare("multiplier_mismatch", event, expected, multiplier)
     due = [gamba.payout(settle.wager, factor) for factor in (multiplier, *fitting)]
-    if settle.payout not in due and _is_rounding_or_fees(
-        abs(settle.payout - due[0]), settle.extras
-    ):
+    if settle.payout not in due and _is_rounding_or_fees(due[0], settle):
         sheet.lack("payout_mismatch", reason := say("gamba.rounding_or_fees"))
         token = address_of(settle.token_mint) if settle.token_mint else None
         return Amount(due[0], token), Amount(settle.payout, token), reason
-    sheet.compare(
-        "payout_mismatch", event, settle.payout if settle.payout in due else due[0], settle.payout
-    )
+    expected = settle.payout if settle.payout in due else due[0]
+    sheet.compare("payout_mismatch", event, expected, settle.payout)
     return None
 
 
-def _is_rounding_or_fees(difference: int, extras: list[int]) -> bool:
+def _is_rounding_or_fees(due: int, settle: Settle) -> bool:
+    difference, extras = abs(due - settle.payout), settle.extras
     sums = (sum(some) for count in range(len(extras) + 1) for some in combinations(extras, count))
     return any(abs(difference - total) <= 1 for total in sums)

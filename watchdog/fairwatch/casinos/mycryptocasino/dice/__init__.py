@@ -223,27 +223,21 @@ class Dice(Game):
     ) -> int | None:
         """Return what the true roll pays, if a check has failed."""
         terms, rule, rolls = self.rules.payout, self._win_rule(bet), self._rolls
-        if (
-            not (terms and rule and rolls)
-            or bet.stake is None
-            or bet.target is None
-            or bet.payout is None
-        ):
+        stake, target, paid = bet.stake, bet.target, bet.payout
+        if not (terms and rule and rolls) or stake is None or target is None or paid is None:
             sheet.lack("payout_mismatch", _NO_PAYOUT_RULE)
             return None
-        winning = dice.winning_rolls(rule, bet.target, rolls)
+        winning = dice.winning_rolls(rule, target, rolls)
         prize = 0
         if winning:
             first = terms.rounding == "multiplier_first"
             prize = dice.payout(
-                bet.stake, len(winning), len(rolls), terms.edge_bps, via_multiplier=first
+                stake, len(winning), len(rolls), terms.edge_bps, via_multiplier=first
             )
             prize = prize if terms.cap is None else min(prize, terms.cap)
         # A wrong roll is one fault, so a payout that follows from either roll is no other.
         due = [prize * (roll in winning) for roll in (bet.roll, derived) if roll is not None]
-        sheet.compare(
-            "payout_mismatch", event, bet.payout if bet.payout in due else due[0], bet.payout
-        )
+        sheet.compare("payout_mismatch", event, paid if paid in due else due[0], paid)
         return due[-1] if sheet.failures and derived is not None else None
 
 
