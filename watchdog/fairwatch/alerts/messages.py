@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fairwatch.model.findings import CRITICAL_CHECKS, SEVERITIES
+from fairwatch.model.findings import CRITICAL_CHECKS, OVERDUE_CHECKS, SEVERITIES
 from fairwatch.store.alerts import AlertStatus, Count
 from fairwatch.store.findings import StoredFinding
 
@@ -48,10 +48,11 @@ _SUBJECTS = {
     "TermsChanged": ["terms_changed"],
     "EntropyPredictable": ["entropy_predictable"],
     "UnauditedActivity": ["unaudited_activity"],
+    "WitnessMismatch": ["witness_mismatch"],
     "BankShort": ["bank_short"],
     "UnexplainedOutflow": ["unexplained_outflow"],
     "WinningsUnpaid": ["winnings_unpaid"],
-    "RoundOverdue": ["round_overdue"],
+    "RoundOverdue": OVERDUE_CHECKS,
     "RuleUnconfirmed": ["rule_unconfirmed"],
     "CoverageGap": ["coverage_gap"],
     "EventUndecodable": ["event_undecodable", "event_unaudited"],
@@ -303,7 +304,7 @@ def _opening(entry: dict[str, Any], firing: bool) -> str:
         return str(entry["message"])
     if entry["status"] == "resolved":
         return f"The {entry['check']} that we reported has ended."
-    if entry["check"] == "round_overdue":
+    if entry["check"] in OVERDUE_CHECKS:
         return "The round that we reported as overdue no longer is."
     return f"We withdraw the {entry['check']} that we reported: it does not hold."
 

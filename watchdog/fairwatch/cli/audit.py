@@ -15,7 +15,7 @@ from fairwatch.cli.outputs import check_outputs
 from fairwatch.cli.terminal import Problems, counting, exit_status, paint, print_report, warn
 from fairwatch.config import load_casino, load_settings_and_files
 from fairwatch.engine.casino import Casino
-from fairwatch.engine.offline import OfflineAudit, Report
+from fairwatch.engine.offline import OfflineAudit, Report, report_order
 from fairwatch.engine.tokens import Tokens
 from fairwatch.errors import FairwatchError
 from fairwatch.model.rounds import chain_order
@@ -23,6 +23,7 @@ from fairwatch.reports.conclusion import Conclusion, conclude_report
 from fairwatch.text.plain import plain
 
 if TYPE_CHECKING:
+    from fairwatch.cli.witness import WitnessFiles
     from fairwatch.service.range_audit import RangeAudit
 
 _PROGRESS_RECORDS = 4096
@@ -44,6 +45,7 @@ def audit(
         ),
     ] = False,
     slots: options.RangeFlags,
+    witnesses: options.Witnesses = None,
 ) -> None:
     """Audit saved transactions, or a range of slots, and exit.
 
@@ -54,11 +56,12 @@ def audit(
     settings, named = load_settings_and_files(**vars(casino_flags), **slots.settings())
     if not files and (not settings.rpc or settings.from_slot is None):
         raise FairwatchError("Nothing to audit. Give files, or --rpc URL with --from-slot N.")
-    check_outputs({"--save": slots.save}, named)
-    casino = load_casino(settings)
+    check_outputs({"--save": slots.save}, [*named, *(witnesses or ())])
+    casino, given = load_casino(settings), read_witnesses(witnesses)
     tokens = Tokens.of(casino, settings.tokens)
     if files:
         offline, report, unreadable = audit_files(casino, files, complete=complete)
+        _add_witnessed(given, offline, report)
         conclusion = conclude_report(report, ["gaps"] if unreadable else [])
         print_report(
             report,
@@ -74,6 +77,7 @@ def audit(
     from fairwatch.cli.node import audit_slots
 
     audited = audit_slots(casino, settings, slots)
+    _add_witnessed(given, audited.offline, audited.report)
     conclusion = conclude_report(
         audited.report, ["period"] if audited.to_slot < (slots.to_slot or 0) else []
     )
@@ -107,6 +111,21 @@ def audit_files(
     report = offline.close(complete=complete and not problems.count)
     gc.freeze()  # Python collects once more as it exits.
     return offline, report, problems.count
+
+
+def read_witnesses(paths: list[Path] | None) -> "WitnessFiles | None":
+    if not paths:
+        return None
+    from fairwatch.cli.witness import WitnessFiles
+
+    return WitnessFiles(paths)
+
+
+def _add_witnessed(given: "WitnessFiles | None", offline: OfflineAudit, report: Report) -> None:
+    if given:
+        hearing = given.hear_offline(offline)
+        report.findings = sorted([*report.findings, *hearing.findings], key=report_order)
+        report.witnessed = [*hearing.bounds()]
 
 
 def _explain_unverifiable(offline: OfflineAudit) -> None:

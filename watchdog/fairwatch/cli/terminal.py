@@ -4,6 +4,7 @@ import json
 import math
 import os
 import sys
+import textwrap
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -18,8 +19,9 @@ from fairwatch.model.findings import SEVERITIES, Facts, Finding
 from fairwatch.model.rounds import VERDICTS
 from fairwatch.model.values import Amount, Joined, Multiplier, Phrase, Tiles, Value
 from fairwatch.reports.conclusion import Conclusion
+from fairwatch.signals.bounds import Assurance
 from fairwatch.text.bank import money_json, money_lines
-from fairwatch.text.plain import message_of, report_json
+from fairwatch.text.plain import assurance_json, message_of, report_json
 from fairwatch.text.wording import Wording, printable
 
 MAX_LISTED_PROBLEMS = 100
@@ -102,12 +104,16 @@ def print_report(
     """`extra` joins the JSON."""
     if as_json:
         audited = report_json(report) | money_json(report)
+        if report.witnessed:
+            audited["assurance"] = [*map(assurance_json, report.witnessed)]
         print(json.dumps(extra | conclusion.to_json() | audited, indent=2))
         return
     for section in listed(report.findings, describe_finding):
         print(section, end="\n\n")
     if report.rounds:
         print(verdict_table(report.rounds), end="\n\n")
+    for bound in report.witnessed:
+        print(describe_bound(bound), end="\n\n")
     if report.rounds or report.bank.tokens:
         print(*money_lines(Wording("en").knowing(tokens), report), sep="\n", end="\n\n")
     if counts := Counter(finding.severity for finding in report.findings):
@@ -125,6 +131,10 @@ def describe_conclusion(conclusion: Conclusion, t: Wording) -> str:
     tone = "info" if conclusion.early else _TONES.get(conclusion.state, "info")
     title = paint(tone, f"{t.value(conclusion.title)}.")
     return " ".join([title, *map(t.value, conclusion.reasons())])
+
+
+def describe_bound(bound: Assurance) -> str:
+    return textwrap.fill(assurance_json(bound)["message"], 100)
 
 
 def describe_finding(finding: Finding) -> str:

@@ -98,6 +98,7 @@ def monitor_step(session: Session, casino: Casino) -> bool:
     late = signals.take_late(min(settled, reached), steady_time() - _HEALED_GAP_SECONDS)
     engine.recheck(late)
     signals.weigh(begun, late)
+    session.witnesses.follow(casino)
     mints = {each.money.token or WRAPPED_SOL for each in (*begun, *late) if each.money}
     note_mints(session, mints - {WRAPPED_SOL})
     more = booked < settled or signals.more or len(notes) == _NOTES_AT_ONCE
@@ -109,7 +110,7 @@ def monitor_step(session: Session, casino: Casino) -> bool:
     )
     due = progress.overdue_slot < settled and progress.overdue_after <= steady_time()
     if due and not more and _caught_up(session, settled):
-        engine.check_overdue(progress.overdue_slot + 1, settled)
+        engine.check_overdue(progress.overdue_slot + 1, settled, signals.state.is_trifling)
         progress = replace(progress, overdue_slot=settled)
     if progress != saved:
         session.coverage.save_monitor_progress(progress)
@@ -174,7 +175,7 @@ class SignalStep:
         self._casino = casino
         self._first, self._now = progress.timeline_slot + 1, now
         self._records = _StoredRecords(session, casino, now)
-        state = signals.load_timeline(session)
+        self.state = state = signals.load_timeline(session)
         self._before = msgspec.json.encode(state)
         self._timeline = Timeline(casino.rules.signals, steps_of, state, self._records)
 
