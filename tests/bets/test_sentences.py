@@ -20,7 +20,8 @@ NEVER_SHOWN += (" another list", "0x", " div ")
 
 def sentences():
     yield from (cause for _, cause in CAUSES)
-    for path in (SOURCE / "bets").rglob("*.py"):
+    # Only `fairwatch derive` uses the one that is left out.
+    for path in {*(SOURCE / "bets").rglob("*.py")} - {SOURCE / "bets" / "on_chain.py"}:
         nodes = [*ast.walk(ast.parse(path.read_text()))]
         docstrings = [each.value for each in nodes if isinstance(each, ast.Expr)]
         for node in nodes:

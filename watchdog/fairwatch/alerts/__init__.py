@@ -36,7 +36,8 @@ class Watch:
         self._runtime = runtime
         self._settings = settings
         self._couriers = couriers
-        self._interval = min(_WATCH_SECONDS, settings.stall_seconds / 4)
+        self._patience = settings.stall_seconds
+        self._interval = min(_WATCH_SECONDS, self._patience / 4)
         self._detector = self._new_detector()
         self._position = Position(0, 0)
         self._written_at = steady_time()
@@ -81,10 +82,6 @@ class Watch:
             again = max(min(period, _WATCH_SECONDS), outcome.retry_after or 0)
             await asyncio.sleep(again if failing else period)
 
-    @property
-    def _patience(self) -> float:
-        return self._settings.stall_seconds
-
     def _new_detector(self) -> StallDetector:
         return StallDetector(self._patience, self._settings.max_lag_slots, steady_time())
 
@@ -94,7 +91,7 @@ class Watch:
             self._detector = self._new_detector()
 
     def _record(self, stall: Stall | None, keeps_up: bool, session: Session) -> list[str]:
-        forgotten = renew(session, [each.destination for each in self._couriers])
+        forgotten = renew(session, [courier.destination for courier in self._couriers])
         # A stall lasts until the audit keeps up again, so that it cannot flap.
         if keeps_up:
             session.state.forget(STALL)
@@ -109,9 +106,8 @@ def _position(session: Session) -> Position:
         return Position(0, 0)
     audited = max(audited, checkpoint.first_slot - 1)
     unfinished = session.backlog.first_unfinished_slot()
-    backfill = (
-        session.backlog.size() if unfinished is not None and unfinished <= audited + 1 else None
-    )
+    held_up = unfinished is not None and unfinished <= audited + 1
+    backfill = session.backlog.size() if held_up else None
     # A time in the future was written before our clock stepped back, and is no sign of life.
     seen_at = steady_time() - abs(time.time() - checkpoint.chain_seen_at)
     return Position(seen_at, checkpoint.chain_slot - audited, backfill)
@@ -122,14 +118,14 @@ async def deliver_alerts(
 ) -> None:
     async with http_session() as session, asyncio.TaskGroup() as group:
         destinations = await asyncio.to_thread(build_destinations, webhooks, settings, session)
-        names = [each.name for each in destinations]
+        names = [destination.name for destination in destinations]
         attempts = Attempts(runtime.registry, names)
         runtime.registry.register(Undelivered(runtime.database, names))
-        for each in destinations:
-            facts = {"setting": each.origin, "severities": sorted(each.severities)}
-            log.info("sending alerts", destination=each.name, **facts)
+        for destination in destinations:
+            facts = {"setting": destination.origin, "severities": sorted(destination.severities)}
+            log.info("sending alerts", destination=destination.name, **facts)
         await runtime.write(STAGE, partial(enrol, ours=destinations))
-        couriers = [Courier(runtime, each, composer, attempts) for each in destinations]
+        couriers = [Courier(runtime, target, composer, attempts) for target in destinations]
         watch = Watch(runtime, settings, couriers)
         group.create_task(_run_router(runtime, couriers))
         group.create_task(watch.run())

@@ -147,18 +147,13 @@ def commitments(operator: str, seed: str) -> list[str]:
             return [duel.commitment(bytes.fromhex(seed))]
         except ValueError:
             return []
-    hashes: dict[str, Callable[[str], str]] = {
-        "stake": stake.commitment,
-        "cloudbet": cloudbet.commitment,
-        "guide": guide.commitment,
-    }
-    return [hashes[operator](seed)]
+    return [{"stake": stake, "cloudbet": cloudbet, "guide": guide}[operator].commitment(seed)]
 
 
 def readings(bet: Bet) -> list[cloudbet.Reading]:
     """Return the readings of Cloudbet's description that this bet's scheme allows."""
     names = ("cloudbet-mines", "cloudbet-mines-{}")
-    return [each for each in cloudbet.READINGS if bet.scheme in (n.format(each) for n in names)]
+    return [name for name in cloudbet.READINGS if bet.scheme in (n.format(name) for n in names)]
 
 
 def outcomes(bet: Bet) -> dict[str, Derived]:
@@ -174,7 +169,7 @@ def outcomes(bet: Bet) -> dict[str, Derived]:
     client, nonce = need(bet.client_seed, "client seed"), need(bet.nonce, "nonce")
     if scheme.operator == "cloudbet":
         mines = need(bet.terms.mines, "number of mines")
-        boards = {each: cloudbet.mines(seed, client, nonce, mines, each) for each in readings(bet)}
+        boards = {name: cloudbet.mines(seed, client, nonce, mines, name) for name in readings(bet)}
         return {reading: tuple(board) if board else None for reading, board in boards.items()}
     if scheme.operator == "guide":
         keyed = bet.scheme == "guide-dice-hmac"

@@ -19,7 +19,7 @@ from fairwatch.chain.records import Record, Records
 from fairwatch.chain.transaction import Notification, NotificationParams, Transaction
 from fairwatch.chain.wrappings import FETCH, TOO_DEEP, Block, Found, Slotless, unwrap
 from fairwatch.errors import FairwatchError
-from fairwatch.saved_json import LOOK_AHEAD, MAX_LINE_BYTES, Texts, split_records, what_was_written
+from fairwatch.saved_json import LOOK_AHEAD, MAX_LINE_BYTES, split_records, what_was_written
 
 # Only the order of estimated slots is relied on.
 _SLOTS_A_SECOND = 5
@@ -80,9 +80,9 @@ class Placer:
 
     def finish(self) -> Iterator[Record | Unreadable]:
         """Raise FairwatchError if two records of one transaction disagree."""
-        orphans = [each for records in self._orphans.values() for each in records]
+        orphans = [record for records in self._orphans.values() for record in records]
         self._add_in(None, orphans)
-        in_blocks = {each.signature for each in orphans}
+        in_blocks = {record.signature for record in orphans}
         known: list[tuple[int, int]] | None = None
         refused: dict[Unreadable, None] = {}
         for record in self._records.take():
@@ -100,9 +100,9 @@ class Placer:
         yield from refused
 
     def _add_in(self, slot: int | None, records: list[Record]) -> None:
-        for each in records:
+        for record in records:
             # A stream may leave transactions out of a block, so their places are only an order.
-            self.add(replace(each.placed(slot, None, None), slot=slot, index=None))
+            self.add(replace(record.placed(slot, None, None), slot=slot, index=None))
 
 
 def _estimate(time: int, known: list[tuple[int, int]]) -> int:
@@ -136,7 +136,8 @@ def read_files(
 
     Raise FairwatchError if two records of one transaction disagree.
     """
-    return _readings(read_saved(paths, reader, progress))
+    saved = read_saved(paths, reader, progress)
+    return (found.reading if isinstance(found, Record) else found for found in saved)
 
 
 def read_saved(
@@ -154,17 +155,6 @@ def read_saved(
         except OSError as error:
             raise FairwatchError(f"Cannot read {path}: {error.strerror}.") from None
     yield from placer.finish()
-
-
-def read_records(records: Texts, source: str, reader: Reader) -> Iterator[Reading | Unreadable]:
-    placer = Placer(reader)
-    for line, text in records:
-        yield from _read(text, source, line, reader, placer)
-    yield from _readings(placer.finish())
-
-
-def _readings(found: Iterable[Record | Unreadable]) -> Iterator[Reading | Unreadable]:
-    return (each.reading if isinstance(each, Record) else each for each in found)
 
 
 def _read(
@@ -234,10 +224,10 @@ def _take(found: Found, path: str, line: int, reader: Reader, placer: Placer) ->
                 placer.add(replace(record, slot=None))
             case Block():
                 records = []
-                for each in found.transactions:
+                for transaction in found.transactions:
                     try:
-                        reading = reader.transaction(each)
-                        records.append(Record.of_transaction(path, line, each, reading))
+                        reading = reader.transaction(transaction)
+                        records.append(Record.of_transaction(path, line, transaction, reading))
                     except ValueError as error:
                         problems.append(f"{_UNUSABLE}: {error}")
                 placer.block(found, records)

@@ -194,8 +194,8 @@ class Casino:
         return game.inputs[bound.kind].name, game.fields_of(bound.data)
 
     def decoded(self, event: Event) -> tuple[str, dict[str, Any]] | None:
-        """As `describe`, but None for an event that belongs to no round."""
-        return self.describe(event) if self.bind(event) else None
+        """As `describe`, but None for a record of balances, or an event of no round."""
+        return self.describe(event) if not is_payment(event) and self.bind(event) else None
 
     def is_superfluous(self, event: Event) -> bool:
         """Whether one that `bind` placed in no round is read otherwise, or was passed over."""

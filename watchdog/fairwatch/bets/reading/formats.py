@@ -83,11 +83,9 @@ def _json_records(text: str, path: str) -> Iterator[Record | Unreadable]:
     values, broken = Scanner(text, literal_decoder(), _BETWEEN_VALUES), 0
     for number, start in enumerate(values, 1):
         line, depth = values.line, values.open_arrays
-        where = (
-            say("{path}:{line} (record {number})", path=path, line=line, number=number)
-            if depth
-            else f"{path}:{line}"
-        )
+        where = f"{path}:{line}"
+        if depth:
+            where = say("{path}:{line} (record {number})", path=path, line=line, number=number)
         try:
             value = values.decode()
         except (json.JSONDecodeError, RecursionError) as error:
@@ -137,7 +135,7 @@ def table_records(
             at(f"{path}:{rows[above][0]}", "two columns have one name. Rename one.")
         )
     # Sorting a sheet can leave bets above the header, where a title would be.
-    strays = [each for each in rows[:above] if _is_full_row(each[1], header)]
+    strays = [stray for stray in rows[:above] if _is_full_row(stray[1], header)]
     rows = [
         (line, row)
         for line, row in strays + rows[above + 1 :]
@@ -152,10 +150,9 @@ def table_records(
         elif names[-1] in lists and all(cell.strip().isdecimal() for cell in row[last:] if cell):
             yield f"{path}:{line}", _nest(header, [*row[:last], " ".join(row[last:])]), mark
         elif any(map(str.strip, row[len(header) :])):
-            quoted = repr(delimiter)
             reason = say(
                 "more cells than the header has. Put quotes around a cell with {quoted}",
-                quoted=quoted,
+                quoted=repr(delimiter),
             )
             yield Unreadable(f"{path}:{line}", reason)
         else:
@@ -166,9 +163,9 @@ def _unpadded(text: str, delimiter: str) -> str:
     """If a space follows every delimiter, that one space is no part of any client seed."""
     quoted_or_delimiter = re.compile(f'"[^"]*"|[{delimiter}]( |(?=[\\r\\n]|$))?')
     found = quoted_or_delimiter.finditer(text)
-    if not all(each[0].startswith('"') or each[1] is not None for each in found):
+    if not all(match[0].startswith('"') or match[1] is not None for match in found):
         return text
-    return quoted_or_delimiter.sub(lambda each: delimiter if each[1] else each[0], text)
+    return quoted_or_delimiter.sub(lambda match: delimiter if match[1] else match[0], text)
 
 
 def _swallows_rows(row: list[str], delimiter: str, header: list[str]) -> bool:
@@ -217,7 +214,7 @@ def _decimal_mark(header: list[str], rows: list[tuple[int, list[str]]]) -> Mark:
         # In other games an outcome such as 8,17 is a list.
         if cells.get("scheme", "").strip().lower().endswith(("dice", "limbo", "crash")):
             numbers.append(Fields(cells).raw("outcome", "result") or "")
-        shown |= {mark_shown_by(each) for each in numbers} - {None}
+        shown |= {mark_shown_by(number) for number in numbers} - {None}
     return shown.pop() if len(shown) == 1 else None
 
 

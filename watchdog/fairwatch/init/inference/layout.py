@@ -66,10 +66,10 @@ def shapes_of(payloads: Sequence[bytes], begin: int) -> list[Shape]:
         explanations = [*dict.fromkeys([*halves[: _MAX_SHAPES - 1], ()])]
     shapes = []
     for parts in explanations:
-        lengths = sorted(len(_even_out(each, parts)) for each in payloads)
+        lengths = sorted(len(_even_out(payload, parts)) for payload in payloads)
         # A stray short payload must not hide the end of all the others.
         length = lengths[len(lengths) // 20]
-        shapes.append(Shape(tuple(each for each in parts if each.end <= length), length))
+        shapes.append(Shape(tuple(part for part in parts if part.end <= length), length))
     return shapes
 
 
@@ -170,21 +170,25 @@ class Layout:
     def __getitem__(self, name: str) -> Spot:
         return self.placed[name].spot
 
-    def free(self, width: int) -> list[Spot]:
-        """Every place of this width that overlaps nothing known."""
+    def free(self, *widths: int) -> list[Spot]:
+        """Every place that overlaps nothing known, one width after another."""
         taken = [(part.offset, part.end) for part in self.shape.parts]
         taken += ((fit.spot.offset, sum(fit.spot)) for fit in self.placed.values())
-        spots: list[Spot] = []
-        begin = len(self.discriminator)
+        gaps, begin = [], len(self.discriminator)
         for first, end in (*sorted(taken), (self.shape.length, 0)):
-            spots += (Spot(offset, width) for offset in range(begin, first - width + 1))
+            gaps.append((begin, first))
             begin = max(begin, end)
-        return spots
+        return [
+            Spot(offset, width)
+            for width in widths
+            for begin, end in gaps
+            for offset in range(begin, end - width + 1)
+        ]
 
     def constants(self, rows: Sequence[bytes], widths: Sequence[int]) -> Iterator[tuple[Fit, int]]:
         """The free places that hold one round number in most rows, each with that number."""
         found = []
-        for spot in (each for width in widths for each in self.free(width)):
+        for spot in self.free(*widths):
             value, count = Counter(map(spot.read, rows)).most_common(1)[0]
             if 2 * count > len(rows) and value and _is_round(value):
                 found.append((Fit(spot, count, len(rows)), value))
@@ -299,7 +303,7 @@ def fits_of(
         if sum(map(eq, column, lowest)) >= QUORUM * len(rows)
     }
     fits = []
-    for spot in (each for width in widths for each in layout.free(width) if each.offset in likely):
+    for spot in (spot for spot in layout.free(*widths) if spot.offset in likely):
         holds = [*map(eq, map(spot.read, rows), values)]
         varies = sum(map(all, zip(holds, unusual, strict=True))) >= FEWEST_OF_A_KIND
         if carried(holds, rows, *[unusual] * by_value) and (varies or not must_vary):
