@@ -50,7 +50,7 @@ def cut(record, lines=1):
 def thorough():
     """It reads events, calls with their balances, and payments."""
     request = Request("call", b"", frozenset({"balances", "exposed", "text"}))
-    return Reader(PROGRAM, requests={"call": request}, declared=lambda event: event.position == 0)
+    return Reader(PROGRAM, requests={"call": request}, balances=True)
 
 
 def with_other_accounts(record):
@@ -120,7 +120,7 @@ def test_a_third_record_hides_no_disagreement(tmp_path):
 
 def test_each_record_gives_what_the_other_lacks(tmp_path):
     def paying():
-        return Reader(PROGRAM, declared=lambda _: 1)
+        return Reader(PROGRAM, balances=True)
 
     [alone] = read(tmp_path, [RICH], paying())
     for records in permutations([frame(RICH), cut(RICH, 2)]):

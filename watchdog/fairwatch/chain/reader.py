@@ -49,15 +49,12 @@ class Reader:
         *,
         events: bool = True,
         text_events: bool = False,
-        declared: Callable[[Event], int] | None = None,
+        balances: bool = False,
     ) -> None:
-        """`is_known` tells a game's event. Without `events`, only the requests are read.
-
-        `declared` gives the money that an event says has moved. With it, balances are read too.
-        """
+        """`is_known` tells a game's event. Without `events`, only the requests are read."""
         self.program = program
         self.is_known = is_known
-        self.declared = declared
+        self._balances = balances
         self.needs_slots = False
         """A record that lacks its slot cannot be judged."""
         self.slotless: set[str] = set()
@@ -85,7 +82,7 @@ class Reader:
                 self._add_inputs(self._collector, reading, logs, transaction, blank)
             if not reading.events:
                 self._look_for_text_events(logs)
-        if self.declared:
+        if self._balances:
             self._add_records(reading, transaction, emitted)
         return reading
 

@@ -113,7 +113,7 @@ class Casino:
             requests,
             events=bool(self._bindings or self._requested),
             text_events=rules.text_events,
-            declared=self.payments.declared,
+            balances=True,
         )
         by_slot = any(game.needs_slots for game in self.games.values())
         self.reader.needs_slots = by_slot or len(layouts.idls) > 1

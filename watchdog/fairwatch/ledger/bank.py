@@ -27,6 +27,7 @@ _CONFIRMING_WINS = 3
 _CLAIMED_SHARE = 0.1
 _MOST_UNPAID_ROUNDS, _MOST_WAITING, _MOST_BETS = 2000, 256, 10_000
 _SLOT = attrgetter("slot")
+_PERHAPS_CLAIMS = ("withdrawal", "unexplained", "unseen_out")
 
 
 class Posted(Struct, array_like=True, frozen=True, gc=False):
@@ -104,6 +105,10 @@ class BankState(Struct):
     waiting: list[Entry] = []
     waiting_postings: list[Posted] = []
     """With `waiting`: held back until the bank is known."""
+    booked_slot: int = 0
+    has_pots: bool = False
+    stated: dict[str, list[str]] | None = None
+    """The `[ledger]` table by which the books were begun."""
 
 
 class Bank:
@@ -128,6 +133,8 @@ class Bank:
     ) -> None:
         """Each in chain order, and with all of each slot. With `final`, no more is coming."""
         state, parties = self.state, self.state.parties
+        if state.stated is None:
+            state.stated = self._settings.model_dump()
         if state.first_slot is None and entries:
             state.first_slot = entries[0].slot
         # A round that was stored before the ledger began has postings and no entries.
@@ -137,10 +144,13 @@ class Bank:
         for posted in postings:
             self._note_win(posted)
         for entry in entries:
-            parties.learn(entry)
+            if not entry.unread:
+                parties.learn(entry)
         if final:
             parties.conclude()
-        entries = state.waiting + [e for e in entries if e.gains or e.betting is not None]
+        entries = state.waiting + [
+            e for e in entries if e.gains or e.unread or e.betting is not None
+        ]
         postings = state.waiting_postings + postings
         known = self._settings.bank or parties.bank
         if not (known or final) and len(entries) + len(postings) < _MOST_WAITING:
@@ -156,16 +166,41 @@ class Bank:
         entered = {slot: [*own] for slot, own in groupby(sorted(entries, key=_SLOT), _SLOT)}
         posted = {slot: [*own] for slot, own in groupby(sorted(postings, key=_SLOT), _SLOT)}
         for slot in sorted(entered.keys() | posted.keys()):
-            self._book_slot(slot, entered.get(slot, ()), posted.get(slot, ()))
+            book = self._book_late if slot <= self.state.booked_slot else self._book_slot
+            book(slot, entered.get(slot, ()), posted.get(slot, ()))
+
+    def _book_late(self, slot: int, entries: Sequence[Entry], postings: Sequence[Posted]) -> None:
+        """Later balances have shown what these moved, and what came of it cannot be told now.
+
+        So they can excuse a payment, and never make a debt that the bank must answer for.
+        """
+        for entry in (each for each in entries if not each.game):
+            for token, own in self._banks_gains(entry).items():
+                self._reserve(token).anyones += max(0, sum(gain.amount for gain in own))
+        for posted in postings:
+            posting, reserve = posted.posting, self._reserve(posted.posting.token)
+            owed = reserve.owes
+            self._post(posted)
+            reserve.doubted += max(0, reserve.owes - owed)
+            if posting.win == "unpaid" and posted.sign > 0:
+                reserve.excess = max(0, reserve.excess - posting.unpaid)
+                left = sum(reserve.flows.get(kind, 0) for kind in _PERHAPS_CLAIMS)
+                self._note_claimed(reserve, slot, min(posting.unpaid, left - reserve.claimed))
 
     def _book_slot(self, slot: int, entries: Sequence[Entry], postings: Sequence[Posted]) -> None:
         moves: defaultdict[str, list[tuple[Entry, list[Gain]]]] = defaultdict(list)
+        state = self.state
+        state.booked_slot = slot
         for entry in entries:
-            self.state.betting = self.state.betting if entry.betting is None else entry.betting
+            state.has_pots |= entry.betting is not None
+            state.betting = state.betting if entry.betting is None else entry.betting
             for token, own in self._banks_gains(entry).items():
                 moves[token].append((entry, own))
         tokens = sorted({*moves, *(each.posting.token for each in postings)})
         posted = {token: [e for e in postings if e.posting.token == token] for token in tokens}
+        for unread in filter(None, (entry.unread for entry in entries)):
+            for token in {*state.reserves, *tokens}:
+                self._reserve(token).note_unread(unread)
         for token in tokens:
             self._book_token(slot, token, moves[token], posted[token])
         for close in (entry for entry in entries if entry.multiplier is not None):
@@ -179,7 +214,7 @@ class Bank:
     ) -> None:
         """The order within a slot may be unknown, so money that came in is booked first."""
         if moves:
-            self._reserve(token).see(slot, [gain for _, own in moves for gain in own])
+            self._see(slot, token, [gain for _, own in moves for gain in own])
         net = [(entry, sum(gain.amount for gain in own)) for entry, own in moves]
         for entry, amount in net:
             if amount > 0 and not entry.game:
@@ -192,6 +227,16 @@ class Bank:
                 explained = min(-amount, paid) if entry.game else 0
                 paid -= explained
                 self._take_outflow(entry, token, -amount - explained)
+
+    def _see(self, slot: int, token: str, gains: list[Gain]) -> None:
+        reserve, state = self._reserve(token), self.state
+        undeclared = reserve.unread.undeclared
+        left = reserve.allow_for(reserve.see(slot, gains), sole_token=len(state.reserves) == 1)
+        if undeclared or (left is not None and state.has_pots):
+            reserve.blind_until = slot + ASSUMED_TIMEOUT_SLOTS
+        self._note_claimed(
+            reserve, reserve.unpaid_since, min(left or 0, reserve.unpaid - reserve.claimed)
+        )
 
     def _banks_gains(self, entry: Entry) -> dict[str, list[Gain]]:
         found: dict[str, list[Gain]] = {}
@@ -246,6 +291,9 @@ class Bank:
                 self._credit(self.accounts[holder, token], reserve, amount)
             else:
                 reserve.anyones += amount
+            if entry.slot <= reserve.blind_until:
+                # It may be a bet, in a pot whose opening we did not read.
+                reserve.doubted = min(reserve.doubted + amount, reserve.owes)
             self._record(entry, token, "deposit", holder, amount)
 
     def _take_outflow(self, entry: Entry, token: str, left: int) -> None:
@@ -286,15 +334,23 @@ class Bank:
             return
         anyones = min(amount - own, reserve.anyones)
         reserve.anyones -= anyones
+        if entry.slot <= reserve.blind_until:
+            anyones = amount - own
         self._record(entry, token, "withdrawal", holder, own + anyones)
         self._record(entry, token, "unexplained", holder, amount - own - anyones)
 
     def _note_claim(self, account: Account, reserve: Reserve, amount: int) -> None:
-        habits, slot = self.state.habits, account.unpaid_slot
-        reserve.claimed += amount
-        reserve.claimed_since = min(reserve.claimed_since or slot, slot)
         account.unpaid = max(0, account.unpaid - amount)
         account.first_unpaid = min(account.first_unpaid, account.unpaid)
+        self._note_claimed(reserve, account.unpaid_slot, amount)
+
+    def _note_claimed(self, reserve: Reserve, slot: int, amount: int) -> None:
+        """`slot` is of the win."""
+        if amount <= 0:
+            return
+        habits = self.state.habits
+        reserve.claimed += amount
+        reserve.claimed_since = min(reserve.claimed_since or slot, slot)
         earlier = habits.credited_since is None or reserve.claimed_since < habits.credited_since
         if earlier and reserve.claimed >= _CLAIMED_SHARE * reserve.unpaid:
             habits.credited_since = reserve.claimed_since
@@ -323,6 +379,7 @@ class Bank:
         change = max(change, -account.credit)
         account.credit += change
         reserve.owes += change * account.played
+        reserve.doubted = min(reserve.doubted, reserve.owes)
 
     def _record(self, entry: Entry, token: str, kind: FlowKind, holder: str, amount: int) -> None:
         if amount > 0:

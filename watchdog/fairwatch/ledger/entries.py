@@ -21,6 +21,17 @@ class Gain(NamedTuple):
     after: int
 
 
+class Unread(NamedTuple):
+    """What the logs say of transactions whose balances we never got."""
+
+    stakes: int = 0
+    wins: int = 0
+    calls: int = 0
+    """Those that do not say what they moved."""
+    undeclared: bool = False
+    """Some of those are a round's, which may have won anything."""
+
+
 class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     """Stored by position. Add a field only at the end, with a default."""
 
@@ -40,6 +51,8 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     """Set by the events of a game with a pot: whether bets are taken from now on."""
     multiplier: float | None = None
     """Set by the close of such a round: the most that a bet can be multiplied by."""
+    unread: Unread | None = None
+    """Set if this only stands in for some of a slot's transactions."""
 
     @property
     def taken(self) -> int:

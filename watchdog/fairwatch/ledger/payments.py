@@ -63,11 +63,6 @@ class Payments:
         rules = (rule for (name, _), rule in self._rules.items() if name == game)
         return {mint_of(token) for rule in rules for token in rule.tokens}
 
-    def declared(self, event: Event) -> int:
-        """The amount that an event says was paid, if a rule lets us check it."""
-        bound = self._read(event)
-        return self.pays(bound) if bound and self.rule(bound) else 0
-
     def bind(self, event: Event) -> Bound | None:
         """None for a record that says nothing of its round."""
         record = read_record(event.payload)
@@ -83,14 +78,14 @@ class Payments:
     def beside(self, record: Event, payload: bytes) -> Bound | None:
         """The event that a record travels beside, if it is of a round."""
         position = event_position(record.position)
-        return self._read(replace(record, position=position, payload=payload)) if payload else None
+        return self.read(replace(record, position=position, payload=payload)) if payload else None
 
     def claims(self, movements: Movements, place: Event) -> list[Declaration]:
         """What all events of the transaction in which `place` lies say about money."""
         claims = []
         for at, step in enumerate(movements.steps):
             for payload in step.events:
-                bound = self._read(replace(place, position=0, payload=payload))
+                bound = self.read(replace(place, position=0, payload=payload))
                 if bound and (pays := self._games[bound.key.game].pays):
                     rule = self.rule(bound) or (IN_SOL if bound.kind in pays else None)
                     money = self.pays(bound), self.stakes(bound)
@@ -137,7 +132,8 @@ class Payments:
         stake: int | None = getattr(bound.data, field) if field else 0
         return stake
 
-    def _read(self, event: Event) -> Bound | None:
+    def read(self, event: Event) -> Bound | None:
+        """None unless it is a round's event that can be decoded."""
         with suppress(UndecodableError):
             return None if is_payment(event) else self._bind(event)
         return None

@@ -1,13 +1,16 @@
 """One token's books, and the warnings that they can raise."""
 
 from collections.abc import Iterator, Sequence
+from operator import add
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fairwatch.ledger.entries import Gain
+from fairwatch.ledger.entries import Gain, Unread
 from fairwatch.model.findings import Finding
 from fairwatch.model.values import Amount, Count, Joined, Slot, say
+
+CHECKS = ("bank_short", "unexplained_outflow", "winnings_unpaid")
 
 # Bonuses may come to this share of the stakes, and pass without a warning.
 _BONUS_SHARE = 0.1
@@ -55,6 +58,16 @@ class Reserve(Struct):
     shortage: Episode | None = None
     outflow: Episode | None = None
     unclaimed: Episode | None = None
+    unread: Unread = Unread()
+    """Since `seen_slot`, in tokens that the logs do not tell."""
+    doubted: int = 0
+    """How much of `owes` may have been paid where we did not look."""
+    blind_until: int = 0
+    """Up to this slot, any payment may be a win of a bet that we did not read."""
+
+    @property
+    def surely_owes(self) -> int:
+        return max(0, self.owes - self.doubted)
 
     @property
     def holds(self) -> int:
@@ -65,22 +78,47 @@ class Reserve(Struct):
         """A mean by money, which dust cannot lower."""
         return self.staked_squared / self.staked if self.staked > 0 else 0
 
-    def see(self, slot: int, gains: Sequence[Gain]) -> None:
-        """Take the bank's balances in all of one slot's transactions, in any order."""
+    def see(self, slot: int, gains: Sequence[Gain]) -> int:
+        """Take the bank's balances in all of one slot's transactions, in any order.
+
+        Return by how much they have changed since they were last seen.
+        """
         self.movements += len(gains)
-        if slot < self.seen_slot:
-            return
-        self.seen_slot = slot
+        self.seen_slot, change = slot, 0
         for holder in {gain.holder for gain in gains}:
             own = [gain for gain in gains if gain.holder == holder]
             after = _last_balance(own)
-            unseen = after - sum(gain.amount for gain in own) - self.balances.get(holder, after)
-            if holder in self.balances and unseen:
+            before = after - sum(gain.amount for gain in own)
+            if unseen := before - self.balances.get(holder, before):
                 kind = "unseen_in" if unseen > 0 else "unseen_out"
                 self.flows[kind] = self.flows.get(kind, 0) + abs(unseen)
-                # It may hold deposits that we did not read, but a large sum is a top-up.
-                self.anyones += min(max(unseen, 0), int(_MATERIAL_STAKES * self.usual_stake))
+                change += unseen
             self.balances[holder] = after
+        return change
+
+    def note_unread(self, unread: Unread) -> None:
+        stakes, wins, calls, undeclared = map(add, self.unread, unread)
+        self.unread = Unread(stakes, wins, calls, bool(undeclared))
+        self.excess = max(0, self.excess - int(_BONUS_SHARE * unread.stakes))
+
+    def allow_for(self, change: int, *, sole_token: bool) -> int | None:
+        """Give the casino the benefit of the doubt about what `see` returned.
+
+        If unread calls may have moved money, return the most that they paid out.
+        """
+        unread, self.unread = self.unread, Unread()
+        # What is left over from the unread rounds is wins that were credited, or deposits.
+        kept = change + unread.wins - unread.stakes * sole_token
+        usual_deposit = int(_MATERIAL_STAKES * self.usual_stake)
+        if not (unread.calls and kept):
+            # A larger sum, which no call of the program brought, is a top-up.
+            self.anyones += min(max(kept, 0), unread.wins + usual_deposit)
+            return None
+        # With several calls, what one paid out can hide what another brought.
+        hidden = (self.surely_owes + usual_deposit) * (unread.calls > 1)
+        self.anyones += max(kept, 0) + hidden
+        self.doubted = self.owes
+        return max(0, unread.stakes - change)
 
     def note_round(self, staked: int, paid: int) -> None:
         self.staked += staked
@@ -111,7 +149,7 @@ def warn(
 
 def _shortage(token: str, reserve: Reserve, slot: int, stake: int) -> Finding | None:
     """A bank must also be able to pay the new game a win of twice its stake."""
-    needs, holds, episode = reserve.owes + stake, reserve.holds, reserve.shortage
+    needs, holds, episode = reserve.surely_owes + stake, reserve.holds, reserve.shortage
     lack, margin = needs - holds, reserve.usual_stake
     if not reserve.balances or (episode is None and lack <= margin / 100):
         return None

@@ -23,13 +23,15 @@ log = structlog.get_logger()
 MONTH_SECONDS = 30 * 86_400
 OptionalWork = Literal["start_timing", "unlisted_notifications", "mentions", "payments"]
 
-# Each stops at this share of the allowance, so the first is the first to go.
+# Each stops at this share of the allowance.
 _SHARES: dict[OptionalWork, float] = {
     "start_timing": 0.85,
     "unlisted_notifications": 0.9,
     "mentions": 0.95,
-    "payments": 1,
+    "payments": 0.8,
 }
+# Balances could use any budget up. They go first, but keep this much of it for themselves.
+_PAYMENTS_OWN_SHARE, _PAYMENTS_CEILING = 0.1, 0.9
 _LOSSES: dict[OptionalWork, str] = {
     "start_timing": "fewer starts are measured, so the test of their timing is weaker",
     "unlisted_notifications": "notifications that the node never lists are not looked up",
@@ -134,12 +136,19 @@ class Budget:
         self._refused_at: dict[OptionalWork, float] = {}
 
     def spend(self) -> None:
+        self._this_minute()[1] += 1
+
+    def note_payments(self, requests: int) -> None:
+        """So many of the requests that are about to be spent are for balances."""
+        self._this_minute()[2] += requests
+
+    def _this_minute(self) -> list[int]:
         minute = int(time.monotonic() // 60)
         if not self._minutes or self._minutes[-1][0] != minute:
-            self._minutes.append([minute, 0])
+            self._minutes.append([minute, 0, 0])
             while self._minutes[0][0] <= minute - _MEMORY_SECONDS // 60:
                 self._minutes.popleft()
-        self._minutes[-1][1] += 1
+        return self._minutes[-1]
 
     def projected(self) -> float:
         """Requests in a month, at the pace so far."""
@@ -151,9 +160,11 @@ class Budget:
 
     def grant(self, work: OptionalWork, wanted: int = 1) -> int:
         """Return how many of the wanted requests this work may make now."""
-        # A payment that is passed over is never checked, so it does not wait out the start-up.
-        seconds = max(self._seconds(), _SHORTEST_BASIS_SECONDS * (work == "payments"))
-        spare = _SHARES[work] * self.per_second * seconds - self._spent()
+        allowed = self.per_second * self._seconds()
+        spare = _SHARES[work] * allowed - self._spent()
+        if work == "payments":
+            own = _PAYMENTS_OWN_SHARE * allowed - sum(each[2] for each in self._minutes)
+            spare = max(spare, min(own, _PAYMENTS_CEILING * allowed - self._spent()))
         if not self.monthly or spare >= wanted or not wanted:
             return wanted
         if not self.given_up()[work]:
@@ -180,7 +191,7 @@ class Budget:
                 )
 
     def _spent(self) -> int:
-        return sum(requests for _minute, requests in [*self._minutes])
+        return sum(each[1] for each in [*self._minutes])
 
     def _seconds(self) -> float:
         return min(time.monotonic() - self._began, _MEMORY_SECONDS)

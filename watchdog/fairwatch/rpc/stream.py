@@ -50,8 +50,6 @@ class Hint(Struct, gc=False):
     heard_at: float
     positions: tuple[int, ...] | None = None
     """Of the payloads, where inputs are among them."""
-    declared: int = 0
-    """The money that its events say was paid. Only the whole transaction shows if it was."""
 
     def events(self, listed: Listed) -> list[Event]:
         events = listed.events(self.payloads or ())
@@ -94,21 +92,13 @@ class Heard:
         ):
             hint.payloads = tuple(each.payload for each in reading.events)
             hint.positions = tuple(each.position for each in reading.events)
-        if reader.declared and hint.payloads:
-            listed = Listed(notification.value.signature, notification.context.slot)
-            hint.declared = sum(map(reader.declared, hint.events(listed)))
 
     def take(self, listed: Listed) -> Hint | None:
-        """Also note that it was listed, so that a notification which comes late costs nothing.
-
-        One that declares money stays, to fall back on if its transaction is not fetched.
-        """
+        """Also note that it was listed, so that a notification which comes late costs nothing."""
         self._taken[listed.signature] = None
         if len(self._taken) > MAX_HEARD:
             self._taken.popitem(last=False)
-        key = listed.signature, listed.slot
-        hint = self._hints.get(key)
-        return hint if hint and hint.declared else self._hints.pop(key, None)
+        return self._hints.pop((listed.signature, listed.slot), None)
 
     def unlisted(self, up_to_slot: int, most: int) -> list[Listed]:
         """Notifications with events, in slots that are done without them."""

@@ -39,7 +39,7 @@ def claim_for_program(session: Session, casino: Casino) -> None:
 
 
 def warn_of_changed_rules(session: Session, casino: Casino) -> None:
-    if session.state.get("rules", str) != casino.fingerprint():
+    if session.state.get("rules", str) != casino.fingerprint() or ledger_changes(session, casino):
         log.warning(
             "the IDL or the rules changed; `fairwatch reaudit` applies them to stored rounds"
         )
@@ -62,6 +62,16 @@ def remember_rules(session: Session, casino: Casino) -> None:
     session.state.put("rule_values", _values(casino))
 
 
+def ledger_changes(session: Session, casino: Casino) -> tuple[SettingChange, ...]:
+    """Since the bank's books were begun."""
+    was = session.ledger.books().stated
+    return tuple(
+        SettingChange(f"ledger.{name}", *(_brief(json.dumps(e)) for e in (was.get(name, []), now)))
+        for name, now in casino.rules.ledger.model_dump().items()
+        if was is not None and {*was.get(name, [])} != {*now}
+    )
+
+
 def rule_changes(session: Session, casino: Casino) -> tuple[SettingChange, ...]:
     was, now = session.state.get("rules", str), casino.fingerprint()
     if was in (None, now):
@@ -69,7 +79,9 @@ def rule_changes(session: Session, casino: Casino) -> tuple[SettingChange, ...]:
     before, after = session.state.get("rule_values", dict[str, str]), _values(casino)
     if before is None:
         # The first release kept only the fingerprint. What differs from the defaults is the clue.
-        chosen = _flattened(casino.rules.model_dump(exclude={"signals"}, exclude_defaults=True))
+        chosen = _flattened(
+            casino.rules.model_dump(exclude={"signals", "ledger"}, exclude_defaults=True)
+        )
         before = after | {name: _UNRECORDED for name, _ in chosen} | {"idl": _UNRECORDED}
     changes = [
         SettingChange(name, _brief(before.get(name)), _brief(after.get(name)))
@@ -84,7 +96,7 @@ def rule_changes(session: Session, casino: Casino) -> tuple[SettingChange, ...]:
 
 def _values(casino: Casino) -> dict[str, str]:
     """Each setting that a verdict rests on, and a digest of each IDL and of its events' layouts."""
-    values = dict(_flattened(casino.rules.model_dump(exclude={"signals"})))
+    values = dict(_flattened(casino.rules.model_dump(exclude={"signals", "ledger"})))
     for slot, idl in casino.layouts.idls.items():
         name = f"idl@{slot}" if slot else "idl"
         values[name] = _digest(idl.document)

@@ -43,6 +43,7 @@ from fairwatch.store.queues import Backlog, Inbox, LateRounds, Note
 from fairwatch.store.rounds import LooseEvents, Rounds
 from fairwatch.store.sql import translated_errors
 from fairwatch.store.tallies import Tallies
+from fairwatch.store.wanted import WantedBalances
 
 # Divisible by most partition counts, so that the lanes spread evenly over them.
 LANES = 120
@@ -85,6 +86,7 @@ class Session:
         self.connection = connection
         self.state = State(connection)
         self.ledger = StoredLedger(connection, self.state)
+        self.wanted = WantedBalances(connection)
         self.tallies = Tallies(connection)
         self.findings = Findings(connection, self.tallies)
         self.rounds = Rounds(connection, self.tallies)

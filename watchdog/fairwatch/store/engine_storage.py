@@ -166,7 +166,7 @@ class SqlStorage:
             self._session.coverage.monitor_progress() or MonitorProgress(),
         )
         passed = max(progress.timeline_slot, session.coverage.highest_mark())
-        unweighed, left_open = [], []
+        unweighed, left_open, obscured = [], [], []
         for old, new in changes.rounds:
             if new and (round_ := new.round).slot <= passed:
                 was = old.round.slot if old else MAX_SLOT
@@ -174,7 +174,13 @@ class SqlStorage:
                     unweighed.append(round_)
                 if round_.close_slot is None and (round_.end_slot or MAX_SLOT) <= passed:
                     left_open.append(round_.end_slot or 0)
+                # Its balances came after the signals had taken it for judged.
+                hides = round_.obscured and not round_.sent_by_player
+                weighed = was <= progress.weighed_slot(round_.game)
+                if hides and weighed and old and old.round.close_slot and not old.round.obscured:
+                    obscured.append((passed + 1, round_.signature))
         session.late_rounds.add(unweighed)
+        signals.save_unaudited(session, obscured)
         if left_open:
             session.inbox.put(Note(overdue_from=min(left_open), filling=True))
 

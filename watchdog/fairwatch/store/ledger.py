@@ -27,7 +27,7 @@ from fairwatch.store.schema import accounts, flows, ledger, postings
 from fairwatch.store.sql import InList, execute_many, insert, select_among
 
 _ENTRIES_AT_ONCE = 10_000
-_STATE = "bank"
+_STATE, _PRUNED = "bank", "ledger_pruned"
 
 _encode = msgspec.json.Encoder().encode
 _decode_entry = msgspec.json.Decoder(Entry).decode
@@ -66,11 +66,31 @@ class StoredLedger:
         last = self._connection.scalar(edge.offset(_ENTRIES_AT_ONCE).limit(1)) or up_to
         booking = update(ledger).where(waiting, ledger.c.slot <= last).values(booked=True)
         entries = map(_decode_entry, execute(booking.returning(ledger.c.body)).scalars())
-        posting = delete(postings).where(postings.c.slot <= last)
+        unposted = postings.c.booked == false(), postings.c.slot <= last
+        posting = update(postings).where(*unposted).values(booked=True)
         posted = sorted(
             execute(posting.returning(postings.c.slot, postings.c.seq, postings.c.body))
         )
         return sorted(entries, key=chain_place), [_decode_posted(e.body) for e in posted], last
+
+    def booked_after(self, slot: int) -> tuple[list[Entry], list[Posted], int]:
+        """As `take`, but of what has been booked, and it changes nothing."""
+        scalars, done = self._connection.scalars, (ledger.c.booked == true(), ledger.c.slot > slot)
+        edge = select(ledger.c.slot).where(*done).order_by(ledger.c.slot).offset(_ENTRIES_AT_ONCE)
+        last = self._connection.scalar(edge.limit(1)) or max(slot, self.books().booked_slot)
+        entries = scalars(select(ledger.c.body).where(*done, ledger.c.slot <= last))
+        ordered = sorted(map(_decode_entry, entries), key=chain_place)
+        within = postings.c.booked == true(), postings.c.slot.between(slot + 1, last)
+        posted = select(postings.c.body).where(*within).order_by(postings.c.slot, postings.c.seq)
+        return ordered, [*map(_decode_posted, scalars(posted))], last
+
+    def is_pruned(self) -> bool:
+        return bool(self._state.get(_PRUNED, bool))
+
+    def replace_books(self, bank: Bank) -> None:
+        for table in (accounts, flows):
+            self._connection.execute(delete(table))
+        self.save(bank)
 
     def books(self) -> BankState:
         return self._state.get(_STATE, BankState) or BankState()
@@ -87,12 +107,17 @@ class StoredLedger:
         execute_many(self._connection, _insert_flow, moved)
 
     def taken_between(self, first: int, last: int) -> int:
-        within = ledger.c.booked == true(), ledger.c.slot.between(first, last)
+        # Naming both values lets the index serve.
+        within = ledger.c.booked.in_([false(), true()]), ledger.c.slot.between(first, last)
         return int(self._connection.scalar(select(func.sum(ledger.c.taken)).where(*within)) or 0)
 
     def prune(self, before_slot: int) -> None:
-        old = ledger.c.booked == true(), ledger.c.slot < before_slot
-        self._connection.execute(delete(ledger).where(*old))
+        """The books' totals and accounts stay."""
+        for table in (ledger, postings):
+            old = table.c.booked == true(), table.c.slot < before_slot
+            if self._connection.execute(delete(table).where(*old)).rowcount:
+                self._state.put(_PRUNED, True)
+        self._connection.execute(delete(flows).where(flows.c.slot < before_slot))
 
 
 def _insert_entry(dialect: Dialect) -> ClauseElement:

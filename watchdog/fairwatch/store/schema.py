@@ -11,6 +11,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
     text,
 )
 
@@ -397,7 +398,25 @@ postings = Table(
     Column("seq", RowNumber, primary_key=True),
     Column("slot", BigInteger, nullable=False),
     Column("body", Text, nullable=False),
-    Index("postings_by_slot", "slot"),
+    Column("booked", Boolean, nullable=False, server_default=false()),
+    Index("postings_by_slot", "booked", "slot"),
+)
+
+wanted = Table(
+    "wanted",
+    metadata,
+    Column("signature", Name, primary_key=True),
+    Column("slot", BigInteger, nullable=False),
+    Column("block_index", Integer),
+    Column("block_time", BigInteger),
+    *(Column(name, Name, nullable=False) for name in ("kind", "round")),
+    *(
+        Column(name, Double, nullable=False)
+        for name in ("stakes", "wins", "size", "draw", "queued_at", "retry_at")
+    ),
+    Column("sent_slot", BigInteger),
+    Index("wanted_by_slot", "slot"),
+    Index("wanted_by_round", "round"),
 )
 
 accounts = Table(

@@ -89,8 +89,11 @@ def monitor_step(session: Session, casino: Casino) -> bool:
     reached = progress.timeline_slot
     if settled > reached:
         reached = session.history.stride(first, settled, ROUNDS_AT_ONCE)
-    booked = _keep_books(session, casino, engine, min(settled, reached))
-    if booked < min(settled, reached):
+    # Only the books wait for balances that are yet to be fetched.
+    awaited = session.wanted.first_awaited_slot(verified)
+    bookable = min(settled, reached, settled if awaited is None else awaited - 1)
+    booked = _keep_books(session, casino, engine, bookable)
+    if booked < bookable:
         reached = max(booked, progress.timeline_slot)
     begun = engine.settle(first, reached) if first <= reached else []
     signals = SignalStep(session, casino, progress, reached)
@@ -100,7 +103,7 @@ def monitor_step(session: Session, casino: Casino) -> bool:
     signals.weigh(begun, late)
     mints = {each.money.token or WRAPPED_SOL for each in (*begun, *late) if each.money}
     note_mints(session, mints - {WRAPPED_SOL})
-    more = booked < settled or signals.more or len(notes) == _NOTES_AT_ONCE
+    more = booked < bookable or reached < settled or signals.more or len(notes) == _NOTES_AT_ONCE
     progress = replace(
         progress,
         slot=min(*signals.weighed.values(), verified) if more else verified,

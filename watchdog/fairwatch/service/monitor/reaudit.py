@@ -15,8 +15,9 @@ from fairwatch.engine.core import Engine
 from fairwatch.model.coverage import unaudited_finding, undecodable_finding
 from fairwatch.model.findings import Finding
 from fairwatch.model.values import Phrase
-from fairwatch.service.identity import remember_rules, rule_changes
+from fairwatch.service.identity import ledger_changes, remember_rules, rule_changes
 from fairwatch.service.monitor import STAGE, monitor_step
+from fairwatch.service.monitor.rebooking import Rebooking
 from fairwatch.store.database import Database, Session
 from fairwatch.store.engine_storage import SqlStorage
 from fairwatch.store.finding_history import Entry, SettingChange
@@ -63,7 +64,8 @@ def reaudit(
 ) -> Reaudit:
     """Works in short transactions, so it can be interrupted and can run beside the service."""
     with database.read() as session:
-        outcome = Reaudit(rule_changes(session, casino))
+        restated = ledger_changes(session, casino)
+        outcome = Reaudit(rule_changes(session, casino) + restated)
         unaudited = _UnauditedEpisodes(session)
     occasion = Entry("changed", time.time(), by, reason, "reaudit", outcome.settings)
 
@@ -74,6 +76,14 @@ def reaudit(
             yield session
         outcome.take_note(session.findings)
 
+    if restated:
+        with database.read() as session:
+            rebooking = Rebooking(session, casino)
+            while rebooking.advance(session):
+                pass
+        with step() as session:
+            session.lock(STAGE)
+            rebooking.finish(session)
     after_round: tuple[str, str] | None = ("", "")
     while after_round:
         with step() as session:

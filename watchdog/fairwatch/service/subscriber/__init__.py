@@ -10,6 +10,7 @@ from fairwatch.rpc.stream import LogStream
 from fairwatch.service.bus import Publisher
 from fairwatch.service.runtime import Runtime
 from fairwatch.service.subscriber.backfill import run_backfill
+from fairwatch.service.subscriber.balances import fetch_balances
 from fairwatch.service.subscriber.feed import STAGE, Feed
 from fairwatch.service.subscriber.fetcher import Fetcher, fetch_deferred, look_up_unlisted
 from fairwatch.service.subscriber.follower import Follower
@@ -40,4 +41,5 @@ async def run_subscriber(
         tasks.create_task(Fetcher(feed).run())
         tasks.create_task(look_up_unlisted(feed))
         tasks.create_task(fetch_deferred(feed))
+        tasks.create_task(fetch_balances(feed))
         tasks.create_task(sample_starts(feed))

@@ -4,10 +4,12 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from fairwatch.engine.casino import Casino
 from fairwatch.model.coverage import range_gap
 from fairwatch.rpc.endpoint import RpcError
 from fairwatch.rpc.listing import Cursor, Listed, first_available_slot, list_page
 from fairwatch.service.history_end import ListEndedEarlyError, check_end_of_list
+from fairwatch.service.subscriber.balances import wanted_of
 from fairwatch.service.subscriber.feed import FAILURES_BEFORE_GAP, STAGE, Feed
 from fairwatch.store.database import Session
 from fairwatch.store.queues import Retry, Span
@@ -36,7 +38,8 @@ async def run_backfill(feed: Feed) -> None:
             entries, rest, error = [], span, unchecked
         if rest and error:
             rest = _after_failure(feed, rest, error)
-        await feed.runtime.write(STAGE, partial(_save, span, entries, rest, str(error or "")))
+        save = partial(_save, feed.runtime.casino, span, entries, rest, str(error or ""))
+        await feed.runtime.write(STAGE, save)
         feed.to_fetch.ring()
         await feed.mark_progress()
 
@@ -102,8 +105,13 @@ def _after_failure(feed: Feed, span: Span, error: RpcError) -> Span:
     return replace(span, last_slot=cursor.slot, cursor=None, retry=retry)
 
 
-def _save(span: Span, entries: list[Listed], rest: Span | None, why: str, session: Session) -> None:
+def _save(
+    casino: Casino, span: Span, entries: list[Listed], rest: Span | None, why: str, session: Session
+) -> None:
     session.backlog.add_pending(each for each in entries if each.err is None)
+    session.wanted.add(
+        [e for each in entries if each.err is not None for e in wanted_of(casino, each)]
+    )
     if rest is None:
         session.backlog.remove_span(span)
         session.findings.withdraw([range_gap(span.first_slot, span.last_slot).id])

@@ -19,11 +19,12 @@ from fairwatch.model.coverage import mentions_gap, transaction_gap
 from fairwatch.rpc import Rpc
 from fairwatch.rpc.endpoint import RpcError
 from fairwatch.rpc.listing import Listed
-from fairwatch.rpc.stream import Hint
 from fairwatch.rpc.transactions import fetch_reading
+from fairwatch.service.subscriber.balances import wanted_of
 from fairwatch.service.subscriber.feed import STAGE, Feed
 from fairwatch.store.database import Session
 from fairwatch.store.queues import Pending
+from fairwatch.store.wanted import Wanted
 
 log = structlog.get_logger()
 
@@ -32,8 +33,6 @@ _MAX_IN_FLIGHT = 500
 _LONGEST_RETRY_SECONDS = 600
 _LOOK_SECONDS = 0.35
 _PROGRESS_SECONDS = 5
-# A round waits no longer than this for its turn to have its payment checked.
-_PAYMENT_PATIENCE_SECONDS = 30
 
 MAX_DEFERRED = 200_000
 # The casino's own transactions queue behind no more than this many seconds of them.
@@ -51,9 +50,6 @@ class Fetcher:
         self._feed = feed
         self._connections = asyncio.Semaphore(_MAX_CONNECTIONS)
         self._in_flight: dict[str, tuple[Pending, asyncio.Task[Reading | RpcError]]] = {}
-        self._heard_only: set[str] = set()
-        """Published from the stream. The fetch that is retried would add only its payment."""
-        self._warn_at = 0.0
         self._betting_windows = BettingWindows(feed.runtime.casino)
         self._passed_over: set[range] = set()
         self._pace = Pace()
@@ -80,10 +76,13 @@ class Fetcher:
             for each in await self._feed.runtime.read(STAGE, self._due)
             if each.listed.signature not in self._in_flight
         ]
-        for pending, hint in sorted(due, key=_urgency):
+        wanted: list[Wanted] = []
+        for pending, hint in due:
             listed = pending.listed
-            if hint and hint.payloads is not None and not self._awaits_payment(pending, hint):
-                done.append((pending, Reading(hint.events(listed))))
+            if hint and hint.payloads is not None:
+                events = hint.events(listed)
+                done.append((pending, Reading(events)))
+                wanted += wanted_of(self._feed.runtime.casino, listed, events)
                 self._feed.count("stream", 1)
             elif len(self._in_flight) < self._window:
                 self._in_flight[listed.signature] = (
@@ -102,23 +101,8 @@ class Fetcher:
                 del self._in_flight[signature]
                 done.append((pending, task.result()))
         if done:
-            await self._deliver(done)
+            await self._deliver(done, wanted)
             await self._report_progress()
-
-    def _awaits_payment(self, pending: Pending, hint: Hint) -> bool:
-        """Whether to fetch what was heard, for the sake of the money that it declares."""
-        if not hint.declared:
-            return False
-        if len(self._in_flight) < self._window:
-            wanted = len(self._in_flight) + 1
-            return self._feed.rpc.budget.grant("payments", wanted) == wanted
-        now = time.monotonic()
-        if pending.retry.failures or now - hint.heard_at < _PAYMENT_PATIENCE_SECONDS:
-            return True
-        if now > self._warn_at:
-            self._warn_at = now + _LONGEST_RETRY_SECONDS
-            log.warning("some payments are not checked, for want of requests", remedy="rpc_rate")
-        return False
 
     def _due(self, session: Session) -> list[Pending]:
         """Live and old work in turns, so that neither starves the other."""
@@ -139,7 +123,9 @@ class Fetcher:
         async with self._connections:
             return await _fetch(self._feed, pending.listed)
 
-    async def _deliver(self, done: list[tuple[Pending, Reading | RpcError]]) -> None:
+    async def _deliver(
+        self, done: list[tuple[Pending, Reading | RpcError]], wanted: list[Wanted]
+    ) -> None:
         had = [pending.listed for pending, outcome in done if isinstance(outcome, Reading)]
         failed = [
             (
@@ -151,12 +137,6 @@ class Fetcher:
             if isinstance(error, RpcError)
         ]
         readings = [outcome for _, outcome in done if isinstance(outcome, Reading)]
-        for listed, retry, _ in failed:
-            hint = self._feed.heard.take(listed) if retry.gap_since else None
-            if hint and hint.payloads and listed.signature not in self._heard_only:
-                self._heard_only.add(listed.signature)
-                readings.append(Reading(hint.events(listed)))
-        self._heard_only.difference_update(each.signature for each in had)
         await self._feed.publish(readings)
 
         self._betting_windows.note(
@@ -169,14 +149,13 @@ class Fetcher:
             session.lock("pending")
             for window in windows:
                 session.backlog.pass_over(window)
+            session.wanted.add(wanted)
             session.backlog.remove_pending(each.signature for each in had)
             session.findings.withdraw(transaction_gap(each.signature, each.slot).id for each in had)
             session.findings.report(
                 transaction_gap(listed.signature, listed.slot, str(error))
                 for listed, retry, error in failed
-                if session.backlog.update_pending(listed.signature, retry)
-                and retry.gap_since
-                and listed.signature not in self._heard_only
+                if session.backlog.update_pending(listed.signature, retry) and retry.gap_since
             )
 
         await self._feed.runtime.write(STAGE, save)
@@ -206,12 +185,6 @@ async def _fetch(feed: Feed, listed: Listed) -> Reading | RpcError:
         return error
     feed.count("fetch", 1)
     return reading
-
-
-def _urgency(due: tuple[Pending, Hint | None]) -> tuple[bool, int]:
-    """What was not heard comes first. Then the largest payments, so that dust cannot hide one."""
-    hint = due[1]
-    return (True, -hint.declared) if hint and hint.payloads else (False, 0)
 
 
 class _Dropped(Struct):

@@ -28,11 +28,13 @@ from fairwatch.rpc.listing import (
 from fairwatch.rpc.pacing import backoff
 from fairwatch.rpc.stream import LogStream
 from fairwatch.service.subscriber import fetcher
+from fairwatch.service.subscriber.balances import wanted_of
 from fairwatch.service.subscriber.feed import STAGE, Feed
 from fairwatch.service.subscriber.measuring import HashRecorder
 from fairwatch.store.database import Session
 from fairwatch.store.progress import Checkpoint
 from fairwatch.store.queues import Span
+from fairwatch.store.wanted import Wanted
 
 # More than lies between two polls. Every node holds what is this recent in its own ledger.
 AWAY_SLOTS = 150
@@ -207,8 +209,7 @@ class Follower:
             batch.check = bool(new or hashes or not walk.reached)
         checkpoint = await self._undo_overshoot(checkpoint, walk, new, tip)
         await self._hashes.store(hashes)
-        events, unheard, mentioning = self._match(landed)
-        feed.count("failed", len(new) - len(landed))
+        events, wanted, unheard, mentioning = self._match(new)
         await feed.publisher.publish(events, [])
         advanced = self._advance(checkpoint, walk, new, tip)
         behind = feed.live_from_slot is None or bool(walk.remainder) or len(unheard) > PAGE_LIMIT
@@ -219,6 +220,7 @@ class Follower:
         room = fetcher.room_for(self._rpc, len(mentioning))
 
         def save(session: Session) -> None:
+            session.wanted.add(wanted)
             session.backlog.add_pending(unheard, due_at)
             fetcher.admit(session, mentioning, room)
             if walk.remainder:
@@ -261,19 +263,29 @@ class Follower:
         self._feed.live_from_slot = self._last_tip = None
         return back
 
-    def _match(self, landed: list[Listed]) -> tuple[list[Event], list[Listed], list[Listed]]:
-        """Return the events that were heard, what must be fetched, and what only mentions us."""
+    def _match(
+        self, new: list[Listed]
+    ) -> tuple[list[Event], list[Wanted], list[Listed], list[Listed]]:
+        """Return the events that were heard, and what to fetch: balances, the unheard, mentions."""
+        feed, casino = self._feed, self._feed.runtime.casino
         events: list[Event] = []
+        wanted: list[Wanted] = []
         unheard: list[Listed] = []
         mentioning: list[Listed] = []
-        for listed in landed:
-            hint = self._feed.heard.take(listed)
-            if hint and hint.payloads is not None and not hint.declared:
-                events += hint.events(listed)
+        failed = 0
+        for listed in reversed(new):
+            if listed.err is not None:
+                failed += 1
+                wanted += wanted_of(casino, listed)
+            elif (hint := feed.heard.take(listed)) and hint.payloads is not None:
+                own = hint.events(listed)
+                events += own
+                wanted += wanted_of(casino, listed, own)
             else:
                 (mentioning if hint and hint.only_mentions else unheard).append(listed)
-        self._feed.count("stream", len(landed) - len(unheard) - len(mentioning))
-        return events, unheard, mentioning
+        feed.count("failed", failed)
+        feed.count("stream", len(new) - failed - len(unheard) - len(mentioning))
+        return events, wanted, unheard, mentioning
 
     def _advance(
         self, checkpoint: Checkpoint, walk: Walk, new: Collection[Listed], tip: int
