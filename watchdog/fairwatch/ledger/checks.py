@@ -5,6 +5,7 @@ may be credit, which the bank's later transactions tell from theft.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import Literal
 
 from msgspec import Struct
@@ -14,9 +15,9 @@ from fairwatch.chain.balances import Movements
 from fairwatch.chain.events import Event
 from fairwatch.chain.keys import address_of
 from fairwatch.ledger.entries import Gain, gains_in
-from fairwatch.ledger.payments import IN_SOL, Payment, Payments
+from fairwatch.ledger.payments import Payment, Payments
 from fairwatch.ledger.rules import SOL, Receipt, mint_of, token_of
-from fairwatch.ledger.tracing import Funding, funding_of, is_players, parties_of
+from fairwatch.ledger.tracing import Funding, charge_of, funding_of, is_players, parties_of
 from fairwatch.model.game import Bound, Game
 from fairwatch.model.rounds import WRAPPED_SOL, Context, Money, Posting, Round
 from fairwatch.model.sheet import Sheet
@@ -28,6 +29,7 @@ _NOT_FETCHED, _NO_PAYEE = say("payment.not_fetched"), say("payment.no_payee")
 # These doubts are none of the casino's making. The others would let it switch the check off.
 _INNOCENT = ("surplus", "shared", "free")
 _MOST_FEE_SHARE = 0.1
+_MOST_UNITS = 2**63 - 1
 
 
 def check_payments(
@@ -44,9 +46,18 @@ def check_payments(
         own = events[: -len(records)]
         checker = _Declared if game.pays else _Netted
         checker(payments, game, round_, money, own, records, context, sheet).run()
+        _drop_unstorable(round_, money)
     shown = sheet.keeps_passes and money and game.reads_balances and round_.close_slot is not None
     if shown and money and all(check.name != CHECK for check in sheet.checks):
         sheet.skip(CHECK, _NOT_FETCHED if money.payout or money.refund else say("payment.nothing"))
+
+
+def _drop_unstorable(round_: Round, money: Money) -> None:
+    """Anyone's token can have amounts whose sums and negatives are too large to store."""
+    for posting in round_.postings:
+        if max(abs(posting.credit), posting.staked, posting.paid, posting.unpaid) > _MOST_UNITS:
+            round_.postings = ()
+            money.taken = money.received = None
 
 
 class _Checker(Struct, gc=False):
@@ -99,6 +110,8 @@ class _Declared(_Checker, gc=False):
             self.round.postings = (Posting(slot, wallet, mint_of(token), held, taken),)
         if close is None:
             return
+        if funding and wallet and start and end and end is not start and not due:
+            self._check_loss(start, end, stake, funding)
         owed, paid = 0, due if end else 0
         win: Literal["paid", "unpaid"] | None = None
         # What the start did not take may be a free bet's stake, which a win does not send.
@@ -155,6 +168,14 @@ class _Declared(_Checker, gc=False):
             detail = say("payment.taken", wallet=Identifier(funding.wallet))
             self.sheet.require(CHECK, start.declaration.event, False, *amounts, detail)
 
+    def _check_loss(self, start: Payment, end: Payment, stake: int, funding: Funding) -> None:
+        """A close that pays nothing may take what the start left of the stake, and no more."""
+        claims = self.payments.claims(end.movements, end.declaration.event)
+        bank = max(gains_in(start.movements), key=attrgetter("amount")).holder
+        charged = charge_of(end.movements, claims, self.round.player, funding, bank)
+        if charged > 0 and not self.sheet.failures:
+            self._check_stake(end, stake, funding._replace(taken=funding.taken + charged))
+
     def _receipt(
         self, end: Payment, start: Payment | None, funding: Funding | None, stake: int, least: int
     ) -> Receipt | None:
@@ -171,7 +192,7 @@ class _Declared(_Checker, gc=False):
             moved = (e.mint or SOL for e in movements.balances.changes if e.gain)
             tokens = rule.tokens if rule else sorted({SOL, *moved})
         terms = {"tokens": tokens} if rule else {"tokens": tokens, "net_of_stake": start is end}
-        applied = (rule or IN_SOL).model_copy(update=terms)
+        applied = (rule or payments.default_rule).model_copy(update=terms)
         # Whoever signs the close as well may be the operator, or may have named another account.
         bound_to = funder if funding and funding.signed and funder not in movements.signers else ""
         parties = parties_of(movements)
@@ -211,7 +232,7 @@ class _Declared(_Checker, gc=False):
             # Only the player can stake, even through a wallet that is a program and cannot sign.
             staked = self.payments.stakes(end.declaration) != 0
             own = staked or signers & {receipt.holder, round_.player}
-            rule = self.payments.rule(end.declaration) or IN_SOL
+            rule = self.payments.rule(end.declaration) or self.payments.default_rule
             round_.sent_by_player = bool(own) and signers.isdisjoint(rule.operators)
             reason = say(f"payment.{receipt.doubt}", token=Identifier(receipt.token))
             (sheet.lack if receipt.doubt == "other_token" else sheet.skip)(CHECK, reason)
