@@ -44,7 +44,7 @@ async def learn(node, transactions):
 @pytest.mark.parametrize(
     ("shape", "account", "rule"),
     [
-        (shapes.with_tip, "wallet", {"tokens": ["SOL"]}),
+        (shapes.with_tip, "wallet", None),
         (shapes.closing, "derived", {"tokens": ["SOL"], "wallet_seed": "player"}),
         (shapes.routed, "seat", {"tokens": ["SOL"], "place": 2, "user_place": 3}),
         (partial(in_tokens, fee=100, opened=True), "wallet", {"tokens": [MINT]}),
@@ -54,7 +54,7 @@ async def learn(node, transactions):
 async def test_the_rule_is_learnt_despite_short_payments(node, shape, account, rule):
     transactions, wronged = history(node.archive.chain, shape, account, short=(2, 9))
     proposal, accused = await learn(node, transactions)
-    assert proposal.rules["payments"] == {"mines": {"settle": rule | {"operators": [OPERATOR]}}}
+    assert proposal.rules.get("payments") == (rule and {"mines": {"settle": rule}})
     assert accused == wronged
 
 
@@ -66,7 +66,16 @@ def into_a_pool(played, paid):
 async def test_winnings_that_are_only_credited_give_no_rule(node, shape):
     proposal, accused = await learn(node, history(node.archive.chain, shape, "seat")[0])
     assert ("payments" in proposal.rules, accused) == (False, [])
-    assert any("Payments are not checked" in each for each in proposal.warnings)
+
+
+@pytest.mark.parametrize(("games", "stated"), [(60, True), (16, False)])
+async def test_the_operator_and_the_bank_are_written_only_if_sure(node, games, stated):
+    proposal, _ = await learn(node, history(node.archive.chain, in_sol, games=games)[0])
+    ledger = {"operators": [OPERATOR], "bank": [VAULT]}
+    assert proposal.rules.get("ledger") == (ledger if stated else None)
+    said = " ".join(proposal.established if stated else proposal.assumed)
+    assert f"{OPERATOR} signed" in said
+    assert f"{VAULT} took or paid 100% of the SOL" in said
 
 
 async def test_one_win_that_is_claimed_later_shows_that_credit_is_in_use(node):
@@ -74,8 +83,8 @@ async def test_one_win_that_is_claimed_later_shows_that_credit_is_in_use(node):
     transactions = [*history(chain, in_sol)[0], begun(played, chain), in_sol(played, 0).land(chain)]
     with claim.call(PROGRAM, VAULT, played.wallet):
         claim.credit(VAULT, played.wallet, played.settle.payout)
-    proposal, _ = await learn(node, [*transactions, claim.land(chain)])
-    assert "payments" not in proposal.rules
+    proposal, accused = await learn(node, [*transactions, claim.land(chain)])
+    assert ("payments" in proposal.rules, accused) == (False, [])
 
 
 async def test_events_written_as_text_are_noticed(node):
@@ -110,14 +119,16 @@ async def test_init_then_run_then_verify(node, tmp_path, sqlite_url):
     )
     assert "payment_mismatch (1)" in result.stdout
     config = tmp_path / "fairwatch.toml"
-    assert tomllib.loads(config.read_text())["payments"]["mines"]["settle"]["tokens"] == ["SOL"]
+    written = tomllib.loads(config.read_text())
+    assert written["tokens"]["staked"] == {"mines": "SOL"}
+    assert written["ledger"]["operators"] == [OPERATOR]
     async with watching(node, db=sqlite_url, config=config, from_slot=FIRST_SLOT) as service:
         await service.audited(node.archive.slot)
         paid, halved = await play(node, service, 1, 0.5)
-        report = await service.audited(node.archive.slot)
-        found = {e["round"] for e in report["findings"] if e["check"] == "payment_mismatch"}
+        findings = await eventually(service.findings, lambda each: len(each) > len(wronged))
+        found = {e["round"] for e in findings if e["check"] == "payment_mismatch"}
         assert found == {*wronged, halved.id}
-        assert await payment_of(service, paid) == ("verified", "passed")
+        await eventually(lambda: payment_of(service, paid), ("verified", "passed").__eq__)
         page = await (await service.request(f"/rounds/mines/{halved.id}")).text()
         assert "The money that moved is not the amount that was declared." in page
         evidence = await service.json(f"/api/v1/rounds/mines/{halved.id}/evidence")
@@ -129,8 +140,8 @@ async def test_init_then_run_then_verify(node, tmp_path, sqlite_url):
         assert (result.returncode, explained["evidence_discredited"]) == (1, False)
 
 
-@pytest.mark.parametrize(("budget", "status", "fetched"), [(None, "passed", 2), (1, "not_run", 0)])
-async def test_only_wins_are_fetched_and_only_within_the_budget(
+@pytest.mark.parametrize(("budget", "status", "fetched"), [(None, "passed", 6), (1, "not_run", 0)])
+async def test_balances_are_fetched_only_within_the_budget(
     node, sqlite_url, monkeypatch, budget, status, fetched
 ):
     monkeypatch.setattr("fairwatch.service.subscriber.follower._SLOWEST_POLL_SECONDS", 0.4)
@@ -141,8 +152,8 @@ async def test_only_wins_are_fetched_and_only_within_the_budget(
         played, _ = await play(node, service, 1, 1)
         report = await service.audited(node.archive.slot)
         assert report == {"rounds": {"mines": {"verified": 3}}, "findings": []}
-        assert await payment_of(service, played) == ("verified", status)
-        assert node.requests["getTransaction"] - before == fetched
+        await eventually(lambda: payment_of(service, played), ("verified", status).__eq__)
+        await eventually(lambda: node.requests["getTransaction"] - before == fetched)
 
 
 async def test_a_payment_that_the_node_withholds_is_no_gap_and_is_checked_later(node, sqlite_url):
@@ -150,9 +161,8 @@ async def test_a_payment_that_the_node_withholds_is_no_gap_and_is_checked_later(
         await service.audited(node.archive.slot)
         node.intercept = lambda method, _, true: None if method == "getTransaction" else true()
         [played] = await play(node, service, 0.5)
-        report = await eventually(service.report, lambda each: each["rounds"].get("mines"))
-        assert report["rounds"]["mines"] == {"open": 1, "verified": 1}
-        await eventually(service.report, lambda each: "open" not in each["rounds"]["mines"])
+        report = await service.audited(node.archive.slot)
+        assert report["rounds"]["mines"] == {"verified": 2}
         assert await payment_of(service, played) == ("verified", "not_run")
         assert await service.findings() == []
         node.intercept = None

@@ -42,12 +42,21 @@ def test_optional_work_is_given_up_in_order_and_taken_up_again(now):
     spend(allowance, now, 880, 1000)
     granted = {work: allowance.grant(work, 30) for work in allowance.given_up()}
     assert granted == pytest.approx(
-        {"start_timing": 0, "unlisted_notifications": 20, "mentions": 30, "payments": 30}, abs=1
+        {"start_timing": 0, "unlisted_notifications": 20, "mentions": 30, "payments": 20}, abs=1
     )
-    assert [*allowance.given_up().values()] == [True, True, False, False]
+    assert [*allowance.given_up().values()] == [True, True, False, True]
     assert not allowance.exceeded()
     now.seconds += 1000
     assert (allowance.grant("start_timing"), any(allowance.given_up().values())) == (1, False)
+
+
+def test_balances_leave_room_for_other_work_and_keep_a_share_of_their_own(now):
+    allowance = Budget(ONE_A_SECOND)
+    spend(allowance, now, 500, 1000)
+    assert allowance.grant("payments", 1000) == pytest.approx(300, abs=1)
+    allowance.note_payments(300)
+    spend(allowance, now, 300, 0)
+    assert (allowance.grant("payments"), allowance.grant("mentions", 100)) == (0, 100)
 
 
 def test_the_projection_follows_the_last_day(now):

@@ -11,6 +11,7 @@ from fairwatch.chain.transaction import MalformedTransactionError
 from fairwatch.config import Profile
 from fairwatch.errors import FairwatchError
 from fairwatch.init.inference import SETTLE, START
+from fairwatch.init.parties import add_parties
 from fairwatch.init.payments import add_payments
 from fairwatch.init.planning import propose
 from fairwatch.init.proposal import Proposal
@@ -196,10 +197,17 @@ class _Explorer:
         proposal.warnings[:0] = problems
         if self._text_events:
             self._accept_text_events(proposal, sample)
-        add_payments(proposal, sample.whole)
-        readings = map(proposal.casino().reader.transaction, sample.whole)
-        with suppress(MalformedTransactionError):
-            events = events + [e for each in readings for e in each.for_engine() if is_payment(e)]
+        casino, records = proposal.casino(), []
+        for transaction in sample.whole:
+            with suppress(MalformedTransactionError):
+                records += filter(is_payment, casino.reader.transaction(transaction).for_engine())
+        events = events + records
+        books = proposal.trial(events).books
+        entries = {each.signature: casino.entry(each) for each in records}
+        add_parties(proposal, [*entries.values()], books.parties.played_in)
+        # A rule would call a win unpaid that is only waiting to be claimed.
+        if books.habits.credited_since is None:
+            add_payments(proposal, sample.whole)
         return Discovery(proposal, events, sample.transactions, self._cluster)
 
     def _accept_text_events(self, proposal: Proposal, sample: Sample) -> None:

@@ -1,9 +1,8 @@
-"""Learn from the sample whose balance a payout or a refund raises."""
+"""Learn whose balance a payout or a refund raises, where the ledger would not assume as much."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from typing import Any
 
 from fairwatch.chain.balances import Movements
@@ -19,13 +18,13 @@ from fairwatch.model.rounds import RoundKey
 _FEWEST, _LEAST_SHARE = 3, 0.75
 # Rules are proposed from this many payments, spread over the sample, and then tried on all.
 _PROPOSING, _MOST_TRIED, _MOST_TOKENS = 24, 8, 16
+_USUAL = {"tokens": [SOL]}
 
 
 @dataclass(frozen=True)
 class _Case:
     """One declared payment, with all that its transaction declares."""
 
-    order: int
     movements: Movements
     claims: list[Declaration]
     claim: Declaration
@@ -35,33 +34,22 @@ class _Case:
 def add_payments(proposal: Proposal, transactions: Sequence[Transaction]) -> None:
     """Take the sample in chain order."""
     casino = proposal.casino()
-    history = [*_history(casino, transactions)]
-    cases = _cases(casino, history)
-    learner = _Learner(proposal, [movements for _, movements in history])
+    cases, learner = _cases(casino, [*_history(casino, transactions)]), _Learner(proposal)
     for name, game in casino.games.items():
-        operators = _operators([each for kind in game.pays for each in cases[name, kind]])
         learnt: dict[str, Any] = {}
         for kind in game.pays:
-            own, what = cases[name, kind], f"{name.title()} ({kind})"
-            if found := learner.learn(own, operators, [*learnt.values()]):
+            own = cases[name, kind]
+            if found := learner.learn(own, [*learnt.values()]):
                 rule, fitting = found
                 learnt[kind] = rule.model_dump(exclude_defaults=True)
-                proposal.table("payments", name)[kind] = learnt[kind]
                 proposal.established.append(
-                    f"Payments in {what} go to {_payee(rule)}, in {' or '.join(rule.tokens)}: "
-                    f"{fitting} of {len(own)} did, in full."
+                    f"Payments in {name.title()} ({kind}) go to {_payee(rule)}, in "
+                    f"{' or '.join(rule.tokens)}: {fitting} of {len(own)} did, in full."
                 )
-            elif own or (kind in game.events and game.event_name(kind) in proposal.idl.events):
-                proposal.warnings.append(f"Payments are not checked in {what}: {_why_not(own)}")
-
-
-def _why_not(cases: list[_Case]) -> str:
-    if len(cases) < _FEWEST:
-        return "the sample has too few with balances to learn from. Try a larger --sample."
-    return (
-        f"no player's balance follows the {len(cases)} in the sample. Winnings may be credited "
-        "now and claimed later, or else many are paid short."
-    )
+        if any(each != _USUAL for each in learnt.values()):
+            proposal.table("payments")[name] = learnt
+        elif learnt:
+            proposal.staked[name] = SOL
 
 
 def _payee(rule: PaymentRule) -> str:
@@ -88,7 +76,7 @@ def _cases(
 ) -> defaultdict[tuple[str, str], list[_Case]]:
     cases: defaultdict[tuple[str, str], list[_Case]] = defaultdict(list)
     stakes: dict[RoundKey, int | None] = {}
-    for order, (transaction, movements) in enumerate(history):
+    for transaction, movements in history:
         events = read_events(casino, casino.reader.transaction(transaction).events)
         claims = casino.payments.claims(movements, events[0].event) if events else []
         by_payload = {each.event: each for each in claims}
@@ -97,31 +85,17 @@ def _cases(
                 continue
             stake = stakes[bound.key] = claim.stakes or stakes.get(bound.key)
             if claim.pays:
-                cases[bound.key.game, bound.kind].append(
-                    _Case(order, movements, claims, claim, stake)
-                )
+                cases[bound.key.game, bound.kind].append(_Case(movements, claims, claim, stake))
     return cases
 
 
-def _operators(cases: list[_Case]) -> list[str]:
-    """Keys that sign most payments, to more than one player."""
-    signed = Counter(key for each in cases for key in each.movements.signers)
-    return sorted(
-        key
-        for key, count in signed.items()
-        if 2 * count > len(cases)
-        and len({each.claim.player for each in cases if key in each.movements.signers}) > 1
-    )
-
-
 class _Learner:
-    def __init__(self, proposal: Proposal, history: list[Movements]) -> None:
+    def __init__(self, proposal: Proposal) -> None:
         self._program = proposal.program
-        self._history = history
         self._seeds = likely_seeds(proposal.idl.document)
 
     def learn(
-        self, cases: list[_Case], operators: list[str], siblings: list[dict[str, Any]]
+        self, cases: list[_Case], siblings: list[dict[str, Any]]
     ) -> tuple[PaymentRule, int] | None:
         """Return the rule and how many fit it. `siblings` hold for the game's other payments."""
         proposing = cases[:: len(cases) // _PROPOSING + 1]
@@ -136,17 +110,15 @@ class _Learner:
             known = [each for each in siblings if _same_way(each, payee)]
             fewest = 1 if known else _FEWEST
             for net in (False, True)[: 1 + any(each.claim.stakes != 0 for each in cases)]:
-                terms = {**payee, "net_of_stake": net, "operators": operators}
+                terms = {**payee, "net_of_stake": net}
                 outcomes = self._try(
                     PaymentRule.model_construct(tokens=sorted(mints), **terms), cases
                 )
                 fitting = [(case, each) for case, each in outcomes if _fits(case, each)]
                 tokens = _usual_tokens([each for _, each in fitting], known)
                 fitting = [(case, each) for case, each in fitting if each.token in tokens]
-                if (
-                    len(fitting) >= max(fewest, _LEAST_SHARE * len(outcomes))
-                    and ("place" not in payee or known or _are_players_own(fitting))
-                    and not self._claimed_later(outcomes)
+                if len(fitting) >= max(fewest, _LEAST_SHARE * len(outcomes)) and (
+                    "place" not in payee or known or _are_players_own(fitting)
                 ):
                     supported.append((PaymentRule(tokens=tokens, **terms), len(fitting)))
         # A place is the weakest rule, since the casino chooses which account stands in it.
@@ -181,23 +153,6 @@ class _Learner:
             if tracer.expected_holder(claim) in (None, outcome.holder):
                 outcomes.append((case, outcome))
         return outcomes
-
-    def _claimed_later(self, outcomes: list[tuple[_Case, Receipt]]) -> bool:
-        """Whether what seemed unpaid reached its player afterwards, with no event of a game."""
-        paying = {case.order for case, _ in outcomes}
-        for case, outcome in outcomes:
-            if (owed := case.claim.pays - outcome.paid) <= 0 or outcome.doubt:
-                continue
-            same = (
-                (c, e) for c, e in outcomes if e.holder == outcome.holder and c.order >= case.order
-            )
-            sums = {owed, *accumulate(c.claim.pays - e.paid for c, e in same)}
-            mint = None if outcome.token == SOL else outcome.token
-            for order in range(case.order + 1, len(self._history)):
-                gain = self._history[order].balances.gain(outcome.holder, mint)
-                if order not in paying and gain > 0 and gain in sums:
-                    return True
-        return False
 
 
 def _fits(case: _Case, outcome: Receipt) -> bool:

@@ -52,6 +52,7 @@ _COMMENTS = {
     "wallet_seed": "With the wallet that is paid, this text derives the event's user account.",
     "place": "The instruction's account that is paid, counting from 0.",
     "operators": "The casino's keys. It answers for all of a transaction that they alone signed.",
+    "bank": "The accounts that take stakes and pay wins. For tokens, their owner.",
     "edges": "Worked out from crash points.",
     "absent": "Fields that could not be established. Their checks are reported as not run.",
 }
@@ -65,6 +66,8 @@ class Proposal:
     idl: Idl
     rules: dict[str, Any] = field(default_factory=dict)
     """The settings that differ from the profile's, as the file's tables."""
+    staked: dict[str, str] = field(default_factory=dict)
+    """The token of each game, where no rule gives it."""
     layouts: dict[str, Layout] = field(default_factory=dict)
     """Those that were inferred, by kind."""
     established: list[str] = field(default_factory=list)
@@ -100,6 +103,7 @@ class Trial:
         self._offline.add(Reading([*events]))
         self.report = self._offline.close()
         self.rounds = [*self._offline.rounds()]
+        self.books = self._offline.bank.state
 
     def count(self, verdict: str) -> int:
         return sum(each.verdict == verdict for each in self.rounds)
@@ -160,6 +164,7 @@ def render_files(proposal: Proposal, signature: str, settings: Mapping[str, Any]
     """By file name. `settings` are those that do not concern the casino; empty ones are omitted."""
     values = {"version": 1, "profile": proposal.profile.name, "program": proposal.program}
     values |= {"idl": IDL} | {name: each for name, each in settings.items() if each}
+    values |= {"tokens": {"staked": proposal.staked}}
     heading = ["# Written by `fairwatch init` from the transaction", f"# {signature}", ""]
     files = {IDL: _json(proposal.idl.document)}
     if proposal.rejected_idl:

@@ -3,7 +3,8 @@
 Shares are by money, so a stranger's dust makes nobody either. What is learnt stays learnt.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
+from typing import Self
 
 from msgspec import Struct
 
@@ -68,6 +69,16 @@ class Parties(Struct):
     """The tokens in which rounds took stakes."""
     operated: set[str] = set()
     """The games whose operator is known."""
+
+    @classmethod
+    def of_sample(cls, entries: Sequence[Entry], played_in: set[str]) -> Self:
+        """Judged once, on as many of the latest as one sample holds."""
+        polled = cls(played_in=played_in)
+        for entry in entries[1 - _SAMPLE :]:
+            polled.learn(entry)
+        parties = cls(signing=polled.signing, moving=polled.moving, played_in=played_in)
+        parties.conclude()
+        return parties
 
     def learn(self, entry: Entry) -> None:
         if entry.failed:

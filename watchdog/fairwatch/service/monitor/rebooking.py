@@ -35,6 +35,7 @@ class Rebooking:
         while self.advance(session):
             pass
         bank = self._bank
+        bank.weigh_debts(self._slot)
         first = (bank.state.first_slot or 0) * self._partial
         for check in CHECKS:
             for stored in session.findings.page(check_name=check):
