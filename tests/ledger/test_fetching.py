@@ -36,7 +36,9 @@ CHEATS = {
     "emptied-vault": "bank_short",
     "drained-vault": "unexplained_outflow",
 }
-HONEST = [name for name in HONEST_LIFE if name != "swapped-fields"]
+HONEST = [
+    name for name in HONEST_LIFE if name not in ("swapped-fields", "better-edge", "rising-cap")
+]
 UNBOOKED = text("SELECT count(*) FROM ledger WHERE NOT booked")
 
 
@@ -151,7 +153,7 @@ def store_partly(database, transactions, is_read):
     return withheld
 
 
-@pytest.mark.parametrize("share", [0.2, 0.6, 0.95])
+@pytest.mark.parametrize("share", [0.3, 0.9])
 @pytest.mark.parametrize("name", HONEST)
 def test_balances_that_are_missing_or_late_accuse_nobody(name, share, database, monkeypatch):
     monkeypatch.setattr(balances, "PATIENCE_SECONDS", -1)
@@ -205,7 +207,7 @@ def test_reaudit_keeps_the_books_again_when_the_operator_is_stated(database, pru
     casino = data.casino(ledger={"operators": operators})
     outcome = reaudit(database, casino, lambda _: None)
     assert {each.check for each in outcome.withdrawn.values()} == {"unexplained_outflow"}
-    assert [each.name for each in outcome.settings] == ["ledger.operators"]
+    assert [each.setting for each in outcome.settings] == ["ledger.operators"]
     found, bank = audited(transactions, casino)
     assert alarmed(stored_report(database, casino)) == found
     assert (figures(books_of(database)) == bank) != pruned

@@ -11,6 +11,7 @@ from typer import Argument, Exit
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event
 from fairwatch.chain.files import Unreadable, read_files
+from fairwatch.chain.loader import UPGRADE_POSITION
 from fairwatch.chain.reader import TEXT_EVENTS_HINT, Reader
 from fairwatch.cli import options
 from fairwatch.cli.options import BAD_INPUT, CLEAN
@@ -78,7 +79,7 @@ def _print_events(
 
 def _print_event(event: Event, slot: int | None, describe: Describe, *, as_json: bool) -> None:
     try:
-        if (described := describe(event)) is None:
+        if event.position == UPGRADE_POSITION or (described := describe(event)) is None:
             return
         name, data = described
     except UndecodableError as error:

@@ -121,6 +121,7 @@ class _Declared(_Checker, gc=False):
             wallet, token, paid = wallet or receipt.holder, receipt.token, max(receipt.paid, 0)
             if receipt.paid >= least:
                 win, money.received = "paid", paid if least == due else None
+                self.round.surplus = paid > due
                 self._compare(close.event, least, receipt)
             elif paid in (0, stake):
                 win, owed = "unpaid", due - paid
@@ -207,9 +208,9 @@ class _Declared(_Checker, gc=False):
             key=lambda e: (e.paid >= least, e.doubt is not None, e.paid),
             default=None,
         )
+        if best and start is None and stake and not best.doubt and best.paid == due - stake > 0:
+            return replace(best, doubt="free")
         if best and (best.paid >= least or (rule and not bound_to)):
-            if start is None and stake and not best.doubt and best.paid == due - stake > 0:
-                return replace(best, doubt="free")
             return best
         # Somebody else may be the player, if the start names them too.
         earlier = parties_of(start.movements) if start else parties

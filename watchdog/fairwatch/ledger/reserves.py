@@ -211,7 +211,8 @@ def _unclaimed(token: str, reserve: Reserve, slot: int) -> Iterator[tuple[str, F
 def _finding(check: str, token: str, episode: Episode, slot: int, *, resolved: bool) -> Finding:
     subject = f"{token} from {episode.slot}"
     finding = Finding(check=check, subject=subject, signature=episode.signature, slot=episode.slot)
-    return replace(finding, until_slot=max(slot, episode.slot), resolved=resolved)
+    until = max(slot, episode.slot)
+    return replace(finding, until_slot=until, resolved=resolved, extent=float(episode.amount))
 
 
 def _last_balance(gains: Sequence[Gain]) -> int:
