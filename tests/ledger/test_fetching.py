@@ -1,6 +1,7 @@
 """The service hears only logs, fetches balances beside them, and keeps the books of `audit`."""
 
 from collections import Counter
+from contextlib import closing
 from functools import cache
 from itertools import cycle, islice
 from random import Random
@@ -67,6 +68,13 @@ def audited(transactions, casino):
     return alarmed(report_json(offline.close())), figures(offline.bank.state)
 
 
+@pytest.fixture
+def one_database(sqlite_url):
+    with closing(Database(sqlite_url)) as opened:
+        opened.migrate()
+        yield opened
+
+
 def books_of(database):
     with database.read() as session:
         return session.ledger.books()
@@ -106,9 +114,9 @@ async def test_with_an_ample_budget_the_service_agrees_with_audit(name, sqlite_u
     assert CHEATS[name] in dict(found) if name in CHEATS else not found
 
 
-async def test_kafka_carries_the_balances(topic, database_url):
+async def test_kafka_carries_the_balances(topic, postgresql_url):
     expected = audited(played("drained-vault"), data.casino())
-    assert await watch("drained-vault", database_url, **topic.settings()) == expected
+    assert await watch("drained-vault", postgresql_url, **topic.settings()) == expected
 
 
 @pytest.mark.parametrize("name", [*CHEATS, "claims", "deposits"])
@@ -127,6 +135,7 @@ async def test_with_a_tight_budget_large_cheats_show_and_honest_play_is_green(
         return wanted
 
     monkeypatch.setattr(Budget, "grant", grant)
+    monkeypatch.setattr(balances, "_SECRET", b"seeded")
     found, _ = await watch(name, sqlite_url)
     assert left == 0
     assert CHEATS[name] in dict(found) if name in CHEATS else not found
@@ -155,7 +164,8 @@ def store_partly(database, transactions, is_read):
 
 @pytest.mark.parametrize("share", [0.3, 0.9])
 @pytest.mark.parametrize("name", HONEST)
-def test_balances_that_are_missing_or_late_accuse_nobody(name, share, database, monkeypatch):
+def test_balances_that_are_missing_or_late_accuse_nobody(name, share, one_database, monkeypatch):
+    database = one_database
     monkeypatch.setattr(balances, "PATIENCE_SECONDS", -1)
     random, casino = Random(name), data.casino()
     late = store_partly(database, played(name), lambda _: random.random() < share)

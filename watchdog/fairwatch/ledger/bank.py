@@ -25,6 +25,8 @@ FlowKind = Literal["top_up", "operator_withdrawal", "deposit", "withdrawal", "un
 _CONFIRMING_WINS = 3
 # Wins are taken for credit once this share of the unpaid ones' money has been claimed.
 _CLAIMED_SHARE = 0.1
+# No bank lets one bet win more than this share of it.
+_LARGEST_WIN_SHARE = 0.05
 _MOST_UNPAID_ROUNDS, _MOST_WAITING, _MOST_BETS = 2000, 256, 10_000
 _LAST_SLOT = 2**63 - 1
 _SLOT = attrgetter("slot")
@@ -360,7 +362,7 @@ class Bank:
             return
         anyones = min(amount - own, reserve.anyones)
         reserve.anyones -= anyones
-        if entry.slot <= reserve.blind_until:
+        if entry.slot <= reserve.blind_until and amount <= _LARGEST_WIN_SHARE * reserve.holds:
             anyones = amount - own
         self._record(entry, token, "withdrawal", holder, own + anyones)
         self._record(entry, token, "unexplained", holder, amount - own - anyones)

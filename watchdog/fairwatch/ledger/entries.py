@@ -27,9 +27,9 @@ class Unread(NamedTuple):
     stakes: int = 0
     wins: int = 0
     calls: int = 0
-    """Those that do not say what they moved."""
+    """Those with no event of a round."""
     undeclared: bool = False
-    """Some of those are a round's, which may have won anything."""
+    """Some are of rounds whose events do not give their money."""
 
 
 class Entry(Struct, array_like=True, omit_defaults=True, gc=False):

@@ -63,7 +63,7 @@ class Reserve(Struct):
     doubted: int = 0
     """How much of `owes` may have been paid where we did not look."""
     blind_until: int = 0
-    """Up to this slot, any payment may be a win of a bet that we did not read."""
+    """Up to this slot, a payment may be the win of a bet that we did not read."""
 
     @property
     def surely_owes(self) -> int:
@@ -116,7 +116,7 @@ class Reserve(Struct):
             return None
         # With several calls, what one paid out can hide what another brought.
         hidden = (self.surely_owes + usual_deposit) * (unread.calls > 1)
-        self.anyones += max(kept, 0) + hidden
+        self.anyones = max(self.anyones + max(kept, 0), hidden)
         self.doubted = self.owes
         return max(0, unread.stakes - change)
 

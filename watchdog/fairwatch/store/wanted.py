@@ -107,7 +107,7 @@ class WantedBalances:
             unread = Unread(
                 stakes=sum(int(each.stakes) for each in own_rows),
                 wins=sum(int(each.wins) for each in own_rows),
-                calls=sum(each.kind != "declared" for each in own_rows),
+                calls=sum(each.kind == "call" for each in own_rows),
                 undeclared=any(each.kind == "undeclared" for each in own_rows),
             )
             name = f"unread {own_rows[0].signature}"
