@@ -213,6 +213,9 @@ def test_reaudit_keeps_the_books_again_when_the_operator_is_stated(database, pru
     if pruned:
         with database.write() as session:
             session.ledger.prune(transactions[300]["slot"])
+            for table in ("ledger", "postings"):
+                oldest = session.connection.scalar(text(f"SELECT min(slot) FROM {table}"))
+                assert oldest >= transactions[300]["slot"]
     operators = [ACCOMPLICE, *books_of(database).parties.operators]
     casino = data.casino(ledger={"operators": operators})
     outcome = reaudit(database, casino, lambda _: None)

@@ -88,8 +88,9 @@ class StoredLedger:
         return bool(self._state.get(_PRUNED, bool))
 
     def replace_books(self, bank: Bank) -> None:
-        for table in (accounts, flows):
-            self._connection.execute(delete(table))
+        self._connection.execute(delete(accounts))
+        if (first := bank.state.first_slot) is not None:
+            self._connection.execute(delete(flows).where(flows.c.slot >= first))
         self.save(bank)
 
     def books(self) -> BankState:
@@ -112,12 +113,11 @@ class StoredLedger:
         return int(self._connection.scalar(select(func.sum(ledger.c.taken)).where(*within)) or 0)
 
     def prune(self, before_slot: int) -> None:
-        """The books' totals and accounts stay."""
+        """The books' totals and accounts stay, and so do the flows, which reports add up."""
         for table in (ledger, postings):
             old = table.c.booked == true(), table.c.slot < before_slot
             if self._connection.execute(delete(table).where(*old)).rowcount:
                 self._state.put(_PRUNED, True)
-        self._connection.execute(delete(flows).where(flows.c.slot < before_slot))
 
 
 def _insert_entry(dialect: Dialect) -> ClauseElement:
