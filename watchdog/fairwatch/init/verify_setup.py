@@ -36,6 +36,7 @@ _SAMPLED_TERMS = {
     "edge_bps": {"multiplier_mismatch", "payout_mismatch"},
     "max_payout": {"payout_mismatch"},
     "payments": {"payment_mismatch"},
+    "ledger": {"payment_mismatch"},
 }
 
 
