@@ -197,7 +197,7 @@ class _Explorer:
         proposal.warnings[:0] = problems
         if self._text_events:
             self._accept_text_events(proposal, sample)
-        casino, records = proposal.casino(), []
+        casino, records = proposal.casino(), list[Event]()
         for transaction in sample.whole:
             with suppress(MalformedTransactionError):
                 records += filter(is_payment, casino.reader.transaction(transaction).for_engine())
