@@ -78,23 +78,21 @@ class Reserve(Struct):
         """A mean by money, which dust cannot lower."""
         return self.staked_squared / self.staked if self.staked > 0 else 0
 
-    def see(self, slot: int, gains: Sequence[Gain]) -> int:
+    def see(self, slot: int, gains: Sequence[Gain]) -> list[tuple[str, int]]:
         """Take the bank's balances in all of one slot's transactions, in any order.
 
-        Return by how much they have changed since they were last seen.
+        Return what each holder gained unseen before them.
         """
         self.movements += len(gains)
-        self.seen_slot, change = slot, 0
-        for holder in {gain.holder for gain in gains}:
+        self.seen_slot, found = slot, []
+        for holder in sorted({gain.holder for gain in gains}):
             own = [gain for gain in gains if gain.holder == holder]
             after = _last_balance(own)
             before = after - sum(gain.amount for gain in own)
             if unseen := before - self.balances.get(holder, before):
-                kind = "unseen_in" if unseen > 0 else "unseen_out"
-                self.flows[kind] = self.flows.get(kind, 0) + abs(unseen)
-                change += unseen
+                found.append((holder, unseen))
             self.balances[holder] = after
-        return change
+        return found
 
     def note_unread(self, unread: Unread) -> None:
         stakes, wins, calls, undeclared = map(add, self.unread, unread)
@@ -102,7 +100,7 @@ class Reserve(Struct):
         self.excess = max(0, self.excess - int(_BONUS_SHARE * unread.stakes))
 
     def allow_for(self, change: int, *, sole_token: bool) -> int | None:
-        """Give the casino the benefit of the doubt about what `see` returned.
+        """Give the casino the benefit of the doubt about what the bank gained unseen.
 
         If unread calls may have moved money, return the most that they paid out.
         """

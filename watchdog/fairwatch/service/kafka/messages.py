@@ -129,7 +129,7 @@ class Writer:
         try:
             bound = self._casino.bind(event)
             if is_payment(event):
-                return bound.key if bound else None, None
+                return (bound.key if bound else None), None
             name, data = self._casino.describe(event)
         except UndecodableError:
             return None, None
