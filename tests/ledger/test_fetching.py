@@ -58,7 +58,7 @@ def figures(books):
 
 
 def alarmed(report):
-    return sorted((each["check"], each["id"]) for each in alarms(report))
+    return sorted((each["check"], (each["slot"] or 0, each["id"])) for each in alarms(report))
 
 
 def audited(transactions, casino):
@@ -114,6 +114,11 @@ async def test_with_an_ample_budget_the_service_agrees_with_audit(name, sqlite_u
     if name == "accomplice":
         # Signals leave mismatches out, and in the service do not wait for balances to show them.
         found, expected = ([e for e in each if e[0] != "loss_rate"] for each in (found, expected))
+        # A file is all there is. The service gives the very last wins a time-out to be claimed.
+        with closing(Database(sqlite_url)) as database:
+            last_paid = books_of(database).habits.last_paid["mines"]
+        assert last_paid > played(name)[-100]["slot"]
+        expected = [(check, place) for check, place in expected if place[0] <= last_paid]
     assert (found, bank) == (expected, books)
     assert CHEATS[name] in dict(found) if name in CHEATS else not found
 
