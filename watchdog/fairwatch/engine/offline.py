@@ -23,6 +23,7 @@ from fairwatch.model.coverage import range_gap
 from fairwatch.model.findings import SEVERITIES, Finding
 from fairwatch.model.game import Bound
 from fairwatch.model.rounds import RecordedHash, Round, RoundKey
+from fairwatch.signals.bounds import Assurance
 from fairwatch.signals.state import KEPT_SLOTS, PassedOver, Records, replay
 from fairwatch.signals.timeline import Timeline
 
@@ -36,6 +37,8 @@ class Report(Struct):
     weights: Mapping[str, Mapping[str, float]]
     """By game, the sums of `tallies.weights`."""
     bank: BankFigures
+    witnessed: list[Assurance] = []
+    """The bounds from witnessed games, for an audit that was given any."""
 
 
 class OfflineAudit(Records):
@@ -75,9 +78,8 @@ class OfflineAudit(Records):
         rounds = self._engine.settle(0, MAX_SLOT)
         self._unseen = self._storage.blind_spots(0)
         slotless = self.casino.reader.slotless
-        if complete and not slotless:
-            self._engine.check_overdue(0, last_slot)
-        elif _has_holes(rounds, self._unseen):
+        complete = complete and not slotless
+        if not complete and _has_holes(rounds, self._unseen):
             self._unseen = [range_gap(0, MAX_SLOT)]
         timeline = Timeline(self.casino.rules.signals, steps_of, records=self)
         terms = {name: game.terms for name, game in self.casino.games.items()}
@@ -88,6 +90,8 @@ class OfflineAudit(Records):
             own = [each for each in rounds if each.game == name]
             timeline.scorer.may_resolve = True
             timeline.take(name, own, last_slot, last_slot, final=True)
+        if complete:
+            self._engine.check_overdue(0, last_slot, timeline.state.is_trifling)
         findings = [*self._storage.findings.values(), *timeline.scorer.findings.values()]
         if slotless:
             findings = [*_without_estimates(findings, slotless)]

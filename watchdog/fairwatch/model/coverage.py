@@ -63,7 +63,10 @@ class Blindness:
 
 
 def is_blind_spot(finding: Finding) -> bool:
-    return finding.severity == "info" or (finding.check, finding.subject) == (
+    return (finding.severity == "info" and not finding.round) or (
+        finding.check,
+        finding.subject,
+    ) == (
         "rule_unconfirmed",
         _LAYOUT,
     )
@@ -145,10 +148,10 @@ def mentions_gap(count: int, first_slot: int, last_slot: int, *, waiting: bool) 
     ).saying(Joined((say("gap.mentions"), fate)))
 
 
-def overdue_finding(round_: Round) -> Finding:
+def overdue_finding(round_: Round, dust: bool = False) -> Finding:
     assumed = say("close.assumed", n=Count(ASSUMED_TIMEOUT_SLOTS))
     return Finding(
-        check="round_overdue",
+        check="dust_overdue" if dust else "round_overdue",
         game=round_.game,
         round=round_.id,
         signature=round_.signature,

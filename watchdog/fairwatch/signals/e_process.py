@@ -4,18 +4,23 @@ By Ville's inequality, fair play ever brings it to N with a chance of at most 1/
 These structs are stored by position. Add a field only at the end, with a default.
 """
 
+from functools import lru_cache
 from math import exp, log, log1p
-from operator import add, sub
+from operator import add, mul, sub
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from fairwatch.signals.likelihoods import Counts, Mixture
+from fairwatch.signals.likelihoods import Counts
+from fairwatch.signals.mixtures import Mixture
+from fairwatch.signals.stakes import Recent
 
 _COLUMNS = len(Counts._fields)
 # Stands for the logarithm of zero, which JSON cannot hold.
 _NOTHING = -700.0
+# Beside a stake with this logarithm, a fresh one is lost in the rounding.
+_VAST = 40
 _NO_COUNTS = (0.0,) * _COLUMNS
 
 Totals = tuple[float, ...]
@@ -73,36 +78,36 @@ class EProcess(Struct, array_like=True, gc=False):
     """The natural logarithm of the evidence."""
     episode: Episode | None = None
     episodes: int = 0
+    at_issue: dict[str, Recent] | None = None
+    """By token: the money that speaks for a warning, in a test that players can move."""
 
     def settle(self, mixture: Mixture[Any]) -> None:
         """Weigh the pending outcomes, as one batch."""
-        sums = [*map(sum, zip(*map(mixture.row, self.pending), strict=True))]
+        sums = mixture.sums(self.pending)
         self.pending = []
         self.totals = (*map(add, self.totals, sums),)
         self.batches += 1
-        # Cheats are only ever added at the end of a mixture, so stored stakes keep their meaning.
         if added := len(mixture.cheats) - len(self.stakes):
             self.stakes += [_NOTHING] * added
             self.streaks += [None] * added
         # Each batch brings a fresh stake, so that a long honest past cannot hide a new cheat.
-        unspent = _unspent(self.batches)
-        fresh = log(_unspent(self.batches - 1) - unspent)
-        stakes, streaks, top = self.stakes, self.streaks, 0.0
-        for point, gain in enumerate(sums[_COLUMNS:]):
-            lead = stakes[point] - fresh
-            stake = stakes[point] = fresh + gain + (lead if lead > 36 else log1p(exp(lead)))
-            if stake > top:
-                top = stake
+        (unspent, fresh), gains, streaks = _spent(self.batches), sums[_COLUMNS:], self.streaks
+        self.stakes = stakes = [
+            gain + (stake if stake > _VAST else log(fresh + exp(stake)))
+            for stake, gain in zip(self.stakes, gains, strict=True)
+        ]
+        for point, gain in enumerate(gains if max(gains) > 0 or any(streaks) else ()):
             if streak := streaks[point]:
                 streak.gain += gain
                 if streak.gain <= 0:
                     streaks[point] = None
             elif gain > 0 and self.opening:
                 streaks[point] = Streak(gain, self.opening)
-        total = unspent * exp(-top)
-        for weight, stake in zip(mixture.weights, stakes, strict=True):
-            total += weight * exp(stake - top)
-        self.level = top + log(total)
+        if (scale := max(stakes)) > _VAST:
+            stakes, unspent = [each - scale for each in stakes], 0
+        else:
+            scale = 0
+        self.level = scale + log(unspent + sum(map(mul, mixture.weights, map(exp, stakes))))
 
     def likeliest_start(self) -> Mark | None:
         best = max(filter(None, self.streaks), key=lambda each: each.gain, default=None)
@@ -120,7 +125,11 @@ class EProcess(Struct, array_like=True, gc=False):
         return "" if plain else ranked[0][1]
 
     def current_totals(self, mixture: Mixture[Any]) -> Totals:
-        return (*map(sum, zip(self.totals, *map(mixture.count, self.pending), strict=True)),)
+        return (*map(add, self.totals, mixture.sums(self.pending)),)
+
+    def forgo(self, most: float) -> None:
+        """Give up any stake above this logarithm. That can only make an alarm less likely."""
+        self.stakes = [min(each, most) for each in self.stakes]
 
     def restart(self) -> None:
         """Only later batches' stakes are left, so a second episode spends no budget twice."""
@@ -130,6 +139,12 @@ class EProcess(Struct, array_like=True, gc=False):
 
 def between(earlier: Totals, later: Totals) -> Counts:
     return Counts(*map(sub, later, earlier))
+
+
+@lru_cache(maxsize=1024)
+def _spent(batches: int) -> tuple[float, float]:
+    """What is left after so many batches, and what the last of them staked."""
+    return _unspent(batches), _unspent(batches - 1) - _unspent(batches)
 
 
 def _unspent(batches: int) -> float:

@@ -14,7 +14,8 @@ from fairwatch.ledger.figures import BankFigures, figures_of
 from fairwatch.model.findings import CRITICAL_CHECKS, SEVERITIES, SEVERITY_OF
 from fairwatch.reports.conclusion import Caveat, Conclusion, conclude
 from fairwatch.signals.bounds import Assurance, Observed, Returns, Trials, assure, ratio_interval
-from fairwatch.signals.likelihoods import CHECKS, Mixtures, mixtures_for
+from fairwatch.signals.likelihoods import CHECKS
+from fairwatch.signals.mixtures import Mixtures, mixtures_for
 from fairwatch.signals.state import GameState
 from fairwatch.store.database import Session
 from fairwatch.store.signals import load_timeline
@@ -201,7 +202,7 @@ class AssuranceReader:
             for check in CHECKS
             if amounts.get(f"standing:{check}")
         }
-        return assure(observed, fired)
+        return [*assure(observed, fired), *session.witnesses.bounds()]
 
     def _observed(self, game: str, state: GameState, amounts: dict[str, float]) -> Observed:
         voids, picks, boards, draws = (
