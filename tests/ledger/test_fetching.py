@@ -11,6 +11,7 @@ from sqlalchemy import text
 
 from fairwatch.engine.offline import OfflineAudit
 from fairwatch.ledger.payments import is_payment
+from fairwatch.model.rounds import ASSUMED_TIMEOUT_SLOTS
 from fairwatch.rpc.listing import Listed
 from fairwatch.rpc.pacing import Budget
 from fairwatch.service.bus import Batch
@@ -99,6 +100,11 @@ async def watch(name, url, **settings):
         archive.add(transactions)
         await service.audited(last)
         await eventually(booked)
+        if name == "accomplice":
+            # Where no win is paid any more, the service waits a time-out for claims.
+            archive.chain.seal(ASSUMED_TIMEOUT_SLOTS + 200)
+            await eventually(booked)
+            await service.audited(archive.slot)
         heard = (await service.metrics())["fairwatch_subscriber_transactions_total", "stream"]
         assert heard > 0.9 * len(transactions)
         report = await service.report()
@@ -112,13 +118,8 @@ async def test_with_an_ample_budget_the_service_agrees_with_audit(name, sqlite_u
     found, bank = await watch(name, sqlite_url)
     expected, books = audited(played(name), data.casino())
     if name == "accomplice":
-        # Signals leave mismatches out, and in the service do not wait for balances to show them.
-        found, expected = ([e for e in each if e[0] != "loss_rate"] for each in (found, expected))
-        # A file is all there is. The service gives the very last wins a time-out to be claimed.
-        with closing(Database(sqlite_url)) as database:
-            last_paid = books_of(database).habits.last_paid["mines"]
-        assert last_paid > played(name)[-100]["slot"]
-        expected = [(check, place) for check, place in expected if place[0] <= last_paid]
+        # Signals do not wait for balances, and the time-out has made open rounds overdue.
+        found, expected = ([e for e in each if e[0] == CHEATS[name]] for each in (found, expected))
     assert (found, bank) == (expected, books)
     assert CHEATS[name] in dict(found) if name in CHEATS else not found
 

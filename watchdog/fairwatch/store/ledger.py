@@ -3,6 +3,7 @@
 All are JSON, since a sum of amounts can pass 64 bits.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
@@ -82,7 +83,7 @@ class StoredLedger:
         posted = sorted(
             execute(posting.returning(postings.c.slot, postings.c.seq, postings.c.body))
         )
-        return sorted(entries, key=chain_place), [_decode_posted(e.body) for e in posted], last
+        return sorted(entries, key=chain_place), _netted(e.body for e in posted), last
 
     def booked_after(self, slot: int) -> tuple[list[Entry], list[Posted], int]:
         """As `take`, but of what has been booked, and it changes nothing."""
@@ -93,7 +94,7 @@ class StoredLedger:
         ordered = sorted(map(_decode_entry, entries), key=chain_place)
         within = postings.c.booked == true(), postings.c.slot.between(slot + 1, last)
         posted = select(postings.c.body).where(*within).order_by(postings.c.slot, postings.c.seq)
-        return ordered, [*map(_decode_posted, scalars(posted))], last
+        return ordered, _netted(scalars(posted)), last
 
     def is_pruned(self) -> bool:
         return bool(self._state.get(_PRUNED, bool))
@@ -161,6 +162,14 @@ class StoredLedger:
 
 def _flow(row: Row[Any]) -> Flow:
     return Flow._make((*row[1:-1], int(row.amount)))
+
+
+def _netted(bodies: Iterable[str]) -> list[Posted]:
+    """What was posted and taken back, as a round's balances came in, teaches the bank nothing."""
+    signs: Counter[Posted] = Counter()
+    for each in map(_decode_posted, bodies):
+        signs[Posted(each.game, each.round, each.posting)] += each.sign
+    return [Posted(e.game, e.round, e.posting, sign) for e, sign in signs.items() if sign]
 
 
 def _insert_entry(dialect: Dialect) -> ClauseElement:
