@@ -174,12 +174,12 @@ class Bank:
         for posted in postings:
             self._note_win(posted)
         for entry in entries:
-            if not entry.unread:
+            if not entry.unfetched:
                 parties.learn(entry)
         if final:
             parties.conclude()
         entries = state.waiting + [
-            e for e in entries if e.gains or e.unread or e.betting is not None
+            e for e in entries if e.gains or e.unfetched or e.betting is not None
         ]
         postings = state.waiting_postings + postings
         known = self._settings.bank or parties.bank
@@ -238,9 +238,9 @@ class Bank:
                 moves[token].append((entry, own))
         tokens = sorted({*moves, *(each.posting.token for each in postings)})
         posted = {token: [e for e in postings if e.posting.token == token] for token in tokens}
-        for unread in filter(None, (entry.unread for entry in entries)):
+        for unfetched in filter(None, (entry.unfetched for entry in entries)):
             for token in {*state.reserves, *tokens}:
-                self._reserve(token).note_unread(unread)
+                self._reserve(token).note_unfetched(unfetched)
         for token in tokens:
             self._book_token(slot, token, moves[token], posted[token])
         for close in (entry for entry in entries if entry.multiplier is not None):
@@ -270,7 +270,7 @@ class Bank:
 
     def _see(self, entry: Entry, token: str, gains: list[Gain]) -> None:
         reserve, state = self._reserve(token), self.state
-        undeclared = reserve.unread.undeclared
+        undeclared = reserve.unfetched.undeclared
         unseen = reserve.see(entry.slot, gains)
         for holder, gained in unseen:
             kind: FlowKind = "unseen_in" if gained > 0 else "unseen_out"

@@ -21,7 +21,7 @@ class Gain(NamedTuple):
     after: int
 
 
-class Unread(NamedTuple):
+class Unfetched(NamedTuple):
     """What the logs say of transactions whose balances we never got."""
 
     stakes: int = 0
@@ -51,7 +51,7 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     """Set by the events of a game with a pot: whether bets are taken from now on."""
     multiplier: float | None = None
     """Set by the close of such a round: the most that a bet can be multiplied by."""
-    unread: Unread | None = None
+    unfetched: Unfetched | None = None
     """Set if this only stands in for some of a slot's transactions."""
 
     @property

@@ -6,7 +6,7 @@ from operator import add
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fairwatch.ledger.entries import Gain, Unread
+from fairwatch.ledger.entries import Gain, Unfetched
 from fairwatch.model.findings import Finding
 from fairwatch.model.values import Amount, Count, Joined, Slot, say
 
@@ -58,7 +58,7 @@ class Reserve(Struct):
     shortage: Episode | None = None
     outflow: Episode | None = None
     unclaimed: Episode | None = None
-    unread: Unread = Unread()
+    unfetched: Unfetched = Unfetched()
     """Since `seen_slot`, in tokens that the logs do not tell."""
     doubted: int = 0
     """How much of `owes` may have been paid where we did not look."""
@@ -94,29 +94,29 @@ class Reserve(Struct):
             self.balances[holder] = after
         return found
 
-    def note_unread(self, unread: Unread) -> None:
-        stakes, wins, calls, undeclared = map(add, self.unread, unread)
-        self.unread = Unread(stakes, wins, calls, bool(undeclared))
-        self.excess = max(0, self.excess - int(_BONUS_SHARE * unread.stakes))
+    def note_unfetched(self, unfetched: Unfetched) -> None:
+        stakes, wins, calls, undeclared = map(add, self.unfetched, unfetched)
+        self.unfetched = Unfetched(stakes, wins, calls, bool(undeclared))
+        self.excess = max(0, self.excess - int(_BONUS_SHARE * unfetched.stakes))
 
     def allow_for(self, change: int, *, sole_token: bool) -> int | None:
         """Give the casino the benefit of the doubt about what the bank gained unseen.
 
-        If unread calls may have moved money, return the most that they paid out.
+        If unfetched calls may have moved money, return the most that they paid out.
         """
-        unread, self.unread = self.unread, Unread()
-        # What is left over from the unread rounds is wins that were credited, or deposits.
-        kept = change + unread.wins - unread.stakes * sole_token
+        unfetched, self.unfetched = self.unfetched, Unfetched()
+        # What is left over from the unfetched rounds is wins that were credited, or deposits.
+        kept = change + unfetched.wins - unfetched.stakes * sole_token
         usual_deposit = int(_MATERIAL_STAKES * self.usual_stake)
-        if not (unread.calls and kept):
+        if not (unfetched.calls and kept):
             # A larger sum, which no call of the program brought, is a top-up.
-            self.anyones += min(max(kept, 0), unread.wins + usual_deposit)
+            self.anyones += min(max(kept, 0), unfetched.wins + usual_deposit)
             return None
         # With several calls, what one paid out can hide what another brought.
-        hidden = (self.surely_owes + usual_deposit) * (unread.calls > 1)
+        hidden = (self.surely_owes + usual_deposit) * (unfetched.calls > 1)
         self.anyones = max(self.anyones + max(kept, 0), hidden)
         self.doubted = self.owes
-        return max(0, unread.stakes - change)
+        return max(0, unfetched.stakes - change)
 
     def note_round(self, staked: int, paid: int) -> None:
         self.staked += staked

@@ -112,7 +112,7 @@ async def audit_range(
         first,
         last,
         reader.unlisted_slots,
-        reader.unread,
+        reader.unfetched,
         deployed_slot,
         reader.offline,
         reader.program,
@@ -155,7 +155,7 @@ class _RangeReader:
         saved: SavedTransactions | None,
     ) -> None:
         self.offline = offline
-        self.newest_slot = self.unlisted_slots = self.unread = 0
+        self.newest_slot = self.unlisted_slots = self.unfetched = 0
         self.program: ProgramState | None = None
         self._saved = saved
         self._rpc = rpc
@@ -307,7 +307,7 @@ class _RangeReader:
             # As a whole, so that one which waits for its next try holds no connection.
             await self._rpc.read(once, check=False)
         except RpcError as error:
-            self.unread += 1
+            self.unfetched += 1
             self.offline.notice(transaction_gap(listed.signature, listed.slot, str(error)))
         self._count += 1
         self._progress(self._count, len(self._listed) if self._all_listed else None)

@@ -18,7 +18,7 @@ from sqlalchemy import (
 )
 
 from fairwatch.clock import steady_time
-from fairwatch.ledger.entries import Entry, Unread
+from fairwatch.ledger.entries import Entry, Unfetched
 from fairwatch.rpc.listing import Listed
 from fairwatch.store.schema import wanted
 from fairwatch.store.sql import execute_many, insert
@@ -104,14 +104,14 @@ class WantedBalances:
         entries = []
         for slot, group in groupby(landed, lambda each: each.slot):
             own_rows = [*group]
-            unread = Unread(
+            unfetched = Unfetched(
                 stakes=sum(int(each.stakes) for each in own_rows),
                 wins=sum(int(each.wins) for each in own_rows),
                 calls=sum(each.kind == "call" for each in own_rows),
                 undeclared=any(each.kind == "undeclared" for each in own_rows),
             )
-            name = f"unread {own_rows[0].signature}"
-            entries.append(Entry(name, slot, None, None, [], [], unread=unread))
+            name = f"unfetched {own_rows[0].signature}"
+            entries.append(Entry(name, slot, None, None, [], [], unfetched=unfetched))
         return entries
 
     def _set(self, signatures: Iterable[str], **values: object) -> None:
