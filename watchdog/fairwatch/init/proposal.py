@@ -52,6 +52,7 @@ _COMMENTS = {
     "wallet_seed": "With the wallet that is paid, this text derives the event's user account.",
     "place": "The instruction's account that is paid, counting from 0.",
     "operators": "The casino's keys. It answers for all of a transaction that they alone signed.",
+    "bank": "The accounts that take stakes and pay wins. For tokens, their owner.",
     "edges": "Worked out from crash points.",
     "absent": "Fields that could not be established. Their checks are reported as not run.",
 }
@@ -100,6 +101,7 @@ class Trial:
         self._offline.add(Reading([*events]))
         self.report = self._offline.close()
         self.rounds = [*self._offline.rounds()]
+        self.books = self._offline.bank.state
 
     def count(self, verdict: str) -> int:
         return sum(round_.verdict == verdict for round_ in self.rounds)

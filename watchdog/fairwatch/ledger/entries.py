@@ -27,6 +27,17 @@ class Gain(NamedTuple):
         return [Gain(account, self.token, amount, after) for account, amount, after in parts]
 
 
+class Unfetched(NamedTuple):
+    """What the logs say of transactions whose balances we never got."""
+
+    stakes: int = 0
+    wins: int = 0
+    calls: int = 0
+    """Those with no event of a round."""
+    undeclared: bool = False
+    """Some are of rounds whose events do not give their money."""
+
+
 class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     """Stored by position. Add a field only at the end, with a default."""
 
@@ -48,6 +59,8 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     """Set by the close of such a round: the most that a bet can be multiplied by."""
     unread: Literal["program", "sender"] | None = None
     """Set as it is booked, if it may hide play: whose doing that may be."""
+    unfetched: Unfetched | None = None
+    """Set if this only stands in for some of a slot's transactions."""
 
     @property
     def taken(self) -> int:

@@ -1,13 +1,16 @@
 """One token's books, and the warnings that they can raise."""
 
 from collections.abc import Iterator, Sequence
+from operator import add
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fairwatch.ledger.entries import Gain
+from fairwatch.ledger.entries import Gain, Unfetched
 from fairwatch.model.findings import Finding
 from fairwatch.model.values import Amount, Count, Joined, Slot, say
+
+CHECKS = ("bank_short", "unexplained_outflow", "winnings_unpaid")
 
 # Bonuses may come to this share of the stakes, and pass without a warning.
 _BONUS_SHARE = 0.1
@@ -61,6 +64,16 @@ class Reserve(Struct):
     """The money in transactions that we could not read."""
     hidden: Episode | None = None
     """The part of it that the casino answers for."""
+    unfetched: Unfetched = Unfetched()
+    """Since `seen_slot`, in tokens that the logs do not tell."""
+    doubted: int = 0
+    """How much of `owes` may have been paid where we did not look."""
+    blind_until: int = 0
+    """Up to this slot, a payment may be the win of a bet that we did not read."""
+
+    @property
+    def surely_owes(self) -> int:
+        return max(0, self.owes - self.doubted)
 
     @property
     def holds(self) -> int:
@@ -77,8 +90,6 @@ class Reserve(Struct):
         Return what each holder gained unseen before them.
         """
         self.movements += len(gains)
-        if slot < self.seen_slot:
-            return []
         self.seen_slot, found = slot, []
         for holder in sorted({gain.holder for gain in gains}):
             own = [part for gain in gains if gain.holder == holder for part in gain.by_account()]
@@ -91,10 +102,32 @@ class Reserve(Struct):
                 held[account] = after
             if unseen:
                 found.append((holder, unseen))
-                # It may hold deposits that we did not read, but a large sum is a top-up.
-                self.anyones += min(max(unseen, 0), int(_MATERIAL_STAKES * self.usual_stake))
             self.balances[holder] = sum(held.values())
         return found
+
+    def note_unfetched(self, unfetched: Unfetched) -> None:
+        stakes, wins, calls, undeclared = map(add, self.unfetched, unfetched)
+        self.unfetched = Unfetched(stakes, wins, calls, bool(undeclared))
+        self.excess = max(0, self.excess - int(_BONUS_SHARE * unfetched.stakes))
+
+    def allow_for(self, change: int, *, sole_token: bool) -> int | None:
+        """Give the casino the benefit of the doubt about what the bank gained unseen.
+
+        If unfetched calls may have moved money, return the most that they paid out.
+        """
+        unfetched, self.unfetched = self.unfetched, Unfetched()
+        # What is left over from the unfetched rounds is wins that were credited, or deposits.
+        kept = change + unfetched.wins - unfetched.stakes * sole_token
+        usual_deposit = int(_MATERIAL_STAKES * self.usual_stake)
+        if not (unfetched.calls and kept):
+            # A larger sum, which no call of the program brought, is a top-up.
+            self.anyones += min(max(kept, 0), unfetched.wins + usual_deposit)
+            return None
+        # With several calls, what one paid out can hide what another brought.
+        hidden = (self.surely_owes + usual_deposit) * (unfetched.calls > 1)
+        self.anyones = max(self.anyones + max(kept, 0), hidden)
+        self.doubted = self.owes
+        return max(0, unfetched.stakes - change)
 
     def note_round(self, staked: int, paid: int) -> None:
         self.staked += staked
@@ -125,7 +158,7 @@ def warn(
 
 def _shortage(token: str, reserve: Reserve, slot: int, stake: int) -> Finding | None:
     """A bank must also be able to pay the new game a win of twice its stake."""
-    needs, holds, episode = reserve.owes + stake, reserve.holds, reserve.shortage
+    needs, holds, episode = reserve.surely_owes + stake, reserve.holds, reserve.shortage
     lack, margin = needs - holds, reserve.usual_stake
     if not reserve.balances or (episode is None and lack <= margin / 100):
         return None
