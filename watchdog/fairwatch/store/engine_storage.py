@@ -198,7 +198,7 @@ class SqlStorage:
                 if hides and weighed and old and old.round.close_slot and not old.round.obscured:
                     obscured.append((passed + 1, round_.signature))
         session.late_rounds.add(unweighed)
-        signals.save_unaudited(session, obscured)
+        signals.save_unaudited(session, obscured, ())
         if left_open:
             session.inbox.put(Note(overdue_from=min(left_open), filling=True))
 
