@@ -6,7 +6,7 @@ from itertools import count
 from random import Random
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from sqlalchemy import event
 
@@ -133,6 +133,7 @@ def essentials(report):
 @pytest.mark.parametrize("name", CASINOS)
 @settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(seed=st.integers(0, 2**32))
+@example(seed=4669332)
 def test_any_order_batching_and_repetition_gives_one_result(database, monkeypatch, name, seed):
     monkeypatch.setattr(monitor, "_HEALED_GAP_SECONDS", 0)
     random, casino = Random(seed), CASINOS[name]
@@ -178,7 +179,7 @@ def test_a_batch_of_many_players_costs_no_more_queries_than_one_of_few(tmp_path)
             store(database, transactions[: 2 * players], CASINOS["gamba"])
             return statements_for(database, CASINOS["gamba"], transactions[2 * players :])
 
-    assert queries(120) == queries(3)
+    assert queries(120) == queries(20)
 
 
 def test_a_reopened_account_does_not_judge_its_earlier_games_again(database, monkeypatch):

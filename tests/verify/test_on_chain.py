@@ -7,6 +7,7 @@ import pytest
 from msgspec import structs
 
 from fairwatch import rpc as rpc_module
+from fairwatch.chain.balances import FIRST_PAYMENT
 from fairwatch.chain.keys import to_base58
 from fairwatch.rpc import connect
 from fairwatch.sim.chain import Archive
@@ -165,6 +166,7 @@ async def test_a_forgery_that_holds_together_is_caught_by_the_chain(database):
     sent = landed(START, replace(SETTLE, payout=SETTLE.payout - 1))
     store(database, sent)
     forged = evidence_of(database, "mines", round_id(ALICE, 0))
+    forged["events"] = [each for each in forged["events"] if each["position"] < FIRST_PAYMENT]
     rewrite(forged["events"][1], bytes(SETTLE), with_checksum=True)
     assert (await verify("-", input=json.dumps(forged))).returncode == 0
     async with node_with(sent) as node:

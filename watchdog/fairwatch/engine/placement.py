@@ -82,12 +82,16 @@ class Placement:
             )
         )
         if games := {game for game in casino.placing if storage.has_inputs(game)}:
-            self._place(fresh, games)
+            moved = self._place(fresh, games)
+            # Where a counter restarted, a moved input can turn a first close into a second one.
+            if moved and any(each.generations > 1 for each in self._window.altered()):
+                self._place({}, games)
 
     def _alias(self, game: str, player: str) -> str | None:
         return self._casino.games[game].alias(player, self._casino.program)
 
-    def _place(self, fresh: Mapping[_Series, list[Bound]], games: set[str]) -> None:
+    def _place(self, fresh: Mapping[_Series, list[Bound]], games: set[str]) -> bool:
+        """Return whether any input moved."""
         window = self._window
         slots = defaultdict(set, {s: {e.event.slot for e in own} for s, own in fresh.items()})
         for altered in (each for each in window.altered() if each.round.game in games):
@@ -119,6 +123,7 @@ class Placement:
         self._storage.save(changes)
         if arriving or leaving:
             window.file({key: [] for key in leaving.values()} | arriving, leaving=leaving)
+        return bool(arriving or leaving)
 
     def _moves(
         self, part: _Part, rounds: list[StoredRound], loose: list[Bound]
