@@ -25,7 +25,7 @@ _MOST_GAMES = {
     "puppets": 2500,
     "whales-voided": 5000,
     "timed-by-pot": 1500,
-    "large-played-on": 7000,
+    "large-played-on": 10_000,
     "fresh-winners": 2500,
     "best-voided": 10_000,
 }
