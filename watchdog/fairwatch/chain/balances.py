@@ -116,27 +116,30 @@ def balances_of(transaction: Transaction, *, idle_tokens: bool = False) -> Balan
     With `idle_tokens`, token accounts that kept their balance are listed too, and so is every
     account of a transaction that failed.
     """
-    meta, keys = transaction.meta, transaction.account_keys()
-    if meta is None or not keys:
+    if (meta := transaction.meta) is None:
         return None
     try:
+        if (held := _tokens(meta.pre_token_balances)) is None:
+            return None
         fee = _fee(meta.fee)
         before, after = _lamports(meta.pre_balances) or (), _lamports(meta.post_balances) or ()
-        held, holds = map(_tokens, (meta.pre_token_balances, meta.post_token_balances))
+        holds = _tokens(meta.post_token_balances)
     except (ValueError, RecursionError) as error:
         raise MalformedTransactionError(f"its balances are malformed: {error}") from None
-    if fee is None or held is None or holds is None or not len(before) == len(after) == len(keys):
+    keys = transaction.account_keys()
+    if fee is None or holds is None or not 0 < len(before) == len(after) == len(keys):
         return None
-    changes = [*map(Change, keys, before, after)]
+    every = idle_tokens and transaction.failed
+    lamports = zip(keys, before, after, strict=True)
+    changes = [Change(key, was, now) for key, was, now in lamports if was != now or every]
     # An account that was opened or closed in the transaction is listed on one side only.
     for (index, mint), token in sorted((held | holds).items()):
         if index >= len(keys):
             raise MalformedTransactionError("a token balance names an account that it lacks")
         units = (side.get((index, mint)) for side in (held, holds))
         was, now = (int(held.ui_token_amount.amount) if held else 0 for held in units)
-        changes.append(Change(keys[index], was, now, mint, token.owner, token.program_id))
-    if not (idle_tokens and transaction.failed):
-        changes = [e for e in changes if e.before != e.after or (idle_tokens and e.mint)]
+        if was != now or idle_tokens:
+            changes.append(Change(keys[index], was, now, mint, token.owner, token.program_id))
     return Balances(keys[0], fee, changes)
 
 
@@ -211,6 +214,7 @@ class _Parsed(Struct):
 
 
 _decode_record = msgspec.json.Decoder(PaymentRecord).decode
+_decode_parsed = msgspec.json.Decoder(_Parsed | None).decode
 
 
 def record_position(event_position: int) -> int:
@@ -318,6 +322,6 @@ def _given(call: Call) -> list[str]:
 
 def _parsed(call: Call) -> _Parsed:
     try:
-        return msgspec.json.decode(call.parsed, type=_Parsed | None) or _Parsed()
+        return _decode_parsed(call.parsed) or _Parsed()
     except (ValueError, RecursionError):
         return _Parsed()

@@ -174,6 +174,8 @@ def _self_call_payloads(calls: list[Call], program: str) -> tuple[list[bytes], l
 
 def _not_among(candidates: list[bytes], known: Sequence[bytes]) -> list[bytes]:
     """Subtract as multisets: two identical trades stay two, however each was emitted."""
+    if not candidates:
+        return []
     unmatched = Counter(known)
     new = []
     for payload in candidates:
