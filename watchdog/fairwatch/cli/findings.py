@@ -27,13 +27,14 @@ from fairwatch.cli.terminal import describe_finding
 from fairwatch.config import load_settings
 from fairwatch.config.settings import Settings
 from fairwatch.errors import FairwatchError
-from fairwatch.model.acceptance import Acceptance, Announced, announceable
+from fairwatch.model.acceptance import Acceptance, Announced, Revocation, announceable
 from fairwatch.model.findings import SEVERITIES, SEVERITY_OF, Status
 from fairwatch.service.monitor import STAGE
 from fairwatch.store.database import Session
 from fairwatch.store.finding_history import Entry, acceptance_json
 from fairwatch.store.finding_lists import FindingFilter
 from fairwatch.store.findings import STANDING, StoredFinding
+from fairwatch.store.signals import restore_usual_terms
 from fairwatch.text.wording import visible
 
 findings = Typer(
@@ -111,7 +112,7 @@ def list_(
             sections += (
                 _describe_acceptance(acceptance)
                 for acceptance in acceptances
-                if not acceptance.finding
+                if acceptance.revoked or not acceptance.finding
             )
             sections.append(_conclusion(found, more=more))
     print("\n\n".join(sections))
@@ -219,11 +220,50 @@ def accept(
 
     with current_database(settings) as database:
         accepted = write_patiently(database, write)
-    print(
-        json.dumps(acceptance_json(accepted), indent=2)
-        if as_json
-        else _describe_acceptance(accepted)
-    )
+    _print_acceptance(accepted, as_json=as_json)
+
+
+@findings.command()
+def revoke(
+    finding: Annotated[str | None, Argument(metavar="ID", help="The accepted finding.")] = None,
+    number: Annotated[
+        int | None, Option("--number", metavar="N", help="In place of an id: the acceptance's.")
+    ] = None,
+    reason: options.Reason = None,
+    by: options.By = None,
+    config: options.Config = None,
+    db: options.Db = None,
+    as_json: options.Json = False,
+) -> None:
+    """Take an acceptance back, on the public record.
+
+    Its finding is open and alerts again, and its terms are no longer the usual ones. One that
+    awaits its change no longer applies. --reason is required.
+    """
+    settings = load_settings(config, db=db)
+    if (finding is None) == (number is None):
+        raise FairwatchError("Give one of: an accepted finding's id, or --number N.")
+    revocation = Revocation(time.time(), author(by), public_reason(reason))
+
+    def write(session: Session) -> Acceptance:
+        session.lock(STAGE)
+        session.lock("program")
+        named = finding and finding_called(session, finding).finding.id
+        for each in session.findings.acceptances.newest_first():
+            if not each.revoked and (each.finding == named if named else each.number == number):
+                if each.finding:
+                    accepted = finding_called(session, each.finding).finding
+                    restore_usual_terms(session, accepted, settings.rules().signals)
+                return session.findings.revoke(each, revocation)
+        raise FairwatchError("No such acceptance stands. See `fairwatch findings list`.")
+
+    with current_database(settings) as database:
+        _print_acceptance(write_patiently(database, write), as_json=as_json)
+
+
+def _print_acceptance(acceptance: Acceptance, *, as_json: bool) -> None:
+    shown = acceptance_json(acceptance)
+    print(json.dumps(shown, indent=2) if as_json else _describe_acceptance(acceptance))
 
 
 def _remark_on(
@@ -359,8 +399,11 @@ def _describe_acceptance(acceptance: Acceptance) -> str:
         if acceptance.finding
         else "No open finding reports that change yet. The first that does will be resolved."
     )
+    if revoked := acceptance.revoked:
+        outcome = _describe_entry(Entry("revoked", revoked.at, revoked.by, revoked.reason))
     signed = visible(f"{_utc(acceptance.at)}  by {acceptance.by}: {acceptance.reason}")
-    return f"Accepted {what} from slot {acceptance.from_slot}.\n  {signed}\n  {outcome}"
+    since = f"from slot {acceptance.from_slot}, as number {acceptance.number}"
+    return f"Accepted {what} {since}.\n  {signed}\n  {outcome}"
 
 
 def _describe_stored(stored: StoredFinding, entries: list[Entry]) -> str:

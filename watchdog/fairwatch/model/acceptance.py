@@ -23,6 +23,12 @@ class Announced(Struct, frozen=True):
     term: str | None = None
 
 
+class Revocation(Struct, frozen=True):
+    at: float
+    by: str
+    reason: str
+
+
 class Acceptance(Struct, frozen=True):
     """It covers one finding: the first of this change, at or after `from_slot`."""
 
@@ -33,10 +39,16 @@ class Acceptance(Struct, frozen=True):
     reason: str
     finding: str | None = None
     """The id of that finding, once there is one."""
+    number: int = 0
+    revoked: Revocation | None = None
+
+    @property
+    def is_awaited(self) -> bool:
+        return not (self.finding or self.revoked)
 
     def covers(self, finding: Finding) -> bool:
         seen, lead = announceable(finding), (finding.slot or 0) - self.from_slot
-        if self.finding or seen is None or lead < 0:
+        if not self.is_awaited or seen is None or lead < 0:
             return False
         if self.change.value is None:
             return seen.check == self.change.check and lead <= UNSEEN_CODE_SLOTS
@@ -47,7 +59,7 @@ def with_announced(game: str, term: Term, acceptances: Sequence[Acceptance]) -> 
     awaited = tuple(
         (int(each.change.value or 0), each.from_slot)
         for each in acceptances
-        if (each.change.game, each.change.term) == (game, term.name) and not each.finding
+        if (each.change.game, each.change.term) == (game, term.name) and each.is_awaited
     )
     return replace(term, announced=awaited)
 

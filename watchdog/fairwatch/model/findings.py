@@ -1,7 +1,7 @@
 """The checks, how grave each is, and the record of one that failed."""
 
 from hashlib import sha256
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -24,6 +24,7 @@ EntryKind = Literal[
     "acknowledged",
     "noted",
     "accepted",
+    "revoked",
 ]
 EntryCause = Literal["reaudit", "second_reading", "later_data"]
 
@@ -85,6 +86,17 @@ WITNESS_CHECK = "witness_mismatch"
 
 _COMPARE_AMOUNTS = ("payout_mismatch", "refund_mismatch", "payment_mismatch")
 _COMPARE_MULTIPLIERS = ("multiplier_mismatch", "crash_point_mismatch")
+
+
+class Citation(NamedTuple):
+    """A transaction behind a finding that sums up many, whether or not that is raised yet."""
+
+    check: str
+    about: str
+    """A game, a token or an event's name. Empty for the whole program."""
+    slot: int
+    signature: str
+    round: str = ""
 
 
 class Facts(Struct, frozen=True, omit_defaults=True, gc=False):

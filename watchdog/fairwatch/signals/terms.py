@@ -1,13 +1,14 @@
 """Hold each round's terms against the usual ones, since the casino writes them itself."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 
 from msgspec import Struct
 
 from fairwatch.model.findings import Finding
 from fairwatch.model.game import Term
+from fairwatch.model.rounds import Round
 from fairwatch.model.values import Joined, Slot, say
 
 # Terms count as first seen once this many rounds have had them.
@@ -145,3 +146,21 @@ class TermWatch(Struct):
             signature=seen.signature,
             slot=seen.slot,
         ).saying(Joined((change, say(f"terms.{whom}"))), expected=usual, observed=given)
+
+
+def term_in(finding: Finding) -> str:
+    return finding.subject.partition(" ")[0]
+
+
+def has_terms_of(finding: Finding, terms: Sequence[Term]) -> Callable[[Round], bool]:
+    """Whether a round of the finding's game had the terms that it reports."""
+    facts, names = finding.facts, [term.name for term in terms]
+    value = astuple(facts.observed)[0] if facts and facts.observed else None
+    if finding.subject == "implied cap":
+        return lambda round_: bool(round_.play and round_.play.short)
+    if finding.subject == "low cap":
+        return lambda round_: bool(round_.play and round_.play.payout == value)
+    if term_in(finding) not in names or not isinstance(value, int):
+        return lambda round_: round_.signature == finding.signature
+    place = names.index(term_in(finding))
+    return lambda round_: (round_.terms or ())[place : place + 1] == (value,)

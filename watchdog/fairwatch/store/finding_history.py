@@ -51,7 +51,7 @@ class Triage(Struct, frozen=True, omit_defaults=True):
     accepted: Entry | None = None
     withdrawal: Entry | None = None
     notes: tuple[Entry, ...] = ()
-    """The latest few, with any acknowledgements after the first."""
+    """The latest few, with revocations and any acknowledgements after the first."""
     seen_extent: float | None = None
     """The finding's extent when it was last acknowledged, or else the first that it had since."""
 
@@ -93,6 +93,8 @@ class FindingHistory:
 
 def acceptance_json(acceptance: Acceptance) -> shapes.Acceptance:
     own: dict[str, Any] = asdict(acceptance) | {"at": int(acceptance.at)}
+    if revoked := acceptance.revoked:
+        own["revoked"] = asdict(revoked) | {"at": int(revoked.at)}
     return cast(shapes.Acceptance, asdict(own.pop("change")) | own)
 
 
@@ -104,23 +106,22 @@ class Acceptances:
         body = msgspec.json.encode(acceptance).decode()
         self._connection.execute(insert(acceptances), {"body": body})
 
-    def newest_first(self) -> list[Acceptance]:
-        return [*self._by_number().values()]
+    def rewrite(self, acceptance: Acceptance) -> None:
+        body = msgspec.json.encode(acceptance).decode()
+        chosen = update(acceptances).where(acceptances.c.seq == acceptance.number)
+        self._connection.execute(chosen.values(body=body, finding_id=acceptance.finding))
 
     def spend_on(self, finding: Finding) -> Acceptance | None:
         """Use up the newest acceptance that covers the finding, if one does."""
         if announceable(finding) is None:
             return None
-        for seq, acceptance in self._by_number().items():
+        for acceptance in self.newest_first():
             if acceptance.covers(finding):
-                spent = update(acceptances).where(acceptances.c.seq == seq)
-                self._connection.execute(spent.values(finding_id=finding.id))
+                self.rewrite(replace(acceptance, finding=finding.id))
                 return acceptance
         return None
 
-    def _by_number(self) -> dict[int, Acceptance]:
+    def newest_first(self) -> list[Acceptance]:
         rows = self._connection.execute(select(acceptances).order_by(acceptances.c.seq.desc()))
-        return {
-            row.seq: replace(msgspec.json.decode(row.body, type=Acceptance), finding=row.finding_id)
-            for row in rows
-        }
+        decode = msgspec.json.Decoder(Acceptance).decode
+        return [replace(decode(row.body), finding=row.finding_id, number=row.seq) for row in rows]

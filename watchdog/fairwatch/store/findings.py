@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, Row, Select, insert, select, update
 
 from fairwatch.clock import steady_time
-from fairwatch.model.acceptance import Acceptance, announceable
+from fairwatch.model.acceptance import Acceptance, Revocation, announceable
 from fairwatch.model.coverage import is_blind_spot
 from fairwatch.model.findings import EntryKind, Facts, Finding, Reread, Status
 from fairwatch.model.values import English, Value
@@ -144,6 +144,20 @@ class Findings:
         covered = sorted(filter(acceptance.covers, candidates), key=lambda each: each.slot or 0)
         for old in self._locked(each.id for each in covered[:1]).values():
             self._write(old, self._if_accepted(old))
+
+    def revoke(self, acceptance: Acceptance, revocation: Revocation) -> Acceptance:
+        """Its finding awaits an acknowledgement again, whatever it had before."""
+        self.acceptances.rewrite(revoked := replace(acceptance, revoked=revocation))
+        entry = Entry("revoked", revocation.at, revocation.by, revocation.reason)
+        for finding_id, old in self._locked(filter(None, [acceptance.finding])).items():
+            self.history.add(finding_id, entry)
+            notes = (*old.triage.notes, entry)[-NOTES_AT_HAND:]
+            triage = replace(old.triage, accepted=None, acknowledged=None, notes=notes)
+            new = replace(old, triage=triage)
+            if old.status == "resolved" and not old.finding.resolved:
+                new = replace(new, status="open", ended_at=None)
+            self._write(old, new)
+        return revoked
 
     def set_reread(self, finding_id: str, reread: Reread, retry_at: float = 0) -> None:
         """`pending` counts as one more failure, to be tried again at `retry_at`."""

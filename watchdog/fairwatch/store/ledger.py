@@ -12,6 +12,7 @@ from sqlalchemy import (
     Connection,
     Dialect,
     Row,
+    Select,
     bindparam,
     delete,
     false,
@@ -101,9 +102,7 @@ class StoredLedger:
         self, wanted: FlowFilter, before: str | None, limit: int
     ) -> tuple[list[Flow], str | None]:
         """Newest first, and the `before` of the next page, which is a slot and a row's number."""
-        query = select(flows).where(flows.c.slot.between(wanted.from_slot, wanted.to_slot))
-        if wanted.token:
-            query = query.where(flows.c.token == wanted.token)
+        query = _flows_within(wanted)
         if before:
             slot, seq = map(int, before.split("."))
             query = query.where(flows.c.slot <= slot, (flows.c.slot < slot) | (flows.c.seq < seq))
@@ -113,6 +112,10 @@ class StoredLedger:
         rows = sorted((row for own in found for row in own), key=lambda e: (-e.slot, -e.seq))
         last = rows[limit - 1] if len(rows) > limit else None
         return [*map(_flow, rows[:limit])], f"{last.slot}.{last.seq}" if last else None
+
+    def count_flows(self, wanted: FlowFilter, most: int) -> int:
+        matching = _flows_within(wanted).where(flows.c.kind.in_(wanted.kinds)).limit(most)
+        return self._connection.scalar(select(func.count()).select_from(matching.subquery())) or 0
 
     def flow_numbers(self, times: range) -> range:
         """The rows among which are all those of these times, and those that have none."""
@@ -132,6 +135,11 @@ class StoredLedger:
     def prune(self, before_slot: int) -> None:
         old = ledger.c.booked == true(), ledger.c.slot < before_slot
         self._connection.execute(delete(ledger).where(*old))
+
+
+def _flows_within(wanted: FlowFilter) -> Select[Any]:
+    query = select(flows).where(flows.c.slot.between(wanted.from_slot, wanted.to_slot))
+    return query.where(flows.c.token == wanted.token) if wanted.token else query
 
 
 def _flow(row: Row[Any]) -> Flow:

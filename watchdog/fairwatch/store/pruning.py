@@ -50,6 +50,11 @@ def prune_step(session: Session, casino: Casino, before_time: int) -> tuple[int,
     return len(stored), not recent
 
 
+def starts_kept_from(session: Session) -> int:
+    """The slot before which nothing says any longer whether a start was late."""
+    return (session.state.get("pruned_slot", int) or 0) - _MARGIN_SLOTS
+
+
 def _outline(casino: Casino, stored: StoredRound) -> StoredRound:
     round_, own = stored.round, fingerprint(casino, stored)
     if stored.events and own:

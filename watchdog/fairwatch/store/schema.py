@@ -273,6 +273,18 @@ unaudited = Table(
     Column("signature", Name, primary_key=True),
 )
 
+# The transactions behind the findings that sum up many. `round` is empty where there is none.
+cited = Table(
+    "cited",
+    metadata,
+    Column("check_name", Name, primary_key=True),
+    Column("about", Name, primary_key=True),
+    Column("slot", BigInteger, primary_key=True),
+    Column("signature", Name, primary_key=True),
+    Column("round", Name, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
 # For each partition of the bus, the slot up to which its messages are verified.
 watermarks = Table(
     "watermarks",

@@ -19,7 +19,8 @@ from sqlalchemy import (
 
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.tallies import sample_contribution
-from fairwatch.model.findings import Finding
+from fairwatch.model.acceptance import announceable
+from fairwatch.model.findings import Facts, Finding
 from fairwatch.model.rounds import Round
 from fairwatch.signals.likelihoods import CHECKS
 from fairwatch.signals.scoring import Reading, Scope, TrailPoint, reading, scope_of
@@ -226,6 +227,16 @@ def save_timeline(session: Session, state: TimelineState, settings: SignalSettin
         if name and signal.rounds and check in CHECKS
     ]
     session.state.put("signals", _Saved(state, current))
+
+
+def restore_usual_terms(session: Session, accepted: Finding, settings: SignalSettings) -> None:
+    """Go back to the terms that this change replaced, unless others have followed it."""
+    state, facts = load_timeline(session), accepted.facts or Facts()
+    change, game = announceable(accepted), state.games.get(accepted.game or "")
+    watch = game.terms.get(change.term or "") if change and game else None
+    if change and watch and facts.expected and str(watch.usual) == change.value:
+        watch.usual, watch.better = msgspec.structs.astuple(facts.expected)[0], []
+        save_timeline(session, state, settings)
 
 
 def load_players(session: Session, keys: Collection[PlayerKey]) -> dict[PlayerKey, PlayerState]:

@@ -3,10 +3,11 @@
 import time
 from collections.abc import Collection, Iterable
 from hashlib import sha256
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import Connection, inspect, select, union, update
+from sqlalchemy import Connection, Row, inspect, select, union, update
 
 from fairwatch.engine.casino import Casino
 from fairwatch.model.findings import WITNESS_CHECK
@@ -18,6 +19,7 @@ from fairwatch.store.progress import State
 from fairwatch.store.rounds import Rounds, checksum_of
 from fairwatch.store.schema import rounds, signatures, witnesses
 from fairwatch.store.sql import insert
+from fairwatch.text import shapes
 
 _BOUNDS, _HEARD = "witnessed bounds", "witnessed rounds"
 _SLOTS = select(signatures.c.round_slot).where(
@@ -61,13 +63,13 @@ class Witnesses:
         if not inspect(self._connection).has_table(witnesses.name):
             return []
         query = select(witnesses).order_by(witnesses.c.added_at, witnesses.c.id)
-        return [
-            (
-                replace(msgspec.json.decode(row.body, type=Witness), round=row.round),
-                msgspec.json.decode(row.retraction, type=Entry) if row.retraction else None,
-            )
-            for row in self._connection.execute(query)
-        ]
+        return [*map(_decode, self._connection.execute(query))]
+
+    def page(self, round_id: str | None, after: str, limit: int) -> list[shapes.Witness]:
+        """In the order of their ids."""
+        query = select(witnesses).where(witnesses.c.id > after).order_by(witnesses.c.id)
+        query = query.where(witnesses.c.round == round_id) if round_id else query
+        return [*map(_witness_json, self._connection.execute(query.limit(limit)))]
 
     def standing(self) -> list[Witness]:
         return [row for row, retraction in self.every() if not retraction]
@@ -105,3 +107,22 @@ class Witnesses:
         if (stamp := sha256(b"".join(named)).hexdigest()) != heard:
             self.hear(casino)
             self._state.put(_HEARD, stamp)
+
+
+def _decode(row: Row[Any]) -> tuple[Witness, Entry | None]:
+    retraction = msgspec.json.decode(row.retraction, type=Entry) if row.retraction else None
+    return replace(msgspec.json.decode(row.body, type=Witness), round=row.round), retraction
+
+
+def _witness_json(row: Row[Any]) -> shapes.Witness:
+    witness, retraction = _decode(row)
+    return {
+        "id": row.id,
+        "signature": witness.signature,
+        "round": witness.round,
+        "picks": [*witness.picks],
+        "cashed_out": witness.cashed_out,
+        "by": witness.by,
+        "added_at": int(row.added_at),
+        "retraction": retraction.to_json() if retraction else None,
+    }

@@ -161,6 +161,12 @@ class Finding(StoredFinding):
     ]
 
 
+class Revocation(TypedDict):
+    at: UnixTime
+    by: str
+    reason: str
+
+
 class Acceptance(TypedDict):
     check: str
     value: Annotated[str | None, Field(description="A term's number, a code hash or an authority.")]
@@ -173,6 +179,28 @@ class Acceptance(TypedDict):
     finding: Annotated[
         str | None, Field(description="The one finding that it covers, once there is one.")
     ]
+    number: int
+    revoked: Revocation | None
+
+
+class Transaction(TypedDict):
+    slot: int | None
+    signature: str
+    game: str | None
+    round: Annotated[str | None, Field(description="The round that it belongs to, if we know.")]
+
+
+class Witness(TypedDict):
+    """A game whose true picks someone vouches for. `by` is free text."""
+
+    id: str
+    signature: str | None
+    round: str | None
+    picks: list[int]
+    cashed_out: bool | None
+    by: str
+    added_at: UnixTime
+    retraction: Entry | None
 
 
 class Play(TypedDict):

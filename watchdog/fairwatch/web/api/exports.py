@@ -1,9 +1,10 @@
-"""Every matching round or finding as CSV, JSON Lines or JSON.
+"""Every matching round or finding, or all that is behind one, as CSV, JSON Lines or JSON.
 
 A file of any length is sent without starving other work, and no break in it passes unseen.
 """
 
 import asyncio
+import re
 import sys
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
@@ -24,7 +25,16 @@ from fairwatch.store.sql import StoreError
 from fairwatch.text import shapes
 from fairwatch.text.wording import csv_text, visible
 from fairwatch.web.api import queries
-from fairwatch.web.api.resources import finding_row, iso_time, round_row, site_root
+from fairwatch.web.api.behind import Behind
+from fairwatch.web.api.resources import (
+    FindingId,
+    behind_finding,
+    finding_row,
+    iso_time,
+    round_row,
+    rows_behind,
+    site_root,
+)
 from fairwatch.web.site import Site
 
 T = TypeVar("T")
@@ -54,6 +64,8 @@ _COLUMNS = {
         *shapes.Play.__annotations__,
         *_LATER,
     ],
+    "transactions": [*shapes.Transaction.__annotations__],
+    "movements": [*shapes.Movement.__annotations__],
 }
 _RESPONSES: dict[int | str, dict[str, Any]] = {
     200: {
@@ -151,6 +163,11 @@ class _FindingExport(queries.Findings):
     cursor: queries.FindingCursor = None
 
 
+class _BehindExport(queries.Strict):
+    limit: _Limit = None
+    cursor: str | None = None
+
+
 class _Export:
     def __init__(
         self, name: str, form: Format, page: _Page, cursor: str | None, downloads: Downloads
@@ -230,6 +247,25 @@ def export_routes(site: Site) -> APIRouter:
             return [finding_row(each, root) for each in found], queries.cursor_of(older)
 
         export = _Export("findings", form, page, query.cursor, downloads)
+        return await export.response(request, query.limit)
+
+    @router.get("/findings/{id}/{list}.{format}")
+    async def export_behind(
+        request: Request,
+        finding_id: FindingId,
+        name: Annotated[Literal["rounds", "transactions", "movements"], Path(alias="list")],
+        form: _Format,
+        query: Annotated[_BehindExport, Query()],
+    ) -> Response:
+        """All that is behind a finding as a file, newest first."""
+        if query.cursor and not re.fullmatch(queries.CURSORS[name], query.cursor):
+            raise queries.refusal("cursor", "This is not a place in this list.")
+        finding = (await site.read(lambda s: behind_finding(s, site, finding_id))).finding
+
+        def page(session: Session, cursor: str | None, size: int) -> tuple[list[Row], str | None]:
+            return rows_behind(Behind(session, casino, finding), name, cursor, size)
+
+        export = _Export(name, form, page, query.cursor, downloads)
         return await export.response(request, query.limit)
 
     return router

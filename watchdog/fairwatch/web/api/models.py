@@ -18,6 +18,8 @@ from fairwatch.text.shapes import (
     MoneyChecked,
     Movement,
     Round,
+    Transaction,
+    Witness,
 )
 
 Next = Annotated[str | None, Field(description="The next page's cursor; null on the last page.")]
@@ -80,10 +82,24 @@ class MovementPage(TypedDict):
     next: Next
 
 
-class RoundsBehind(TypedDict):
+class RoundPage(Counted):
     rounds: list[Round]
     next: Next
 
 
-class RoundPage(RoundsBehind, Counted):
+class RoundsBehind(RoundPage):
+    pruned: Annotated[bool, Field(description="If true, pruning has taken some off the list.")]
+
+
+class MovementsBehind(MovementPage, Counted):
     pass
+
+
+class TransactionsBehind(Counted):
+    transactions: list[Transaction]
+    next: Next
+
+
+class WitnessPage(TypedDict):
+    witnesses: list[Witness]
+    next: Next

@@ -33,6 +33,8 @@ CheckName: TypeAlias = Literal[tuple(SEVERITY_OF)]  # type: ignore[valid-type]
 ROUND_CURSOR = r"^[0-9]{1,19}\.[a-z0-9_]{1,32}\.[0-9A-Za-z:~]{1,100}$"
 FINDING_CURSOR = "^[0-9]{1,18}$"
 MOVEMENT_CURSOR = r"^[0-9]{1,18}\.[0-9]{1,18}$"
+TRANSACTION_CURSOR = "^[0-9]{1,18}_[0-9A-Za-z]{1,100}_[0-9A-Za-z:~]{0,100}$"
+CURSORS = {"rounds": ROUND_CURSOR, "transactions": TRANSACTION_CURSOR, "movements": MOVEMENT_CURSOR}
 
 # Links pick these up on their way, and nobody means one as a filter.
 _NO_FILTER = re.compile("lang|_|utm_[a-z]+|[a-z]+clid")

@@ -14,16 +14,17 @@ from fairwatch.store.database import Session
 from fairwatch.store.finding_history import acceptance_json
 from fairwatch.store.finding_lists import Total, count_findings, finding_by_id, findings_page
 from fairwatch.store.findings import StoredFinding
-from fairwatch.store.round_lists import Place, count_rounds, rounds_page
+from fairwatch.store.round_lists import count_rounds, rounds_page
 from fairwatch.store.summary import read_bank
 from fairwatch.text import shapes
 from fairwatch.text.bank import bank_json, checked_json, movement_json
 from fairwatch.text.plain import assurance_json, plain
 from fairwatch.verify.evidence import Evidence
-from fairwatch.verify.finding_rounds import rounds_behind
+from fairwatch.verify.finding_rounds import is_pruned
 from fairwatch.verify.rederivation import round_to_json
 from fairwatch.verify.stored import evidence_file_name, explain_round, find_round, gather_evidence
 from fairwatch.web.api import models, queries
+from fairwatch.web.api.behind import Behind
 from fairwatch.web.site import Site
 
 MAX_PAGE = 1000
@@ -39,7 +40,7 @@ _GONE: dict[int | str, dict[str, Any]] = {410: {"model": models.Problem}}
 
 _DEFAULT_PAGE = 100
 _Limit = Annotated[int, Field(ge=1, le=MAX_PAGE)]
-_FindingId = Annotated[str, Path(alias="id", pattern="^[0-9a-f]{24}$")]
+FindingId = Annotated[str, Path(alias="id", pattern="^[0-9a-f]{24}$")]
 _GameName = Annotated[str, Path(examples=[*installed_games()])]
 _RoundId = Annotated[
     str, Path(alias="round", description="`<user>:<nonce>`, or a shared round's number.")
@@ -94,9 +95,24 @@ class _FindingList(queries.Findings):
     cursor: queries.FindingCursor = None
 
 
-class _MovementList(queries.Movements):
+class _MovementPaging(queries.Strict):
     limit: _Limit = _DEFAULT_PAGE
     cursor: queries.MovementCursor = None
+
+
+class _MovementList(_MovementPaging, queries.Movements):
+    pass
+
+
+class _TransactionPaging(queries.Strict):
+    limit: _Limit = _DEFAULT_PAGE
+    cursor: str | None = Field(None, pattern=queries.TRANSACTION_CURSOR)
+
+
+class _WitnessList(queries.Strict):
+    round: str | None = Field(None, pattern="^[0-9A-Za-z:~]{1,100}$", description="A round's id.")
+    limit: _Limit = _DEFAULT_PAGE
+    cursor: str | None = Field(None, pattern="^[0-9a-f]{12}$")
 
 
 def resource_routes(site: Site) -> APIRouter:
@@ -155,6 +171,16 @@ def _bank_routes(site: Site) -> APIRouter:
 def _finding_routes(site: Site) -> APIRouter:
     router = APIRouter()
 
+    def listed(
+        session: Session,
+        finding_id: str,
+        name: str,
+        query: _RoundPaging | _TransactionPaging | _MovementPaging,
+    ) -> dict[str, object]:
+        lists = behind_finding(session, site, finding_id)
+        rows, following = rows_behind(lists, name, query.cursor, query.limit)
+        return {name: rows, "next": following, **_counted(lists.total(name))}
+
     @router.get("/findings", response_model=models.FindingPage)
     async def findings(request: Request, query: Annotated[_FindingList, Query()]) -> Response:
         """A page of findings, newest first."""
@@ -172,23 +198,52 @@ def _finding_routes(site: Site) -> APIRouter:
         return await _reply(site, read)
 
     @router.get("/findings/{id}", response_model=shapes.Finding, responses=_NOT_FOUND)
-    async def finding(request: Request, finding_id: _FindingId) -> Response:
+    async def finding(request: Request, finding_id: FindingId) -> Response:
         """One finding, even if it has been withdrawn."""
         root = site_root(site, request)
         return await _reply(site, lambda session: finding_row(_finding(session, finding_id), root))
 
     @router.get("/findings/{id}/rounds", response_model=models.RoundsBehind, responses=_NOT_FOUND)
-    async def behind(finding_id: _FindingId, query: Annotated[_RoundPaging, Query()]) -> Response:
+    async def behind(finding_id: FindingId, query: Annotated[_RoundPaging, Query()]) -> Response:
         """The rounds that a finding rests on, newest first. Only a null `next` ends the list."""
 
         def read(session: Session) -> object:
-            about, before = _finding(session, finding_id).finding, queries.place_at(query.cursor)
-            return _listed(*rounds_behind(session, site.casino, about, before, query.limit))
+            pruned = is_pruned(session, _finding(session, finding_id).finding)
+            return listed(session, finding_id, "rounds", query) | {"pruned": pruned}
+
+        return await _reply(site, read)
+
+    @router.get(
+        "/findings/{id}/transactions",
+        response_model=models.TransactionsBehind,
+        responses=_NOT_FOUND,
+    )
+    async def transactions(
+        finding_id: FindingId, query: Annotated[_TransactionPaging, Query()]
+    ) -> Response:
+        """The transactions that a finding rests on, newest first."""
+        return await _reply(site, lambda s: listed(s, finding_id, "transactions", query))
+
+    @router.get(
+        "/findings/{id}/movements", response_model=models.MovementsBehind, responses=_NOT_FOUND
+    )
+    async def moved(finding_id: FindingId, query: Annotated[_MovementPaging, Query()]) -> Response:
+        """The bank's movements that a finding rests on, newest first."""
+        return await _reply(site, lambda s: listed(s, finding_id, "movements", query))
+
+    @router.get("/witnesses", response_model=models.WitnessPage)
+    async def witnesses(query: Annotated[_WitnessList, Query()]) -> Response:
+        """A page of the witnessed games on record, with those that were taken back."""
+
+        def read(session: Session) -> models.WitnessPage:
+            found = session.witnesses.page(query.round, query.cursor or "", query.limit + 1)
+            page = found[: query.limit]
+            return {"witnesses": page, "next": page[-1]["id"] if page != found else None}
 
         return await _reply(site, read)
 
     @router.get("/findings/{id}/history", response_model=models.History, responses=_NOT_FOUND)
-    async def history(finding_id: _FindingId) -> Response:
+    async def history(finding_id: FindingId) -> Response:
         """All that has happened to a finding, oldest first."""
 
         def read(session: Session) -> object:
@@ -220,8 +275,10 @@ def _round_routes(site: Site) -> APIRouter:
 
         def read(session: Session) -> object:
             games, wanted = site.casino.games, query.wanted(session, site.casino)
-            page = rounds_page(session, games, wanted, queries.place_at(query.cursor), query.limit)
-            return {**_listed(*page), **_counted(count_rounds(session, games, wanted))}
+            before = queries.place_at(query.cursor)
+            page, following = rounds_page(session, games, wanted, before, query.limit)
+            listed = {"rounds": [*map(round_row, page)], "next": queries.cursor_of(following)}
+            return {**listed, **_counted(count_rounds(session, games, wanted))}
 
         return await _reply(site, read)
 
@@ -251,8 +308,20 @@ async def _reply(site: Site, read: Callable[[Session], object]) -> Response:
     return Response(body, media_type=_JSON)
 
 
-def _listed(page: list[Round], following: Place | None) -> models.RoundsBehind:
-    return {"rounds": [*map(round_row, page)], "next": queries.cursor_of(following)}
+def behind_finding(session: Session, site: Site, finding_id: str) -> Behind:
+    return Behind(session, site.casino, _finding(session, finding_id).finding)
+
+
+def rows_behind(
+    lists: Behind, name: str, cursor: str | None, limit: int
+) -> tuple[list[Any], str | None]:
+    if name == "transactions":
+        return lists.transactions(cursor, limit)
+    if name == "movements":
+        flows, following = lists.movements(cursor, limit)
+        return [*map(movement_json, flows)], following
+    rounds, following = lists.rounds(cursor, limit)
+    return [*map(round_row, rounds)], following
 
 
 def _counted(total: Total) -> models.Counted:

@@ -1,4 +1,6 @@
-"""One finding: its evidence over time, its history, and the rounds and movements behind it."""
+"""One finding: its evidence over time, its history, and what is behind it."""
+
+import re
 
 from fastapi import HTTPException
 
@@ -11,8 +13,14 @@ from fairwatch.store.finding_lists import finding_by_id
 from fairwatch.store.signals import trail_of
 from fairwatch.store.tallies import DAY
 from fairwatch.text.language import Language
-from fairwatch.verify.finding_rounds import kind_behind, movements_behind, rounds_behind
-from fairwatch.web.api.queries import place_at
+from fairwatch.verify.finding_rounds import (
+    citations_behind,
+    is_pruned,
+    kind_behind,
+    movements_behind,
+)
+from fairwatch.web.api.behind import Behind
+from fairwatch.web.api.queries import CURSORS, place_at
 from fairwatch.web.pages.lists import PAGE_SIZE, paged_rounds
 from fairwatch.web.pages.plotting import Chart, Layer
 from fairwatch.web.pages.rendering import Facts
@@ -26,18 +34,24 @@ def finding_facts(
         raise HTTPException(404, "No such finding is known.")
     finding = stored.finding
     trail = trail_of(session.connection, finding)
-    behind = rounds_behind(session, casino, finding, place_at(before), PAGE_SIZE)
-    moved = movements_behind(finding)
+    behind = Behind(session, casino, finding)
+    # The form of `before` tells which of the lists is being paged.
+    at = {name: before for name, form in CURSORS.items() if re.fullmatch(form, before)}
+    rounds, older = behind.rounds(at.get("rounds"), PAGE_SIZE)
     return {
-        "moved": moved,
-        "movements": moved and session.ledger.flows_page(moved, None, PAGE_SIZE)[0],
+        "moved": movements_behind(finding),
+        "movements": behind.movements(at.get("movements"), PAGE_SIZE),
+        "cited": citations_behind(finding),
+        "transactions": behind.transactions(at.get("transactions"), PAGE_SIZE),
+        "totals": {name: behind.total(name) for name in CURSORS},
+        "pruned": is_pruned(session, finding),
         "stored": stored,
         "finding": finding,
         "is_signal": finding.check in CHECKS,
         "chart": _chart(t, finding, trail) if trail else None,
         "history": session.findings.history.of(finding_id),
         "behind": kind_behind(finding),
-        **paged_rounds(session, casino, *behind),
+        **paged_rounds(session, casino, rounds, place_at(older)),
     }
 
 

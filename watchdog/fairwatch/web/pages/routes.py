@@ -108,7 +108,7 @@ class _Pages:
     async def finding(self, request: Request, finding_id: str) -> Response:
         if not re.fullmatch("[0-9a-f]{24}", finding_id):
             raise HTTPException(404, "That is not a finding's id.")
-        before = lists.cursor_in(request, queries.ROUND_CURSOR)
+        before = lists.cursor_in(request, "|".join(queries.CURSORS.values()))
         visit = Visit.of(request, before=before)
 
         def read(session: Session) -> Facts:
