@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from fairwatch.model.findings import Finding
 from fairwatch.model.game import Term

@@ -235,7 +235,7 @@ def restore_usual_terms(session: Session, accepted: Finding, settings: SignalSet
     change, game = announceable(accepted), state.games.get(accepted.game or "")
     watch = game.terms.get(change.term or "") if change and game else None
     if change and watch and facts.expected and str(watch.usual) == change.value:
-        watch.usual, watch.better = msgspec.structs.astuple(facts.expected)[0], []
+        watch.usual = msgspec.structs.astuple(facts.expected)[0]
         save_timeline(session, state, settings)
 
 

@@ -1,7 +1,9 @@
 """Which rounds, transactions and movements of the bank a finding rests on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+
+from msgspec.structs import replace
 
 from fairwatch.casinos import lost_a_step
 from fairwatch.chain.transaction import MAX_SLOT
@@ -101,6 +103,22 @@ def count_behind(session: Session, casino: Casino, finding: Finding) -> Total:
         return count_rounds(session, casino.games, wanted)
     found, more = rounds_page(session, casino.games, wanted, None, MOST_COUNTED)
     return Total(len(found), exact=more is None and not is_pruned(session, finding))
+
+
+def grown_terms(session: Session, casino: Casino, begun: list[Round]) -> Iterator[Finding]:
+    """Changed terms are reported once, and their extent is the rounds that have had them since."""
+    for stored in session.findings.page(statuses=["open"], check_name="terms_changed"):
+        finding = stored.finding
+        if (game := casino.games.get(finding.game or "")) is None:
+            continue
+        slots = [
+            each.slot
+            for each in filter(has_terms_of(finding, game.terms), begun)
+            if each.game == finding.game and finding.player in (None, each.player)
+        ]
+        last = _replaced_at(session, finding) if slots else 0
+        if count := sum((finding.slot or 0) <= slot <= last for slot in slots):
+            yield replace(finding, extent=(finding.extent or 0) + count)
 
 
 def _wanted(session: Session, casino: Casino, finding: Finding) -> RoundFilter:

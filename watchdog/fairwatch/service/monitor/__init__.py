@@ -43,6 +43,7 @@ from fairwatch.store.progress import MonitorProgress
 from fairwatch.store.pruning import prune_step
 from fairwatch.store.queues import Note
 from fairwatch.store.tallies import DAY
+from fairwatch.verify.finding_rounds import grown_terms
 
 log = structlog.get_logger()
 
@@ -210,6 +211,8 @@ class SignalStep:
             signals.save_trails(session.connection, timeline.scorer.trails)
             signals.save_late(session, self._records.late)
             session.findings.report(timeline.scorer.findings.values())
+        if begun:
+            session.findings.report(grown_terms(session, self._casino, begun))
 
     def _weigh_in_order(self, game: str, begun: list[Round]) -> None:
         history, after, now = self._session.history, self.weighed[game], self._now

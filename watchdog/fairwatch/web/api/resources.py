@@ -141,6 +141,7 @@ def resource_routes(site: Site) -> APIRouter:
         return Response(msgspec.json.encode(body), media_type=_JSON)
 
     router.include_router(_finding_routes(site), tags=["findings"])
+    router.include_router(_behind_routes(site), tags=["findings"])
     router.include_router(_round_routes(site), tags=["rounds"])
     router.include_router(_bank_routes(site), tags=["bank"])
     return router
@@ -171,16 +172,6 @@ def _bank_routes(site: Site) -> APIRouter:
 def _finding_routes(site: Site) -> APIRouter:
     router = APIRouter()
 
-    def listed(
-        session: Session,
-        finding_id: str,
-        name: str,
-        query: _RoundPaging | _TransactionPaging | _MovementPaging,
-    ) -> dict[str, object]:
-        lists = behind_finding(session, site, finding_id)
-        rows, following = rows_behind(lists, name, query.cursor, query.limit)
-        return {name: rows, "next": following, **_counted(lists.total(name))}
-
     @router.get("/findings", response_model=models.FindingPage)
     async def findings(request: Request, query: Annotated[_FindingList, Query()]) -> Response:
         """A page of findings, newest first."""
@@ -202,34 +193,6 @@ def _finding_routes(site: Site) -> APIRouter:
         """One finding, even if it has been withdrawn."""
         root = site_root(site, request)
         return await _reply(site, lambda session: finding_row(_finding(session, finding_id), root))
-
-    @router.get("/findings/{id}/rounds", response_model=models.RoundsBehind, responses=_NOT_FOUND)
-    async def behind(finding_id: FindingId, query: Annotated[_RoundPaging, Query()]) -> Response:
-        """The rounds that a finding rests on, newest first. Only a null `next` ends the list."""
-
-        def read(session: Session) -> object:
-            pruned = is_pruned(session, _finding(session, finding_id).finding)
-            return listed(session, finding_id, "rounds", query) | {"pruned": pruned}
-
-        return await _reply(site, read)
-
-    @router.get(
-        "/findings/{id}/transactions",
-        response_model=models.TransactionsBehind,
-        responses=_NOT_FOUND,
-    )
-    async def transactions(
-        finding_id: FindingId, query: Annotated[_TransactionPaging, Query()]
-    ) -> Response:
-        """The transactions that a finding rests on, newest first."""
-        return await _reply(site, lambda s: listed(s, finding_id, "transactions", query))
-
-    @router.get(
-        "/findings/{id}/movements", response_model=models.MovementsBehind, responses=_NOT_FOUND
-    )
-    async def moved(finding_id: FindingId, query: Annotated[_MovementPaging, Query()]) -> Response:
-        """The bank's movements that a finding rests on, newest first."""
-        return await _reply(site, lambda s: listed(s, finding_id, "movements", query))
 
     @router.get("/witnesses", response_model=models.WitnessPage)
     async def witnesses(query: Annotated[_WitnessList, Query()]) -> Response:
@@ -261,6 +224,48 @@ def _finding_routes(site: Site) -> APIRouter:
             return {"acceptances": [*map(acceptance_json, accepted)]}
 
         return await _reply(site, read)
+
+    return router
+
+
+def _behind_routes(site: Site) -> APIRouter:
+    router = APIRouter(prefix="/findings/{id}", responses=_NOT_FOUND)
+
+    def listed(
+        session: Session,
+        finding_id: str,
+        name: str,
+        query: _RoundPaging | _TransactionPaging | _MovementPaging,
+    ) -> dict[str, object]:
+        lists = behind_finding(session, site, finding_id)
+        rows, following = rows_behind(lists, name, query.cursor, query.limit)
+        return {name: rows, "next": following, **_counted(lists.total(name))}
+
+    @router.get("/rounds", response_model=models.RoundsBehind)
+    async def behind(finding_id: FindingId, query: Annotated[_RoundPaging, Query()]) -> Response:
+        """The rounds that a finding rests on, newest first. Only a null `next` ends the list."""
+
+        def read(session: Session) -> object:
+            pruned = is_pruned(session, _finding(session, finding_id).finding)
+            return listed(session, finding_id, "rounds", query) | {"pruned": pruned}
+
+        return await _reply(site, read)
+
+    @router.get(
+        "/transactions",
+        response_model=models.TransactionsBehind,
+        responses=_NOT_FOUND,
+    )
+    async def transactions(
+        finding_id: FindingId, query: Annotated[_TransactionPaging, Query()]
+    ) -> Response:
+        """The transactions that a finding rests on, newest first."""
+        return await _reply(site, lambda s: listed(s, finding_id, "transactions", query))
+
+    @router.get("/movements", response_model=models.MovementsBehind)
+    async def moved(finding_id: FindingId, query: Annotated[_MovementPaging, Query()]) -> Response:
+        """The bank's movements that a finding rests on, newest first."""
+        return await _reply(site, lambda s: listed(s, finding_id, "movements", query))
 
     return router
 
