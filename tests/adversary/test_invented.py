@@ -227,7 +227,7 @@ def test_wins_left_to_a_time_out_that_the_layout_does_not_name(table):
 
 def test_new_terms_that_only_one_player_has_met_are_not_called_private(table):
     table.play(20)
-    table.play(5, VICTIM, edge_bps=100)
+    table.play(5, VICTIM, edge_bps=200)
     table.wait(700)
     (finding,) = alarms(table.audit())
     assert "others were not" not in finding["message"]
@@ -236,7 +236,7 @@ def test_new_terms_that_only_one_player_has_met_are_not_called_private(table):
 # What cannot be seen. A test that fails here means that the page promises too little.
 
 
-def test_settles_cut_by_another_program_show_only_at_the_time_out(table):
+def test_without_balances_settles_cut_by_another_program_show_at_the_time_out(table):
     for _ in range(40):
         table.play(4)
         start, settle = table.deal(robbed=True)
@@ -244,23 +244,16 @@ def test_settles_cut_by_another_program_show_only_at_the_time_out(table):
         send_behind_noise(table, settle)
     assert table.raised() == set()
     table.wait(9000)
-    assert table.raised() == {"void_rate"}
+    assert table.raised() == {"round_overdue", "void_rate"}
 
 
-def test_whole_games_of_newcomers_cut_by_another_program_raise_nothing(table):
+def test_without_balances_nobody_answers_for_games_cut_by_another_program(table):
     for _ in range(40):
         table.play(4)
         for event in table.deal(table.newcomer(), robbed=True):
             send_behind_noise(table, event)
     table.wait(9000)
     assert data.checks(table.audit()) == ["logs_truncated"] * 80
-
-
-def test_one_cut_log_excuses_an_overdue_round(table):
-    table.send(table.deal(VICTIM, sure=True)[0])
-    send_behind_noise(table, b"anything" * 10)
-    table.wait(9000)
-    assert data.checks(table.audit()) == ["logs_truncated"]
 
 
 def test_puppets_that_win_long_shots_hide_played_on(table):

@@ -35,34 +35,30 @@ def warnings(report):
     return sorted(each["check"] for each in report["findings"] if each["severity"] != "info")
 
 
-def with_extra_calls(logs):
+def with_extra_calls(logs, signer=None):
     """Among 200 games, every fifth transaction is one more with these logs."""
     events = games(200)
     transactions = landed(*(e for at in range(0, 400, 4) for e in (*events[at : at + 4], b"x")))
     for each in transactions[4::5]:
         each["meta"]["logMessages"] = logs
+        keys = each["transaction"]["message"]["accountKeys"]
+        keys[0] = signer or keys[0]
     return transactions
 
 
+@pytest.mark.parametrize(("signer", "expected"), [(None, ["unaudited_activity"]), (STRANGER, [])])
 @pytest.mark.parametrize(
-    ("logs", "expected"),
+    "logs",
     [
-        ([f"Program {PROGRAM} invoke [1]", FLOOD, "Log truncated"], ["unaudited_activity"]),
-        ([f"Program {STRANGER} invoke [1]", FLOOD, "Log truncated"], []),
-        (
-            [
-                f"Program {STRANGER} invoke [1]",
-                FLOOD,
-                f"Program {PROGRAM} invoke [2]",
-                "Log truncated",
-            ],
-            [],
-        ),
+        [f"Program {PROGRAM} invoke [1]", FLOOD],
+        [f"Program {STRANGER} invoke [1]", FLOOD],
+        [f"Program {STRANGER} invoke [1]", FLOOD, f"Program {PROGRAM} invoke [2]"],
     ],
-    ids=["by the program", "by a stranger", "by a stranger who then calls it"],
+    ids=["by the program", "by another", "by another that then calls it"],
 )
-def test_cut_logs_count_against_the_program_only_if_it_filled_them(logs, expected):
-    assert warnings(audit(with_extra_calls(logs), complete=True)) == expected
+def test_cut_logs_that_move_no_money_count_only_if_the_operator_signed(logs, signer, expected):
+    transactions = with_extra_calls([*logs, "Log truncated"], signer)
+    assert warnings(audit(transactions, complete=True)) == expected
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pytest
 from fairwatch.chain.events import Reading
 from fairwatch.engine.offline import OfflineAudit
 from fairwatch.errors import FairwatchError
+from fairwatch.reports.conclusion import conclude_report
 from fairwatch.sim import wire
 from fairwatch.sim.casino import SimulatedCasino
 from fairwatch.sim.conduct import Conduct
@@ -156,17 +157,38 @@ def test_a_casino_that_hides_behind_another_program_is_reported():
     ("signer", "players", "expected"),
     [
         (STRANGER, 1, []),
-        (STRANGER, 80, ["unaudited_activity"]),
+        (STRANGER, 80, []),
         (OPERATOR, 1, ["unaudited_activity"]),
     ],
 )
-def test_a_players_own_obscure_transactions_count_once(signer, players, expected):
+def test_a_players_own_obscure_transactions_accuse_nobody_and_are_not_green(
+    signer, players, expected
+):
     chain, landed = new_chain(), []
     for number in range(80):
         played = game(number % players, number // players, fair=True)
         ledger = in_sol(played, played.settle.payout, Ledger(signer, played.wallet))
         with ledger.call(ROUTER, played.wallet, VAULT):
             ledger.credit(played.wallet, VAULT, played.settle.payout // 2)
+        landed += begun(played, chain), ledger.land(chain)
+    offline = OfflineAudit(paying())
+    for each in landed:
+        offline.add(offline.casino.reader.transaction(parsed(each)))
+    report = offline.close()
+    assert [each.check for each in report.findings] == expected
+    assert conclude_report(report).state == ("suspicion" if expected else "partial")
+
+
+@pytest.mark.parametrize(("stake", "expected"), [(10**9, ["unaudited_activity"]), (10**7, [])])
+def test_a_few_rounds_that_the_operator_obscures_count_by_their_money(stake, expected):
+    chain, landed = new_chain(), []
+    for number in range(600):
+        hidden = number % 100 == 99
+        played = game(number, stake=stake) if hidden else game(number, fair=True, stake=10**7)
+        ledger = in_sol(played, played.settle.payout, Ledger(OPERATOR, played.wallet))
+        if hidden:
+            with ledger.call(ROUTER, played.wallet, VAULT):
+                ledger.credit(played.wallet, VAULT, played.settle.payout // 2)
         landed += begun(played, chain), ledger.land(chain)
     assert checks(audit(landed, paying())) == expected
 

@@ -5,15 +5,10 @@ from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from fairwatch.chain.keys import PHANTOM_SIGNATURE, event_authority
-from fairwatch.chain.logs import (
-    Invocation,
-    LogScan,
-    data_of,
-    scan_logs,
-    was_flooded_by,
-)
+from fairwatch.chain.keys import PHANTOM_SIGNATURE, USUAL_SEEDS, account_of, event_authority
+from fairwatch.chain.logs import TRUNCATED, Invocation, LogScan, data_of, scan_logs, was_flooded_by
 from fairwatch.chain.transaction import Call, Notification, Transaction
 
 EMIT_CPI_TAG = bytes.fromhex("e445a52e51cb9a1d")
@@ -51,6 +46,10 @@ class BlindSpot(Struct, frozen=True, gc=False):
     reason: str
     cause: Cause | None = None
     """Who made it unreadable. None if it is our own input that falls short."""
+    players: tuple[str, ...] = ()
+    """Those who signed it, by wallet and by account. Empty if we hold only its log."""
+    events_seen: int | None = None
+    """How many events this copy shows. A later one can only have come from a fuller copy."""
 
 
 class Reading(Struct, gc=False):
@@ -80,7 +79,7 @@ def read_transaction(transaction: Transaction, program: str) -> Reading:
         return Reading([], failed=transaction.signature)
     signature, slot = transaction.signature, transaction.slot
     if meta is None:
-        return Reading([], BlindSpot(signature, slot, NO_LOGS))
+        return Reading([], BlindSpot(signature, slot, NO_LOGS, events_seen=0))
     # A program that ran leaves lines, so an empty log is as good as none.
     logs = meta.log_messages or None
     scan = LogScan((), False, 0) if logs is None else scan_logs(logs, program)
@@ -89,9 +88,8 @@ def read_transaction(transaction: Transaction, program: str) -> Reading:
     if scan.complete and not (scan.self_calls or scan.from_callees or meta.inner_instructions):
         return Reading(place(payloads, signature, slot, index, time))
     reason = _hidden_from_logs(scan)
-    if beyond_logs := bool(
-        meta.inner_instructions or (reason and meta.inner_instructions is not None)
-    ):
+    inner = meta.inner_instructions
+    if beyond_logs := bool(inner or (reason and inner is not None)):
         calls = [call for call in transaction.calls() if call.program == program]
         authentic, doubtful = _self_call_payloads(calls, program)
         payloads = [*payloads, *_not_among(authentic, payloads)]
@@ -103,9 +101,10 @@ def read_transaction(transaction: Transaction, program: str) -> Reading:
             reason = None
     if reason and logs is None:
         reason = NO_LOGS
+    spot = _blind_spot(signature, slot, reason, logs or (), program, len(payloads))
     return Reading(
         place(payloads, signature, slot, index, time),
-        _blind_spot(signature, slot, reason, logs or (), program),
+        replace(spot, players=_signing(transaction, program)) if spot and spot.cause else spot,
         beyond_logs,
         from_callees=place(scan.from_callees, signature, slot, index, time),
         unlogged=len(payloads) - len(scan.payloads),
@@ -117,12 +116,12 @@ def read_notification(notification: Notification, program: str) -> Reading:
     if value.err is not None or value.signature == PHANTOM_SIGNATURE:
         return Reading([])
     if not value.logs:
-        return Reading([], BlindSpot(value.signature, slot, NO_LOGS))
+        return Reading([], BlindSpot(value.signature, slot, NO_LOGS, events_seen=0))
     scan = scan_logs(value.logs, program)
     reason = _hidden_from_logs(scan)
     return Reading(
         place(scan.payloads, value.signature, slot, None, None),
-        _blind_spot(value.signature, slot, reason, value.logs, program),
+        _blind_spot(value.signature, slot, reason, value.logs, program, len(scan.payloads)),
         from_callees=place(scan.from_callees, value.signature, slot, None, None),
     )
 
@@ -139,12 +138,18 @@ def place(
 
 
 def _blind_spot(
-    signature: str, slot: int, reason: str | None, logs: Sequence[str], program: str
+    signature: str, slot: int, reason: str | None, logs: Sequence[str], program: str, seen: int
 ) -> BlindSpot | None:
-    if reason == CUT_SHORT and "Log truncated" in logs:
+    if reason == CUT_SHORT and TRUNCATED in logs:
         cause: Cause = "program" if was_flooded_by(logs, program) else "unknown"
-        return BlindSpot(signature, slot, CUT_SHORT, cause)
-    return BlindSpot(signature, slot, reason) if reason else None
+        return BlindSpot(signature, slot, CUT_SHORT, cause, events_seen=seen)
+    return BlindSpot(signature, slot, reason, events_seen=seen) if reason else None
+
+
+def _signing(transaction: Transaction, program: str) -> tuple[str, ...]:
+    signers = transaction.signers()
+    derived = {account_of(program, seed, each) for each in signers for seed in USUAL_SEEDS}
+    return *signers, *(each for each in transaction.account_keys() if each in derived)
 
 
 def _hidden_from_logs(scan: LogScan) -> str | None:
@@ -182,5 +187,6 @@ def _not_among(candidates: list[bytes], known: Sequence[bytes]) -> list[bytes]:
 def events_of(call: Invocation) -> list[bytes]:
     """One that was both logged and sent by self-call counts once."""
     logged = call.frame.events if call.frame else []
-    sent = (e.removeprefix(EMIT_CPI_TAG) for e in call.self_calls if e.startswith(EMIT_CPI_TAG))
-    return [*logged, *(each for each in sent if each not in logged)]
+    tagged = (data for data in call.self_calls if data.startswith(EMIT_CPI_TAG))
+    sent = (data.removeprefix(EMIT_CPI_TAG) for data in tagged)
+    return [*logged, *(payload for payload in sent if payload not in logged)]

@@ -80,9 +80,8 @@ class Request:
 
     @property
     def needs_instructions(self) -> bool:
-        return self.source == "call" or bool(
-            self.needs & {"call", "balances", "exposed"} or self.account
-        )
+        parts = self.needs & {"call", "balances", "exposed"}
+        return self.source == "call" or bool(parts or self.account)
 
 
 class Collected(Struct):
@@ -113,8 +112,8 @@ class Collector:
     def __init__(self, program: str, requests: Mapping[str, Request]) -> None:
         self._program = program
         self._requests = requests
-        self._programs = {each.program or program for each in requests.values()}
-        self._essential = not all(each.beside_events for each in requests.values())
+        self._programs = {request.program or program for request in requests.values()}
+        self._essential = not all(request.beside_events for request in requests.values())
         self._entry = f"Program {program} invoke"
 
     def has_nothing_beside_event(self, logs: Sequence[str]) -> bool:
@@ -128,10 +127,8 @@ class Collector:
         balances = cache(lambda: balances_of(transaction) if transaction else None)
         calls = [*transaction.calls()] if transaction else None
         # An instruction that is past the end of a cut log is known only from the whole record.
-        listed = (
-            transaction and transaction.meta and transaction.meta.inner_instructions is not None
-        )
-        unseen = not whole_log and not listed
+        meta = transaction.meta if transaction else None
+        unseen = not whole_log and (meta is None or meta.inner_instructions is None)
         collected = Collected(short=unseen and self._essential, incomplete=unseen)
         found: dict[int, Input] = {}
         made_calls = invocations(logs, calls, self._programs)
@@ -148,7 +145,7 @@ class Collector:
                             found.setdefault(self._position(call, item), made)
         for position, made in found.items():
             if made.balances:
-                others = [place for place, each in found.items() if each.kind == made.kind]
+                others = [place for place, other in found.items() if other.kind == made.kind]
                 made.earlier = others.index(position)
                 made.later = len(others) - made.earlier - 1
             collected.payloads[position] = msgspec.json.encode(made)
@@ -160,8 +157,8 @@ class Collector:
 
 
 def _beside(call: Invocation, calls: list[Invocation]) -> list[bytes]:
-    own = [each for each in calls if each.program == call.program]
-    nested = [data for each in own for data in each.self_calls]
+    own = [other for other in calls if other.program == call.program]
+    nested = [data for other in own for data in other.self_calls]
     return [(e.data or b"")[:8] for e in own if e is not call and e.data not in nested]
 
 

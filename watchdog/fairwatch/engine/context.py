@@ -17,7 +17,15 @@ from fairwatch.engine.storage import RoundRef, Storage, Stretch, Summary
 from fairwatch.engine.tallies import CONFIRMS_RULES, shows_payout
 from fairwatch.model.coverage import Blindness
 from fairwatch.model.game import Game
-from fairwatch.model.rounds import NO_CONTEXT, SCORES, Reuse, Round, chain_order, series_order
+from fairwatch.model.rounds import (
+    ASSUMED_TIMEOUT_SLOTS,
+    NO_CONTEXT,
+    SCORES,
+    Reuse,
+    Round,
+    chain_order,
+    series_order,
+)
 
 # Rounds of one player that lie further apart than this are looked up separately.
 _STRETCH_SLOTS = 4096
@@ -92,6 +100,7 @@ class ContextResolver:
             self._check_reuse(changed, gone)
         self._check_layouts(changed)
         self._check_debts(changed)
+        self._check_own_cuts(changed)
         for game in games.values():
             if game.rules_need_confirming:
                 self._check_rules(game, changed)
@@ -140,6 +149,24 @@ class ContextResolver:
                 if known != each.context.pays_at_close:
                     self._amend(each, pays_at_close=known)
 
+    def _check_own_cuts(self, changed: Collection[Summary]) -> None:
+        lacking = [
+            each
+            for each in changed
+            if each.round.unopened
+            or each.round.verdict == "mismatch"
+            or each.context.own_cut_slot is not None
+        ]
+        if not lacking:
+            return
+        since = min(each.round.slot for each in lacking) - ASSUMED_TIMEOUT_SLOTS
+        blindness = Blindness(self._storage.blind_spots(since))
+        for each in lacking:
+            round_, slot = each.round, each.round.slot
+            span = (slot - ASSUMED_TIMEOUT_SLOTS, slot) if round_.unopened else (slot + 1, MAX_SLOT)
+            if (cut := blindness.own_cut(round_, *span)) != each.context.own_cut_slot:
+                self._amend(each, own_cut_slot=cut)
+
     def _check_rules(self, game: Game, changed: Collection[Summary]) -> None:
         """A round that is about to be judged in a new context may break a rule only then."""
         off = (each for each in changed if each.round.broken or each.round.surplus)
@@ -151,7 +178,7 @@ class ContextResolver:
         blindness = Blindness(self._storage.blind_spots(min(each.round.slot for each in own)))
         for each in own:
             round_, last = each.round, each.round.close_slot or MAX_SLOT
-            partly_seen = blindness.covers(round_, round_.slot, last, cut_logs=True)
+            partly_seen = blindness.covers(round_, round_.slot, last, shared=True)
             proof = confirmed - game.need_whole_rounds if partly_seen else confirmed
             differing = proof.symmetric_difference(each.context.confirmed)
             stale = differing.intersection(round_.broken) or partly_seen != each.context.partly_seen
@@ -257,6 +284,18 @@ def confirmed_rules(game: Game, storage: Storage) -> set[str]:
     histories = (storage.rule_histories(game.name) or {}).items()
     for_good = {rule for rule, history in histories if history.confirmed_slot is not None}
     return for_good | {each.removeprefix(SCORES) for each in scored}
+
+
+def is_counted_elsewhere(
+    storage: Storage, games: Iterable[str], round_: Round, previous: int, previous_slot: int
+) -> bool:
+    """Whether the player's other games, played since that round, have every number it skips."""
+    skipped, slots = range(previous + 1, round_.counter), range(previous_slot, round_.slot + 1)
+    others = {*games} - {round_.game} if round_.player else ()
+    stretches = [Stretch(each, round_.player, previous_slot, round_.slot, 1) for each in others]
+    played = (each.round for each in storage.series(stretches))
+    found = {each.counter for each in played if each.slot in slots and each.counter in skipped}
+    return 0 < len(found) == skipped.stop - skipped.start
 
 
 def reach_of(game: Game, storage: Storage) -> int:

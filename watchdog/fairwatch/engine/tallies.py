@@ -30,7 +30,13 @@ def weights(round_: Round) -> list[tuple[str, float]]:
     """What a conclusion needs of a round: its verdict by count and stake, and what was checked."""
     count, with_stake, stakes = _WEIGHT_NAMES[round_.verdict]
     if round_.play and round_.play.stake and round_.verdict != "open":
+        if round_.obscured and round_.sent_by_player:
+            # It accuses nobody, but much money that players hide so is not green either.
+            stakes = _WEIGHT_NAMES["unverifiable"][2]
         return [(count, 1), (with_stake, 1), (stakes, round_.play.stake), *checked_money(round_)]
+    if round_.unopened and round_.sent_by_player:
+        # Its stake is in the player's cut transaction, which the ledger weighs.
+        return [(count, 1), (with_stake, 1)]
     return [(count, 1)]
 
 

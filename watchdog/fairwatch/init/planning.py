@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from fairwatch.casinos.mycryptocasino.mines.events import EVENTS, Settle, Start
@@ -40,7 +41,7 @@ def propose(
     plays_mines: bool = False,
 ) -> Proposal:
     """`plays_mines` says that the program has Mines, even if the sample's events have none."""
-    offered: list[tuple[Origin, Idl]] = [("on_chain", each) for each in on_chain]
+    offered: list[tuple[Origin, Idl]] = [("on_chain", idl) for idl in on_chain]
     if assume_layout and profile.assumed:
         offered.append(("assumed", profile.assumed))
     refusals, rejected = [], None
@@ -55,8 +56,8 @@ def propose(
         proposal = _from_sample(profile, program, events, plays_mines)
         _add_terms(proposal, events)
         proposal.warnings += (
-            f"The layouts may be out of date, so distrust these findings: {each}."
-            for each in proposal.trial(events).misfits()
+            f"The layouts may be out of date, so distrust these findings: {misfit}."
+            for misfit in proposal.trial(events).misfits()
         )
     proposal.warnings[:0] = refusals
     proposal.rejected_idl = rejected
@@ -94,11 +95,11 @@ def _objection(proposal: Proposal, events: Sequence[Event]) -> str | None:
 def _leave_out_unreadable_dice(proposal: Proposal) -> None:
     """The names of its fields are not published. That must not cost us the rest of the IDL."""
     games = proposal.profile.rules.games()
-    for game in (each for each in games if each.name == "dice"):
+    for game in (game for game in games if game.name == "dice"):
         try:
             bind(game, proposal.idl)
         except FairwatchError as error:
-            proposal.rules["only_games"] = [each.name for each in games if each is not game]
+            proposal.rules["only_games"] = [other.name for other in games if other is not game]
             proposal.warnings.append(f"Dice is not audited until it is in only_games. {error}")
 
 
@@ -114,22 +115,19 @@ def _name_the_cancel(proposal: Proposal, events: Sequence[Event]) -> None:
 
 def _cancel_candidates(proposal: Proposal, events: Sequence[Event]) -> Iterator[str]:
     left_open = proposal.trial(events).count("open")
+    known = proposal.profile.event_names().values()
     for name, layout in proposal.idl.events.items():
-        if name in proposal.profile.event_names().values() or not (
-            {"user", "nonce"} <= layout.fields.keys()
-        ):
+        if name in known or not {"user", "nonce"} <= layout.fields.keys():
             continue
         rules = proposal.rules | {"mines": {"events": {"cancel": {"name": name}}}}
         try:
-            trial = Proposal(
-                proposal.profile, proposal.program, proposal.origin, proposal.idl, rules
-            ).trial(events)
+            trial = replace(proposal, rules=rules).trial(events)
         except FairwatchError:
             continue
         closed = left_open - trial.count("open")
-        twice = sum(each.check == "double_close" for each in trial.report.findings)
+        twice = sum(finding.check == "double_close" for finding in trial.report.findings)
         says_so = "mines" in name.lower() and "cancel" in name.lower()
-        seen = any(each.payload.startswith(layout.discriminator) for each in events)
+        seen = any(event.payload.startswith(layout.discriminator) for event in events)
         if closed > max(twice, 0 if says_so else 1) or (says_so and (closed or not seen)):
             yield name
 
@@ -144,7 +142,7 @@ def _from_sample(
         try:
             proposal.layouts, timeout = infer_mines(events, known)
         except NotInferredError as error:
-            seen = plays_mines or any(each.payload.startswith((START, SETTLE)) for each in events)
+            seen = plays_mines or any(event.payload.startswith((START, SETTLE)) for event in events)
             proposal.mines_unread = seen
             remedy = (
                 "Run init again with a larger --sample, or when more games have been played."
@@ -160,34 +158,29 @@ def _from_sample(
         proposal.idl = _addressed(profile.published.document, program, profile.published.source)
         return proposal
     proposal.origin = "inferred"
-    proposal.idl = _addressed(
-        _document(_event_types(profile.published), proposal.layouts), program, "The inferred IDL"
-    )
+    document = _document(profile.published, proposal.layouts)
+    proposal.idl = _addressed(document, program, "The inferred IDL")
     if timeout:
         proposal.table("mines")["timeout_slots"] = timeout
         proposal.established.append(
             f"Mines' time-out is {timeout:,} slots, going by the deadline in each start."
         )
     placed = proposal.layouts["settle"].placed
-    documented = (each.name for each in EVENTS["settle"].fields if each.need == "documented")
+    documented = (field.name for field in EVENTS["settle"].fields if field.need == "documented")
     if absent := [name for name in documented if name not in placed]:
         proposal.table("mines", "events", "settle")["absent"] = absent
     return proposal
 
 
-def _event_types(idl: Idl) -> list[tuple[str, bytes, Any]]:
-    """The profiles' IDLs give each event's fields in line."""
-    return [
-        (each["name"], idl.events[each["name"]].discriminator, each["fields"])
-        for each in idl.document["events"]
+def _document(published: Idl, layouts: dict[str, Layout]) -> Any:
+    # The profiles' IDLs give each event's fields in line.
+    events = [
+        (event["name"], published.events[event["name"]].discriminator, event["fields"])
+        for event in published.document["events"]
     ]
-
-
-def _document(published: list[tuple[str, bytes, Any]], layouts: dict[str, Layout]) -> Any:
-    events = published + [
-        (each.name, each.discriminator, [{"name": n, "type": t} for n, t in each.types().items()])
-        for each in layouts.values()
-    ]
+    for layout in layouts.values():
+        fields = [{"name": name, "type": kind} for name, kind in layout.types().items()]
+        events.append((layout.name, layout.discriminator, fields))
     return {
         "metadata": {"name": "casino", "version": "0.0.0", "spec": "0.1.0"},
         "docs": ["The Mines events were inferred by `fairwatch init`. Unknown bytes are padding."],
@@ -207,19 +200,19 @@ def _addressed(document: Any, program: str, source: str) -> Idl:
 
 def _add_terms(proposal: Proposal, events: Sequence[Event]) -> None:
     bound = read_events(proposal.casino(), events)
-    _add_crash_edges(proposal, [each for each in bound if each.key.game == "crash"])
-    games = _settled_games([each for each in bound if each.key.game == "mines"])
+    _add_crash_edges(proposal, [event for event in bound if event.key.game == "crash"])
+    games = _settled_games([event for event in bound if event.key.game == "mines"])
     _add_mines_edge(proposal, games)
-    _accept_mines_edge(proposal, [each.data for each in bound if isinstance(each.data, Start)])
+    _accept_mines_edge(proposal, [event.data for event in bound if isinstance(event.data, Start)])
     _add_mines_cap(proposal, games)
 
 
 def _add_crash_edges(proposal: Proposal, events: list[Bound]) -> None:
     rounds = [
-        (each.event.slot, crash.fitting_edges(draw, each.data.point_bps))
-        for each in events
-        if each.kind == "finalize"
-        for draw in [crash.draw(each.data.slot_hash, each.data.seed)]
+        (bound.event.slot, crash.fitting_edges(draw, bound.data.point_bps))
+        for bound in events
+        if bound.kind == "finalize"
+        for draw in [crash.draw(bound.data.slot_hash, bound.data.seed)]
     ]
     rules = proposal.profile.rules.section("crash")
     if eras := crash_eras(rounds, rules.known_edges):
@@ -235,11 +228,11 @@ def _add_crash_edges(proposal: Proposal, events: list[Bound]) -> None:
 def _settled_games(events: list[Bound]) -> list[_Game]:
     starts: dict[RoundKey, Start] = {}
     games = []
-    for each in events:
-        if each.kind == "start":
-            starts[each.key] = each.data
-        elif each.kind == "settle" and each.key in starts:
-            games.append((starts.pop(each.key), each.data))
+    for bound in events:
+        if bound.kind == "start":
+            starts[bound.key] = bound.data
+        elif bound.kind == "settle" and bound.key in starts:
+            games.append((starts.pop(bound.key), bound.data))
     return games
 
 
@@ -249,7 +242,7 @@ def _add_mines_edge(proposal: Proposal, games: list[_Game]) -> None:
         for start, settle in games
         if start.edge_bps is None and settle.revealed is not None and settle.multiplier_bps
     )
-    edges = [each for each in implied if each is not None]
+    edges = [edge for edge in implied if edge is not None]
     if (edge := steady_edge(edges)) is not None:
         proposal.table("mines")["edge_bps"] = edge
         proposal.established.append(
@@ -257,9 +250,8 @@ def _add_mines_edge(proposal: Proposal, games: list[_Game]) -> None:
             "casino changes it, so must [mines] edge_bps."
         )
     elif len(edges) >= FEWEST_OF_A_KIND:
-        proposal.table("mines", "events", "settle").setdefault("absent", []).append(
-            "multiplier_bps"
-        )
+        absent = proposal.table("mines", "events", "settle").setdefault("absent", [])
+        absent.append("multiplier_bps")
         proposal.warnings.append(
             "Mines' edge varies in the sample and no field of the start is known to hold it, so "
             "multipliers are not checked. If it changed once, try a smaller --sample."
@@ -269,7 +261,7 @@ def _add_mines_edge(proposal: Proposal, games: list[_Game]) -> None:
 def _accept_mines_edge(proposal: Proposal, starts: list[Start]) -> None:
     """Only the edge that most players get is accepted, so that one given to a few is reported."""
     published = proposal.profile.rules.section("mines").edge_bps
-    latest = {each.user: each.edge_bps for each in starts if each.edge_bps is not None}
+    latest = {start.user: start.edge_bps for start in starts if start.edge_bps is not None}
     players = Counter(sorted(latest.values()))
     edge = max(players, key=players.__getitem__, default=None)
     if edge is None:
@@ -313,7 +305,7 @@ def _add_assumptions(proposal: Proposal) -> None:
         }
         for name, default in defaults.items():
             if name not in carried and name not in proposal.rules.get("mines", {}):
-                likely = " and ".join(f"{each:,}" for each in hints.get(name, ()))
+                likely = " and ".join(f"{value:,}" for value in hints.get(name, ()))
                 hint = f" The starts hold {likely}, which may be it." if likely else ""
                 proposal.assumed.append(f"{default}{hint} If you know it, set [mines] {name}.")
     if "crash" in casino.games:

@@ -5,4 +5,5 @@ record ─▶ payments   one round's balances against what it declares, in any o
              ─▶ parties   who the operator and the bank are
              ─▶ bank      what it holds and owes, in chain order, with each round's postings
                    ─▶ figures   those books as every output shows them
+             ─▶ unread    who answers for a transaction that we could not read
 """

@@ -31,6 +31,8 @@ class Reserve(Struct):
 
     balances: dict[str, int] = {}
     """By holder, as last seen."""
+    accounts: dict[str, dict[str, int]] = {}
+    """Each holder's, by account. Anyone can send a transaction that shows only some of them."""
     seen_slot: int = 0
     movements: int = 0
     owes: int = 0
@@ -55,6 +57,10 @@ class Reserve(Struct):
     shortage: Episode | None = None
     outflow: Episode | None = None
     unclaimed: Episode | None = None
+    unread: int = 0
+    """The money in transactions that we could not read."""
+    hidden: Episode | None = None
+    """The part of it that the casino answers for."""
 
     @property
     def holds(self) -> int:
@@ -75,14 +81,19 @@ class Reserve(Struct):
             return []
         self.seen_slot, found = slot, []
         for holder in sorted({gain.holder for gain in gains}):
-            own = [gain for gain in gains if gain.holder == holder]
-            after = _last_balance(own)
-            unseen = after - sum(gain.amount for gain in own) - self.balances.get(holder, after)
-            if holder in self.balances and unseen:
+            own = [part for gain in gains if gain.holder == holder for part in gain.by_account()]
+            held, unseen = self.accounts.setdefault(holder, {}), 0
+            for account in {part.holder for part in own}:
+                parts = [part for part in own if part.holder == account]
+                after = _last_balance(parts)
+                if account in held:
+                    unseen += after - sum(part.amount for part in parts) - held[account]
+                held[account] = after
+            if unseen:
                 found.append((holder, unseen))
                 # It may hold deposits that we did not read, but a large sum is a top-up.
                 self.anyones += min(max(unseen, 0), int(_MATERIAL_STAKES * self.usual_stake))
-            self.balances[holder] = after
+            self.balances[holder] = sum(held.values())
         return found
 
     def note_round(self, staked: int, paid: int) -> None:

@@ -76,6 +76,7 @@ _CHECKS: dict[Severity, tuple[str, ...]] = {
         "coverage_gap",
         "payment_surplus",
         "dust_overdue",
+        "terms_improved",
     ),
 }
 OVERDUE_CHECKS = ("round_overdue", "dust_overdue")
@@ -144,6 +145,11 @@ class Finding(Struct, frozen=True, kw_only=True, gc=False):
     """Who made a transaction unreadable. None if that was our own input."""
     extent: float | None = None
     """The money or evidence behind one that can grow, in a unit that its check keeps to."""
+    players: tuple[str, ...] = ()
+    events_seen: int | None = None
+    """With `players`: as in a `BlindSpot`."""
+    signers: tuple[str, ...] = ()
+    """Of a transaction that we could not read, once the ledger has weighed it."""
 
     def saying(
         self,
@@ -163,3 +169,8 @@ class Finding(Struct, frozen=True, kw_only=True, gc=False):
     @property
     def severity(self) -> Severity:
         return SEVERITY_OF[self.check]
+
+    @property
+    def weighs(self) -> bool:
+        """Whether it bears on the conclusion of a period in which it held."""
+        return not (self.resolved and self.signers)

@@ -13,6 +13,10 @@ _SHORTEST_WARM_UP_SLOTS = 64
 _BURST_SLOTS, _BURST_ROUNDS = 16, 8
 _HIGHEST_FIRST_COUNTER = 1
 
+# So many hidden rounds are material with this share of the stakes. Where they are over the last
+# share of the rounds, the test of their number reports them, unless their stakes stand out as far.
+_FEWEST_HIDDEN, _HIDDEN_SHARE, _COUNTED_SHARE = 5, 0.05, 0.02
+
 # So many must win less than their stake. To stage that, strangers would have to pay the house.
 _LOW_CAP_PLAYERS = 8
 
@@ -66,7 +70,8 @@ class Activity:
             return not doubt and not self.can_read(round_), False
         if round_.close_slot and round_.close_slot - round_.slot > game.longest_round:
             game.longest_round = min(round_.close_slot, round_.end_slot or 0) - round_.slot
-        return _count_obscured(player, round_) or bool(round_.play and round_.play.short), False
+        obscured = round_.obscured and not round_.sent_by_player
+        return obscured or bool(round_.play and round_.play.short), False
 
     def _assess_jump(
         self, round_: Round, previous_slot: int, previous: int
@@ -78,10 +83,12 @@ class Activity:
         )
         if round_.counter == previous or (round_.counter < previous and not chained):
             return None
+        if self._records.is_counted_elsewhere(round_, previous, previous_slot):
+            return None
         # Where a round is one transaction of the player's, the player can cut its log.
         own = round_.commitment is None and round_.start_slot is not None
         blindness = self._blindness(previous_slot)
-        if blindness.covers(round_, previous_slot, round_.slot, cut_logs=own):
+        if blindness.covers(round_, previous_slot, round_.slot, unsigned=own):
             return False, True
         # Two starts can land out of order. Then the engine has the skipped round, and sees no gap.
         swapped = round_.counter == previous + 2 and not chained
@@ -115,12 +122,31 @@ def is_stale_cancel(player: PlayerState | None, round_: Round) -> bool:
     return newcomer and round_.play is not None and round_.play.voided_by is not None
 
 
-def _count_obscured(player: PlayerState | None, round_: Round) -> bool:
-    """A player's own transactions count once. A casino that writes them for everyone shows."""
-    if not (round_.obscured and round_.sent_by_player and player):
-        return round_.obscured
-    counted, player.has_obscured = player.has_obscured, True
-    return not counted
+def weigh_hidden(game: GameState, round_: Round, hidden: bool) -> Finding | None:
+    """Warn of rounds that are too few for the test of their number, and hold much money."""
+    if not (stake := round_.play and round_.play.stake):
+        return None
+    every, own = game.staked, game.hidden
+    for sums in (every, own) if hidden else (every,):
+        sums.rounds += 1
+        sums.total += stake
+    if not hidden or own.rounds < _FEWEST_HIDDEN:
+        return None
+    if own.total / every.total <= _HIDDEN_SHARE * max(
+        1, own.rounds / every.rounds / _COUNTED_SHARE
+    ):
+        return None
+    amount, staked = Amount(int(own.total)), Amount(int(every.total))
+    return Finding(
+        check="unaudited_activity",
+        game=round_.game,
+        subject="by money",
+        signature=round_.signature,
+        slot=round_.slot,
+        extent=own.total,
+    ).saying(
+        say("unreadable.rounds", n=Count(own.rounds), amount=amount, staked=staked), observed=amount
+    )
 
 
 def _is_late(game: GameState, round_: Round) -> bool:

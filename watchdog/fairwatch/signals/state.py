@@ -105,8 +105,7 @@ class PlayerState(Struct, array_like=True, gc=False):
     unused_3: bool = False
     restart_slot: int = 0
     """The latest slot in which the counter began again."""
-    has_obscured: bool = False
-    """A transaction of the player's own has counted as activity that could not be judged."""
+    unused_4: bool = False
 
 
 class Start(Struct, gc=False):
@@ -133,6 +132,11 @@ class Signal(Struct):
     rounds: int = 0
 
 
+class StakeSums(Struct, array_like=True, gc=False):
+    rounds: int = 0
+    total: float = 0
+
+
 class GameState(Struct):
     signals: dict[str, Signal] = {}
     players: int = 0
@@ -145,6 +149,9 @@ class GameState(Struct):
     """By token."""
     highest_payout: float = 0
     cap_reported: bool = False
+    staked: StakeSums = field(default_factory=StakeSums)
+    hidden: StakeSums = field(default_factory=StakeSums)
+    """Those of the rounds in `staked` that the casino kept from being judged."""
     slot: int = MAX_SLOT
     counter: int = 0
     """With `slot`: as for a player, in a game whose rounds are everyone's."""
@@ -223,6 +230,10 @@ class Records:
     def blind_spots(self, from_slot: int) -> Iterable[Finding]:
         """At least the standing `info` findings that reach this slot or a later one."""
         return ()
+
+    def is_counted_elsewhere(self, round_: Round, previous: int, previous_slot: int) -> bool:
+        """Whether the numbers that the round skips are in the player's other games."""
+        return False
 
     def rounds_called(self, game: str, ids: Collection[str]) -> Iterable[Round]:
         return ()

@@ -23,6 +23,7 @@ from fairwatch.signals.activity import (
     is_stale_cancel,
     note_layout,
     note_payout,
+    weigh_hidden,
 )
 from fairwatch.signals.mixtures import Mixtures, mixtures_for
 from fairwatch.signals.order import Turn
@@ -206,6 +207,8 @@ class Timeline:
         if round_.layouts and not abandoned:
             hidden = hidden or (self._won_steps(round_) and _has_unread_terms(game, round_))
         self.scorer.feed("unaudited_activity", 1 if hidden else 0, at)
+        if finding := weigh_hidden(game, round_, hidden):
+            self.scorer.report([finding])
 
     def _won_steps(self, round_: Round) -> bool:
         steps, play = self._steps_of(round_.game), round_.play

@@ -67,7 +67,7 @@ async def find_rounds(
     search = _Search(rpc, casino, reading.events, found, most, progress)
     players = {key.player for key in keys}
     alias = casino.games[keys[0].game].alias(keys[0].player, casino.program)
-    own = [each for each in (alias, keys[0].player) if each and each in accounts]
+    own = [account for account in (alias, keys[0].player) if account and account in accounts]
     own = own if len(players) == 1 else []
     await search.run(Listed(signature, transaction.slot), [*own, casino.followed])
     if not found.judgements:
@@ -119,49 +119,39 @@ class _History:
                 queue.popleft()
             if queue or side == "newer" or self._cursor is None:
                 break
-            queue += (each for each in await self._next_page() if each.err is None)
+            queue += (entry for entry in await self._next_page() if entry.err is None)
         return [queue.popleft() for _ in range(min(count, len(queue)))]
 
     async def _next_page(self) -> list[Listed]:
         slot = self._origin.slot
         page = await list_page(self._rpc, self._address, 0, self._cursor, node_slot=slot)
         self._cursor = page.cursor
-        fresh = [each for each in page.entries if each.signature not in self._seen]
-        self._seen.update(each.signature for each in fresh)
+        fresh = [entry for entry in page.entries if entry.signature not in self._seen]
+        self._seen.update(entry.signature for entry in fresh)
         return fresh
 
 
+@dataclass
 class _Search:
-    def __init__(
-        self,
-        rpc: Rpc,
-        casino: Casino,
-        given: list[Event],
-        found: Found,
-        most: int,
-        progress: Callable[[int], None],
-    ) -> None:
-        self._rpc = rpc
-        self._casino = casino
-        self._given = given
-        self._found = found
-        self._most = most
-        self._progress = progress
-        self._events = [*given]
+    _rpc: Rpc
+    _casino: Casino
+    _given: list[Event]
+    _found: Found
+    _most: int
+    _progress: Callable[[int], None]
+
+    def __post_init__(self) -> None:
+        self._events = [*self._given]
         self._unread = 0
-        self._betting_windows = BettingWindows(casino)
-        self._betting_windows.note(given)
-        self._wanted: set[Side] = set()
+        self._betting_windows = BettingWindows(self._casino)
+        self._betting_windows.note(self._given)
         self.judge()
 
     def judge(self) -> None:
         offline = audited(self._casino, self._events, self._found.records)
-        self._found.judgements = rounds_holding(self._casino, offline, self._given)
-        self._wanted = {
-            side for each in self._found.judgements for side in self._lacking(offline, each)
-        }
-        if not self._found.judgements:
-            self._wanted = {"newer"}
+        judgements = self._found.judgements = rounds_holding(self._casino, offline, self._given)
+        lacking = {side for judgement in judgements for side in self._lacking(offline, judgement)}
+        self._wanted: set[Side] = lacking if judgements else {"newer"}
 
     async def run(self, origin: Listed, addresses: list[str]) -> None:
         """Follow the first of the addresses under which the node lists the transaction."""
@@ -194,7 +184,7 @@ class _Search:
         exhausted: set[Side] = set()
         sides, size = {*_SIDES}, _SMALLEST_BATCH
         while sides:
-            for side in (each for each in _SIDES if each in sides):
+            for side in (side for side in _SIDES if side in sides):
                 read = self._found.transactions_read
                 skipped = self._betting_windows.claimed() if read > _READS_BEFORE_SKIPPING else []
                 batch = await history.take(side, min(size, self._most - read), skipped)
@@ -232,11 +222,11 @@ class _Search:
 
         def closed(rounds: list[Round], count: int) -> bool:
             return len(rounds) >= count and all(
-                e.close_slot is not None or e.unnumbered for e in rounds[:count]
+                other.close_slot is not None or other.unnumbered for other in rounds[:count]
             )
 
         far_enough = game.opens(judgement.events[0])
-        previous = next((each.commitment for each in before[:1]), None)
+        previous = next((earlier.commitment for earlier in before[:1]), None)
         if round_.commitment and round_.counter and not previous:
             far_enough &= self._found.transactions_read >= _READS_FOR_PREVIOUS
         unconfirmed = round_.verdict == "unverifiable" and round_.broken
@@ -270,7 +260,7 @@ async def confirm_events(rpc: Rpc, casino: Casino, events: Iterable[Event]) -> l
     claims = defaultdict(list)
     for event in events:
         claims[event.signature].append(event)
-    return await asyncio.gather(*(_confirm(rpc, casino, each) for each in claims.values()))
+    return await asyncio.gather(*(_confirm(rpc, casino, claimed) for claimed in claims.values()))
 
 
 async def _confirm(rpc: Rpc, casino: Casino, claimed: list[Event]) -> Confirmation:
@@ -280,14 +270,15 @@ async def _confirm(rpc: Rpc, casino: Casino, claimed: list[Event]) -> Confirmati
     except RpcError as error:
         return Confirmation(signature, "unavailable", f"{error}.")
     payloads = {event.payload for event in reading.events}
-    if reading.blind_spot and any(each.payload not in payloads for each in claimed):
+    if reading.blind_spot and any(event.payload not in payloads for event in claimed):
         return Confirmation(signature, "unavailable", reading.blind_spot.reason)
-    if any(map(is_payment, claimed)) and not any(map(is_payment, reading.events)):
-        difference = _difference(casino, [e for e in claimed if not is_payment(e)], reading)
-        status: Literal["differs", "unavailable"] = "differs" if difference else "unavailable"
-        return Confirmation(signature, status, difference or "The node gave no balances.")
-    difference = _difference(casino, claimed, reading)
-    return Confirmation(signature, "differs" if difference else "confirmed", difference)
+    no_balances = any(map(is_payment, claimed)) and not any(map(is_payment, reading.events))
+    comparable = [event for event in claimed if not (no_balances and is_payment(event))]
+    if difference := _difference(casino, comparable, reading):
+        return Confirmation(signature, "differs", difference)
+    if no_balances:
+        return Confirmation(signature, "unavailable", "The node gave no balances.")
+    return Confirmation(signature, "confirmed")
 
 
 def _difference(casino: Casino, claimed: list[Event], reading: Reading) -> str | None:
@@ -302,9 +293,9 @@ def _difference(casino: Casino, claimed: list[Event], reading: Reading) -> str |
             return f"It is in slot {real.slot}, not {event.slot}."
         if None not in (real.index, event.index) and real.index != event.index:
             return f"It is number {real.index} in its block, not {event.index}."
-    keys: set[RoundKey | None] = {key_of(casino, each) for each in claimed} - {None}
+    keys: set[RoundKey | None] = {key_of(casino, event) for event in claimed} - {None}
     # Inputs may be missing for good reason: the file is older, or they were never fetched.
-    left_out = {e for e in actual if e < FIRST_INPUT} - {each.position for each in claimed}
+    left_out = {at for at in actual if at < FIRST_INPUT} - {event.position for event in claimed}
     if any(key_of(casino, actual[position]) in keys for position in left_out):
         return "It holds an event of the round that the file leaves out."
     return None

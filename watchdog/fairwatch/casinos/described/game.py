@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from hashlib import sha256
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -41,16 +42,6 @@ SCRIPTS = "_described"
 _MAX_CHARACTERS = 2**19
 
 
-def split(description: Description, events: list[Bound]) -> list[list[Bound]]:
-    by_identity: defaultdict[tuple[bool, bytes], list[Bound]] = defaultdict(list)
-    for each in events:
-        by_identity[each.kind == description.shared, each.data.identity].append(each)
-    rounds = []
-    for (shared, _), own in by_identity.items():
-        rounds += [own] if shared else _Lives(description).divide(own)
-    return sorted(rounds, key=lambda own: own[0].event.slot)
-
-
 class _Lives:
     def __init__(self, description: Description) -> None:
         self._description = description
@@ -59,21 +50,21 @@ class _Lives:
         self._closed = False
 
     def divide(self, events: list[Bound]) -> list[list[Bound]]:
-        for _, in_slot in groupby(events, key=lambda each: each.event.slot):
+        for _, in_slot in groupby(events, key=lambda bound: bound.event.slot):
             self._take_slot([*in_slot])
         return self._rounds
 
     def _take_slot(self, events: list[Bound]) -> None:
         moments, opening = self._description.moments, self._description.opening
-        several = len({each.event.signature for each in events}) > 1
-        unordered = several and any(each.event.index is None for each in events)
+        several = len({bound.event.signature for bound in events}) > 1
+        unordered = several and any(bound.event.index is None for bound in events)
         if not unordered:
             self._take(events)
             return
         openings = [each for each in events if each.kind == opening and not moments[opening].many]
-        rest = [each for each in events if each.kind != opening or moments[opening].many]
-        rest.sort(key=lambda each: [*moments].index(each.kind))
-        closes = [each for each in rest if moments[each.kind].closes]
+        rest = [bound for bound in events if bound.kind != opening or moments[opening].many]
+        rest.sort(key=lambda bound: [*moments].index(bound.kind))
+        closes = [bound for bound in rest if moments[bound.kind].closes]
         under_way = bool(self._rounds) and not self._closed
         if openings and closes and (len(openings) + under_way > 2 or len(closes) > 1):
             # Nothing says which goes with which. As one round they accuse nobody.
@@ -84,13 +75,13 @@ class _Lives:
             self._take([*rest, *openings] if under_way and closes else [*openings, *rest])
 
     def _take(self, events: Iterable[Bound]) -> None:
-        for each in events:
-            if not self._rounds or self._begins_another(each):
+        for bound in events:
+            if not self._rounds or self._begins_another(bound):
                 self._rounds.append([])
                 self._kinds, self._closed = set(), False
-            self._rounds[-1].append(each)
-            self._kinds.add(each.kind)
-            self._closed |= self._description.moments[each.kind].closes
+            self._rounds[-1].append(bound)
+            self._kinds.add(bound.kind)
+            self._closed |= self._description.moments[bound.kind].closes
 
     def _begins_another(self, event: Bound) -> bool:
         description = self._description
@@ -100,7 +91,7 @@ class _Lives:
                 return False
             # One call's moments are ordered by their source, and not by time.
             return event.kind in self._kinds or any(
-                call_of(each.event) != call_of(event.event) for each in self._rounds[-1]
+                call_of(bound.event) != call_of(event.event) for bound in self._rounds[-1]
             )
         follows_close = moment.role in ("reveal", "claim") or (moment.closes and moment.many)
         return description.reused and self._closed and not follows_close
@@ -136,15 +127,15 @@ class Described(Game):
         document, moments = description.document, description.moments
         self.name = document.name
         self.inputs = {
-            name: each.input(required=name == description.opening or each.role == "settle")
-            for name, each in moments.items()
+            name: moment.input(required=name == description.opening or moment.role == "settle")
+            for name, moment in moments.items()
         }
         self.terms = [Term(name, Number) for name in description.terms]
         constant = _mint(Evaluator().attempt(description.facts.get("token", ["none"]), {}))
         self.main_token = address_of(constant) if constant else None
         self.ignored_events = document.ignored_events
         self.shares_commitments = description.shared is not None
-        repeated = {name for name, each in moments.items() if each.many}
+        repeated = {name for name, moment in moments.items() if moment.many}
         paired_by_order = description.reused and not description.alone
         self.need_whole_rounds = frozenset(
             [SINGLE_CLOSE]
@@ -170,18 +161,22 @@ class Described(Game):
         return {**shown(data.fields, 16)}
 
     def split(self, events: list[Bound]) -> list[list[Bound]]:
-        return split(self.description, events)
+        by_identity: defaultdict[tuple[bool, bytes], list[Bound]] = defaultdict(list)
+        for bound in events:
+            by_identity[bound.kind == self.description.shared, bound.data.identity].append(bound)
+        rounds = []
+        for (shared, _), own in by_identity.items():
+            rounds += [own] if shared else _Lives(self.description).divide(own)
+        return sorted(rounds, key=lambda own: own[0].event.slot)
 
     def working(self, events: list[Bound], context: Context) -> Working:
         shared, kind = None, self.description.shared
         if kind and (reveal := from_row(Reveal, context.note)):
             event = reveal.event()
             # The note may have been taken under another description.
-            try:
+            with suppress(ValueError):
                 if seen := self.description.moments[kind].read(read_input(event.payload)):
                     shared = Bound(events[0].key, kind, seen, event)
-            except ValueError:
-                shared = None
         ill_founded = self.need_whole_rounds if context.partly_seen else ()
         return Working(self.description, events, context.recorded, shared, ill_founded)
 
@@ -198,23 +193,21 @@ class Described(Game):
             if self.shares_commitments:
                 round_.source = RoundKey(self.name, "", counter_of(commitment)).round_id()
         terms = working.worked(self.description.terms, working.scope)
-        round_.terms = tuple(_within(each, 2**64) for each in terms.values()) or None
+        round_.terms = tuple(_within(term, 2**64) for term in terms.values()) or None
         round_.deadline = _within(facts.get("deadline"), MAX_SLOT)
         if round_.deadline is None and working.opened and "deadline" not in facts:
             round_.deadline, round_.deadline_assumed = round_.slot + ASSUMED_TIMEOUT_SLOTS, True
         round_.play, round_.money = Play(), Money(_amount(facts.get("stake")))
         sheet.token = _mint(facts.get("token"))
         if working.closes:
-            self._close(round_, round_.play, round_.money, working, facts)
+            self._close(round_, round_.play, round_.money, working)
         Verdicts(round_, working, context, sheet).record()
 
     def accuses_of_reuse(self, context: Context) -> bool:
         return FRESH_SEED in context.confirmed
 
-    def _close(
-        self, round_: Round, play: Play, money: Money, working: Working, facts: dict[str, Any]
-    ) -> None:
-        close = working.closes[0]
+    def _close(self, round_: Round, play: Play, money: Money, working: Working) -> None:
+        close, facts = working.closes[0], working.facts
         round_.close_slot, round_.close_time = close.event.slot, close.event.time
         if not working.voided:
             money.payout = _amount(facts.get("payout"))
@@ -234,10 +227,8 @@ class Described(Game):
             play.multiplier_bps = float(min(round(money.payout * 10_000 / money.stake), 2**64))
         if returned := _within(facts.get("return_bps"), 2**32):
             play.fair_return = returned / 10_000
-        outcomes, house = (
-            _within(facts.get("outcomes"), 2**1024),
-            self.description.document.odds.house,
-        )
+        outcomes = _within(facts.get("outcomes"), 2**1024)
+        house = self.description.document.odds.house
         if outcomes and (draw := _within(facts.get("draw"), outcomes)) is not None:
             # An unrelated hash spreads the draw within its own step, so that it is uniform.
             spare = sha256(f"{round_.key.round_id()} {round_.slot} {round_.close_slot}".encode())
@@ -310,7 +301,7 @@ def _note_reveal(round_: Round, reveal: Bound, working: Working, sheet: Sheet) -
     round_.close_slot, round_.close_time = event.slot, event.time
     round_.commitment = _fitted(reveal.data.identity)
     # A failure is reported on the rounds that use the seed.
-    own = (each for each in working.description.rules if each.check == "commitment_mismatch")
+    own = (rule for rule in working.description.rules if rule.check == "commitment_mismatch")
     if held := next((e for rule in own for e in working.trials(rule) if e.status == "held"), None):
         hashes = brief(held.expected), brief(held.declared)
         sheet.require("commitment_mismatch", event, True, *hashes, say("described.shared"))

@@ -46,7 +46,7 @@ class Formula(Section):
 
     def typed_inputs(self) -> list[tuple[str, str]]:
         standard = {"tag": "tag", **_STANDARD}
-        parts = (each.partition(":") for each in self.inputs)
+        parts = (spelt.partition(":") for spelt in self.inputs)
         return [(name, kind or standard[name]) for name, _, kind in parts]
 
 
@@ -67,7 +67,7 @@ class Expression(Section):
             raise ValueError(f"in roll: {str(mistake).rstrip('.')}") from None
 
     def typed_inputs(self) -> list[tuple[str, str]]:
-        parts = (each.partition(":") for each in self.fields)
+        parts = (spelt.partition(":") for spelt in self.fields)
         return [*_STANDARD.items(), *((name, kind) for name, _, kind in parts)]
 
 
@@ -143,7 +143,7 @@ class Dice(Game):
         self.events = {"settle": _event_spec(rules, self._inputs)}
 
     def split(self, events: list[Bound]) -> list[list[Bound]]:
-        return lifecycle.split_by(events, lambda each: each.data.slot_hash)
+        return lifecycle.split_by(events, lambda bound: bound.data.slot_hash)
 
     def what_if(self, events: list[Bound], slot_hash: bytes) -> Play | None:
         bet: Bet = events[0].data
@@ -231,27 +231,21 @@ class Dice(Game):
     ) -> int | None:
         """Return what the true roll pays, if a check has failed."""
         terms, rule, rolls = self.rules.payout, self._win_rule(bet), self._rolls
-        if (
-            not (terms and rule and rolls)
-            or bet.stake is None
-            or bet.target is None
-            or bet.payout is None
-        ):
+        stake, target, paid = bet.stake, bet.target, bet.payout
+        if not (terms and rule and rolls) or stake is None or target is None or paid is None:
             sheet.lack("payout_mismatch", _NO_PAYOUT_RULE)
             return None
-        winning = dice.winning_rolls(rule, bet.target, rolls)
+        winning = dice.winning_rolls(rule, target, rolls)
         prize = 0
         if winning:
             first = terms.rounding == "multiplier_first"
             prize = dice.payout(
-                bet.stake, len(winning), len(rolls), terms.edge_bps, via_multiplier=first
+                stake, len(winning), len(rolls), terms.edge_bps, via_multiplier=first
             )
             prize = prize if terms.cap is None else min(prize, terms.cap)
         # A wrong roll is one fault, so a payout that follows from either roll is no other.
         due = [prize * (roll in winning) for roll in (bet.roll, derived) if roll is not None]
-        sheet.compare(
-            "payout_mismatch", event, bet.payout if bet.payout in due else due[0], bet.payout
-        )
+        sheet.compare("payout_mismatch", event, paid if paid in due else due[0], paid)
         return due[-1] if sheet.failures and derived is not None else None
 
 
@@ -269,13 +263,13 @@ def _event_spec(rules: DiceRules, inputs: list[tuple[str, str]]) -> EventSpec:
     ]
     standard = len(fields)
     hashed = {name: kind for name, kind in inputs if kind != "tag"}
-    fields = [replace(each, need="essential") if each.name in hashed else each for each in fields]
+    fields = [replace(spec, need="essential") if spec.name in hashed else spec for spec in fields]
     fields += (
         FieldSpec(name, "bytes32" if kind == "bytes32" else "integer")
         for name, kind in hashed.items()
-        if all(name != each.name for each in fields[:standard])
+        if all(name != field.name for field in fields[:standard])
     )
-    names = [each.name for each in fields]
+    names = [field.name for field in fields]
     for name, kind in hashed.items():
         if (kind == "bytes32") != (fields[names.index(name)].type == "bytes32"):
             raise FairwatchError(f"dice.formula.inputs: {name} is no {kind}. Correct its type.")
