@@ -24,9 +24,10 @@ from fairwatch.store.database import Database
 from fairwatch.store.finding_history import Entry
 from fairwatch.store.schema import flows
 from fairwatch.store.signals import save_late
+from tests.adversary.test_signers import SOL, STRANGER, UNKNOWN, Floor
 from tests.findings.test_life import play
 from tests.support import data
-from tests.support.rounds import ALICE, BOB, digest, landed, mines_round, round_id
+from tests.support.rounds import ALICE, BOB, digest, landed, mines_round, round_id, signature
 from tests.support.stored import store
 from tests.web.sites import website
 
@@ -217,3 +218,33 @@ async def test_changed_terms_lead_to_every_round_that_had_them(database, databas
     async with website(database_url) as site:
         counts = [len(await listed(site, each["id"], "rounds", 1000)) for each in changed[1:]]
     assert counts == [1100, 20]
+
+
+@pytest.mark.parametrize("how", ["by number", "by money", "by strangers"])
+async def test_what_we_could_not_read_leads_to_its_transactions(database, database_url, how):
+    floor, sent = Floor(database), set()
+    for _ in range(30):
+        before = len(floor.scene.transactions)
+        if how == "by number":
+            floor.send(floor.operator, flood=True)
+        elif how == "by money":
+            floor.send(STRANGER, floor.operator, flood=True, gain=-SOL)
+        else:
+            floor.send(STRANGER, events=[UNKNOWN], gain=-SOL)
+        sent |= {signature(each) for each in floor.scene.transactions[before:]}
+    floor.judged()
+    async with website(database_url, floor.scene.casino) as site:
+        check = "logs_truncated" if how == "by strangers" else "unaudited_activity"
+        [finding] = (await site.json(f"/api/v1/findings?check={check}&status=open"))["findings"]
+        rows = await listed(site, finding["id"], "transactions")
+    assert len(rows) == 30 and {each["signature"] for each in rows} <= sent
+
+
+async def test_rounds_with_no_start_lead_from_their_warning(database, database_url):
+    rounds = [mines_round(ALICE, nonce) for nonce in range(101)]
+    shown = (event for nonce, both in enumerate(rounds) for event in both[nonce % 2 :])
+    store(database, landed(*shown), up_to=2**30)
+    async with website(database_url) as site:
+        [finding] = (await site.json("/api/v1/findings?check=unaudited_activity"))["findings"]
+        rows = await listed(site, finding["id"], "transactions")
+    assert {each["round"] for each in rows} == {round_id(ALICE, n) for n in range(1, 101, 2)}

@@ -38,7 +38,7 @@ from fairwatch.model.coverage import (
     undecodable_finding,
     upgrade_finding,
 )
-from fairwatch.model.findings import Finding
+from fairwatch.model.findings import Citation, Finding
 from fairwatch.model.game import Bound
 from fairwatch.model.rounds import RecordedHash, Round, RoundKey, series_order
 from fairwatch.model.sheet import Sheet
@@ -85,6 +85,7 @@ class Engine:
                     continue
                 if layout := self._casino.unaudited(event):
                     rest.findings.append(unaudited_finding(layout.name))
+                    rest.cited.append(_citing(event, "event_unaudited", layout.name))
                 counts = layout is not None and self._casino.looks_like_play(layout)
             except UndecodableError as error:
                 rest.findings.append(undecodable_finding(event, error))
@@ -94,6 +95,7 @@ class Engine:
                 ) and error.layout not in self._storage.confirmations(error.game):
                     counts = False
                     doubts[error.game].append(event.slot)
+                    rest.cited.append(_citing(event, "rule_unconfirmed", error.game))
             rest.loose_events.append(event)
             rest.unaudited += [(event.slot, event.signature)] * counts
         if rest.loose_events or rest.entries:
@@ -250,6 +252,7 @@ class Engine:
         for each in bank.unread.values():
             place = each.entry.slot, each.entry.signature
             (changes.unaudited if each.counts else changes.answered).append(place)
+            changes.cited += (Citation(*about, *place) for about in each.adds_to)
         if bank.unread:
             first = min(each.entry.slot for each in bank.unread.values())
             changes.findings += (
@@ -371,9 +374,13 @@ class Engine:
         self.recheck([*doubted, *(each.round for each in accused.values())])
 
     def _widen_doubt(self, game: str, slots: list[int]) -> None:
+        # Events that cannot be decoded make no round, and add to the doubt all the same.
+        seen: float = len(slots)
         if standing := self._storage.finding(layout_doubt(game).id):
+            seen = (standing.extent or 0) + sum(slot > (standing.until_slot or 0) for slot in slots)
             slots = [*slots, standing.slot or 0, standing.until_slot or 0]
-        doubt = layout_doubt(game, min(slots), max(slots), self._storage.total(game, DOUBTED))
+        extent = max(seen, self._storage.total(game, DOUBTED))
+        doubt = layout_doubt(game, min(slots), max(slots), extent)
         self._storage.save(Changes(findings=[doubt]))
 
     def _mend_history(self, moved: list[Round], gone: list[Round]) -> None:
@@ -431,3 +438,7 @@ def _bearing(round_: Round) -> tuple[object, ...]:
     entropy = round_.start_slot, round_.slot_hash, _turns_on_cuts(round_)
     faults = round_.verdict == "mismatch", round_.doubted, round_.broken, round_.surplus
     return entropy, round_.link, round_.layouts, faults, round_.is_unpaid
+
+
+def _citing(event: Event, check: str, about: str) -> Citation:
+    return Citation(check, about, event.slot, event.signature)

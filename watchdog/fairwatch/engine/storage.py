@@ -17,7 +17,7 @@ from fairwatch.engine.tallies import bearing, suffices
 from fairwatch.ledger.bank import BankState, Habits
 from fairwatch.ledger.entries import Entry
 from fairwatch.model.coverage import is_blind_spot
-from fairwatch.model.findings import Finding
+from fairwatch.model.findings import Citation, Finding
 from fairwatch.model.rounds import (
     CONFIRMS,
     Context,
@@ -71,6 +71,7 @@ class Changes(Struct):
     """The ids of findings that do not hold, whether or not they were ever raised."""
     loose_events: list[Event] = []
     """They belong to no round under today's IDL."""
+    cited: list[Citation] = []
     unaudited: list[tuple[int, str]] = []
     """The slot and signature of each transaction that the program kept us from judging."""
     answered: list[tuple[int, str]] = []

@@ -29,6 +29,8 @@ class Unread(NamedTuple):
     """The operator alone signed it, so it may hide any player's round."""
     counts: bool
     """Once, as a transaction: the close of a lost game moves nothing, whatever was at stake."""
+    adds_to: list[tuple[str, str]]
+    """The checks and tokens in whose sums its money counts."""
 
     def noted_on(self, spot: Finding) -> Finding:
         """Unless it may be anyone's, it is over: from now on it weighs with the others' money."""
@@ -54,7 +56,7 @@ def weigh(
     """Add its money to `reserves`. Take the bank's own gains in it, and what they leave open."""
     signing = [*map(is_operator, entry.signers)]
     net = {token: sum(gain.amount for gain in own) for token, own in banks.items()}
-    sizes = []
+    sizes, adds_to = [], []
     for token, reserve in reserves.items():
         moved = abs(net.get(token, 0))
         if any(signing):
@@ -62,14 +64,16 @@ def weigh(
             own = (e for e in entry.gains if e.token == token and e not in banks.get(token, ()))
             moved = max((abs(e.amount) for e in own if not is_operator(e.holder)), default=0)
         reserve.unread += moved
+        adds_to += [("logs_truncated", token)] if moved else []
         casinos = any(signing) or entry.unread == "program"
         if hidden := moved if casinos else unexplained.get(token, 0):
             reserve.hidden = reserve.hidden or Episode(entry.slot, entry.signature)
             reserve.hidden.amount += hidden
             reserve.hidden.payments += 1
+            adds_to.append(("unaudited_activity", token))
         sizes += [moved >= _DUST_SHARE * reserve.usual_stake] if moved else []
     anyones = all(signing)
-    return Unread(entry, net, anyones, anyones and max(sizes, default=True))
+    return Unread(entry, net, anyones, anyones and max(sizes, default=True), adds_to)
 
 
 def warn_of_unread(token: str, reserve: Reserve, slot: int) -> Iterator[tuple[str, Finding | None]]:

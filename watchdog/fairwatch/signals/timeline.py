@@ -14,6 +14,7 @@ from random import Random
 from msgspec.structs import replace
 
 from fairwatch.chain.transaction import MAX_SLOT
+from fairwatch.model.findings import Citation
 from fairwatch.model.game import Steps, Term
 from fairwatch.model.rounds import Play, Round, money_from_floats, series_order
 from fairwatch.signals import likelihoods
@@ -77,6 +78,7 @@ class Timeline:
         self._steps_of = cache(steps_of)
         self._settings = settings
         self._records = records or Records()
+        self.hidden: list[Citation] = []
         self._activity = Activity(self._records)
         self._tiers = tier_names(settings.stake_tiers)
 
@@ -206,9 +208,17 @@ class Timeline:
         hidden, _ = self._activity.assess(game, player, round_, abandoned)
         if round_.layouts and not abandoned:
             hidden = hidden or (self._won_steps(round_) and _has_unread_terms(game, round_))
-        self.scorer.feed("unaudited_activity", 1 if hidden else 0, at)
+        if hidden:
+            self._count_hidden(round_, at)
+        else:
+            self.scorer.feed("unaudited_activity", 0, at)
         if finding := weigh_hidden(game, round_, hidden):
             self.scorer.report([finding])
+
+    def _count_hidden(self, round_: Round, at: Moment) -> None:
+        check = "unaudited_activity"
+        self.scorer.feed(check, 1, at)
+        self.hidden.append(Citation(check, round_.game, at.slot, round_.signature, round_.id))
 
     def _won_steps(self, round_: Round) -> bool:
         steps, play = self._steps_of(round_.game), round_.play
@@ -216,7 +226,7 @@ class Timeline:
 
     def _take_doubted(self, game: GameState, round_: Round, at: Moment) -> None:
         if is_selective_doubt(game, round_):
-            self.scorer.feed("unaudited_activity", 1, at)
+            self._count_hidden(round_, at)
         # A wrong layout can fit every loss and no win.
         self._assume_win(game, None, at)
 
@@ -236,7 +246,7 @@ class Timeline:
     ) -> None:
         hidden, _ = self._activity.assess(game, player, round_, False)
         if hidden:
-            self.scorer.feed("unaudited_activity", 1, at)
+            self._count_hidden(round_, at)
         if turn is Turn.LEFT_OPEN:
             self.scorer.may_resolve = False
             self._assume_win(game, player, at)

@@ -23,6 +23,7 @@ from fairwatch.ledger.bank import Habits
 from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import CONFIRMS, RecordedHash, Round, RoundKey, Verdict
 from fairwatch.store import signals
+from fairwatch.store.citations import cite
 from fairwatch.store.database import Session
 from fairwatch.store.progress import MonitorProgress
 from fairwatch.store.queues import Note
@@ -170,6 +171,7 @@ class SqlStorage:
         session.ledger.add(changes)
         for game, histories in changes.rule_histories.items():
             session.state.put(f"rule histories:{game}", histories)
+        cite(self._connection, changes.cited)
         signals.save_unaudited(session, changes.unaudited, changes.answered)
         session.findings.withdraw(changes.withdrawn)
         session.findings.report(changes.findings)

@@ -20,7 +20,7 @@ from sqlalchemy import (
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.tallies import sample_contribution
 from fairwatch.model.acceptance import announceable
-from fairwatch.model.findings import Facts, Finding
+from fairwatch.model.findings import Citation, Facts, Finding
 from fairwatch.model.rounds import Round
 from fairwatch.signals.likelihoods import CHECKS
 from fairwatch.signals.scoring import Reading, Scope, TrailPoint, reading, scope_of
@@ -32,6 +32,7 @@ from fairwatch.signals.state import (
     TimelineState,
     can_be_sampled,
 )
+from fairwatch.store.citations import cite
 from fairwatch.store.database import Session
 from fairwatch.store.rounds import unpack_round
 from fairwatch.store.schema import (
@@ -275,8 +276,10 @@ def save_unaudited(
 
 def take_unaudited(session: Session, first: int, last: int) -> list[int]:
     """Their slots, in order. Any before `first` are repeats of those that were counted."""
-    taken = delete(unaudited).where(unaudited.c.slot <= last).returning(unaudited.c.slot)
-    return sorted(slot for slot in session.connection.scalars(taken) if slot >= first)
+    taken = delete(unaudited).where(unaudited.c.slot <= last).returning(*unaudited.c)
+    counted = [row for row in session.connection.execute(taken) if row.slot >= first]
+    cite(session.connection, (Citation("unaudited_activity", "", *row) for row in counted))
+    return sorted(row.slot for row in counted)
 
 
 def _insert_unaudited(dialect: Dialect) -> ClauseElement:

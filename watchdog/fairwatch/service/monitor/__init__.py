@@ -37,6 +37,7 @@ from fairwatch.signals.state import (
 )
 from fairwatch.signals.timeline import Timeline
 from fairwatch.store import signals
+from fairwatch.store.citations import cite
 from fairwatch.store.database import Session
 from fairwatch.store.engine_storage import SqlStorage
 from fairwatch.store.lookups import note_mints, save_decimals, stored_mints
@@ -210,6 +211,7 @@ class SignalStep:
             signals.save_players(session, timeline.players)
             signals.save_readings(session, timeline.scorer.readings)
             signals.save_trails(session.connection, timeline.scorer.trails)
+            cite(session.connection, timeline.hidden)
             signals.save_late(session, self._records.late)
             session.findings.report(timeline.scorer.findings.values())
         if begun:
