@@ -116,7 +116,7 @@ class Casino:
             requests,
             events=bool(self._bindings or self._requested),
             text_events=rules.text_events,
-            declared=self.payments.declared,
+            balances=True,
             may_hide_play=self.may_hide_play,
         )
         by_slot = any(game.needs_slots for game in self.games.values())
