@@ -248,3 +248,17 @@ async def test_rounds_with_no_start_lead_from_their_warning(database, database_u
         [finding] = (await site.json("/api/v1/findings?check=unaudited_activity"))["findings"]
         rows = await listed(site, finding["id"], "transactions")
     assert {each["round"] for each in rows} == {round_id(ALICE, n) for n in range(1, 101, 2)}
+
+
+async def test_undecodable_events_of_a_later_version_grow_their_doubt(database, database_url):
+    starts = (bytes(mines_round(digest(number))[0]) for number in range(6))
+    played = landed(*(start[:8] + b"\x09" + start[9:20] for start in starts))
+    extents = []
+    for part in (played[:2], played[:2], played[2:]):
+        store(database, part)
+        with database.read() as session:
+            [doubt] = session.findings.page(check_name="rule_unconfirmed")
+        extents.append(doubt.finding.extent)
+    assert extents == [2, 2, 6]
+    async with website(database_url) as site:
+        assert len(await listed(site, doubt.finding.id, "transactions")) == 6

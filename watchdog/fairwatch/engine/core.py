@@ -101,7 +101,7 @@ class Engine:
         if rest.loose_events or rest.entries:
             self._storage.save(rest)
         for game, slots in doubts.items():
-            self._widen_doubt(game, slots)
+            self._widen_doubt(game, slots, undecoded=True)
         return by_key
 
     def notice(self, spots: Collection[BlindSpot]) -> None:
@@ -373,11 +373,14 @@ class Engine:
             doubted = [*doubted, *(each for each in earlier if each.doubted)]
         self.recheck([*doubted, *(each.round for each in accused.values())])
 
-    def _widen_doubt(self, game: str, slots: list[int]) -> None:
+    def _widen_doubt(self, game: str, slots: list[int], *, undecoded: bool = False) -> None:
         # Events that cannot be decoded make no round, and add to the doubt all the same.
-        seen: float = len(slots)
+        unread = slots if undecoded else []
+        seen: float = len(unread)
         if standing := self._storage.finding(layout_doubt(game).id):
-            seen = (standing.extent or 0) + sum(slot > (standing.until_slot or 0) for slot in slots)
+            seen = (standing.extent or 0) + sum(
+                slot > (standing.until_slot or 0) for slot in unread
+            )
             slots = [*slots, standing.slot or 0, standing.until_slot or 0]
         extent = max(seen, self._storage.total(game, DOUBTED))
         doubt = layout_doubt(game, min(slots), max(slots), extent)
