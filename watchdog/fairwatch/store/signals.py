@@ -19,7 +19,8 @@ from sqlalchemy import (
 
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.tallies import sample_contribution
-from fairwatch.model.findings import Finding
+from fairwatch.model.acceptance import announceable
+from fairwatch.model.findings import Citation, Facts, Finding
 from fairwatch.model.rounds import Round
 from fairwatch.signals.likelihoods import CHECKS
 from fairwatch.signals.scoring import Reading, Scope, TrailPoint, reading, scope_of
@@ -31,6 +32,7 @@ from fairwatch.signals.state import (
     TimelineState,
     can_be_sampled,
 )
+from fairwatch.store.citations import cite
 from fairwatch.store.database import Session
 from fairwatch.store.rounds import unpack_round
 from fairwatch.store.schema import (
@@ -228,6 +230,16 @@ def save_timeline(session: Session, state: TimelineState, settings: SignalSettin
     session.state.put("signals", _Saved(state, current))
 
 
+def restore_usual_terms(session: Session, accepted: Finding, settings: SignalSettings) -> None:
+    """Go back to the terms that this change replaced, unless others have followed it."""
+    state, facts = load_timeline(session), accepted.facts or Facts()
+    change, game = announceable(accepted), state.games.get(accepted.game or "")
+    watch = game.terms.get(change.term or "") if change and game else None
+    if change and watch and facts.expected and str(watch.usual) == change.value:
+        watch.usual = msgspec.structs.astuple(facts.expected)[0]
+        save_timeline(session, state, settings)
+
+
 def load_players(session: Session, keys: Collection[PlayerKey]) -> dict[PlayerKey, PlayerState]:
     states = {}
     for game in {game for game, _ in keys}:
@@ -264,8 +276,10 @@ def save_unaudited(
 
 def take_unaudited(session: Session, first: int, last: int) -> list[int]:
     """Their slots, in order. Any before `first` are repeats of those that were counted."""
-    taken = delete(unaudited).where(unaudited.c.slot <= last).returning(unaudited.c.slot)
-    return sorted(slot for slot in session.connection.scalars(taken) if slot >= first)
+    taken = delete(unaudited).where(unaudited.c.slot <= last).returning(*unaudited.c)
+    counted = [row for row in session.connection.execute(taken) if row.slot >= first]
+    cite(session.connection, (Citation("unaudited_activity", "", *row) for row in counted))
+    return sorted(row.slot for row in counted)
 
 
 def _insert_unaudited(dialect: Dialect) -> ClauseElement:
