@@ -23,6 +23,7 @@ CHAIN = ["tests/chain/test_attribution.py"]
 MONITOR = ["tests/service/test_monitor.py"]
 FAILURES = ["tests/service/test_indexer_failures.py"]
 SIGNALS = ["tests/signals/test_timeline.py", "tests/signals/test_end_to_end.py"]
+BANK = ["tests/ledger/test_bank.py"]
 SCENES = "tests/adversary/test_scenes.py"
 
 ON_THE_SHEET = (
@@ -44,10 +45,20 @@ STATISTICAL = {
 BREAKS = [
     (
         "payment_mismatch",
-        "ledger/payments.py",
-        "outcome.paid == due,",
-        "True,",
+        "ledger/checks.py",
+        "receipt.paid >= due, *amounts",
+        "True, *amounts",
         ["tests/ledger/test_check.py"],
+    ),
+    *(
+        (
+            check,
+            "ledger/reserves.py",
+            "if finding:",
+            f"if finding and finding.check != {check!r}:",
+            BANK,
+        )
+        for check in ("bank_short", "unexplained_outflow")
     ),
     *(
         (check, "model/sheet.py", "if not holds:", f"if not holds and name != {check!r}:", RULES)
@@ -135,7 +146,7 @@ BREAKS = [
         "payloads if True else",
         CHAIN,
     ),
-    ("nothing after the marker", "chain/logs.py", "elif line == _TRUNCATED", "elif False", CHAIN),
+    ("nothing after the marker", "chain/logs.py", "elif line == TRUNCATED", "elif False", CHAIN),
     ("the emit_cpi tag", "chain/events.py", "data.startswith(EMIT_CPI_TAG) and ", "", CHAIN),
     (
         "the event authority",

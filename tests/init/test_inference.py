@@ -21,9 +21,10 @@ from tests.init.proposals import assert_reads_true_values, infer, played
 
 
 def faults(proposal, events):
-    """Without the statistical signals, which so many cancels set off."""
+    """Without the signals, which so many cancels and changing terms set off."""
     findings = proposal.trial(events).report.findings
-    return sorted(each.check for each in findings if each.severity != "warning")
+    checks = (each.check for each in findings if each.severity != "warning")
+    return sorted(check for check in checks if check != "terms_improved")
 
 
 def cut_by_an_unknown_cap(proposal, house, games):
