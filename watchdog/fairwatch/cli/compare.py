@@ -10,27 +10,42 @@ from pathlib import Path
 from typing import Annotated
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 from typer import Argument, Exit
 
 from fairwatch.cli import options
 from fairwatch.cli.options import CLEAN, FINDINGS
+from fairwatch.cli.terminal import warn
 from fairwatch.errors import FairwatchError
 from fairwatch.reports.digest import DIGEST_VERSION, FINGERPRINT_BYTES
+from fairwatch.reports.statement import Unclosed
 from fairwatch.saved_json import MAX_DOCUMENT_BYTES
 
-ROUND_COLUMNS = ("game", "round", "day", f"fingerprint_v{DIGEST_VERSION}")
+ROUND_COLUMNS = ("game", "round", "day", "state", f"fingerprint_v{DIGEST_VERSION}")
+_STATELESS = tuple(each for each in ROUND_COLUMNS if each != "state")
+DIGEST_PATTERN = "[0-9a-f]{64}"
 _MOST_SHOWN = 1000
 _ROW = re.compile(
-    rf"[a-z_]{{1,32}},[!-~]{{1,200}},[0-9-]{{0,10}},[0-9a-f]{{{2 * FINGERPRINT_BYTES}}}"
+    rf"[a-z_]{{1,32}},[!-~]{{1,200}},[0-9-]{{0,10}},(open,|closed,)?"
+    rf"[0-9a-f]{{{2 * FINGERPRINT_BYTES}}}"
 )
 _KINDS = {1: "only in the first", 2: "only in the second", 3: "differs"}
+_REMEDY = "Make it with this release's `fairwatch report --rounds FILE`."
+_UNLISTED = (
+    "One is from a release that leaves out rounds that never closed. Those were not compared."
+)
 # A round is matched by its fingerprint first, since its id's suffix follows from earlier rounds.
 _DIFFERENCES = """
-    SELECT game, round, max(day), sum(DISTINCT side) FROM (
-        SELECT game, round, day, side FROM listed GROUP BY fingerprint HAVING min(side) = max(side)
+    SELECT game, round, max(day),
+        coalesce(sum(DISTINCT side) FILTER (WHERE state = 'closed'), sum(DISTINCT side)),
+        min(state) = 'open'
+    FROM (
+        SELECT game, round, day, side, state FROM listed
+        GROUP BY fingerprint HAVING min(side) = max(side)
     ) GROUP BY game, round ORDER BY 3, 1, 2
 """
+_Difference = tuple[str, str, str, int, bool]
+"""The game, the round, its day, the sides that have it, and whether it is open."""
 
 
 def compare(
@@ -52,67 +67,90 @@ class _Day(Struct):
 
 
 class _Report(Struct):
-    digest: str
+    digest: Annotated[str, Meta(pattern=f"^{DIGEST_PATTERN}$")]
     digest_version: int
     days: list[_Day]
+    unclosed: list[Unclosed] | None = None
 
 
 def compare_files(first: Path, second: Path, *, as_json: bool) -> int:
     kinds = {_is_json(path) for path in (first, second)}
     if len(kinds) > 1:
         raise FairwatchError("Give two files from `report --rounds`, or two from `report --json`.")
+    days = None
     if kinds.pop():
-        return _compare_days(_read_report(first), _read_report(second), as_json=as_json)
+        reports = read_report(first), read_report(second)
+        days, whole = _differing_days(*reports), all(e.unclosed is not None for e in reports)
+        lists: list[Iterable[list[str]]] = [
+            [[e.game, e.round, "", "open", e.fingerprint] for e in report.unclosed or ()]
+            for report in reports
+        ]
+    else:
+        whole = all(_columns(path) == ROUND_COLUMNS for path in (first, second))
+        lists = [_rows(first), _rows(second)]
+    if not whole:
+        warn(_UNLISTED)
     # A database with no name is a temporary file, so a million rounds need little memory.
     with closing(sqlite3.connect("")) as scratch:
-        scratch.execute("CREATE TABLE listed (game, round, day, fingerprint, side)")
-        for side, path in enumerate((first, second), 1):
-            scratch.executemany(f"INSERT INTO listed VALUES (?, ?, ?, ?, {side})", _rows(path))
-        return _print_rounds(scratch.execute(_DIFFERENCES), as_json=as_json)
+        scratch.execute("CREATE TABLE listed (game, round, day, state, fingerprint, side)")
+        for side, rows in enumerate(lists, 1):
+            kept = (row for row in rows if whole or row[-2] == "closed")
+            scratch.executemany(f"INSERT INTO listed VALUES (?, ?, ?, ?, ?, {side})", kept)
+        differences = scratch.execute(_DIFFERENCES)
+        differ = _print_json(differences, days) if as_json else _print(differences, days, whole)
+    return FINDINGS if differ else CLEAN
 
 
-def _print_rounds(differences: Iterable[tuple[str, str, str, int]], *, as_json: bool) -> int:
-    rows = iter(differences)
-    if as_json:
-        listed = [
-            {"game": game, "round": round_id, "day": day or None, "difference": _KINDS[sides]}
-            for game, round_id, day, sides in rows
-        ]
-        print(json.dumps({"rounds": listed}, indent=2))
-        return FINDINGS if listed else CLEAN
+def _print_json(differences: Iterable[_Difference], days: list[dict[str, object]] | None) -> bool:
+    listed = [
+        {"game": game, "round": name, "day": day or None, "difference": _KINDS[sides]}
+        | ({"open": True} if is_open else {})
+        for game, name, day, sides, is_open in differences
+    ]
+    parts = (
+        {"rounds": listed}
+        if days is None
+        else {"days": days} | ({"rounds": listed} if listed else {})
+    )
+    print(json.dumps(parts, indent=2))
+    return bool(listed or days)
+
+
+def _print(rows: Iterator[_Difference], days: list[dict[str, object]] | None, whole: bool) -> bool:
+    for each in days or ():
+        print(f"{_safe(each['day'] or 'undated')} differs; rounds: {each['rounds']}")
+    if days:
+        print("To name the rounds, make both reports with --rounds FILE, and compare those files.")
     shown = [*islice(rows, _MOST_SHOWN)]
-    for game, round_id, day, sides in shown:
-        print(f"{day or 'undated':<10}  {game}  {round_id}  {_KINDS[sides]}")
+    for game, round_id, day, sides, is_open in shown:
+        when = "not closed" if is_open else day or "undated"
+        print(_safe(f"{when:<10}  {game}  {round_id}  {_KINDS[sides]}"))
     if more := sum(1 for _ in rows):
         print(f"{more:,} more; --json lists them all.")
-    print(f"Rounds that differ: {len(shown) + more:,}." if shown else "Both have the same rounds.")
-    return FINDINGS if shown else CLEAN
+    if shown:
+        print(f"{'Rounds' if days is None else 'Open rounds'} that differ: {len(shown) + more:,}.")
+    elif not days:
+        print(f"Both have the same {'rounds' if whole else 'closed rounds'}.")
+    return bool(shown or days)
 
 
-def _compare_days(first: _Report, second: _Report, *, as_json: bool) -> int:
+def _safe(value: object) -> str:
+    """Someone else may have written the file."""
+    return ascii(value).replace("'", "")
+
+
+def _differing_days(first: _Report, second: _Report) -> list[dict[str, object]]:
+    if first.digest == second.digest:
+        return []
     ours, theirs = ({entry.day or "": entry for entry in report.days} for report in (first, second))
-    days = [
+    days = [day for day in sorted(ours.keys() | theirs.keys()) if ours.get(day) != theirs.get(day)]
+    return [
         {
             "day": day or None,
             "rounds": [side[day].rounds if day in side else 0 for side in (ours, theirs)],
         }
-        for day in sorted(ours.keys() | theirs.keys())
-        if ours.get(day) != theirs.get(day)
+        for day in days or [""]
     ]
-    same = first.digest == second.digest
-    if as_json:
-        print(json.dumps({"days": [] if same else days}, indent=2))
-    elif same:
-        print("Both have the same rounds.")
-    else:
-        for differing in days:
-            print(
-                f"{differing['day'] or 'undated'!a} differs; rounds: {differing['rounds']}".replace(
-                    "'", ""
-                )
-            )
-        print("To name the rounds, make both reports with --rounds FILE, and compare those files.")
-    return CLEAN if same else FINDINGS
 
 
 def _is_json(path: Path) -> bool:
@@ -123,13 +161,15 @@ def _is_json(path: Path) -> bool:
         raise FairwatchError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def _read_report(path: Path) -> _Report:
-    if path.stat().st_size > MAX_DOCUMENT_BYTES:
-        raise FairwatchError(
-            f"{path} is over {MAX_DOCUMENT_BYTES >> 20} MiB. Use `report --rounds`."
-        )
+def read_report(path: Path) -> _Report:
     try:
+        if path.stat().st_size > MAX_DOCUMENT_BYTES:
+            raise FairwatchError(
+                f"{path} is over {MAX_DOCUMENT_BYTES >> 20} MiB. Use `report --rounds`, or its digest."
+            )
         report = msgspec.convert(json.loads(path.read_bytes()), _Report)
+    except OSError as error:
+        raise FairwatchError(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, RecursionError):
         raise FairwatchError(f"{path} is not the output of `fairwatch report --json`.") from None
     if report.digest_version != DIGEST_VERSION:
@@ -137,13 +177,23 @@ def _read_report(path: Path) -> _Report:
     return report
 
 
-def _rows(path: Path) -> Iterator[list[str]]:
-    remedy = "Make it with this release's `fairwatch report --rounds FILE`."
+def _lines(path: Path) -> Iterator[str]:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        lines = (line.rstrip("\n") for line in iter(lambda: file.readline(1000), ""))
-        if next(lines, "") != ",".join(ROUND_COLUMNS):
-            raise FairwatchError(f"{path} is not a list of rounds. {remedy}")
-        for number, line in enumerate(lines, 2):
-            if not _ROW.fullmatch(line) or line.count(",") != len(ROUND_COLUMNS) - 1:
-                raise FairwatchError(f"{path}:{number} is not a round. {remedy}")
-            yield line.split(",")
+        yield from (line.rstrip("\n") for line in iter(lambda: file.readline(1000), ""))
+
+
+def _columns(path: Path) -> tuple[str, ...]:
+    """Earlier releases list only closed rounds, with no state."""
+    columns = tuple(next(_lines(path), "").split(","))
+    if columns not in (ROUND_COLUMNS, _STATELESS):
+        raise FairwatchError(f"{path} is not a list of rounds. {_REMEDY}")
+    return columns
+
+
+def _rows(path: Path) -> Iterator[list[str]]:
+    commas = len(_columns(path)) - 1
+    for number, line in islice(enumerate(_lines(path), 1), 1, None):
+        if not _ROW.fullmatch(line) or line.count(",") != commas:
+            raise FairwatchError(f"{path}:{number} is not a round. {_REMEDY}")
+        game, round_id, day, *state, fingerprint = line.split(",")
+        yield [game, round_id, day, *(state or ["closed"]), fingerprint]

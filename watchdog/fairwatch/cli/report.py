@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,9 +14,10 @@ from typing import Annotated
 import msgspec
 from typer import Argument, Exit, Option
 
+from fairwatch.chain.keys import is_address
 from fairwatch.cli import options
 from fairwatch.cli.audit import audit_files, read_witnesses
-from fairwatch.cli.compare import ROUND_COLUMNS
+from fairwatch.cli.compare import DIGEST_PATTERN, ROUND_COLUMNS, read_report
 from fairwatch.cli.outputs import STANDARD_OUTPUT, check_outputs, writing
 from fairwatch.cli.terminal import counting, describe_conclusion, exit_status, paint, verdict_table
 from fairwatch.config import load_casino, load_settings_and_files
@@ -27,7 +29,7 @@ from fairwatch.errors import FairwatchError
 from fairwatch.model.rounds import Round
 from fairwatch.model.values import Count, Slot, say
 from fairwatch.reports.compiler import Compiler, RoundSink, compile_offline
-from fairwatch.reports.statement import Code, Period, Source, Statement, day_of
+from fairwatch.reports.statement import Attestation, Code, Period, Source, Statement, day_of
 from fairwatch.text.bank import money_lines
 from fairwatch.text.language import LANGUAGES, Language
 from fairwatch.text.plain import plain
@@ -37,6 +39,8 @@ from fairwatch.web import reports
 _DATE = "A UTC day such as 2026-03-31, or a month such as 2026-03."
 _MOST_ROWS = 20
 _WIDTH = 100
+# What could move a terminal's cursor, turn text round, or not be written as UTF-8.
+_NOT_TEXT = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def report(
@@ -64,6 +68,25 @@ def report(
     language: Annotated[
         str, Option("--lang", metavar="CODE", help="The language of the page: en or es.")
     ] = "en",
+    auditor: Annotated[
+        str | None, Option("--auditor", metavar="NAME", help="Who stands behind the report.")
+    ] = None,
+    opinion: Annotated[
+        str | None,
+        Option("--opinion", metavar="TEXT", help="The auditor's opinion, as plain text."),
+    ] = None,
+    previous: Annotated[
+        str | None,
+        Option(
+            "--previous",
+            metavar="FILE|DIGEST",
+            help="The previous period's JSON report, or its digest.",
+        ),
+    ] = None,
+    player: Annotated[
+        str | None,
+        Option("--player", metavar="WALLET", help="Report on this player's rounds alone."),
+    ] = None,
     db: options.Db = None,
     slots: options.RangeFlags,
     complete: Annotated[
@@ -79,20 +102,47 @@ def report(
     """
     if bool(files) + slots.given + bool(db) > 1:
         raise FairwatchError("Give only one of: files, --rpc with a range of slots, and --db.")
+    if player is not None and not is_address(player):
+        raise FairwatchError("--player is no address. Give the player's wallet, in base58.")
     period = Period.between(first, last)
+    attestation = Attestation(
+        _text("--auditor", auditor), _text("--opinion", opinion), _digest_of(previous)
+    )
     settings, named = load_settings_and_files(**vars(casino_flags), **slots.settings(), db=db)
     if slots.given and (not settings.rpc or (settings.from_slot is None and first is None)):
         raise FairwatchError("A range needs --rpc URL, and --from DATE or --from-slot N.")
     outputs = _Outputs(as_json, html, csv, rounds, language)
-    outputs.check(slots.save, [*(files or ()), *(witnesses or ()), *named])
+    earlier = [Path(previous)] if previous else []
+    outputs.check(slots.save, [*(files or ()), *(witnesses or ()), *named, *earlier])
     with outputs.listing_rounds() as sink:
-        reporter = _Reporter(settings, period, sink, witnesses)
+        reporter = _Reporter(settings, period, sink, witnesses, player)
         if files:
             statement = reporter.of_files(files, complete=complete)
         else:
             statement = reporter.of_range(slots) if slots.given else reporter.of_store()
+    statement.attestation = attestation
     outputs.write(statement, reporter.tokens)
     raise Exit(reporter.exit_status(statement))
+
+
+def _text(flag: str, given: str | None) -> str | None:
+    text = (given or "").replace("\r\n", "\n").strip()
+    if odd := _NOT_TEXT.search(text):
+        raise FairwatchError(
+            f"{flag} has the control character {odd[0]!a}. Give plain text in UTF-8."
+        )
+    return text or None
+
+
+def _digest_of(previous: str | None) -> str | None:
+    if previous is None or re.fullmatch(DIGEST_PATTERN, previous.lower()):
+        return previous and previous.lower()
+    try:
+        return read_report(Path(previous)).digest
+    except FairwatchError as error:
+        raise FairwatchError(
+            f"{error} --previous takes a file from `report --json`, or a digest of 64 hex digits."
+        ) from None
 
 
 class _Reporter:
@@ -102,7 +152,9 @@ class _Reporter:
         period: Period,
         sink: RoundSink | None,
         witnesses: list[Path] | None,
+        player: str | None,
     ) -> None:
+        self._player = player
         self._witnesses = read_witnesses(witnesses)
         self._settings, self._period, self._sink = settings, period, sink
         self._unreadable = 0
@@ -162,7 +214,7 @@ class _Reporter:
         settings = self._settings
         name = settings.web.title or (None if settings.description else settings.profile)
         self.tokens = Tokens.of(casino, settings.tokens)
-        return Compiler(casino, self._period, name=name, sink=self._sink)
+        return Compiler(casino, self._period, name=name, sink=self._sink, player=self._player)
 
 
 @dataclass(frozen=True)
@@ -196,7 +248,8 @@ class _Outputs:
 
             def sink(round_: Round, fingerprint: bytes) -> None:
                 day = "" if round_.close_time is None else day_of(round_.close_time)
-                writer.writerow((round_.game, cell(round_.id), day, fingerprint.hex()))
+                state = "open" if round_.close_slot is None else "closed"
+                writer.writerow((round_.game, cell(round_.id), day, state, fingerprint.hex()))
 
             yield sink
 
@@ -219,7 +272,10 @@ class _Outputs:
 
 def _summary(statement: Statement, t: Language) -> str:
     scope, digest = statement.scope, statement.digest
+    auditor, opinion, previous = msgspec.structs.astuple(statement.attestation)
     sections = {
+        t("report.auditor"): filter(None, [auditor]),
+        t("report.opinion"): _wrapped((opinion or "").splitlines()),
         t("report.scope"): _scope(statement, t),
         t("report.money"): _money(statement, t),
         t("bank.report_title"): _bank(statement, t),
@@ -230,7 +286,10 @@ def _summary(statement: Statement, t: Language) -> str:
         t("report.not_run"): _wrapped(
             f"{unrun.game} {unrun.check}: {plain(unrun.reason)}" for unrun in scope.not_run
         ),
-        t("report.digest"): [f"{digest.hex()} ({t.count('count.rounds', digest.rounds)})"],
+        t("report.digest"): [
+            f"{digest.hex()} ({t.count('count.rounds', digest.rounds)})",
+            *([f"{t('report.previous')} {previous}"] if previous else []),
+        ],
     }
     heading = ": ".join(filter(None, (t("report.title"), scope.name)))
     parts = [f"{heading}. {reports.period(t, scope.period)}."]
@@ -243,6 +302,8 @@ def _summary(statement: Statement, t: Language) -> str:
 def _scope(statement: Statement, t: Language) -> Iterator[str]:
     scope = statement.scope
     yield f"Program {scope.casino.program}. {t('report.source')}: {scope.source.kind}."
+    if scope.player:
+        yield f"{t('report.of_player')} {scope.player}"
     if code := scope.source.code:
         yield t("report.code_read", deployed=code.deployed_slot, read=code.read_at_slot)
     slots = scope.slots and f"in slots {scope.slots[0]} to {scope.slots[1]}"
@@ -266,7 +327,12 @@ def _money(statement: Statement, t: Language) -> Iterator[str]:
         amount = t.about(money.game).amount
         yield from _table([(f"  {name}", amount(n, money.token)) for name, n in amounts.items()])
         if money.compared:
-            yield f"  returned {actual} (95% interval: {interval}); fair play returns {expected}"
+            yield (
+                f"  {t('report.' + money.basis).lower()} {actual} (95% interval: {interval}); "
+                f"fair play returns {expected}"
+            )
+        if cancels := money.cancels.phrase(money.token):
+            yield f"  {t.about(money.game).value(cancels)}"
     yield from reports.assumptions(t, statement)
     if not statement.money:
         yield t("report.no_money")
@@ -303,8 +369,9 @@ def _assurance(statement: Statement, t: Language) -> Iterator[str]:
             fired = paint("warning", f". {t('ruled_out.fired')}") if bound.warning else ""
             yield f"  {plain(bound.measure)}: {plain(bound.conclusion)}{fired}"
             if bound.basis:
-                yield textwrap.indent(textwrap.fill(plain(bound.basis), _WIDTH - 6), "    ")
-    if statement.report.rounds:
+                basis = t.about(game).value(bound.basis)
+                yield textwrap.indent(textwrap.fill(basis, _WIDTH - 6), "    ")
+    if reports.bounds(statement):
         yield from _wrapped([t("assurance.caveat")])
 
 

@@ -18,6 +18,8 @@ DRAW_TENTHS = 10
 CONFIRMS_RULES, DOUBTED, SURPLUS = f"{CONFIRMS}_rules", "doubted", "surplus"
 RETURN_SUMS = ("returns:rounds", "returns:paid", "returns:paid_squared", "returns:fair")
 """For the bound on returns. Rounds from before these were kept are in none of them."""
+CANCEL_SUMS = ("cancels:rounds", "cancels:stakes", "cancels:most")
+"""Of the void rounds that show the most that they could have won."""
 
 _WEIGHT_NAMES = {
     verdict: (f"verdict:{verdict}", f"with_stake:{verdict}", f"stakes:{verdict}")
@@ -51,8 +53,7 @@ def checked_money(round_: Round) -> list[tuple[str, float]]:
     amounts = [("checked:stakes", play.stake)] if money and money.taken is not None else []
     if returned := (money and money.refund) or play.payout:
         amounts.append(("returned", returned))
-        in_full = round_.postings and round_.postings[-1].win == "paid"
-        if in_full or (money and money.received is not None):
+        if round_.is_payout_checked:
             amounts.append(("checked:returned", returned))
     return amounts
 
@@ -112,14 +113,16 @@ def contribution(round_: Round) -> list[tuple[str, float]]:
         amounts.append((_DRAW_NAMES[min(int(play.draw * DRAW_TENTHS), DRAW_TENTHS - 1)], 1))
     if play.voided_by:
         amounts.append((f"void:{play.voided_by}", 1))
+        if play.stake and (most := play.most_won(play.stake)) is not None:
+            amounts += zip(CANCEL_SUMS, (1, play.stake, float(most)), strict=True)
     elif play.stake is not None and play.payout is not None and play.fair_return is not None:
-        amounts += (
-            ("staked", play.stake),
-            ("paid", play.payout),
-            ("fair_payout", fair := play.stake * play.fair_return),
-        )
-        if round_.money:
-            amounts += zip(RETURN_SUMS, (1, play.payout, play.payout**2, fair), strict=True)
+        stake, paid = play.stake, play.payout
+        if money := round_.money:
+            stake, paid = float(money.staked or 0), float(money.paid or 0)
+        fair = stake * play.fair_return
+        amounts += ("staked", stake), ("paid", paid), ("fair_payout", fair)
+        if money:
+            amounts += zip(RETURN_SUMS, (1, paid, paid**2, fair), strict=True)
     return amounts
 
 

@@ -104,6 +104,10 @@ class Play(Struct, array_like=True, gc=False):
     foreseeable: bool | None = None
     """Set where a draw falls back on a value that was known beforehand, if its slot is skipped."""
 
+    def most_won(self, stake: float) -> int | None:
+        top = self.top_multiplier_bps
+        return None if top is None else round(stake * top / 10_000)
+
 
 class Money(Struct, array_like=True, omit_defaults=True, gc=False):
     """As the round's events declare it, exactly, in the token's smallest unit."""
@@ -225,6 +229,12 @@ class Round(Struct, array_like=True, omit_defaults=True, gc=False):
     def is_unpaid(self) -> bool:
         """Whether its close left a debt, which is theft at one casino and credit at another."""
         return bool(self.postings) and self.postings[-1].win == "unpaid"
+
+    @property
+    def is_payout_checked(self) -> bool:
+        """Whether the balances show what its close gave. If not, that is only declared."""
+        in_full = bool(self.postings) and self.postings[-1].win == "paid"
+        return in_full or (self.money is not None and self.money.received is not None)
 
     @property
     def end_slot(self) -> int | None:

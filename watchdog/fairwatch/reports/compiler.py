@@ -1,16 +1,16 @@
 """Take rounds once each, from any source, in memory that does not grow with their number."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from operator import attrgetter
 
 from msgspec.structs import replace
 
 from fairwatch.casinos import steps_of
+from fairwatch.chain.keys import account_of
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.casino import Casino
-from fairwatch.engine.core import explain
 from fairwatch.engine.offline import OfflineAudit, Report, report_order
 from fairwatch.engine.storage import RoundRef, StoredRound
 from fairwatch.engine.tallies import Weights, verdict_counts
@@ -18,38 +18,31 @@ from fairwatch.engine.unseen import unbounded_voids, unseen_cheats
 from fairwatch.ledger.bank import BankState, Flow
 from fairwatch.ledger.figures import figures_of
 from fairwatch.model.findings import WITNESS_CHECK, Finding, Severity
-from fairwatch.model.rounds import Money, RecordedHash, Round, money_from_floats
+from fairwatch.model.rounds import Money, Round, chain_order, money_from_floats
 from fairwatch.model.sheet import BriefSheet
-from fairwatch.model.values import Amount, Count, Name, Phrase, Time, Value, say
+from fairwatch.model.values import Count, Name, Phrase, Time, say
 from fairwatch.reports.conclusion import Caveat, conclude
 from fairwatch.reports.digest import Digest, fingerprint
+from fairwatch.reports.holding import endings, in_period, is_lasting
 from fairwatch.reports.statement import (
     DAY,
-    NotRun,
+    Listed,
     Period,
     Scope,
     SlotSpan,
     Source,
     Statement,
-    TermSeen,
+    Unclosed,
     day_of,
 )
 from fairwatch.reports.sums import Harm, MoneySums, Outcomes, Series, harm_in
+from fairwatch.reports.survey import RecordAt, Survey
 from fairwatch.reports.witnesses import Hearing
-from fairwatch.signals.bounds import assure
+from fairwatch.signals.bounds import Observed, assure
 from fairwatch.signals.mixtures import mixtures_for
-from fairwatch.text.plain import plain
-
-RecordAt = Callable[[int], RecordedHash | None]
-
-_VALUES_COUNTED, _VALUES_LISTED = 1000, 5
-# Judging a round with every check costs as much as all the rest, so of each kind a few are.
-_SAMPLES, _UNVERIFIABLE_SAMPLES = 5, 100
-_MOST_REASONS = 100
-_NOTHING_TO_CHECK = say("payment.nothing")
 
 RoundSink = Callable[[Round, bytes], None]
-"""Is given each round of the digest, with its fingerprint."""
+"""Is given each round of the digest, and each that never closed, with its fingerprint."""
 # The other things that a report can lack touch its sums, and not what was checked.
 _CAVEAT_OF: dict[str, Caveat] = {
     "lacks.unreadable": "gaps",
@@ -58,59 +51,6 @@ _CAVEAT_OF: dict[str, Caveat] = {
         for key in ("beginning", "end", "unfinished", "undated", "timeless")
     },
 }
-
-
-class Survey:
-    def __init__(self, casino: Casino) -> None:
-        self._casino = casino
-        self._terms: defaultdict[tuple[str, int], Counter[int | None]] = defaultdict(Counter)
-        self._sampled: Counter[tuple[object, ...]] = Counter()
-        self._not_run: dict[tuple[str, str, str], NotRun] = {}
-
-    def add(self, stored: StoredRound, record_at: RecordAt) -> None:
-        round_ = stored.round
-        for place, value in enumerate(round_.terms or ()):
-            if value is not None:
-                seen = self._terms[round_.game, place]
-                seen[value if value in seen or len(seen) < _VALUES_COUNTED else None] += 1
-        kind = round_.game, round_.verdict, len(stored.events), (round_.close_time or 0) // DAY
-        most = _UNVERIFIABLE_SAMPLES if round_.verdict == "unverifiable" else _SAMPLES
-        if self._sampled[kind] < most and stored.events and round_.game in self._casino.games:
-            self._sampled[kind] += 1
-            self._look_into(stored, record_at(round_.start_slot or -1))
-
-    def terms(self, tokens: Collection[tuple[str, str | None]]) -> list[TermSeen]:
-        """`tokens` pairs each game with each token that it was played in."""
-        listed = []
-        for name, game in self._casino.games.items():
-            mints = [token for each, token in tokens if each == name]
-            for place, term in enumerate(game.terms):
-                seen = self._terms[name, place]
-                ranked = sorted((-n, value) for value, n in seen.items() if value is not None)
-                own = [
-                    TermSeen(name, term.name, _in_token(term.kind(value), mints), -n)
-                    for n, value in ranked[:_VALUES_LISTED]
-                ]
-                others = seen.total() - sum(each.rounds for each in own)
-                listed += own + [TermSeen(name, term.name, None, others)] * bool(others)
-        return listed
-
-    def not_run(self) -> list[NotRun]:
-        return [self._not_run[key] for key in sorted(self._not_run)]
-
-    def _look_into(self, stored: StoredRound, record: RecordedHash | None) -> None:
-        judgement, game = explain(self._casino, stored, record), stored.round.game
-        for check in judgement.sheet.checks if judgement else ():
-            if check.status == "not_run" and len(self._not_run) < _MOST_REASONS:
-                reason = check.facts().detail
-                if reason != _NOTHING_TO_CHECK:
-                    self._not_run[game, check.name, plain(reason) or ""] = NotRun(
-                        game, check.name, reason
-                    )
-
-
-def _in_token(value: Value, mints: list[str | None]) -> Value:
-    return Amount(value.units, mints[0]) if isinstance(value, Amount) and len(mints) == 1 else value
 
 
 class Compiler:
@@ -122,8 +62,21 @@ class Compiler:
         name: str | None = None,
         sink: RoundSink | None = None,
         most_listed: int = 2**62,
+        player: str | None = None,
     ) -> None:
-        """`most_listed` limits the findings of each severity, and each list of harm."""
+        """`most_listed` limits the findings of each severity, and each list of harm.
+
+        With a `player`, a wallet or its account, only their rounds count.
+        """
+        self._player = player
+        self._accounts = (
+            {player, account_of(casino.program, "user", player)} - {None} if player else set()
+        )
+        self._player_rounds: list[Listed] = []
+        self._unclosed: list[Unclosed] = []
+        self._lasting: list[Finding] = []
+        self._accepted: set[str] = set()
+        self._kinds: Counter[tuple[str, str | None]] = Counter()
         self.casino, self.period, self.span = casino, period, SlotSpan(period)
         self._name, self._sink, self._most_listed = name, sink, most_listed
         self.hearing: Hearing | None = None
@@ -163,22 +116,28 @@ class Compiler:
             self._newest_slot = max(self._newest_slot, round_.close_slot or round_.slot)
             if not (self.period.holds(round_.time) and self.period.holds(round_.close_time)):
                 self.span.learn(round_)
+            if self._player and not self._is_players(round_):
+                continue
             if round_.close_slot is None:
                 if self.period.holds(round_.time):
-                    self._add_open(round_, self._with_testimony(round_, own))
+                    self._add_open(stored, self._with_testimony(round_, own))
             elif self.period.holds(round_.close_time):
                 self._add_closed(stored, self._with_testimony(round_, own))
                 self._survey.add(stored, record_at)
             elif round_.close_time is None:
                 self._lacking["undated", round_.game] += 1
 
-    def add_findings(self, findings: Iterable[Finding], accepted: Container[str] = ()) -> None:
+    def add_findings(self, findings: Iterable[Finding], accepted: Iterable[str] = ()) -> None:
         """After the rounds, those that are about no single round.
 
         A change that the auditor has `accepted` is listed, and is no ground for suspicion.
         """
-        held = (each for each in findings if self.span.meets(each.slot, each.until_slot))
-        self._keep(held, accepted)
+        self._accepted.update(accepted)
+        for each in findings:
+            if is_lasting(each):
+                self._lasting.append(each)
+            elif self.span.meets(each.slot, each.until_slot) and self._bears(each):
+                self._keep([each])
 
     def add_flows(self, flows: Iterable[Flow]) -> None:
         """Other periods' may come too. A report on everything needs none: `books` has the sums."""
@@ -202,6 +161,7 @@ class Compiler:
             )
             for game in games
         }
+        self._keep(self._held())
         totals = dict(sorted(self._harm_totals.items(), key=lambda e: (e[0][0], e[0][1] or "")))
         slots = times = None
         if first and last:
@@ -221,6 +181,7 @@ class Compiler:
             self._survey.not_run(),
             unseen_cheats(casino),
             [*source.lacks, *self._lacks(times)],
+            self._player,
         )
         harm, unmeasured = (
             sorted(self._harm[proved], key=attrgetter("slot", "game", "round"))
@@ -232,7 +193,7 @@ class Compiler:
         for number in sorted(self._days, key=lambda each: (each is None, each)):
             day = None if number is None else day_of(number * DAY)
             days[day] = Digest.of([self._days[number], days.get(day, Digest())])
-        findings = sorted(self._findings, key=report_order)
+        findings = sorted((self._worded(e, observed) for e in self._findings), key=report_order)
         moved = None if self.period.is_everything else self._moved
         bank = figures_of(self.books, casino.rules.ledger, moved)
         report = Report(verdict_counts(self._weights, games), findings, self._weights, bank)
@@ -248,11 +209,45 @@ class Compiler:
             harm,
             unmeasured,
             totals,
-            assurance,
+            [] if self._player else assurance,
             days,
             self._series,
             self._closed,
+            self._kinds,
+            sorted(self._unclosed),
+            sorted(self._player_rounds, key=lambda each: chain_order(each.round)),
         )
+
+    def _is_players(self, round_: Round) -> bool:
+        if not round_.player:
+            self._lacking["shared", round_.game] += self.period.holds(round_.close_time)
+        elif any(each.wallet == self._player for each in round_.postings):
+            self._accounts.add(round_.player)
+            return True
+        return round_.player in self._accounts
+
+    def _bears(self, finding: Finding) -> bool:
+        """On a player's statement, that is what concerns them or a game that they played."""
+        if self._player and finding.player:
+            return finding.player in self._accounts
+        return not (self._player and finding.game) or finding.game in self._weights
+
+    def _held(self) -> Iterator[Finding]:
+        """What lasted from before the period counts unless its rounds show no sign of it."""
+        ended = endings(self._lasting)
+        for each in filter(self._bears, self._lasting):
+            end = ended.get(each.id, each)
+            played = not each.game or each.game in self._weights
+            lasted = self.span.meets(each.slot, MAX_SLOT if end is None else end.slot)
+            if self.span.meets(each.slot, each.until_slot) or (
+                lasted and played and not self._survey.rules_out(each)
+            ):
+                yield each
+
+    def _worded(self, finding: Finding, observed: Mapping[str, Observed]) -> Finding:
+        game = finding.game or ""
+        verdicts = verdict_counts(self._weights, [game]).get(game, {})
+        return in_period(finding, self.span, None if self._player else observed.get(game), verdicts)
 
     def _with_testimony(self, round_: Round, findings: Sequence[Finding]) -> Sequence[Finding]:
         ref = round_.game, round_.id
@@ -265,8 +260,15 @@ class Compiler:
     def _as_saved(self, harm: Harm) -> Harm:
         return replace(harm, slot=None) if harm.signature in self._estimated else harm
 
-    def _add_open(self, round_: Round, findings: Sequence[Finding]) -> None:
+    def _add_open(self, stored: StoredRound, findings: Sequence[Finding]) -> None:
+        round_ = stored.round
         self._open += 1
+        if own := fingerprint(self.casino, stored):
+            self._unclosed.append(Unclosed(round_.game, round_.id, own.hex()))
+            if self._sink:
+                self._sink(round_, own)
+        if self._player:
+            self._player_rounds.append(Listed(round_, money_of(self.casino, stored)))
         if self.period.is_everything:
             self._weights.add(round_)
         if round_.deadline is not None and round_.deadline < self._newest_slot:
@@ -291,7 +293,12 @@ class Compiler:
                 self._sink(round_, own)
         elif own is None:
             self._lacking["pruned", game] += 1
-        compared = self._add_money(round_, money)
+        if self._player:
+            self._player_rounds.append(Listed(round_, money))
+        rules = self.casino.games.get(game)
+        termless = rules and rules.terms and round_.terms is None and not round_.unopened
+        self._lacking["terms", game] += bool(termless)
+        compared = self._add_money(stored, money)
         if time is not None:
             bucket = self._series.at(time)
             bucket["rounds", game] += 1
@@ -302,7 +309,11 @@ class Compiler:
             if harm := harm_in(round_, money, findings):
                 self._add_harm(harm)
 
-    def _add_money(self, round_: Round, money: Money) -> tuple[int, int, int] | None:
+    def _add_money(self, stored: StoredRound, money: Money) -> tuple[int, int, int] | None:
+        round_, play = stored.round, stored.round.play
+        if play and play.voided_by and play.top_multiplier_bps is None:
+            # An earlier release did not keep what a cancelled round could have won.
+            play = (_judged_again(self.casino, stored) or round_).play
         game, given = round_.game, money.payout is not None or money.refund is not None
         if round_.doubted or (money.token is None and self._paid_in.get(game)):
             self._lacking["doubted" if round_.doubted else "tokens", game] += 1
@@ -315,7 +326,7 @@ class Compiler:
             self._lacking["rounded", game] += 1
         if (sums := self._money.get((game, money.token))) is None:
             sums = self._money[game, money.token] = MoneySums(game, money.token)
-        return sums.add(money, round_.play)
+        return sums.add(money, play, checked=round_.is_payout_checked)
 
     def _add_harm(self, harm: Harm) -> None:
         if harm.shortfall:
@@ -324,10 +335,11 @@ class Compiler:
         if len(listed := self._harm[bool(harm.shortfall)]) < self._most_listed:
             listed.append(harm)
 
-    def _keep(self, findings: Iterable[Finding], accepted: Container[str] = ()) -> None:
+    def _keep(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
+            self._kinds[finding.check, finding.game] += 1
             self._severities[finding.severity] += 1
-            stands = finding.weighs and finding.id not in accepted
+            stands = finding.weighs and finding.id not in self._accepted
             self._standing[finding.game or ""][finding.check] += stands
             self._fired.add((finding.game or "", finding.check))
             if self._severities[finding.severity] <= self._most_listed:
@@ -336,7 +348,7 @@ class Compiler:
     def _lacks(self, times: tuple[int, int] | None) -> list[Phrase]:
         lacks = [
             say(f"lacks.{kind}", n=Count(count), game=Name(game, "game"))
-            for (kind, game), count in sorted(self._lacking.items())
+            for (kind, game), count in sorted((+self._lacking).items())
         ]
         if self._undated_flows:
             lacks.append(say("lacks.undated_movements", n=Count(self._undated_flows)))
@@ -367,17 +379,21 @@ def money_of(casino: Casino, stored: StoredRound) -> Money:
     round_ = stored.round
     if round_.money:
         return round_.money
-    events = casino.rebind(round_.key, stored.events)
-    if events and len(events) == len(stored.events):
-        again = casino.judge_round(round_.id, events, stored.context, BriefSheet()).round
-        if again.money:
-            if again.verdict != round_.verdict:
-                again.money.due = None
-            return again.money
+    if (again := _judged_again(casino, stored)) and again.money:
+        if again.verdict != round_.verdict:
+            again.money.due = None
+        return again.money
     money = money_from_floats(round_.play)
     if game := casino.games.get(round_.game):
         money.token = game.main_token
     return money
+
+
+def _judged_again(casino: Casino, stored: StoredRound) -> Round | None:
+    events = casino.rebind(stored.round.key, stored.events)
+    if not events or len(events) != len(stored.events):
+        return None
+    return casino.judge_round(stored.round.id, events, stored.context, BriefSheet()).round
 
 
 def _ending(stored: StoredRound) -> tuple[bool, int, int, int, str]:

@@ -18,7 +18,7 @@ from fairwatch.engine.casino import Casino
 from fairwatch.engine.offline import Report
 from fairwatch.errors import FairwatchError
 from fairwatch.model.findings import Finding, Severity
-from fairwatch.model.rounds import Round
+from fairwatch.model.rounds import Money, Round
 from fairwatch.model.values import Phrase, Value, exact_json
 from fairwatch.reports.conclusion import Conclusion
 from fairwatch.reports.digest import DIGEST_VERSION, Digest
@@ -133,6 +133,41 @@ class NotRun(Struct, frozen=True):
     reason: Value | None
 
 
+class Attestation(Struct, frozen=True):
+    """What the auditor adds. The first two are free text."""
+
+    auditor: str | None = None
+    opinion: str | None = None
+    previous_digest: str | None = None
+
+
+class Listed(Struct, frozen=True, gc=False):
+    """One of a player's rounds."""
+
+    round: Round
+    money: Money
+
+    def to_json(self) -> dict[str, Any]:
+        round_, money = self.round, self.money
+        amounts = {"staked": money.staked, "paid": money.paid, "refunded": money.refund}
+        return {
+            "game": round_.game,
+            "round": round_.id,
+            "verdict": round_.verdict,
+            "signature": round_.signature,
+            "token": money.token or UNNAMED_TOKEN,
+            **{name: None if n is None else str(n) for name, n in amounts.items()},
+        }
+
+
+class Unclosed(Struct, frozen=True, order=True, gc=False):
+    """No digest covers it, so a comparison needs it by name."""
+
+    game: str
+    round: str
+    fingerprint: str
+
+
 class Scope(Struct, frozen=True):
     casino: Casino
     name: str | None
@@ -147,6 +182,7 @@ class Scope(Struct, frozen=True):
     not_run: list[NotRun]
     unseen: list[Phrase]
     lacks: list[Phrase]
+    player: str | None
 
     def configured(self) -> dict[str, dict[str, Any]]:
         """By game, the terms that rounds were judged by where their events carry none."""
@@ -179,6 +215,11 @@ class Statement(Struct):
     days: dict[date | None, Digest]
     series: Series
     closed: int
+    kinds: Counter[tuple[str, str | None]]
+    """The number of findings, by check and game."""
+    unclosed: list[Unclosed]
+    player_rounds: list[Listed]
+    attestation: Attestation = Attestation()
 
     @property
     def digest(self) -> Digest:
@@ -197,6 +238,7 @@ class Statement(Struct):
             "version": REPORT_VERSION,
             "program": self.scope.casino.program,
             **self.conclusion.to_json(),
+            **msgspec.structs.asdict(self.attestation),
             "scope": self._scope_json(),
             **report_json(self.report),
             "money": [each.to_json() for each in self.money],
@@ -214,6 +256,12 @@ class Statement(Struct):
                 {"day": day and day.isoformat(), "rounds": each.rounds, "digest": each.hex()}
                 for day, each in self.days.items()
             ],
+            "unclosed": msgspec.to_builtins(self.unclosed),
+            **(
+                {"player_rounds": [e.to_json() for e in self.player_rounds]}
+                if self.scope.player
+                else {}
+            ),
         }
 
     def _scope_json(self) -> dict[str, Any]:
@@ -221,6 +269,7 @@ class Statement(Struct):
         casino, period, code = scope.casino, scope.period, scope.source.code
         return {
             "casino": scope.name,
+            "player": scope.player,
             "source": scope.source.kind,
             "from": period.first and period.first.isoformat(),
             "to": period.last and period.last.isoformat(),

@@ -6,6 +6,7 @@ All are integers, so the order of the rounds cannot change them.
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import reduce
 from math import isqrt
 from typing import Any
 
@@ -17,7 +18,7 @@ from fairwatch.model.game import Steps
 from fairwatch.model.rounds import Money, OwnRecord, Play, Round, money_from_floats
 from fairwatch.model.values import Amount, Multiplier, Phrase
 from fairwatch.signals import likelihoods
-from fairwatch.signals.bounds import LEAST_ROUNDS, Z_95, Observed, Returns, Trials
+from fairwatch.signals.bounds import LEAST_ROUNDS, Z_95, Cancels, Observed, Returns, Trials
 from fairwatch.signals.mixtures import Mixture, Mixtures
 from fairwatch.signals.stakes import DUST, USUAL, median_by_money
 
@@ -59,8 +60,13 @@ class MoneySums:
     squared_payouts: int = 0
     squared_deviations: int = 0
     main: bool = False
+    unchecked: int = 0
+    """The part of `paid` that is only declared."""
+    cancels: Cancels = field(default_factory=Cancels)
 
-    def add(self, money: Money, play: Play | None) -> tuple[int, int, int] | None:
+    def add(
+        self, money: Money, play: Play | None, *, checked: bool = False
+    ) -> tuple[int, int, int] | None:
         """Return the stake, the payout and the fair payout in millionths, if they compare."""
         stake, payout = money.staked, money.paid
         self.rounds += 1
@@ -69,6 +75,10 @@ class MoneySums:
         self.refunded += money.refund or 0
         self.incomplete += stake is None or (payout is None and money.refund is None)
         self.shows_payouts |= payout is not None
+        self.unchecked += 0 if checked else payout or 0
+        if play and play.voided_by and money.stake:
+            self.main = play.stake is not None
+            self.cancels = self.cancels.plus(Cancels(1, money.stake, play.most_won(money.stake)))
         if not stake or payout is None or not play or play.voided_by or play.fair_return is None:
             return None
         fair = stake * round(play.fair_return * MILLION)
@@ -80,6 +90,13 @@ class MoneySums:
         self.squared_payouts += payout * payout
         self.squared_deviations += (payout * MILLION - fair) ** 2
         return stake, payout, fair
+
+    @property
+    def basis(self) -> str:
+        """What `paid` and the return rest on."""
+        if not self.unchecked:
+            return "actual"
+        return "declared" if self.unchecked == self.paid else "partly_declared"
 
     @property
     def actual_return(self) -> float | None:
@@ -104,6 +121,10 @@ class MoneySums:
             "staked": str(self.staked),
             "paid": str(self.paid),
             "refunded": str(self.refunded),
+            "paid_unchecked": str(self.unchecked),
+            "cancelled_rounds": self.cancels.rounds,
+            "cancelled_stakes": str(self.cancels.stakes),
+            "cancelled_most_won": None if self.cancels.most is None else str(self.cancels.most),
             "rounds": self.rounds,
             "incomplete_rounds": self.incomplete,
             "actual_return": self.actual_return,
@@ -166,6 +187,8 @@ class Outcomes:
                 float(sum(each.squared_payouts for each in main)),
                 sum(each.fair_millionths for each in main) / MILLION,
             ),
+            reduce(Cancels.plus, (each.cancels for each in main), Cancels()),
+            any(each.unchecked for each in main),
         )
 
     def _ended(self, round_: Round) -> _Counted:

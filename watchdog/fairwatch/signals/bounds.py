@@ -15,7 +15,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from fairwatch.model.findings import WITNESS_CHECK
-from fairwatch.model.values import Count, Phrase, Share, say
+from fairwatch.model.values import Amount, Count, Phrase, Share, say
 from fairwatch.signals.likelihoods import CHECKS, Counts
 
 CONFIDENCE = 0.95
@@ -59,6 +59,27 @@ class Returns(NamedTuple):
     fair: float = 0
 
 
+class Cancels(NamedTuple):
+    """A share of rounds says little of money, since the best wins can be the ones cancelled."""
+
+    rounds: int = 0
+    stakes: int = 0
+    most: int | None = 0
+    """That they could have won. None if some do not show it."""
+
+    def plus(self, other: "Cancels") -> "Cancels":
+        most = None if self.most is None or other.most is None else self.most + other.most
+        return Cancels(self.rounds + other.rounds, self.stakes + other.stakes, most)
+
+    def phrase(self, token: str | None = None) -> Phrase | None:
+        if not self.rounds:
+            return None
+        n, stakes = Count(self.rounds), Amount(self.stakes, token)
+        if self.most is None:
+            return say("assurance.cancels_unpriced", n=n, stakes=stakes)
+        return say("assurance.cancels", n=n, stakes=stakes, most=Amount(self.most, token))
+
+
 class Observed(NamedTuple):
     """All that one game's bounds rest on."""
 
@@ -69,6 +90,9 @@ class Observed(NamedTuple):
     boards: Trials
     draws: Trials
     returns: Returns
+    cancels: Cancels
+    declared: bool
+    """Some payouts were not checked against balances."""
 
 
 class Assurance(Struct, frozen=True):
@@ -81,11 +105,12 @@ class Assurance(Struct, frozen=True):
     warning: bool
     """The signal itself has fired, for the game or a part of it."""
     basis: Phrase | None = None
-    """What it assumes, where that differs from the other bounds."""
+    """What it assumes, where that differs from the other bounds, or what it leaves out."""
+    declared: bool = False
 
     @property
     def measure(self) -> Phrase:
-        return say(f"assurance.measure.{self.check}")
+        return say(f"assurance.measure.{self.check}{'_declared' * self.declared}")
 
     @property
     def conclusion(self) -> Phrase:
@@ -94,13 +119,23 @@ class Assurance(Struct, frozen=True):
         if self.at_most == 1:
             return say("assurance.nothing")
         # Shown to a tenth of a percent, and so rounded up to that.
-        return say("assurance.bounded", share=Share(ceil(round(self.at_most * 1000, 6)) / 1000))
+        share = Share(ceil(round(self.at_most * 1000, 6)) / 1000)
+        return say(
+            f"assurance.{'witnessed' if self.check == WITNESS_CHECK else 'bounded'}", share=share
+        )
 
 
 def assure(games: Mapping[str, Observed], fired: Collection[tuple[str, str]]) -> list[Assurance]:
     """One for each game and signal. `fired` holds the game and check of each warning."""
     return [
-        Assurance(game, check, *_conclude(observed, check), (game, check) in fired)
+        Assurance(
+            game,
+            check,
+            *_conclude(observed, check),
+            (game, check) in fired,
+            observed.cancels.phrase() if check == "void_rate" else None,
+            observed.declared and check == "return_shortfall",
+        )
         for game, observed in games.items()
         for check in CHECKS
     ]
@@ -173,7 +208,7 @@ def _conclude(observed: Observed, check: str) -> tuple[Status, float | None, int
 
 
 def _basis(observed: Observed, check: str) -> Status | Trials | Returns:
-    played, voids, picks, boards, draws, returns = observed
+    played, voids, picks, boards, draws, returns, *_ = observed
     # Which end of a draw favours the house is not always known, so the fuller half counts.
     chosen = max(draws, draws.mirrored()) if draws.rounds else boards
     bases: dict[str, tuple[int, Trials | Returns]] = {

@@ -8,6 +8,7 @@ from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, Select, and_, bindparam, func, select, union
 
 from fairwatch.model.findings import SEVERITY_OF, Status
+from fairwatch.reports.holding import LASTING_CHECKS, endings
 from fairwatch.store.database import Session
 from fairwatch.store.findings import STANDING, StoredFinding, stored_finding
 from fairwatch.store.schema import findings
@@ -33,7 +34,7 @@ class FindingFilter(Struct, frozen=True):
     player: str | None = None
     """Those about the player, and those about one of their rounds."""
     days: range | None = None
-    """Counted from 1970, in UTC. A finding that covers a period matches each of its days."""
+    """Counted from 1970, in UTC. A finding matches each day on which it held."""
 
 
 def findings_page(
@@ -98,6 +99,7 @@ def _sources(session: Session, wanted: FindingFilter) -> Iterator[dict[str, Any]
     shared: dict[str, Any] = {"game": wanted.game}
     if wanted.days:
         shared |= {"since": wanted.days.start * DAY, "until": wanted.days.stop * DAY}
+        shared["held"] = _held_at(session, shared["since"])
     if player := wanted.player:
         # A round's id begins with its player and a colon.
         theirs = {"player": player, "low": f"{player}:", "high": f"{player};"}
@@ -108,6 +110,24 @@ def _sources(session: Session, wanted: FindingFilter) -> Iterator[dict[str, Any]
         kinds += ((check, "withdrawn") for check in _checks(wanted))
     for check, status in kinds:
         yield shared | {"check": check, "status": status}
+
+
+def _held_at(session: Session, time: int) -> list[int | None]:
+    """The lasting findings that had not ended by then. Nothing is known of days to come."""
+    if time > (session.tallies.latest_time() or 0):
+        return []
+    columns = findings.c
+    query = select(findings).where(
+        columns.check_name.in_(LASTING_CHECKS),
+        columns.status.in_(STANDING),
+        (columns.status == "open") | (columns.check_name == "terms_changed"),
+    )
+    stored = {e.finding.id: e for e in map(stored_finding, session.connection.execute(query))}
+    return [
+        stored[held].seq
+        for held, end in endings(each.finding for each in stored.values()).items()
+        if end is None or (stored[end.id].first_time or 0) > time
+    ]
 
 
 def _shape(wanted: FindingFilter) -> tuple[bool, bool, bool]:
@@ -136,8 +156,9 @@ def _within(of_game: bool, of_player: bool, dated: bool) -> Select[Any]:
     if of_game:
         query = query.where(game == bindparam("game"))
     if dated:
-        overlap = columns.last_time >= bindparam("since"), columns.first_time < bindparam("until")
-        query = query.where(*overlap)
+        held = columns.seq.in_(bindparam("held", expanding=True))
+        reaches = (columns.last_time >= bindparam("since")) | held
+        query = query.where(reaches, columns.first_time < bindparam("until"))
     return query.limit(bindparam("count"))
 
 

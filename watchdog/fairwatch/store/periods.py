@@ -11,6 +11,7 @@ from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import VERDICTS, Round
 from fairwatch.model.values import Count, Phrase, Slot, say
 from fairwatch.reports.compiler import Compiler
+from fairwatch.reports.holding import LASTING_CHECKS
 from fairwatch.reports.statement import DAY, Code, Period, Source
 from fairwatch.reports.witnesses import Hearing
 from fairwatch.store.database import Database, Session
@@ -105,7 +106,8 @@ class PeriodScan:
         # Whichever columns there are, since the database may be of an earlier release.
         query = select(text("*")).select_from(findings).where(findings.c.round.is_(None), _STANDS)
         reaches = findings.c.last_slot >= self._compiler.span.first
-        query = query.where(reaches | findings.c.last_slot.is_(None))
+        lasting = findings.c.check_name.in_(LASTING_CHECKS)
+        query = query.where(reaches | lasting | findings.c.last_slot.is_(None))
         query = query.order_by(findings.c.seq).limit(_FINDINGS_AT_ONCE)
         after = 0
         while True:

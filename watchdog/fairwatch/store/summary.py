@@ -8,12 +8,26 @@ from msgspec.structs import asdict
 
 from fairwatch.casinos import steps_of
 from fairwatch.engine.casino import Casino
-from fairwatch.engine.tallies import RETURN_SUMS, Checked, checked_shares, verdict_counts
+from fairwatch.engine.tallies import (
+    CANCEL_SUMS,
+    RETURN_SUMS,
+    Checked,
+    checked_shares,
+    verdict_counts,
+)
 from fairwatch.engine.unseen import unbounded_voids
 from fairwatch.ledger.figures import BankFigures, figures_of
 from fairwatch.model.findings import CRITICAL_CHECKS, SEVERITIES, SEVERITY_OF
 from fairwatch.reports.conclusion import Caveat, Conclusion, conclude
-from fairwatch.signals.bounds import Assurance, Observed, Returns, Trials, assure, ratio_interval
+from fairwatch.signals.bounds import (
+    Assurance,
+    Cancels,
+    Observed,
+    Returns,
+    Trials,
+    assure,
+    ratio_interval,
+)
 from fairwatch.signals.likelihoods import CHECKS
 from fairwatch.signals.mixtures import Mixtures, mixtures_for
 from fairwatch.signals.state import GameState
@@ -217,6 +231,8 @@ class AssuranceReader:
             boards,
             draws,
             Returns(int(rounds), *sums),
+            Cancels(*(round(amounts.get(name, 0)) for name in CANCEL_SUMS)),
+            checked_shares({game: amounts}, [game])[game].payouts not in (None, 1),
         )
 
 

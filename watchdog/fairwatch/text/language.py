@@ -6,11 +6,14 @@ from collections.abc import Iterable, Mapping
 from markupsafe import Markup, escape
 
 from fairwatch.model.findings import Finding
+from fairwatch.text.plain import contrary_meaning
 from fairwatch.text.wording import Wording
 
 
 class Language(Wording):
     def meaning(self, finding: Finding) -> str:
+        if contrary := contrary_meaning(finding):
+            return self.value(contrary)
         own = finding.player and self.texts.get(f"of_player.{finding.check}")
         return own or self(f"meaning.{finding.check}")
 

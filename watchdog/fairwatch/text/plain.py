@@ -8,7 +8,7 @@ from msgspec.structs import astuple
 from fairwatch.engine.offline import Report
 from fairwatch.model.findings import Facts, Finding
 from fairwatch.model.sheet import Check
-from fairwatch.model.values import Joined, Phrase, Tiles, Value, say
+from fairwatch.model.values import Joined, Phrase, Statistic, Tiles, Value, say
 from fairwatch.signals.bounds import CONFIDENCE, Assurance
 from fairwatch.text import audit_texts, shapes
 
@@ -35,9 +35,26 @@ def meaning_of(check: str) -> str:
     return plain(say(f"meaning.{check}"))
 
 
+def contrary_meaning(finding: Finding) -> Phrase | None:
+    """A pattern or the money can raise a signal whose count points the other way."""
+    facts = finding.facts or Facts()
+    hits = facts.observed.values.get("n") if isinstance(facts.observed, Phrase) else None
+    about = facts.expected.values.get("expected") if isinstance(facts.expected, Phrase) else None
+    due = about.values.get("n") if isinstance(about, Phrase) else None
+    if not (isinstance(hits, Statistic) and isinstance(due, Statistic)):
+        return None
+    excess = astuple(hits)[0] - astuple(due)[0]
+    if finding.check == "lucky_player":
+        return say("contrary.lucky_player") if excess >= 0 else None
+    if finding.check in ("loss_rate", "board_targeting", "result_bias", "start_timing"):
+        return say(f"contrary.{'player' if finding.player else 'game'}") if excess < 0 else None
+    return say("contrary.void_rate") if finding.check == "void_rate" and excess <= 0 else None
+
+
 def message_of(finding: Finding) -> str:
     detail = finding.facts.detail if finding.facts else None
-    return " ".join(filter(None, (meaning_of(finding.check), plain(detail))))
+    meaning = plain(contrary_meaning(finding)) or meaning_of(finding.check)
+    return " ".join(filter(None, (meaning, plain(detail))))
 
 
 def facts_json(facts: Facts) -> shapes.Facts:

@@ -36,7 +36,9 @@ from fairwatch.web.pages.rendering import Facts
 LUCK_ROUNDS = 200
 _RECENT_ROUNDS, _RECENT_FINDINGS = 8, 4
 
-Reading = Literal["too_few", "usual", "lucky", "unlucky", "extreme", "extremely_lucky"]
+Reading = Literal[
+    "too_few", "usual", "lucky", "unlucky", "extreme", "extremely_lucky", "behind", "ahead"
+]
 
 # Fair play strays further than this for about one player in twenty, half of them each way.
 _USUAL_DEVIATIONS, _UNUSUAL = 2, 1 / 40
@@ -45,6 +47,8 @@ _LEAST_VARIANCE = 2.5
 # Even a large casino has too few players for this to befall one by chance.
 _EXTREME = 1e-6
 _TOO_RARE_TO_COUNT = {"trillion": 1e-12, "billion": 1e-9, "million": _EXTREME}
+# So many times more or less than fair play pays is never "about what the odds predict".
+_FAR_OFF = 2
 _STEEPEST_TILT, _HALVINGS = 20.0, 20
 
 
@@ -162,6 +166,9 @@ class Luck:
     net: list[float] = field(default_factory=list)
     """Paid less staked, summed round by round."""
     expected_net: list[float] = field(default_factory=list)
+    squared_deviations: float = 0
+    declared: bool = False
+    """Some of the payouts were not checked against balances."""
     bad: int = 0
     """Busts, or results in the worse half."""
     trials: Counter[float] = field(default_factory=Counter)
@@ -189,6 +196,20 @@ class Luck:
 
     @property
     def reading(self) -> Reading:
+        """The count has exact odds, so it speaks unless the money tells another story."""
+        by_count = self._by_count()
+        if not self.staked:
+            return by_count
+        paid, fair = self.staked + self.net[-1], self.staked + self.expected_net[-1]
+        strays = abs(paid - fair) > _USUAL_DEVIATIONS * sqrt(self.squared_deviations)
+        far_off = by_count != "too_few" and not fair / _FAR_OFF <= paid <= fair * _FAR_OFF
+        agreeing = ("unlucky", "extreme") if paid < fair else ("lucky", "extremely_lucky")
+        # One large win must not hide busts that chance cannot explain.
+        if by_count in (*agreeing, "extreme") or not (strays or far_off):
+            return by_count
+        return "behind" if paid < fair else "ahead"
+
+    def _by_count(self) -> Reading:
         if self.chance >= _UNUSUAL:
             return "too_few" if self.variance < _LEAST_VARIANCE else "usual"
         if self.bad > self.expected_bad:
@@ -221,11 +242,14 @@ class Luck:
         self._add_odds(play, steps)
 
     def _add_money(self, money: Money, fair_return: float | None) -> None:
-        if money.stake is None or money.payout is None or fair_return is None:
+        stake, paid = money.staked, money.paid
+        if stake is None or paid is None or fair_return is None:
             return
-        self.staked += money.stake
-        for sums, back in (self.net, money.payout), (self.expected_net, money.stake * fair_return):
-            sums.append((sums[-1] if sums else 0) + back - money.stake)
+        self.staked += stake
+        self.declared |= paid > 0 and money.received is None
+        self.squared_deviations += (paid - stake * fair_return) ** 2
+        for sums, back in (self.net, paid), (self.expected_net, stake * fair_return):
+            sums.append((sums[-1] if sums else 0) + back - stake)
 
     def _add_odds(self, play: Play, steps: Steps | None) -> None:
         trials: list[tuple[float, bool]] = []
@@ -240,12 +264,16 @@ class Luck:
                 self.bad += bad
 
 
+def _is_paid_short(money: Money | None) -> bool:
+    return money is not None and (money.paid or 0) < (money.payout or 0)
+
+
 def luck_of(rounds: Iterable[Round]) -> Luck:
-    """Takes one game's rounds, oldest first. Void, open and disputed ones do not count."""
+    """Takes one game's rounds, oldest first. Verified ones count, and wins that were paid short."""
     played = [
         (each.play, each.money or money_from_floats(each.play), steps_of(each.game))
         for each in rounds
-        if each.play and each.verdict == "verified"
+        if each.play and (each.verdict == "verified" or _is_paid_short(each.money))
     ]
     mints = Counter(money.token for _, money, _ in played)
     luck = Luck(max(mints, key=mints.__getitem__, default=None))

@@ -17,6 +17,7 @@ from markupsafe import Markup
 
 from fairwatch import __version__
 from fairwatch.engine.tallies import checked_shares
+from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import VERDICTS
 from fairwatch.reports.statement import DAY, Period, Statement, TermSeen
 from fairwatch.reports.sums import HARM_COLUMNS, MILLION, MoneySums
@@ -28,6 +29,8 @@ from fairwatch.web.pages.plotting import Chart, Layer
 
 MOST_ROWS = 500
 """Of each list on the page. JSON and CSV have the rest."""
+
+_EXAMPLES, _MOST_UNGROUPED = 3, 6
 
 _HERE = Path(__file__).parent
 _PAGES = _HERE.parent / "pages"
@@ -84,7 +87,21 @@ def bounds(statement: Statement) -> dict[str, list[Assurance]]:
     return {
         game: [e for e in statement.assurance if e.game == game and e.status != "not_applicable"]
         for game in statement.report.rounds
+        if statement.assurance
     }
+
+
+def groups(statement: Statement, severity: str) -> Iterator[tuple[list[Finding], int]]:
+    """For each kind of finding, those to show and how many there are. Open ones come first."""
+    kinds: dict[tuple[str, str | None], list[Finding]] = {}
+    for each in statement.report.findings:
+        if each.severity == severity:
+            kinds.setdefault((each.check, each.game), []).append(each)
+    for kind, found in kinds.items():
+        if (count := statement.kinds[kind]) > _MOST_UNGROUPED:
+            found.sort(key=lambda each: (each.resolved, bool(each.player)))
+            del found[_EXAMPLES:]
+        yield found, count
 
 
 def term(t: Wording, seen: TermSeen) -> str:
@@ -106,7 +123,7 @@ def shortfall(t: Wording, game: str, mint: str | None, rounds: int, units: int) 
     return t.count("report.short_by", rounds, game=t.name("game", game), amount=total)
 
 
-_PHRASES = (assumptions, bounds, period, returns, settings, shortfall, term, token)
+_PHRASES = (assumptions, bounds, groups, period, returns, settings, shortfall, term, token)
 
 
 def report_html(statement: Statement, t: Language, label: str | None = None) -> str:

@@ -125,6 +125,7 @@ class Mines(Game):
         round_.close_slot, round_.close_time = close.event.slot, close.event.time
         if close.kind == "cancel":
             money.refund = close.data.refund
+            play.top_multiplier_bps = self._top_multiplier_bps(start) if start else None
             _judge_cancel(round_, play, start, close, sheet)
         else:
             check_commitment(sheet, opening, close)
@@ -148,6 +149,14 @@ class Mines(Game):
             accepted, round_.deadline_assumed = ASSUMED_TIMEOUT_SLOTS, True
         round_.deadline = min(round_.slot + accepted, MAX_SLOT)
         play.fair_return, play.risk = 1 - self._edge(start) / 10_000, start.mines
+
+    def _top_multiplier_bps(self, start: Start) -> float | None:
+        """Of a cleared board, under the cap. A cancel reveals no seed, so nothing less is sure."""
+        if not (start.stake and start.mines and 0 < start.mines < mines.TILES):
+            return None
+        top = mines.multiplier_bps(start.mines, mines.TILES - start.mines, self._edge(start))
+        cap = self.rules.max_payout if start.max_payout is None else start.max_payout
+        return max(mines.payout(start.stake, top, cap), 0) * 10_000 / start.stake
 
     def _edge(self, start: Start) -> int:
         return self.rules.edge_bps if start.edge_bps is None else start.edge_bps
