@@ -211,9 +211,9 @@ class _Declared(_Checker, gc=False):
             key=lambda e: (e.paid >= least, e.doubt is not None, e.paid),
             default=None,
         )
+        if best and start is None and stake and not best.doubt and best.paid == due - stake > 0:
+            return replace(best, doubt="free")
         if best and (best.paid >= least or (rule and not bound_to)):
-            if start is None and stake and not best.doubt and best.paid == due - stake > 0:
-                return replace(best, doubt="free")
             return best
         # Somebody else may be the player, if the start names them too.
         earlier = parties_of(start.movements) if start else parties
