@@ -1,17 +1,29 @@
 """How often a cheat's true size exceeds its bound, and how tight the bound is. Runs are seeded.
 
-python -m benchmarks.assurance [--runs N]
+python -m benchmarks.assurance [--runs N] [--worlds SECONDS]
 """
 
 import argparse
+import time
+from collections import Counter
+from dataclasses import replace
 from statistics import median
 
 from fairwatch.signals.bounds import assure
+from fairwatch.sim.conduct import CHEATS, PROVABLE_CHEATS
+from fairwatch.sim.worlds import draw_world
+from tests.adversary.scenes import Scene
+from tests.reports.support import MARCH_1, of_files, timed
 from tests.reports.worlds import Ledger, bounds_of
 from tests.signals.worlds import World
 
 LOOKS, ROUNDS_PER_LOOK = 10, 200
 HONEST_GAMES = 10_000
+WORLD_GAMES, FAIR_RETURN, RETURNS = 400, 0.985, ("mines", "return_shortfall")
+# The books add up all games and tokens, and the bound on returns is for Mines in one token.
+MINES_CHEATS = [
+    name for name in CHEATS | PROVABLE_CHEATS if name not in ("timed-crash", "timed-by-pot")
+]
 
 
 def choose_draws(world, rounds, size):
@@ -48,10 +60,45 @@ def lowest_bounds(seed, options, tamper, sizes):
     return {check: (min(bounds), bounds[-1]) for check, bounds in seen.items()}
 
 
+def in_world(seed):
+    """Return the share of their due that real players lost, and the report on those games."""
+    world = draw_world(seed, strangers=seed % 2 == 1, cheats=MINES_CHEATS)
+    before, after = (replace(each, crash_bets=0, tokens=1) for each in (world.before, world.after))
+    scene = Scene(world._replace(before=before, after=after), seed)
+    books = scene.after(WORLD_GAMES).books
+    # The plain games fall on the day before.
+    times = (MARCH_1 - (at < scene.plain_transactions) for at in range(len(scene.transactions)))
+    report = of_files(timed(scene.transactions, times), scene.casino, "2026-03")
+    return world.names, books.taken / (books.staked * FAIR_RETURN or 1), report
+
+
+def count_worlds(seconds):
+    """Return whether more than one run in twenty gave false comfort."""
+    end, counts = time.monotonic() + seconds, Counter()
+    while time.monotonic() < end:
+        names, lost, report = in_world(counts["runs"])
+        counts["runs"] += 1
+        (bound,) = (e for e in report["assurance"] if (e["game"], e["check"]) == RETURNS)
+        exceeded = bound["at_most"] is not None and lost > bound["at_most"]
+        quiet = report["state"] not in ("proof", "suspicion")
+        counts.update(quiet=quiet, exceeded=exceeded, wrong=exceeded and quiet)
+        if exceeded:
+            print(f"{report['state']}: lost {lost:.0%}, bound {bound['at_most']:.0%}: {names}")
+    print(
+        f"Of {counts['runs']} worlds, {counts['quiet']} had no warning. The loss exceeded the "
+        f"bound in {counts['exceeded']}, and with no warning in {counts['wrong']}."
+    )
+    return counts["wrong"] > 0.05 * counts["runs"]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
-    runs, missed = parser.parse_args().runs, False
+    parser.add_argument("--worlds", type=float, help="Play random worlds instead, for so long.")
+    arguments = parser.parse_args()
+    if arguments.worlds:
+        raise SystemExit(count_worlds(arguments.worlds))
+    runs, missed = arguments.runs, False
     print("| Signal | True size | Runs in which it ever exceeded the bound | Median last bound |")
     print("|---|---:|---:|---:|")
     for options, tamper, sizes in SCENES:

@@ -165,7 +165,7 @@ def read_report(path: Path) -> _Report:
     try:
         if path.stat().st_size > MAX_DOCUMENT_BYTES:
             raise FairwatchError(
-                f"{path} is over {MAX_DOCUMENT_BYTES >> 20} MiB. Use `report --rounds`, or its digest."
+                f"{path} is over {MAX_DOCUMENT_BYTES >> 20} MiB. Use `report --rounds`."
             )
         report = msgspec.convert(json.loads(path.read_bytes()), _Report)
     except OSError as error:

@@ -126,7 +126,7 @@ def _held_at(session: Session, time: int) -> list[int | None]:
     return [
         stored[held].seq
         for held, end in endings(each.finding for each in stored.values()).items()
-        if end is None or (stored[end.id].first_time or 0) > time
+        if end is None or (stored[end.id].first_time or 0) >= time
     ]
 
 
