@@ -2,8 +2,11 @@
 
 import json
 from dataclasses import replace
+from importlib import import_module
 
 import pytest
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
 from msgspec.structs import replace as changed
 
 from fairwatch.chain.keys import to_base58
@@ -87,11 +90,19 @@ def test_unpaid_wins_count_as_withheld_in_reports_and_on_the_dashboard(sqlite_da
     assert int(report["harm_totals"][0]["shortfall"]) == pytest.approx(books.taken, rel=0.02)
     withheld = books.taken / (books.taken + int(money["paid"]))
     assert withheld > 0.4 and money["actual_return"] < 0.6 and money["paid_unchecked"] == "0"
-    store(sqlite_database, scene.transactions, scene.casino)
+    # The service gives an unpaid win time to be claimed.
+    store(sqlite_database, scene.transactions, scene.casino, up_to=scene.after(500).slot + 20_000)
     with sqlite_database.read() as session:
         live = {"assurance": [*map(assurance_json, AssuranceReader(scene.casino)(session))]}
     for each in (bound(report, "return_shortfall"), bound(live, "return_shortfall")):
         assert each["at_most"] > withheld and "declared" not in each["message"]
+    with sqlite_database.write() as session:
+        # As the last release counted it.
+        session.tallies.add("mines", None, [("paid", int(report["harm_totals"][0]["shortfall"]))])
+        session.tallies.flush()
+        with Operations.context(MigrationContext.configure(session.connection)):
+            import_module("fairwatch.store.migrations.versions.0017_received_returns").upgrade()
+        assert session.tallies.total("mines", "paid") == int(money["paid"])
 
 
 def test_bounds_say_what_they_count_and_cancels_are_priced(sqlite_database):
