@@ -60,11 +60,11 @@ def bound(report, check):
 
 
 def test_a_raised_edge_belongs_to_each_day_until_it_is_put_back(database):
-    history = by_day(edges(150, 3000), edges(3000), edges(3000, 150), edges(150))
+    history = by_day(edges(150, 3000), edges(3000, 2000), edges(2000, 150), edges(150))
     store(database, history, up_to=history[-1]["slot"] + 10_000)
     for number, held in ((0, True), (1, True), (2, False)):
         day, first = f"2026-03-0{number + 1}", MARCH_1 // DAY + number
-        wanted = FindingFilter(check="terms_changed", days=range(first, first + 1))
+        wanted = FindingFilter(days=range(first, first + 1))
         with database.read() as session:
             listed = {e.finding.id for e in findings_page(session, wanted, None, 9)[0]}
             assert count_findings(session, wanted).rows == len(listed)

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable, Mapping
 
+from msgspec.structs import astuple
+
 from fairwatch.model.findings import Facts, Finding
 from fairwatch.model.values import Count, Joined, Share, Statistic, Value, say
 from fairwatch.reports.statement import SlotSpan
 from fairwatch.signals.bounds import Observed
 from fairwatch.signals.likelihoods import CHECKS
 
+TERM_CHECKS = ("terms_changed", "terms_improved")
 LASTING_CHECKS = (
     *CHECKS,
-    "terms_changed",
+    *TERM_CHECKS,
     "program_closed",
     "bank_short",
     "unexplained_outflow",
@@ -26,22 +29,35 @@ def is_lasting(finding: Finding) -> bool:
 def endings(findings: Iterable[Finding]) -> dict[str, Finding | None]:
     """By id, those that outlast their own slots, each with the change that ended it, if any.
 
-    A term holds for everyone until its next change. Going back to the first value begins nothing.
+    A change of terms holds until it is undone. Better terms, or the old ones, begin nothing.
     """
     ended: dict[str, Finding | None] = {}
-    changes: dict[tuple[str | None, str], list[Finding]] = {}
+    standing: dict[tuple[str | None, str], list[Finding]] = {}
     for finding in sorted(filter(is_lasting, findings), key=lambda each: each.slot or 0):
         term, dated, _ = finding.subject.partition(" from ")
-        if finding.check == "terms_changed" and dated and not finding.player:
-            earlier = changes.setdefault((finding.game, term), [])
-            if earlier and earlier[-1].id in ended:
-                ended[earlier[-1].id] = finding
-            earlier.append(finding)
-            first, latest = (each.facts or Facts() for each in (earlier[0], finding))
-            if first.expected == latest.observed:
-                continue
-        ended[finding.id] = None
+        begins = finding.check != "terms_improved"
+        if finding.check in TERM_CHECKS and dated and not finding.player:
+            earlier = standing.get((finding.game, term), [])
+            undone = [each for each in earlier if _undoes(finding, each)]
+            ended |= {each.id: finding for each in undone}
+            begins &= all(_values(each)[0] != _values(finding)[1] for each in undone)
+            kept = [each for each in earlier if each not in undone]
+            standing[finding.game, term] = kept + [finding] * begins
+        if begins:
+            ended[finding.id] = None
     return ended
+
+
+def _undoes(later: Finding, change: Finding) -> bool:
+    (usual, given), (_, now) = _values(change), _values(later)
+    if isinstance(usual, int) and isinstance(given, int) and isinstance(now, int):
+        return (now - usual) * (given - usual) <= 0
+    return True  # It was stored as text.
+
+
+def _values(change: Finding) -> list[object]:
+    facts = change.facts or Facts()
+    return [each and astuple(each)[0] for each in (facts.expected, facts.observed)]
 
 
 def in_period(

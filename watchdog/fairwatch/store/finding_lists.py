@@ -8,7 +8,7 @@ from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, Select, and_, bindparam, func, select, union
 
 from fairwatch.model.findings import SEVERITY_OF, Status
-from fairwatch.reports.holding import LASTING_CHECKS, endings
+from fairwatch.reports.holding import LASTING_CHECKS, TERM_CHECKS, endings
 from fairwatch.store.database import Session
 from fairwatch.store.findings import STANDING, StoredFinding, stored_finding
 from fairwatch.store.schema import findings
@@ -120,7 +120,7 @@ def _held_at(session: Session, time: int) -> list[int | None]:
     query = select(findings).where(
         columns.check_name.in_(LASTING_CHECKS),
         columns.status.in_(STANDING),
-        (columns.status == "open") | (columns.check_name == "terms_changed"),
+        (columns.status == "open") | columns.check_name.in_(TERM_CHECKS),
     )
     stored = {e.finding.id: e for e in map(stored_finding, session.connection.execute(query))}
     return [
