@@ -101,7 +101,7 @@ def test_unpaid_wins_count_as_withheld_in_reports_and_on_the_dashboard(sqlite_da
         session.tallies.add("mines", None, [("paid", int(report["harm_totals"][0]["shortfall"]))])
         session.tallies.flush()
         with Operations.context(MigrationContext.configure(session.connection)):
-            import_module("fairwatch.store.migrations.versions.0017_received_returns").upgrade()
+            import_module("fairwatch.store.migrations.versions.0016_received_returns").upgrade()
         assert session.tallies.total("mines", "paid") == int(money["paid"])
 
 

@@ -36,7 +36,7 @@ def endings(findings: Iterable[Finding]) -> dict[str, Finding | None]:
     for finding in sorted(filter(is_lasting, findings), key=lambda each: each.slot or 0):
         term, dated, _ = finding.subject.partition(" from ")
         begins = finding.check != "terms_improved"
-        if finding.check in TERM_CHECKS and dated and not finding.player:
+        if finding.check in TERM_CHECKS and dated and _is_everyones(finding):
             earlier = standing.get((finding.game, term), [])
             undone = [each for each in earlier if _undoes(finding, each)]
             ended |= {each.id: finding for each in undone}
@@ -46,6 +46,14 @@ def endings(findings: Iterable[Finding]) -> dict[str, Finding | None]:
         if begins:
             ended[finding.id] = None
     return ended
+
+
+def _is_everyones(change: Finding) -> bool:
+    """Better terms for a few, who may be the house, end nothing."""
+    detail = change.facts.detail if change.facts else None
+    return not change.player and not (
+        isinstance(detail, Joined) and say("terms.better") in detail.parts
+    )
 
 
 def _undoes(later: Finding, change: Finding) -> bool:

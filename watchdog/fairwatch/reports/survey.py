@@ -14,6 +14,7 @@ from fairwatch.reports.statement import (
     NotRun,
     TermSeen,
 )
+from fairwatch.signals.terms import term_in
 from fairwatch.text.plain import plain
 
 RecordAt = Callable[[int], RecordedHash | None]
@@ -64,7 +65,7 @@ class Survey:
         """Whether it is about a term, and every round had the value that it expects."""
         game = self._casino.games.get(finding.game or "")
         for place, term in enumerate(game.terms if game else ()):
-            if finding.facts and finding.subject.partition(" ")[0] == term.name:
+            if finding.facts and term_in(finding) == term.name:
                 seen = self._terms[finding.game or "", place]
                 usual = finding.facts.expected
                 return bool(seen) and all(e is not None and term.kind(e) == usual for e in seen)

@@ -37,6 +37,7 @@ from fairwatch.signals.state import (
 )
 from fairwatch.signals.timeline import Timeline
 from fairwatch.store import signals
+from fairwatch.store.citations import cite
 from fairwatch.store.database import Session
 from fairwatch.store.engine_storage import SqlStorage
 from fairwatch.store.lookups import note_mints, save_decimals, stored_mints
@@ -44,6 +45,7 @@ from fairwatch.store.progress import MonitorProgress
 from fairwatch.store.pruning import prune_step
 from fairwatch.store.queues import Note
 from fairwatch.store.tallies import DAY
+from fairwatch.verify.finding_rounds import grown_terms
 
 log = structlog.get_logger()
 
@@ -212,8 +214,11 @@ class SignalStep:
             signals.save_players(session, timeline.players)
             signals.save_readings(session, timeline.scorer.readings)
             signals.save_trails(session.connection, timeline.scorer.trails)
+            cite(session.connection, timeline.hidden)
             signals.save_late(session, self._records.late)
             session.findings.report(timeline.scorer.findings.values())
+        if begun:
+            session.findings.report(grown_terms(session, self._casino, begun))
 
     def _weigh_in_order(self, game: str, begun: list[Round]) -> None:
         history, after, now = self._session.history, self.weighed[game], self._now

@@ -9,8 +9,8 @@ from fairwatch.store.round_days import filed_time
 from fairwatch.store.rounds import unpack_round
 from fairwatch.store.tallies import Tallies
 
-revision = "0017"
-down_revision = "0014"
+revision = "0016"
+down_revision = "0015"
 
 ROWS_AT_ONCE = 2000
 
