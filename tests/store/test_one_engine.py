@@ -179,7 +179,8 @@ def test_a_batch_of_many_players_costs_no_more_queries_than_one_of_few(tmp_path)
             store(database, transactions[: 2 * players], CASINOS["gamba"])
             return statements_for(database, CASINOS["gamba"], transactions[2 * players :])
 
-    assert queries(120) == queries(20)
+    # Each is more than the ledger holds back while it does not know the bank.
+    assert queries(120) == queries(60)
 
 
 def test_a_reopened_account_does_not_judge_its_earlier_games_again(database, monkeypatch):

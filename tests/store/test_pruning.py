@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+from fairwatch.ledger.payments import is_payment
 from fairwatch.service.monitor.reaudit import reaudit
 from fairwatch.sim.casino import SimulatedCasino
 from fairwatch.store.database import Database
@@ -23,7 +24,10 @@ def prune(database, before_time):
 
 def kept_events(database, user, nonce):
     with database.read() as session:
-        return len(session.rounds.get("mines", round_id(user, nonce)).events)
+        events = session.rounds.get("mines", round_id(user, nonce)).events
+    # Each event has a record of its balances beside it, and they go together.
+    assert 2 * sum(map(is_payment, events)) == len(events)
+    return len(events) // 2
 
 
 def test_only_old_verified_rounds_lose_their_detail_and_nothing_else_changes(database):

@@ -5,6 +5,7 @@ from random import Random
 import pytest
 
 from fairwatch.chain.transaction import MAX_SLOT
+from fairwatch.ledger.payments import is_payment
 from tests.engine.scenarios import SCENARIOS, SETTLE, START
 from tests.support.data import EXPECTED, audit, casino, checks, history, outline
 from tests.support.rounds import landed, mines_round, signature
@@ -58,4 +59,5 @@ def test_raw_events_are_kept_even_if_undecodable(database):
     with database.read() as session:
         (stored,) = session.rounds.with_signature(signature(transactions[0]))
         loose = session.loose_events.of(signature(transactions[1]))
-    assert [each.payload for each in stored.events + loose] == [bytes(START), b"no event of ours"]
+    emitted = [event.payload for event in stored.events + loose if not is_payment(event)]
+    assert emitted == [bytes(START), b"no event of ours"]
