@@ -134,7 +134,14 @@ async def test_a_connected_socket_that_skips_slots_loses_nothing_and_is_replaced
 ):
     archive.chain.send(SETTLE)
     assert await after(service, archive, announce=False) == CLEAN
-    await eventually(lambda: node.requests["logsSubscribe"] == 2)
+
+    async def replaced():
+        # One that lands between a poll's reading of the tip and of the list shows no silence.
+        archive.chain.send()
+        assert await after(service, archive, announce=False) == CLEAN
+        return node.requests["logsSubscribe"] >= 2
+
+    await eventually(replaced)
 
 
 async def test_a_transaction_that_is_heard_and_left_out_of_the_list_is_found(

@@ -15,7 +15,8 @@ from tests.support import data
 from tests.support.one_shot import dice_idl
 from tests.web.sites import simulate, website
 
-ALWAYS = {"mines.unseen.picks", "crash.unseen.bets", "unseen.payments", "unseen.small"}
+ALWAYS = {"mines.unseen.picks", "crash.unseen.bets", "unseen.small"}
+ALWAYS |= {"unseen.payments", "unseen.taken_back"}
 
 
 def without(*names):

@@ -17,7 +17,7 @@ from fairwatch.chain.events import (
     BlindSpot,
     Event,
 )
-from fairwatch.model.findings import Facts, Finding
+from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import ASSUMED_TIMEOUT_SLOTS, Round
 from fairwatch.model.values import Count, English, Hash, Identifier, Joined, Number, Slot, say
 
@@ -128,7 +128,7 @@ def upgrade_finding(slot: int, signature: str | None) -> Finding:
 
 def surplus_finding(game: str) -> Finding:
     """One for all of a game's rounds that have a `surplus`."""
-    return Finding(check="payment_surplus", game=game, facts=Facts())
+    return Finding(check="payment_surplus", game=game).saying(say("payment.surpluses"))
 
 
 def sequence_gap(previous: Round, round_: Round) -> Finding:
