@@ -123,7 +123,8 @@ async def test_every_alert_has_its_entry_in_the_runbook_that_is_served(sqlite_ur
 def test_every_check_fires_one_alert_and_only_proof_is_critical(tmp_path):
     cases = []
     for check, severity in SEVERITY_OF.items():
-        series, harmless = [(open_findings(check), 1)], check == "payment_surplus"
+        series = [(open_findings(check), 1)]
+        harmless = check in ("payment_surplus", "terms_improved", "dust_overdue")
         firing = f'alertstate="firing", check="{check}"'
         pages = f'count(ALERTS{{{firing}, severity="critical"}}) or vector(0)'
         cases += [

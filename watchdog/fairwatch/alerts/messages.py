@@ -52,7 +52,7 @@ _SUBJECTS = {
     "BankShort": ["bank_short"],
     "UnexplainedOutflow": ["unexplained_outflow"],
     "WinningsUnpaid": ["winnings_unpaid"],
-    "RoundOverdue": OVERDUE_CHECKS,
+    "RoundOverdue": ["round_overdue"],
     "RuleUnconfirmed": ["rule_unconfirmed"],
     "CoverageGap": ["coverage_gap"],
     "EventUndecodable": ["event_undecodable", "event_unaudited"],
