@@ -146,6 +146,8 @@ class Casino:
         entry.game, entry.player = game.name, bound.key.player or str(bound.key.counter)
         field = game.pays.get(bound.kind)
         entry.harmless = getattr(bound.data, field) is None if field else not game.pays
+        if game.pays and not entry.harmless and (stake := self.payments.stakes(bound)) is not None:
+            entry.declared = stake + self.payments.pays(bound)
         if game.has_pot:
             entry.betting, entry.multiplier = game.opens(bound), game.pot_multiplier(bound)
         return entry

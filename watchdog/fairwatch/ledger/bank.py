@@ -319,6 +319,8 @@ class Bank:
         posting, sign = posted.posting, posted.sign
         reserve = self._reserve(posting.token)
         reserve.note_round(sign * posting.staked, sign * posting.paid)
+        if any(self.state.parties.is_operator(e, self._settings) for e in posting.obscured_by):
+            reserve.note_hidden(sign * posting.paid, posting.slot)
         if not posting.wallet:
             reserve.anyones = max(0, reserve.anyones + sign * posting.credit)
             return

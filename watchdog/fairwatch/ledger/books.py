@@ -68,6 +68,11 @@ class Books:
         loss = -self.gain(holder)
         return _is_rent(loss) and -loss in _sums(self._rents(holder, claims, ()).values())
 
+    def took_more_than_a_fee(self, holder: str) -> bool:
+        """In a token that no event declares. No price is known, so only a little SOL is a fee."""
+        receipt = self.weigh(holder, (), None)
+        return not receipt.doubt and -receipt.paid > _MOST_RENT * (self.token == SOL)
+
     def weigh(self, holder: str, claims: Sequence[Declaration], stake: int | None) -> Receipt:
         """Take all of the holder's claims. `stake` is the round's, which an escrow may hold."""
         own, due = self.accounts_of(holder), sum(each.pays for each in claims if each.rule)

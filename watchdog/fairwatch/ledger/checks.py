@@ -140,6 +140,8 @@ class _Declared(_Checker, gc=False):
             disputed = any(check.name != CHECK for check in self.sheet.failures)
             credit = owed * (not disputed) - (stake if funding else 0)
             closing = Posting(close.event.slot, wallet, mint_of(token), credit, 0, paid, win, owed)
+            if end and self.round.obscured and self.round.sent_by_player:
+                closing = replace(closing, obscured_by=(*end.movements.signers,))
             self.round.postings += (closing,)
 
     def _record_of(self, bound: Bound | None) -> Payment | None:
@@ -157,6 +159,7 @@ class _Declared(_Checker, gc=False):
         return funding_of(movements, claims, claim) if claim and movements.signers else None
 
     def _check_stake(self, start: Payment, stake: int, funding: Funding) -> None:
+        self.round.obscured |= funding.takes_another
         if funding.doubt:
             # A fee is small. More than that, and the start hides what it takes.
             self.round.obscured |= (
@@ -176,9 +179,12 @@ class _Declared(_Checker, gc=False):
         """A close that pays nothing may take what the start left of the stake, and no more."""
         claims = self.payments.claims(end.movements, end.declaration.event)
         bank = max(gains_in(start.movements), key=attrgetter("amount")).holder
-        charged = charge_of(end.movements, claims, self.round.player, funding, bank)
-        if charged > 0 and not self.sheet.failures:
-            self._check_stake(end, stake, funding._replace(taken=funding.taken + charged))
+        charged, banked = charge_of(end.movements, claims, self.round.player, funding, bank)
+        # What went elsewhere than the stake did may be a fee that the player agreed to.
+        for more, doubt in ((banked, funding.doubt), (charged, funding.doubt or "stake")):
+            if more > 0 and not self.sheet.failures:
+                total = funding._replace(taken=funding.taken + more, doubt=doubt)
+                self._check_stake(end, stake, total)
 
     def _receipt(
         self, end: Payment, start: Payment | None, funding: Funding | None, stake: int, least: int

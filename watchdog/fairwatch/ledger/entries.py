@@ -61,6 +61,8 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     """Set as it is booked, if it may hide play: whose doing that may be."""
     unfetched: Unfetched | None = None
     """Set if this only stands in for some of a slot's transactions."""
+    declared: int | None = None
+    """The stake and the payment of that round's event, where its game's events give them."""
 
     @property
     def taken(self) -> int:

@@ -1,6 +1,7 @@
 """Work out who the operator and the bank are, from who signs rounds and whose money they move.
 
-Shares are by money, so a stranger's dust makes nobody either. What is learnt stays learnt.
+Shares are by the money that rounds put at stake, so neither a stranger's dust nor money that they
+pass between their own wallets makes anybody either. What is learnt stays learnt.
 """
 
 from collections.abc import Container, Sequence
@@ -12,7 +13,7 @@ from fairwatch.ledger.entries import Entry, Gain
 from fairwatch.ledger.rules import LedgerSettings
 
 # A sample is looked at each time that it has doubled, and is then begun again for new keys.
-_FIRST_LOOK, _SAMPLE = 16, 1024
+_FIRST_LOOK, _ENOUGH, _SAMPLE = 16, 128, 1024
 _FEWEST_PLAYERS, _LEAST_SHARE = 3, 0.25
 
 
@@ -23,6 +24,8 @@ class Support(Struct, array_like=True):
     players: list[str] = []
     """The first few."""
     has_paid: bool = False
+    played: float = 0
+    """What rounds moved for it, less what its other transactions have counted for."""
 
     def add(self, weight: float, player: str) -> None:
         self.weight += weight
@@ -89,7 +92,7 @@ class Parties(Struct):
         # An account that is opened or closed holds rent or one game's stake, and is nobody.
         lasting = [gain for gain in moved if gain.after not in (0, gain.amount)]
         for token in {gain.token for gain in lasting}:
-            self._poll_holders(token, [gain for gain in lasting if gain.token == token])
+            self._poll_holders(entry, token, [gain for gain in lasting if gain.token == token])
         self.sampled += 1
         if self.sampled >= _FIRST_LOOK and self.sampled.bit_count() == 1:
             self.conclude()
@@ -97,20 +100,20 @@ class Parties(Struct):
             self.sampled, self.signing, self.moving = 0, {}, {}
 
     def conclude(self) -> None:
-        """Part of a sample only fills in what is missing: a few can be most of it by chance."""
-        whole = self.sampled == _SAMPLE
+        """A small sample only fills in what is missing: a few can be most of it by chance."""
+        enough = self.sampled >= _ENOUGH
         for game, polls in self.signing.items():
             # Anyone can make a token, and be most of the play in it.
             usual = max(polls, key=lambda token: (bool(token), polls[token].transactions))
             for poll in filter(None, (polls[usual], polls.get(""))):
-                if (whole or game not in self.operated) and (winners := poll.winners()):
+                if (enough or game not in self.operated) and (winners := poll.winners()):
                     self.operators = winners | self.operators
                     self.operated.add(game)
         known = {holder for holders in self.bank.values() for holder in holders}
         for token, poll in self.moving.items():
             # An account that only ever takes money, in a token that no round moves, collects fees.
             for holder, share in (
-                poll.winners(known) if whole or token not in self.bank else {}
+                poll.winners(known) if enough or token not in self.bank else {}
             ).items():
                 if poll.support[holder].has_paid or token in self.played_in:
                     self.bank.setdefault(token, {}).setdefault(holder, share)
@@ -128,16 +131,29 @@ class Parties(Struct):
         largest = max(moved, key=_size, default=None)
         polls = self.signing.setdefault(entry.game, {})
         poll = polls.setdefault(largest.token if largest else "", Poll())
-        poll.vote(_size(largest) if largest else 1, entry.player, entry.signers)
+        poll.vote(_at_stake(entry, _size(largest) if largest else 1), entry.player, entry.signers)
 
-    def _poll_holders(self, token: str, moved: list[Gain]) -> None:
+    def _poll_holders(self, entry: Entry, token: str, moved: list[Gain]) -> None:
         payer, payee = min(moved, key=_amount), max(moved, key=_amount)
         if payer.amount > 0 or payee.amount < 0:
             return
-        poll, weight = self.moving.setdefault(token, Poll()), min(-payer.amount, payee.amount)
+        poll = self.moving.setdefault(token, Poll())
+        paying, paid = (poll.support.setdefault(e.holder, Support()) for e in (payer, payee))
+        weight = _at_stake(entry, min(-payer.amount, payee.amount))
+        if entry.game:
+            paying.played += weight
+            paid.played += weight
+        elif token in self.played_in and self.operators.keys().isdisjoint(entry.signers):
+            backer = max(paying, paid, key=lambda each: each.played)
+            weight = min(weight, max(backer.played, 1))
+            backer.played -= weight
         poll.vote(weight, payee.holder, [payer.holder])
-        poll.support.setdefault(payee.holder, Support()).add(weight, payer.holder)
-        poll.support[payer.holder].has_paid = True
+        paid.add(weight, payer.holder)
+        paying.has_paid = True
+
+
+def _at_stake(entry: Entry, moved: int) -> float:
+    return moved if entry.declared is None else min(moved, max(entry.declared, 1))
 
 
 def _size(gain: Gain) -> int:

@@ -57,6 +57,8 @@ class Reserve(Struct):
     """The slot of the earliest unpaid win that was claimed."""
     excess: int = 0
     """What is unexplained beyond the share of stakes that bonuses may take."""
+    unspent: int = 0
+    """What bonuses have left of that share. It never comes to a material part of the bank."""
     shortage: Episode | None = None
     outflow: Episode | None = None
     unclaimed: Episode | None = None
@@ -108,7 +110,7 @@ class Reserve(Struct):
     def note_unfetched(self, unfetched: Unfetched) -> None:
         stakes, wins, calls, undeclared = map(add, self.unfetched, unfetched)
         self.unfetched = Unfetched(stakes, wins, calls, bool(undeclared))
-        self.excess = max(0, self.excess - int(_BONUS_SHARE * unfetched.stakes))
+        self._charge_bonuses(-int(_BONUS_SHARE * unfetched.stakes))
 
     def allow_for(self, change: int, *, sole_token: bool) -> int | None:
         """Give the casino the benefit of the doubt about what the bank gained unseen.
@@ -133,16 +135,27 @@ class Reserve(Struct):
         self.staked += staked
         self.paid += paid
         self.staked_squared += float(staked) * abs(staked)
-        if self.excess:
-            self.excess = max(0, self.excess - int(_BONUS_SHARE * staked))
+        if staked > 0 or self.excess:
+            self._charge_bonuses(-int(_BONUS_SHARE * staked))
 
     def note_flow(self, kind: str, amount: int, signature: str, slot: int) -> None:
         self.flows[kind] = self.flows.get(kind, 0) + amount
         if kind == "unexplained":
-            self.excess += amount
+            self._charge_bonuses(amount)
             self.outflow = self.outflow or Episode(slot, signature)
             self.outflow.amount += amount
             self.outflow.payments += 1
+
+    def note_hidden(self, amount: int, slot: int, signature: str | None = None) -> None:
+        self.hidden = self.hidden or Episode(slot, signature)
+        self.hidden.amount += amount
+        self.hidden.payments += 1 if amount > 0 else -1
+
+    def _charge_bonuses(self, amount: int) -> None:
+        """A bonus may be paid before the play that earns it, or after."""
+        over = self.excess - self.unspent + amount
+        self.excess = max(0, over)
+        self.unspent = max(0, min(-over, int(_MATERIAL_SHARE * self.holds)))
 
 
 def warn(

@@ -21,6 +21,8 @@ class Funding(NamedTuple):
     signed: bool = False
     doubt: Doubt | None = None
     """Why it proves nothing that more was taken than declared."""
+    takes_another: bool = False
+    """The same calls took another token from the wallet as well."""
 
 
 def funding_of(movements: Movements, claims: Sequence[Declaration], claim: Declaration) -> Funding:
@@ -28,8 +30,8 @@ def funding_of(movements: Movements, claims: Sequence[Declaration], claim: Decla
     step, signers = movements.steps[claim.step], movements.signers
     stakers = {each.player for each in claims if each.stakes != 0}
     best: tuple[tuple[bool, ...], int, Books, str] | None = None
-    for token in sorted({each.mint or SOL for each in changes}):
-        books = Books(movements, claims, token)
+    tokens = {e: Books(movements, claims, e) for e in sorted({e.mint or SOL for e in changes})}
+    for token, books in tokens.items():
         holders = {each.owner or each.account for each in changes if (each.mint or SOL) == token}
         for holder in sorted(holders):
             own = len(stakers) == 1 or is_players(holder, claim.player, step.program)
@@ -48,26 +50,27 @@ def funding_of(movements: Movements, claims: Sequence[Declaration], claim: Decla
         return Funding("", SOL, 0)
     receipt = books.weigh(holder, group, stake)
     excess, doubt = max(0, -receipt.paid), receipt.doubt
+    others = (each for each in tokens.values() if each is not books and len(claims) == 1)
+    another = not step.cut and any(each.took_more_than_a_fee(holder) for each in others)
     if not excess:
-        return Funding(holder, books.token, min(loss, stake), signed)
+        return Funding(holder, books.token, min(loss, stake), signed, None, another)
     # What went elsewhere than the stake did may be a fee that the player agreed to.
     if not doubt and (step.cut or len(group) > 1 or max(books.net.values()) < stake + excess):
         doubt = "cut" if step.cut else "stake"
-    return Funding(holder, books.token, stake + excess, signed, doubt)
+    return Funding(holder, books.token, stake + excess, signed, doubt, another)
 
 
 def charge_of(
     movements: Movements, claims: Sequence[Declaration], player: str, funding: Funding, bank: str
-) -> int:
-    """What a close moved from the wallet that staked to the bank, if nothing else explains it."""
-    if funding.doubt or not movements.signers or any(step.cut for step in movements.steps):
-        return 0
+) -> tuple[int, int]:
+    """What a close took from the wallet that staked, and how much of that the bank got."""
+    if not movements.signers or any(step.cut for step in movements.steps):
+        return 0, 0
     if [claim.player for claim in claims] != [player]:
-        return 0
+        return 0, 0
     books = Books(movements, claims, funding.token)
     receipt = books.weigh(funding.wallet, claims, None)
-    # What went elsewhere than the stake did may be a fee that the player agreed to.
-    return 0 if receipt.doubt else min(-receipt.paid, books.gain(bank))
+    return (0, 0) if receipt.doubt else (-receipt.paid, min(-receipt.paid, books.gain(bank)))
 
 
 def is_players(holder: str, player: str, program: str) -> bool:

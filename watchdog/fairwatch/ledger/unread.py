@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from fairwatch.ledger.entries import Entry, Gain
-from fairwatch.ledger.reserves import Episode, Reserve
+from fairwatch.ledger.reserves import Reserve
 from fairwatch.model.findings import Facts, Finding
 from fairwatch.model.values import Amount, Count, Identifier, Joined, Slot, say
 
@@ -64,9 +64,7 @@ def weigh(
         reserve.unread += moved
         casinos = any(signing) or entry.unread == "program"
         if hidden := moved if casinos else unexplained.get(token, 0):
-            reserve.hidden = reserve.hidden or Episode(entry.slot, entry.signature)
-            reserve.hidden.amount += hidden
-            reserve.hidden.payments += 1
+            reserve.note_hidden(hidden, entry.slot, entry.signature)
         sizes += [moved >= _DUST_SHARE * reserve.usual_stake] if moved else []
     anyones = all(signing)
     return Unread(entry, net, anyones, anyones and max(sizes, default=True))
@@ -74,7 +72,7 @@ def weigh(
 
 def warn_of_unread(token: str, reserve: Reserve, slot: int) -> Iterator[tuple[str, Finding | None]]:
     """Yield the findings that may have changed. Enough readable play ends either."""
-    if not reserve.unread:
+    if not (reserve.unread or reserve.hidden):
         return
     most, staked = _MATERIAL_SHARE * reserve.staked, Amount(max(reserve.staked, 0), token)
     finding = Finding(check="logs_truncated", subject=token)

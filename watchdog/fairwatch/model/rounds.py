@@ -148,6 +148,8 @@ class Posting(Struct, array_like=True, frozen=True, omit_defaults=True, gc=False
     win: Literal["paid", "unpaid"] | None = None
     """Set where the balances show whether a win was paid in full at its close."""
     unpaid: int = 0
+    obscured_by: tuple[str, ...] = ()
+    """Who signed a close whose payment we could not check, if the player may have."""
 
 
 class Remains(Struct, array_like=True, gc=False):
