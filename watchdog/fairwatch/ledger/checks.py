@@ -140,7 +140,9 @@ class _Declared(_Checker, gc=False):
             disputed = any(check.name != CHECK for check in self.sheet.failures)
             credit = owed * (not disputed) - (stake if funding else 0)
             closing = Posting(close.event.slot, wallet, mint_of(token), credit, 0, paid, win, owed)
-            if end and self.round.obscured and self.round.sent_by_player:
+            # Unless the operator's keys are stated, only the bank can tell them among the signers.
+            stated = (payments.rule(close) or payments.default_rule).operators
+            if end and self.round.obscured and self.round.sent_by_player and not stated:
                 closing = replace(closing, obscured_by=(*end.movements.signers,))
             self.round.postings += (closing,)
 
