@@ -3,7 +3,8 @@
 import pytest
 
 from fairwatch.engine.offline import OfflineAudit
-from fairwatch.ledger.bank import Bank, Posted
+from fairwatch.ledger.bank import Bank
+from fairwatch.ledger.bank_state import Posted
 from fairwatch.ledger.rules import LedgerSettings
 from fairwatch.model.rounds import ASSUMED_TIMEOUT_SLOTS
 from tests.ledger.ledger import (

@@ -23,7 +23,8 @@ from fairwatch.engine.placement import Placement
 from fairwatch.engine.storage import Changes, RoundRef, Storage, StoredRound, Stretch, Summary
 from fairwatch.engine.tallies import DOUBTED, SURPLUS
 from fairwatch.engine.working_set import WorkingSet
-from fairwatch.ledger.bank import Bank, Posted
+from fairwatch.ledger.bank import Bank
+from fairwatch.ledger.bank_state import Posted
 from fairwatch.ledger.entries import Entry
 from fairwatch.ledger.payments import is_payment
 from fairwatch.model.coverage import (

@@ -16,7 +16,8 @@ from fairwatch.engine.context import Series, confirmed_rules, is_counted_elsewhe
 from fairwatch.engine.core import Engine, explain
 from fairwatch.engine.storage import Changes, MemoryStorage, StoredRound
 from fairwatch.engine.tallies import Weights, verdict_counts
-from fairwatch.ledger.bank import Bank, Posted
+from fairwatch.ledger.bank import Bank
+from fairwatch.ledger.bank_state import Posted
 from fairwatch.ledger.entries import chain_place
 from fairwatch.ledger.figures import BankFigures, figures_of
 from fairwatch.model.coverage import range_gap

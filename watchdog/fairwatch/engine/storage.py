@@ -14,7 +14,7 @@ from msgspec import Struct
 from fairwatch.chain.events import Event
 from fairwatch.engine.confirmation import RuleHistory
 from fairwatch.engine.tallies import bearing, suffices
-from fairwatch.ledger.bank import BankState, Habits
+from fairwatch.ledger.bank_state import BankState, Habits
 from fairwatch.ledger.entries import Entry
 from fairwatch.model.coverage import is_blind_spot
 from fairwatch.model.findings import Finding

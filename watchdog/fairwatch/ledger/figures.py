@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from fairwatch.ledger.bank import BankState, FlowKind
+from fairwatch.ledger.bank_state import BankState, FlowKind
 from fairwatch.ledger.rules import LedgerSettings
 
 Status = Literal["known", "no_balances", "unidentified"]

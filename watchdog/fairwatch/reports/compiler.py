@@ -15,7 +15,7 @@ from fairwatch.engine.offline import OfflineAudit, Report, report_order
 from fairwatch.engine.storage import RoundRef, StoredRound
 from fairwatch.engine.tallies import Weights, verdict_counts
 from fairwatch.engine.unseen import unbounded_voids, unseen_cheats
-from fairwatch.ledger.bank import BankState, Flow
+from fairwatch.ledger.bank_state import BankState, Flow
 from fairwatch.ledger.figures import figures_of
 from fairwatch.model.findings import WITNESS_CHECK, Finding, Severity
 from fairwatch.model.rounds import Money, RecordedHash, Round, money_from_floats

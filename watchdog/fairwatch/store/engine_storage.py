@@ -19,7 +19,7 @@ from fairwatch.engine.storage import (
     Summary,
 )
 from fairwatch.engine.tallies import suffices
-from fairwatch.ledger.bank import Habits
+from fairwatch.ledger.bank_state import Habits
 from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import CONFIRMS, RecordedHash, Round, RoundKey, Verdict
 from fairwatch.store import signals

@@ -24,7 +24,8 @@ from sqlalchemy import (
 
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.storage import Changes
-from fairwatch.ledger.bank import Account, Bank, BankState, Flow, FlowKind, Posted
+from fairwatch.ledger.bank import Bank
+from fairwatch.ledger.bank_state import Account, BankState, Flow, FlowKind, Posted
 from fairwatch.ledger.entries import Entry, Holding, chain_place
 from fairwatch.ledger.figures import FLOW_KINDS
 from fairwatch.store.progress import State

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fairwatch.engine.offline import Report
 from fairwatch.engine.tallies import Checked, checked_shares
-from fairwatch.ledger.bank import Flow
+from fairwatch.ledger.bank_state import Flow
 from fairwatch.ledger.figures import BankFigures, Party, TokenFigures
 from fairwatch.text import shapes
 from fairwatch.text.wording import Wording

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, NotRequired
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from fairwatch.ledger.bank import FlowKind
+from fairwatch.ledger.bank_state import FlowKind
 from fairwatch.ledger.figures import PartySource
 from fairwatch.ledger.figures import Status as BankStatus
 from fairwatch.model.findings import EntryCause, EntryKind, Reread, Severity, Status

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from fairwatch.casinos import lost_a_step
 from fairwatch.engine.casino import Casino
-from fairwatch.ledger.bank import FlowKind
+from fairwatch.ledger.bank_state import FlowKind
 from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import VERDICTS, Round, Verdict
 from fairwatch.model.values import Amount

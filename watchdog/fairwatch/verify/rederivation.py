@@ -13,7 +13,7 @@ from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event, Reading
 from fairwatch.engine.casino import Casino, Judgement
 from fairwatch.engine.offline import OfflineAudit
-from fairwatch.ledger.bank import Habits
+from fairwatch.ledger.bank_state import Habits
 from fairwatch.ledger.payments import is_payment
 from fairwatch.model.findings import Finding
 from fairwatch.model.game import Bound, Game

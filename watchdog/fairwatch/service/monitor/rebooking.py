@@ -2,7 +2,8 @@
 
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.core import Engine
-from fairwatch.ledger.bank import Bank, BankState
+from fairwatch.ledger.bank import Bank
+from fairwatch.ledger.bank_state import BankState
 from fairwatch.ledger.reserves import CHECKS, Reserve
 from fairwatch.store.database import Session
 from fairwatch.store.engine_storage import SqlStorage

@@ -15,7 +15,7 @@ from fairwatch.chain import keys
 from fairwatch.chain.keys import is_address
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.casino import Casino
-from fairwatch.ledger.bank import FlowKind
+from fairwatch.ledger.bank_state import FlowKind
 from fairwatch.ledger.figures import FLOW_KINDS
 from fairwatch.ledger.rules import likely_seeds
 from fairwatch.model.findings import SEVERITY_OF, Severity, Status
