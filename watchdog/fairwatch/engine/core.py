@@ -254,6 +254,9 @@ class Engine:
             place = each.entry.slot, each.entry.signature
             (changes.unaudited if each.counts else changes.answered).append(place)
             changes.cited += (Citation(*about, *place) for about in each.adds_to)
+        changes.cited += (
+            Citation("unaudited_activity", e.token, e.slot, e.obscured_in) for e in bank.obscured
+        )
         if bank.unread:
             first = min(each.entry.slot for each in bank.unread.values())
             changes.findings += (

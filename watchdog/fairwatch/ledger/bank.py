@@ -25,7 +25,7 @@ from fairwatch.ledger.reserves import Reserve, warn
 from fairwatch.ledger.rules import LedgerSettings
 from fairwatch.ledger.unread import Unread, warn_of_unread, weigh
 from fairwatch.model.findings import Finding
-from fairwatch.model.rounds import ASSUMED_TIMEOUT_SLOTS
+from fairwatch.model.rounds import ASSUMED_TIMEOUT_SLOTS, Posting
 
 # Wins are taken for credit once this share of the unpaid ones' money has been claimed.
 _CLAIMED_SHARE = 0.1
@@ -52,6 +52,8 @@ class Bank:
         """By id. None is one that does not hold after all."""
         self.unread: dict[str, Unread] = {}
         """By signature."""
+        self.obscured: list[Posting] = []
+        """The payments that we could not check, and that the operator signed."""
         self.to_recheck: set[tuple[str, str]] = set()
         self._settings, self._load = settings, load
 
@@ -213,7 +215,8 @@ class Bank:
         reserve = self._reserve(posting.token)
         reserve.note_round(sign * posting.staked, sign * posting.paid)
         if any(self.state.parties.is_operator(e, self._settings) for e in posting.obscured_by):
-            reserve.note_hidden(sign * posting.paid, posting.slot)
+            reserve.note_hidden(sign * posting.paid, posting.slot, posting.obscured_in)
+            self.obscured += [posting] * (sign > 0)
         if not posting.wallet:
             reserve.anyones = max(0, reserve.anyones + sign * posting.credit)
             return

@@ -143,7 +143,8 @@ class _Declared(_Checker, gc=False):
             # Unless the operator's keys are stated, only the bank can tell them among the signers.
             stated = (payments.rule(close) or payments.default_rule).operators
             if end and self.round.obscured and self.round.sent_by_player and not stated:
-                closing = replace(closing, obscured_by=(*end.movements.signers,))
+                signers, signature = (*end.movements.signers,), close.event.signature
+                closing = replace(closing, obscured_by=signers, obscured_in=signature)
             self.round.postings += (closing,)
 
     def _record_of(self, bound: Bound | None) -> Payment | None:

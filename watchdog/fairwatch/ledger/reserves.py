@@ -146,7 +146,7 @@ class Reserve(Struct):
             self.outflow.amount += amount
             self.outflow.payments += 1
 
-    def note_hidden(self, amount: int, slot: int, signature: str | None = None) -> None:
+    def note_hidden(self, amount: int, slot: int, signature: str) -> None:
         self.hidden = self.hidden or Episode(slot, signature)
         self.hidden.amount += amount
         self.hidden.payments += 1 if amount > 0 else -1

@@ -150,6 +150,8 @@ class Posting(Struct, array_like=True, frozen=True, omit_defaults=True, gc=False
     unpaid: int = 0
     obscured_by: tuple[str, ...] = ()
     """Who signed a close whose payment we could not check, if the player may have."""
+    obscured_in: str = ""
+    """That close's signature."""
 
 
 class Remains(Struct, array_like=True, gc=False):
