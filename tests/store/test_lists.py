@@ -129,6 +129,11 @@ def test_a_finding_belongs_to_the_days_on_which_it_took_place(database):
         return [each.finding for each in page]
 
     by_day = [found(days=days(day, day)) for day in range(6)]
+    # The signal has not ended, so it still holds on the last day of play.
+    assert by_day == [[reuse], [signal], [signal], [signal], [gap, signal], []]
+    with database.write() as session:
+        session.findings.report([signal := replace(signal, resolved=True)])
+    by_day = [found(days=days(day, day)) for day in range(6)]
     assert by_day == [[reuse], [signal], [signal], [signal], [gap], []]
     with database.write() as session:
         session.rounds.save([(stored(opened), stored(made(1, 99, 100, "mismatch")))])
