@@ -23,7 +23,8 @@ from fairwatch.engine.placement import Placement
 from fairwatch.engine.storage import Changes, RoundRef, Storage, StoredRound, Stretch, Summary
 from fairwatch.engine.tallies import DOUBTED, SURPLUS
 from fairwatch.engine.working_set import WorkingSet
-from fairwatch.ledger.bank import Bank, Posted
+from fairwatch.ledger.bank import Bank
+from fairwatch.ledger.bank_state import Posted
 from fairwatch.ledger.entries import Entry
 from fairwatch.ledger.payments import is_payment
 from fairwatch.model.coverage import (
@@ -253,6 +254,9 @@ class Engine:
             place = each.entry.slot, each.entry.signature
             (changes.unaudited if each.counts else changes.answered).append(place)
             changes.cited += (Citation(*about, *place) for about in each.adds_to)
+        changes.cited += (
+            Citation("unaudited_activity", e.token, e.slot, e.obscured_in) for e in bank.obscured
+        )
         if bank.unread:
             first = min(each.entry.slot for each in bank.unread.values())
             changes.findings += (

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from fairwatch.engine.casino import Casino
-from fairwatch.ledger.bank import Flow
+from fairwatch.ledger.bank_state import Flow
 from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import Round
 from fairwatch.store.citations import citations_page, count_citations
