@@ -22,7 +22,7 @@ def test_rounding_the_multiplier_first_pays_less():
 
 
 def test_gambas_rank_takes_each_value_once_and_puts_the_worst_first(monkeypatch):
-    monkeypatch.setattr(gamba, "_NUMBER_BITS", 6)
+    monkeypatch.setattr(gamba, "NUMBERS", 64)
     monkeypatch.setattr(gamba, "_split_digest", lambda _seed, _client, nonce: (nonce, 0))
     bet = [20_000, 0, 5_000, 0, 20_000]
     ranked = sorted(

@@ -17,6 +17,7 @@ from fairwatch.signals.stakes import Stakes
 from fairwatch.signals.state import Records, TimelineState
 from fairwatch.signals.timeline import Timeline
 from fairwatch.sim import wire
+from fairwatch.text.plain import message_of
 from tests.reports.worlds import Ledger
 from tests.support import data
 from tests.support.one_shot import gamba_casino, gamba_game
@@ -243,7 +244,7 @@ def test_wins_played_on_in_the_largest_tenth_of_stakes(scene):
         scene.mines(stake, **{"mines": 3, "plan": 22} if stake > 10**8.6 else {})
     (finding,) = scene.findings()
     assert finding.check == "return_shortfall"
-    assert "rests on an assumption about players" in finding.message
+    assert "rests on an assumption about players" in message_of(finding)
 
 
 def test_fresh_accounts_that_win_what_was_taken_make_the_whole_game_too_lucky(scene):
@@ -360,7 +361,10 @@ def test_evidence_that_the_last_release_stored_goes_on_counting(scene):
     timeline = Timeline(SignalSettings(), steps_of, state)
     timeline.advance(scene.rounds)
     (finding,) = timeline.scorer.findings.values()
-    assert (finding.check, "10 cancelled by the operator" in finding.message) == ("void_rate", True)
+    assert (finding.check, "10 cancelled by the operator" in message_of(finding)) == (
+        "void_rate",
+        True,
+    )
 
 
 def test_a_setting_that_money_replaced_still_loads():

@@ -91,7 +91,12 @@ class _Checker(Struct, gc=False):
             self.money.received = max(receipt.paid, 0)
             self._compare(event, due, receipt)
         else:
-            self.sheet.skip(CHECK, say("payment.owed" if known is None else "payment.credited"))
+            self._skip(say("payment.owed" if known is None else "payment.credited"))
+
+    def _skip(self, reason: Value) -> None:
+        """A game's own rule may have checked the payment already."""
+        if all(check.name != CHECK for check in self.sheet.checks):
+            self.sheet.skip(CHECK, reason)
 
 
 class _Declared(_Checker, gc=False):
@@ -296,7 +301,7 @@ class _Netted(_Checker, gc=False):
             # Where the win is not known, a later claim of up to twice the stake is taken for it.
             left = 2 * sent if due is None else max(0, due - sent)
             round_.postings = (Posting(slot, "", token, left, stake or 0, due or 0),)
-            self.sheet.skip(CHECK, _NO_PAYEE)
+            self._skip(_NO_PAYEE)
             return
         net = sum(own)
         # The rent of an account that the round opened or closed may be the player's.
