@@ -299,3 +299,10 @@ def test_what_a_delegate_takes_back_looks_like_a_deposit_and_is_owed():
     raised, report = judged(wins_are_taken_back_by_a_delegate_in_the_next_transaction)
     taken = sum(played.settle.payout // 2 for played in Floor().deal(120))
     assert (raised, [each["owes"] for each in report["bank"]["tokens"]]) == ([], [str(taken)])
+
+
+def test_play_from_credit_is_owed_net_of_its_losses_and_need_not_be_withdrawn():
+    credit = (floor := Floor()).from_credit(160)
+    floor.move(OPERATOR, VAULT, OPERATOR, SOL)
+    assert floor.audit(ledger={"bank": [VAULT]}) == []
+    assert floor.reserve.owes == sum(credit.values())

@@ -4,7 +4,7 @@ Only harm is proof. A player who got more has no complaint, and a win that was n
 may be credit, which the bank's later transactions tell from theft.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Literal
 
@@ -144,6 +144,8 @@ class _Declared(_Checker, gc=False):
             # An amount that another check disputes may have been misread, and so is no debt.
             disputed = any(check.name != CHECK for check in self.sheet.failures)
             credit = owed * (not disputed) - (stake if funding else 0)
+            if start and funding and not wallet:
+                wallet = next(self._named_in(start.movements), "")
             closing = Posting(close.event.slot, wallet, mint_of(token), credit, 0, paid, win, owed)
             # Unless the operator's keys are stated, only the bank can tell them among the signers.
             stated = (payments.rule(close) or payments.default_rule).operators
@@ -154,6 +156,11 @@ class _Declared(_Checker, gc=False):
 
     def _record_of(self, bound: Bound | None) -> Payment | None:
         return next((e for e in self.records if bound and e.declaration.event == bound.event), None)
+
+    def _named_in(self, movements: Movements) -> Iterator[str]:
+        """The parties that the round's events name as its player."""
+        player, program = self.round.player, self.payments.program
+        return (party for party in parties_of(movements) if is_players(party, player, program))
 
     def _funding(self, start: Payment, stake: int) -> Funding | None:
         movements, event = start.movements, start.declaration.event
@@ -214,7 +221,7 @@ class _Declared(_Checker, gc=False):
         # Whoever signs the close as well may be the operator, or may have named another account.
         bound_to = funder if funding and funding.signed and funder not in movements.signers else ""
         parties = parties_of(movements)
-        named = (party for party in parties if is_players(party, player, payments.program))
+        named = self._named_in(movements)
         if rule and (rule.place is None or not bound_to):
             wallets = ["", funder] if funder else [""]
         else:

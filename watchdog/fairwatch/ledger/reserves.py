@@ -215,7 +215,9 @@ def _outflow(token: str, reserve: Reserve, slot: int) -> Finding | None:
 def _unclaimed(token: str, reserve: Reserve, slot: int) -> Iterator[tuple[str, Finding | None]]:
     """Claims that we did not read could have paid them, and so could play from credit."""
     settled = reserve.claimed + reserve.flows.get("unseen_out", 0)
-    holds = settled < _BONUS_SHARE * reserve.unpaid and 2 * reserve.owes >= reserve.unpaid
+    least = _BONUS_SHARE * reserve.unpaid
+    # Where stakes come from credit, wins go to it as a matter of course.
+    holds = settled < least <= reserve.staked and 2 * reserve.owes >= reserve.unpaid
     if not holds and reserve.unclaimed is None:
         return
     episode = Episode(reserve.unpaid_since, amount=reserve.unpaid)
