@@ -83,6 +83,8 @@ def play_the_past(seed: int, behaviours: list[Behaviour]) -> tuple[SimulatedCasi
         while chain.slot - chain.first_slot < age:
             archive.add(casino.step())
 
+    # A behaviour says for itself whether its casino moves money.
+    casino.conduct = Conduct(moves_money=not behaviours)
     for behaviour in behaviours:
         casino.conduct = behaviour.prepared(casino.conduct)
     play_until(_PAST_SLOTS // 2)
