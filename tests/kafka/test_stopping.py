@@ -30,6 +30,7 @@ async def test_leaving_a_silent_broker_ends_and_leaves_no_task_behind(private, f
             await producer.send_and_wait(cluster.topic, b"delivered")
             assert (await consumer.getone()).value == b"delivered"
             os.kill(pid, fate)
+            await asyncio.sleep(0.5)  # A busy machine takes a moment to stop each thread.
             undelivered = await producer.send(cluster.topic, b"never acknowledged")
         try:
             async with asyncio.timeout(PATIENCE_SECONDS):
