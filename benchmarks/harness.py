@@ -14,6 +14,7 @@ import psutil
 from fairwatch.chain.keys import to_base58
 from fairwatch.sim.casino import SimulatedCasino
 from fairwatch.sim.chain import Archive
+from fairwatch.sim.conduct import Conduct
 from fairwatch.sim.node import Node
 from tests.support.data import IDL
 from tests.support.rounds import new_chain
@@ -54,15 +55,17 @@ class Crowd(SimulatedCasino):
                 self._idle.pop()
 
 
-def honest_casino(players):
-    return Crowd(new_chain(), players)
+def honest_casino(players, *, money=False):
+    casino = Crowd(new_chain(), players)
+    casino.conduct = Conduct(moves_money=money, crash_bets=0)
+    return casino
 
 
-def write_history(path, transactions, players=1000):
+def write_history(path, transactions, players=1000, *, money=False):
     """Return how many transactions were written."""
     written = 0
     with path.open("wb") as file:
-        for block in honest_casino(players).play(transactions):
+        for block in honest_casino(players, money=money).play(transactions):
             file.write(msgspec.json.Encoder().encode_lines(block))
             written += len(block)
     return written

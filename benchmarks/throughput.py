@@ -45,8 +45,8 @@ def peer_seconds(path, transactions):
         yield name, float(seconds)
 
 
-async def run_seconds(transactions, players):
-    casino = honest_casino(players)
+async def run_seconds(transactions, players, money):
+    casino = honest_casino(players, money=money)
     with TemporaryDirectory() as folder:
         async with live_run(Path(folder), casino.chain) as run:
             began = run.cpu_seconds()
@@ -58,7 +58,9 @@ def one_pass(path, count, options):
     """A shared host's speed drifts, so contenders take turns and are compared within a pass."""
     seconds = dict(peer_seconds(path, count))
     seconds["fairwatch audit"] = measure_audit(path)[0].cpu_seconds
-    seconds["fairwatch run"] = asyncio.run(run_seconds(options.transactions, options.players))
+    seconds["fairwatch run"] = asyncio.run(
+        run_seconds(options.transactions, options.players, options.money)
+    )
     return seconds
 
 
@@ -72,11 +74,12 @@ def main():
     parser.add_argument("--transactions", type=int, default=100_000)
     parser.add_argument("--players", type=int, default=1000)
     parser.add_argument("--passes", type=int, default=7)
+    parser.add_argument("--money", action="store_true", help="the transactions move money")
     options = parser.parse_args()
     install_peers()
     with TemporaryDirectory() as name:
         path = Path(name) / "history.jsonl"
-        count = write_history(path, options.transactions, options.players)
+        count = write_history(path, options.transactions, options.players, money=options.money)
         passes = [one_pass(path, count, options) for _ in range(options.passes)]
     print(f"{count:,} transactions of {options.players:,} players, median of {len(passes)} passes")
     print(f"{'':24}{'per CPU second':>16}{'of official':>22}{'of bare':>22}")
