@@ -210,3 +210,22 @@ def test_a_win_in_another_token_than_its_stake_is_not_verified():
     house.land(in_tokens(played, played.settle.payout, mint=key("worthless")))
     house.audit(payments={"mines": {"settle": {"tokens": [MINT, key("worthless")]}}})
     assert [e.verdict for e in house.rounds if e.id == played.id] == ["unverifiable"]
+
+
+def test_rakeback_at_the_close_does_not_make_a_credited_win_a_short_one():
+    house = House()
+    played = house.start(win=True)
+    house.land(in_sol(played, played.start.amount // 100))
+    assert house.audit() == [("payment_mismatch", played.id)]
+    house.move(played.wallet, VAULT, played.wallet, played.settle.payout)
+    assert house.audit() == []
+
+
+def test_a_jackpot_that_comes_with_a_win_is_that_rounds_however_large():
+    house = House()
+    played = house.start(win=True)
+    ledger = in_sol(played, played.settle.payout)
+    with ledger.call(PROGRAM, VAULT, played.wallet):
+        ledger.credit(VAULT, played.wallet, 30 * 10**9)
+    house.land(ledger)
+    assert (house.audit(), house.reserve.flows) == ([], {})

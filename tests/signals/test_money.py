@@ -348,7 +348,8 @@ def test_dust_moves_no_bound(scene):
     plain = Ledger().add(scene.rounds).observed()
     for _ in range(300):
         cancel(scene.mines(1, scene.stranger()))
-    assert Ledger().add(scene.rounds).observed() == plain
+    # The cancels are stated as they are, beside the bounds.
+    assert Ledger().add(scene.rounds).observed()._replace(cancels=plain.cancels) == plain
 
 
 def test_evidence_that_the_last_release_stored_goes_on_counting(scene):

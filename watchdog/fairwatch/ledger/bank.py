@@ -181,11 +181,12 @@ class Bank:
         for posted in postings:
             self._post(posted)
         paid = max(0, sum(each.sign * each.posting.paid for each in postings))
+        winners = {e.posting.wallet for e in postings if e.posting.paid and not e.posting.unpaid}
         for entry, amount in net:
             if amount < 0:
                 explained = min(-amount, paid) if entry.game else 0
                 paid -= explained
-                self._take_outflow(entry, token, -amount - explained)
+                self._take_outflow(entry, token, -amount - explained, winners)
 
     def _see(self, entry: Entry, token: str, gains: list[Gain]) -> None:
         reserve, state = self._reserve(token), self.state
@@ -274,12 +275,19 @@ class Bank:
                 reserve.doubted = min(reserve.doubted + amount, reserve.owes)
             self._record(entry, token, "deposit", holder, amount)
 
-    def _take_outflow(self, entry: Entry, token: str, left: int) -> None:
+    def _take_outflow(self, entry: Entry, token: str, left: int, winners: set[str]) -> None:
         """Those who gained most are taken to have got it."""
+        if not left:
+            return
         payees = sorted(self._others(entry, token), key=attrgetter("amount"), reverse=True)
         for payee in payees:
             if left > 0 and payee.amount > 0:
-                self._pay_out(entry, payee.holder, token, min(left, payee.amount))
+                amount = min(left, payee.amount)
+                if entry.game and payee.holder in winners:
+                    # More than is due, with the win itself, is the round's: a jackpot, say.
+                    self._reserve(token).note_round(0, amount)
+                else:
+                    self._pay_out(entry, payee.holder, token, amount)
                 left -= payee.amount
         if left > 0:
             self._pay_out(entry, "", token, left)

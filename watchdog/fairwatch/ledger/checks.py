@@ -131,9 +131,10 @@ class _Declared(_Checker, gc=False):
                 win, money.received = "paid", paid if least == due else None
                 self.round.surplus = paid > due
                 self._compare(close.event, least, receipt)
-            elif paid in (0, stake):
+            elif paid == stake or paid <= _MOST_FEE_SHARE * due:
+                # The stake, or a small bonus, may come at once although the win is credited.
                 win, owed = "unpaid", due - paid
-                presumed = payments.rule(close) is not None
+                presumed = payments.rule(close) is not None or paid not in (0, stake)
                 self._leave_owed(close.event, due, receipt, presumed=presumed)
             else:
                 owed, money.received = due - paid, paid
