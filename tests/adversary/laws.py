@@ -46,7 +46,9 @@ def proofs_lost_to_the_operator(seed, games):
     world = world._replace(after=replace(world.after, credits_wins=False, swapped_fields=False))
     scene = Scene(world, seed)
     before = proofs(scene.audit(games // 4))
-    additions = Random(seed).choice(_OPERATORS_ADDITIONS)
+    # Unpaid wins and then claimed ones are also the record of a casino that has begun to credit.
+    ways = [e for e in _OPERATORS_ADDITIONS if not (world.after.unpaid and "credits_wins" in e)]
+    additions = Random(seed).choice(ways)
     scene.simulated.conduct = replace(world.before, robbed_games=1, **additions)
     after = {each["id"]: _harm(each) for each in proofs(scene.audit(games))}
     lost = [each["round"] for each in before if after.get(each["id"], -1) < _harm(each)]

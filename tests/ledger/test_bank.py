@@ -229,3 +229,27 @@ def test_a_jackpot_that_comes_with_a_win_is_that_rounds_however_large():
         ledger.credit(VAULT, played.wallet, 30 * 10**9)
     house.land(ledger)
     assert (house.audit(), house.reserve.flows) == ([], {})
+
+
+@pytest.mark.parametrize("diverted", [False, True])
+def test_a_later_claim_excuses_no_win_from_before_credit_began(diverted):
+    house = House()
+    robbed, ledger = house.start(win=True), Ledger()
+    with settling(ledger, robbed, STRANGER):
+        ledger.emit(robbed.settle)
+        ledger.credit(VAULT, STRANGER, robbed.settle.payout * diverted)
+    house.land(ledger)
+    house.play(not diverted, win=True)
+    credited = game(9)
+    house.land(staking(credited))
+    house.land(in_sol(credited, 0))
+    house.move(credited.wallet, VAULT, credited.wallet, credited.settle.payout)
+    assert house.audit() == [("payment_mismatch", robbed.id)]
+
+
+def staking(played):
+    ledger = Ledger(played.wallet, OPERATOR)
+    with settling(ledger, played):
+        ledger.transfer(played.wallet, VAULT, played.start.amount)
+        ledger.emit(played.start)
+    return ledger

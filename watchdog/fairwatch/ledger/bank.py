@@ -186,7 +186,11 @@ class Bank:
             if amount < 0:
                 explained = min(-amount, paid) if entry.game else 0
                 paid -= explained
-                self._take_outflow(entry, token, -amount - explained, winners)
+                left = -amount - explained
+                self._take_outflow(entry, token, left, winners)
+                # A win that went to someone else was not credited, whatever later ones are.
+                if entry.game and any(0 < each.posting.unpaid <= left for each in postings):
+                    self.state.paid_slot = slot + 1
 
     def _see(self, entry: Entry, token: str, gains: list[Gain]) -> None:
         reserve, state = self._reserve(token), self.state
@@ -226,12 +230,16 @@ class Bank:
             account.played = True
             reserve.owes += account.credit
         self._credit(account, reserve, sign * posting.credit)
+        if posting.win == "paid":
+            self.state.paid_slot = max(self.state.paid_slot, posting.slot)
         if posting.win == "unpaid":
             reserve.unpaid_wins += sign
             reserve.unpaid += sign * posting.unpaid
             reserve.unpaid_since = reserve.unpaid_since or posting.slot
             if not account.unpaid:
-                account.unpaid_slot, account.first_unpaid = posting.slot, posting.unpaid
+                # If it is claimed, then so may be all wins since the last that was paid.
+                since = max(self.state.paid_slot, posting.slot - ASSUMED_TIMEOUT_SLOTS)
+                account.unpaid_slot, account.first_unpaid = min(since, posting.slot), posting.unpaid
             account.unpaid = max(0, account.unpaid + sign * posting.unpaid)
 
     def _note_win(self, posted: Posted) -> None:

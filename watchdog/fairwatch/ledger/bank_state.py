@@ -62,7 +62,7 @@ class Account(Struct, array_like=True, omit_defaults=True, gc=False):
     """Its wins that were not paid at the close, and have not been claimed."""
     unpaid_slot: int = 0
     first_unpaid: int = 0
-    """With `unpaid_slot`: the first of those."""
+    """The first of those. `unpaid_slot` is since when wins are credit, if it is claimed."""
 
 
 class Habits(Struct):
@@ -85,9 +85,9 @@ class Habits(Struct):
 
     def pays_at_close(self, game: str, slot: int) -> bool | None:
         """What is learnt reaches back by one time-out, as the first example may come late."""
-        reach = slot + ASSUMED_TIMEOUT_SLOTS
-        if self.credited_since is not None and reach >= self.credited_since:
+        if self.credited_since is not None and slot >= self.credited_since:
             return False
+        reach = slot + ASSUMED_TIMEOUT_SLOTS
         paid = self.paid_slots.get(game, [])
         # Until another win is paid, this may be the first of those that are credited.
         lasted = slot <= max(self.last_paid.get(game, 0), self.waited_until)
@@ -115,6 +115,8 @@ class BankState(Struct):
     waiting_postings: list[Posted] = []
     """With `waiting`: held back until the bank is known."""
     booked_slot: int = 0
+    paid_slot: int = 0
+    """Before this slot, wins left the bank at their close."""
     has_pots: bool = False
     stated: dict[str, list[str]] | None = None
     """The `[ledger]` table by which the books were begun."""
