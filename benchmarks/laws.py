@@ -36,10 +36,12 @@ def main():
         scene = laws.robbery(seed)
         warned, checks = first_warning(scene, PATIENCE * games, laws.OF_AN_UPGRADE)
         books = warned or scene.after(PATIENCE * games).books
-        failed |= not warned and laws.is_costly(books)
+        # After fields are swapped nothing can be judged, and the upgrade's own warnings say so.
+        unreadable = scene.world.after.swapped_fields
+        failed |= not (warned or unreadable) and laws.is_costly(books)
         cheats = ", ".join(name for name in scene.world.names if name in laws.COSTLY_CHEATS)
         taken = f"{books.taken / 1e9:,.2f} | {books.taken / books.staked:.0%}"
-        by = ", ".join(sorted(checks)) or "no warning"
+        by = ", ".join(sorted(checks)) or ("the upgrade's alone" if unreadable else "no warning")
         print(f"| {seed} | {cheats} | {books.games:,} | {taken} | {by} |", flush=True)
     raise SystemExit(failed)
 

@@ -188,9 +188,14 @@ class Bank:
                 paid -= explained
                 left = -amount - explained
                 self._take_outflow(entry, token, left, winners)
-                # A win that went to someone else was not credited, whatever later ones are.
-                if entry.game and any(0 < each.posting.unpaid <= left for each in postings):
-                    self.state.paid_slot = slot + 1
+                if entry.game and left:
+                    self._note_diverted([each.posting for each in postings], left)
+
+    def _note_diverted(self, postings: list[Posting], left: int) -> None:
+        """A win that went to someone else was not credited, whatever later ones are."""
+        for posting in (each for each in postings if each.wallet and 0 < each.unpaid <= left):
+            account = self.accounts[posting.wallet, posting.token]
+            account.unpaid_slot = self.state.paid_slot = posting.slot + 1
 
     def _see(self, entry: Entry, token: str, gains: list[Gain]) -> None:
         reserve, state = self._reserve(token), self.state
