@@ -195,7 +195,9 @@ class Bank:
         """A win that went to someone else was not credited, whatever later ones are."""
         for posting in (each for each in postings if each.wallet and 0 < each.unpaid <= left):
             account = self.accounts[posting.wallet, posting.token]
-            account.unpaid_slot = self.state.paid_slot = posting.slot + 1
+            account.unpaid = max(0, account.unpaid - posting.unpaid)
+            account.first_unpaid = min(account.first_unpaid, account.unpaid)
+            self.state.paid_slot = posting.slot + 1
 
     def _see(self, entry: Entry, token: str, gains: list[Gain]) -> None:
         reserve, state = self._reserve(token), self.state
