@@ -63,7 +63,7 @@ class Reserve(Struct):
     outflow: Episode | None = None
     unclaimed: Episode | None = None
     unread: int = 0
-    """The money in transactions that we could not read."""
+    """The money in transactions that we could not read, and that a player signed."""
     hidden: Episode | None = None
     """The part of it that the casino answers for."""
     unfetched: Unfetched = Unfetched()

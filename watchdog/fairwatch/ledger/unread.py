@@ -63,8 +63,10 @@ def weigh(
             # Stakes may go to an escrow, and the operator's own top-ups are nobody's play.
             own = (e for e in entry.gains if e.token == token and e not in banks.get(token, ()))
             moved = max((abs(e.amount) for e in own if not is_operator(e.holder)), default=0)
-        reserve.unread += moved
-        adds_to += [("logs_truncated", token)] if moved else []
+        # One that the operator alone signed stays open by itself, whatever its money.
+        if moved and not all(signing):
+            reserve.unread += moved
+            adds_to.append(("logs_truncated", token))
         casinos = any(signing) or entry.unread == "program"
         if hidden := moved if casinos else unexplained.get(token, 0):
             reserve.note_hidden(hidden, entry.slot, entry.signature)
