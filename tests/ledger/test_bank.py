@@ -253,3 +253,15 @@ def staking(played):
         ledger.transfer(played.wallet, VAULT, played.start.amount)
         ledger.emit(played.start)
     return ledger
+
+
+def test_strangers_dust_does_not_make_a_large_player_the_bank():
+    house, whale = House(games=0), game(9).wallet
+    for number in range(80):
+        played = game(9, number, fair=True, stake=10**9)
+        house.land(staking(played))
+        house.land(in_sol(played, played.settle.payout))
+        house.move(stranger := key("stranger", number), stranger, whale, 1)
+        house.play(1)
+    house.audit()
+    assert [*house.books.parties.bank[WRAPPED_SOL]] == [VAULT]

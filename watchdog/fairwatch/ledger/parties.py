@@ -14,7 +14,7 @@ from fairwatch.ledger.rules import LedgerSettings
 
 # A sample is looked at each time that it has doubled, and is then begun again for new keys.
 _FIRST_LOOK, _ENOUGH, _SAMPLE = 16, 128, 1024
-_FEWEST_PLAYERS, _LEAST_SHARE = 3, 0.25
+_FEWEST_PLAYERS, _LEAST_SHARE, _MOST_LEAD = 3, 0.25, 0.9
 
 
 class Support(Struct, array_like=True):
@@ -26,9 +26,20 @@ class Support(Struct, array_like=True):
     has_paid: bool = False
     played: float = 0
     """What rounds moved for it, less what its other transactions have counted for."""
+    leader: str = ""
+    lead: float = 0
+    """With `leader`: a running majority vote, by money, among those that it deals with."""
+
+    @property
+    def has_crowd(self) -> bool:
+        """A player deals with the bank alone, whatever dust strangers send them."""
+        return self.lead < _MOST_LEAD * self.weight
 
     def add(self, weight: float, player: str) -> None:
         self.weight += weight
+        self.lead += weight if player == self.leader else -weight
+        if self.lead < 0:
+            self.leader, self.lead = player, -self.lead
         if len(self.players) < _FEWEST_PLAYERS and player not in self.players:
             self.players.append(player)
 
@@ -111,10 +122,10 @@ class Parties(Struct):
                     self.operated.add(game)
         known = {holder for holders in self.bank.values() for holder in holders}
         for token, poll in self.moving.items():
-            # An account that only ever takes money, in a token that no round moves, collects fees.
-            for holder, share in (
-                poll.winners(known) if enough or token not in self.bank else {}
-            ).items():
+            found = poll.winners(known) if enough or token not in self.bank else {}
+            crowded = {key: share for key, share in found.items() if poll.support[key].has_crowd}
+            for holder, share in (crowded if crowded or token in self.bank else found).items():
+                # One that only ever takes money, in a token that no round moves, collects fees.
                 if poll.support[holder].has_paid or token in self.played_in:
                     self.bank.setdefault(token, {}).setdefault(holder, share)
 
