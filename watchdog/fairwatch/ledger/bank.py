@@ -371,8 +371,9 @@ class Bank:
             reserve.bets = {}
 
     def _cash_out(self, account: Account, reserve: Reserve, amount: int) -> None:
-        """It may have been a withdrawal instead, so that much of a deposit is no certain debt."""
+        """It may have been a withdrawal or a claim instead, so that much is no certain debt."""
         reserve.note_round(0, amount)
+        reserve.doubted = min(reserve.doubted + min(amount, account.unpaid), reserve.owes)
         uncertain = max(0, min(amount, account.credit - account.unpaid))
         self._credit(account, reserve, -uncertain)
         account.may_take += uncertain

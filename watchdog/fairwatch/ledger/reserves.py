@@ -217,7 +217,7 @@ def _unclaimed(token: str, reserve: Reserve, slot: int) -> Iterator[tuple[str, F
     settled = reserve.claimed + reserve.flows.get("unseen_out", 0)
     least = _BONUS_SHARE * reserve.unpaid
     # Where stakes come from credit, wins go to it as a matter of course.
-    holds = settled < least <= reserve.staked and 2 * reserve.owes >= reserve.unpaid
+    holds = settled < least <= reserve.staked and 2 * reserve.surely_owes >= reserve.unpaid
     if not holds and reserve.unclaimed is None:
         return
     episode = Episode(reserve.unpaid_since, amount=reserve.unpaid)
