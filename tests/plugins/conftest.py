@@ -29,7 +29,9 @@ def example_installed(install):
 @pytest.fixture
 def site_packages(example_installed, tmp_path):
     """A copy of the installed example that a test may break."""
-    return shutil.copytree(example_installed, tmp_path / "site-packages")
+    # Bytecode would hide an edit of the same length that is made within the same second.
+    compiled = shutil.ignore_patterns("__pycache__")
+    return shutil.copytree(example_installed, tmp_path / "site-packages", ignore=compiled)
 
 
 @pytest.fixture
