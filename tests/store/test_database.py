@@ -15,6 +15,8 @@ from fairwatch.store.schema import metadata
 from fairwatch.store.signals import current_evidence
 from fairwatch.store.sql import StoreError, StoreUnavailableError
 from tests.support.data import DATA, EXPECTED, audit, casino, history, outline
+from tests.support.databases import empty_schema
+from tests.support.running import address_of
 from tests.support.stored import store, stored_report
 
 
@@ -122,3 +124,20 @@ def test_what_the_first_release_stored_can_be_listed_by_date(released):
     }
     assert {(each.game, each.verdict): each.rounds for each in spans} == counted
     assert (on_the_day, after) == (len(report["findings"]), 0) != (0, 0)
+
+
+def test_a_lock_holds_up_its_own_store_and_no_other_in_that_database(postgresql_url):
+    def take_lock(url):
+        with closing(Database(f"{url}%20-clock_timeout%3D200")) as other, other.write() as session:
+            session.lock("monitor")
+
+    server = address_of("postgresql", "FAIRWATCH_TEST_POSTGRES")
+    with (
+        empty_schema(server) as neighbour,
+        closing(Database(postgresql_url)) as ours,
+        ours.write() as session,
+    ):
+        session.lock("monitor")
+        take_lock(neighbour)
+        with pytest.raises(StoreUnavailableError, match="lock timeout"):
+            take_lock(postgresql_url)

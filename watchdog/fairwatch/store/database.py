@@ -50,6 +50,11 @@ from fairwatch.store.witnesses import Witnesses
 LANES = 120
 
 _NAMED_LOCKS, _LANE_LOCKS = 0x66770001, 0x66770002
+# These locks span the whole database, in which another schema may hold another casino's store.
+_TAKE_LOCKS = (
+    "SELECT pg_advisory_xact_lock(%s # hashtext(current_schema()), number) "
+    "FROM unnest(%s::int[]) AS number"
+)
 
 # Keep-alives turn a vanished server into an error, where a query would wait for hours.
 _CLIENT_DEFAULTS = {
@@ -121,10 +126,7 @@ class Session:
     def _advisory_locks(self, space: int, numbers: Iterable[int]) -> None:
         # SQLite has one writer at a time already. Sorting avoids deadlocks.
         if self.connection.dialect.name == "postgresql":
-            self.connection.exec_driver_sql(
-                "SELECT pg_advisory_xact_lock(%s, number) FROM unnest(%s::int[]) AS number",
-                (space, sorted(set(numbers))),
-            )
+            self.connection.exec_driver_sql(_TAKE_LOCKS, (space, sorted(set(numbers))))
 
 
 def postgresql_engine(url: URL, isolation: str, settings: Mapping[str, str]) -> Engine:
