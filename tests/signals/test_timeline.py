@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from fairwatch.casinos import steps_of
 from fairwatch.model.findings import Finding
-from fairwatch.model.rounds import Play
+from fairwatch.model.rounds import Play, series_order
 from fairwatch.signals.settings import SignalSettings
 from fairwatch.signals.state import Cadence, Records
 from fairwatch.signals.timeline import Timeline
@@ -159,6 +159,25 @@ def test_how_the_slots_are_cut_changes_nothing():
         cut.advance(group)
     assert len(whole.scorer.findings) >= 2
     assert (cut.scorer.findings, cut.state) == (whole.scorer.findings, whole.state)
+
+
+@pytest.mark.parametrize("slots", [1, 170])
+def test_a_finished_history_can_be_reviewed_in_chunks(slots):
+    world = World(12, players=30, crash_share=0.2, timed_crash=0.5, false_busts=0.2)
+    rounds = world.rounds(600)
+    world.slow_winners = True
+    rounds = sorted(rounds + world.rounds(900), key=series_order)
+    terms = {"mines": (), "crash": ()}
+    whole, cut = Timeline(SETTINGS, steps_of), Timeline(SETTINGS, steps_of)
+    whole.review(rounds, [], terms, world.slot, world.slot)
+    passed = set()
+    for number, group in groupby(rounds, lambda each: each.slot // slots):
+        cut.review([*group], [], terms, (number + 1) * slots - 1, world.slot)
+        passed.update(cut.state.games["mines"].queue.passed)
+    cut.review([], [], terms, world.slot, world.slot)
+    assert len(passed) > 8 and len(whole.scorer.findings) >= 2
+    assert (cut.scorer.findings, cut.state) == (whole.scorer.findings, whole.state)
+    assert cut.players == whole.players
 
 
 def test_the_settings_move_the_line():

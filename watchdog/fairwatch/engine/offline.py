@@ -84,13 +84,8 @@ class OfflineAudit(Records):
             self._unseen = [range_gap(0, MAX_SLOT)]
         timeline = Timeline(self.casino.rules.signals, steps_of, records=self)
         terms = {name: game.terms for name, game in self.casino.games.items()}
-        timeline.observe(
-            rounds, sorted(slot for slot, _ in self._storage.unaudited), terms, MAX_SLOT
-        )
-        for name in self.casino.games:
-            own = [each for each in rounds if each.game == name]
-            timeline.scorer.may_resolve = True
-            timeline.take(name, own, last_slot, last_slot, final=True)
+        unaudited = sorted(slot for slot, _ in self._storage.unaudited)
+        timeline.review(rounds, unaudited, terms, MAX_SLOT, last_slot)
         if complete:
             self._engine.check_overdue(0, last_slot, timeline.state.is_trifling)
         findings = [*self._storage.findings.values(), *timeline.scorer.findings.values()]

@@ -127,9 +127,9 @@ def weigh_hidden(game: GameState, round_: Round, hidden: bool) -> Finding | None
     if not (stake := round_.play and round_.play.stake):
         return None
     every, own = game.staked, game.hidden
-    for sums in (every, own) if hidden else (every,):
-        sums.rounds += 1
-        sums.total += stake
+    every.rounds, every.total = every.rounds + 1, every.total + stake
+    if hidden:
+        own.rounds, own.total = own.rounds + 1, own.total + stake
     if not hidden or own.rounds < _FEWEST_HIDDEN:
         return None
     if own.total / every.total <= _HIDDEN_SHARE * max(

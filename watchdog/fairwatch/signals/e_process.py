@@ -20,7 +20,7 @@ _COLUMNS = len(Counts._fields)
 # Stands for the logarithm of zero, which JSON cannot hold.
 _NOTHING = -700.0
 # Beside a stake with this logarithm, a fresh one is lost in the rounding.
-_VAST = 40
+_VAST = 40.0
 _NO_COUNTS = (0.0,) * _COLUMNS
 
 Totals = tuple[float, ...]
@@ -91,23 +91,22 @@ class EProcess(Struct, array_like=True, gc=False):
             self.stakes += [_NOTHING] * added
             self.streaks += [None] * added
         # Each batch brings a fresh stake, so that a long honest past cannot hide a new cheat.
-        (unspent, fresh), gains, streaks = _spent(self.batches), sums[_COLUMNS:], self.streaks
-        self.stakes = stakes = [
-            gain + (stake if stake > _VAST else log(fresh + exp(stake)))
-            for stake, gain in zip(self.stakes, gains, strict=True)
-        ]
-        for point, gain in enumerate(gains if max(gains) > 0 or any(streaks) else ()):
+        unspent, fresh = _spent(self.batches)
+        stakes, streaks = self.stakes, self.streaks
+        for point, gain in enumerate(sums[_COLUMNS:]):
+            stake = stakes[point]
+            stakes[point] = gain + (stake if stake > _VAST else log1p(exp(stake - fresh)) + fresh)
             if streak := streaks[point]:
                 streak.gain += gain
-                if streak.gain <= 0:
+                if streak.gain <= 0.0:
                     streaks[point] = None
-            elif gain > 0 and self.opening:
+            elif gain > 0.0 and self.opening:
                 streaks[point] = Streak(gain, self.opening)
         if (scale := max(stakes)) > _VAST:
-            stakes, unspent = [each - scale for each in stakes], 0
+            stakes, unspent = [each - scale for each in stakes], 0.0
         else:
-            scale = 0
-        self.level = scale + log(unspent + sum(map(mul, mixture.weights, map(exp, stakes))))
+            scale = 0.0
+        self.level = scale + log(sum(map(mul, mixture.weights, map(exp, stakes)), unspent))
 
     def likeliest_start(self) -> Mark | None:
         best = max(filter(None, self.streaks), key=lambda each: each.gain, default=None)
@@ -143,8 +142,8 @@ def between(earlier: Totals, later: Totals) -> Counts:
 
 @lru_cache(maxsize=1024)
 def _spent(batches: int) -> tuple[float, float]:
-    """What is left after so many batches, and what the last of them staked."""
-    return _unspent(batches), _unspent(batches - 1) - _unspent(batches)
+    """What is left after so many batches, and the logarithm of what the last one staked."""
+    return _unspent(batches), log(_unspent(batches - 1) - _unspent(batches))
 
 
 def _unspent(batches: int) -> float:

@@ -174,6 +174,7 @@ def share_count(allowed: float, outcome: int) -> Counts:
     return Counts(1, outcome, allowed)
 
 
+@lru_cache(Steps.OUTCOMES)
 def _chances(steps: Steps | None, outcome: int) -> list[tuple[float, bool]]:
     return steps.chances(outcome) if steps and outcome > 1 else [(0.5, bool(outcome))]
 
@@ -185,13 +186,13 @@ def loss_ratio(
         # Each cheat takes the one that suits it least: a short win for some, a long one for others.
         wins = steps.wins if steps else [even_outcome(False)]
         return min(loss_ratio(steps, tolerance, each, cheat) for each in wins)
+    chances, ratio = _chances(steps, outcome), 1.0
     if not isinstance(cheat, ByDepth):
-        return prod(tilt(chance, hit, cheat, tolerance) for chance, hit in _chances(steps, outcome))
-    ratio = 1.0
-    for depth, (chance, hit) in enumerate(_chances(steps, outcome)):
-        odds = cheat.early if depth < cheat.depth else cheat.late
-        tolerated = chance + tolerance * (1 - chance) * (odds > 1)
-        ratio *= (odds if hit else 1) / (1 + tolerated * (odds - 1))
+        return prod([tilt(chance, hit, cheat, tolerance) for chance, hit in chances])
+    for odds, part in (cheat.early, chances[: cheat.depth]), (cheat.late, chances[cheat.depth :]):
+        slack, excess = tolerance * (odds > 1), odds - 1.0
+        for chance, hit in part:
+            ratio *= (odds if hit else 1.0) / (1.0 + (chance + slack * (1.0 - chance)) * excess)
     return ratio
 
 

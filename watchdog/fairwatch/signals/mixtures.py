@@ -7,7 +7,9 @@ import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
-from math import inf, log
+from itertools import repeat
+from math import inf, log1p
+from operator import mul, truediv
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from fairwatch.model.game import Steps
@@ -29,7 +31,7 @@ Cheat = TypeVar("Cheat")
 BAND = 2**24
 """A test takes an outcome plus so many times its stake's band."""
 _ROWS_KEPT = 2**14
-_UNIT = 2.0**-42
+_UNITS = repeat(2.0**-42)
 # Several times the share of slots that the cluster skips on a bad day.
 _SKIPPED_SHARE = 0.15
 
@@ -66,37 +68,38 @@ class Mixture(Generic[Cheat]):
         self.batch = batch
         self._capped = [e if isinstance(e, ByMoney) else ByMoney(full, e) for e in weights]
         self._full, self._highest = full, max(each.full for each in self._capped)
-        self._unweighed = lru_cache(_ROWS_KEPT)(self._ratios)
+        self._unweighed = lru_cache(_ROWS_KEPT)(self._excesses)
         self._packed = lru_cache(_ROWS_KEPT)(self._pack)
+        self._parts = cache(lambda band: [weight(band, each.full) for each in self._capped])
         columns = len(Counts._fields) + len(weights)
         self._layout = struct.Struct(f"<{columns}q")
         self._signs = sum(1 << 64 * column + 63 for column in range(columns))
 
     def sums(self, entries: Iterable[int]) -> list[float]:
         """Of each column of their rows. Packed into integers, a whole row is one addition."""
-        total = (sum(map(self._packed, entries)) + self._signs) ^ self._signs
+        total = sum(map(self._packed, entries), self._signs) ^ self._signs
         columns = self._layout.unpack(total.to_bytes(self._layout.size, "little"))
-        return [each * _UNIT for each in columns]
+        return [*map(mul, columns, _UNITS)]
 
     def _pack(self, entry: int) -> int:
         if entry - ASSUMED_WIN >= (self._highest + 1) * BAND:
             return self._packed(entry - BAND)
-        return sum(round(each / _UNIT) << 64 * at for at, each in enumerate(self.row(entry)))
+        packed = self._layout.pack(*map(round, map(truediv, self.row(entry), _UNITS)))
+        return (int.from_bytes(packed, "little") ^ self._signs) - self._signs
 
-    def _ratios(self, outcome: int) -> tuple[Counts, list[float]]:
-        return self.count(outcome), [self.ratio(outcome, each.cheat) for each in self._capped]
+    def _excesses(self, outcome: int) -> tuple[Counts, list[float]]:
+        return self.count(outcome), [self.ratio(outcome, each.cheat) - 1 for each in self._capped]
 
     def row(self, entry: int) -> tuple[float, ...]:
         """The outcome's counts, then the logarithm of its weighed ratio for each cheat."""
         band = (entry - ASSUMED_WIN) // BAND
         outcome = entry - band * BAND
-        counts, ratios = self._unweighed(outcome)
+        counts, excesses = self._unweighed(outcome)
         if band == UNWEIGHED:
             band = self._full
         elif self.count is likelihoods.return_count:
-            counts = Counts(counts.trials, *(each * weight(band, USUAL) for each in counts[1:]))
-        weighed = zip(ratios, self._capped, strict=True)
-        return *counts, *(log(1 + weight(band, each.full) * (r - 1)) for r, each in weighed)
+            counts = Counts(counts.trials, *map(mul, counts[1:], repeat(weight(band, USUAL))))
+        return *counts, *map(log1p, map(mul, self._parts(band), excesses))
 
 
 def _doubling(first: float, points: int) -> dict[float, float]:

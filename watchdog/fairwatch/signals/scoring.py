@@ -1,6 +1,7 @@
 """Feed outcomes to the tests, and turn their evidence into episodes and findings."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from math import exp, log
 from typing import Any, NamedTuple
@@ -40,6 +41,7 @@ _EXPECTED = {
 _LARGE_TIER = "far above the usual"
 
 READING_SECONDS = 300
+_LOG_10 = log(10)
 
 # A lull this short, within an outage or a cheat, does not end its episode.
 _QUIET_BATCHES = 8
@@ -49,6 +51,9 @@ _EVERYONES_LEVEL = 3
 _NOTABLE_LEVEL = log(10)
 # Evidence with too little money behind it is kept only this far above the threshold.
 _IMMATERIAL_LEAD = 5
+
+_Lane = tuple[Signal, Mixture[Any], Mixture[Any]]
+"""Where one game's outcomes for one check go: the signal, its wide mixture and its personal one."""
 
 
 class Scope(NamedTuple):
@@ -154,7 +159,7 @@ def _kinds_of_void(counts: Counts) -> Value | None:
 
 
 def _odds(level: float) -> Value:
-    digits = level / log(10)
+    digits = level / _LOG_10
     if digits < 9:
         return Statistic(float(f"{exp(level):.2g}"))
     return say("signal.power", exponent=Number(int(digits)))
@@ -196,12 +201,12 @@ class TrailPoint(NamedTuple):
 
 def reading(signal: Signal, settings: SignalSettings) -> Reading:
     threshold = budget.threshold(signal.overall.share, settings)
-    return Reading(signal.overall.level / log(10), threshold / log(10), signal.rounds)
+    return Reading(signal.overall.level / _LOG_10, threshold / _LOG_10, signal.rounds)
 
 
 class Scorer:
     def __init__(
-        self, state: TimelineState, settings: SignalSettings, mixtures: Mapping[str, Mixtures]
+        self, state: TimelineState, settings: SignalSettings, mixtures: Callable[[str], Mixtures]
     ) -> None:
         self.findings: dict[str, Finding] = {}
         """The latest version of each, by id."""
@@ -209,11 +214,12 @@ class Scorer:
         """The highest, by game, check and the start of each `READING_SECONDS`."""
         self.trails: list[tuple[Scope, TrailPoint]] = []
         """Of the tests whose evidence is notable."""
-        self.may_resolve = True
-        """False once outcomes are assumed, since those must not end an episode."""
+        self.assumed: set[str] = set()
+        """The games in which outcomes have been assumed, which must not end an episode."""
         self._state = state
         self._settings = settings
         self._mixtures = mixtures
+        self._lanes: defaultdict[str, dict[str, _Lane]] = defaultdict(dict)
 
     def feed(
         self,
@@ -223,39 +229,34 @@ class Scorer:
         player: PlayerState | None = None,
         tier: str = "",
         amount: float = 0,
-        *,
         overall: bool = True,
     ) -> None:
         """`amount` is the money in this round that speaks for a warning."""
-        signal = self._state.games[at.game].signals.get(check) or self._new_signal(check, at)
-        entry, mixtures = outcome + at.band * BAND, self._mixtures[at.game]
+        signal, wide, personal = self._lanes[at.game].get(check) or self._lane(check, at)
+        entry = outcome + at.band * BAND
         if overall:
             signal.rounds += 1
-            test, mixture = signal.overall, mixtures.wide[check]
-            test.pending.append(entry)
-            if amount or not 1 < len(test.pending) < mixture.batch:
-                self._tend(test, mixture, signal, at, amount, check)
+            (test := signal.overall).pending.append(entry)
+            if amount or not 1 < len(test.pending) < wide.batch:
+                self._tend(test, wide, signal, at, amount, (at.game, check, "", ""))
         if tier:
-            test = signal.tiers.get(tier) or self._new_tier(signal, tier)
-            test.pending.append(entry)
-            mixture = mixtures.wide[check]
-            if amount or not 1 < len(test.pending) < mixture.batch:
-                self._tend(test, mixture, signal, at, amount, check, "", tier)
+            (test := signal.tiers.get(tier) or self._new_tier(signal, tier)).pending.append(entry)
+            if amount or not 1 < len(test.pending) < wide.batch:
+                self._tend(test, wide, signal, at, amount, (at.game, check, "", tier))
         if player:
             test = player.tests.get(check) or _players_test(signal, player, check)
             test.pending.append(entry)
-            mixture = mixtures.personal[check]
-            if amount or not 1 < len(test.pending) < mixture.batch:
-                self._tend(test, mixture, signal, at, amount, check, at.player)
+            if amount or not 1 < len(test.pending) < personal.batch:
+                self._tend(test, personal, signal, at, amount, (at.game, check, at.player, ""))
 
     def feed_misses(self, check: str, slots: Sequence[int]) -> None:
         """The same as a `feed` of 0 in each slot, for no game, at a fraction of the cost."""
-        batch, done = self._mixtures[""].wide[check].batch, 0
+        done = 0
         while done < len(slots):
             self.feed(check, 0, Moment("", "", slots[done], None, slots[done]))
-            signal = self._state.games[""].signals[check]
+            signal, mixture, _ = self._lanes[""][check]
             pending = signal.overall.pending
-            quiet = min(batch - len(pending) - 1, len(slots) - done - 1) if pending else 0
+            quiet = min(mixture.batch - len(pending), len(slots) - done) - 1 if pending else 0
             pending += [0] * quiet
             signal.rounds += quiet
             done += 1 + quiet
@@ -268,15 +269,20 @@ class Scorer:
         self._state.watched.pop(" ".join(scope), None)
         test.restart()
 
-    def _new_signal(self, check: str, at: Moment) -> Signal:
+    def _lane(self, check: str, at: Moment) -> _Lane:
+        mixtures = self._mixtures(at.game)
+        wide, personal = mixtures.wide[check], mixtures.personal.get(check)
+        signal = self._state.games[at.game].signals.get(check)
+        signal = signal or self._new_signal(check, at.game, divided=bool(at.player and personal))
+        return self._lanes[at.game].setdefault(check, (signal, wide, personal or wide))
+
+    def _new_signal(self, check: str, game: str, *, divided: bool) -> Signal:
         games = self._state.games
         lesser = check in budget.LESSER_CHECKS
         earlier = [name in budget.LESSER_CHECKS for each in games.values() for name in each.signals]
         share = budget.signal_share(1 + earlier.count(lesser), lesser=lesser)
-        divided = at.player and check in self._mixtures[at.game].personal
         signal = Signal(share, EProcess(share * budget.WHOLE_GAME if divided else share))
-        games[at.game].signals[check] = signal
-        return signal
+        return games[game].signals.setdefault(check, signal)
 
     def _new_tier(self, signal: Signal, tier: str) -> EProcess:
         # One below the first bound, one above each, and `_LARGE_TIER`.
@@ -290,48 +296,43 @@ class Scorer:
         signal: Signal,
         at: Moment,
         amount: float,
-        *about: str,
+        about: tuple[str, str, str, str],
     ) -> None:
         """After an outcome that has money at issue, or begins or ends a batch."""
         if amount:
             self._put_at_issue(test, amount, at)
         if len(test.pending) == 1:
             test.opening = pack_mark(Mark(at.slot, at.time, test.totals, signal.overall.totals))
-        if len(test.pending) >= mixture.batch:
-            self._settle(test, mixture, Scope(at.game, *about), at, signal)
-        elif amount and test.level > 0 and not test.episode:
-            # The evidence may have been waiting for this money.
-            self._judge(test, mixture, Scope(at.game, *about), at, signal)
-
-    def _settle(
-        self, test: EProcess, mixture: Mixture[Any], scope: Scope, at: Moment, signal: Signal
-    ) -> None:
-        before = test.level
-        if scope.check == "lucky_player" and test is signal.overall and not test.batches:
+        if len(test.pending) < mixture.batch:
+            if amount and test.level > 0 and not test.episode:
+                # The evidence may have been waiting for this money.
+                self._judge(test, mixture, Scope(*about), at, signal)
+            return
+        before, check, overall = test.level, about[1], test is signal.overall
+        if overall and check == "lucky_player" and not test.batches:
             # In stored state, the players so far may have been given all of their part.
             left = budget.share_left(self._state.games[at.game].players)
             test.share = signal.share * budget.LUCKY_GAME * left
         test.settle(mixture)
         if test.episode or test.level >= _NOTABLE_LEVEL:
-            self._extend_trail(test, scope, at, before)
-        if test is signal.overall and scope.check in CHECKS:
-            self._read(signal, scope.check, at)
+            self._extend_trail(test, Scope(*about), at, before)
+        if overall and check in CHECKS and at.time is not None:
+            self._read(signal, (at.game, check, at.time - at.time % READING_SECONDS))
         if test.episode or test.level > 0:
-            self._judge(test, mixture, scope, at, signal)
+            self._judge(test, mixture, Scope(*about), at, signal)
 
     def _extend_trail(self, test: EProcess, scope: Scope, at: Moment, before: float) -> None:
         levels = [(at.slot, test.batches, at.time, test.level)]
         if before < _NOTABLE_LEVEL and not test.episode and (opening := test.opened_at()):
             levels.insert(0, (opening.slot, test.batches - 1, opening.time, before))
-        threshold = budget.threshold(test.share, self._settings) / log(10)
+        threshold = budget.threshold(test.share, self._settings) / _LOG_10
         for slot, batch, time, level in levels:
-            self.trails.append((scope, TrailPoint(slot, batch, time, level / log(10), threshold)))
+            self.trails.append((scope, TrailPoint(slot, batch, time, level / _LOG_10, threshold)))
 
-    def _read(self, signal: Signal, check: str, at: Moment) -> None:
-        if at.time is not None:
-            key = at.game, check, at.time - at.time % READING_SECONDS
-            now = reading(signal, self._settings)
-            self.readings[key] = max(now, self.readings.get(key, now))
+    def _read(self, signal: Signal, key: tuple[str, str, int]) -> None:
+        highest = self.readings.get(key)
+        if highest is None or signal.overall.level / _LOG_10 >= highest.evidence_log10:
+            self.readings[key] = reading(signal, self._settings)
 
     def _judge(
         self, test: EProcess, mixture: Mixture[Any], scope: Scope, at: Moment, signal: Signal
@@ -357,7 +358,7 @@ class Scorer:
                 )
             self._report(test, scope, resolved=False)
         elif (
-            self.may_resolve
+            scope.game not in self.assumed
             and level < episode.peak - log(self._settings.recovery_factor)
             and test.batches - episode.peak_batch >= _QUIET_BATCHES
         ):
@@ -390,7 +391,7 @@ class Scorer:
         if episode.pattern:
             return signal.overall.episode is None and signal.overall.level < _EVERYONES_LEVEL
         own = between(episode.since.totals, episode.peak_totals)
-        now = signal.overall.current_totals(self._mixtures[scope.game].wide[scope.check])
+        now = signal.overall.current_totals(self._mixtures(scope.game).wide[scope.check])
         others = between(own, between(episode.since.everyones, now))
         return bool(scope.player and others.trials < 1) or stands_out(own, others, threshold)
 

@@ -22,9 +22,9 @@ _MATERIAL_SHARE = 0.01
 
 _FIRST_STAKES = 32
 # A usual stake moves the median by this share, and no stake by more than so many usual ones.
-_STEP, _LONGEST_STRIDE = 0.005, 32
+_STEP, _LONGEST_STRIDE = 0.005, 32.0
 # Recent money is that of the latest periods. A stake under a 64th of the usual is part of a round.
-_PERIODS, _PERIOD_ROUNDS, _WHOLE_ROUND = 12, 100, 64
+_PERIODS, _PERIOD_ROUNDS, _WHOLE_ROUND = 12, 100.0, 64.0
 # Cheap rounds make nothing fade, so time must, or one day's whale would set the scale for good.
 _FADING_SLOTS = 54_000
 _HALF_A_DOUBLING = sqrt(2)
@@ -77,11 +77,11 @@ class Stakes(Struct, gc=False):
             idle, self.slot = (slot - self.slot) / _FADING_SLOTS, slot
             if idle > _STEP:
                 idle = _STEP
-        rounds = 1 if size * _WHOLE_ROUND > 1 else size * _WHOLE_ROUND
+        rounds = 1.0 if size * _WHOLE_ROUND > 1.0 else size * _WHOLE_ROUND
         self.age += rounds / _PERIOD_ROUNDS + idle
         recent = self.recent.add(stake, int(self.age))
-        pull = -size if size < 1 else size if size < _LONGEST_STRIDE else _LONGEST_STRIDE
-        usual = self.usual * (1 + _STEP * pull - idle)
+        pull = -size if size < 1.0 else size if size < _LONGEST_STRIDE else _LONGEST_STRIDE
+        usual = self.usual * (1.0 + _STEP * pull - idle)
         # Short strides alone could not leave a flood of dust behind.
         least = recent / (_PERIODS * _PERIOD_ROUNDS * _LONGEST_STRIDE)
         self.usual = usual if usual > least else least

@@ -48,14 +48,6 @@ _FACE_MEMORY = 500
 _SUSPICIOUS_LUCK = 3
 
 
-class _ByGame(dict[str, Mixtures]):
-    def __init__(self, make: Callable[[str], Mixtures]) -> None:
-        self._make = make
-
-    def __missing__(self, game: str) -> Mixtures:
-        return self.setdefault(game, self._make(game))
-
-
 class Timeline:
     """Takes rounds, and leaves what came of them in `state`, `players` and `scorer`."""
 
@@ -71,15 +63,14 @@ class Timeline:
         self.players: dict[PlayerKey, PlayerState] = {}
         """Only those that the rounds so far have needed."""
         self.scorer = Scorer(
-            self.state,
-            settings,
-            _ByGame(lambda game: mixtures or mixtures_for(settings, steps_of(game))),
+            self.state, settings, lambda game: mixtures or mixtures_for(settings, steps_of(game))
         )
         self._steps_of = cache(steps_of)
         self._settings = settings
         self._records = records or Records()
         self.hidden: list[Citation] = []
         self._activity = Activity(self._records)
+        self._passed: dict[str, list[Round]] = {}
         self._tiers = tier_names(settings.stake_tiers)
 
     def observe(
@@ -100,17 +91,28 @@ class Timeline:
         for slot, hit in merge(audited, ((slot, 1) for slot in unaudited_slots)):
             self.scorer.feed("unaudited_activity", hit, Moment("", "", slot, None, slot))
 
-    def take(
-        self, name: str, begun: Sequence[Round], through: int, now: int, *, final: bool = False
-    ) -> int:
-        """Weigh a game's next rounds as far as they have ended. Return the last slot taken.
-
-        With `final`, no more is coming, so nothing is waited for.
-        """
+    def take(self, name: str, begun: Sequence[Round], through: int, now: int) -> int:
+        """Weigh a game's next rounds as far as they have ended. Return the last slot taken."""
         queue = self._game(name).queue
         passed = self._records.rounds_called(name, queue.passed) if queue.passed else ()
-        self._weigh([*queue.turns(begun, passed, through, now, final)])
+        self._weigh([*queue.turns(begun, passed, through, now, final=False)])
         return through if queue.blocked_at is None else queue.blocked_at - 1
+
+    def review(
+        self,
+        begun: Sequence[Round],
+        unaudited_slots: Sequence[int],
+        terms: Mapping[str, Sequence[Term]],
+        through: int,
+        now: int,
+    ) -> None:
+        """Take the next slots, up to `through`, of a history that ends at `now`, for all games."""
+        self.observe(begun, unaudited_slots, terms, through)
+        for name in terms:
+            queue, passed = self._game(name).queue, self._passed.get(name, [])
+            own = [each for each in begun if each.game == name]
+            self._weigh([*queue.turns(own, passed, min(through, now), now, final=True)])
+            self._passed[name] = [each for each in passed + own if each.id in queue.passed]
 
     def advance(self, ended: Iterable[Round]) -> None:
         """Weigh rounds that have ended, with no wait for others."""
@@ -248,7 +250,7 @@ class Timeline:
         if hidden:
             self._count_hidden(round_, at)
         if turn is Turn.LEFT_OPEN:
-            self.scorer.may_resolve = False
+            self.scorer.assumed.add(at.game)
             self._assume_win(game, player, at)
 
     def _take_closed(

@@ -1,11 +1,11 @@
 """Find the stored warnings that today's signals would not raise, by replaying the stored rounds."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from fairwatch.casinos import steps_of
 from fairwatch.engine.casino import Casino
 from fairwatch.model.findings import Finding
-from fairwatch.model.rounds import CONFIRMS, Round, series_order
+from fairwatch.model.rounds import CONFIRMS, series_order
 from fairwatch.signals.state import Records
 from fairwatch.signals.timeline import Timeline
 from fairwatch.store import signals
@@ -33,9 +33,6 @@ class _Replayed(Records):
 
     def blind_spots(self, from_slot: int) -> Iterable[Finding]:
         return self._session.findings.blind_spots(from_slot)
-
-    def rounds_called(self, game: str, ids: Collection[str]) -> Iterable[Round]:
-        return [each.round for each in self._session.rounds.among((game, each) for each in ids)]
 
     def confirmations(self, game: str) -> set[str]:
         return self._session.tallies.names(game, CONFIRMS)
@@ -88,14 +85,7 @@ def _replay(session: Session, casino: Casino) -> Iterable[Finding]:
     first, now = 0, (session.coverage.monitor_progress() or MonitorProgress()).timeline_slot
     while first <= now:
         last = history.stride(first, now, _ROUNDS_AT_ONCE)
-        begun = {
-            game: sorted(history.begun_between(game, first, last), key=series_order)
-            for game in terms
-        }
-        timeline.observe(
-            sorted((e for own in begun.values() for e in own), key=series_order), [], terms, last
-        )
-        for game, own in begun.items():
-            timeline.take(game, own, last, now, final=True)
+        begun = (each for game in terms for each in history.begun_between(game, first, last))
+        timeline.review(sorted(begun, key=series_order), [], terms, last, now)
         first = last + 1
     return timeline.scorer.findings.values()
