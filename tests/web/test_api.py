@@ -1,5 +1,6 @@
 """The API over HTTP, on a stored history."""
 
+import asyncio
 import csv
 import io
 import json
@@ -193,6 +194,26 @@ async def test_exports_are_refused_while_every_place_is_taken(serve, monkeypatch
             await eventually(lambda: client.status("/api/v1/export/rounds.csv"), (200).__eq__)
         monkeypatch.setattr(exports, "MAX_DOWNLOADS", 0)
         assert await client.status("/api/v1/export/rounds.csv") == 503
+
+
+async def test_a_visitor_who_leaves_frees_the_place_of_a_part(serve, monkeypatch):
+    reading, read = asyncio.Event(), exports.Downloads.read
+
+    async def endless_once(self, work):
+        if not reading.is_set():
+            reading.set()
+            await asyncio.Event().wait()
+        return await read(self, work)
+
+    monkeypatch.setattr(exports, "MAX_DOWNLOADS", 1)
+    monkeypatch.setattr(exports.Downloads, "read", endless_once)
+    path = "/api/v1/export/rounds.csv?limit=10000"
+    async with serve(landed(*crash_round(1))) as client:
+        visit = asyncio.create_task(client.status(path))
+        await reading.wait()
+        assert await client.status(path) == 503
+        visit.cancel()
+        await eventually(lambda: client.status(path), (200).__eq__)
 
 
 async def test_an_export_that_breaks_off_is_an_error_and_not_a_short_file(serve, monkeypatch):

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import sys
+import tracemalloc
 from urllib.parse import urlencode
 
 import aiohttp
@@ -79,6 +80,18 @@ def test_the_work_that_a_form_can_ask_for_is_bounded(monkeypatch):
     monkeypatch.setattr(judging, "MAX_CHAIN_HASHES", 1000)
     late = one_bet(scheme="stake-crash", round=9_000_000, client_seed="", commitment="", outcome="")
     assert "too many hashes" in late.notes["unverifiable"][0]
+
+
+@pytest.mark.parametrize("filler", [b"\n", b",,\r\n"])
+def test_empty_rows_take_no_memory_of_their_own(filler):
+    bet = flat_dice(1, "c")
+    table = f"{','.join(bet)}\n{','.join(map(str, bet.values()))}\n".encode() + filler * 100_000
+    tracemalloc.start()
+    found = history(table, seeds="\n" * 10_000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found.state == "verified"
+    assert peak < 15 * len(table) + 2**19
 
 
 async def post(url, **options):

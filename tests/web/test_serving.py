@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import socket
 import threading
 from contextlib import closing
 from urllib.parse import urlsplit
@@ -184,3 +185,19 @@ async def test_a_client_that_stops_reading_is_disconnected(monkeypatch):
             await asyncio.sleep(1)
             assert 0 < len(await reader.read()) < size
             writer.close()
+
+
+async def test_a_slow_reader_that_never_stops_gets_the_whole_reply(monkeypatch):
+    monkeypatch.setattr(server, "_STALLED_SECONDS", 1)
+    size, loop = 2**23, asyncio.get_running_loop()
+    with server.bind("127.0.0.1:0") as listener, socket.socket() as client:
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**15)
+        client.setblocking(False)
+        async with server.serving(PlainTextResponse(bytes(size)), listener, 8):
+            await loop.sock_connect(client, listener.getsockname())
+            client.send(b"GET / HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n")
+            zeros = reads = 0
+            while piece := await loop.sock_recv(client, 2**14):
+                zeros, reads = zeros + piece.count(0), reads + 1
+                await asyncio.sleep(0.05 * (reads < 50))
+    assert zeros == size

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 from io import BufferedReader
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,13 @@ LOOK_AHEAD = 4000
 
 _HOPELESS_RECORDS = 20
 _MAX_INDENT = 256
+_MAX_OPENING_LINES = 100
 
 # An array, or an object that continues on an indented line, behind any comments.
 _SPANS_LINES = re.compile(
     rb"(?:\s*(?:#|//|```)[^\n]*\n)*\s*(?:\[|\{[^\n]*(?<![}\r])\r?\n(?:[ \t]+\S|\"))"
 )
+_ARRAY_THEN_LINE = re.compile(rb"(?:\xef\xbb\xbf)?\s*+\[.*\][ \t\r]*+\n\s*+[\[{].*[\]}]\s*+")
 _FIRST_KEY = re.compile(r'\{\s*"\w+"')
 _BETWEEN_VALUES = re.compile(r"[\s,\[\]\ufeff]*")
 
@@ -106,10 +109,19 @@ def split_records(file: BufferedReader, path: Path) -> Texts:
     if head.startswith(COMPRESSED):
         raise FairwatchError(f"{path} is compressed. Unpack it first.")
     encoding = json.detect_encoding(head)
+    lines = iter(partial(file.readline, MAX_LINE_BYTES + 1), b"")
     if encoding.startswith("utf-8") and not _SPANS_LINES.match(head.removeprefix(codecs.BOM_UTF8)):
-        return _split_lines(file)
+        return _split_lines(lines)
+    # An array begins a document, unless it ends with its line and a whole value follows.
+    opening: list[bytes] = []
+    for line in islice(lines, _MAX_OPENING_LINES):
+        opening.append(line)
+        if sum(not each.isspace() for each in opening) == 2:
+            break
+    if _ARRAY_THEN_LINE.fullmatch(content := b"".join(opening)):
+        return _split_lines(chain(opening, lines))
     too_long = path.is_file() and path.stat().st_size > MAX_DOCUMENT_BYTES
-    if too_long or len(content := file.read(MAX_DOCUMENT_BYTES + 1)) > MAX_DOCUMENT_BYTES:
+    if too_long or len(content := content + file.read(MAX_DOCUMENT_BYTES + 1)) > MAX_DOCUMENT_BYTES:
         raise FairwatchError(
             f"{path} is one JSON document of over {MAX_DOCUMENT_BYTES >> 20} MiB. "
             "Save it as JSON Lines in UTF-8, which has no limit: jq -c '.[]'"
@@ -117,11 +129,11 @@ def split_records(file: BufferedReader, path: Path) -> Texts:
     return _split_document(_Document(content, encoding, "replace"))
 
 
-def _split_lines(file: BufferedReader) -> Texts:
-    for number, line in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b""), 1):
+def _split_lines(lines: Iterator[bytes]) -> Texts:
+    for number, line in enumerate(lines, 1):
         rest = line
         while len(rest) > MAX_LINE_BYTES and not rest.endswith(b"\n"):
-            rest = file.readline(MAX_LINE_BYTES + 1)
+            rest = next(lines, b"")
         # Joining files with `cat` leaves byte order marks in the middle.
         if (text := line.removeprefix(codecs.BOM_UTF8)) and not text.isspace():
             yield number, text

@@ -1,6 +1,7 @@
 """Serve an application inside the service's event loop, and the probes that every role has."""
 
 import asyncio
+import math
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -20,6 +21,8 @@ from fairwatch.service.runtime import Runtime
 from fairwatch.store.sql import StoreError
 
 _STALLED_SECONDS = 30
+# Left alone, the kernel takes megabytes of a reply, and then hides a slow reader's progress.
+_UNSENT_BYTES = 2**15
 
 _Peer = tuple[str, int]
 
@@ -78,9 +81,11 @@ def _protocol(connections: _Connections) -> type[asyncio.Protocol]:
             super().connection_made(transport)
             # asyncio sets this only on sockets made with IPPROTO_TCP, which `create_server`'s are
             # not. Without it, a reply's body can wait 40 ms for its headers to be acknowledged.
-            transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            set_option = transport.get_extra_info("socket").setsockopt
+            set_option(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            set_option(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
             self.__peer = (transport.get_extra_info("peername") or ("", 0))[:2]
-            self.__abort = transport.abort
+            self.__transport: asyncio.Transport = transport
             connections.admit(self.__peer, transport)
 
         def connection_lost(self, exc: Exception | None) -> None:
@@ -89,7 +94,14 @@ def _protocol(connections: _Connections) -> type[asyncio.Protocol]:
 
         def pause_writing(self) -> None:
             super().pause_writing()
-            self.__stall = asyncio.get_running_loop().call_later(_STALLED_SECONDS, self.__abort)
+            self.__expect_less_than(math.inf)
+
+        def __expect_less_than(self, before: float) -> None:
+            if (unsent := self.__transport.get_write_buffer_size()) >= before:
+                self.__transport.abort()
+            elif unsent:
+                later = asyncio.get_running_loop().call_later
+                self.__stall = later(_STALLED_SECONDS, self.__expect_less_than, unsent)
 
         def resume_writing(self) -> None:
             super().resume_writing()

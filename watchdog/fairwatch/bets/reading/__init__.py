@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from io import StringIO
 from typing import Any
 
 from fairwatch.bets.model import Bet, Entry, Revealed, Unreadable
@@ -58,9 +59,11 @@ def _read_other_lists(
 
 def read_seeds(file: File) -> Iterator[Revealed]:
     """One seed a line. Empty lines, and whatever follows a #, are passed over."""
-    for number, line in enumerate(file.text().splitlines(), 1):
+    for number, line in enumerate(StringIO(file.text(), newline=None), 1):
+        if line.isspace():
+            continue
         place = f"{file.name}:{number}"
-        text = line.partition("#")[0].strip("\ufeff\x1a\u200b")
+        text = line.partition("#")[0].strip("\n\ufeff\x1a\u200b")
         if found := _SEED_LINE.fullmatch(text):
             yield Revealed(found[1], place)
         elif text.strip(" \t\u00a0,;\"'"):

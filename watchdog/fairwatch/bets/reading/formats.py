@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Container, Iterator, Set
+from collections.abc import Container, Iterable, Iterator, Set
 from io import StringIO
 from itertools import islice
 from pathlib import Path
@@ -25,7 +25,7 @@ _MAX_ROWS_ABOVE_HEADER = 50
 _MAX_BROKEN_LINES = 1000
 
 # Also comments, and the fence around text that was copied from a chat.
-_BETWEEN_VALUES = re.compile(r"(?:[\s,\ufeff\x1a]+|(?:```|//|#)[^\r\n]*)*")
+_BETWEEN_VALUES = re.compile(r"(?:[\s,\ufeff\x1a]+|(?:```|//|#)[^\r\n]*)*+")
 _NOT_A_BET = re.compile(r"```|#|(?:grand )?totals?:?$|sum:?$", re.IGNORECASE)
 _JSON_START = re.compile(r'\{|\[\s*(?:[\[\]{"]|$)')
 _KEY_COLUMNS = {"scheme", "serverseed", "clientseed", "nonce", "commitment", "outcome", "result"}
@@ -116,10 +116,25 @@ def table_records(
 ) -> Iterator[Record | Unreadable]:
     """The header names two of `columns`. A last column that is among `lists` needs no quotes."""
     try:
-        delimiter, above = _find_header(text, columns, refusal)
-        reader = csv.reader(StringIO(_unpadded(text, delimiter), newline=""), delimiter=delimiter)
-        # Each row with the line on which it begins.
-        rows = [*zip(iter(lambda: reader.line_num + 1, None), reader, strict=False)]
+        delimiter, header_line = _find_header(text, columns, refusal)
+        text = _unpadded(text, delimiter)
+        titles = next((row for line, row in _rows(text, delimiter) if line == header_line), None)
+        if titles is None:
+            raise FairwatchError(refusal)
+        header = [cell.strip() for cell in titles]
+        names = [fold(name) for name in header if name]
+
+        def rows() -> Iterator[tuple[int, list[str]]]:
+            """Read twice and never kept, since a short row takes a hundred times its size."""
+            for line, row in _rows(text, delimiter):
+                # Sorting a sheet can leave bets above the header, where a title would be.
+                in_table = line > header_line or (line < header_line and _is_full_row(row, header))
+                if in_table and (
+                    _holds_a_bet(row, names) or _swallows_rows(row, delimiter, header)
+                ):
+                    yield line, row
+
+        mark = _decimal_mark(header, rows()) or ("usual" if delimiter == "," else None)
     except csv.Error as error:
         raise FairwatchError(
             say(
@@ -128,22 +143,10 @@ def table_records(
                 error=error,
             )
         ) from None
-    header = [cell.strip() for cell in rows[above][1]]
-    names = [fold(name) for name in header if name]
     if len(set(names)) < len(names):
-        raise FairwatchError(
-            at(f"{path}:{rows[above][0]}", "two columns have one name. Rename one.")
-        )
-    # Sorting a sheet can leave bets above the header, where a title would be.
-    strays = [stray for stray in rows[:above] if _is_full_row(stray[1], header)]
-    rows = [
-        (line, row)
-        for line, row in strays + rows[above + 1 :]
-        if _holds_a_bet(row, names) or _swallows_rows(row, delimiter, header)
-    ]
-    mark = _decimal_mark(header, rows) or ("usual" if delimiter == "," else None)
+        raise FairwatchError(at(f"{path}:{header_line}", "two columns have one name. Rename one."))
     last = max(place for place, name in enumerate(header) if name)
-    for line, row in rows:
+    for line, row in rows():
         if _swallows_rows(row, delimiter, header):
             reason = "a quote is not closed, so rows after it were not read. Remove the quote"
             yield Unreadable(f"{path}:{line}", reason)
@@ -157,6 +160,15 @@ def table_records(
             yield Unreadable(f"{path}:{line}", reason)
         else:
             yield f"{path}:{line}", _nest(header, row), mark
+
+
+def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row that holds anything, with the line on which it begins."""
+    reader, lines_read = csv.reader(StringIO(text, newline=""), delimiter=delimiter), 0
+    for row in reader:
+        if any(row):
+            yield lines_read + 1, row
+        lines_read = reader.line_num
 
 
 def _unpadded(text: str, delimiter: str) -> str:
@@ -190,26 +202,23 @@ def _holds_a_bet(row: list[str], names: list[str]) -> bool:
 
 
 def _find_header(text: str, columns: Set[str], refusal: str) -> tuple[str, int]:
-    """Return the delimiter, and how many rows lie above the header."""
+    """Return the delimiter, and the line on which the header begins."""
     found = []
     for delimiter in ",;\t|":
-        reader = csv.reader(StringIO(text[: 2**16], newline=""), delimiter=delimiter)
-        for above, row in enumerate(islice(reader, _MAX_ROWS_ABOVE_HEADER)):
+        for line, row in islice(_rows(text[: 2**16], delimiter), _MAX_ROWS_ABOVE_HEADER):
             known = {fold(cell.rpartition(".")[2]) for cell in row} & columns
-            found.append((len(known), -above, delimiter))
-    known_columns, above, delimiter = max(found, default=(0, 0, ""))
+            found.append((len(known), -line, delimiter))
+    known_columns, line, delimiter = max(found, default=(0, 0, ""))
     if known_columns < 2:
         raise FairwatchError(refusal)
-    return delimiter, -above
+    return delimiter, -line
 
 
-def _decimal_mark(header: list[str], rows: list[tuple[int, list[str]]]) -> Mark:
+def _decimal_mark(header: list[str], rows: Iterable[tuple[int, list[str]]]) -> Mark:
     """Return the mark that the numbers show, unless they show both or neither."""
-    shown = set()
+    shown, names = set(), [fold(name.rpartition(".")[2]) for name in header]
     for _, row in rows:
-        cells = {
-            fold(name.rpartition(".")[2]): cell for name, cell in zip(header, row, strict=False)
-        }
+        cells = dict(zip(names, row, strict=False))
         numbers = [cell for name, cell in cells.items() if name in _NUMBER_COLUMNS]
         # In other games an outcome such as 8,17 is a list.
         if cells.get("scheme", "").strip().lower().endswith(("dice", "limbo", "crash")):

@@ -184,7 +184,7 @@ class _Export:
             return self._downloads.stream(pieces, headers, media_type)
         # The header that leads to the next part is known only once this one has been read.
         with self._downloads.place():
-            part = [piece async for piece in self._pieces(limit)]
+            part = await _while_wanted(request, self._pieces(limit))
         if self._cursor:
             query = request.url.include_query_params(cursor=self._cursor).query
             headers["Link"] = f'<{file}?{query}>; rel="next"'
@@ -289,6 +289,27 @@ def _entry_cell(entry: Row) -> str:
     changes = ("({setting}: {before} -> {after})".format(**each) for each in entry["changes"])
     said = (time, entry["cause"], entry["by"] and f"by {entry['by']}:", entry["reason"], *changes)
     return visible(" ".join(filter(None, said)))
+
+
+async def _while_wanted(request: Request, pieces: AsyncIterator[bytes]) -> list[bytes]:
+    """Gather the pieces, and give up as soon as the visitor leaves."""
+
+    async def gather() -> list[bytes]:
+        return [piece async for piece in pieces]
+
+    async def leave() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    gathering, leaving = asyncio.create_task(gather()), asyncio.create_task(leave())
+    try:
+        await asyncio.wait((gathering, leaving), return_when=asyncio.FIRST_COMPLETED)
+        if not gathering.done():
+            raise HTTPException(408, "The request was given up.")
+        return gathering.result()
+    finally:
+        gathering.cancel()
+        leaving.cancel()
 
 
 async def _each(pieces: list[bytes]) -> AsyncIterator[bytes]:

@@ -4,9 +4,7 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from email import message_from_bytes
 from functools import partial
-from urllib.parse import parse_qsl
 
 import msgspec
 
@@ -18,9 +16,9 @@ from fairwatch.bets.reading.formats import File
 from fairwatch.bets.sentences import at, both, say, translated
 from fairwatch.errors import FairwatchError
 from fairwatch.web.check import MAX_CHAIN_HASHES, MAX_RECORDS, Answer, Failure, State
+from fairwatch.web.check.form import read_form
 
 _MAX_LISTED = 20
-_MAX_FIELDS = 100
 _MAX_ECHOED = 2**16
 _NICENESS = 5
 _NUMBERS = ("nonce", "mines", "rows", "cards", "round")
@@ -33,31 +31,13 @@ def answer(content_type: str, body: bytes, language: str) -> Answer:
     translate = partial(translated, language=language)
     typed: dict[str, str] = {}
     try:
-        typed, files = _read_form(content_type, body)
+        typed, files = read_form(content_type, body)
         is_history = files or typed.get("form") == "history"
         found = _history(typed, files, translate) if is_history else _one_bet(typed, translate)
     except (FairwatchError, FieldError) as error:
         found = Answer("refused", problem=translate(str(error)))
     found.typed = {name: text for name, text in typed.items() if len(text) <= _MAX_ECHOED}
     return found
-
-
-def _read_form(content_type: str, body: bytes) -> tuple[dict[str, str], list[File]]:
-    if not content_type.lower().startswith("multipart/"):
-        return dict(parse_qsl(body.decode(errors="replace"))[:_MAX_FIELDS]), []
-    typed, files = {}, []
-    message = message_from_bytes(f"Content-Type: {content_type}\r\n\r\n".encode() + body)
-    for part in [*message.walk()][:_MAX_FIELDS]:
-        content, name = part.get_payload(decode=True), part.get_filename()
-        if not isinstance(content, bytes):
-            continue
-        if name is None:
-            field = str(part.get_param("name", header="Content-Disposition"))
-            typed[field] = content.decode(errors="replace")
-        elif name or content:
-            shown = "".join(each if each.isprintable() else "?" for each in name[-80:])
-            files.append(File(shown, content))
-    return typed, files
 
 
 def _one_bet(typed: Mapping[str, str], translate: Translate) -> Answer:
