@@ -674,6 +674,23 @@ tests:
               description: "Waiting for dead: 4."
               runbook_url: http://127.0.0.1:8780/runbook#fairwatchalertsundelivered
 
+  - name: a message is set aside
+    interval: 1m
+    input_series:
+      - series: fairwatch_alerts_set_aside_total{job="fairwatch",instance="a",destination="pager"}
+        values: 0x70 1x70
+    alert_rule_test:
+      - {eval_time: 70m, alertname: FairwatchAlertsUndelivered, exp_alerts: []}
+      - eval_time: 80m
+        alertname: FairwatchAlertsUndelivered
+        exp_alerts:
+          - exp_labels: {job: fairwatch, destination: pager, severity: critical, about: watchdog}
+            exp_annotations:
+              summary: fairwatch cannot deliver its own alerts.
+              description: "Waiting for pager: 1."
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchalertsundelivered
+      - {eval_time: 140m, alertname: FairwatchAlertsUndelivered, exp_alerts: []}
+
   - name: a process restarts, then dies
     interval: 1m
     input_series:

@@ -432,6 +432,10 @@ groups:
           time() - max by (namespace, job, casino, destination) (
             fairwatch_alerts_oldest_undelivered_timestamp_seconds{job="fairwatch"}
           ) > 600
+          or
+          round(max by (namespace, job, casino, destination) (
+            increase(fairwatch_alerts_set_aside_total{job="fairwatch"}[1h])
+          )) > 0
         for: 5m
         labels: {severity: critical, about: watchdog}
         annotations:

@@ -92,7 +92,8 @@ async def test_chat_messages_fit_and_can_mention_nobody(chat, service):
 @pytest.mark.parametrize(
     ("service", "reply", "wait"),
     [
-        ("slack", {"headers": {"Retry-After": "42"}}, 60),
+        ("slack", {"headers": {"Retry-After": "42"}}, 42),
+        ("slack", {}, 60),
         ("telegram", {"text": '{"ok": false, "parameters": {"retry_after": 42}}'}, 42),
     ],
 )

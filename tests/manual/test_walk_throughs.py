@@ -16,6 +16,7 @@ from typer.main import get_command
 
 from fairwatch.cli.app import app
 from fairwatch.cli.demo import NODE_LISTEN
+from fairwatch.sim.practice import play_march
 from tests.support.data import ROOT
 from tests.support.service import PATIENCE_SECONDS, eventually, fairwatch, free_port
 
@@ -124,6 +125,12 @@ def test_the_commands_that_need_a_real_casino_have_the_flags_that_the_pages_give
             unknown += [(path.name, w) for w in words if w.startswith("--") and w not in flags]
             seen += 1
     assert (unknown, seen > 10) == ([], True)
+
+
+def test_the_practice_node_restarts_where_the_clock_has_got_to():
+    before, after = (play_march(0, 1_800_000_000 + late)[1] for late in (0, 3600))
+    assert after.slot - before.slot == pytest.approx(3600 / 0.4, abs=3)
+    assert after.by_signature.keys() == before.by_signature.keys()
 
 
 def test_the_practice_node_refuses_to_change_its_history():

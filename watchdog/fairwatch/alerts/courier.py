@@ -32,6 +32,9 @@ _LOOK_SECONDS = 1
 # Longer than any attempt.
 _LEASE_SECONDS = 60
 _NEVER = float("inf")
+# A receiver may refuse a good message for a moment, as while it is being deployed.
+_TRIES_BEFORE_SHORTENING = 3
+_MOST_SET_ASIDE = 100
 
 
 class Limits(Struct, frozen=True):
@@ -120,6 +123,8 @@ class _Memory(Struct):
     pace: Pace = field(default_factory=Pace)
     stall: Stall | None = None
     """The one that it was told of."""
+    set_aside: list[Message] = []
+    """Since the last that was accepted. A wrong key may be the cause, so a restart tries them."""
 
 
 class Courier:
@@ -135,6 +140,7 @@ class Courier:
         self._attempts = attempts
 
     async def run(self) -> None:
+        await self._retry_set_aside()
         while True:
             wait = await self._runtime.read(STAGE, self._due_at) - steady_time()
             if wait > 0:
@@ -145,12 +151,41 @@ class Courier:
             else:
                 await self.doorbell.wait(_LOOK_SECONDS)
 
-    async def deliver_unstored(self, message: Message) -> None:
-        """For when the database is what has failed."""
+    async def deliver_unstored(self, message: Message) -> bool:
+        """For when the database is what has failed. False if it can never be accepted."""
         failures = 0
         while (outcome := await self._attempt(message.id, encode(message), failures)).failure:
             failures += 1
+            if outcome.unacceptable and failures >= _TRIES_BEFORE_SHORTENING:
+                self._report_set_aside(message, outcome)
+                return False
             await asyncio.sleep(outcome.wait(failures))
+        return True
+
+    async def _retry_set_aside(self) -> None:
+        """Before all else, since an end must not overtake its beginning."""
+        memory = await self._runtime.read(
+            STAGE, lambda session: Destinations(session.connection).recall(self._name, _Memory)
+        )
+        accepted = False
+        for message in memory.set_aside:
+            accepted |= await self.deliver_unstored(message)
+        if accepted:
+            await self._runtime.write(STAGE, partial(self._set_aside, None))
+
+    def _set_aside(self, message: Message | None, session: Session) -> None:
+        """With None, forget them: the destination works, so the fault was theirs."""
+        session.lock(STAGE)
+        table = Destinations(session.connection)
+        memory = table.recall(self._name, _Memory)
+        kept = [*memory.set_aside, message][-_MOST_SET_ASIDE:] if message else []
+        if kept != memory.set_aside:
+            table.remember(self._name, replace(memory, set_aside=kept))
+
+    def _report_set_aside(self, message: Message, outcome: Attempt) -> None:
+        self._attempts.count_set_aside(self._name)
+        facts = {"destination": self._name, "id": message.id, "text": message.text}
+        log.error("alert set aside: it cannot be accepted", **facts, reason=outcome.failure)
 
     async def _attempt(self, message_id: str, body: bytes, failures: int) -> Attempt:
         outcome = await self.destination.sender.send(message_id, body)
@@ -215,7 +250,9 @@ class Courier:
         if not counts:
             return None
         pace.record([each for each in waiting if each.status == status], self._limits, outlook, now)
-        return self._composer.findings(status, counts, listed)
+        message = self._composer.findings(status, counts, listed)
+        still_open = queue.heard_checks() if status == "resolved" else set()
+        return replace(message, still_open=sorted(still_open & {each.check for each in counts}))
 
     def _settle(self, sent: Delivery, outcome: Attempt, session: Session) -> None:
         session.lock(STAGE)
@@ -225,14 +262,21 @@ class Courier:
             return  # Another monitor got it through.
         if not outcome.failure:
             table.finish_delivery(self._name)
-            return
-        if outcome.http_status == TOO_LARGE and (message := decode(delivery.body)).findings:
-            shorter = shortened(message)
-            table.save_delivery(replace(delivery, id=shorter.id, body=encode(shorter), retry_at=0))
+            self._set_aside(None, session)
             return
         failures = delivery.failures + 1
-        retry_at = steady_time() + outcome.wait(failures)
-        table.save_delivery(replace(delivery, failures=failures, retry_at=retry_at))
+        insists = failures >= _TRIES_BEFORE_SHORTENING or outcome.http_status == TOO_LARGE
+        if not (outcome.unacceptable and insists):
+            retry_at = steady_time() + outcome.wait(failures)
+            table.save_delivery(replace(delivery, failures=failures, retry_at=retry_at))
+        elif (message := decode(delivery.body)).findings:
+            shorter = shortened(message)
+            log.warning("alert shortened", destination=self._name, id=message.id, new_id=shorter.id)
+            table.save_delivery(replace(delivery, id=shorter.id, body=encode(shorter), retry_at=0))
+        else:
+            table.finish_delivery(self._name)
+            self._set_aside(message, session)
+            self._report_set_aside(message, outcome)
 
 
 def _outlook(session: Session) -> Outlook:

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -65,7 +65,7 @@ ENTRY_OF = {each: f"Fairwatch{entry}" for entry, subjects in _SUBJECTS.items() f
 """By check, or by the cause of a stall."""
 
 
-_MAX_LINE_LENGTH = 500
+_LINE_LENGTHS = (500, 200, 100)
 _MAX_COUNT_LINES = 8
 # Findings hold only our own words. Should one ever not, it still cannot mention anybody, as
 # @everyone or <!channel> would, nor hide a link behind other text.
@@ -147,6 +147,8 @@ class Message(Struct, frozen=True, kw_only=True):
     stall: Stall | None = None
     runbook_url: str | None = None
     """What to do about the gravest finding, or the stall. The first release stored none."""
+    still_open: list[str] = []
+    """When resolved: those of its checks that the destination knows other open findings of."""
 
 
 encode = msgspec.json.encode
@@ -206,9 +208,34 @@ class Composer:
 
 
 def shortened(message: Message) -> Message:
-    """For a receiver that refused it as too large. Another body needs another id."""
+    """For a receiver that cannot accept it. Another body needs another id."""
     half = message.findings[: len(message.findings) // 2]
     return replace(message, id=_derived_id(message.id), findings=half)
+
+
+def incidents(message: Message) -> Iterator[tuple[str, Message]]:
+    """Split a message into events, each with the key of the incident that it opens or closes.
+
+    An incident is one check, or one cause of a stall. It closes with the last of its findings.
+    """
+    if message.kind == "test":
+        yield from ((message.id, message), (message.id, replace(message, status="resolved")))
+    if message.stall:
+        yield f"fairwatch/{message.program}/{message.stall.cause}", message
+    runbook = (message.runbook_url or "").rpartition("#")[0]
+    for check in dict.fromkeys(each.check for each in message.counts):
+        counts = [each for each in message.counts if each.check == check]
+        total = sum(each.count for each in counts)
+        event = replace(
+            message,
+            text=_headline(message.status, counts, total),
+            total=total,
+            counts=counts,
+            findings=[each for each in message.findings if each["check"] == check],
+            runbook_url=runbook and entry_url(runbook, check),
+        )
+        if check not in message.still_open:
+            yield f"fairwatch/{message.program}/{check}", event
 
 
 def _derived_id(*parts: object) -> str:
@@ -234,21 +261,29 @@ def _headline(status: AlertStatus, ranked: Sequence[Count], total: int) -> str:
 
 
 def text_of(message: Message, length: int) -> str:
-    """Shows as many findings in full as fit the length. The rest are counted."""
-    footer = f"Program {message.program}, alert {message.id[:8]}"
-    if message.kind == "test":
-        return f"Alerts reach this destination. Nothing is wrong.\n{message.url}"
-    if message.runbook_url and message.status == "firing":
-        footer = f"What to do: {message.runbook_url}\n{footer}"
-    if message.stall:
-        return f"{_stall(message.stall, message.status == 'firing')}\n{message.url}\n\n{footer}"
-    entries = [_finding(each, message.status == "firing") for each in message.findings]
-    for shown in range(len(entries), -1, -1):
-        summary = [_summary(message, shown)] if message.total > max(shown, 1) else []
-        text = "\n\n".join([*summary, *entries[:shown], footer])
-        if len(text) <= length or message.total == 1:
+    """The fullest text that fits. Its length is taken in bytes, which some services count."""
+    for text in _texts(message):
+        if len(text.encode()) <= length:
             break
-    return text
+    return text.encode()[: max(length, 1)].decode(errors="ignore")
+
+
+def _texts(message: Message) -> Iterator[str]:
+    """Ever shorter ones. Findings that are not shown are counted."""
+    footer = f"Program {message.program}, alert {message.id[:8]}"
+    firing = message.status == "firing"
+    if message.runbook_url and firing:
+        footer = f"What to do: {message.runbook_url}\n{footer}"
+    if message.kind == "test":
+        yield f"Alerts reach this destination. Nothing is wrong.\n{message.url}"
+    elif message.stall:
+        yield f"{_stall(message.stall, firing)}\n{message.url}\n\n{footer}"
+    else:
+        for shown in range(len(message.findings), -1, -1):
+            summary = [_summary(message, shown)] if message.total > shown else []
+            for width in _LINE_LENGTHS if shown == 1 else _LINE_LENGTHS[:1]:
+                entries = (_finding(each, firing, width) for each in message.findings[:shown])
+                yield "\n\n".join([*summary, *entries, footer])
 
 
 def _stall(stall: Stall, firing: bool) -> str:
@@ -278,7 +313,7 @@ def _summary(message: Message, shown: int) -> str:
     return "\n".join(lines)
 
 
-def _finding(entry: dict[str, Any], firing: bool) -> str:
+def _finding(entry: dict[str, Any], firing: bool, width: int) -> str:
     lines = [_opening(entry, firing)]
     if entry["round"]:
         lines.append(f"Round: {entry['game']} {entry['round']}")
@@ -296,7 +331,7 @@ def _finding(entry: dict[str, Any], firing: bool) -> str:
         lines.append("It has since ended.")
     labels = {"finding": "Finding", "round": "Page", "transaction": "Transaction"}
     links = [f"{labels[name]}: {url}" for name, url in entry["links"].items()]
-    return "\n".join([*map(_plain, lines), *links])
+    return "\n".join([*(_plain(line, width) for line in lines), *links])
 
 
 def _opening(entry: dict[str, Any], firing: bool) -> str:
@@ -309,7 +344,7 @@ def _opening(entry: dict[str, Any], firing: bool) -> str:
     return f"We withdraw the {entry['check']} that we reported: it does not hold."
 
 
-def _plain(text: str) -> str:
-    if len(text) > _MAX_LINE_LENGTH:
-        text = text[: _MAX_LINE_LENGTH - 1] + "…"
+def _plain(text: str, width: int = _LINE_LENGTHS[0]) -> str:
+    if len(text) > width:
+        text = text[: width - 1] + "…"
     return "".join(each if each.isprintable() else " " for each in text).translate(_HARMLESS)

@@ -25,6 +25,14 @@ class Attempts:
         self._heartbeats = Counter(
             "fairwatch_heartbeats", "Calls of the heartbeat URL.", ["outcome"], registry=registry
         )
+        self._set_aside = Counter(
+            "fairwatch_alerts_set_aside",
+            "Messages that the destination refused even when shortened.",
+            ["destination"],
+            registry=registry,
+        )
+        for name in names:
+            self._set_aside.labels(name)
         for outcome in get_args(AttemptResult):
             self._heartbeats.labels(outcome)
             for name in names:
@@ -32,6 +40,9 @@ class Attempts:
 
     def count(self, name: str, outcome: Attempt) -> None:
         self._alerts.labels(name, outcome.name).inc()
+
+    def count_set_aside(self, name: str) -> None:
+        self._set_aside.labels(name).inc()
 
     def count_heartbeat(self, outcome: Attempt) -> None:
         self._heartbeats.labels(outcome.name).inc()

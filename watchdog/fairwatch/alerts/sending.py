@@ -18,6 +18,8 @@ TIMEOUT_SECONDS = 10
 MAX_REPLY_BYTES = 4096
 TOO_LARGE = 413
 
+# These speak of the message. Any other refusal speaks of the destination.
+_UNACCEPTABLE = (400, TOO_LARGE, 414, 422)
 _THROTTLED = 429
 _TIMED_OUT = 408
 _LONGEST_WAIT_SECONDS = 30
@@ -40,6 +42,8 @@ class Attempt(Struct, frozen=True):
     """In our own words. A library's or a server's may quote the URL."""
     http_status: int | None = None
     retry_after: float | None = None
+    unacceptable: bool = False
+    """The same message would be refused again."""
 
     @property
     def name(self) -> AttemptResult:
@@ -65,7 +69,7 @@ def http_failure(status: int, retry_header: str | None, body: bytes) -> Attempt:
     if delay is None and (found := _DELAY_IN_BODY.search(body)):
         delay = retry_after(found[1].decode())
     hint = ": redirects are not followed, so give the final URL" if 300 <= status < 400 else ""
-    return Attempt(f"HTTP {status}{hint}", status, delay)
+    return Attempt(f"HTTP {status}{hint}", status, delay, status in _UNACCEPTABLE and not delay)
 
 
 def http_session() -> aiohttp.ClientSession:

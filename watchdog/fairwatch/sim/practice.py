@@ -20,6 +20,7 @@ _DAY_SECONDS = 86_400
 # Slots are long, so that a whole month is read in seconds.
 _SLOTS_A_DAY = 20
 _LIVE_SLOT_SECONDS = 0.4
+_SLOTS_BEFORE_NOW = 2 * SLOT_HASHES_KEPT
 # The node can stay up for some days before it forgets the times of March's blocks.
 _BLOCKS_KEPT = 1_000_000
 # Four times the pace of the real cluster, so that there is something to see at once.
@@ -53,10 +54,14 @@ def play_march(seed: int, now: float) -> tuple[SimulatedCasino, Archive]:
     play_through(29)
     for block in casino.play(transactions=0):
         archive.add(block)
-    # March's slot hashes leave the sysvar, as they would have on a real cluster.
+    # The clock decides the slot, so that a restart goes on from where a real cluster would be.
+    # The slots between are skipped, and March's hashes leave the sysvar.
     chain.slot_seconds = _LIVE_SLOT_SECONDS
-    chain.time = now - SLOT_HASHES_KEPT * chain.slot_seconds
-    archive.add(chain.seal(SLOT_HASHES_KEPT))
+    slots = int((now - chain.time) / chain.slot_seconds) - _SLOTS_BEFORE_NOW
+    chain.slot += slots
+    chain.time += slots * chain.slot_seconds
+    while chain.time < now:
+        archive.add(chain.seal())
     return casino, archive
 
 
@@ -118,4 +123,6 @@ async def play_live(casino: SimulatedCasino, archive: Archive, planned: dict[int
         for due in [start for start in faults if start <= age]:
             casino.plant(faults.pop(due))
         archive.add(casino.step())
-        await asyncio.sleep(began + (age + 1) * chain.slot_seconds - time.monotonic())
+        # Skipped slots take their time too.
+        due_at = began + (chain.slot - first_slot) * chain.slot_seconds
+        await asyncio.sleep(due_at - time.monotonic())

@@ -143,6 +143,11 @@ class AlertQueue:
         query = query.where(self._mine, _queue.stage.in_([*_STILL_TRUE])).group_by(*kind)
         return [Waiting(*row) for row in self._connection.execute(query)]
 
+    def heard_checks(self) -> set[str]:
+        """Those with a finding whose beginning was told, and whose end was not."""
+        query = select(_queue.check_name).where(self._mine, _queue.stage == "heard").distinct()
+        return set(self._connection.scalars(query))
+
     def take(
         self, status: AlertStatus, listed: int, now: float
     ) -> tuple[list[Count], list[StoredFinding]]:
