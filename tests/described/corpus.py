@@ -1,6 +1,7 @@
 """Expressions with known values, and a generator of others."""
 
-from fairwatch.casinos.described.evaluator import FUNCTIONS
+from fairwatch.casinos.described.functions import FUNCTIONS
+from fairwatch.casinos.described.parser import Parser
 
 SCOPE = {"n": 2**70 + 3, "seed": bytes(range(200, 232)), "bets": [{"at": 4}, {"at": 9}]}
 
@@ -26,6 +27,14 @@ EXAMPLES = [
     ("sorted([[2, 'a'], [1, 'b'], [2, 'A']])", [[1, b"b"], [2, b"a"], [2, b"A"]]),
     ("{'red': 2, 0: 36}['red'] if 3 not in [1, 2] else None", 2),
     ("[seen(n), seen(None), min(seed), max(1, 2), abs(-1), len(bets)]", [1, 0, 200, 2, 1, 2]),
+    # The metadata account of USDC, as explorers show it.
+    (
+        "base58(first(derived_address(p, 'metadata', p, unbase58("
+        "'EPjFWdd5AufqSSqeM2qN1xzybapC8G4wEGGkZwyTDt1v')) for p in [unbase58("
+        "'metaqbxxUerdq28cj1RbAWkYQm3ybzjb6a8bt518x1s')]))",
+        b"5x38Kp4hvdomTCnCrAny4UtMUt5rQBdB6px2K1Ui45Wq",
+    ),
+    ("[mix(x, mix(1, x)) for x in [2] for y in [5]] + both(bets[0].at)", [32, 4, 44]),
     ("join([bytes([65]), reversed(b'CB')])", b"ABC"),
 ]
 _LEAVES = {
@@ -36,14 +45,23 @@ _LEAVES = {
 _FORMS = {
     "i": "I+I I-I I*I I//I I%I I**I I<<I I>>I I&I I|I I^I I<I<=I A==A A!=A B[I] L[I] not(A)"
     " (A)in(L) (I)if(A)else(I) {I:I,B:I}[I] fold(lambda~a,x:a*3+x,L,I) seen(A) from_le(B)"
-    " from_be(B) len(L) sum(L) number(B,I) min(L) max(I,I) first(L) any(L) all(B) abs(I)",
+    " from_be(B) len(L) sum(L) number(B,I) min(L) max(I,I) first(L) any(L) all(B) abs(I)"
+    " mix(I,I) seen(bets[0].no+I)",
     "b": "B+B B[I:I] B[:I] (B)or(B) (B)and(B) to_le(I,I) to_be(I,8) text(A) hex(B) unhex(B)"
     " bytes(L) base58(B) unbase58(B) join(L) reversed(B) sha256(B,B) sha512(B) sha3_256(B)"
-    " keccak256(seed,seed,seed,seed,B) hmac_sha256(B,B) hmac_sha512(B,B)",
+    " keccak256(seed,seed,seed,seed,B) hmac_sha256(B,B) hmac_sha512(B,B)"
+    " derived_address(seed,B,B) derived_address(B,B)",
     "l": "L+L L[I:] [A,A] [x*I~for~x~in~L~if~x>I] [y~for~x~in~L~for~y~in~B] range(I,I,I) sorted(L)"
-    " sorted(B) swapped(L,[[I,I]]) taken(L,L) reversed(L)",
+    " sorted(B) swapped(L,[[I,I]]) taken(L,L) both(A) reversed(L)",
 }
 assert all(f"{name}(" in str(_FORMS) for name in FUNCTIONS)
+
+
+def parsed(source):
+    parser = Parser()
+    parser.define("mix", "lambda x, y: 10 * x + y")
+    parser.define("both", "lambda x: [x, mix(x, x)]")
+    return parser.parse(source, dict.fromkeys(SCOPE))
 
 
 def generated(random, kind="a", depth=3):

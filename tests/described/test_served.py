@@ -6,14 +6,13 @@ from random import Random
 import pytest
 
 from fairwatch.casinos.described.evaluator import Evaluator, literal
-from fairwatch.casinos.described.parser import parse
 from fairwatch.errors import FairwatchError
 from fairwatch.verify.evidence import parse_evidence
 from fairwatch.verify.rederivation import rederive_evidence
 from fairwatch.verify.verification import _compile
 from fairwatch.web.pages.assets import ASSET_VERSION
 from tests.described import programs
-from tests.described.corpus import EXAMPLES, SCOPE, generated
+from tests.described.corpus import EXAMPLES, SCOPE, generated, parsed
 from tests.described.programs import played
 from tests.described.test_expressions import BY_EXPRESSION
 from tests.described.test_shipped import edited, with_faults
@@ -37,7 +36,9 @@ WALK = """async ([script, trees, scope]) => {
     : value === null ? ["none"] : [typeof value === "bigint" ? "int" : "bytes", String(value)];
   const values = [];
   for (const tree of JSON.parse(trees)) {
-    values.push(literal(await new Evaluator().attempt(tree, fromLiteral(scope))));
+    const evaluator = new Evaluator();
+    const value = literal(await evaluator.attempt(tree, fromLiteral(scope)));
+    values.push([value, Math.max(evaluator.left, -1)]);
   }
   return JSON.stringify(values);
 }"""
@@ -57,14 +58,17 @@ def keep(database, ledger):
 async def test_python_and_the_browser_agree_on_a_generated_corpus(page, database_url):
     random = Random(15)
     sources = [*dict(EXAMPLES), *(generated(random) for _ in range(2000))]
-    trees = [parse(each, dict.fromkeys(SCOPE)) for each in sources]
-    values = (Evaluator().attempt(each, SCOPE) for each in trees)
-    expected = ["error" if isinstance(each, Exception) else literal(each) for each in values]
+    trees = [parsed(each) for each in sources]
+    expected = []
+    for tree in trees:
+        value = (evaluator := Evaluator()).attempt(tree, SCOPE)
+        value = "error" if isinstance(value, Exception) else literal(value)
+        expected.append([value, max(evaluator.left, -1)])
     async with website(database_url) as site:
         await page.goto(f"{site.url}/about")
         given = [f"/static/{ASSET_VERSION}/expression.js", json.dumps(trees), literal(SCOPE)]
         walked = json.loads(await page.evaluate(WALK, given))
-    assert 300 < expected.count("error") < 1000
+    assert 300 < sum(value == "error" for value, _ in expected) < 1000
     assert [
         s for s, one, other in zip(sources, expected, walked, strict=True) if one != other
     ] == []

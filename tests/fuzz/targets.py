@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fairwatch.casinos.described.description import parse_description
 from fairwatch.casinos.described.evaluator import Evaluator
-from fairwatch.casinos.described.parser import MistakeError, parse
+from fairwatch.casinos.described.parser import MistakeError
 from fairwatch.casinos.described.schema import SHIPPED
 from fairwatch.casinos.described.verdicts import brief
 from fairwatch.chain.borsh import UndecodableError
@@ -25,6 +25,7 @@ from fairwatch.text.plain import report_json
 from tests.chain.test_attribution import with_self_calls
 from tests.chain.test_files import FORMS, read_records
 from tests.chain.test_idl import CASES, TYPES, struct
+from tests.described import corpus
 from tests.described.corpus import EXAMPLES, SCOPE
 from tests.described.programs import FAULTS, played
 from tests.support.data import DATA, IDL, PROGRAM, casino, history, load, parsed
@@ -69,7 +70,7 @@ def files(data):
 
 def expressions(data):
     with suppress(MistakeError):
-        tree = parse(data.decode(errors="replace"), dict.fromkeys(SCOPE))
+        tree = corpus.parsed(data.decode(errors="replace"))
         assert json.loads(json.dumps(tree)) == tree
         brief(Evaluator().attempt(tree, SCOPE))
 

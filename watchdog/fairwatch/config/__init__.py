@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -23,6 +22,7 @@ from fairwatch.engine.binding import Layouts
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.rules import Rules
 from fairwatch.errors import FairwatchError
+from fairwatch.model.setting_types import read_toml
 
 CASINOS = Path(casinos.__file__).parent
 PROFILES = {path.parent.name: path for path in sorted(CASINOS.glob("*/profile.toml"))}
@@ -135,7 +135,7 @@ def _read_file(path: Path) -> Values:
             raise FairwatchError(f"{path} is over 1 MiB, so it is not a configuration file.")
         # Windows editors add a byte order mark, and PowerShell writes UTF-16.
         values: Values = _anchor_paths(
-            tomllib.loads(raw.decode(json.detect_encoding(raw))), path.parent
+            read_toml(raw.decode(json.detect_encoding(raw))), path.parent
         )
     except OSError as error:
         raise FairwatchError(f"Cannot read the configuration {path}: {error.strerror}.") from None

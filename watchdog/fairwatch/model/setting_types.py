@@ -1,6 +1,8 @@
 """Types for the configuration's tables, which each package defines for itself."""
 
 import json
+import re
+import tomllib
 from collections.abc import Callable
 from typing import Annotated, Any
 from urllib.parse import urlsplit
@@ -9,6 +11,18 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from fairwatch.chain.keys import is_address
 from fairwatch.chain.transaction import MAX_SLOT
+
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+# A key begins a line, a heading or an entry of an inline table.
+_DEEP_KEY = re.compile(rf"(?:^|[\[{{,])[ \t]*+(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{16}}", re.MULTILINE)
+
+
+def read_toml(text: str) -> dict[str, Any]:
+    """Raise ValueError. The parser's time and memory grow with the square of a key's depth."""
+    if deep := _DEEP_KEY.search(text):
+        line = text.count("\n", 0, deep.start()) + 1
+        raise ValueError(f"a key has over 16 parts, so shorten it (at line {line})")
+    return tomllib.loads(text)
 
 
 class Section(BaseModel):

@@ -1,16 +1,15 @@
 """Find a description, check it as a whole and compile it, or say on which line a mistake lies."""
 
 import re
-import tomllib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from msgspec import Struct
 
 from fairwatch.casinos import installed_games
-from fairwatch.casinos.described.evaluator import Tree
+from fairwatch.casinos.described.evaluator import Expression, Tree
 from fairwatch.casinos.described.moments import Moment, Types, add_name, at, expression
-from fairwatch.casinos.described.parser import MistakeError, Names, Shape, parse, reads, suggestion
+from fairwatch.casinos.described.parser import MistakeError, Names, Parser, Shape, reads, suggestion
 from fairwatch.casinos.described.schema import (
     RELATIONS,
     SHIPPED,
@@ -20,6 +19,7 @@ from fairwatch.casinos.described.schema import (
     read_document,
 )
 from fairwatch.errors import FairwatchError
+from fairwatch.model.setting_types import read_toml
 
 RECORDED = "recorded_hash"
 
@@ -34,12 +34,12 @@ class Rule(Struct):
     name: str
     check: str
     relation: str
-    expected: Tree
-    declared: Tree | None
-    tolerance: Tree | None
-    when: Tree | None
+    expected: Expression
+    declared: Expression | None
+    tolerance: Expression | None
+    when: Expression | None
     each: str | None
-    values: dict[str, Tree]
+    values: dict[str, Expression]
     optional: bool
     taken: bool | None
     """Whether more of its amount is worse for the player. None if the description does not say."""
@@ -61,12 +61,16 @@ class Description:
             for name in defined:
                 with at(table, name):
                     types.named(name)
+        self._parser = Parser()
+        for name, source in document.functions.items():
+            with at("functions", name):
+                self._parser.define(name, source)
         self.moments: dict[str, Moment] = {}
         self._names: dict[str, Shape] = {}
         self._rests_on: dict[str, set[str]] = {}
         for name, written in document.moments.items():
             with at("moments", name):
-                moment = self.moments[name] = Moment(written, types)
+                moment = self.moments[name] = Moment(written, types, self._parser)
                 add_name(self._names, name, [moment.shape] if moment.many else moment.shape)
         self.opening = next(iter(self.moments))
         self.shared = next((n for n, table in document.moments.items() if table.shared_by), None)
@@ -77,17 +81,19 @@ class Description:
         # These say what must be looked up, and so cannot rest on what is found.
         own = {name: shape for name, shape in self._names.items() if name != self.shared}
         with at("round"):
-            self.lookups = _trees(round_, ("commitment", "hash_of_slot", "hash_seen_in"), own)
+            self.lookups = self._trees(round_, ("commitment", "hash_of_slot", "hash_seen_in"), own)
             if round_.hash_of_slot or round_.hash_seen_in:
                 add_name(self._names, RECORDED)
         self.values = self._values(document.values, self._names, self._rests_on)
         self.rules = [self._rule(name, table) for name, table in document.rules.items()]
         with at("round"):
             facts = "deadline", "result", "stake", "payout", "refund", "token"
-            self.facts = _trees(round_, facts, self._names)
+            self.facts = self._trees(round_, facts, self._names)
             self.terms = self._values(round_.terms, {**self._names}, {}, "terms", named=False)
         with at("odds"):
-            self.facts |= _trees(document.odds, ("draw", "outcomes", "return_bps"), self._names)
+            self.facts |= self._trees(
+                document.odds, ("draw", "outcomes", "return_bps"), self._names
+            )
 
     def _check_moments(self) -> None:
         first = self.moments[self.opening].table
@@ -123,12 +129,12 @@ class Description:
         table: str = "values",
         *,
         named: bool = True,
-    ) -> dict[str, Tree]:
+    ) -> dict[str, Expression]:
         trees = {}
         for name, source in sources.items():
             with at(table, name):
                 try:
-                    trees[name] = parse(source, names)
+                    trees[name] = self._parser.parse(source, names)
                 except MistakeError as mistake:
                     if mistake.near in sources.keys() - names:
                         remedy = f"Define {mistake.near} above the values that use it."
@@ -151,7 +157,7 @@ class Description:
             values = self._values(table.values, names, rests_on)
             relation = next(key for key in RELATIONS if getattr(table, key) is not None)
             keys = relation, "declared", "tolerance", "when"
-            expected, declared, tolerance, when = (expression(table, key, names) for key in keys)
+            expected, declared, tolerance, when = map(self._trees(table, keys, names).get, keys)
         trees = [*filter(None, (expected, declared, tolerance, when))]
         return Rule(
             *(name, table.check, relation, trees[0], declared, tolerance, when),
@@ -160,9 +166,8 @@ class Description:
             rests_on=sorted(_resting(trees, rests_on)),
         )
 
-
-def _trees(table: object, keys: Iterable[str], names: Names) -> dict[str, Tree]:
-    return {key: tree for key in keys if (tree := expression(table, key, names))}
+    def _trees(self, table: object, keys: Iterable[str], names: Names) -> dict[str, Expression]:
+        return {key: tree for key in keys if (tree := expression(self._parser, table, key, names))}
 
 
 def _resting(trees: Iterable[Tree], rests_on: Mapping[str, set[str]]) -> set[str]:
@@ -192,7 +197,7 @@ def parse_description(raw: bytes, source: str) -> dict[str, Any]:
         raise FairwatchError(f"{source} is over 64 KiB, so it is not a description.")
     try:
         text = raw.decode("utf-8-sig")
-        return Description(tomllib.loads(text)).document.model_dump(exclude_defaults=True)
+        return Description(read_toml(text)).document.model_dump(exclude_defaults=True)
     except MistakeError as mistake:
         lines = text.split("\n")
         number = _line_of(lines, mistake)

@@ -131,7 +131,8 @@ class Described(Game):
             for name, moment in moments.items()
         }
         self.terms = [Term(name, Number) for name in description.terms]
-        constant = _mint(Evaluator().attempt(description.facts.get("token", ["none"]), {}))
+        token = description.facts.get("token")
+        constant = _mint(token and Evaluator().attempt(token, {}))
         self.main_token = address_of(constant) if constant else None
         self.ignored_events = document.ignored_events
         self.shares_commitments = description.shared is not None

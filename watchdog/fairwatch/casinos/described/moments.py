@@ -10,15 +10,9 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from fairwatch.casinos.described.evaluator import (
-    FUNCTIONS,
-    MAX_LENGTH,
-    EvaluationError,
-    Evaluator,
-    Tree,
-    UnknownError,
-)
-from fairwatch.casinos.described.parser import MistakeError, Names, Shape, parse, suggestion
+from fairwatch.casinos.described.evaluator import Evaluator, Expression, UnknownError
+from fairwatch.casinos.described.functions import FUNCTIONS, MAX_LENGTH, EvaluationError
+from fairwatch.casinos.described.parser import MistakeError, Names, Parser, Shape, suggestion
 from fairwatch.casinos.described.schema import NAME, MomentTable
 from fairwatch.chain import borsh
 from fairwatch.chain.borsh import Codec
@@ -229,9 +223,9 @@ def at(*path: str) -> Iterator[None]:
         raise
 
 
-def expression(table: object, key: str, names: Names) -> Tree | None:
+def expression(parser: Parser, table: object, key: str, names: Names) -> Expression | None:
     with at(key):
-        return None if (source := getattr(table, key)) is None else parse(source, names)
+        return None if (source := getattr(table, key)) is None else parser.parse(source, names)
 
 
 def counter_of(name: int | bytes) -> int:
@@ -241,7 +235,7 @@ def counter_of(name: int | bytes) -> int:
 
 
 class Moment:
-    def __init__(self, table: MomentTable, types: Types) -> None:
+    def __init__(self, table: MomentTable, types: Types, parser: Parser) -> None:
         self.table, self.role = table, table.role
         self.many = table.role in ("step", "claim") if table.many is None else table.many
         voids = self.role in ("refund", "forfeit") and not self.many
@@ -268,10 +262,12 @@ class Moment:
         if table.balances:
             accounts = dict.fromkeys(name for name in table.accounts if name != "_")
             self._add({"sol_gain": accounts, "token_gain": accounts})
-        self._when = expression(table, "when", self.shape)
+        self._when = expression(parser, table, "when", self.shape)
         self._add(dict.fromkeys(_OF_TRANSACTION))
-        self._player = expression(table, "player", self.shape)
-        self._round = expression(table, "shared_by" if table.shared_by else "round", self.shape)
+        self._player = expression(parser, table, "player", self.shape)
+        self._round = expression(
+            parser, table, "shared_by" if table.shared_by else "round", self.shape
+        )
         self.request = self._request()
 
     def input(self, *, required: bool) -> InputSpec:
@@ -351,7 +347,7 @@ def record(seen: Seen, event: Event) -> dict[str, Any]:
     return seen.fields | dict(zip(_OF_TRANSACTION, own, strict=True))
 
 
-def _value(tree: Tree, fields: dict[str, Any], key: str) -> Any:
+def _value(tree: Expression, fields: dict[str, Any], key: str) -> Any:
     try:
         return Evaluator(_KEY_STEPS).value(tree, fields)
     except UnknownError as error:

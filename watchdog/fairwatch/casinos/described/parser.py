@@ -1,4 +1,4 @@
-"""Turn a formula in Python's syntax into a tree. Nothing in it is ever run as Python."""
+"""Check a formula in Python's syntax, and make a tree of it. Its text is never run as Python."""
 
 import ast
 import warnings
@@ -6,10 +6,12 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any, TypeAlias
 
-from fairwatch.casinos.described.evaluator import FUNCTIONS, MAX_BITS, MAX_DEPTH, MAX_LENGTH, Tree
+from fairwatch.casinos.described.compiler import compiled
+from fairwatch.casinos.described.evaluator import MAX_DEPTH, MAX_NODES, Expression, Tree
+from fairwatch.casinos.described.functions import FUNCTIONS, MAX_BITS, MAX_LENGTH
 
 MAX_CHARACTERS = 4000
-MAX_NODES = 2000
+_MAX_NODES_IN_ALL = 50_000
 
 Shape: TypeAlias = Any
 """What is known of a value beforehand: a record's fields, `[the shape of its items]`, or None."""
@@ -50,8 +52,12 @@ class MistakeError(ValueError):
         """The keys that lead to it."""
 
 
-def parse(source: str, names: Names) -> Tree:
+def parse(source: str, names: Names) -> Expression:
     """Raise MistakeError. `names` are those that the expression may read."""
+    return Parser().parse(source, names)
+
+
+def _syntax(source: str) -> ast.expr:
     if len(source) > MAX_CHARACTERS:
         raise MistakeError(f"It is over {MAX_CHARACTERS:,} characters. Split it into values.")
     try:
@@ -68,7 +74,7 @@ def parse(source: str, names: Names) -> Tree:
         raise MistakeError("It is nested too deeply, or is not text. Simplify it.") from None
     if not isinstance(body, ast.List) or len(body.elts) != 1:
         raise MistakeError("Write one expression. A list needs its square brackets.")
-    return _Parser().tree(body.elts[0], names, 0)
+    return body.elts[0]
 
 
 def reads(tree: Tree) -> set[str]:
@@ -85,15 +91,40 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return f"Use one of: {', '.join(known)}." if known else "There are none here."
 
 
-class _Parser:
+class Parser:
+    """For all the expressions of one description, which share its functions."""
+
     def __init__(self) -> None:
-        self._nodes = 0
+        self._nodes = self._first_node = 0
+        self._functions: dict[str, tuple[list[str], ast.expr]] = {}
+        self._within = ""
+        """Begins each name in a function's body, so that none hides one of its caller's."""
+
+    def parse(self, source: str, names: Names) -> Expression:
+        self._first_node = self._nodes
+        return compiled(self.tree(_syntax(source), names, 0))
+
+    def define(self, name: str, source: str) -> None:
+        """It can call only those defined before it, so none is recursive."""
+        if name in (*FUNCTIONS, "fold", "seen"):
+            raise MistakeError(f"There is a function {name} already. Choose another name.")
+        match _syntax(source):
+            case ast.Lambda(ast.arguments([], given, None, [], _, None, []), body):
+                own = [each.arg for each in given]
+                if len({*own}) == len(own):
+                    self._first_node = self._nodes
+                    self.tree(body, dict.fromkeys(own), len(own))
+                    self._functions[name] = own, body
+                    return
+        raise MistakeError('Write a function as "lambda stake, edge: …", with distinct names.')
 
     def tree(self, node: ast.expr, names: Names, depth: int) -> Tree:  # noqa: C901
         self._nodes += 1
-        if depth > MAX_DEPTH or self._nodes > MAX_NODES:
+        if depth > MAX_DEPTH or self._nodes - self._first_node > MAX_NODES:
             limits = f"{MAX_DEPTH} levels deep or {MAX_NODES:,} parts long"
             raise MistakeError(f"It is over {limits}. Split it into values.")
+        if self._nodes > _MAX_NODES_IN_ALL:
+            raise MistakeError(f"The file has over {_MAX_NODES_IN_ALL:,} parts. Use more values.")
 
         def inner(part: ast.expr) -> Tree:
             return self.tree(part, names, depth + 1)
@@ -104,7 +135,7 @@ class _Parser:
             case ast.Name(name):
                 if name not in names:
                     raise MistakeError(f"{name} is not known here. {suggestion(name, names)}", name)
-                return ["name", name]
+                return ["name", self._within + name]
             case ast.Attribute(whole, name):
                 tree = inner(whole)
                 _check_field(_shape(whole, names), name)
@@ -147,8 +178,10 @@ class _Parser:
                 return self._fold(arguments, names, depth + 1)
             case ast.Call(ast.Name("seen"), [part], []):
                 return ["seen", inner(part)]
+            case ast.Call(ast.Name(name), arguments, []) if name in self._functions:
+                return self._expanded(name, arguments, names, depth + 1)
             case ast.Call(ast.Name(name), arguments, []):
-                _check_call(name, len(arguments))
+                _check_call(name, len(arguments), self._functions)
                 return ["call", name, *map(inner, arguments)]
             case ast.Call(ast.Attribute(_, name)):
                 advice = suggestion(name, FUNCTIONS)
@@ -157,6 +190,20 @@ class _Parser:
             f"Python's {type(node).__name__} cannot be used in this way. The section Expressions "
             "of docs/games.md lists what can."
         )
+
+    def _expanded(self, name: str, arguments: list[ast.expr], names: Names, depth: int) -> Tree:
+        """As `first(body for parameter in [argument] …)`, so that it counts in every limit."""
+        own, body = self._functions[name]
+        if len(own) != len(arguments):
+            raise MistakeError(f"{name}() takes {len(own)} arguments. Give it those.", name)
+        given = [self.tree(argument, names, depth) for argument in arguments]
+        shapes = {e: _shape(argument, names) for e, argument in zip(own, arguments, strict=True)}
+        caller, self._within = self._within, f"{name}:"
+        tree: Tree = ["list", self.tree(body, shapes, depth + len(own))]
+        for parameter, argument in reversed([*zip(own, given, strict=True)]):
+            tree = ["each", self._within + parameter, ["list", argument], tree]
+        self._within, self._nodes = caller, self._nodes + 2 * len(own) + 1
+        return ["call", "first", tree]
 
     def _loops(
         self, item: ast.expr, loops: list[ast.comprehension], names: Names, depth: int
@@ -171,7 +218,7 @@ class _Parser:
         body = self._loops(item, loops[1:], names, depth + 1)
         if tests := [self.tree(test, names, depth + 1) for test in loop.ifs]:
             body = ["if", ["and", *tests], body, ["list"]]
-        return ["each", loop.target.id, source, body]
+        return ["each", self._within + loop.target.id, source, body]
 
     def _fold(self, arguments: list[ast.expr], names: Names, depth: int) -> Tree:
         match arguments:
@@ -182,7 +229,8 @@ class _Parser:
                 if len(rest) == 2 and so_far.arg != item.arg:
                     given = [self.tree(argument, names, depth) for argument in rest]
                     names = {**names, so_far.arg: None, item.arg: _item_shape(rest[0], names)}
-                    return ["fold", so_far.arg, item.arg, self.tree(body, names, depth), *given]
+                    own = self._within + so_far.arg, self._within + item.arg
+                    return ["fold", *own, self.tree(body, names, depth), *given]
         raise MistakeError(_FOLD, "fold")
 
 
@@ -200,9 +248,9 @@ def _constant(value: object) -> Tree:
     )
 
 
-def _check_call(name: str, count: int) -> None:
+def _check_call(name: str, count: int, defined: Iterable[str]) -> None:
     if name not in FUNCTIONS:
-        advice = suggestion(name, [*FUNCTIONS, "fold", "seen"])
+        advice = suggestion(name, [*FUNCTIONS, "fold", "seen", *defined])
         raise MistakeError(f"There is no function {name} that takes these. {advice}", name)
     takes = FUNCTIONS[name].takes
     most = sum(map(str.isalpha, takes))

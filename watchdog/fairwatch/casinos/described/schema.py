@@ -156,6 +156,7 @@ class Document(Section):
     structs: Annotated[dict[_TypeName, _Lines], Field(max_length=32)] = {}
     enums: Annotated[dict[_TypeName, _Lines], Field(max_length=32)] = {}
     moments: Annotated[dict[_Name, MomentTable], Field(min_length=1, max_length=16)]
+    functions: _Values = {}
     values: _Values = {}
     rules: Annotated[dict[_Name, RuleTable], Field(max_length=32)] = {}
     round: RoundTable = RoundTable()

@@ -14,13 +14,12 @@ from msgspec import Struct
 from fairwatch.casinos.described.description import RECORDED, Description, Rule
 from fairwatch.casinos.described.evaluator import (
     STEPS,
-    EvaluationError,
     Evaluator,
+    Expression,
     Scope,
-    Tree,
     UnknownError,
-    need,
 )
+from fairwatch.casinos.described.functions import EvaluationError, need
 from fairwatch.casinos.described.moments import Key, Text, record, shown
 from fairwatch.casinos.described.schema import HASH_CHECKS, MONEY_CHECKS, RESULT_CHECKS
 from fairwatch.chain.events import Event
@@ -98,7 +97,7 @@ class Working:
     def facts(self) -> dict[str, Any]:
         return self.worked(self.description.facts, self.scope)
 
-    def worked(self, trees: Mapping[str, Tree], scope: Scope) -> dict[str, Any]:
+    def worked(self, trees: Mapping[str, Expression], scope: Scope) -> dict[str, Any]:
         return {name: self._evaluator.attempt(tree, scope) for name, tree in trees.items()}
 
     def trials(self, rule: Rule) -> list[Trial]:
@@ -154,7 +153,7 @@ class Working:
             self.inputs[RECORDED] = recorded.parent_hash
         return asked + own
 
-    def _with(self, values: Mapping[str, Tree], scope: Scope) -> dict[str, Any]:
+    def _with(self, values: Mapping[str, Expression], scope: Scope) -> dict[str, Any]:
         scope = {**scope}
         for name, tree in values.items():
             scope[name] = self._evaluator.attempt(tree, scope)
@@ -184,7 +183,7 @@ class Working:
         if rule.relation == "equals" and slack is None:
             same = self._evaluator.same(trial.expected, trial.declared)
             if same or not numeric:
-                return same
+                return bool(same)
         need(numeric, "a bound or tolerance needs integers")
         over = trial.declared - trial.expected
         beyond = {"equals": abs(over), "at_most": over, "at_least": -over}[rule.relation]

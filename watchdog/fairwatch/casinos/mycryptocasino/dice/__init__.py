@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from msgspec import Struct
 from pydantic import Field, model_validator
 
-from fairwatch.casinos.described.evaluator import Evaluator, Tree, literal
+from fairwatch.casinos.described.evaluator import Evaluator, literal
+from fairwatch.casinos.described.evaluator import Expression as Compiled
 from fairwatch.casinos.described.parser import MistakeError, parse
 from fairwatch.chain.events import Event
 from fairwatch.errors import FairwatchError
@@ -60,7 +61,7 @@ class Expression(Section):
         self.tree()
         return self
 
-    def tree(self) -> Tree:
+    def tree(self) -> Compiled:
         try:
             return parse(self.roll, dict.fromkeys(name for name, _ in self.typed_inputs()))
         except MistakeError as mistake:

@@ -1,4 +1,4 @@
-// Walk an expression's tree as evaluator.py does, with the same limits.
+// Walk an expression's tree to the value that Python's compiled form gives, in as many steps.
 // Integers are BigInt, bytes are hex, lists are arrays, records are Maps, and None is null.
 
 import { keccak256, sha3_256 } from "./keccak.js";
@@ -98,7 +98,29 @@ function taken(whole, places) {
   return itemsOf(places).map((at) => left.splice(place(left, at), 1)[0]);
 }
 
-// By name: a letter of KINDS for each argument, of which the last repeats, and the function.
+// Whether 32 bytes are a point of Ed25519: (y² − 1) / (dy² + 1) is a square, by Euler's criterion.
+function isOnCurve(hex) {
+  const [prime, d] = [2n ** 255n - 19n, 37095705934669439343138083508754565189542113879843219016388785533085940283555n];
+  const square = (fromBigEndian(reversed(hex)) % 2n ** 255n) ** 2n;
+  const base = ((square + prime - 1n) * (d * square + 1n)) % prime;
+  return [...(prime / 2n).toString(2)].reduce((power, bit) => (power * power * (bit === "1" ? base : 1n)) % prime, 1n) <= 1n;
+}
+
+async function derivedAddress(program, ...seeds) {
+  need(lengthOf(program) === 32 && seeds.length < 16 && seeds.every((seed) => lengthOf(seed) <= 32));
+  for (let bump = 255n; ; bump--) {
+    const address = await hash(seeds.join("") + toBigEndian(bump, 1n) + program + textToHex("ProgramDerivedAddress"));
+    if (!isOnCurve(address)) return address;
+  }
+}
+
+// The parts that always run with this one. They are paid for at once, before any does.
+function steps([kind, ...parts]) {
+  const always = { if: [0, 1], and: [0, 1], or: [0, 1], each: [1, 2], fold: [3] }[kind] ?? [];
+  return parts.slice(...always).reduce((sum, part) => sum + (Array.isArray(part) ? steps(part) : 0), 1);
+}
+
+// By name: a letter of KINDS for each argument, of which the last repeats, the function, and any further steps.
 const CALLS = {
   "+": ["aa", (a, b) => need(kindOf(a) === kindOf(b) && (isInteger(a) || KINDS.s(a))) ?? (Array.isArray(a) ? a.concat(b) : a + b)],
   "-": ["i", (a, b) => a - b],
@@ -134,6 +156,7 @@ const CALLS = {
   unhex: ["b", (text) => need(/^([0-9a-fA-F]{2})*$/.test(ascii(text)), ascii(text).toLowerCase())],
   base58: ["b", base58],
   unbase58: ["b", unbase58],
+  derived_address: ["b", derivedAddress, 100],
   bytes: ["s", (whole) => integers(whole).map((each) => toBigEndian(need(each >= 0n, each), 1n)).join("")],
   join: ["s", (whole) => need(itemsOf(whole).every(isBytes), itemsOf(whole)).join("")],
   len: ["s", (whole) => BigInt(lengthOf(whole))],
@@ -165,6 +188,11 @@ function read(record, name) {
   return record.get(name);
 }
 
+function held(error) {
+  if (error instanceof Unknown || error instanceof Fault) return error;
+  throw error;
+}
+
 export class Evaluator {
   constructor(steps = 10000) {
     this.left = Number(steps);
@@ -172,21 +200,22 @@ export class Evaluator {
 
   /** The value, or else the error, as a scope holds it. */
   attempt(tree, scope) {
-    return this.value(tree, scope).catch((error) => {
-      if (error instanceof Unknown || error instanceof Fault) return error;
-      throw error;
-    });
+    return this.value(tree, scope).catch(held);
   }
 
-  async value([kind, ...parts], scope) {
-    this.spend(1);
-    const of = (tree, within = scope) => this.value(tree, within);
+  async value(tree, scope) {
+    this.spend(steps(tree));
+    return this.walk(tree, scope);
+  }
+
+  async walk([kind, ...parts], scope) {
+    const of = (tree, within = scope) => this.walk(tree, within);
     const all = async (trees) => {
       const values = [];
       for (const tree of trees) values.push(await of(tree));
       return values;
     };
-    const items = (whole) => itemsOf(need(KINDS.s(whole), whole));
+    const items = (whole, body) => this.spend(lengthOf(need(KINDS.s(whole), whole)) * steps(body)) ?? itemsOf(whole);
     switch (kind) {
       case "name":
         return read(scope, parts[0]);
@@ -201,25 +230,25 @@ export class Evaluator {
       case "table":
         return new Map((await all(parts)).flatMap((each, at, values) => (at % 2 ? [] : [[tableKey(each), values[at + 1]]])));
       case "if":
-        return of(parts[truthy(await of(parts[0])) ? 1 : 2]);
+        return this.value(parts[truthy(await of(parts[0])) ? 1 : 2], scope);
       case "and":
       case "or": {
-        let value;
-        for (const tree of parts) if (truthy((value = await of(tree))) === (kind === "or")) break;
+        let value = await of(parts[0]);
+        for (const tree of parts.slice(1)) if (truthy(value) === (kind === "and")) value = await this.value(tree, scope);
         return value;
       }
       case "seen": {
-        const value = await this.attempt(parts[0], scope);
+        const value = await of(parts[0]).catch(held);
         return BigInt(need(!(value instanceof Fault), value !== null && !(value instanceof Unknown)));
       }
       case "each": {
         const [inner, made] = [new Map(scope), []];
-        for (const each of items(await of(parts[1]))) made.push(...this.charged(await of(parts[2], inner.set(parts[0], each))));
+        for (const each of items(await of(parts[1]), parts[2])) made.push(...(await of(parts[2], inner.set(parts[0], each))));
         return this.charged(made);
       }
       case "fold": {
         const [soFar, name, body, source, start] = parts;
-        const every = items(await of(source));
+        const every = items(await of(source), body);
         const inner = new Map(scope).set(soFar, await of(start));
         for (const each of every) inner.set(soFar, await of(body, inner.set(name, each)));
         return inner.get(soFar);
@@ -240,10 +269,12 @@ export class Evaluator {
   async call(name, given) {
     if (name === "==") return BigInt(this.same(...given));
     if (name === "in") return BigInt(need(Array.isArray(given[1]), given[1]).some((each) => this.same(given[0], each)));
-    const [letters, run] = CALLS[name];
+    const [letters, run, further = 0] = CALLS[name];
     need(given.every((value, at) => KINDS[letters[Math.min(at, letters.length - 1)]](value)));
     if (["[]", "len", "first"].includes(name)) return run(...given);
-    const result = await run(...given.map((each) => this.charged(each)));
+    this.spend(further);
+    // An operator pays only for its result.
+    const result = await run(...(["+", "[:]", "not"].includes(name) ? given : given.map((each) => this.charged(each))));
     return typeof result === "boolean" ? BigInt(result) : this.charged(result);
   }
 
