@@ -21,6 +21,8 @@ from fairwatch.chain.transaction import Transaction
 # A position follows from the transaction alone, so that every configuration gives the same one.
 # A log of 10,000 bytes holds fewer lines than this, and a transaction makes at most 64 calls.
 _ITEMS, _CALLS = 2**12, 2**8
+POSITIONS_OF_A_RUN = 64 * 2 * _ITEMS
+"""Those of one program's inputs in one transaction."""
 
 Source = Literal["call", "line", "event"]
 Need = Literal["call", "text", "events", "balances", "exposed", "beside"]

@@ -87,7 +87,7 @@ class Reader:
             if not reading.events:
                 self._look_for_text_events(logs)
         if self._balances:
-            self._add_records(reading, transaction, emitted)
+            self.add_records(reading, transaction, emitted)
         if meta and not reading.failed:
             reading.events += upgrade_in(transaction, logs, self.program)
         return reading
@@ -147,7 +147,7 @@ class Reader:
             for position, payload in collected.payloads.items()
         )
 
-    def _add_records(
+    def add_records(
         self, reading: Reading, transaction: Transaction, emitted: list[bytes] | None
     ) -> None:
         if (movements := movements_of(transaction, self.program, emitted)) is None:

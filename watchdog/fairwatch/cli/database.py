@@ -11,6 +11,7 @@ from fairwatch.config import load_casino
 from fairwatch.config.settings import Settings
 from fairwatch.engine.casino import Casino
 from fairwatch.errors import FairwatchError
+from fairwatch.service.identity import refuse_other_games
 from fairwatch.store.database import Database, Session, scratch_copy
 from fairwatch.store.finding_history import SettingChange
 from fairwatch.store.finding_lists import FindingFilter, findings_page
@@ -52,6 +53,7 @@ def stored_casino(settings: Settings, session: Session) -> Casino:
     program, totals = session.state.get("program_id", str), session.tallies.totals()
     played = {game for game, counts in totals.items() if counts.get("closed")}
     casino = load_casino(settings.model_copy(update={"program": settings.program or program}))
+    refuse_other_games(session, casino)
     if program not in (None, casino.program):
         raise FairwatchError(
             f"The database holds the audit of {program}, not of {casino.program}. "

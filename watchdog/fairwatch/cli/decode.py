@@ -73,7 +73,8 @@ def _print_events(
     if reader.saw_text_event:
         warn(f"fairwatch: {TEXT_EVENTS_HINT}")
     elif not printed:
-        warn(f"No successful transaction here has an event of the program {reader.program}.")
+        programs = " or ".join(sorted(reader.programs))
+        warn(f"No successful transaction here has an event of the program {programs}.")
     return problems.count
 
 

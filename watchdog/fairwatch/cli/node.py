@@ -41,7 +41,10 @@ def audit_slots(
     async def read(rpc: Rpc) -> RangeAudit:
         first, last = first_slot, last_slot
         if period and settings.from_slot is None:
-            first, until = await slots_of(rpc, casino.followed, period)
+            ends = [await slots_of(rpc, address, period) for address in casino.programs.followed]
+            # A list that has nothing from before or after the period says nothing of its edges.
+            first = min((slot for slot, _ in ends if slot), default=0)
+            until = min((slot for _, slot in ends if slot is not None), default=None)
             last = until if last is None else max(first, last)
         with counting("transactions fetched") as progress:
             return await audit_range(rpc, casino, first, last, progress, saved)

@@ -76,11 +76,11 @@ class CasinoFlags:
         ),
     ] = None
     description: Annotated[
-        str | None,
+        list[str] | None,
         Option(
             "--description",
             metavar="FILE|NAME",
-            help="A game described in TOML. It needs no profile and no IDL.",
+            help="A game described in TOML; repeatable. It needs no profile and no IDL.",
         ),
     ] = None
     idl: Annotated[

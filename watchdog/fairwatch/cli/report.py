@@ -301,7 +301,8 @@ def _summary(statement: Statement, t: Language) -> str:
 
 def _scope(statement: Statement, t: Language) -> Iterator[str]:
     scope = statement.scope
-    yield f"Program {scope.casino.program}. {t('report.source')}: {scope.source.kind}."
+    programs = ", ".join(scope.casino.programs.all)
+    yield f"Program {programs}. {t('report.source')}: {scope.source.kind}."
     if scope.player:
         yield f"{t('report.of_player')} {scope.player}"
     if code := scope.source.code:

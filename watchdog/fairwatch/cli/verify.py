@@ -84,7 +84,7 @@ def verify(
         verification = verify_file(
             subject,
             settings,
-            own_terms=casino_flags.config is not None or casino_flags.description is not None,
+            own_terms=casino_flags.config is not None or bool(casino_flags.description),
             own_layouts=casino_flags.config is not None or casino_flags.idl is not None,
             on_chain=bool(node.rpc),
         )

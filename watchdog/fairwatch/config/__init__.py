@@ -27,6 +27,7 @@ from fairwatch.model.setting_types import read_toml
 CASINOS = Path(casinos.__file__).parent
 PROFILES = {path.parent.name: path for path in sorted(CASINOS.glob("*/profile.toml"))}
 MAX_CONFIG_BYTES = 2**20
+MAX_DESCRIPTIONS = 12
 SQLITE_SUFFIXES = ("", "-wal", "-shm", "-journal")
 """A SQLite database is its file, and these beside it."""
 _SQLITE = "sqlite:///"
@@ -60,8 +61,9 @@ def load_settings_and_files(config: Path | None, **flags: Any) -> tuple[Settings
     profile = _read_file(profile_file)
     files = [*filter(None, [config]), profile_file, *_files_in([*sources.values(), profile])]
     if chosen.get("description"):
-        chosen["description"], own = _described(chosen["description"])
-        profile = _merged(profile if "profile" in chosen else {}, own)
+        profile = profile if "profile" in chosen else {}
+        chosen["description"], own = _described(chosen["description"], _merged(profile, chosen))
+        profile = _merged(profile, own)
     assumed_idl = profile.pop("assumed_idl", None)
     try:
         settings = Settings(**_merged(profile, chosen))
@@ -109,16 +111,40 @@ def _read_environment() -> Values:
         raise FairwatchError(f"A FAIRWATCH_ variable must hold JSON: {error}.") from None
 
 
-def _described(given: object) -> tuple[Values, Values]:
-    """A description's tables, and the settings for which it stands in for a profile."""
+def _described(given: object, others: Values) -> tuple[Values | list[Values], Values]:
+    """The descriptions' tables, and the settings for which they stand in for a profile."""
     from fairwatch.casinos.described.description import load_description
 
-    if not isinstance(given, str):
-        raise FairwatchError('description must be a name or a path, such as "game.toml".')
-    tables = load_description(given)
-    return tables, {
-        key: tables[key] for key in tables.keys() & {"program", "text_events", "follow"}
-    }
+    sources = given if isinstance(given, list) else [given]
+    if len(sources) > MAX_DESCRIPTIONS or not all(isinstance(each, str) for each in sources):
+        raise FairwatchError(
+            'description must be a name or a path, such as "game.toml", or a list of up to '
+            f"{MAX_DESCRIPTIONS}."
+        )
+    found: dict[str, tuple[str, Values]] = {}
+    for source in map(str, sources):
+        tables = load_description(source)
+        if rival := found.get(name := tables["name"]):
+            raise FairwatchError(
+                f"{rival[0]} and {source} both describe a game called {name}. Give only one of "
+                "them, or change the name in one."
+            )
+        found[name] = source, tables
+    if len(found) == 1:
+        return tables, {e: tables[e] for e in tables.keys() & {"program", "text_events", "follow"}}
+    # The order in which they are given changes nothing that is stored.
+    several = [found[name][1] for name in sorted(found)]
+    programs = sorted({each["program"] for each in several})
+    if len(programs) == 1:
+        return several, {"program": programs[0]}
+    if others.get("only_games"):
+        return several, {}
+    if others.get("program") not in (None, *programs):
+        raise FairwatchError(
+            "These descriptions are of several programs, so `program` cannot stand in for theirs. "
+            "Leave it out, and set the program in each description."
+        )
+    return several, {"program": programs[0]}
 
 
 def _find_profile(name: str) -> Path:
@@ -151,7 +177,7 @@ def _anchor_paths(value: Any, folder: Path, key: str = "") -> Any:
     if isinstance(value, dict):
         return {name: _anchor_paths(each, folder, name) for name, each in value.items()}
     if isinstance(value, list):
-        return [_anchor_paths(each, folder) for each in value]
+        return [_anchor_paths(each, folder, key) for each in value]
     if isinstance(value, str) and key.endswith(_FILE_KEYS):
         return str(folder / value)
     if isinstance(value, str) and key == "description" and is_path(value):
@@ -167,7 +193,7 @@ def _files_in(value: Any, key: str = "") -> Iterator[Path]:
             yield from _files_in(each, name)
     elif isinstance(value, list):
         for each in value:
-            yield from _files_in(each)
+            yield from _files_in(each, key)
     elif isinstance(value, str | Path) and key.endswith(_FILE_KEYS):
         yield Path(value)
     elif isinstance(value, str) and key == "description":

@@ -16,7 +16,7 @@ _MOST_KEPT = 256
 
 class BettingWindows:
     def __init__(self, casino: Casino) -> None:
-        self.expected = any(
+        self.expected = len(casino.programs.followed) == 1 and any(
             type(each).betting_window is not Game.betting_window for each in casino.games.values()
         )
         self._casino = casino

@@ -1,4 +1,4 @@
-"""One audited program: its layouts and rules, compiled, and the judging of a round."""
+"""One audited casino: its layouts and rules, compiled, and the judging of a round."""
 
 import json
 import struct
@@ -9,13 +9,15 @@ from typing import Any
 from msgspec import Struct
 
 from fairwatch.casinos import FIRST_RELEASED, broken_game, installed_games
-from fairwatch.chain.balances import read_record
+from fairwatch.chain.balances import event_position, read_record
 from fairwatch.chain.borsh import KEY, UndecodableError
 from fairwatch.chain.events import FIRST_INPUT, FROM_CALLEE, BlindSpot, Event, Reading
 from fairwatch.chain.idl import EventLayout
 from fairwatch.chain.inputs import read_input
 from fairwatch.chain.reader import Reader
+from fairwatch.chain.readers import IGNORED, UNLISTED
 from fairwatch.engine.binding import Binding, Layouts, bind
+from fairwatch.engine.programs import Programs
 from fairwatch.engine.rules import Rules
 from fairwatch.errors import FairwatchError
 from fairwatch.ledger.checks import check_payments
@@ -74,8 +76,8 @@ class Casino:
         self.rules = rules
         self._bindings: dict[int, Binding] = {}
         catalog = rules.games()
-        ignored = (*rules.ignored_events, *(e for game in catalog for e in game.ignored_events))
-        self._ignored = tuple(map(layouts.discriminator, ignored))
+        self.programs = Programs(program, rules, catalog, layouts)
+        self._ignored = self.programs.ignored[program]
         self.partly_bound: set[str] = set()
         """Games with a way to close a round that we cannot read, so none is called overdue."""
         for idl in layouts.idls.values():
@@ -106,8 +108,7 @@ class Casino:
             for kind, spec in game.inputs.items()
         }
         requests = {name: spec.request for name, (_, _, spec) in self._inputs.items()}
-        self._requested = tuple(e.prefix for e in requests.values() if e.source == "event")
-        self._requested += tuple(e for request in requests.values() for e in request.companions)
+        self._requested = self.programs.requested(self.games.values(), program)
         self.payments = Payments(program, self.games, rules.payments, self.bind, rules.ledger)
         self._main_tokens = {name: self._main_token(game) for name, game in self.games.items()}
         self.reader = Reader(
@@ -119,9 +120,11 @@ class Casino:
             balances=True,
             may_hide_play=self.may_hide_play,
         )
+        if len(rules.descriptions) > 1:
+            self.reader = self.programs.reader(self.reader, self.games.values())
         by_slot = any(game.needs_slots for game in self.games.values())
         self.reader.needs_slots = by_slot or len(layouts.idls) > 1
-        self.followed = rules.follow or program
+        self.followed = next(iter(self.programs.followed))
         if not self.games:
             expected = ", ".join(game.event_name(game.opening) for game in catalog if game.events)
             raise FairwatchError(
@@ -140,10 +143,16 @@ class Casino:
         read = read_record(record.payload)
         entry = entry_of(record, read)
         if (bound := self.payments.beside(record, read.event)) is None:
-            entry.harmless = bool(read.event) and read.event.startswith(self._ignored)
+            named = event_position(record.position) >= FIRST_INPUT and read.event
+            entry.harmless = (
+                read_input(named).kind == IGNORED
+                if named
+                else bool(read.event) and read.event.startswith(self._ignored)
+            )
             return entry
         game = self.games[bound.key.game]
         entry.game, entry.player = game.name, bound.key.player or str(bound.key.counter)
+        entry.program = self.programs.further.get(game.name, "")
         field = game.pays.get(bound.kind)
         entry.harmless = getattr(bound.data, field) is None if field else not game.pays
         if game.pays and not entry.harmless and (stake := self.payments.stakes(bound)) is not None:
@@ -175,6 +184,11 @@ class Casino:
         if is_payment(event):
             return self.payments.bind(event)
         given = read_input(event.payload)
+        if given.kind == UNLISTED:
+            beginning = (given.event or b"")[:8].hex()
+            raise UndecodableError(
+                f"no description of {given.program} has an event that begins {beginning}"
+            )
         if given.kind not in self._inputs:
             return None
         game, kind, spec = self._inputs[given.kind]
@@ -211,7 +225,7 @@ class Casino:
     def may_hide_play(self, event: Event) -> bool:
         """Whether it fits no layout, or belongs to no game and looks as if it should."""
         try:
-            layout = self.unaudited(event)
+            layout = None if self.bind(event) else self.unaudited(event)
         except UndecodableError:
             return True
         return bool(layout and id(layout) not in self._bindings and self.looks_like_play(layout))

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import FIRST_INPUT, BlindSpot, Event
-from fairwatch.chain.loader import UPGRADE_POSITION
+from fairwatch.chain.inputs import read_input
+from fairwatch.chain.loader import UPGRADE_POSITION, UPGRADEABLE_LOADER
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.binding import LaterVersionError
 from fairwatch.engine.casino import Casino, Judgement
@@ -32,6 +33,7 @@ from fairwatch.model.coverage import (
     blind_spot_finding,
     gap_before,
     layout_doubt,
+    of_program,
     overdue_finding,
     sequence_gap,
     surplus_finding,
@@ -282,7 +284,10 @@ class Engine:
     def _note_upgrade(self, event: Event) -> None:
         """Whoever watches the program's account may have reported it, with the code's hash."""
         if event.slot not in self._storage.upgrade_slots():
-            self._storage.save(Changes(findings=[upgrade_finding(event.slot, event.signature)]))
+            finding = upgrade_finding(event.slot, event.signature)
+            if (program := read_input(event.payload).program) != UPGRADEABLE_LOADER:
+                finding = of_program(finding, program)
+            self._storage.save(Changes(findings=[finding]))
             self.reconsider_code()
 
     def _filer(self, window: WorkingSet) -> Placement | WorkingSet:

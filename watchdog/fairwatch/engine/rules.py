@@ -32,14 +32,19 @@ class Rules(_GameSections):
     """The program writes its events as text, as Anchor did before 0.23."""
     follow: Address | None = None
     """An account that every transaction of a round mentions. Default: the program."""
-    description: dict[str, Any] | str | None = None
-    """The tables that describe a game. Loading the settings turns a name or a path into them."""
+    description: list[dict[str, Any]] | dict[str, Any] | str | None = None
+    """The tables of one game or of several. Loading the settings makes them of names and paths."""
     ledger: LedgerSettings = LedgerSettings()
     payments: dict[str, dict[str, PaymentRule]] = {}
     """By game and kind of event. Without a rule, a win is due to whoever paid the stake."""
 
     def section(self, game: str) -> Any:
         return getattr(self, game)
+
+    @property
+    def descriptions(self) -> list[Any]:
+        given = self.description or []
+        return given if isinstance(given, list) else [given]
 
     def games(self) -> list[Game]:
         chosen = self.only_games or (() if self.description else installed_games())
@@ -50,5 +55,5 @@ class Rules(_GameSections):
             # Not at the top, so that other audits start no slower.
             from fairwatch.casinos.described.game import described
 
-            games.append(described(self.description))
+            games += map(described, self.descriptions)
         return games

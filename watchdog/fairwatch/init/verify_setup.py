@@ -133,6 +133,8 @@ async def verify_signature(
         verification.tokens = Tokens.of(casino, settings.tokens)
         with counting("transactions read") as progress:
             found = await find_rounds(rpc, casino, reference.signature, most, progress)
+        for judged in found.judgements[:1]:
+            verification.program = casino.programs.of(judged.round.game)
         verification.notes += [*found.notes, *filter(None, map(withhold, found.judgements))]
         for judgement in found.judgements:
             nearby = slots_around(judgement.round)

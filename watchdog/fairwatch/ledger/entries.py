@@ -63,6 +63,8 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     """Set if this only stands in for some of a slot's transactions."""
     declared: int | None = None
     """The stake and the payment of that round's event, where its game's events give them."""
+    program: str = ""
+    """Of that round's game, unless it is the casino's main one."""
 
     @property
     def taken(self) -> int:

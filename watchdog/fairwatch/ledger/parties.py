@@ -78,11 +78,13 @@ class Parties(Struct):
     signing: dict[str, dict[str, Poll]] = {}
     """By game, and by token, which is empty where nothing moved."""
     moving: dict[str, Poll] = {}
-    """By token."""
+    """By token, and then the program unless it is the main one: each may have its own bank."""
     played_in: set[str] = set()
     """The tokens in which rounds took stakes."""
     operated: set[str] = set()
     """The games whose operator is known."""
+    banked: set[str] = set()
+    """The further programs' polls that have found a bank."""
 
     @classmethod
     def of_sample(cls, entries: Sequence[Entry], played_in: set[str]) -> Self:
@@ -121,13 +123,16 @@ class Parties(Struct):
                     self.operators = winners | self.operators
                     self.operated.add(game)
         known = {holder for holders in self.bank.values() for holder in holders}
-        for token, poll in self.moving.items():
-            found = poll.winners(known) if enough or token not in self.bank else {}
+        for name, poll in self.moving.items():
+            token, _, program = name.partition(" ")
+            has_bank = name in self.banked if program else token in self.bank
+            found = poll.winners(known) if enough or not has_bank else {}
             crowded = {key: share for key, share in found.items() if poll.support[key].has_crowd}
-            for holder, share in (crowded if crowded or token in self.bank else found).items():
+            for holder, share in (crowded if crowded or has_bank else found).items():
                 # One that only ever takes money, in a token that no round moves, collects fees.
                 if poll.support[holder].has_paid or token in self.played_in:
                     self.bank.setdefault(token, {}).setdefault(holder, share)
+                    self.banked.update([name] if program else ())
 
     def is_operator(self, key: str, settings: LedgerSettings) -> bool:
         return key in (settings.operators or self.operators)
@@ -148,7 +153,7 @@ class Parties(Struct):
         payer, payee = min(moved, key=_amount), max(moved, key=_amount)
         if payer.amount > 0 or payee.amount < 0:
             return
-        poll = self.moving.setdefault(token, Poll())
+        poll = self.moving.setdefault(f"{token} {entry.program}".rstrip(), Poll())
         paying, paid = (poll.support.setdefault(e.holder, Support()) for e in (payer, payee))
         weight = _at_stake(entry, min(-payer.amount, payee.amount))
         if entry.game:

@@ -102,7 +102,7 @@ class Payments:
         """What all events of the transaction in which `place` lies say about money."""
         claims = []
         for at, step in enumerate(movements.steps):
-            for payload in step.events:
+            for payload in step.events if step.program == self.program else ():
                 bound = self.read(replace(place, position=0, payload=payload))
                 if bound and (pays := self._games[bound.key.game].pays):
                     rule = self.rule(bound) or (self.default_rule if bound.kind in pays else None)

@@ -17,7 +17,7 @@ from fairwatch.chain.events import (
     BlindSpot,
     Event,
 )
-from fairwatch.model.findings import Finding
+from fairwatch.model.findings import Facts, Finding
 from fairwatch.model.rounds import ASSUMED_TIMEOUT_SLOTS, Round
 from fairwatch.model.values import Count, English, Hash, Identifier, Joined, Number, Slot, say
 
@@ -126,6 +126,16 @@ def upgrade_finding(slot: int, signature: str | None) -> Finding:
     ).saying(say("program.upgraded"))
 
 
+def of_program(finding: Finding, program: str) -> Finding:
+    """A finding about the code of a further program, which must not pass for the main one's."""
+    facts, which = finding.facts or Facts(), say("program.which", program=Identifier(program))
+    return replace(finding, subject=f"{finding.subject} {program}".lstrip()).saying(
+        Joined((which, facts.detail)) if facts.detail else which,
+        expected=facts.expected,
+        observed=facts.observed,
+    )
+
+
 def surplus_finding(game: str) -> Finding:
     """One for all of a game's rounds that have a `surplus`."""
     return Finding(check="payment_surplus", game=game).saying(say("payment.surpluses"))
@@ -157,9 +167,13 @@ def transaction_gap(signature: str, slot: int, reason: str = "") -> Finding:
     return gap.saying(say("gap.transaction", reason=English(reason)))
 
 
-def range_gap(first_slot: int, last_slot: int, reason: str = "") -> Finding:
+def range_gap(first_slot: int, last_slot: int, reason: str = "", of_list: str = "") -> Finding:
+    subject, reason = (
+        f"from {first_slot} {of_list}".rstrip(),
+        f"{reason} ({of_list})" if of_list else reason,
+    )
     return Finding(
-        check="coverage_gap", subject=f"from {first_slot}", slot=first_slot, until_slot=last_slot
+        check="coverage_gap", subject=subject, slot=first_slot, until_slot=last_slot
     ).saying(say("gap.range", first=Slot(first_slot), last=Slot(last_slot), reason=English(reason)))
 
 

@@ -237,6 +237,7 @@ class Statement(Struct):
         return {
             "version": REPORT_VERSION,
             "program": self.scope.casino.program,
+            "programs": self.scope.casino.programs.all,
             **self.conclusion.to_json(),
             **msgspec.structs.asdict(self.attestation),
             "scope": self._scope_json(),

@@ -31,27 +31,28 @@ class ListEndedEarlyError(RpcError):
 
 
 async def check_end_of_list(
-    rpc: Rpc, casino: Casino, first_slot: int, last_slot: int, cursor: Cursor | None
+    rpc: Rpc, casino: Casino, address: str, first_slot: int, last_slot: int, cursor: Cursor | None
 ) -> None:
     """Raise RpcError unless nothing is missing from `first_slot` up to where the list ended."""
     end = min(last_slot, cursor.slot) if cursor else last_slot
     if end - first_slot <= _PAUSE_SLOTS:
         return
     events: list[Event] = []
+    program = casino.programs.followed[address]
     for signature in cursor.oldest if cursor else ():
         transaction = await fetch_transaction(rpc, signature)
         with suppress(MalformedTransactionError):
             if any(
-                call.tag == DEPLOY and casino.program in call.accounts
+                call.tag == DEPLOY and program in call.accounts
                 for call in loader_calls_in(transaction)
             ):
                 return
             events += casino.reader.transaction(transaction).events
-    deployed_slot = await _deployed_slot(rpc, casino.program)
+    deployed_slot = await _deployed_slot(rpc, program)
     if _begin_in_mid_play(casino, events) and not 0 <= end - deployed_slot <= _PAUSE_SLOTS:
         raise ListEndedEarlyError("its oldest transactions continue earlier play")
     # An account that is followed in the program's place can be much younger than the program.
-    as_old = casino.followed == casino.program
+    as_old = address == program
     if as_old and deployed_slot and end - max(first_slot, deployed_slot) > _LONG_PAUSE_SLOTS:
         raise ListEndedEarlyError(f"the program was there in slot {deployed_slot}")
     try:

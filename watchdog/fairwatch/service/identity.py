@@ -1,4 +1,4 @@
-"""A database holds the audit of one program on one cluster, by rules that it remembers."""
+"""A database holds the audit of one casino on one cluster, by rules that it remembers."""
 
 import json
 from collections.abc import Iterator
@@ -26,6 +26,7 @@ log = structlog.get_logger()
 def claim_for_program(session: Session, casino: Casino) -> None:
     session.lock("identity")
     program = session.state.get("program_id", str)
+    refuse_other_games(session, casino)
     if program is None:
         session.state.put("program_id", casino.program)
         remember_rules(session, casino)
@@ -36,6 +37,32 @@ def claim_for_program(session: Session, casino: Casino) -> None:
         )
     elif session.state.get("rules", str) == casino.fingerprint():
         remember_rules(session, casino)  # The first release kept only their fingerprint.
+    session.state.put("described", _described(casino))
+
+
+def refuse_other_games(session: Session, casino: Casino) -> None:
+    """A game that joined later would have a silent hole: only what games ask for is stored."""
+    lists = session.coverage.checkpoints().keys()
+    known = session.state.get("described", dict[str, str])
+    if known is None:
+        name = (session.state.get("rule_values", dict[str, str]) or {}).get("description.name")
+        known = {json.loads(name): session.state.get("program_id", str) or ""} if name else {}
+    added = [game for game, program in _described(casino).items() if known.get(game) != program]
+    if lists and added:
+        raise FairwatchError(
+            f"The database was begun without {', '.join(added)}, or with another program for it, "
+            "so those rounds were never read. Give a new database with --db, and --from-slot to "
+            "read the history again. The old one still opens with its own descriptions."
+        )
+    if lists and lists != {*map(casino.programs.list_name, casino.programs.followed)}:
+        raise FairwatchError(
+            f"The database follows other addresses, for {', '.join(known)}. Give all of those "
+            "descriptions with `follow` as it was, or a new database with --db."
+        )
+
+
+def _described(casino: Casino) -> dict[str, str]:
+    return {each["name"]: casino.programs.of(each["name"]) for each in casino.rules.descriptions}
 
 
 def warn_of_changed_rules(session: Session, casino: Casino) -> None:

@@ -17,7 +17,7 @@ from fairwatch.engine.betting_windows import BettingWindows, within
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.offline import OfflineAudit, Report
 from fairwatch.errors import FairwatchError
-from fairwatch.model.coverage import range_gap, transaction_gap
+from fairwatch.model.coverage import of_program, range_gap, transaction_gap
 from fairwatch.model.rounds import RecordedHash
 from fairwatch.reports.statement import DAY, Period
 from fairwatch.rpc import Rpc, query
@@ -100,12 +100,13 @@ async def audit_range(
     if last > tip - INDEX_TRAIL_SLOTS:
         await reader.read_newest_again()
     deployed_slot = None
-    try:
-        deployed_slot = await rpc.read(
-            partial(reader.read_program, to_tip=wanted == tip), attempts=3
-        )
-    except RpcError as error:
-        log.warning("cannot tell whether the program changed in the range", reason=str(error))
+    for program in casino.programs.all:
+        try:
+            read = partial(reader.read_program, program, to_tip=wanted == tip)
+            slot = await rpc.read(read, attempts=3)
+            deployed_slot = max(slot or 0, deployed_slot or 0) or None
+        except RpcError as error:
+            log.warning("cannot tell whether the program changed in the range", reason=str(error))
     settled = min(last, max(reader.newest_slot, tip - INDEX_TRAIL_SLOTS))
     report = reader.offline.close(complete=True, last_slot=settled)
     return RangeAudit(
@@ -158,6 +159,7 @@ class _RangeReader:
         self.newest_slot = self.unlisted_slots = self.unread = 0
         self.program: ProgramState | None = None
         self._connections = asyncio.Semaphore(_CONNECTIONS)
+        self._address = self._casino.followed
         self._cursor: Cursor | None = None
         self._listed: set[str] = set()
         self._oldest_slot = self._slots.stop
@@ -190,7 +192,9 @@ class _RangeReader:
             ) from None
 
     async def read(self) -> None:
-        await self._read_list()
+        for address in self._casino.programs.followed:
+            self._address, self._cursor = address, None
+            await self._read_list()
         await self._read_deferred()
 
     async def _read_deferred(self) -> None:
@@ -221,30 +225,36 @@ class _RangeReader:
                 if kept_from > first:
                     reason, until = f"the node's history begins at slot {kept_from}", kept_from - 1
                     continue
-                check = partial(check_end_of_list, self._rpc, self._casino, first, last)
+                check = partial(
+                    check_end_of_list, self._rpc, self._casino, self._address, first, last
+                )
                 await self._rpc.read(partial(check, self._cursor), attempts=3, check=False)
                 ended_in_order = True
             except RpcError as error:
                 reason, until = str(error), self._cursor.slot if self._cursor else last
         if not ended_in_order:
-            self.unlisted_slots = min(last, until) - first + 1
-            self.offline.notice(range_gap(first, min(last, until), reason))
+            self.unlisted_slots = max(self.unlisted_slots, min(last, until) - first + 1)
+            name = self._casino.programs.list_name(self._address)
+            self.offline.notice(range_gap(first, min(last, until), reason, name))
 
     async def read_newest_again(self) -> None:
         """The node's list may have trailed its finalized slot when we began."""
         floor = max(self._slots[0], self._slots[-1] - INDEX_TRAIL_SLOTS)
-        with suppress(RpcError):
-            page = await self._rpc.read(partial(self._page, floor, None), attempts=2)
-            await self._fetch_new(page)
+        for address in self._casino.programs.followed:
+            self._address = address
+            with suppress(RpcError):
+                page = await self._rpc.read(partial(self._page, floor, None), attempts=2)
+                await self._fetch_new(page)
         await self._read_deferred()
 
-    async def read_program(self, *, to_tip: bool) -> int | None:
+    async def read_program(self, program: str, *, to_tip: bool) -> int | None:
         """Notice changes to the program. Return its last deployment's slot, if in the range."""
         rpc, slots = self._rpc, self._slots
-        if (address := await code_address(rpc, self._casino.program)) is None:
+        if (address := await code_address(rpc, program)) is None:
             return None
         now = await read_state(rpc, address) or await read_state(rpc, address, second_opinion=True)
-        self.program = now
+        is_main = program == self._casino.program
+        self.program = now if is_main else self.program
         deployed = now.deployed_slot if now else 0
         calls = await loader_calls(rpc, address, slots[0], slots[-1], deployed)
         if now:
@@ -253,7 +263,7 @@ class _RangeReader:
         else:
             findings = [closed(calls)] if to_tip or any(call.tag == CLOSE for call in calls) else []
         for finding in findings:
-            self.offline.notice(finding)
+            self.offline.notice(finding if is_main else of_program(finding, program))
         return deployed if deployed and deployed in slots else None
 
     async def _walk(self) -> Page:
@@ -267,7 +277,7 @@ class _RangeReader:
             self._cursor = page.cursor
 
     async def _page(self, floor: int, cursor: Cursor | None) -> Page:
-        address, last = self._casino.followed, self._slots[-1]
+        address, last = self._address, self._slots[-1]
         return await list_page(self._rpc, address, floor, cursor, node_slot=last)
 
     async def _fetch_new(self, page: Page) -> None:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from copy import copy
 from secrets import token_hex
 from typing import TypeVar
 
@@ -29,7 +30,8 @@ T = TypeVar("T")
 Place = tuple[str, int]
 """A topic and one of its partitions."""
 
-_EPOCH = "epoch"
+_EPOCH, _CHECKPOINT = "epoch", "checkpoint"
+_CHECKPOINTS = select(state.c.name, state.c.value).where(state.c.name.startswith(_CHECKPOINT))
 _LOCKED_EPOCH = (
     select(schema.state.c.value).where(schema.state.c.name == _EPOCH).with_for_update(read=True)
 )
@@ -106,6 +108,9 @@ class Checkpoint(Struct, frozen=True):
     """The subscriber found this much history waiting, when it began or came back."""
 
 
+_decode_checkpoint = msgspec.json.Decoder(Checkpoint).decode
+
+
 class MonitorProgress(Struct, frozen=True):
     """How far the monitor has come."""
 
@@ -129,12 +134,32 @@ class Coverage:
         self._connection = connection
         self._state = state
         self.offsets = Offsets(connection)
+        self._list: str | None = None
+
+    def of(self, list_name: str) -> "Coverage":
+        """With the checkpoint of one followed address. That of the first has no name."""
+        own = copy(self)
+        own._list = list_name
+        return own
+
+    def checkpoints(self) -> dict[str, Checkpoint]:
+        rows = self._connection.execute(_CHECKPOINTS)
+        return {name[len(_CHECKPOINT) + 1 :]: _decode_checkpoint(value) for name, value in rows}
 
     def checkpoint(self) -> Checkpoint | None:
-        return self._state.get("checkpoint", Checkpoint)
+        """With several lists, the audit has come only as far as the slowest."""
+        lists = self.checkpoints()
+        if self._list is not None or len(lists) < 2:
+            return lists.get(self._list or "")
+        return replace(
+            min(lists.values(), key=lambda each: each.listed_slot),
+            chain_slot=max(each.chain_slot for each in lists.values()),
+            chain_seen_at=min(each.chain_seen_at for each in lists.values()),
+            backfill_slot=max(each.backfill_slot for each in lists.values()),
+        )
 
     def save_checkpoint(self, checkpoint: Checkpoint) -> None:
-        self._state.put("checkpoint", checkpoint)
+        self._state.put(f"{_CHECKPOINT} {self._list or ''}".rstrip(), checkpoint)
 
     def merge_checkpoint(self, ours: Checkpoint) -> None:
         """Another subscriber may be ahead of this one."""

@@ -47,6 +47,8 @@ class Span(Struct, frozen=True):
     """A transaction is known to lie in `first_slot`, so a whole listing must show it."""
     cursor: Cursor | None = None
     retry: Retry = Retry()
+    of_list: str = ""
+    """The followed address, unless it is the first."""
 
 
 class Pending(Struct, frozen=True):
@@ -61,7 +63,7 @@ class Backlog:
     def add_span(self, span: Span) -> None:
         row = {"first_slot": span.first_slot, "last_slot": span.last_slot, **_progress(span)}
         statement = insert(self._connection.dialect, spans).on_conflict_do_nothing()
-        self._connection.execute(statement, row)
+        self._connection.execute(statement, row | {"of_list": span.of_list})
 
     def update_span(self, span: Span, rest: Span) -> bool:
         """Return False if another subscriber has finished the span meanwhile."""
@@ -82,7 +84,7 @@ class Backlog:
             return None
         cursor = row.cursor and msgspec.json.decode(row.cursor, type=Cursor)
         retry = Retry(row.failures, row.retry_at, row.gap_since)
-        return Span(row.first_slot, row.last_slot, row.anchored, cursor, retry)
+        return Span(row.first_slot, row.last_slot, row.anchored, cursor, retry, row.of_list)
 
     def add_pending(self, entries: Iterable[Listed], due_at: float = 0) -> None:
         rows = [
@@ -175,7 +177,8 @@ def _is_awaited(table: Table, gaps_since: float | None) -> ColumnElement[bool]:
 
 
 def _is(span: Span) -> ColumnElement[bool]:
-    return (spans.c.first_slot == span.first_slot) & (spans.c.last_slot == span.last_slot)
+    slots = (spans.c.first_slot == span.first_slot) & (spans.c.last_slot == span.last_slot)
+    return slots & (spans.c.of_list == span.of_list)
 
 
 def _progress(span: Span) -> dict[str, object]:

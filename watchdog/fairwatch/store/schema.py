@@ -225,6 +225,7 @@ spans = Table(
     metadata,
     Column("first_slot", BigInteger, primary_key=True),
     Column("last_slot", BigInteger, primary_key=True),
+    Column("of_list", Text, primary_key=True, server_default=""),
     Column("anchored", Boolean, nullable=False),
     Column("cursor", Text),
     Column("failures", Integer, nullable=False),

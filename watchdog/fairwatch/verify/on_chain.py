@@ -69,7 +69,10 @@ async def find_rounds(
     alias = casino.games[keys[0].game].alias(keys[0].player, casino.program)
     own = [account for account in (alias, keys[0].player) if account and account in accounts]
     own = own if len(players) == 1 else []
-    await search.run(Listed(signature, transaction.slot), [*own, casino.followed])
+    for program in sorted({casino.programs.of(key.game) for key in keys}):
+        followed = casino.programs.followed
+        lists = [address for address in followed if followed[address] == program]
+        await search.run(Listed(signature, transaction.slot), [*own, *lists])
     if not found.judgements:
         found.notes.append("No round has yet made use of what this transaction did.")
     if not found.records and any(e.round.start_slot is not None for e in found.judgements):

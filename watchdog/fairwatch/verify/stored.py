@@ -137,7 +137,7 @@ def gather_evidence(session: Session, casino: Casino, stored: StoredRound) -> Ev
         for each in dict.fromkeys([*recorded_around(session, stored, first_passed), *records])
     ]
     return Evidence(
-        program=casino.program,
+        program=casino.programs.of(round_.game),
         game=round_.game,
         round=round_.id,
         verdict=round_.verdict,

@@ -52,7 +52,8 @@ def verify_evidence(
         known = settings.model_copy(update={"program": program or evidence.program})
         layouts = load_layouts(known)[1]
         program = program or layouts.at(0).address
-    if program not in (None, evidence.program):
+    described = {tables["program"] for tables in settings.descriptions}
+    if program not in (None, evidence.program) and not {evidence.program} < described:
         raise FairwatchError(
             f"The evidence is about the program {evidence.program}, not {program}. "
             "Check the file's origin, or give the right --program."

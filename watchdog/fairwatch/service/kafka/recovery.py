@@ -119,7 +119,8 @@ def _list_again(session: Session, reason: str) -> None:
     first, last = _unverified_slots(session)
     session.coverage.retreat(first - 1)
     if first <= last:
-        session.backlog.add_span(Span(first, last))
+        for name in session.coverage.checkpoints():
+            session.backlog.add_span(Span(first, last, of_list=name))
         log.warning("fetching slots again", first_slot=first, last_slot=last, reason=reason)
 
 

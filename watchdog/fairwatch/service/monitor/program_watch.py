@@ -1,5 +1,6 @@
 """Watch the program's code and upgrade authority."""
 
+import asyncio
 from functools import partial
 
 import structlog
@@ -8,6 +9,7 @@ from msgspec import Struct
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.core import Engine
+from fairwatch.model.coverage import of_program
 from fairwatch.model.findings import Finding
 from fairwatch.rpc import Rpc
 from fairwatch.rpc.endpoint import RpcError
@@ -32,7 +34,22 @@ _LOOK_SECONDS = 10
 _REQUESTS_PER_LOOK, _SHARE_OF_BUDGET = 2, 0.08
 # A reading this far ahead of the subscriber's tip had a false slot, and must not bar later ones.
 _IMPOSSIBLE_LEAD_SLOTS = 1000
-_CLOSED = closed([]).id
+
+
+class Watched(Struct, frozen=True):
+    program: str
+    is_main: bool
+
+    @classmethod
+    def all_of(cls, casino: Casino) -> list["Watched"]:
+        return [cls(program, program == casino.program) for program in casino.programs.all]
+
+    def key(self, name: str) -> str:
+        """Of what the store keeps about it."""
+        return name if self.is_main else f"{name} {self.program}"
+
+    def own(self, findings: list[Finding]) -> list[Finding]:
+        return findings if self.is_main else [of_program(each, self.program) for each in findings]
 
 
 class _Stored(Struct):
@@ -45,22 +62,29 @@ class _Stored(Struct):
 
 
 async def watch_program(runtime: Runtime, rpc: Rpc) -> None:
+    async with asyncio.TaskGroup() as tasks:
+        for watched in Watched.all_of(runtime.casino):
+            tasks.create_task(_watch(runtime, rpc, watched))
+
+
+async def _watch(runtime: Runtime, rpc: Rpc, watched: Watched) -> None:
     address: str | None = None
 
     async def look() -> None:
         nonlocal address
         if address is None:
-            address = await code_address(rpc, runtime.casino.program) or ""
+            address = await code_address(rpc, watched.program) or ""
         if address:
-            await _look(runtime, rpc, address)
-            await _look_back(runtime, rpc, address)
+            await _look(runtime, rpc, watched, address)
+            await _look_back(runtime, rpc, watched, address)
 
-    affordable = _REQUESTS_PER_LOOK / (_SHARE_OF_BUDGET * rpc.budget.per_second)
+    requests = _REQUESTS_PER_LOOK * len(runtime.casino.programs.all)
+    affordable = requests / (_SHARE_OF_BUDGET * rpc.budget.per_second)
     await repeat(look, max(_LOOK_SECONDS, affordable), "cannot watch the program for upgrades")
 
 
-async def _look(runtime: Runtime, rpc: Rpc, address: str) -> None:
-    stored = await runtime.read(STAGE, _stored)
+async def _look(runtime: Runtime, rpc: Rpc, watched: Watched, address: str) -> None:
+    stored = await runtime.read(STAGE, partial(_stored, watched))
     async with rpc.batch(check=False) as batch:
         before, now = stored.state, await read_state(rpc, address, stored.state)
         if now is None and stored.is_closed:
@@ -87,12 +111,14 @@ async def _look(runtime: Runtime, rpc: Rpc, address: str) -> None:
             calls = await loader_calls(rpc, address, since + 1, now.read_at_slot, now.deployed_slot)
             findings = changes_between(before, now, calls)
         batch.check |= bool(findings)
-    await runtime.write(STAGE, partial(_save, runtime.casino, before, now, findings))
+    await runtime.write(
+        STAGE, partial(_save, runtime.casino, watched, before, now, watched.own(findings))
+    )
 
 
-async def _look_back(runtime: Runtime, rpc: Rpc, address: str) -> None:
+async def _look_back(runtime: Runtime, rpc: Rpc, watched: Watched, address: str) -> None:
     """A backfill covers slots from before our first look."""
-    stored = await runtime.read(STAGE, _stored)
+    stored = await runtime.read(STAGE, partial(_stored, watched))
     now, checkpoint = stored.state, stored.checkpoint
     if now is None or checkpoint is None or checkpoint.first_slot == stored.reviewed_from:
         return
@@ -104,15 +130,15 @@ async def _look_back(runtime: Runtime, rpc: Rpc, address: str) -> None:
     def save(session: Session) -> None:
         session.lock("program")
         played = session.history.any_before(now.deployed_slot)
-        findings = changes_within(slots, now, calls, played_before=played)
+        findings = watched.own(changes_within(slots, now, calls, played_before=played))
         # One that was read from its transaction lacks the code's hash, and is given it.
         upgrades = (e.finding for e in session.findings.page(check_name="program_upgraded"))
-        hashed = {each.slot for each in upgrades if each.facts is None or each.facts.observed}
-        new = [e for e in findings if e.check == "program_upgraded" and e.slot not in hashed]
+        hashed = {each.subject for each in upgrades if each.facts is None or each.facts.observed}
+        new = [e for e in findings if e.check == "program_upgraded" and e.subject not in hashed]
         session.findings.report(new)
         session.findings.report_new([e for e in findings if e.check != "program_upgraded"])
         _reconsider(session, runtime.casino, findings)
-        session.state.put("program_reviewed_from", slots.start)
+        session.state.put(watched.key("program_reviewed_from"), slots.start)
 
     await runtime.write(STAGE, save)
     if now.deployed_slot in slots:
@@ -125,18 +151,19 @@ def _reconsider(session: Session, casino: Casino, findings: list[Finding]) -> No
         Engine(casino, SqlStorage(session)).reconsider_code()
 
 
-def _stored(session: Session) -> _Stored:
+def _stored(watched: Watched, session: Session) -> _Stored:
     return _Stored(
-        session.state.get("program", ProgramState),
+        session.state.get(watched.key("program"), ProgramState),
         session.coverage.checkpoint(),
         session.coverage.audited_slot(),
-        session.state.get("program_reviewed_from", int),
-        bool(session.findings.page(id=_CLOSED)),
+        session.state.get(watched.key("program_reviewed_from"), int),
+        bool(session.findings.page(id=watched.own([closed([])])[0].id)),
     )
 
 
 def _save(
     casino: Casino,
+    watched: Watched,
     before: ProgramState | None,
     now: ProgramState | None,
     findings: list[Finding],
@@ -144,10 +171,10 @@ def _save(
 ) -> None:
     session.lock("program")
     # Otherwise another monitor has just looked, and has reported what there was.
-    if session.state.get("program", ProgramState) == before:
+    if session.state.get(watched.key("program"), ProgramState) == before:
         session.findings.report(findings)
         _reconsider(session, casino, findings)
         if now:
-            session.state.put("program", now)
+            session.state.put(watched.key("program"), now)
             # A closed program cannot come back, so the nodes were wrong.
-            session.findings.withdraw([_CLOSED])
+            session.findings.withdraw([watched.own([closed([])])[0].id])

@@ -33,6 +33,7 @@ from fairwatch.rpc.pacing import backoff
 from fairwatch.rpc.program import ProgramState, read_header
 from fairwatch.rpc.transactions import fetch_again
 from fairwatch.service.monitor import GAP_PATIENCE_SECONDS, STAGE
+from fairwatch.service.monitor.program_watch import Watched
 from fairwatch.service.runtime import Runtime
 from fairwatch.store.database import Session
 from fairwatch.store.engine_storage import SqlStorage
@@ -127,16 +128,22 @@ def _may_be_explained(
 
 async def _awaiting_upgrade(runtime: Runtime, rpc: Rpc, cases: list[_Case]) -> list[str]:
     """If there is new code that the program's watch has yet to report, it may explain them."""
-    known = await runtime.read(STAGE, lambda session: session.state.get("program", ProgramState))
+    known = await runtime.read(STAGE, partial(_program_states, Watched.all_of(runtime.casino)))
     now = time.time()
     fresh = [e.stored for e in cases if abs(now - e.stored.raised_at) < _LONGEST_HOLD_SECONDS]
-    with suppress(RpcError):
-        # It only postpones, so nothing rests on the cluster.
-        async with rpc.batch(check=False):
-            header = await read_header(rpc, runtime.casino.program) if known and fresh else None
-        if known and header and header.deployed_slot > known.deployed_slot:
-            return [each.finding.id for each in fresh]
+    for program, state in known.items() if fresh else ():
+        with suppress(RpcError):
+            # It only postpones, so nothing rests on the cluster.
+            async with rpc.batch(check=False):
+                header = await read_header(rpc, program)
+            if header and header.deployed_slot > state.deployed_slot:
+                return [each.finding.id for each in fresh]
     return []
+
+
+def _program_states(programs: list[Watched], session: Session) -> dict[str, ProgramState]:
+    states = {e.program: session.state.get(e.key("program"), ProgramState) for e in programs}
+    return {program: state for program, state in states.items() if state}
 
 
 def _postpone(finding_ids: list[str], session: Session) -> None:

@@ -26,8 +26,11 @@ async def run_subscriber(
 ) -> None:
     runtime.health.expect(STAGE)
     feed = Feed(runtime, rpc, publisher)
-    address = runtime.casino.followed
-    streams = [LogStream(number, url, address) for number, url in enumerate(stream_urls, 1)]
+    by_address = {
+        address: [LogStream(number, url, address) for number, url in enumerate(stream_urls, 1)]
+        for address in runtime.casino.programs.followed
+    }
+    streams = [stream for own in by_address.values() for stream in own]
     Gauge(
         "fairwatch_log_streams_connected",
         "Log subscriptions that are up. With none, every transaction is fetched.",
@@ -36,7 +39,8 @@ async def run_subscriber(
     async with asyncio.TaskGroup() as tasks:
         for stream in streams:
             tasks.create_task(stream.run(feed.heard, feed.notified.ring))
-        tasks.create_task(Follower(feed, streams, from_slot).run())
+        for address, own in by_address.items():
+            tasks.create_task(Follower(feed, address, own, from_slot).run())
         tasks.create_task(run_backfill(feed))
         tasks.create_task(Fetcher(feed).run())
         tasks.create_task(look_up_unlisted(feed))

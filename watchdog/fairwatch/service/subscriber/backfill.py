@@ -50,14 +50,12 @@ async def _list_next_page(
     """Return what was listed, what is left of the span, and why that could not be listed."""
     rpc, first_slot, casino = feed.rpc, span.first_slot, feed.runtime.casino
     entries: list[Listed] = []
-    rest = span
+    rest, address = span, span.of_list or casino.followed
     try:
         # Asked first, so that a range that is gone does not cost a walk from the tip each time.
         if span.retry.failures and (kept_from := await first_available_slot(rpc)) > span.last_slot:
             raise _PrunedError(kept_from)
-        page = await list_page(
-            rpc, casino.followed, first_slot, span.cursor, node_slot=span.last_slot
-        )
+        page = await list_page(rpc, address, first_slot, span.cursor, node_slot=span.last_slot)
         entries = [each for each in page.entries if each.slot <= span.last_slot]
         if entries and entries[-1].slot == first_slot:
             rest = replace(rest, anchored=False)
@@ -69,9 +67,9 @@ async def _list_next_page(
                 rest = replace(rest, last_slot=min(span.last_slot, kept_from - 1))
                 raise _PrunedError(kept_from)
             rest = replace(rest, last_slot=min(span.last_slot, end))
-            if span.cursor is None and await _has_transactions(feed):
+            if span.cursor is None and await _has_transactions(feed, span.of_list):
                 raise RpcError(_LACKS_KNOWN)
-            await check_end_of_list(rpc, casino, first_slot, span.last_slot, span.cursor)
+            await check_end_of_list(rpc, casino, address, first_slot, span.last_slot, span.cursor)
         if page.cursor is None and rest.anchored:
             raise RpcError(_LACKS_KNOWN)
     except RpcError as error:
@@ -79,8 +77,10 @@ async def _list_next_page(
     return entries, rest if page.cursor else None, None
 
 
-async def _has_transactions(feed: Feed) -> bool:
-    checkpoint = await feed.runtime.read(STAGE, lambda session: session.coverage.checkpoint())
+async def _has_transactions(feed: Feed, name: str) -> bool:
+    checkpoint = await feed.runtime.read(
+        STAGE, lambda session: session.coverage.of(name).checkpoint()
+    )
     return checkpoint is not None and checkpoint.anchored
 
 
@@ -114,6 +114,6 @@ def _save(
     )
     if rest is None:
         session.backlog.remove_span(span)
-        session.findings.withdraw([range_gap(span.first_slot, span.last_slot).id])
+        session.findings.withdraw([range_gap(span.first_slot, span.last_slot, "", span.of_list).id])
     elif session.backlog.update_span(span, rest) and rest.retry.gap_since and why:
-        session.findings.report([range_gap(rest.first_slot, rest.last_slot, why)])
+        session.findings.report([range_gap(rest.first_slot, rest.last_slot, why, span.of_list)])

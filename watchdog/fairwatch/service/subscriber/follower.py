@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Collection
-from functools import partial
 from itertools import count
 
 import structlog
@@ -127,10 +126,13 @@ async def _unproven(
 
 
 class Follower:
-    def __init__(self, feed: Feed, streams: list[LogStream], from_slot: int | None) -> None:
+    def __init__(
+        self, feed: Feed, address: str, streams: list[LogStream], from_slot: int | None
+    ) -> None:
         self._feed = feed
         self._rpc = feed.rpc
-        self._address = feed.runtime.casino.followed
+        self._address, self._programs = address, feed.runtime.casino.programs
+        self._list = self._programs.list_name(address)
         self._streams = streams
         self._from_slot = from_slot
         self._tip = Tip(feed.rpc, self._address)
@@ -171,10 +173,14 @@ class Follower:
         self._node_is_behind = error.code == NODE_BEHIND and self._failures > 1
         if self._moved_at is not None:
             seen_at = self._chain_seen_at(self._moved_at)
-            await runtime.write(STAGE, lambda session: session.coverage.backdate(seen_at))
+            await runtime.write(
+                STAGE, lambda session: session.coverage.of(self._list).backdate(seen_at)
+            )
         if self._failures >= _FAILURES_OF_AN_OUTAGE:
             # Not at once: another subscriber may still see the chain.
-            await runtime.write(STAGE, lambda s: s.coverage.allow_silence(_SILENCE_GRACE_SECONDS))
+            await runtime.write(
+                STAGE, lambda s: s.coverage.of(self._list).allow_silence(_SILENCE_GRACE_SECONDS)
+            )
         longest = max(IDLE_POLL_SECONDS, self._shortest_poll())
         await asyncio.sleep(backoff(self._failures, first=0.1, longest=longest))
 
@@ -183,9 +189,13 @@ class Follower:
         if from_slot is None and not await runtime.read(STAGE, lambda s: s.coverage.checkpoint()):
             async with self._rpc.batch():
                 tip = await self._tip.read()
-                newest = (await list_page(self._rpc, self._address, 0, limit=1)).entries
-            from_slot = min(newest[0].slot, tip) + 1 if newest else tip
-        checkpoint = await runtime.write(STAGE, partial(_begin, from_slot=from_slot))
+                pages = [await list_page(self._rpc, e, 0, limit=1) for e in self._programs.followed]
+            newest = [page.entries[0].slot for page in pages if page.entries]
+            from_slot = min(max(newest), tip) + 1 if newest else tip
+        # All begin together, or one list's progress would pass for the whole audit's.
+        names = [*map(self._programs.list_name, self._programs.followed)]
+        begun = await runtime.write(STAGE, lambda s: {e: _begin(s, e, from_slot) for e in names})
+        checkpoint = begun[self._list]
         log.info("following", address=self._address, after_slot=checkpoint.listed_slot)
         return checkpoint
 
@@ -224,8 +234,8 @@ class Follower:
             session.backlog.add_pending(unheard, due_at)
             fetcher.admit(session, mentioning, room)
             if walk.remainder:
-                session.backlog.add_span(walk.remainder)
-            session.coverage.merge_checkpoint(advanced)
+                session.backlog.add_span(replace(walk.remainder, of_list=self._list))
+            session.coverage.of(self._list).merge_checkpoint(advanced)
 
         await feed.runtime.write(STAGE, save)
         if behind:
@@ -259,7 +269,9 @@ class Follower:
         log.warning("our position was ahead of the chain; going back", slots=lead)
         slot = checkpoint.resume_slot - (not checkpoint.anchored)
         back = replace(checkpoint, listed_slot=slot, chain_slot=max(0, slot), backfill_slot=0)
-        await self._feed.runtime.write(STAGE, lambda session: session.coverage.rewind(back))
+        await self._feed.runtime.write(
+            STAGE, lambda session: session.coverage.of(self._list).rewind(back)
+        )
         self._feed.live_from_slot = self._last_tip = None
         return back
 
@@ -339,14 +351,15 @@ class Follower:
         return time.time() - (time.monotonic() - moved_at)
 
     def _shortest_poll(self) -> float:
-        rpc = self._rpc
+        rpc, lists = self._rpc, len(self._programs.followed)
+        requests = _REQUESTS_PER_POLL * lists
         return min(
             _SLOWEST_POLL_SECONDS,
             max(
                 _FASTEST_POLL_SECONDS if rpc.rate_is_given else _PUBLIC_POLL_SECONDS,
-                min(IDLE_POLL_SECONDS, _REQUESTS_PER_POLL / (_SHARE_OF_RATE * rpc.rate)),
-                1 / (_SHARE_OF_RATE * rpc.rate_for("getSignaturesForAddress")),
-                _REQUESTS_PER_POLL / (_SHARE_OF_BUDGET * rpc.budget.per_second),
+                min(IDLE_POLL_SECONDS, requests / (_SHARE_OF_RATE * rpc.rate)),
+                lists / (_SHARE_OF_RATE * rpc.rate_for("getSignaturesForAddress")),
+                requests / (_SHARE_OF_BUDGET * rpc.budget.per_second),
             ),
         )
 
@@ -360,16 +373,16 @@ class Follower:
         await self._feed.notified.wait(began + longest - time.monotonic())
 
 
-def _begin(session: Session, from_slot: int | None) -> Checkpoint:
+def _begin(session: Session, name: str, from_slot: int | None) -> Checkpoint:
     """Resume from the checkpoint. An earlier `from_slot` than before extends the audit back."""
     session.lock("checkpoint")
-    checkpoint = session.coverage.checkpoint()
+    checkpoint = session.coverage.of(name).checkpoint()
     if checkpoint is None:
         first = from_slot or 0
         checkpoint = Checkpoint(first, first - 1, first, False, 0, time.time())
     elif from_slot is not None and from_slot < checkpoint.first_slot:
-        session.backlog.add_span(Span(from_slot, checkpoint.first_slot - 1))
+        session.backlog.add_span(Span(from_slot, checkpoint.first_slot - 1, of_list=name))
         session.coverage.retreat(max(from_slot - 1, 0))
         checkpoint = replace(checkpoint, first_slot=from_slot, backfill_slot=checkpoint.listed_slot)
-    session.coverage.save_checkpoint(checkpoint)
+    session.coverage.of(name).save_checkpoint(checkpoint)
     return checkpoint

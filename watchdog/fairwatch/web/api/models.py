@@ -45,6 +45,7 @@ class Problem(TypedDict):
 
 class Summary(TypedDict):
     program: str
+    programs: Annotated[dict[str, str], Field(description="By game.")]
     headline: Headline
     rounds: Annotated[dict[str, dict[Verdict, int]], Field(description="By game, then by verdict.")]
     void_ratio: Annotated[

@@ -127,6 +127,7 @@ def resource_routes(site: Site) -> APIRouter:
         head = totals.headline(time.time())
         body = {
             "program": site.casino.program,
+            "programs": {game: site.casino.programs.of(game) for game in site.casino.games},
             "headline": {"title": plain(head.title), **msgspec.structs.asdict(head)},
             "rounds": totals.rounds(site.casino.games),
             "void_ratio": {
