@@ -192,7 +192,7 @@ def test_reading_goes_on_after_a_bad_line(audited):
     [
         ("", "is empty"),
         (b"PK\x03\x04", "workbook"),
-        (SEED, "--seeds"),
+        (SEED, "only seeds"),
         ("nonce,scheme,Nonce\n", "two columns"),
         (b"\xff\xfea", "damaged"),
     ],

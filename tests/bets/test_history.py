@@ -117,7 +117,7 @@ def test_a_record_that_pairs_a_seed_with_another_commitment_is_a_mismatch():
 
 def test_without_a_commitment_a_right_result_is_not_enough():
     assert judged(flat_dice(1, commitment=None)) == UNVERIFIABLE
-    assert judged(flat_dice(1, commitment=None, outcome="0.01")) == mismatch("result_mismatch")
+    assert judged(flat_dice(1, commitment=None, outcome="0.01")) == UNVERIFIABLE
 
 
 def test_stakes_lookup_of_one_bet():

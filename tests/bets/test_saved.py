@@ -96,7 +96,7 @@ def test_a_person_may_count_from_one_but_an_archive_may_not():
     assert judged(mines(BOARD, opened=[0], **won)) == UNVERIFIABLE
     assert judged(mines(BOARD, opened=[25], server_seed=None, **won), seeds=()) == UNVERIFIABLE
     assert judged(cloudbet(5) | {"outcome": [n + 1 for n in cloudbet(5)["outcome"]]}) == VERIFIED
-    lone = audit_records([mines(BOARD[:1])])
+    lone = audit_records([mines(BOARD[:1], mines=1)])
     assert accusations(lone) == ["board_mismatch"]
     assert "counted the tiles from 1" in lone.findings[0].message
     shifted = {"drawnNumbers": [each + 1 for each in stake_taken(3, 40, 10)]}

@@ -11,7 +11,16 @@ import pytest
 
 from fairwatch.web import check as limits
 from fairwatch.web.check import judging, routes
-from tests.bets.records import IP, SEED, dice_entry, flat_dice
+from tests.bets.records import (
+    CLIENT,
+    IP,
+    SEED,
+    dice_entry,
+    flat_dice,
+    stake_draws,
+    stake_roll,
+    stake_taken,
+)
 from tests.support import chromium, data
 from tests.web.sites import website
 
@@ -53,6 +62,49 @@ def history(content, seeds=SEED, language="en"):
 )
 def test_only_a_whole_and_right_bet_is_green(changes, state):
     assert one_bet(**changes).state == state
+
+
+BOARD = stake_taken(7, 25, 3)
+MINES = {"scheme": "stake-mines", "client_seed": CLIENT, "mines": 3}
+# With 16 rows at low risk, slots 7 and 9 pay 1.
+PAYS_ONE = next(n for n in range(99) if sum(stake_draws(n, [2] * 16)) in (7, 9))
+PLINKO = {"scheme": "stake-plinko", "client_seed": CLIENT, "rows": 16, "nonce": PAYS_ONE}
+
+
+@pytest.mark.parametrize(
+    ("changes", "says"),
+    [
+        (PLINKO | {"outcome": "1"}, "multiplier"),
+        (PLINKO | {"outcome": "110"}, "multiplier"),
+        (PLINKO | {"outcome": "0.5x"}, "multiplier"),
+        ({"server_seed": BET["commitment"], "commitment": ""}, "hash pasted"),
+        ({"server_seed": SEED[:-1]}, "63 characters"),
+        ({"server_seed": SEED[:-1], "commitment": ""}, "63 characters"),
+        ({"server_seed": SEED[1:], "scheme": "guide-dice"}, "first or last"),
+        (MINES | {"outcome": stake_taken(7, 25, 24)}, "lists 24 items"),
+        (MINES | {"outcome": BOARD[1]}, "lists 1 items"),
+        (MINES | {"outcome": BOARD[1], "mines": ""}, "not be all the mines"),
+        (MINES | {"outcome": [*{*range(25)} - {*BOARD}], "mines": ""}, "not be all the mines"),
+    ],
+)
+def test_a_slip_is_named_and_accuses_nobody(changes, says):
+    found = one_bet(**changes)
+    assert (found.state in ("unverifiable", "refused"), found.failures) == (True, [])
+    assert says in (found.problem or found.notes["hints"][0])
+
+
+def test_a_wrong_slot_or_board_is_still_a_mismatch():
+    assert one_bet(**PLINKO, outcome=3).state == "mismatch"
+    other = [*{*range(25)} - {*BOARD}][:3]
+    assert one_bet(**MINES, outcome=other).state == "mismatch"
+
+
+def test_a_history_shows_its_working_and_advises_no_flag():
+    [failure] = history(json.dumps([dice_entry(1, payout=0.1)]).encode()).failures
+    assert failure.steps[-1] == ("outcome", f"{stake_roll(1):.2f}")
+    for content in (b"nonce,outcome\n1,2", b"some words", SEED.encode()):
+        found = history(content)
+        assert " --" not in (found.problem or found.notes["unreadable"][0])
 
 
 def test_reasons_are_in_the_visitors_language():
@@ -119,6 +171,41 @@ async def test_each_limit_is_refused_while_the_site_goes_on(database_url, monkey
         assert await site.status("/") == 200
         assert (await stuck)[0] == 503
         assert (await post(url, data=BET))[0] == 429
+
+
+@in_loop
+async def test_a_seeds_file_is_read_and_a_refusal_keeps_what_was_typed(database_url, monkeypatch):
+    def form(seeds, *files):
+        made = aiohttp.FormData({"seeds": seeds})
+        for content in files:
+            made.add_field("file", content.encode(), filename="a")
+        return made
+
+    monkeypatch.setattr(limits, "MAX_MIB", 1)
+    monkeypatch.setattr(limits, "CHECKS_A_MINUTE", 1)
+    async with website(database_url) as site:
+        url = f"{site.url}/check"
+        _, page = await post(url, data=form("", json.dumps(dice_entry(1)), SEED))
+        assert 'data-state="verified"' in page
+        for status, sent in ((413, form(SEED, "a" * 2**20)), (429, BET)):
+            got, page = await post(url, data=sent)
+            assert (got, SEED in page) == (status, True)
+
+
+@in_loop
+async def test_a_change_of_language_keeps_what_was_typed(page, database_url):
+    async with website(database_url) as site:
+        await page.goto(f"{site.url}/check?lang=en")
+        await page.locator("#server_seed").fill(SEED)
+        await page.locator("#seeds").fill("a\nb")
+        await page.locator("#file_scheme").select_option("duel-dice")
+        async with page.expect_navigation():
+            await page.locator("a.language").click()
+        names = ("server_seed", "seeds", "scheme", "file_scheme")
+        kept = [await page.locator(f"#{name}").input_value() for name in names]
+        assert kept == [SEED, "a\nb", "", "duel-dice"]
+        assert await page.locator("html[lang=es] .answer").count() == 0
+        assert "lang=es" in page.url and SEED not in page.url
 
 
 @in_loop

@@ -22,7 +22,7 @@ from fairwatch.bets.model import (
 )
 from fairwatch.bets.reading.fields import Fields
 from fairwatch.bets.reading.flat import read_bet
-from fairwatch.bets.report import FORMAT_VERSION, Report
+from fairwatch.bets.report import FORMAT_VERSION, Finding, Report
 from fairwatch.bets.sentences import at, both, say
 from fairwatch.errors import FairwatchError
 from fairwatch.games import cloudbet, duel, guide, stake
@@ -121,7 +121,6 @@ def derive(
         bet = _as_committed(read_bet(Fields(record), "this bet", scheme))
         boards = {} if scheme.startswith("6proclub") else outcomes(bet)
         steps = [*_steps(bet)]
-        steps += ((both(name, "outcome"), show(board)) for name, board in boards.items())
     except ValueError as error:
         raise FairwatchError(
             say("Cannot derive {scheme}: {error}.", scheme=scheme, error=error)
@@ -132,11 +131,19 @@ def derive(
             # Only the commitment is in question, so the bet is given the outcome that it must have.
             shown = show(next(iter(boards.values())))
             bet = read_bet(Fields(record | {"outcome": shown}), bet.source, scheme)
-        report = audit_entries([bet], [], progress)
+        report = audit_entries([bet], progress)
         if report.unreadable:
             raise FairwatchError(say("Cannot check {problem}.", problem=report.unreadable[0]))
     agreed = set(map(show, boards.values()))
     return Derivation(scheme, steps, agreed.pop() if len(agreed) == 1 else None, report)
+
+
+def working(finding: Finding) -> list[Step]:
+    """The steps for a bet that failed, if its record has all that they need."""
+    try:
+        return [*_steps(finding.record)] if finding.record else []
+    except ValueError:
+        return []
 
 
 def _as_committed(bet: Bet) -> Bet:
@@ -150,7 +157,7 @@ def _as_committed(bet: Bet) -> Bet:
 
 
 def _steps(bet: Bet) -> Iterator[Step]:
-    operator, seed = CATALOG[bet.scheme].operator, bet.server_seed or ""
+    operator, seed = CATALOG[bet.scheme].operator, need(bet.server_seed, "server seed")
     name = "previous round's hash" if bet.scheme == "stake-crash" else "commitment"
     yield at(name, _COMMITMENT_RULES[operator]), " or ".join(commitments(operator, seed))
     if operator == "6proclub":
@@ -164,6 +171,7 @@ def _steps(bet: Bet) -> Iterator[Step]:
             bet, seed, bet.client_seed or "", bet.nonce or 0
         )
     yield "rule", _RULES.get(bet.scheme) or _RULES[operator]
+    yield from ((both(name, "outcome"), show(board)) for name, board in outcomes(bet).items())
 
 
 def _crash_steps(bet: Bet, seed: str) -> Iterator[Step]:

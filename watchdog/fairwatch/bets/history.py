@@ -11,11 +11,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from fairwatch.bets.judging import judge
+from fairwatch.bets.judging.chance import Fits
 from fairwatch.bets.judging.seeds import Keyring
-from fairwatch.bets.judging.series import Series, WinRates
+from fairwatch.bets.judging.series import Series, WinRates, broken_promises
 from fairwatch.bets.judging.sheet import Sheet, to_decimal
-from fairwatch.bets.model import CATALOG, Bet, Entry, Progress, Revealed, Skipped, Unreadable
-from fairwatch.bets.reading import read_file, read_record, read_seeds
+from fairwatch.bets.model import CATALOG, Bet, Entry, Pair, Progress, Revealed, Skipped, Unreadable
+from fairwatch.bets.reading import read_files, read_record, read_seeds
 from fairwatch.bets.reading.fields import FieldError
 from fairwatch.bets.reading.flat import scheme_named
 from fairwatch.bets.reading.formats import File
@@ -48,9 +49,8 @@ def audit_contents(
     files: Iterable[File], seed_files: Iterable[File], scheme: str | None, progress: Progress | None
 ) -> Report:
     scheme = scheme and known_scheme(scheme)
-    seeds = [seed for file in seed_files for seed in read_seeds(file)]
-    entries = chain.from_iterable(read_file(file, scheme) for file in files)
-    return audit_entries(entries, seeds, progress)
+    seeds = chain.from_iterable(map(read_seeds, seed_files))
+    return audit_entries(chain(seeds, read_files(files, scheme)), progress)
 
 
 def audit_records(
@@ -60,12 +60,12 @@ def audit_records(
     progress: Progress | None = None,
 ) -> Report:
     """Audit records in any shape that a file may hold, given the revealed server seeds."""
-    given = [Revealed(seed, f"seed {number}") for number, seed in enumerate(seeds, 1)]
+    given = [Revealed(seed, f"seed {number}", given=True) for number, seed in enumerate(seeds, 1)]
     entries = chain.from_iterable(
         read_record(f"record {number}", record, scheme=None)
         for number, record in enumerate(records, 1)
     )
-    return audit_entries(entries, given, progress)
+    return audit_entries(chain(given, entries), progress)
 
 
 def known_scheme(name: str) -> str:
@@ -75,16 +75,16 @@ def known_scheme(name: str) -> str:
         raise FairwatchError(f"{str(error).capitalize()}.") from None
 
 
-def audit_entries(
-    entries: Iterable[Entry], given: list[Revealed], progress: Progress | None
-) -> Report:
+def audit_entries(entries: Iterable[Entry], progress: Progress | None) -> Report:
     progress = progress or (lambda _what, _count: None)
     tally, series = _Tally(), Series()
-    bets, captured = [], []
+    bets, seeds, pairs = [], [], []
     for count, entry in enumerate(entries, 1):
         progress(RECORDS_READ, count)
         if isinstance(entry, Revealed):
-            captured.append(entry)
+            seeds.append(entry)
+        elif isinstance(entry, Pair):
+            pairs.append(entry)
         elif isinstance(entry, Skipped):
             series.skip(entry)
             tally.skip(entry)
@@ -95,19 +95,30 @@ def audit_entries(
             tally.report.unreadable.append(at(entry.source, reason))
         else:
             bets.append(entry)
-    keyring = Keyring(bets, given, captured, progress)
-    for count, bet in enumerate(_distinct(map(keyring.join, bets), bets, tally.report), 1):
+    keyring = Keyring(bets, seeds, tally.skipped, progress)
+    unpromised = dict(broken_promises(pairs))
+    distinct = _distinct(map(keyring.join, bets), bets, tally.report)
+    for sheet in Fits().weigh(_judged(distinct, keyring, series, tally.report, progress)):
+        if sheet.bet.commitment in unpromised:
+            sheet.cannot_verify("its seed is not the one that the casino had promised")
+        tally.add(sheet)
+    tally.report.findings += chain(unpromised.values(), series.gaps())
+    tally.report.hints += keyring.hints()
+    return tally.close()
+
+
+def _judged(
+    bets: Iterable[Bet], keyring: Keyring, series: Series, report: Report, progress: Progress
+) -> Iterator[Sheet]:
+    for count, bet in enumerate(bets, 1):
         progress("bets checked", count)
         try:
             sheet = judge(bet, keyring)
         except ValueError as error:
-            tally.report.unreadable.append(at(bet.source, error))
+            report.unreadable.append(at(bet.source, error))
         else:
             series.check(sheet)
-            tally.add(sheet)
-    tally.report.findings += series.gaps()
-    tally.report.hints += keyring.hints()
-    return tally.close()
+            yield sheet
 
 
 def _may_be_on_chain(number: int | None) -> bool:
@@ -131,17 +142,17 @@ class _Tally:
     def __init__(self) -> None:
         self.report = Report()
         self._win_rates = WinRates()
-        self._skipped: set[Skipped] = set()
+        self.skipped: set[Skipped] = set()
         self._hinted: defaultdict[str, list[str]] = defaultdict(list)
         self._bets: Counter[tuple[str, str]] = Counter()
         self._staked: defaultdict[tuple[str, str], Fraction] = defaultdict(Fraction)
         self._paid: defaultdict[tuple[str, str], Fraction] = defaultdict(Fraction)
 
     def skip(self, bet: Skipped) -> None:
-        if bet.id and bet in self._skipped:
+        if bet.id and bet in self.skipped:
             self.report.duplicates += 1
         else:
-            self._skipped.add(bet)
+            self.skipped.add(bet)
             _count(self.report.skipped, bet.kind)
 
     def add(self, sheet: Sheet) -> None:
@@ -164,7 +175,8 @@ class _Tally:
             report.readings = report.readings or dict.fromkeys(READINGS, 0)
             for reading in sheet.readings:
                 report.readings[reading] += 1
-        if is_6proclub:
+        # Where a seed gives the result, no luck is in question.
+        if is_6proclub or not (sheet.fits or sheet.hint or sheet.findings):
             self._win_rates.add(bet)
 
     def close(self) -> Report:

@@ -74,6 +74,8 @@ class Bet(Struct, frozen=True, kw_only=True, gc=False):
     edge_percent: Decimal | None = None
     currency: str | None = None
     active: bool = False
+    mines_implied: bool = False
+    """The number of mines was not given, and is that of the tiles listed."""
     editable: bool = False
     """A flat record: a person or a spreadsheet may have written it, and not the casino."""
 
@@ -83,6 +85,19 @@ class Revealed(Struct, frozen=True):
 
     seed: str
     source: str
+    given: bool = False
+    """It was given for these bets, so it is tried on Crash's chain, and named if it opens none."""
+
+
+class Pair(Struct, frozen=True):
+    """Duel's record of a change of seeds."""
+
+    source: str
+    commitment: str
+    promised: str | None
+    """The commitment of the next pair, shown before the player chooses its client seed."""
+    opens: str | None
+    """The commitment of the seed that it reveals: its own, or that of the pair before."""
 
 
 class Skipped(Struct, frozen=True, gc=False):
@@ -103,7 +118,7 @@ class Unreadable(Struct, frozen=True):
         return at(self.source, self.reason)
 
 
-Entry = Bet | Revealed | Skipped | Unreadable
+Entry = Bet | Revealed | Pair | Skipped | Unreadable
 
 
 class Scheme(NamedTuple):
@@ -181,7 +196,7 @@ def duel_key(seed: str) -> bytes:
     try:
         return bytes.fromhex(seed)
     except ValueError:
-        raise ValueError("Duel's server seed must be hex digits") from None
+        raise ValueError("Duel's server seed must be 64 hex digits. Copy all of it") from None
 
 
 def need(value: T | None, name: str) -> T:

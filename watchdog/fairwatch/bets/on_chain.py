@@ -106,7 +106,7 @@ class _Draft:
         facts = {"expected": expected, "observed": observed, "detail": detail}
         # With another seed than the committed one, the result is bound to differ too.
         if not self.report.findings:
-            self.report.findings.append(Finding(check=check, game=self.game, **facts))
+            self.report.findings.append(Finding(check=check, game=self.game, record=None, **facts))
 
     def end(self, outcome: str) -> Derivation:
         report, verdict, doubt = self.report, "verified", None

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from decimal import Decimal
 from typing import Any, Literal
 
+from fairwatch.bets.model import Bet
 from fairwatch.bets.sentences import both
 
 Verdict = Literal["verified", "mismatch", "open", "unverifiable"]
@@ -27,6 +28,7 @@ _MEANINGS: dict[Severity, dict[str, str]] = {
     },
     "warning": {
         "loss_rate": "Bets lose more often than the stated odds allow.",
+        "seed_unpromised": "The server seed is not the one that the casino had promised next.",
         "rule_unconfirmed": "A rule that we could have wrong did not hold. That proves nothing.",
     },
     "info": {
@@ -53,6 +55,8 @@ class Finding:
     expected: str | None = None
     observed: str | None = None
     detail: str | None = None
+    record: Bet | None = field(default=None, repr=False, compare=False)
+    """What the working is made from. Its fields are not public."""
 
     @property
     def severity(self) -> Severity:
@@ -115,7 +119,7 @@ class Report:
     """How many bets wait for the seed of each commitment."""
     returns: list[Returns] = field(default_factory=list)
     win_rates: dict[str, dict[str, float]] = field(default_factory=dict)
-    """For each 6proclub game: `steps` tried, `won`, and `expected` to be won."""
+    """For bets that no seed verifies, by game: `steps` tried, `won`, and `expected` to be won."""
     hints: list[str] = field(default_factory=list)
     """Likely mistakes in the input, with their remedies."""
     skipped: dict[str, int] = field(default_factory=dict)

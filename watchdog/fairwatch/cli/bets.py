@@ -11,7 +11,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from fairwatch.bets import Finding, Report, Returns, audit_files
+from fairwatch.bets import Finding, Report, audit_files
+from fairwatch.bets.derivation import working
 from fairwatch.cli import options
 from fairwatch.cli.options import BAD_INPUT, CLEAN, FINDINGS, NOTHING_CHECKED
 from fairwatch.cli.terminal import Problems, counting, listed, paint, paragraph, verdict_table
@@ -75,9 +76,9 @@ def _print_report(report: Report, *, as_json: bool) -> None:
         print(json.dumps(report.to_json(), indent=2))
         return
     sections = [
-        *listed(report.findings, describe_finding),
+        *listed(report.findings, _with_working),
         verdict_table(report.rounds) if report.rounds else "",
-        _returns_table(report.returns),
+        _returns_table(report),
         *_notes(report),
         _conclusion(report),
     ]
@@ -96,8 +97,13 @@ def describe_finding(finding: Finding) -> str:
     return paragraph(title + about, finding.message, facts)
 
 
-def _returns_table(returns: list[Returns]) -> str:
-    if not returns:
+def _with_working(finding: Finding) -> str:
+    steps = (f"    {name}  {value}" for name, value in working(finding))
+    return "\n".join([describe_finding(finding), *steps])
+
+
+def _returns_table(report: Report) -> str:
+    if not report.returns:
         return ""
     rows = [("game", "currency", "bets", "staked", "paid", "return", "expected")]
     rows += (
@@ -110,12 +116,14 @@ def _returns_table(returns: list[Returns]) -> str:
             _share(row.paid, row.staked),
             _share(row.expected, row.staked),
         )
-        for row in returns
+        for row in report.returns
     )
     first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
     widths = [width + 3 for width in others]
     lines = [game.ljust(first) + "".join(map(str.rjust, cells, widths)) for game, *cells in rows]
-    return "\n".join([*lines, "Luck alone moves a return far from what is expected."])
+    if all(finding.check != "loss_rate" for finding in report.findings):
+        lines.append("Luck alone moves a return far from what is expected.")
+    return "\n".join(lines)
 
 
 def _share(part: Decimal | None, whole: Decimal) -> str:

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
+from typing import cast
 
 from msgspec.structs import asdict, replace
 
 from fairwatch.bets.judging.money import check_money
-from fairwatch.bets.judging.seeds import SWAPPED, Keyring, as_typed
+from fairwatch.bets.judging.seeds import SWAPPED, Keyring, as_typed, wrong_length
 from fairwatch.bets.judging.series import check_run
 from fairwatch.bets.judging.sheet import DOUBLE_PRECISION, Sheet, is_rounding_of, last_place
 from fairwatch.bets.model import (
@@ -26,7 +27,7 @@ from fairwatch.bets.model import (
     show,
 )
 from fairwatch.bets.sentences import both, say
-from fairwatch.games import duel, stake
+from fairwatch.games import duel, paytables, stake
 from fairwatch.games._common import WORD_RANGE, words
 
 _CHECK_BY_GAME = {"mines": "board_mismatch", "crash": "crash_point_mismatch"}
@@ -37,6 +38,12 @@ _DAMAGED_SEED = re.compile(r"\d[.,]\d+E\+\d+|.*\ufffd.*|#NAME\?")
 _ONE_ODD_TILE = (1, 24)
 _COUNTED_FROM_ONE = "It fits if you counted the tiles from 1. Count them from 0, row by row."
 _RETYPED = "a spreadsheet seems to have rewritten the client seed. Import that column as text."
+
+_UNTIED = (
+    "the result does not follow from this seed, and no hash ties the seed to the casino. Was the "
+    "hash pasted as the seed? Give both."
+)
+_RISKS = ("low", "medium", "high")
 
 # Two clocks are compared, the casino's and drand's.
 _CLOCK_SLACK_MS = 3000
@@ -51,6 +58,7 @@ def check_result(sheet: Sheet) -> None:
         fitting = [reading for reading, result in derived.items() if _fits(renumbered[0], result)]
         miscounted = bool(fitting) and not _accept_renumbered(sheet, *renumbered)
     if fitting and not miscounted:
+        sheet.fits = bet.commitment is not None or None
         exact = derived.get("")
         if isinstance(exact, Fraction) and isinstance(bet.outcome, Decimal):
             # The bet is settled by the true result, and not by one that doubles cut a cent short.
@@ -61,8 +69,13 @@ def check_result(sheet: Sheet) -> None:
     observed = show(bet.outcome)
     mistake = _mistake(bet, derived)
     nonce_note = _nonce_note(bet) or _COUNTED_FROM_ONE * miscounted
-    if mistake:
+    if bet.editable and (misread := _misread(bet, next(iter(derived.values())))):
+        sheet.bet = replace(bet, outcome=None)
+        sheet.suspect_input(misread)
+    elif mistake:
         sheet.suspect_input(mistake)
+    elif bet.editable and bet.commitment is None:
+        sheet.suspect_input(nonce_note or wrong_length(bet) or _UNTIED)
     elif not scheme.confirmed:
         why = "This scheme's description can be read in several ways, and none is confirmed."
         sheet.doubt(expected, observed, both(why, nonce_note))
@@ -74,6 +87,31 @@ def check_result(sheet: Sheet) -> None:
         unproven = "With no commitment, check that the seed is this bet's."
         detail = both(nonce_note, "" if bet.commitment else unproven) or None
         sheet.fail(_CHECK_BY_GAME.get(scheme.game, "result_mismatch"), expected, observed, detail)
+        sheet.fits = bool(nonce_note)
+
+
+def _misread(bet: Bet, derived: Derived) -> str | None:
+    """A hint, if what was typed as the result is something else that the casino showed."""
+    declared, terms = bet.outcome, bet.terms
+    if CATALOG[bet.scheme].game == "plinko" and isinstance(declared, int) and terms.rows:
+        slot = derived.count("R") if isinstance(derived, str) else derived
+        risks = [risk for risk in _RISKS if terms.risk == risk or terms.risk not in _RISKS]
+        pays = {paytables.stake_plinko(terms.rows, risk)[cast(int, slot)] for risk in risks}
+        if declared > terms.rows or (declared in pays and bet.multiplier in (None, declared)):
+            return "this looks like Plinko's multiplier. Give its slot, counted from 0 at the left."
+    if not isinstance(declared, tuple | str) or not isinstance(derived, tuple | str):
+        return None
+    if len(declared) != len(derived):
+        hint = (
+            "the result lists {listed} items, and this game has {n}. List them all, and no others."
+        )
+        return say(hint, listed=len(declared), n=len(derived))
+    if bet.mines_implied and CATALOG[bet.scheme].game == "mines":
+        safe = tuple(tile for tile in range(25) if tile not in declared)
+        inverse = replace(bet, outcome=safe, terms=replace(terms, mines=len(safe)))
+        if len(declared) in _ONE_ODD_TILE or _derives(inverse):
+            return "these may not be all the mines. Give their number, and list every one."
+    return None
 
 
 def _renumbered(bet: Bet) -> tuple[Bet, str] | None:
@@ -122,6 +160,9 @@ def _fits(bet: Bet, derived: Derived) -> bool:
 
 def _number_fits(bet: Bet, declared: Decimal, derived: Decimal | Fraction) -> bool:
     if declared == (cut(derived) if isinstance(derived, Fraction) else derived):
+        return True
+    # Some calculators show what a result was before it was raised to 1.00. It loses either way.
+    if derived == 1 and Decimal("0.99") <= declared < 1 and CATALOG[bet.scheme].game != "dice":
         return True
     exact, places = derived, 2
     if bet.scheme == "duel-limbo":

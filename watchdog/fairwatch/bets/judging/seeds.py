@@ -4,11 +4,12 @@ import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterator
 from hashlib import sha256
+from string import hexdigits
 
 from msgspec.structs import replace
 
 from fairwatch.bets.judging.sheet import Sheet
-from fairwatch.bets.model import CATALOG, HASH, Bet, Progress, Revealed, commitments
+from fairwatch.bets.model import CATALOG, HASH, Bet, Progress, Revealed, Skipped, commitments
 from fairwatch.bets.sentences import at, say
 from fairwatch.games.stake import CRASH_CHAIN_LENGTH
 
@@ -88,16 +89,16 @@ class Keyring:
     """Every seed that the user or any record gave."""
 
     def __init__(
-        self, bets: list[Bet], given: list[Revealed], captured: list[Revealed], progress: Progress
+        self, bets: list[Bet], seeds: list[Revealed], skipped: set[Skipped], progress: Progress
     ) -> None:
-        self._bets, self._given = bets, given
+        self._bets, self._given = bets, [each for each in seeds if each.given]
         self._chains = Chains(progress)
-        self._commitments = {bet.commitment for bet in bets}
-        operators = {CATALOG[bet.scheme].operator for bet in bets}
+        self._commitments = {bet.commitment for bet in bets} | {bet.commitment for bet in skipped}
+        operators = _OPERATORS if skipped else {CATALOG[bet.scheme].operator for bet in bets}
         own = {bet.server_seed for bet in bets if bet.scheme != "stake-crash"}
         self._seeds = {
             (operator, commitment): spelling
-            for seed in own | {revealed.seed for revealed in given + captured}
+            for seed in own | {revealed.seed for revealed in seeds}
             if seed is not None
             for spelling in spellings(seed)
             for operator in operators
@@ -137,6 +138,9 @@ class Keyring:
             sheet.suspect_input(_HASH_AS_SEED)
             return False
         if bet.scheme == "stake-crash":
+            if slip := wrong_length(bet):
+                sheet.suspect_input(slip)
+                return False
             return self._check_link(sheet, bet.server_seed, bet.commitment)
         return _check_hash(sheet, bet.server_seed, bet.commitment)
 
@@ -227,9 +231,26 @@ def _check_hash(sheet: Sheet, seed: str, commitment: str) -> bool:
         sheet.suspect_input(
             say("the seed is hashed in the way of {names}. Check the scheme.", names=names)
         )
+    elif slip := wrong_length(sheet.bet):
+        sheet.suspect_input(slip)
+    elif sheet.bet.editable and any(commitment in commitments(operator, s) for s in _whole(seed)):
+        sheet.suspect_input("the server seed lacks its first or last character. Copy all of it.")
     else:
         sheet.fail("commitment_mismatch", commitment, " or ".join(hashes) or "not hex digits")
     return False
+
+
+def wrong_length(bet: Bet) -> str | None:
+    """A hint, if a typed seed cannot be one of Stake's or Duel's."""
+    length = len(_bare(bet.server_seed or ""))
+    if not bet.editable or length == 64 or not bet.scheme.startswith(("stake", "duel")):
+        return None
+    return say("the server seed has {n} characters, and not 64. Copy it exactly.", n=length)
+
+
+def _whole(seed: str) -> Iterator[str]:
+    """What it may have been before a selection missed one end."""
+    return (whole for end in hexdigits for whole in (seed + end, end + seed))
 
 
 def _bare(seed: str) -> str:

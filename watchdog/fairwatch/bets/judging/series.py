@@ -7,11 +7,12 @@ from itertools import pairwise
 from math import exp, log
 from typing import NamedTuple
 
+from fairwatch.bets.judging.money import due
 from fairwatch.bets.judging.sheet import Sheet, last_place, to_decimal
-from fairwatch.bets.model import CATALOG, Bet, Skipped, need
+from fairwatch.bets.model import CATALOG, Bet, Pair, Skipped, need
 from fairwatch.bets.report import Finding
 from fairwatch.bets.sentences import both, say
-from fairwatch.games import sixproclub
+from fairwatch.games import duel, sixproclub
 
 _MAX_GAPS_LISTED = 10
 
@@ -26,8 +27,8 @@ _ROUNDING = Fraction(1, 100)
 class Series:
     def __init__(self) -> None:
         self._first_use: dict[tuple[object, ...], Bet] = {}
-        self._nonces: defaultdict[tuple[str, str, str | None], set[int]] = defaultdict(set)
-        self._games: dict[tuple[str, str, str | None], str] = {}
+        self._nonces: defaultdict[tuple[str, str | None], set[int]] = defaultdict(set)
+        self._games: dict[tuple[str, str | None], str] = {}
 
     def check(self, sheet: Sheet) -> None:
         bet, operator = sheet.bet, CATALOG[sheet.bet.scheme].operator
@@ -43,8 +44,8 @@ class Series:
         # How 6proclub steps its nonces is not known, and each of its games hashes its own token.
         has_one_counter = operator != "6proclub"
         if has_one_counter and bet.commitment:
-            self._nonces[operator, bet.commitment, bet.client_seed].add(bet.nonce)
-            self._games.setdefault((operator, bet.commitment, bet.client_seed), bet.scheme)
+            self._nonces[bet.commitment, bet.client_seed].add(bet.nonce)
+            self._games.setdefault((bet.commitment, bet.client_seed), bet.scheme)
         scope = operator if bet.id and has_one_counter else bet.scheme
         first = self._first_use.setdefault((scope, seed, bet.client_seed, bet.nonce), bet)
         if first is not bet and (bet.id is None or bet.id != first.id):
@@ -55,7 +56,7 @@ class Series:
 
     def skip(self, bet: Skipped) -> None:
         if bet.commitment and bet.nonce is not None:
-            self._nonces["stake", bet.commitment, bet.client_seed].add(bet.nonce)
+            self._nonces[bet.commitment, bet.client_seed].add(bet.nonce)
 
     def gaps(self) -> Iterator[Finding]:
         """One finding for each pair of seeds. A history need not begin at nonce 0."""
@@ -66,7 +67,7 @@ class Series:
                 continue
             listed = [str(low) if low == high else f"{low}-{high}" for low, high in gaps]
             more = " and more" * (len(gaps) > _MAX_GAPS_LISTED)
-            low, high, commitment = nonces[0], nonces[-1], pair[1][:8]
+            low, high, commitment = nonces[0], nonces[-1], pair[0][:8]
             shown = ", ".join(listed[:_MAX_GAPS_LISTED])
             yield Finding(
                 check="nonce_gap",
@@ -84,6 +85,36 @@ class Series:
             )
 
 
+def broken_promises(pairs: list[Pair]) -> Iterator[tuple[str, Finding]]:
+    """Each commitment that took the place of a promised one, with its finding."""
+    promised = {pair.promised for pair in pairs}
+    by_commitment = {pair.commitment: pair for pair in pairs}
+    for listed_before, pair in zip([None, *pairs], pairs, strict=False):
+        # The seed that a change reveals names the pair before it. Failing that, the list does.
+        before = by_commitment.get(pair.opens or "")
+        if pair.opens in (None, pair.commitment):
+            file = pair.source.rpartition("[")[0]
+            same_list = listed_before and file and listed_before.source.startswith(file)
+            before = listed_before if same_list else None
+        is_new = pair.commitment not in promised and before and before.commitment != pair.commitment
+        if not (is_new and before and before.promised):
+            continue
+        promised.add(pair.commitment)
+        detail = "Unless a record is missing, it may have been chosen after the client seed."
+        yield (
+            pair.commitment,
+            Finding(
+                check="seed_unpromised",
+                game="duel",
+                round=pair.commitment[:8],
+                source=pair.source,
+                expected=before.promised,
+                observed=pair.commitment,
+                detail=detail,
+            ),
+        )
+
+
 def _crash_round(bet: Bet) -> tuple[object, ...]:
     return bet.round, bet.drand_round, bet.drand_signature
 
@@ -96,6 +127,8 @@ class Run(NamedTuple):
 
 def _run_of(bet: Bet) -> Run | None:
     """Return the risks that the player took, or None if the record does not say."""
+    if CATALOG[bet.scheme].operator != "6proclub":
+        return _single_step(bet)
     won, steps = bet.won, bet.terms.steps
     opened, board = bet.terms.picks, bet.outcome
     if won is None and opened and isinstance(board, tuple):
@@ -111,6 +144,17 @@ def _run_of(bet: Bet) -> Run | None:
         return None
     risks = _risks(bet, steps + (not won))
     return Run(risks[:steps], None if won else risks[-1])
+
+
+def _single_step(bet: Bet) -> Run | None:
+    """In Dice and Limbo, the odds are fixed before the result is known."""
+    _, game, stated_return, _ = CATALOG[bet.scheme]
+    if game not in ("dice", "limbo") or not stated_return or not (owed := due(bet, duel.EDGE)):
+        return None
+    if owed.multiplier <= stated_return:
+        return None
+    risk = 1 - stated_return / owed.multiplier
+    return Run([risk], None) if owed.won else Run([], risk)
 
 
 def check_run(sheet: Sheet) -> None:
@@ -155,7 +199,7 @@ class WinRates:
             game: {
                 "steps": steps.total(),
                 "won": sum(count for (_, won), count in steps.items() if won),
-                "expected": round(float(sum((1 - r) * n for (r, _), n in steps.items())), 1),
+                "expected": round(sum(float(1 - r) * n for (r, _), n in steps.items()), 1),
             }
             for game, steps in sorted(self._steps.items())
         }

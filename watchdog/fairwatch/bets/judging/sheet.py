@@ -7,6 +7,7 @@ from fractions import Fraction
 from fairwatch.bets.model import Bet
 from fairwatch.bets.report import Finding, Verdict
 
+RESULT_CHECKS = ("board_mismatch", "crash_point_mismatch", "result_mismatch")
 PLACES = 18
 DOUBLE_PRECISION = Fraction(1, 10**12)
 """The share of a value by which arithmetic in binary doubles is allowed to miss it."""
@@ -20,6 +21,8 @@ class Sheet:
     missing: str | None = None
     """Why the bet cannot be verified."""
     hint: str | None = None
+    fits: bool | None = None
+    """Whether the result follows from a committed seed, if need be at the next nonce."""
     not_run: list[str] = field(default_factory=list)
     readings: list[str] = field(default_factory=list)
 
@@ -48,6 +51,7 @@ class Sheet:
                 expected=expected,
                 observed=observed,
                 detail=detail,
+                record=self.bet,
             )
         )
 
@@ -56,10 +60,12 @@ class Sheet:
         self.fail("rule_unconfirmed", expected, observed, why)
         self.cannot_verify("a rule that we could have wrong did not hold")
 
-    def suspect_input(self, hint: str) -> None:
+    def suspect_input(
+        self, hint: str, reason: str = "the record seems to have been copied wrongly"
+    ) -> None:
         """A check failed in a way that a known slip of the hand explains."""
         self.hint = hint
-        self.cannot_verify("the record seems to have been copied wrongly")
+        self.cannot_verify(reason)
 
     def cannot_verify(self, reason: str) -> None:
         self.missing = self.missing or reason

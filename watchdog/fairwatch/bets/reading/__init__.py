@@ -1,8 +1,7 @@
 """From files, as people save them, to bets: recognise each record's shape, and read seeds."""
 
 import re
-from collections.abc import Iterator, Mapping
-from io import StringIO
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from fairwatch.bets.model import Bet, Entry, Revealed, Unreadable
@@ -14,15 +13,35 @@ from fairwatch.errors import FairwatchError
 
 _LISTS = ("seeds", "bets", "rounds", "records")
 _MAX_WRAPPING = 3
+_LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|$)")
+_HEX_SEED = re.compile("(?:0x)?[0-9a-fA-F]{32,}")
 _SEED_LINE = re.compile(r"""[\s"']*([!#-&(-+\--:<-~]{1,1024})[\s"',;]*""")
 
 
-def read_file(file: File, scheme: str | None) -> Iterator[Entry]:
-    for record in read_records(file):
-        if isinstance(record, Unreadable):
-            yield record
-        else:
-            yield from read_record(*record, scheme=scheme)
+def read_files(files: Iterable[File], scheme: str | None) -> Iterator[Entry]:
+    """A list of seeds may stand among them."""
+    kinds = set()
+    for file in files:
+        kinds.add(only_seeds := _holds_only_seeds(file))
+        if only_seeds:
+            yield from read_seeds(file)
+            continue
+        for record in read_records(file):
+            if isinstance(record, Unreadable):
+                yield record
+            else:
+                yield from read_record(*record, scheme=scheme)
+    if kinds == {True}:
+        raise FairwatchError("These are only seeds. Give the file of bets beside them.")
+
+
+def _holds_only_seeds(file: File) -> bool:
+    has_hex = False
+    for _, text in _seed_lines(file):
+        if not (found := _SEED_LINE.fullmatch(text)):
+            return False
+        has_hex |= bool(_HEX_SEED.fullmatch(found[1]))
+    return has_hex
 
 
 def read_record(
@@ -39,7 +58,8 @@ def read_record(
         for name in lists:
             for index, item in enumerate(fields.items(name)):
                 inner = f"{source} {name}[{index}]"
-                yield from read_record(inner, item, mark, scheme=scheme, depth=depth + 1)
+                entries = read_record(inner, item, mark, scheme=scheme, depth=depth + 1)
+                yield from (duel.named(entry, fields) for entry in entries)
         yield from _read_other_lists(source, record, mark, scheme, depth)
     except FieldError as error:
         yield Unreadable(source, str(error))
@@ -57,16 +77,20 @@ def _read_other_lists(
                 yield from (bet for bet in entries if isinstance(bet, Bet) and bet.commitment)
 
 
+def _seed_lines(file: File) -> Iterator[tuple[int, str]]:
+    """Empty lines, and whatever follows a #, are passed over."""
+    for number, line in enumerate(_LINE.finditer(file.text()), 1):
+        text = line[1].partition("#")[0].strip("\ufeff\x1a\u200b")
+        if text.strip(" \t\u00a0,;\"'"):
+            yield number, text
+
+
 def read_seeds(file: File) -> Iterator[Revealed]:
-    """One seed a line. Empty lines, and whatever follows a #, are passed over."""
-    for number, line in enumerate(StringIO(file.text(), newline=None), 1):
-        if line.isspace():
-            continue
+    for number, text in _seed_lines(file):
         place = f"{file.name}:{number}"
-        text = line.partition("#")[0].strip("\n\ufeff\x1a\u200b")
         if found := _SEED_LINE.fullmatch(text):
-            yield Revealed(found[1], place)
-        elif text.strip(" \t\u00a0,;\"'"):
+            yield Revealed(found[1], place, given=True)
+        else:
             raise FairwatchError(
                 say(
                     "{place}: not a seed. Write one seed a line, and a # before a comment.",
@@ -77,7 +101,7 @@ def read_seeds(file: File) -> Iterator[Revealed]:
 
 def _read_shape(fields: Fields, source: str, scheme: str | None) -> Iterator[Entry]:
     if "scheme" in fields:
-        yield flat.read_bet(fields, source, scheme)
+        yield flat.other_game(fields) or flat.read_bet(fields, source, scheme)
     elif "jsonrpc" in fields or (fields.holds_object("meta") and "transaction" in fields):
         raise FieldError("this is a Solana transaction. Give it to `fairwatch audit`")
     elif "data" in fields or "gameName" in fields or fields.holds_object("bet"):

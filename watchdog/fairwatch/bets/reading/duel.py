@@ -5,20 +5,30 @@ from decimal import Decimal
 
 from msgspec.structs import replace
 
-from fairwatch.bets.model import HIDDEN_CARD, Bet, Entry, Outcome, Revealed, Terms
+from fairwatch.bets.model import (
+    HIDDEN_CARD,
+    Bet,
+    Entry,
+    Outcome,
+    Pair,
+    Revealed,
+    Skipped,
+    Terms,
+    commitments,
+)
 from fairwatch.bets.reading.fields import FieldError, Fields, as_dealt
 from fairwatch.bets.reading.flat import card, direction
 
-_GAME_BY_FIELD = {
-    "mines_count": "mines",
-    "drawn_numbers": "keno",
-    "final_slot": "plinko",
-    "deal": "blackjack",
-    "final": "blackjack",
-    "dealer": "blackjack",
-    "bet_type": "dice",
-    "result": "limbo",
+_GAME_BY_FIELDS = {
+    ("mines_count",): "mines",
+    ("drawn_numbers",): "keno",
+    ("final_slot",): "plinko",
+    ("dealer",): "blackjack",
+    ("bet_type", "target"): "dice",
+    ("result", "target"): "limbo",
 }
+_OTHER_GAME_BY_FIELD = {"initial_cards": "duel-video-poker", "winning_coin": "duel-castle-roulette"}
+_UNNAMED = "other Duel games"
 _KENO_RISKS = {1: "classic", 2: "low", 3: "medium", 4: "high"}
 
 
@@ -27,31 +37,58 @@ def recognises(fields: Fields) -> bool:
 
 
 def read_entry(entry: Fields, source: str) -> Iterator[Entry]:
+    seeds = entry.child("seed")
     # Whether this seed belongs to the hash beside it or to the one before varies by capture.
-    if seed := entry.child("seed").text("serverSeed"):
+    if seed := seeds.text("serverSeed"):
         yield Revealed(seed, source)
     if "response" in entry:
-        response = _unwrapped(entry.child("response")) | entry.child("seed")
+        response = _unwrapped(entry.child("response")) | seeds
         yield _bet(response, entry.child("request"), source)
     elif "deal" in entry or "final" in entry:
         table = _unwrapped(entry.child("deal")) | _unwrapped(entry.child("final"))
-        yield _bet(table | entry | entry.child("seed"), Fields({}), source)
+        yield _bet(table | entry | seeds, Fields({}), source)
     elif entry.holds_object("result"):
-        yield _crash(entry, source)
+        result = entry.child("result")
+        yield _crash(entry, source) if "crashPoint" in result else _skipped(result | seeds)
+    elif "nonce" in seeds and "serverSeed" not in seeds:
+        yield _skipped(entry | seeds)
+    elif commitment := seeds.hash("serverSeedHashed"):
+        opens = next(iter(commitments("duel", seed)), None) if seed else None
+        yield Pair(source, commitment, seeds.hash("nextServerSeedHash"), opens)
+
+
+def named(entry: Entry, capture: Fields) -> Entry:
+    """Give a bet on a game that we do not know the name that its capture has for it."""
+    if isinstance(entry, Skipped) and entry.kind == _UNNAMED and capture.holds_object("meta"):
+        name = (capture.child("meta").label("game", "schema") or "").lower()
+        if game := name.removeprefix("duel-").partition("-capture")[0]:
+            return replace(entry, kind=f"duel-{game}")
+    return entry
+
+
+def _skipped(fields: Fields) -> Skipped:
+    return Skipped(
+        next((game for name, game in _OTHER_GAME_BY_FIELD.items() if name in fields), _UNNAMED),
+        fields.label("id", "bet_id", "hand_id", "round_id"),
+        fields.hash("server_seed_hashed"),
+        fields.verbatim("client_seed"),
+        fields.integer("nonce"),
+    )
 
 
 def _unwrapped(reply: Fields) -> Fields:
-    """A reply may hold the state of its game under `data`, or under the game's name."""
-    for name in ("data", *dict.fromkeys(_GAME_BY_FIELD.values())):
+    """A reply may hold the state of its game under another key, such as the game's name."""
+    for name in ("response", "data", *_GAME_BY_FIELDS.values()):
         if reply.holds_object(name):
             reply = reply.child(name) | reply
     return reply
 
 
-def _bet(response: Fields, request: Fields, source: str) -> Bet:
-    game = next((game for name, game in _GAME_BY_FIELD.items() if name in response), None)
-    if game is None:
-        raise FieldError("the response is not from a game of Duel's that we know")
+def _bet(response: Fields, request: Fields, source: str) -> Bet | Skipped:
+    known = request | response
+    games = (game for names, game in _GAME_BY_FIELDS.items() if all(n in known for n in names))
+    if (game := next(games, None)) is None:
+        return _skipped(response)
     commitment = response.hash("server_seed_hashed")
     if commitment is None:
         raise FieldError("server_seed_hashed is missing")
@@ -62,7 +99,7 @@ def _bet(response: Fields, request: Fields, source: str) -> Bet:
         client_seed=response.verbatim("client_seed"),
         commitment=commitment,
         nonce=response.integer("nonce"),
-        terms=_terms(request | response, game),
+        terms=_terms(known, game),
         requested=_terms(request, game),
         outcome=_outcome(response, game),
         won=response.flag("outcome" if game == "mines" else "is_win"),

@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Iterable
+from difflib import get_close_matches
 
-from fairwatch.bets.model import CATALOG, SCHEMES, Bet, Outcome, Terms
+from fairwatch.bets.model import CATALOG, SCHEMES, Bet, Outcome, Skipped, Terms
 from fairwatch.bets.reading.fields import FieldError, Fields, fold
 from fairwatch.bets.sentences import say
 from fairwatch.games.stake import CRASH_SALT
 
 _SCHEME_BY_FOLDED_NAME = {fold(name): name for name in SCHEMES}
 _DIRECTIONS = {"over": True, "above": True, "under": False, "below": False}
+_MULTIPLIER = re.compile(r"\d*[.,]\d*[1-9]\d*|[\d.,]+ ?[xX×]|[xX×][\d.,]+")
 _CARD = re.compile(r"([2-9JQKA]|10)[DHSC]")
 _CARD_SPELLINGS = str.maketrans({"♦": "D", "♥": "H", "♠": "S", "♣": "C", "T": "10"})
+_COMMITMENT = ("commitment", "server_seed_hash", "server_seed_hashed")
 _OUTCOME = ("outcome", "result")
 
 
@@ -20,6 +23,17 @@ def scheme_named(name: str | None) -> str:
     if scheme is None:
         raise _not_one_of("the scheme", SCHEMES)
     return scheme
+
+
+def other_game(record: Fields) -> Skipped | None:
+    """A game with no scheme here, at a casino that has some. A misspelt scheme is none."""
+    operator, _, game = re.sub("[ _]", "-", (record.label("scheme") or "").lower()).partition("-")
+    known = [name.partition("-")[2] for name in SCHEMES if CATALOG[name].operator == operator]
+    if not (known and game) or game in known or get_close_matches(game, known, cutoff=0.7):
+        return None
+    fields = record | record.child("params")
+    seeds = fields.hash(*_COMMITMENT), fields.verbatim("client_seed")
+    return Skipped(f"{operator}-{game}", fields.label("bet_id"), *seeds, fields.integer("nonce"))
 
 
 def read_bet(record: Fields, source: str, default_scheme: str | None) -> Bet:
@@ -38,7 +52,7 @@ def read_bet(record: Fields, source: str, default_scheme: str | None) -> Bet:
         id=fields.label("bet_id"),
         server_seed=fields.text("server_seed"),
         client_seed=None if scheme == "duel-crash" else client_seed,
-        commitment=fields.hash("commitment", "server_seed_hash", "server_seed_hashed"),
+        commitment=fields.hash(*_COMMITMENT),
         nonce=None if is_crash else fields.integer("nonce"),
         round=fields.integer("round") if is_crash else None,
         drand_signature=fields.hex("drand_signature"),
@@ -50,6 +64,7 @@ def read_bet(record: Fields, source: str, default_scheme: str | None) -> Bet:
         payout=fields.number("payout", "recorded_amount_won", "amount_won"),
         edge_percent=fields.number("edge_percent", "effective_edge"),
         currency=fields.label("currency"),
+        mines_implied=fields.raw("mines", "mines_count") is None,
         editable=True,
     )
 
@@ -91,6 +106,10 @@ def _outcome(fields: Fields, scheme: str) -> tuple[Outcome | None, bool | None]:
         return fields.integers(*_OUTCOME), won
     if game == "blackjack":
         return tuple(map(card, fields.words(*_OUTCOME) or ())) or None, won
+    if game == "plinko" and _MULTIPLIER.fullmatch(str(declared).strip()):
+        raise FieldError(
+            "the outcome looks like a multiplier. Give Plinko's slot, counted from 0 at the left"
+        )
     if scheme == "stake-plinko" and not str(declared).strip().isdigit():
         return path(fields, *_OUTCOME), won
     return fields.integer(*_OUTCOME) if game == "plinko" else None, won

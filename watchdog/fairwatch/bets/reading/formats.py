@@ -71,8 +71,7 @@ def read_records(file: File) -> Iterator[Record | Unreadable]:
         return _json_records(text, path)
     refusal = say(
         "{path} is not a bet history: it does not begin as JSON does, and no row "
-        "names columns such as scheme, client_seed and nonce. Give revealed seeds "
-        "with --seeds.",
+        "names columns such as scheme, client_seed and nonce.",
         path=path,
     )
     return table_records(text, path, _KEY_COLUMNS, refusal)

@@ -28,7 +28,7 @@ def read_entry(entry: Fields, source: str) -> Iterator[Entry]:
     elif kind == "casino":
         seeds = (data.hash("serverSeedHash"), data.verbatim("clientSeed"))
         # The state says more surely than the name does which game this is.
-        named = data.word("gameName") or ""
+        named = (data.label("gameName") or "").lower()
         game = next((name for name in _GAMES if f"state{name}" in data), named)
         yield _casino(data, bet, game, data.child(f"state{game}", "state"), *seeds)
     else:
@@ -37,12 +37,22 @@ def read_entry(entry: Fields, source: str) -> Iterator[Entry]:
 
 def _read_lookup(outer: Fields, source: str) -> Iterator[Entry]:
     data = outer.child("bet") or outer
+    if round_ := data.child("crashGame"):
+        if round_hash := round_.child("hash").hash("hash"):
+            yield Revealed(round_hash, source, given=True)
+        if "result" in data:
+            place = {"seed": round_.child("seed").raw("seed")}
+            place["seedNumber"] = round_.child("hash").raw("number")
+            yield _crash(data | Fields(place), _money(outer | data, source))
+        return
     server = data.child("serverSeed")
     if seed := server.text("seed"):
         yield Revealed(seed, source)
-    bet = _money(outer | data, source)
-    seeds = (server.hash("seedHash"), data.child("clientSeed").verbatim("seed"))
-    yield _casino(data, bet, data.word("game") or "", data.child("state"), *seeds)
+    # A lookup is often made for its seed alone.
+    if data.child("state") or not seed:
+        bet = _money(outer | data, source)
+        seeds = (server.hash("seedHash"), data.child("clientSeed").verbatim("seed"))
+        yield _casino(data, bet, (data.label("game") or "").lower(), data.child("state"), *seeds)
 
 
 def _money(data: Fields, source: str) -> Bet:
@@ -78,7 +88,8 @@ def _casino(
 ) -> Bet | Skipped:
     nonce = data.integer("nonce")
     if game not in _GAMES:
-        return Skipped("other Stake games", bet.id, commitment, client, nonce)
+        kind = f"stake-{game.replace(' ', '-')}" if game else "other Stake games"
+        return Skipped(kind, bet.id, commitment, client, nonce)
     if commitment is None:
         raise FieldError("serverSeedHash is missing")
     bet = replace(

@@ -19,14 +19,13 @@ class Failure(Struct):
     where: str
     expected: str | None
     observed: str | None
+    steps: list[tuple[str, str]] = []
 
 
 class Answer(Struct):
     """Its sentences are in the visitor's language."""
 
     state: State
-    typed: dict[str, str] = {}
-    """The form's fields, to fill it in again."""
     problem: str | None = None
     outcome: str | None = None
     steps: list[tuple[str, str]] = []

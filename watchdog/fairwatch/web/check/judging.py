@@ -9,6 +9,7 @@ from functools import partial
 import msgspec
 
 from fairwatch.bets import Report, derive
+from fairwatch.bets.derivation import Step, working
 from fairwatch.bets.history import RECORDS_READ, audit_contents
 from fairwatch.bets.judging.seeds import LINKS_HASHED, OutOfHashesError
 from fairwatch.bets.reading.fields import MAX_TEXT, FieldError, Fields
@@ -19,7 +20,6 @@ from fairwatch.web.check import MAX_CHAIN_HASHES, MAX_RECORDS, Answer, Failure, 
 from fairwatch.web.check.form import read_form
 
 _MAX_LISTED = 20
-_MAX_ECHOED = 2**16
 _NICENESS = 5
 _NUMBERS = ("nonce", "mines", "rows", "cards", "round")
 _TEXTS = ("drand_signature", "commitment", "outcome")
@@ -29,15 +29,12 @@ Translate = Callable[[str], str]
 
 def answer(content_type: str, body: bytes, language: str) -> Answer:
     translate = partial(translated, language=language)
-    typed: dict[str, str] = {}
+    typed, files = read_form(content_type, body)
     try:
-        typed, files = read_form(content_type, body)
         is_history = files or typed.get("form") == "history"
-        found = _history(typed, files, translate) if is_history else _one_bet(typed, translate)
+        return _history(typed, files, translate) if is_history else _one_bet(typed, translate)
     except (FairwatchError, FieldError) as error:
-        found = Answer("refused", problem=translate(str(error)))
-    found.typed = {name: text for name, text in typed.items() if len(text) <= _MAX_ECHOED}
-    return found
+        return Answer("refused", problem=translate(str(error)))
 
 
 def _one_bet(typed: Mapping[str, str], translate: Translate) -> Answer:
@@ -62,7 +59,9 @@ def _one_bet(typed: Mapping[str, str], translate: Translate) -> Answer:
     if found.state == "verified" and outcome is None:
         found.state = "derived"
     found.rounds, found.outcome = {}, derivation.outcome
-    found.steps = [(translate(name), translate(value)) for name, value in derivation.steps]
+    found.steps = _translated(derivation.steps, translate)
+    for failure in found.failures:
+        failure.steps = []
     return found
 
 
@@ -70,8 +69,13 @@ def _history(typed: Mapping[str, str], files: list[File], translate: Translate) 
     if not files:
         raise FairwatchError("Choose a file of bets.")
     seeds = File(translate("seeds"), typed.get("seeds", "").encode())
-    report = audit_contents(files, [seeds], typed.get("scheme") or None, _keep_to_limits)
+    scheme = typed.get("file_scheme") or typed.get("scheme")
+    report = audit_contents(files, [seeds], scheme or None, _keep_to_limits)
     return _explained(report, translate)
+
+
+def _translated(steps: list[Step], translate: Translate) -> list[Step]:
+    return [(translate(name), translate(value)) for name, value in steps]
 
 
 def _keep_to_limits(what: str, count: int) -> None:
@@ -105,6 +109,7 @@ def _explained(report: Report, translate: Translate) -> Answer:
             " · ".join(map(translate, filter(None, (each.game, each.bet, each.source)))),
             each.expected and translate(each.expected),
             each.observed and translate(each.observed),
+            _translated(working(each), translate),
         )
         for each in report.findings[:_MAX_LISTED]
     ]

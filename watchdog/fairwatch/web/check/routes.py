@@ -7,6 +7,7 @@ when its time is up, and what it was given goes with it.
 import asyncio
 import sys
 from asyncio.subprocess import DEVNULL, PIPE
+from contextlib import suppress
 
 import msgspec
 from aiolimiter import AsyncLimiter
@@ -16,11 +17,13 @@ from starlette.requests import ClientDisconnect
 from fairwatch.bets import SCHEMES
 from fairwatch.web import check as limits
 from fairwatch.web.check import Answer
+from fairwatch.web.check.form import read_form
 from fairwatch.web.pages.rendering import Facts, Renderer, Visit
 
 PATH = "/check"
 _MAX_VISITORS = 16
 _UPLOAD_SECONDS = 60
+_TYPED_BYTES, _TYPED_SECONDS = 2**17, 2
 _JUDGE = (sys.executable, "-P", "-m", "fairwatch.web.check.judging")
 _FORMS = ("multipart/form-data", "application/x-www-form-urlencoded")
 _FIELDS = {
@@ -42,18 +45,27 @@ class _Checks:
         self._visitors = 0
 
     async def form(self, request: Request) -> Response:
-        return self._page(request, 200)
+        return self._page(request, 200, {})
 
     async def check(self, request: Request) -> Response:
         self._visitors += 1
+        body, answer = bytearray(), None
         try:
             await self._admit(request)
-            answer = await self._judge(request, await _read_body(request))
+            await _read_into(body, request, limits.MAX_MIB << 20, _UPLOAD_SECONDS)
+            if "draft" not in request.query_params:
+                answer = await self._judge(request, bytes(body))
+            status = 422 if answer and answer.state == "refused" else 200
         except _RefusedError as refusal:
-            return self._page(request, refusal.status)
+            status = refusal.status
+            if not body and status in (413, 429) and not request.headers.get("expect"):
+                with suppress(_RefusedError):
+                    await _read_into(body, request, _TYPED_BYTES, _TYPED_SECONDS)
         finally:
             self._visitors -= 1
-        return self._page(request, 422 if answer.state == "refused" else 200, answer)
+        # Files come last in the form, so what was typed is kept even where they are not read.
+        typed, _ = read_form(request.headers.get("content-type", ""), bytes(body[:_TYPED_BYTES]))
+        return self._page(request, status, typed, answer)
 
     async def _admit(self, request: Request) -> None:
         if not request.headers.get("content-type", "").lower().startswith(_FORMS):
@@ -83,25 +95,25 @@ class _Checks:
         except (OSError, msgspec.DecodeError):
             raise _RefusedError(503) from None
 
-    def _page(self, request: Request, status: int, answer: Answer | None = None) -> Response:
+    def _page(
+        self, request: Request, status: int, typed: dict[str, str], answer: Answer | None = None
+    ) -> Response:
         headers = {"Cache-Control": "no-store"} | ({"Retry-After": "5"} if status == 429 else {})
         refusal = None if answer or status == 200 else status
         facts: Facts = {"answer": answer, "refusal": refusal, "limits": limits}
-        facts |= {"schemes": SCHEMES, "fields": _FIELDS}
+        facts |= {"schemes": SCHEMES, "fields": _FIELDS, "typed": typed}
         return self._renderer.unshared(request, "check", facts, status, headers)
 
 
-async def _read_body(request: Request) -> bytes:
-    body = bytearray()
+async def _read_into(body: bytearray, request: Request, most: int, seconds: float) -> None:
     try:
-        async with asyncio.timeout(_UPLOAD_SECONDS):
+        async with asyncio.timeout(seconds):
             async for chunk in request.stream():
                 body += chunk
-                if len(body) > limits.MAX_MIB << 20:
+                if len(body) > most:
                     raise _RefusedError(413)
     except (TimeoutError, ClientDisconnect):
         raise _RefusedError(408) from None
-    return bytes(body)
 
 
 def check_routes(renderer: Renderer) -> APIRouter:
