@@ -1,4 +1,4 @@
-"""What Gamba costs beside Mines, and an account that is reopened for every game."""
+"""What Gamba costs and a description cost beside Mines, and an account that is reopened for every game."""
 
 import argparse
 import asyncio
@@ -14,8 +14,12 @@ from time import process_time
 import msgspec
 
 from benchmarks.harness import honest_casino, live_run, measure
+from fairwatch.config import load_casino, load_settings
+from fairwatch.engine.offline import OfflineAudit
+from fairwatch.model.sheet import BriefSheet
 from fairwatch.store.database import Database
-from tests.support.data import IDL, PROGRAM
+from tests.support.data import IDL, PROGRAM, parsed
+from tests.support.data import casino as test_casino
 from tests.support.one_shot import gamba_game
 from tests.support.rounds import digest, landed, mines_round, new_chain
 from tests.support.service import COMMAND
@@ -63,6 +67,30 @@ async def run_speed(game, transactions, players):
             return sent / (run.cpu_seconds() - began)
 
 
+def described_cost(transactions, passes):
+    """Mines as a description against Mines built in: in judging, and from transaction to report."""
+    blocks = history("mines", transactions, 1000)[1]
+    read = [parsed(msgspec.to_builtins(each)) for block in blocks for each in block]
+    described = load_casino(load_settings(description=str(Path(__file__).with_name("mines.toml"))))
+    seconds = {}
+    for audited in (test_casino(), described) * passes:
+        began, offline = process_time(), OfflineAudit(audited)
+        for each in read:
+            offline.add(audited.reader.transaction(each))
+        offline.close()
+        whole = process_time() - began
+        rounds = [e for e in offline.stored_rounds() if e.round.game.endswith("mines")]
+        rounds = [e for e in rounds if e.round.verdict == "verified"]
+        assert len(rounds) > transactions / 3
+        bound = [(e.round.key, audited.rebind(e.round.key, e.events)) for e in rounds]
+        began = process_time()
+        for key, events in bound:
+            audited.judge(key, events, new_sheet=BriefSheet)
+        seconds.setdefault(audited, []).append((process_time() - began, whole))
+    built_in, as_described = ([*map(min, zip(*each, strict=True))] for each in seconds.values())
+    return [one / other for one, other in zip(as_described, built_in, strict=True)]
+
+
 def reopening(folder, games=2200, measured=200):
     """The cost of the games after the first 2,000, against that of the first ones."""
     rounds = (mines_round(seed=digest(number)) for number in range(games))
@@ -94,6 +122,8 @@ def main():
                     for _ in range(options.passes)
                 ]
                 print(f"{command}: Gamba with {players} players, of Mines: {median(ratios):.2f}")
+        judging, whole = described_cost(options.transactions // 4, options.passes)
+        print(f"Mines described, of built in: {judging:.1f} to judge, {whole:.1f} in all")
         print(f"a reopened account after 2,000 games, of its first: {reopening(name):.2f}")
 
 

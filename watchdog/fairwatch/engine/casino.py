@@ -3,6 +3,7 @@
 import json
 import struct
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from hashlib import sha256
 from typing import Any
 
@@ -102,6 +103,7 @@ class Casino:
         self.games |= {e.name: e for e in catalog if not e.events and e.name not in unasked}
         self.placing = {e.name for e in self.games.values() if type(e).place is not Game.place}
         """The games with inputs that name no round."""
+        self.carrying = {name for name, game in self.games.items() if game.carried}
         self._inputs = {
             f"{game.name}.{kind}": (game, kind, spec)
             for game in self.games.values()
@@ -179,6 +181,14 @@ class Casino:
             if not event.payload.startswith(self._ignored + self._requested):
                 binding = self._bindings.get(id(self.layouts.match(event)))
         return binding.read(event) if binding else None
+
+    def bind_all(self, events: Iterable[Event]) -> list[Bound]:
+        """Those that can be read, and belong to a game."""
+        found: list[Bound] = []
+        for event in events:
+            with suppress(UndecodableError):
+                found += filter(None, [self.bind(event)])
+        return found
 
     def _bind_input(self, event: Event) -> Bound | None:
         if is_payment(event):

@@ -12,6 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from fairwatch.chain.transaction import MAX_SLOT
+from fairwatch.engine.carrying import Sources
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.storage import RoundRef, Storage, Stretch, Summary
 from fairwatch.engine.tallies import CONFIRMS_RULES, shows_payout
@@ -102,6 +103,8 @@ class ContextResolver:
         self._check_debts(changed)
         self._check_own_cuts(changed)
         for game in games.values():
+            if game.carried:
+                self._carry(game, [each for each in changed if each.round.game == game.name])
             if game.rules_need_confirming:
                 self._check_rules(game, changed)
         reaches = {name: reach_of(game, self._storage) for name, game in games.items()}
@@ -167,6 +170,15 @@ class ContextResolver:
             if (cut := blindness.own_cut(round_, *span)) != each.context.own_cut_slot:
                 self._amend(each, own_cut_slot=cut)
 
+    def _carry(self, game: Game, changed: list[Summary]) -> None:
+        if changed:
+            first = min(each.round.slot for each in changed)
+            sources = Sources(self._casino, game, self._storage.waiting, first)
+        for each in changed:
+            around = sources.around(each.round.slot, each.round.close_slot or each.round.slot)
+            if (carried := tuple(bound.event for bound in around)) != each.context.carried:
+                self._amend(each, carried=carried)
+
     def _check_rules(self, game: Game, changed: Collection[Summary]) -> None:
         """A round that is about to be judged in a new context may break a rule only then."""
         off = (each for each in changed if each.round.broken or each.round.surplus)
@@ -175,10 +187,12 @@ class ContextResolver:
         if not own:
             return
         confirmed = confirmed_rules(game, self._storage)
-        blindness = Blindness(self._storage.blind_spots(min(each.round.slot for each in own)))
-        for each in own:
+        # In a gap since the latest source that we know, there may have been a later one.
+        firsts = [min([e.round.slot, *(source.slot for source in e.context.carried)]) for e in own]
+        blindness = Blindness(self._storage.blind_spots(min(firsts)))
+        for each, first in zip(own, firsts, strict=True):
             round_, last = each.round, each.round.close_slot or MAX_SLOT
-            partly_seen = blindness.covers(round_, round_.slot, last, shared=True)
+            partly_seen = blindness.covers(round_, first, last, shared=True)
             proof = confirmed - game.need_whole_rounds if partly_seen else confirmed
             differing = proof.symmetric_difference(each.context.confirmed)
             stale = differing.intersection(round_.broken) or partly_seen != each.context.partly_seen

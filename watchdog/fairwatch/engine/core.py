@@ -11,6 +11,7 @@ from fairwatch.chain.inputs import read_input
 from fairwatch.chain.loader import UPGRADE_POSITION, UPGRADEABLE_LOADER
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.binding import LaterVersionError
+from fairwatch.engine.carrying import Carrier
 from fairwatch.engine.casino import Casino, Judgement
 from fairwatch.engine.confirmation import RuleHistory, histories_of, steps_of
 from fairwatch.engine.context import (
@@ -290,11 +291,14 @@ class Engine:
             self._storage.save(Changes(findings=[finding]))
             self.reconsider_code()
 
-    def _filer(self, window: WorkingSet) -> Placement | WorkingSet:
-        return Placement(self._casino, self._storage, window) if self._casino.placing else window
+    def _filer(self, window: WorkingSet) -> Carrier | Placement | WorkingSet:
+        casino, storage = self._casino, self._storage
+        filer = Placement(casino, storage, window) if casino.placing else window
+        return Carrier(casino, storage, window, filer) if casino.carrying else filer
 
     def _finish(self, window: WorkingSet, to_review: Iterable[Summary] = ()) -> bool:
         storage = self._storage
+        to_review = *to_review, *window.to_review
         changed: dict[RoundRef, Summary] = {(s.round.game, s.round.id): s for s in to_review}
         gone: list[Round] = []
         moved: list[Round] = []

@@ -6,13 +6,11 @@ events.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.casino import Casino
@@ -135,7 +133,7 @@ class Placement:
         events = [*loose]
         homes: dict[tuple[str, int], RoundKey] = {}
         for stored in rounds:
-            own = self._bind(stored.events)
+            own = self._casino.bind_all(stored.events)
             inputs = [each for each in own if each.key.counter == UNPLACED]
             homes |= {(e.event.signature, e.event.position): stored.round.key for e in inputs}
             # A second close may lie anywhere, and so must not decide anything.
@@ -173,17 +171,10 @@ class Placement:
         names |= {(e[0], alias): e for e in names if (alias := self._alias(*e))}
         waiting = defaultdict(list)
         first = min((part.read.start for part in parts), default=0)
-        for bound in self._bind(self._storage.waiting(names, first)):
+        for bound in self._casino.bind_all(self._storage.waiting(names, first)):
             if series := names.get((bound.key.game, bound.key.player)):
                 waiting[series].append(bound)
         return waiting
-
-    def _bind(self, events: Iterable[Event]) -> list[Bound]:
-        found: list[Bound] = []
-        for event in events:
-            with suppress(UndecodableError):
-                found += filter(None, [self._casino.bind(event)])
-        return found
 
 
 def _stretches(series: _Series, slots: set[int]) -> Iterator[Stretch]:

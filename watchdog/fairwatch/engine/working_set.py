@@ -25,6 +25,8 @@ class WorkingSet:
         self.after: dict[RoundRef, StoredRound | None] = {}
         self.strays: list[Event] = []
         """Stored events that today's IDL puts under another key, or cannot read."""
+        self.to_review: list[StoredRound] = []
+        """Their context may have changed, whether or not they have."""
         self._casino = casino
         self._storage = storage
         self._judgements: dict[RoundRef, Judgement] = {}

@@ -177,6 +177,11 @@ def range_gap(first_slot: int, last_slot: int, reason: str = "", of_list: str = 
     ).saying(say("gap.range", first=Slot(first_slot), last=Slot(last_slot), reason=English(reason)))
 
 
+def order_gap(slot: int) -> Finding:
+    gap = Finding(check="coverage_gap", subject=f"order in {slot}", slot=slot, until_slot=slot)
+    return gap.saying(say("gap.order", slot=Slot(slot)))
+
+
 def mentions_gap(count: int, first_slot: int, last_slot: int, *, waiting: bool) -> Finding:
     fate = say("gap.waiting", n=Count(count)) if waiting else say("gap.dropped", n=Count(count))
     return Finding(

@@ -203,6 +203,10 @@ class Game(ABC):
     """Bets on its shared rounds are calls with no event, from a round's opening to its start."""
     shares_commitments = False
     """Many rounds honestly have one seed, which the round that is their `source` reveals."""
+    carried: tuple[str, ...] = ()
+    """The kinds that are sources: other rounds read them. One that is `UNPLACED` is in no round."""
+    carried_into: tuple[str, ...] = ()
+    """The kinds whose round a source names, by `possible_keys`."""
     rules_need_confirming = False
     """Its rounds have `scores`, and their context says which rules are `confirmed`."""
     need_whole_rounds: frozenset[str] = frozenset()
@@ -282,6 +286,10 @@ class Game(ABC):
         return False
 
     # The rest are private too.
+
+    def possible_keys(self, bound: Bound, sources: list[Bound]) -> set[RoundKey | None]:
+        """Of an input, given the sources around it. With None alone, it waits for one."""
+        return {None}
 
     @classmethod
     def folder(cls) -> Path:

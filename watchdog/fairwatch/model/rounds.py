@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
 
 from msgspec import Struct
 
+from fairwatch.chain.events import Event
 from fairwatch.chain.keys import address_of
 
 Verdict = Literal["verified", "mismatch", "void", "open", "unverifiable"]
@@ -283,6 +284,8 @@ class Context(Struct, array_like=True, frozen=True, gc=False):
     """We may have missed one of its events. Kept true only if it has `broken` or a `surplus`."""
     own_cut_slot: int | None = None
     """The player signed a cut transaction here. Kept only if the round lacks its start or fails."""
+    carried: tuple[Event, ...] = ()
+    """The sources of its game's `carried` values, from the last slot before it to its close."""
 
 
 NO_CONTEXT = Context()

@@ -1,11 +1,12 @@
 """A stored round's checks and evidence file, at a cost that does not grow with the history."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
 
 from msgspec.structs import asdict, replace
 
+from fairwatch.engine.carrying import Sources
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.core import explain
 from fairwatch.engine.storage import StoredRound
@@ -129,6 +130,8 @@ def gather_evidence(session: Session, casino: Casino, stored: StoredRound) -> Ev
                 commitment=other.round.commitment.hex() if other.round.commitment else None,
                 events=[*map(EmittedEvent.of, other.events)],
             )
+    if (sources := _sources(session, casino, stored, related.values())) is not None:
+        related[round_.game, round_.id] = sources
     games = {round_.game, *(game for game, _ in related)}
     slots = [event.slot for other in related.values() for event in other.events]
     first_passed = first_passed_slot(session, round_)
@@ -152,6 +155,28 @@ def gather_evidence(session: Session, casino: Casino, stored: StoredRound) -> Ev
         ),
         terms=terms_of(casino, games),
         layouts=layouts_of(casino, games, [*slots, *(event.slot for event in stored.events)]),
+    )
+
+
+def _sources(
+    session: Session, casino: Casino, stored: StoredRound, related: Iterable[RelatedRound]
+) -> RelatedRound | None:
+    """Those of the carried values that the round, or one that it rests on, may read."""
+    round_, game = stored.round, casino.games[stored.round.game]
+    rounds = [stored.events, *([e.to_event() for e in other.events] for other in related)]
+    spans = [(min(e.slot for e in own), max(e.slot for e in own)) for own in rounds if own]
+    sources = Sources(casino, game, session.loose_events.waiting, min(spans)[0])
+    near = (e.event for span in spans for e in sources.around(*span, following=True))
+    events = [each for each in dict.fromkeys(near) if not any(each in own for own in rounds)]
+    if not events:
+        return None
+    return RelatedRound(
+        game=round_.game,
+        round=round_.id,
+        why="neighbour",
+        signature=events[0].signature,
+        commitment=None,
+        events=[*map(EmittedEvent.of, events)],
     )
 
 

@@ -72,14 +72,23 @@ class Description:
             with at("moments", name):
                 moment = self.moments[name] = Moment(written, types, self._parser)
                 add_name(self._names, name, [moment.shape] if moment.many else moment.shape)
+        carried = {name: each.shape for name, each in self.moments.items() if each.carried}
+        for name, moment in self.moments.items():
+            with at("moments", name):
+                moment.parse_round(self._parser, carried)
+        self.settings = [name for name in carried if self.moments[name].role == "setting"]
         self.opening = next(iter(self.moments))
         self.shared = next((n for n, table in document.moments.items() if table.shared_by), None)
         self._check_moments()
         round_, first = document.round, document.moments[self.opening]
-        self.alone = len(self.moments) == 1 and first.round is None
+        self.alone = len(self.moments) - len(self.settings) == 1 and first.round is None
         self.reused = round_.reused or first.round is None
         # These say what must be looked up, and so cannot rest on what is found.
-        own = {name: shape for name, shape in self._names.items() if name != self.shared}
+        own = {
+            name: shape
+            for name, shape in self._names.items()
+            if name not in (self.shared, *self.settings)
+        }
         with at("round"):
             self.lookups = self._trees(round_, ("commitment", "hash_of_slot", "hash_seen_in"), own)
             if round_.hash_of_slot or round_.hash_seen_in:
@@ -104,13 +113,16 @@ class Description:
         if self.shared and (self.shared == self.opening or not self.document.round.commitment):
             remedy = "List it after the round's first moment, and give [round] its commitment."
             raise MistakeError(remedy, path=["moments", self.shared, "shared_by"])
+        if self.opening in self.settings:
+            remedy = "List it after the round's first moment."
+            raise MistakeError(remedy, path=["moments", self.opening, "role"])
         taken: dict[object, str] = {}
         for name, moment in self.moments.items():
             table, request = moment.table, moment.request
             with at("moments", name):
                 if table.shared_by and name != self.shared:
                     raise MistakeError("Only one moment can be shared.", path=["shared_by"])
-                for key in () if table.shared_by else ("player", "round"):
+                for key in () if table.shared_by or name in self.settings else ("player", "round"):
                     if (getattr(table, key) is None) != (getattr(first, key) is None):
                         raise MistakeError(
                             f"Either it or {self.opening} lacks `{key}`, so they can never meet "

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from fairwatch.casinos.described.carried import nearest
 from fairwatch.casinos.described.description import Description
 from fairwatch.casinos.described.evaluator import Evaluator, literal
 from fairwatch.casinos.described.moments import counter_of, shown
@@ -138,6 +139,10 @@ class Described(Game):
         self.shares_commitments = description.shared is not None
         repeated = {name for name, moment in moments.items() if moment.many}
         paired_by_order = description.reused and not description.alone
+        self.carried = tuple(name for name, moment in moments.items() if moment.carried)
+        self.carried_into = tuple(name for name, moment in moments.items() if moment.source)
+        paired_by_order |= bool(self.carried_into)
+        repeated.update(description.settings)
         self.need_whole_rounds = frozenset(
             [SINGLE_CLOSE]
             + [e.name for e in description.rules if paired_by_order or repeated & {*e.rests_on}]
@@ -158,28 +163,56 @@ class Described(Game):
         moment = self.description.moments[kind]
         return RoundKey(self.name, *moment.locate(data, event, alone=self.description.alone))
 
+    def possible_keys(self, bound: Bound, sources: list[Bound]) -> set[RoundKey | None]:
+        moment, event = self.description.moments[bound.kind], bound.event
+        side, kind = moment.source or ("", "")
+        keys: set[RoundKey | None] = set()
+        for each in nearest(side, [e for e in sources if e.kind == kind], event, event):
+            try:
+                keys.add(
+                    each and RoundKey(self.name, *moment.locate(bound.data, event, source=each))
+                )
+            except ValueError:
+                return {bound.key, None}
+        return keys
+
     def fields_of(self, data: Any) -> dict[str, Any]:
         return {**shown(data.fields, 16)}
 
     def split(self, events: list[Bound]) -> list[list[Bound]]:
         by_identity: defaultdict[tuple[bool, bytes], list[Bound]] = defaultdict(list)
+        usual = min(filter(None, (bound.data.identity for bound in events)), default=b"")
         for bound in events:
-            by_identity[bound.kind == self.description.shared, bound.data.identity].append(bound)
+            identity = bound.data.identity or usual
+            by_identity[bound.kind == self.description.shared, identity].append(bound)
         rounds = []
         for (shared, _), own in by_identity.items():
             rounds += [own] if shared else _Lives(self.description).divide(own)
         return sorted(rounds, key=lambda own: own[0].event.slot)
 
     def working(self, events: list[Bound], context: Context) -> Working:
-        shared, kind = None, self.description.shared
-        if kind and (reveal := from_row(Reveal, context.note)):
-            event = reveal.event()
-            # The note may have been taken under another description.
-            with suppress(ValueError):
-                if seen := self.description.moments[kind].read(read_input(event.payload)):
-                    shared = Bound(events[0].key, kind, seen, event)
+        shared, borrowed = self.description.shared, []
+        if shared and (reveal := from_row(Reveal, context.note)):
+            borrowed += self._borrow(shared, [reveal.event()], events[0].key)
+        for kind in self.description.settings:
+            sources = self._borrow(kind, context.carried, events[0].key)
+            close = next((e for e in events if self.description.moments[e.kind].closes), events[0])
+            # The program may read a setting at any time in the round, so it must not change.
+            latest = nearest("latest", sources, events[0].event, close.event)
+            if latest[0] and all(e and e.data.fields == latest[0].data.fields for e in latest):
+                borrowed.append(latest[0])
         ill_founded = self.need_whole_rounds if context.partly_seen else ()
-        return Working(self.description, events, context.recorded, shared, ill_founded)
+        return Working(self.description, events, context.recorded, borrowed, ill_founded)
+
+    def _borrow(self, kind: str, events: Iterable[Event], key: RoundKey) -> list[Bound]:
+        found = []
+        for event in events:
+            # The context may have been taken under another description.
+            with suppress(ValueError):
+                given, moment = read_input(event.payload), self.description.moments[kind]
+                if given.kind == f"{self.name}.{kind}" and (seen := moment.read(given)):
+                    found.append(Bound(key, kind, seen, event))
+        return found
 
     def judge(self, round_: Round, events: list[Bound], context: Context, sheet: Sheet) -> None:
         round_.unnumbered = True

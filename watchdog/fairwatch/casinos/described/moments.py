@@ -1,7 +1,7 @@
 """A moment is an event, instruction or line that plays a part in a round. Read its fields."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from hashlib import sha256
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from fairwatch.casinos.described.evaluator import Evaluator, Expression, UnknownError
+from fairwatch.casinos.described.evaluator import Evaluator, Expression, Tree, UnknownError
 from fairwatch.casinos.described.functions import FUNCTIONS, MAX_LENGTH, EvaluationError
 from fairwatch.casinos.described.parser import MistakeError, Names, Parser, Shape, suggestion
 from fairwatch.casinos.described.schema import NAME, MomentTable
@@ -20,7 +20,8 @@ from fairwatch.chain.events import Event
 from fairwatch.chain.idl import default_discriminator
 from fairwatch.chain.inputs import Input, Need, Request, Source
 from fairwatch.chain.keys import address_of, from_base58, to_base58
-from fairwatch.model.game import InputSpec
+from fairwatch.model.game import Bound, InputSpec
+from fairwatch.model.rounds import UNPLACED
 
 _MAX_NESTING = 8
 _WRAPPED = re.compile(r"(Vec|Option|COption)<(.+)>|\[(.+); *([0-9]{1,5})\]")
@@ -210,7 +211,10 @@ class Pattern:
 class Seen(Struct, gc=False):
     fields: dict[str, Any]
     identity: bytes = b""
-    """The whole of what names the round, of which its key has room for 64 bits."""
+    """The whole of what names the round, of which its key has room for 64 bits.
+
+    It is empty where a carried moment names the round.
+    """
 
 
 @contextmanager
@@ -265,10 +269,22 @@ class Moment:
         self._when = expression(parser, table, "when", self.shape)
         self._add(dict.fromkeys(_OF_TRANSACTION))
         self._player = expression(parser, table, "player", self.shape)
-        self._round = expression(
-            parser, table, "shared_by" if table.shared_by else "round", self.shape
-        )
+        self._round: Expression | None = None
+        self.carried = table.carried or self.role == "setting"
+        self.source: tuple[str, str] | None = None
+        """`latest` or `next`, and the carried moment, if its `round` reads one."""
         self.request = self._request()
+
+    def parse_round(self, parser: Parser, carried: Names) -> None:
+        """Once the shapes of all moments are known."""
+        sides = {side: {**carried} for side in ("latest", "next") if carried}
+        key = "shared_by" if self.table.shared_by else "round"
+        self._round = expression(parser, self.table, key, sides | self.shape)
+        read = {*_fields_of(self._round or [], sides.keys() - self.shape)}
+        if len(read) > 1 or (read and (self.carried or self.table.shared_by)):
+            remedy = "Read only one carried moment, and none from a carried or shared moment."
+            raise MistakeError(remedy, path=[key])
+        self.source = min(read, default=None)
 
     def input(self, *, required: bool) -> InputSpec:
         name = self.table.event or self.table.instruction or "log"
@@ -295,18 +311,26 @@ class Moment:
             fields |= _gains(given, accounts)
         return Seen(fields) if self._when is None or _value(self._when, fields, "when") else None
 
-    def locate(self, seen: Seen, event: Event, *, alone: bool) -> tuple[str, int]:
+    def locate(
+        self, seen: Seen, event: Event, *, alone: bool = False, source: Bound | None = None
+    ) -> tuple[str, int]:
         """The player and the counter. `alone` says that it is the whole of its round."""
-        player = _value(self._player, record(seen, event), "player") if self._player else b""
+        fields = record(seen, event)
+        player = _value(self._player, fields, "player") if self._player else b""
         if self._player and not (isinstance(player, bytes) and len(player) == 32):
             raise ValueError("its player is not a key of 32 bytes")
+        address = address_of(bytes(player)) if player else ""
+        if self.source and source:
+            fields[self.source[0]] = {source.kind: record(source.data, source.event)}
+        elif self.source or self.role == "setting":
+            return address, UNPLACED
         name = f"{event.signature}:{event.position}".encode() if alone else 0
         if self._round:
-            name = _value(self._round, record(seen, event), "round")
-        if not isinstance(name, int | bytes):
+            name = _value(self._round, fields, "round")
+        if not isinstance(name, (int, bytes)):
             raise ValueError("its round is named by neither an integer nor bytes")
-        seen.identity = _as_bytes(name)
-        return address_of(bytes(player)) if player else "", counter_of(name)
+        seen.identity = b"" if source else _as_bytes(name)
+        return address, counter_of(name)
 
     def _add(self, shape: dict[str, Shape]) -> None:
         for name, inner in shape.items():
@@ -345,6 +369,15 @@ def record(seen: Seen, event: Event) -> dict[str, Any]:
     time = UnknownError("tx_time") if event.time is None else event.time
     own = event.slot, time, Text(event.signature.encode())
     return seen.fields | dict(zip(_OF_TRANSACTION, own, strict=True))
+
+
+def _fields_of(tree: Tree, names: Container[str]) -> Iterator[tuple[str, str]]:
+    match tree:
+        case ["field", field, ["name", name]] if name in names:
+            yield name, field
+        case _:
+            for part in (part for part in tree if isinstance(part, list)):
+                yield from _fields_of(part, names)
 
 
 def _value(tree: Expression, fields: dict[str, Any], key: str) -> Any:

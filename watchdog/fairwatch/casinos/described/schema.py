@@ -20,7 +20,7 @@ _FORMS = {
     f"^{_HEX}$": 'Write bytes in hex, such as "07", or leave it out for Anchor\'s own.',
 }
 
-Role = Literal["commit", "bet", "step", "reveal", "settle", "claim", "refund", "forfeit"]
+Role = Literal["commit", "bet", "step", "reveal", "settle", "claim", "refund", "forfeit", "setting"]
 RESULT_CHECKS = ("result_mismatch", "board_mismatch", "outcome_mismatch", "crash_point_mismatch")
 MONEY_CHECKS = ("payout_mismatch", "refund_mismatch", "payment_mismatch", "multiplier_mismatch")
 HASH_CHECKS = ("commitment_mismatch", "entropy_mismatch", "slot_hash_mismatch")
@@ -70,6 +70,7 @@ class MomentTable(Section):
     round: _Source | None = None
     many: bool | None = None
     shared_by: _Source | None = None
+    carried: bool = False
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
@@ -81,6 +82,8 @@ class MomentTable(Section):
             raise ValueError("Balances go by the names in accounts. List the accounts.")
         if self.shared_by and (self.player or self.round or self.many or self.role != "reveal"):
             raise ValueError('With shared_by, set role = "reveal", and no player, round or many.')
+        if self.role == "setting" and (self.player or self.round or self.many):
+            raise ValueError("A setting serves every round. Remove player, round and many.")
         return self
 
 

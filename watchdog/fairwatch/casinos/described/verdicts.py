@@ -68,13 +68,13 @@ class Working:
         description: Description,
         events: list[Bound],
         recorded: RecordedHash | None,
-        shared: Bound | None,
+        borrowed: list[Bound],
         ill_founded: Container[str] = (),
     ) -> None:
         """Under `ill_founded` rules, what looks like a surplus may be due for what we missed."""
         self.description, self._ill_founded = description, ill_founded
         self.of_kind: dict[str, list[Bound]] = {name: [] for name in description.moments}
-        for bound in (*events, *filter(None, [shared])):
+        for bound in (*events, *borrowed):
             self.of_kind[bound.kind].append(bound)
         moments = description.moments
         self.closes = [bound for bound in events if moments[bound.kind].closes]
