@@ -1,4 +1,4 @@
-"""What Gamba costs and a description cost beside Mines, and an account that is reopened for every game."""
+"""What Gamba costs and a description cost beside Mines, and an account reopened for every game."""
 
 import argparse
 import asyncio

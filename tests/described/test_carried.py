@@ -162,4 +162,5 @@ def test_the_recorded_bets_and_claims_find_their_unanswered_spins():
     ]
     assert [sum(map(len, each)) for each in tickets] == [140, 96]
     assert all(claimed <= bought for bought, claimed in zip(*tickets, strict=True))
-    assert [each.check for each in findings].count("round_overdue") == 99
+    # The recording ends within 240 slots of its last two spins.
+    assert [each.check for each in findings].count("round_overdue") == 98

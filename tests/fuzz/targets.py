@@ -28,12 +28,14 @@ from tests.chain.test_idl import CASES, TYPES, struct
 from tests.described import corpus
 from tests.described.corpus import EXAMPLES, SCOPE
 from tests.described.programs import FAULTS, played
+from tests.described.test_carried import GAMES, raffles
 from tests.support.data import DATA, IDL, PROGRAM, casino, history, load, parsed
 from tests.support.one_shot import DICE_RULES, dice_bet, dice_idl, gamba_casino, gamba_game
 
 CASINOS = (casino(dice_idl(), dice=DICE_RULES), gamba_casino())
 NO_IDL = Layouts({0: Idl({"events": []}, may_be_empty=True)})
 PLAYED = {each.__name__: [*map(parsed, played(each, 2).transactions)] for each in FAULTS}
+PLAYED["raffle"] = [*map(parsed, raffles(2).transactions)]
 SEPARATOR = b"\n--\n"
 
 
@@ -125,7 +127,10 @@ TARGETS = {
     "idl": (idl, [*_idl_seeds()]),
     "events": (events, _event_seeds()),
     "expressions": (expressions, [source.encode() for source, _ in EXAMPLES]),
-    "descriptions": (descriptions, [each.read_bytes() for each in sorted(SHIPPED.iterdir())]),
+    "descriptions": (
+        descriptions,
+        [each.read_bytes() for each in sorted([*SHIPPED.iterdir(), *GAMES.iterdir()])],
+    ),
     "files": (files, [*FORMS.values(), json.dumps(with_self_calls(b"one")).encode()]),
 }
 """By name: the function, and valid inputs to begin from."""

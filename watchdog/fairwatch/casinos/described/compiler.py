@@ -81,14 +81,14 @@ class _Compiler:
                 return self._call(seen, _lambda([], of(inner)))
             case ["each", name, source, body]:
                 inner = _with(known, name)
-                items = self._paid(Evaluator.items, of(source), ast.Constant(steps(body)))
-                loops = [_loop(inner[name], items), _loop("made", self.node(body, inner))]
+                every = self._paid(Evaluator.items, of(source), ast.Constant(steps(body)))
+                loops = [_loop(inner[name], every), _loop("made", self.node(body, inner))]
                 return self._paid(Evaluator.charged, ast.ListComp(_name("made"), loops))
             case ["fold", so_far, name, body, source, start]:
                 inner = _with(_with(known, so_far), name)
                 step = _lambda([inner[so_far], inner[name]], self.node(body, inner))
-                items = self._paid(Evaluator.items, of(source), ast.Constant(steps(body)))
-                return self._call(reduce, step, items, of(start))
+                every = self._paid(Evaluator.items, of(source), ast.Constant(steps(body)))
+                return self._call(reduce, step, every, of(start))
         return ast.Constant(None)
 
     def _call(self, helper: Callable[..., Any], *arguments: ast.expr) -> ast.expr:

@@ -169,9 +169,8 @@ class Described(Game):
         keys: set[RoundKey | None] = set()
         for each in nearest(side, [e for e in sources if e.kind == kind], event, event):
             try:
-                keys.add(
-                    each and RoundKey(self.name, *moment.locate(bound.data, event, source=each))
-                )
+                found = moment.locate(bound.data, event, source=each) if each else None
+                keys.add(found and RoundKey(self.name, *found))
             except ValueError:
                 return {bound.key, None}
         return keys
