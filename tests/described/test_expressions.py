@@ -3,11 +3,13 @@
 import json
 from contextlib import suppress
 from pathlib import Path
+from random import Random
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fairwatch.casinos.described.compiler import compiled
 from fairwatch.casinos.described.description import load_description
 from fairwatch.casinos.described.evaluator import Evaluator
 from fairwatch.casinos.described.functions import EvaluationError
@@ -107,6 +109,17 @@ def test_functions_count_in_the_limits_of_an_expression_and_of_a_file():
         parser.parse("[wide(), wide()]", {})
     with pytest.raises(MistakeError, match="50,000 parts"):
         [parser.parse("wide()", {}) for _ in range(50)]
+
+
+def test_shortcuts_change_no_value_no_error_and_no_step():
+    random = Random(3)
+    for source in (generated(random) for _ in range(500)):
+        outcomes = []
+        for shortcuts in (True, False):
+            budget = Evaluator()
+            outcome = budget.attempt(compiled(parsed(source), shortcuts=shortcuts), SCOPE)
+            outcomes.append((repr(outcome), budget.left))
+        assert outcomes[0] == outcomes[1], source
 
 
 def test_no_name_in_an_expression_is_a_name_in_python():

@@ -1,6 +1,7 @@
 """Run a compiled expression within a budget of steps, which `expression.js` counts alike."""
 
 from collections.abc import Callable, Mapping
+from itertools import chain
 from typing import Any, TypeAlias
 
 from fairwatch.casinos.described.functions import (
@@ -23,8 +24,9 @@ Scope: TypeAlias = Mapping[str, Any]
 """A name that stands for an `UnknownError` or an `EvaluationError` raises it when it is read."""
 
 MAX_DEPTH = 32
-_BOUND = 1 << MAX_BITS
+BOUND = 1 << MAX_BITS
 MAX_NODES = 2000
+_TOO_LONG = "it takes too many steps"
 _TOO_LARGE = "an integer has over 1,024 bits"
 STEPS = 10_000
 
@@ -76,7 +78,7 @@ class Evaluator:
 
     def add(self, left: Any, right: Any) -> Any:
         if isinstance(left, int) and isinstance(right, int):
-            return total if abs(total := left + right) < _BOUND else self.charged(total)
+            return total if abs(total := left + right) < BOUND else self.charged(total)
         kind = list if isinstance(left, list) else bytes
         if isinstance(left, kind) and isinstance(right, kind):
             return self.charged(left + right)  # type: ignore[operator]
@@ -94,20 +96,31 @@ class Evaluator:
         self.spend(len(source) * steps)
         return source
 
+    def mapped(self, item: Callable[[Any], Any], source: Any) -> Any:
+        return self.charged([*map(item, source)])
+
+    def joined(self, items: Callable[[Any], Any], source: Any) -> Any:
+        return self.charged([*chain.from_iterable(map(items, source))])
+
     def charged(self, value: Any) -> Any:
-        if isinstance(value, int):
-            if abs(value) >= _BOUND:
-                raise EvaluationError(_TOO_LARGE)
-        elif value and (size := len(value)) >= (unit := 32 if isinstance(value, bytes) else 1):
-            if size > MAX_LENGTH:
-                raise EvaluationError("a list or bytes are longer than 16,384")
-            self.spend(0 if isinstance(value, dict) else size // unit)
+        if isinstance(value, bytes):
+            self.left -= len(value) >> 5
+        elif isinstance(value, list):
+            self.left -= len(value)
+        elif isinstance(value, int) and abs(value) >= BOUND:
+            raise EvaluationError(_TOO_LARGE)
+        else:
+            return value
+        if len(value) > MAX_LENGTH:
+            raise EvaluationError("a list or bytes are longer than 16,384")
+        if self.left < 0:
+            raise EvaluationError(_TOO_LONG)
         return value
 
     def spend(self, steps: int) -> None:
         self.left -= steps
         if self.left < 0:
-            raise EvaluationError("it takes too many steps")
+            raise EvaluationError(_TOO_LONG)
 
 
 def _misfit(name: str, letters: str, given: tuple[Any, ...]) -> EvaluationError:
@@ -120,7 +133,7 @@ def _on_integers(name: str, run: Callable[[int, int], int]) -> Callable[[Any, An
     def call(left: Any, right: Any) -> int:
         if not (isinstance(left, int) and isinstance(right, int)):
             raise _misfit(name, "ii", (left, right))
-        if abs(result := run(left, right)) >= _BOUND:
+        if abs(result := run(left, right)) >= BOUND:
             raise EvaluationError(_TOO_LARGE)
         return +result  # True becomes 1.
 
@@ -141,7 +154,8 @@ def _checked(name: str, function: Function) -> Callable[..., Any]:
         if steps:
             budget.spend(steps)
         for value in given:
-            budget.charged(value)
+            if type(value) is not int:
+                budget.charged(value)
         return budget.charged(run(*given))
 
     return call

@@ -8,6 +8,7 @@ import hmac
 import operator
 import re
 from collections.abc import Callable
+from itertools import repeat
 from typing import Any, NamedTuple, TypeAlias
 
 from Crypto.Hash import keccak
@@ -131,7 +132,7 @@ def _derived_address(program: bytes, *seeds: bytes) -> bytes:
 
 
 def _integers(items: Any) -> list[int]:
-    need(all(isinstance(item, int) for item in items), "a list holds more than integers")
+    need(all(map(isinstance, items, repeat(int))), "a list holds more than integers")
     return [*items]
 
 
@@ -141,8 +142,8 @@ def _bytes(items: Any) -> bytes:
 
 
 def _join(items: Any) -> bytes:
-    need(all(isinstance(item, bytes) for item in items), "join() takes a list of bytes")
-    need(sum(map(len, items)) <= MAX_LENGTH, f"bytes are longer than {MAX_LENGTH:,}")
+    need(all(map(isinstance, items, repeat(bytes))), "join() takes a list of bytes")
+    need(sum(map(len, items)) <= MAX_LENGTH, "bytes are longer than 16,384")
     return b"".join(items)
 
 

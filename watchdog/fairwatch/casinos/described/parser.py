@@ -12,6 +12,8 @@ from fairwatch.casinos.described.functions import FUNCTIONS, MAX_BITS, MAX_LENGT
 
 MAX_CHARACTERS = 4000
 _MAX_NODES_IN_ALL = 50_000
+# So that a stranger's huge file compiles quickly too.
+_NODES_WITH_SHORTCUTS = 4000
 
 Shape: TypeAlias = Any
 """What is known of a value beforehand: a record's fields, `[the shape of its items]`, or None."""
@@ -102,7 +104,8 @@ class Parser:
 
     def parse(self, source: str, names: Names) -> Expression:
         self._first_node = self._nodes
-        return compiled(self.tree(_syntax(source), names, 0))
+        tree = self.tree(_syntax(source), names, 0)
+        return compiled(tree, shortcuts=self._nodes < _NODES_WITH_SHORTCUTS)
 
     def define(self, name: str, source: str) -> None:
         """It can call only those defined before it, so none is recursive."""
