@@ -81,7 +81,7 @@ def books_of(database):
         return session.ledger.books()
 
 
-async def watch(name, url, **settings):
+async def watch(name, url, node_of=Node, **settings):
     """Stream a history to the service. Return its alarms and figures once the books are kept."""
     transactions, archive = played(name), Archive(new_chain(), slot_hashes=False)
     database, last = Database(url), played(name)[-1]["slot"]
@@ -93,7 +93,7 @@ async def watch(name, url, **settings):
             return session.wanted.is_empty() and not session.connection.scalar(UNBOOKED)
 
     settings |= {"signals": {"sample_rate": 0}}
-    async with Node(archive) as node, watching(node, db=url, **settings) as service:
+    async with node_of(archive) as node, watching(node, db=url, **settings) as service:
         await service.audited(archive.slot)
         await eventually(lambda: node.subscribers)
         archive.chain.seal(last - archive.slot)

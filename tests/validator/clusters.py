@@ -33,6 +33,7 @@ class Cluster:
     history: History
     send: Callable[[], Awaitable[Sent]]
     """Land one more transaction."""
+    streams_blocks: bool = False
 
     async def post(self, body):
         async with aiohttp.request("POST", self.url, json=body, raise_for_status=True) as response:

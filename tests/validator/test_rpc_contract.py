@@ -11,7 +11,13 @@ from solders.hash import Hash
 from solders.pubkey import Pubkey
 from solders.signature import Signature
 
+from fairwatch.chain.reader import Reader
+from fairwatch.rpc import connect
+from fairwatch.rpc.listing import list_page
+from fairwatch.rpc.stream import Heard, LogStream
+from fairwatch.rpc.transactions import fetch_reading
 from fairwatch.sim.node import Node
+from tests.support.service import eventually
 from tests.validator.clusters import Cluster, RealSender, SimulatedSender, request, write_history
 from validator.node import PRUNABLE
 
@@ -50,9 +56,9 @@ async def simulated_cluster():
     async def send():
         return sender.send()
 
-    async with Node(sender.archive) as node:
+    async with Node(sender.archive, bulk=["blockSubscribe"]) as node:
         ws_url = node.url.replace("http", "ws")
-        yield Cluster(node.url, ws_url, sender.archive.chain.program, history, send)
+        yield Cluster(node.url, ws_url, sender.archive.chain.program, history, send, True)
 
 
 @pytest.fixture(params=[pytest.param("real", marks=pytest.mark.validator), "simulated"])
@@ -281,6 +287,23 @@ async def test_a_subscriber_hears_the_logs_of_a_transaction(cluster, socket):
         "method": "logsNotification",
         "params": {"result": result, "subscription": subscription},
     }
+
+
+async def test_the_best_stream_on_offer_gives_what_a_fetch_would(cluster):
+    """The test validator of Agave 4.2 panics on the flag for blocks, so it gives logs."""
+    reader = Reader(cluster.program, balances=True)
+    heard, stream = Heard(reader), LogStream(1, cluster.ws_url, cluster.program, whole=True)
+    listening = asyncio.create_task(stream.run(heard, lambda: None))
+    await eventually(lambda: stream.connected)
+    sent = await cluster.send()
+    await eventually(lambda: (stream.heard_slot or 0) >= sent.slot)
+    listening.cancel()
+    async with connect([cluster.url], 50) as rpc:
+        [listed] = (await list_page(rpc, cluster.program, sent.slot)).entries
+        fetched = await fetch_reading(rpc, reader, listed)
+    hint = heard.take(listed)
+    assert hint.events(listed) == fetched.events[:1] != []
+    assert hint.whole_reading(listed) == (fetched if cluster.streams_blocks else None)
 
 
 async def test_a_subscription_can_be_ended_once(cluster, socket):

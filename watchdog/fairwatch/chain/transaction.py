@@ -114,6 +114,10 @@ class Transaction(Struct, rename="camel", gc=False):
     def failed(self) -> bool:
         return self.meta is not None and self.meta.err is not None
 
+    def notification(self) -> "Notification":
+        err, logs = (self.meta.err, self.meta.log_messages) if self.meta else (None, None)
+        return Notification(_Context(self.slot), _Logs(self.signature, err, logs))
+
     def message(self) -> Message:
         if isinstance(self.transaction, JsonBody):
             try:

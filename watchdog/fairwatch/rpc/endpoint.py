@@ -29,6 +29,7 @@ USER_AGENT = f"fairwatch/{__version__}"
 MAX_REPLY_BYTES = 32 * 2**20
 REQUEST_SECONDS = 15
 METHOD_NOT_FOUND, INVALID_PARAMETERS = -32601, -32602
+BULK_HISTORY = "getTransactionsForAddress"
 NODE_BEHIND, ARCHIVE_UNREACHABLE = -32016, -32019
 
 # The node is well but cannot answer this one request. Any other error rests the endpoint.
@@ -118,7 +119,7 @@ class Endpoint:
         try:
             reply = msgspec.json.decode(text, type=_Reply)
         except (ValueError, RecursionError):
-            raise self.rest("the reply is not JSON-RPC") from None
+            raise self._failed(method, "the reply is not JSON-RPC") from None
         code = None
         if reply.error is not UNSET and reply.error is not None:
             code = reply.error.code if isinstance(reply.error, _Error) else None
@@ -126,7 +127,7 @@ class Endpoint:
             if code in (429, -32429):
                 raise self._throttled(method, f"error {code}", httpx2.Headers())
             if code not in _ABOUT_THE_REQUEST:
-                raise self.rest(f"error {code}")
+                raise self._failed(method, f"error {code}")
         self.replied_at = time.monotonic()
         self.limits[method].note_answer()
         if code is not None:
@@ -145,15 +146,21 @@ class Endpoint:
             async with asyncio.timeout(REQUEST_SECONDS):
                 return await self.provider.make_request_unparsed(_Request(method, params))
         except _OversizeError:
-            raise self.rest(f"the reply is over {MAX_REPLY_BYTES >> 20} MiB") from None
+            raise self._failed(method, f"the reply is over {MAX_REPLY_BYTES >> 20} MiB") from None
         except (SolanaRpcException, httpx2.InvalidURL, OSError, ValueError) as error:
             if not isinstance(error.__cause__, httpx2.HTTPStatusError):
-                raise self.rest(describe_failure(error)) from None
+                raise self._failed(method, describe_failure(error)) from None
             response = error.__cause__.response
         if response.status_code == 429:
             raise self._throttled(method, "HTTP 429", response.headers)
         wait = retry_after(response.headers.get("Retry-After"))
-        raise self.rest(f"HTTP {response.status_code}", wait)
+        raise self._failed(method, f"HTTP {response.status_code}", wait)
+
+    def _failed(self, method: str, reason: str, wait: float | None = None) -> RpcError:
+        """A plan can refuse an extra method in any way, and that says nothing about the others."""
+        if method == BULK_HISTORY and wait is None:
+            return RpcError(f"endpoint {self.number}: {reason}")
+        return self.rest(reason, wait)
 
     def _throttled(self, method: str, reason: str, headers: httpx2.Headers) -> RpcError:
         limit, wait = self.limits[method], retry_after(headers.get("Retry-After"))

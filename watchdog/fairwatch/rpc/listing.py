@@ -18,7 +18,7 @@ PAGE_LIMIT = 1000
 # A node's list can trail its finalized slot. An empty stretch is believed once it is this long.
 INDEX_TRAIL_SLOTS = 32
 # For providers that refuse the protocol's own limit.
-_SMALL_PAGE_LIMIT = 100
+SMALL_PAGE_LIMIT = 100
 _OLDEST_KEPT = 6
 
 # Finality moves in steps, and the nodes behind one URL differ by about this much.
@@ -37,6 +37,9 @@ class Listed(Struct, rename="camel", frozen=True, gc=False):
 
     def events(self, payloads: Sequence[bytes]) -> list[Event]:
         return place(payloads, self.signature, self.slot, self.transaction_index, self.block_time)
+
+    def agrees_with(self, slot: int, failed: bool) -> bool:
+        return (slot, failed) == (self.slot, self.err is not None)
 
 
 class Cursor(Struct, frozen=True):
@@ -80,10 +83,10 @@ async def list_page(
             "getSignaturesForAddress", [address, options], list[Listed]
         )
     except RpcError as error:
-        if error.code != INVALID_PARAMETERS or limit <= _SMALL_PAGE_LIMIT:
+        if error.code != INVALID_PARAMETERS or limit <= SMALL_PAGE_LIMIT:
             raise
         return await list_page(
-            rpc, address, first_slot, cursor, limit=_SMALL_PAGE_LIMIT, node_slot=node_slot
+            rpc, address, first_slot, cursor, limit=SMALL_PAGE_LIMIT, node_slot=node_slot
         )
     if cursor and (entries[0].slot > cursor.slot if entries else cursor.more_follows):
         rpc.rotate(source)

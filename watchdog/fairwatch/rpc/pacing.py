@@ -135,6 +135,9 @@ class Budget:
         self._minutes: deque[list[int]] = deque()
         self._refused_at: dict[OptionalWork, float] = {}
 
+    def price(self, item: str) -> float:
+        return 100
+
     def spend(self) -> None:
         self._this_minute()[1] += 1
 

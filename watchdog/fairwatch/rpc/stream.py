@@ -1,10 +1,12 @@
-"""The log stream. It makes the audit fast and cheap, but is never taken as the truth."""
+"""The node's stream. It makes the audit fast and cheap, but is never taken as the truth."""
 
 import asyncio
 import time
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import islice
+from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
@@ -14,14 +16,16 @@ from msgspec.structs import replace
 from websockets import InvalidStatus, WebSocketException
 from websockets.asyncio.client import ClientConnection, connect
 
-from fairwatch.chain.events import Event
+from fairwatch.chain.events import Event, Reading
 from fairwatch.chain.keys import PHANTOM_SIGNATURE
 from fairwatch.chain.logs import scan_logs
 from fairwatch.chain.reader import Reader
-from fairwatch.chain.transaction import Notification, NotificationParams
+from fairwatch.chain.transaction import Notification, NotificationParams, Slot, Transaction
+from fairwatch.rpc.bulk import is_whole
 from fairwatch.rpc.endpoint import REQUEST_SECONDS, USER_AGENT, describe_failure
 from fairwatch.rpc.listing import Listed
 from fairwatch.rpc.pacing import backoff, retry_after
+from fairwatch.rpc.transactions import WHOLE
 
 log = structlog.get_logger()
 
@@ -35,11 +39,44 @@ _SILENCE_SECONDS = 5
 
 
 class _Frame(Struct, gc=False):
-    params: NotificationParams | None = None
-    error: Raw = Raw()
+    params: Raw = Raw()
+    result: Any = None
+    error: Any = None
+
+
+class _Block(Struct, rename="camel"):
+    transactions: list[dict[str, Raw]]
+    block_time: Any = None
+
+
+class _Whole(Struct, rename="camel"):
+    """What `transactionSubscribe` notifies, or `blockSubscribe` as its `value`."""
+
+    slot: Slot = 0
+    transaction: dict[str, Raw] | None = None
+    transaction_index: Any = None
+    block: _Block | None = None
+    value: "_Whole | None" = None
+
+    def transactions(self) -> Iterator[Transaction]:
+        """A block holds only ours, so a place in it is no `transactionIndex`."""
+        whole = self.value or self
+        block = whole.block or _Block([whole.transaction or {}])
+        place = {"slot": whole.slot, "blockTime": block.block_time}
+        for each in block.transactions:
+            fields = {"transactionIndex": whole.transaction_index, **each, **place}
+            with suppress(ValueError):
+                yield _decode_transaction(msgspec.json.encode(fields))
+
+
+class _WholeParams(Struct):
+    result: _Whole
 
 
 _decode_frame = msgspec.json.Decoder(_Frame).decode
+_decode_logs = msgspec.json.Decoder(NotificationParams).decode
+_decode_whole = msgspec.json.Decoder(_WholeParams).decode
+_decode_transaction = msgspec.json.Decoder(Transaction).decode
 
 
 class Hint(Struct, gc=False):
@@ -50,6 +87,18 @@ class Hint(Struct, gc=False):
     heard_at: float
     positions: tuple[int, ...] | None = None
     """Of the payloads, where inputs are among them."""
+    whole: Reading | None = None
+    """Of the whole transaction, if that was heard."""
+    disputed: bool = False
+
+    def whole_reading(self, listed: Listed) -> Reading | None:
+        """Its place and time are the list's, where that gives them."""
+        if (whole := self.whole) is None or not listed.agrees_with(listed.slot, bool(whole.failed)):
+            return None
+        given = {"index": listed.transaction_index, "time": listed.block_time}
+        place = {name: value for name, value in given.items() if value is not None}
+        lone = whole.lone_record and replace(whole.lone_record, **place)
+        return replace(whole, events=[replace(e, **place) for e in whole.events], lone_record=lone)
 
     def events(self, listed: Listed) -> list[Event]:
         events = listed.events(self.payloads or ())
@@ -67,14 +116,28 @@ class Heard:
         self._hints: OrderedDict[tuple[str, int], Hint] = OrderedDict()
         self._taken: OrderedDict[str, None] = OrderedDict()
 
-    def add(self, notification: Notification) -> None:
+    def add_whole(self, transaction: Transaction) -> None:
+        with suppress(ValueError, RecursionError):
+            reading = self._reader.transaction(transaction)
+            self.add(
+                transaction.notification(), reading if is_whole(transaction, reading) else None
+            )
+
+    def add(self, notification: Notification, whole: Reading | None = None) -> None:
         value = notification.value
-        hint = Hint(None, False, time.monotonic())
+        hint = Hint(None, False, time.monotonic(), whole=whole)
         if value.err is None and value.logs:
             self._read(notification, value.logs, hint)
         earlier = self._hints.setdefault((value.signature, notification.context.slot), hint)
         if (earlier.payloads, earlier.only_mentions) != (hint.payloads, hint.only_mentions):
-            earlier.payloads, earlier.only_mentions = None, False
+            earlier.payloads, earlier.only_mentions, earlier.whole = None, False, None
+            earlier.disputed = True
+        elif whole and earlier is not hint:
+            versions = {
+                tuple(e.payload for e in r.for_engine()) for r in (earlier.whole or whole, whole)
+            }
+            earlier.disputed |= len(versions) > 1
+            earlier.whole = None if earlier.disputed else whole
         if len(self._hints) > MAX_HEARD:
             self._hints.popitem(last=False)
 
@@ -123,14 +186,24 @@ class Heard:
 
 
 class LogStream:
-    """One `logsSubscribe` connection, kept up for ever."""
+    """One subscription, kept up for ever: the best that the node grants."""
 
-    def __init__(self, number: int, url: str, program: str) -> None:
+    def __init__(self, number: int, url: str, address: str, *, whole: bool) -> None:
         self.heard_slot: int | None = None
         """It owes us every transaction after this slot. None until that is known."""
         self._number = number
         self._url = url
-        self._program = program
+        # Of the three commitments, only `confirmed` never skips a slot.
+        options = {"commitment": "confirmed"}
+        full = {**options, **WHOLE, "showRewards": False}
+        self._subscriptions = [
+            ("transactionSubscribe", [{"accountInclude": [address], "vote": False}, full]),
+            ("blockSubscribe", [{"mentionsAccountOrProgram": address}, full]),
+            ("logsSubscribe", [{"mentions": [address]}, options]),
+        ][0 if whole else -1 :]
+        self._first = 0
+        """Where the next connection begins: past a method that hung up on us or stayed silent."""
+        self._next = 0
         self._socket: ClientConnection | None = None
         self._owed: tuple[int, float] | None = None
 
@@ -151,7 +224,7 @@ class LogStream:
             except InvalidStatus as error:
                 reason = f"HTTP {error.response.status_code}"
                 wait = retry_after(next(iter(error.response.headers.get_all("Retry-After")), None))
-            except (WebSocketException, OSError, ValueError) as error:
+            except (WebSocketException, OSError, ValueError, RecursionError) as error:
                 reason = describe_failure(error)
             finally:
                 self._socket = self.heard_slot = self._owed = None
@@ -170,6 +243,7 @@ class LogStream:
         if self._owed and self._owed[0] > self.heard_slot:
             if time.monotonic() - self._owed[1] > _SILENCE_SECONDS:
                 log.warning("log stream is silent while transactions land", stream=self._number)
+                self._first = self._next
                 await self._socket.close()
         else:
             self._owed = (listed_slot, time.monotonic()) if listed_slot > self.heard_slot else None
@@ -184,23 +258,44 @@ class LogStream:
             close_timeout=1,
             max_size=MAX_FRAME_BYTES,
         ) as socket:
-            # Of the three commitments, only `confirmed` never skips a slot.
-            params = [{"mentions": [self._program]}, {"commitment": "confirmed"}]
-            request = {"jsonrpc": "2.0", "id": 1, "method": "logsSubscribe", "params": params}
-            await socket.send(msgspec.json.encode(request), text=True)
+            if (method := await self._subscribe(socket)) is None:
+                return "the node refused the subscription"
+            log.info("subscribed", stream=self._number, method=method)
             self._socket = socket
+            wake()
             async for message in socket:
-                try:
+                # What cannot be read will be listed, and then fetched.
+                with suppress(ValueError, RecursionError):
                     frame = _decode_frame(message)
-                except (ValueError, RecursionError):
-                    continue  # The transaction will be listed, and then fetched.
-                if frame.params and frame.params.result.value.signature != PHANTOM_SIGNATURE:
-                    self.heard_slot = max(self.heard_slot or 0, frame.params.result.context.slot)
-                    heard.add(frame.params.result)
-                elif frame.error and bytes(frame.error) != b"null":
-                    return "the node refused the subscription"
-                wake()
+                    if frame.error is not None:
+                        self._first = self._next
+                        return "the node refused the subscription"
+                    self._hear(frame.params, heard, logs=method == "logsSubscribe")
+                    wake()
         return "the connection closed"
+
+    async def _subscribe(self, socket: ClientConnection) -> str | None:
+        for number, (method, params) in [*enumerate(self._subscriptions)][self._first :]:
+            self._first = self._next = (number + 1) % len(self._subscriptions)
+            request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+            await socket.send(msgspec.json.encode(request), text=True)
+            async with asyncio.timeout(REQUEST_SECONDS):
+                reply = _Frame()
+                while reply.result is None and reply.error is None and not reply.params:
+                    reply = _decode_frame(await socket.recv())
+            if reply.error is None:
+                self._first = 0
+                return method
+        return None
+
+    def _hear(self, params: Raw, heard: Heard, *, logs: bool) -> None:
+        if not logs:
+            for transaction in _decode_whole(params).result.transactions():
+                self.heard_slot = max(self.heard_slot or 0, transaction.slot)
+                heard.add_whole(transaction)
+        elif (notification := _decode_logs(params).result).value.signature != PHANTOM_SIGNATURE:
+            self.heard_slot = max(self.heard_slot or 0, notification.context.slot)
+            heard.add(notification)
 
 
 def stream_url(rpc_url: str) -> str:

@@ -26,6 +26,10 @@ Keep = Callable[[bytes, Transaction], None]
 
 T = TypeVar("T")
 
+# Under a lower ceiling, one version 1 transaction fails the call for ever.
+_ANY_VERSION = {"encoding": "json", "maxSupportedTransactionVersion": 1}
+WHOLE = {"transactionDetails": "full", **_ANY_VERSION}
+
 _ADVANCE_NONCE = (4).to_bytes(4, "little")
 
 # A blockhash expires after 150 blocks, and some slots have no block.
@@ -35,7 +39,7 @@ _KEPT_BLOCKS = 4096
 _ATTEMPTS_LISTED = 10
 
 
-class _Fetched(Struct):
+class Fetched(Struct):
     reading: Reading
     transaction: Transaction
     result: bytes
@@ -58,10 +62,10 @@ def well_formed() -> Iterator[None]:
 
 @query(check=False)
 async def fetch_reading(
-    rpc: Rpc, reader: Reader, listed: Listed, keep: Keep | None = None
+    rpc: Rpc, reader: Reader, listed: Listed, keep: Keep | None = None, had: Fetched | None = None
 ) -> Reading:
-    """Raise RpcError unless a node gives the very transaction, with its logs."""
-    best = await _fetch(rpc, reader, listed, second_opinion=False, verbatim=bool(keep))
+    """Raise RpcError unless a node gives the very transaction with its logs, or it is `had`."""
+    best = had or await _fetch(rpc, reader, listed, second_opinion=False, verbatim=bool(keep))
     if best.reading.blind_spot and rpc.endpoint_count > 1:
         # Another node may keep logs, or longer ones.
         with suppress(RpcError):
@@ -87,21 +91,24 @@ def _has_logs(reading: Reading) -> bool:
 
 async def _fetch(
     rpc: Rpc, reader: Reader, listed: Listed, *, second_opinion: bool, verbatim: bool
-) -> _Fetched:
+) -> Fetched:
     transaction, result = await _ask(rpc, listed.signature, second_opinion, verbatim=verbatim)
+    return read_listed(reader, listed, transaction, result)
+
+
+def read_listed(reader: Reader, listed: Listed, transaction: Transaction, result: bytes) -> Fetched:
     if transaction.block_time is None:
         transaction = replace(transaction, block_time=listed.block_time)
     if transaction.transaction_index is None:
         transaction = replace(transaction, transaction_index=listed.transaction_index)
     with well_formed():
-        return _Fetched(reader.transaction(transaction), transaction, result)
+        return Fetched(reader.transaction(transaction), transaction, result)
 
 
 async def _ask(
     rpc: Rpc, signature: str, second_opinion: bool, *, verbatim: bool
 ) -> tuple[Transaction, bytes]:
-    # Under a lower ceiling, one version 1 transaction fails the call for ever.
-    options = {"commitment": "finalized", "encoding": "json", "maxSupportedTransactionVersion": 1}
+    options = {"commitment": "finalized", **_ANY_VERSION}
     request, result = ("getTransaction", [signature, options]), b""
     if verbatim:
         result = bytes(await rpc.call(*request, Raw, second_opinion=second_opinion))

@@ -22,6 +22,7 @@ from fairwatch.model.rounds import RecordedHash
 from fairwatch.reports.statement import DAY, Period
 from fairwatch.rpc import Rpc, query
 from fairwatch.rpc.accounts import read_slot_hashes
+from fairwatch.rpc.bulk import BulkHistory
 from fairwatch.rpc.endpoint import NODE_BEHIND, RpcError
 from fairwatch.rpc.listing import (
     INDEX_TRAIL_SLOTS,
@@ -41,7 +42,7 @@ from fairwatch.rpc.program import (
     loader_calls,
     read_state,
 )
-from fairwatch.rpc.transactions import fetch_reading
+from fairwatch.rpc.transactions import Fetched, fetch_reading
 from fairwatch.service.history_end import check_end_of_list
 from fairwatch.service.saving import SavedTransactions
 
@@ -167,6 +168,7 @@ class _RangeReader:
         self._all_listed = False
         self._betting_windows = BettingWindows(self._casino)
         self._deferred: list[Listed] = []
+        self._bulk = BulkHistory(self._rpc, self._casino.reader, self._casino.followed)
 
     def resume(self) -> None:
         """What was saved is not fetched again, and counts even if the node has forgotten it."""
@@ -288,7 +290,9 @@ class _RangeReader:
             if each.slot in self._slots and each.err is None and each.signature not in self._listed
         }
         self._listed.update(new)
-        await asyncio.gather(*map(self._fetch, new.values()))
+        # Where betting windows are passed over, most of a page is not wanted.
+        had = {} if self._betting_windows.expected else await self._bulk.read(new.values())
+        await asyncio.gather(*(self._fetch(each, had.get(name)) for name, each in new.items()))
         self._drop_confirmed()
 
     def _take(self, reading: Reading, slot: int) -> None:
@@ -297,7 +301,9 @@ class _RangeReader:
         if reading.events:
             self._oldest_slot = min(self._oldest_slot, slot)
 
-    async def _fetch(self, listed: Listed, *, may_wait: bool = True) -> None:
+    async def _fetch(
+        self, listed: Listed, had: Fetched | None = None, *, may_wait: bool = True
+    ) -> None:
         async def once() -> None:
             async with self._connections:
                 if may_wait and within(listed.slot, self._betting_windows.claimed()):
@@ -305,7 +311,7 @@ class _RangeReader:
                     self._count -= 1
                     return
                 keep = self._saved.add if self._saved else None
-                reading = await fetch_reading(self._rpc, self._casino.reader, listed, keep)
+                reading = await fetch_reading(self._rpc, self._casino.reader, listed, keep, had)
                 self._take(reading, listed.slot)
 
         try:

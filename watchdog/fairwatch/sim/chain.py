@@ -157,6 +157,7 @@ class Entry(Struct, gc=False):
     listed: Raw
     transaction: Raw
     frame: bytes
+    failed: bool
 
 
 def notification(signature: str, slot: int, error: object, logs: list[str] | None) -> bytes:
@@ -286,4 +287,5 @@ class Archive:
             Raw(msgspec.json.encode(listed)),
             Raw(msgspec.json.encode(transaction)),
             notification(signature, slot, meta["err"], meta["logMessages"]),
+            meta["err"] is not None,
         )

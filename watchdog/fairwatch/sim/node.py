@@ -1,13 +1,14 @@
-"""A Solana node on loopback: JSON-RPC and `logsSubscribe` on one port, as reliable as asked."""
+"""A Solana node on loopback: JSON-RPC and subscriptions on one port, as reliable as asked."""
 
 import asyncio
 import socket
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from random import Random
 from typing import Any, Self
 
@@ -32,6 +33,7 @@ Interceptor = Callable[[str, list[Any], Callable[[], Any]], Any]
 response, or raises NodeError."""
 
 _MOST_EARLY_NOTIFICATIONS = 5
+BULK_METHODS = "getTransactionsForAddress", "transactionSubscribe", "blockSubscribe"
 
 
 class NodeError(Exception):
@@ -98,6 +100,44 @@ def _transaction(archive: Archive, tip: int, signature: str, options: dict[str, 
     return entry.transaction
 
 
+def _history(archive: Archive, tip: int, address: str, options: dict[str, Any]) -> Any:
+    """Oldest first, in full, and with both filters: the one form that fairwatch asks for."""
+    slots, failed = options["filters"]["slot"], options["filters"]["status"] == "failed"
+    newest = archive.signatures(address, min(tip, slots["lte"]), None, len(archive.by_signature))
+    after, limit = int(options.get("paginationToken", 0)), options["limit"]
+    entries = [
+        each
+        for each in reversed(newest)
+        if each.slot >= slots["gte"] and each.number > after and each.failed == failed
+    ]
+    token = str(entries[limit - 1].number) if len(entries) > limit else None
+    return {"data": [each.transaction for each in entries[:limit]], "paginationToken": token}
+
+
+def _whole_frames(method: str, entries: list[Entry]) -> list[bytes]:
+    results: list[dict[str, Any]] = []
+    for slot, group in groupby(entries, lambda each: each.slot):
+        wholes = [msgspec.json.decode(each.transaction) for each in group]
+        bare = [
+            {name: each.get(name) for name in ("transaction", "meta", "version")} for each in wholes
+        ]
+        if method == "blockSubscribe":
+            block = {"blockTime": wholes[0].get("blockTime"), "transactions": bare}
+            results.append({"context": {"slot": slot}, "value": {"slot": slot, "block": block}})
+        else:
+            results += (
+                {
+                    "slot": slot,
+                    "transaction": each,
+                    "transactionIndex": whole.get("transactionIndex"),
+                }
+                for each, whole in zip(bare, wholes, strict=True)
+            )
+    envelope = {"jsonrpc": "2.0", "method": method.replace("Subscribe", "Notification")}
+    params = ({"result": each, "subscription": SUBSCRIPTION} for each in results)
+    return [msgspec.json.encode(envelope | {"params": each}) for each in params]
+
+
 def _funded(archive: Archive, address: str) -> tuple[str, bytes]:
     """Its owner, with no data."""
     return TOKEN if address in archive.chain.units else SYSTEM, b""
@@ -156,6 +196,7 @@ _METHODS: dict[str, Callable[[Archive, int, Any, dict[str, Any]], Any]] = {
     "getSignaturesForAddress": _signatures,
     "getSlot": lambda _archive, tip, *_: tip,
     "getTransaction": _transaction,
+    "getTransactionsForAddress": _history,
 }
 
 
@@ -184,7 +225,10 @@ class Node:
         *,
         port: int = 0,
         listener: socket.socket | None = None,
+        bulk: Collection[str] = (),
     ) -> None:
+        """`bulk` names those of BULK_METHODS that it has."""
+        self._lacking = {*BULK_METHODS} - {*bulk}
         self.archive = archive
         self.trouble = trouble or Trouble()
         self.intercept: Interceptor | None = None
@@ -193,7 +237,7 @@ class Node:
         self.port = port
         self._listener = listener
         self._random = Random(archive.chain.seed)
-        self._outboxes: dict[web.WebSocketResponse, tuple[str, asyncio.Queue[bytes | None]]] = {}
+        self._outboxes: dict[object, tuple[str, str, asyncio.Queue[bytes | None]]] = {}
         app = web.Application()
         app.router.add_post("/{key:.*}", self._serve_request)
         app.router.add_get("/{key:.*}", self._serve_socket)
@@ -221,11 +265,11 @@ class Node:
 
     def push(self, frame: bytes) -> None:
         """Send any frame to every subscriber."""
-        for _address, outbox in self._outboxes.values():
+        for *_, outbox in self._outboxes.values():
             outbox.put_nowait(frame)
 
     def hang_up(self) -> None:
-        for _address, outbox in self._outboxes.values():
+        for *_, outbox in self._outboxes.values():
             outbox.put_nowait(None)
 
     def _happens(self, probability: float) -> bool:
@@ -233,8 +277,15 @@ class Node:
 
     def _announce(self, entries: list[Entry]) -> None:
         trouble = self.trouble
-        for address, outbox in self._outboxes.values():
-            for entry in (each for each in entries if address in each.addresses):
+        for method, address, outbox in self._outboxes.values():
+            ours = [each for each in entries if address in each.addresses]
+            if method != "logsSubscribe":
+                kept = [each for each in ours if not self._happens(trouble.dropped)]
+                for frame in _whole_frames(method, kept):
+                    for _ in range(1 + self._happens(trouble.repeated)):
+                        outbox.put_nowait(frame)
+                continue
+            for entry in ours:
                 if self._happens(trouble.phantom):
                     outbox.put_nowait(self._phantom(entry))
                 if self._happens(trouble.early):
@@ -283,6 +334,8 @@ class Node:
         def truth() -> Any:
             if method == "getTransaction" and self._happens(self.trouble.null):
                 return None
+            if method in self._lacking:
+                raise NodeError(METHOD_NOT_FOUND, "Method not found")
             return answer(self.archive, tip, method, params)
 
         return self.intercept(method, params, truth) if self.intercept else truth()
@@ -294,11 +347,12 @@ class Node:
         sender = asyncio.create_task(_send_frames(socket, outbox))
 
         def subscription(method: str, params: list[Any]) -> Any:
-            if method == "logsSubscribe":
+            if method in ("logsSubscribe", *BULK_METHODS[1:]) and method not in self._lacking:
                 self.requests[method] += 1
-                if len(addresses := params[0]["mentions"]) != 1:
+                named = params[0].get("mentions") or params[0].get("accountInclude")
+                if len(addresses := named or [params[0]["mentionsAccountOrProgram"]]) != 1:
                     raise NodeError(INVALID_PARAMS, "Invalid Request: Only 1 address supported")
-                self._outboxes[socket] = addresses[0], outbox
+                self._outboxes[socket] = method, addresses[0], outbox
                 return SUBSCRIPTION
             if method != "logsUnsubscribe":
                 raise NodeError(METHOD_NOT_FOUND, "Method not found")

@@ -75,6 +75,14 @@ class WantedBalances:
         rows = self._connection.execute(query.limit(limit))
         return [Listed(signature, slot, None, time, index) for signature, slot, time, index in rows]
 
+    def oldest_failed(self, limit: int) -> list[Listed]:
+        """Those that have not been tried."""
+        untried = wanted.c.kind == "failed", _UNSENT, wanted.c.retry_at == 0
+        rows = self._connection.execute(
+            select(wanted).where(*untried).order_by(wanted.c.slot).limit(limit)
+        )
+        return [Listed(e.signature, e.slot, True, e.block_time, e.block_index) for e in rows]
+
     def note_sent(self, signatures: Iterable[str], listed_slot: int) -> None:
         """The bus keeps its order, so they are stored once any later slot is verified."""
         self._set(signatures, sent_slot=listed_slot)

@@ -10,7 +10,7 @@ from fairwatch.rpc.stream import LogStream
 from fairwatch.service.bus import Publisher
 from fairwatch.service.runtime import Runtime
 from fairwatch.service.subscriber.backfill import run_backfill
-from fairwatch.service.subscriber.balances import fetch_balances
+from fairwatch.service.subscriber.balances import fetch_balances, wants_balances
 from fairwatch.service.subscriber.feed import STAGE, Feed
 from fairwatch.service.subscriber.fetcher import Fetcher, fetch_deferred, look_up_unlisted
 from fairwatch.service.subscriber.follower import Follower
@@ -26,8 +26,10 @@ async def run_subscriber(
 ) -> None:
     runtime.health.expect(STAGE)
     feed = Feed(runtime, rpc, publisher)
+    # Whole transactions are several times the bytes of their logs.
+    whole, urls = wants_balances(runtime.casino), [*enumerate(stream_urls, 1)]
     by_address = {
-        address: [LogStream(number, url, address) for number, url in enumerate(stream_urls, 1)]
+        address: [LogStream(number, url, address, rpc, whole=whole) for number, url in urls]
         for address in runtime.casino.programs.followed
     }
     streams = [stream for own in by_address.values() for stream in own]

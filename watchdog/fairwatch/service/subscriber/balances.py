@@ -12,13 +12,15 @@ from hashlib import blake2b
 from itertools import cycle, islice
 from typing import get_args
 
-from fairwatch.chain.events import Event
+from fairwatch.chain.events import Event, Reading
 from fairwatch.clock import steady_time
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.storage import Changes
 from fairwatch.ledger.payments import is_payment
-from fairwatch.rpc.endpoint import RpcError
-from fairwatch.rpc.listing import Listed
+from fairwatch.rpc.bulk import FEWEST
+from fairwatch.rpc.endpoint import BULK_HISTORY, RpcError
+from fairwatch.rpc.listing import PAGE_LIMIT, Listed
+from fairwatch.rpc.stream import Hint
 from fairwatch.rpc.transactions import fetch_reading
 from fairwatch.service.subscriber.feed import STAGE, Feed
 from fairwatch.store.database import Session
@@ -39,9 +41,29 @@ _SHARE_OF_RATE_IN_BACKFILL = 0.1
 _SECRET = secrets.token_bytes(32)
 
 
+def wants_balances(casino: Casino) -> bool:
+    return any(game.reads_balances or game.has_pot for game in casino.games.values())
+
+
+def settle(
+    casino: Casino, listed: Listed, hint: Hint | None, wanted: list[Wanted]
+) -> Reading | None:
+    """What the stream gave of it, if that needs no fetch but for balances, which join `wanted`."""
+    if hint and (whole := hint.whole_reading(listed)):
+        return whole
+    if listed.err is not None:
+        events = []
+    elif hint and hint.payloads is not None:
+        events = hint.events(listed)
+    else:
+        return None
+    wanted += wanted_of(casino, listed, events)
+    return Reading(events)
+
+
 def wanted_of(casino: Casino, listed: Listed, events: Sequence[Event] = ()) -> list[Wanted]:
     """Take the events that its log shows."""
-    if not any(game.reads_balances or game.has_pot for game in casino.games.values()):
+    if not wants_balances(casino):
         return []
     payments = casino.payments
     bound = [*filter(None, map(payments.read, events))]
@@ -65,6 +87,8 @@ async def fetch_balances(feed: Feed) -> None:
         rate = rpc.rate_for("getTransaction")
         most = int(min(max(1, rate * _QUEUE_SECONDS), _MOST_AT_ONCE))
         queues, backfilling, idle = await runtime.read(STAGE, partial(_due, most))
+        if queues["failed"] and feed.bulk.may_work and await _fetch_failed_in_bulk(feed):
+            continue
         waiting = len({each.signature for queue in queues.values() for each in queue})
         granted = rpc.budget.grant("payments", min(most, waiting))
         chosen = [*islice(in_turns(queues, turns), granted)]
@@ -84,6 +108,19 @@ async def fetch_balances(feed: Feed) -> None:
             await asyncio.sleep(_LOOK_SECONDS)
         if backfilling:
             await asyncio.sleep(len(chosen) / (rate * _SHARE_OF_RATE_IN_BACKFILL))
+
+
+async def _fetch_failed_in_bulk(feed: Feed) -> bool:
+    """A backfill leaves them by the hundred. Return whether any were had."""
+    failed = await feed.runtime.read(STAGE, lambda s: s.wanted.oldest_failed(PAGE_LIMIT))
+    price = int(feed.rpc.budget.price(BULK_HISTORY))
+    if len(failed) < FEWEST or feed.rpc.budget.grant("payments", price) < price:
+        return False
+    if had := await feed.bulk.read(failed):
+        await feed.publish([each.reading for each in had.values()])
+        outcomes = {each.signature: each.signature in had for each in failed}
+        await feed.runtime.write(STAGE, partial(_note, outcomes))
+    return bool(had)
 
 
 def in_turns(queues: dict[Turn, list[Listed]], turns: Iterable[Turn]) -> Iterator[Listed]:

@@ -11,6 +11,7 @@ from fairwatch.chain.events import Reading
 from fairwatch.chain.reader import TEXT_EVENTS_HINT
 from fairwatch.clock import steady_time
 from fairwatch.rpc import Rpc
+from fairwatch.rpc.bulk import BulkHistory
 from fairwatch.rpc.endpoint import RpcError
 from fairwatch.rpc.pacing import backoff
 from fairwatch.rpc.stream import Heard
@@ -35,6 +36,7 @@ class Feed:
         self.rpc = rpc
         self.publisher = publisher
         self.heard = Heard(runtime.casino.reader)
+        self.bulk = BulkHistory(rpc, runtime.casino.reader, runtime.casino.followed)
         self.notified = Doorbell()
         self.to_list = Doorbell()
         self.to_fetch = Doorbell()

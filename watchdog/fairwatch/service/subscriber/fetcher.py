@@ -17,10 +17,11 @@ from fairwatch.clock import Pace
 from fairwatch.engine.betting_windows import BettingWindows
 from fairwatch.model.coverage import blind_spot_id, mentions_gap, transaction_gap
 from fairwatch.rpc import Rpc
+from fairwatch.rpc.bulk import FEWEST
 from fairwatch.rpc.endpoint import RpcError
 from fairwatch.rpc.listing import Listed
-from fairwatch.rpc.transactions import fetch_reading
-from fairwatch.service.subscriber.balances import wanted_of
+from fairwatch.rpc.transactions import Fetched, fetch_reading
+from fairwatch.service.subscriber.balances import settle
 from fairwatch.service.subscriber.feed import STAGE, Feed
 from fairwatch.store.database import Session
 from fairwatch.store.queues import Pending
@@ -52,6 +53,7 @@ class Fetcher:
         self._in_flight: dict[str, tuple[Pending, asyncio.Task[Reading | RpcError]]] = {}
         self._betting_windows = BettingWindows(feed.runtime.casino)
         self._passed_over: set[range] = set()
+        self._asked_in_bulk: set[Listed] = set()
         self._pace = Pace()
         self._fetched = 0
         self._report_at = time.monotonic() + _PROGRESS_SECONDS
@@ -77,18 +79,19 @@ class Fetcher:
             if each.listed.signature not in self._in_flight
         ]
         wanted: list[Wanted] = []
+        unheard: list[Pending] = []
         for pending, hint in due:
-            listed = pending.listed
-            if hint and hint.payloads is not None:
-                events = hint.events(listed)
-                done.append((pending, Reading(events)))
-                wanted += wanted_of(self._feed.runtime.casino, listed, events)
-                self._feed.count("stream", 1)
+            if reading := settle(self._feed.runtime.casino, pending.listed, hint, wanted):
+                done.append((pending, reading))
+            else:
+                unheard.append(pending)
+        self._feed.count("stream", len(done))
+        had = await self._in_bulk([each.listed for each in unheard if not each.retry.failures])
+        for pending in unheard:
+            if (signature := pending.listed.signature) in had:
+                done.append((pending, had[signature].reading))
             elif len(self._in_flight) < self._window:
-                self._in_flight[listed.signature] = (
-                    pending,
-                    asyncio.create_task(self._fetch(pending)),
-                )
+                self._in_flight[signature] = pending, asyncio.create_task(self._fetch(pending))
         if self._in_flight and not done:
             await asyncio.wait(
                 [task for _, task in self._in_flight.values()], timeout=_LOOK_SECONDS
@@ -103,6 +106,17 @@ class Fetcher:
         if done:
             await self._deliver(done, wanted)
             await self._report_progress()
+
+    async def _in_bulk(self, due: list[Listed]) -> dict[str, Fetched]:
+        """Each is asked for once. Live ones far above the rest would stretch the range."""
+        self._asked_in_bulk.intersection_update(due)
+        oldest = sorted(due, key=lambda each: each.slot)[:_MAX_IN_FLIGHT]
+        new = [each for each in oldest if each not in self._asked_in_bulk]
+        if len(new) < FEWEST or not (had := await self._feed.bulk.read(new)):
+            return {}
+        self._asked_in_bulk.update(new)
+        self._feed.count("fetch", len(had))
+        return had
 
     def _due(self, session: Session) -> list[Pending]:
         """Live and old work in turns, so that neither starves the other."""

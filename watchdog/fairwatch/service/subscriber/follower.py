@@ -9,7 +9,7 @@ import structlog
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fairwatch.chain.events import Event
+from fairwatch.chain.events import Reading
 from fairwatch.chain.transaction import Slot
 from fairwatch.clock import steady_time
 from fairwatch.rpc import Rpc
@@ -27,7 +27,7 @@ from fairwatch.rpc.listing import (
 from fairwatch.rpc.pacing import backoff
 from fairwatch.rpc.stream import LogStream
 from fairwatch.service.subscriber import fetcher
-from fairwatch.service.subscriber.balances import wanted_of
+from fairwatch.service.subscriber.balances import settle
 from fairwatch.service.subscriber.feed import STAGE, Feed
 from fairwatch.service.subscriber.measuring import HashRecorder
 from fairwatch.store.database import Session
@@ -219,8 +219,8 @@ class Follower:
             batch.check = bool(new or hashes or not walk.reached)
         checkpoint = await self._undo_overshoot(checkpoint, walk, new, tip)
         await self._hashes.store(hashes)
-        events, wanted, unheard, mentioning = self._match(new)
-        await feed.publisher.publish(events, [])
+        readings, wanted, unheard, mentioning = self._match(new)
+        await feed.publish(readings)
         advanced = self._advance(checkpoint, walk, new, tip)
         behind = feed.live_from_slot is None or bool(walk.remainder) or len(unheard) > PAGE_LIMIT
         if walk.remainder or (landed and (behind or self._failures >= _FAILURES_OF_AN_OUTAGE)):
@@ -277,27 +277,23 @@ class Follower:
 
     def _match(
         self, new: list[Listed]
-    ) -> tuple[list[Event], list[Wanted], list[Listed], list[Listed]]:
-        """Return the events that were heard, and what to fetch: balances, the unheard, mentions."""
+    ) -> tuple[list[Reading], list[Wanted], list[Listed], list[Listed]]:
+        """Return what was heard, and what to fetch: balances, the unheard, mentions."""
         feed, casino = self._feed, self._feed.runtime.casino
-        events: list[Event] = []
+        readings: list[Reading] = []
         wanted: list[Wanted] = []
         unheard: list[Listed] = []
         mentioning: list[Listed] = []
-        failed = 0
         for listed in reversed(new):
-            if listed.err is not None:
-                failed += 1
-                wanted += wanted_of(casino, listed)
-            elif (hint := feed.heard.take(listed)) and hint.payloads is not None:
-                own = hint.events(listed)
-                events += own
-                wanted += wanted_of(casino, listed, own)
+            hint = feed.heard.take(listed)
+            if reading := settle(casino, listed, hint, wanted):
+                readings.append(reading)
             else:
                 (mentioning if hint and hint.only_mentions else unheard).append(listed)
+        failed = sum(each.err is not None for each in new)
         feed.count("failed", failed)
-        feed.count("stream", len(new) - failed - len(unheard) - len(mentioning))
-        return events, wanted, unheard, mentioning
+        feed.count("stream", len(readings) - failed)
+        return readings, wanted, unheard, mentioning
 
     def _advance(
         self, checkpoint: Checkpoint, walk: Walk, new: Collection[Listed], tip: int
