@@ -23,7 +23,7 @@ from tests.support.data import IDL
 from tests.support.rounds import new_chain, signature
 from tests.support.service import Process, eventually
 
-TARGET_SECONDS = 2
+TARGET_SECONDS = 1
 # A simulated player's two transactions take about 14 slots.
 PLAYERS_PER_TRANSACTION_A_SECOND = 2.75
 FAULTS = ("board_mismatch", "payout_mismatch", "commitment_mismatch", "multiplier_mismatch")
@@ -61,7 +61,7 @@ async def measure(folder, options):
     casino = SimulatedCasino(chain, players=round(options.rate * PLAYERS_PER_TRANSACTION_A_SECOND))
     async with Node(Archive(chain)) as node, Receiver() as receiver:
         flags = ("--idl", IDL, "--db", f"sqlite:///{folder}/run.db", "--webhook", receiver.url)
-        rpc = ("--rpc", node.url, "--rpc-rate", options.rpc_rate)
+        rpc = ("--rpc", node.url, *(("--rpc-rate", options.rpc_rate) if options.rpc_rate else ()))
         with Process(folder / "run.log", *flags, *rpc) as service:
             await service.ready()
             await eventually(lambda: node.subscribers)
@@ -76,16 +76,18 @@ async def measure(folder, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rate", type=float, default=100, help="transactions a second")
-    parser.add_argument("--rpc-rate", type=float, default=50, help="requests a second")
-    parser.add_argument("--findings", type=int, default=100, help="more than 100 are a flood")
-    parser.add_argument("--slots-apart", type=int, default=2, help="between two findings")
+    parser.add_argument(
+        "--rpc-rate", type=float, help="requests a second; by default, fairwatch's own"
+    )
+    parser.add_argument("--findings", type=int, default=50, help="more than 100 are a flood")
+    parser.add_argument("--slots-apart", type=int, default=4, help="between two findings")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         delays, rate = asyncio.run(measure(Path(folder), options))
     p50, p90, p99 = (delays[ceil(share * len(delays)) - 1] for share in (0.5, 0.9, 0.99))
     print(
         f"{len(delays)} findings at {rate:.0f} transactions a second, "
-        f"--rpc-rate {options.rpc_rate:g}, load average {os.getloadavg()[0]:.1f}\n"
+        f"--rpc-rate {options.rpc_rate or 'unset'}, load average {os.getloadavg()[0]:.1f}\n"
         f"p50 {p50:.2f} s, p90 {p90:.2f} s, p99 {p99:.2f} s, slowest {delays[-1]:.2f} s "
         f"(target: p99 under {TARGET_SECONDS} s)"
     )

@@ -5,16 +5,21 @@ import asyncio
 import json
 import time
 from collections import defaultdict, deque
+from contextlib import closing
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from aiohttp import web
+from sqlalchemy import text
 
+from benchmarks.harness import honest_casino, measure
 from fairwatch.rpc.pacing import MONTH_SECONDS
 from fairwatch.sim.casino import SimulatedCasino
-from fairwatch.sim.chain import Archive
-from fairwatch.sim.node import Node
+from fairwatch.sim.chain import FIRST_SLOT, Archive
+from fairwatch.sim.conduct import Conduct
+from fairwatch.sim.node import BULK_METHODS, INVALID_PARAMS, Node, NodeError
+from fairwatch.store.database import Database
 from tests.support.data import IDL
 from tests.support.rounds import new_chain, signature
 from tests.support.service import COMMAND, Process, eventually
@@ -25,12 +30,20 @@ PLAYERS_FOR_FIVE_A_SECOND = 7
 PUBLIC_LIMIT, PUBLIC_WINDOW_SECONDS = 10, 10
 
 
-async def follow(folder, seconds, *, busy, budget):
+async def follow(folder, seconds, *, busy, budget, bulk=()):
     chain = new_chain(slot_seconds=SLOT_SECONDS)
     casino, archive = SimulatedCasino(chain, players=PLAYERS_FOR_FIVE_A_SECOND), Archive(chain)
-    name = f"{'busy' if busy else 'idle'}, budget {budget or 'none'}"
-    async with Node(archive) as node:
-        flags = ("--idl", IDL, "--db", f"sqlite:///{folder}/{busy}{budget}.db", "--rpc", node.url)
+    name = f"{'busy' if busy else 'idle'}, budget {budget or 'none'}, {'whole' if bulk else 'logs'}"
+    casino.conduct = Conduct(moves_money=True)
+    async with Node(archive, bulk=bulk) as node:
+        flags = (
+            "--idl",
+            IDL,
+            "--db",
+            f"sqlite:///{folder}/{busy}{budget}{len(bulk)}.db",
+            "--rpc",
+            node.url,
+        )
         limit = {"FAIRWATCH_RPC_BUDGET": str(budget)} if budget else {}
         with Process(folder / "run.log", *flags, env=limit) as service:
             await eventually(lambda: node.subscribers)
@@ -49,11 +62,45 @@ async def follow(folder, seconds, *, busy, budget):
                 due = began + (chain.slot - first_slot) * SLOT_SECONDS
                 await asyncio.sleep(due - time.monotonic())
             projected = (await service.metrics())["fairwatch_rpc_projected_monthly_requests",]
+            unchecked = unread(f"sqlite:///{folder}/{busy}{budget}{len(bulk)}.db")
     monthly = node.requests.total() / seconds * MONTH_SECONDS
     print(
         f"{name}: {sent / seconds:.1f} transactions a second, {monthly:,.0f} requests a month "
         f"(its own projection {projected:,.0f}), at most {behind} slots behind"
+        + (f", balances of {1 - unchecked / sent:.0%}" if busy else "")
     )
+
+
+def unread(url):
+    """Transactions whose balances are still awaited. None is given up within five minutes."""
+    with closing(Database(url)) as database, database.read() as session:
+        return session.connection.scalar(
+            text("SELECT count(*) FROM wanted WHERE sent_slot IS NULL")
+        )
+
+
+async def backfill(folder, command, transactions=10_000):
+    """From a node whose pages of whole transactions are the short ones, of 100."""
+    casino = honest_casino(100, money=True)
+    archive = Archive(casino.chain)
+    for block in casino.play(transactions):
+        archive.add(block)
+
+    def short_pages(method, params, truth):
+        if method == BULK_METHODS[0] and params[1]["limit"] > 100:
+            raise NodeError(INVALID_PARAMS)
+        return truth()
+
+    async with Node(archive, bulk=BULK_METHODS) as node:
+        node.intercept = short_pages
+        flags = ("--idl", IDL, "--rpc", node.url, "--from-slot", FIRST_SLOT)
+        if command == "audit":
+            await asyncio.to_thread(measure, *COMMAND, "audit", *flags)
+        else:
+            with Process(folder / "run.log", *flags, "--db", f"sqlite:///{folder}/old.db") as run:
+                await run.audited(archive.slot, seconds=300)
+    share = node.requests.total() / len(archive.by_signature)
+    print(f"{command} of history: {share:.4f} requests a transaction, {dict(node.requests)}")
 
 
 async def initialise(folder):
@@ -99,7 +146,10 @@ async def main():
             for busy in (False, True)
             for budget in (None, 1_000_000)
         )
-        await asyncio.gather(*runs, initialise(Path(name)))
+        whole = follow(Path(name), seconds, busy=True, budget=1_000_000, bulk=["blockSubscribe"])
+        await asyncio.gather(*runs, whole, initialise(Path(name)))
+        for command in ("audit", "run"):
+            await backfill(Path(name), command)
 
 
 if __name__ == "__main__":

@@ -23,8 +23,20 @@ QUICK = {"stall_seconds": 1, "heartbeat_seconds": 0.05}
         (lambda now: Position(now, 2 * now, (1, 500)), "audit_behind", False),
         (lambda now: Position(now, 2 * now, (1, 9000 - now)), None, False),
         (lambda now: Position(now, 9000 - now), None, False),
+        (lambda now: Position(now, 2 * now, (0, now + now % 15 * 3)), "audit_behind", False),
+        (lambda now: Position(now, 2 * now, (9000 - now, 50 * now)), None, False),
     ],
-    ids=["well", "never seen", "lost", "behind", "stuck backfill", "backfill", "catching up"],
+    ids=[
+        "well",
+        "never seen",
+        "lost",
+        "behind",
+        "stuck backfill",
+        "backfill",
+        "catching up",
+        "growing backlog",
+        "listing",
+    ],
 )
 def test_ten_minutes_of(position, cause, keeps_up):
     detector = StallDetector(120, 300, now=1000)
@@ -72,9 +84,10 @@ async def test_an_audit_that_stays_behind_gets_no_heartbeat(sqlite_database, rec
     async with (
         Receiver() as heartbeat,
         chain_moving(sqlite_database, lag=5000),
-        alerting(sqlite_database, receiver.url, heartbeat_url=heartbeat.url, **QUICK),
+        alerting(sqlite_database, receiver.url, heartbeat_url=heartbeat.url, **QUICK) as runtime,
     ):
         assert (await receiver.got(1))[0]["kind"] == "stall"
+        assert "not catching up" in runtime.health.problems()["audit"]
     assert heartbeat.requests == []
 
 

@@ -14,10 +14,12 @@ from fairwatch.rpc import pacing as budget
 from fairwatch.rpc.endpoint import RpcError
 from fairwatch.rpc.listing import finalized_slot
 from fairwatch.rpc.pacing import Budget, MethodLimit
+from fairwatch.service.subscriber.follower import Follower
+from fairwatch.sim.casino import SimulatedCasino
 from fairwatch.sim.chain import FIRST_SLOT
 from tests.support.data import IDL
 from tests.support.rounds import landed, mines_round
-from tests.support.service import Process, eventually
+from tests.support.service import Process, eventually, watching
 
 ONE_A_SECOND = 30 * 86_400
 
@@ -65,6 +67,59 @@ def test_the_projection_follows_the_last_day(now):
     assert (allowance.projected(), allowance.exceeded()) == (pytest.approx(2 * ONE_A_SECOND), True)
     spend(allowance, now, 9000, 90_000)
     assert allowance.projected() == pytest.approx(ONE_A_SECOND / 10, rel=0.01)
+
+
+def test_methods_and_the_stream_have_their_prices(now):
+    allowance = Budget(ONE_A_SECOND, {"getblock": 10, "stream_message": 0.5})
+    unhurried = allowance.interval(0.5, "getSlot", "getBlock")
+    now.seconds += 600
+    for method in ("getSlot", "getBlock", "getTransactionsForAddress"):
+        allowance.spend(method)
+    for _ in range(60):
+        allowance.spend_on_stream(100_000)
+    assert allowance.projected() == pytest.approx((111 + 60 * 2.5) / 600 * ONE_A_SECOND)
+    assert (unhurried, allowance.interval(0.5, "getSlot")) == pytest.approx((22, 2 / 0.75))
+
+
+def test_a_crash_loop_is_counted_whole_and_slowed_to_the_budget(now, monkeypatch):
+    monkeypatch.setattr(pacing.time, "time", lambda: now.seconds + 1e9)
+    stored, began, requests = None, now.seconds, 0
+    for _ in range(200):
+        allowance = Budget(1_000_000)
+        now.seconds += allowance.resume(stored) if stored else 0
+        stored = allowance.to_save()
+        spend(allowance, now, 13, 3)
+        requests += 13
+    assert 800_000 < requests / (now.seconds - began) * ONE_A_SECOND < 1_000_000
+
+
+async def test_what_was_spent_outlasts_a_restart(node, archive, sqlite_url, monkeypatch):
+    monkeypatch.setattr(pacing, "_LONGEST_HOLD_SECONDS", 0)
+    exceeded = []
+    for _ in range(4):
+        async with watching(node, db=sqlite_url, rpc_budget=1_000_000) as service:
+            await service.ready()
+            exceeded.append((await service.metrics())["fairwatch_rpc_budget_exceeded",])
+    assert (exceeded[0], exceeded[-1]) == (0, 1)
+
+
+async def test_a_false_round_is_listed_without_waiting_for_the_next_poll(
+    node, archive, sqlite_url, monkeypatch
+):
+    monkeypatch.setattr(Follower, "_shortest_poll", lambda _: 3600)
+    casino = SimulatedCasino(archive.chain, players=2)
+    async with watching(node, db=sqlite_url) as service:
+        await service.ready()
+        await eventually(lambda: node.subscribers)
+        polls = node.requests["getSignaturesForAddress"]
+        for _ in range(40):
+            archive.add(casino.step())
+            await asyncio.sleep(0.005)
+        assert node.requests["getSignaturesForAddress"] == polls
+        casino.plant("payout_mismatch")
+        for _ in range(80):
+            archive.add(casino.step())
+        assert "payout_mismatch" in [each["check"] for each in await eventually(service.findings)]
 
 
 async def test_a_budget_that_cannot_be_kept_is_said_and_loses_no_round(

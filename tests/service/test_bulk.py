@@ -10,11 +10,12 @@ from aiohttp import web
 
 from fairwatch.rpc import connect, stream
 from fairwatch.rpc.endpoint import BULK_HISTORY
-from fairwatch.rpc.listing import Listed
+from fairwatch.rpc.listing import Cursor, Listed
 from fairwatch.service.range_audit import audit_range
 from fairwatch.service.saving import saving_to
 from fairwatch.sim.chain import FIRST_SLOT, Archive
 from fairwatch.sim.node import BULK_METHODS, Node, NodeError, Trouble
+from fairwatch.store.queues import Retry, Span
 from fairwatch.text.plain import report_json
 from tests.ledger.test_fetching import audited, played, watch
 from tests.support import data
@@ -60,6 +61,11 @@ def refusing(refusal, above=0):
     return intercept
 
 
+def without_events(transaction):
+    logs = [line for line in transaction["meta"]["logMessages"] if "data: " not in line]
+    return changed(transaction, logMessages=logs)
+
+
 def silenced(page):
     return [changed(each, logMessages=each["meta"]["logMessages"][:1]) for each in page]
 
@@ -68,7 +74,8 @@ MISCONDUCT = {
     "omits": edited(lambda page: page[::3]),
     "repeats": edited(lambda page: [*page, *reversed(page)]),
     "invents": edited(invented),
-    "two versions": edited(lambda page: [*(changed(e, err="lost") for e in page), *page]),
+    "calls failed": edited(lambda page: [changed(each, err="lost") for each in page]),
+    "two versions": edited(lambda page: [*map(without_events, page), *page]),
     "cuts logs": edited(silenced),
     "moves": edited(lambda page: [each | {"slot": each["slot"] + 1} for each in page]),
     "garbles": edited(lambda page: [None, 7, {"slot": 1}, *page[5:]]),
@@ -193,3 +200,11 @@ def test_a_whole_transaction_takes_its_place_from_the_list_and_must_agree_with_i
     other["meta"]["postBalances"][0] -= 1
     assert heard(Listed(*place), start, other, start) is None
     assert heard(Listed(*place), changed(start, postBalances=None)) is None
+
+
+def test_what_is_left_to_list_leaves_out_gaps(database):
+    with database.write() as session:
+        session.backlog.add_span(Span(100, 199, cursor=Cursor("1", 149, False)))
+        session.backlog.add_span(Span(901, 950))
+        session.backlog.add_span(Span(1, 50, retry=Retry(gap_since=1)))
+        assert session.backlog.unlisted_slots(tip=1000) == 50 + 100

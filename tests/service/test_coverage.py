@@ -259,8 +259,9 @@ async def test_audit_shows_what_it_could_not_read(node, archive):
 async def test_the_default_rate_keeps_within_the_public_limit_for_one_method(node):
     async with connect([node.url], rate=None) as rpc:
         began = time.monotonic()
-        await asyncio.gather(*(finalized_slot(rpc) for _ in range(5)))
-    assert time.monotonic() - began >= 4 * 10 / 40
+        await asyncio.gather(*(finalized_slot(rpc) for _ in range(8)))
+    # Four at once and 36 in the next ten seconds are the 40 allowed.
+    assert time.monotonic() - began >= 4 * 10 / 36 - 0.01
 
 
 @pytest.mark.parametrize("command", ["run", "audit"])

@@ -292,13 +292,14 @@ async def test_a_subscriber_hears_the_logs_of_a_transaction(cluster, socket):
 async def test_the_best_stream_on_offer_gives_what_a_fetch_would(cluster):
     """The test validator of Agave 4.2 panics on the flag for blocks, so it gives logs."""
     reader = Reader(cluster.program, balances=True)
-    heard, stream = Heard(reader), LogStream(1, cluster.ws_url, cluster.program, whole=True)
-    listening = asyncio.create_task(stream.run(heard, lambda: None))
-    await eventually(lambda: stream.connected)
-    sent = await cluster.send()
-    await eventually(lambda: (stream.heard_slot or 0) >= sent.slot)
-    listening.cancel()
+    heard = Heard(reader)
     async with connect([cluster.url], 50) as rpc:
+        stream = LogStream(1, cluster.ws_url, cluster.program, rpc, whole=True)
+        listening = asyncio.create_task(stream.run(heard, lambda: None))
+        await eventually(lambda: stream.connected)
+        sent = await cluster.send()
+        await eventually(lambda: (stream.heard_slot or 0) >= sent.slot)
+        listening.cancel()
         [listed] = (await list_page(rpc, cluster.program, sent.slot)).entries
         fetched = await fetch_reading(rpc, reader, listed)
     hint = heard.take(listed)

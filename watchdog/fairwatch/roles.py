@@ -21,6 +21,7 @@ from fairwatch.engine.casino import Casino
 from fairwatch.engine.tokens import Tokens
 from fairwatch.errors import FairwatchError, InternalError
 from fairwatch.rpc import Rpc, connect
+from fairwatch.rpc.pacing import Budget
 from fairwatch.rpc.stream import stream_url
 from fairwatch.service import identity
 from fairwatch.service.bus import Consumer, LocalBus, Publisher, run_verifier
@@ -29,6 +30,7 @@ from fairwatch.service.monitor import catch_up, learn_mints, run_monitor, run_re
 from fairwatch.service.monitor.program_watch import watch_program
 from fairwatch.service.monitor.rereading import run_rereading
 from fairwatch.service.runtime import Runtime
+from fairwatch.service.spending import keep_spending, resume_spending
 from fairwatch.service.subscriber import run_subscriber
 from fairwatch.store.database import Database
 from fairwatch.web.app import create_app
@@ -76,8 +78,13 @@ async def serve(
         rpc = None
         if settings.rpc and {"subscriber", "monitor"} & {*settings.role}:
             # The roles keep what failed in their queues, and try it again from there.
+            budget = Budget(settings.rpc_budget, settings.rpc_prices)
             connection = connect(
-                settings.rpc_urls, settings.rpc_rate, settings.rpc_budget, attempts=1
+                settings.rpc_urls,
+                settings.rpc_rate,
+                budget,
+                access=settings.node_access,
+                attempts=1,
             )
             rpc = await stack.enter_async_context(connection)
         _register_metrics(settings, runtime, rpc)
@@ -108,9 +115,15 @@ async def _connect_and_run(
 ) -> None:
     if rpc:
         rpc.genesis_hash = await runtime.read("service", identity.known_cluster)
+        await resume_spending(runtime, rpc.budget, _spender(settings), stop)
         await rpc.check_clusters()
     async with open_bus(settings, runtime) as bus:
         await _run_roles(settings, runtime, rpc, bus, stop)
+
+
+def _spender(settings: Settings) -> str:
+    """Each process has a budget of its own."""
+    return "subscriber_spending" if "subscriber" in settings.role else "monitor_spending"
 
 
 async def _run_roles(
@@ -123,9 +136,10 @@ async def _run_roles(
     roles = settings.role
     publisher, consumer = bus
     # Intake stops first. The rest goes on until what was taken in is stored and reviewed.
-    intake: list[Routine] = (
-        [identity.remember_cluster(runtime, rpc), rpc.budget.watch()] if rpc else []
-    )
+    intake: list[Routine] = []
+    if rpc:
+        spending = keep_spending(runtime, rpc.budget, _spender(settings))
+        intake += [identity.remember_cluster(runtime, rpc), spending]
     rest: list[Routine] = []
     drains: list[Callable[[], Awaitable[None]]] = []
     if "subscriber" in roles and rpc:

@@ -48,6 +48,10 @@ class Watch:
             position = await self._runtime.read(STAGE, _position)
             self._forgive_outage()
             stall = self._detector.observe(position, steady_time())
+            if stall and stall.cause == "audit_behind":
+                self._runtime.health.fail("audit", "behind the chain, and not catching up")
+            else:
+                self._runtime.health.recover("audit")
             keeps_up = self._detector.keeps_up(position, steady_time())
             forgotten = await self._runtime.write(STAGE, partial(self._record, stall, keeps_up))
             self._forgive_outage()
@@ -107,7 +111,10 @@ def _position(session: Session) -> Position:
     audited = max(audited, checkpoint.first_slot - 1)
     unfinished = session.backlog.first_unfinished_slot()
     held_up = unfinished is not None and unfinished <= audited + 1
-    backfill = session.backlog.size() if held_up else None
+    backlog = session.backlog
+    backfill = (
+        (backlog.unlisted_slots(checkpoint.chain_slot), backlog.size()[1]) if held_up else None
+    )
     # A time in the future was written before our clock stepped back, and is no sign of life.
     seen_at = steady_time() - abs(time.time() - checkpoint.chain_seen_at)
     return Position(seen_at, checkpoint.chain_slot - audited, backfill)
@@ -146,5 +153,7 @@ async def _run_router(runtime: Runtime, couriers: Sequence[Courier]) -> None:
             for courier in couriers:
                 courier.doorbell.ring()
         else:
-            await asyncio.sleep(_LOOK_SECONDS if couriers else _UNHURRIED_LOOK_SECONDS)
+            await runtime.findings_reread.wait(
+                _LOOK_SECONDS if couriers else _UNHURRIED_LOOK_SECONDS
+            )
         runtime.health.beat(STAGE)

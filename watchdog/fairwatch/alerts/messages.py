@@ -94,7 +94,7 @@ class Position(Struct, frozen=True):
     """0 if it never was."""
     lag_slots: int
     backfill: tuple[int, int] | None = None
-    """The size of the backlog, if that is what the audit waits for."""
+    """Slots to list and transactions to fetch, if that is what the audit waits for."""
 
 
 class StallDetector:
@@ -103,22 +103,25 @@ class StallDetector:
         self._max_lag = max_lag_slots
         # What was stale before we began to look is no stall yet: a restart is given its chance.
         self._began = self._progress_at = now
-        self._best: Position | None = None
+        self._least_lag: int | None = None
+        self._least_backlog: tuple[int, int] | None = None
 
     def keeps_up(self, position: Position, now: float) -> bool:
         fresh = now - position.chain_seen_at <= min(self._patience, _CHAIN_FRESH_SECONDS)
         return fresh and position.lag_slots <= self._max_lag
 
     def observe(self, position: Position, now: float) -> Stall | None:
-        best = self._best
-        if (
-            best is None
-            or position.lag_slots <= self._max_lag
-            or position.lag_slots < best.lag_slots
-            # A backfill works from the newest slot down, so the lag grows until it is done.
-            or position.backfill not in (None, best.backfill)
-        ):
-            self._best, self._progress_at = position, now
+        """Progress is a new low since the audit fell behind, so that mere churn is none."""
+        lag, backlog, least = position.lag_slots, position.backfill, self._least_backlog
+        if lag <= self._max_lag or now - position.chain_seen_at > _CHAIN_FRESH_SECONDS:
+            # What piles up while the chain is unseen is measured from when it is seen again.
+            self._least_lag = self._least_backlog = None
+        elif backlog and (least is None or backlog < least):
+            self._least_backlog = backlog
+        # A backfill lists from the newest slot down, so the lag grows until it is done.
+        shrank = backlog is not None and least is not None and backlog < least
+        if shrank or self._least_lag is None or lag < self._least_lag:
+            self._least_lag, self._progress_at = lag if lag > self._max_lag else None, now
         if now - max(position.chain_seen_at, self._began) > self._patience:
             return Stall.of("chain_unseen", position.chain_seen_at or self._began)
         if now - self._progress_at > self._patience:

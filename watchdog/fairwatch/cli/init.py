@@ -157,7 +157,8 @@ def _initialise(
 
 
 async def _discover(settings: Settings, reference: Reference, wishes: Wishes) -> Discovery:
-    async with connect(settings.rpc_urls, settings.rpc_rate, attempts=5) as rpc:
+    access = settings.node_access
+    async with connect(settings.rpc_urls, settings.rpc_rate, access=access, attempts=5) as rpc:
         with counting("recent transactions read") as progress:
             return await discover(rpc, reference, wishes, progress)
 

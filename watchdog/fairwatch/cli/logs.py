@@ -66,6 +66,9 @@ def _secret_pattern(secrets: Iterable[str]) -> re.Pattern[str] | None:
         if secret.startswith("sqlite"):
             continue
         parts.add(secret)
+        if "://" not in secret:
+            parts.update(secret.split()[-1:])  # The last word of a header is its token.
+            continue
         try:
             url = urlsplit(secret)
         except ValueError:

@@ -23,7 +23,9 @@ T = TypeVar("T")
 
 def ask_node(settings: Settings, work: Callable[[Rpc], Awaitable[T]]) -> T:
     async def connected() -> T:
-        async with connect(settings.rpc_urls, settings.rpc_rate) as rpc:
+        async with connect(
+            settings.rpc_urls, settings.rpc_rate, access=settings.node_access
+        ) as rpc:
             return await work(rpc)
 
     configure_logs(settings)

@@ -14,8 +14,10 @@ from fairwatch.engine.tokens import TokenSettings
 from fairwatch.model.findings import Severity
 from fairwatch.model.setting_types import (
     Address,
+    Header,
     HostAndPort,
     HttpUrl,
+    NodeAccess,
     Repeatable,
     Section,
     SlotSetting,
@@ -210,6 +212,9 @@ class WebSettings(Section):
         return given
 
 
+_Priced = Annotated[str, Field(pattern=r"^(get[A-Za-z]+|stream_megabyte|stream_message)$")]
+
+
 class Upgrade(Section):
     from_slot: Annotated[SlotSetting, Field(gt=0)]
     idl: Path
@@ -236,6 +241,9 @@ class Settings(Rules, BaseSettings):
     ws: Annotated[list[SocketUrl], NoDecode, Repeatable] = []
     rpc_rate: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     rpc_budget: Annotated[int, Field(ge=1, le=10**15)] | None = None
+    rpc_prices: dict[_Priced, Annotated[float, Field(ge=0, le=10**6)]] = {}
+    rpc_headers: Annotated[list[Header], NoDecode, Repeatable] = []
+    rpc_proxy: HttpUrl | None = None
     from_slot: SlotSetting | None = None
 
     db: SecretStr = SecretStr("sqlite:///fairwatch.db")
@@ -271,6 +279,12 @@ class Settings(Rules, BaseSettings):
     @property
     def rpc_urls(self) -> list[str]:
         return [url.get_secret_value() for url in self.rpc]
+
+    @property
+    def node_access(self) -> NodeAccess:
+        headers = [each.get_secret_value() for each in self.rpc_headers]
+        proxy = self.rpc_proxy.get_secret_value() if self.rpc_proxy else None
+        return NodeAccess(headers, next(iter(self.rpc_urls), ""), proxy)
 
     def rules(self) -> Rules:
         return Rules(**{name: getattr(self, name) for name in Rules.model_fields})

@@ -4,6 +4,7 @@ import json
 import re
 import tomllib
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -71,6 +72,34 @@ def _host_and_port(text: str) -> str:
     return text
 
 
+_HEADER = re.compile(r"(?:(\S+) +)??([A-Za-z0-9_-]+): +([!-~][ -~]*)")
+
+
+def _header(secret: SecretStr) -> SecretStr:
+    if not _HEADER.fullmatch(text := secret.get_secret_value().strip()):
+        raise ValueError("must be NAME: VALUE or HOST NAME: VALUE, such as x-token: 123abc")
+    return SecretStr(text)
+
+
+@dataclass(frozen=True)
+class NodeAccess:
+    """How nodes are reached, over HTTP and WebSocket alike."""
+
+    headers: list[str] = field(default_factory=list, repr=False)
+    first_url: str = field(default="", repr=False)
+    proxy: str | None = field(default=None, repr=False)
+
+    def headers_for(self, url: str) -> dict[str, str]:
+        """One provider's token must not reach another, so a header is for one host."""
+        first, its = urlsplit(self.first_url).hostname, urlsplit(url)
+        names = its.hostname, f"{its.hostname}:{its.port}"
+        parts = (each.groups() for each in map(_HEADER.fullmatch, self.headers) if each)
+        return {
+            name: value for host, name, value in parts if (host or first or "").lower() in names
+        }
+
+
+Header = Annotated[SecretStr, AfterValidator(_header)]
 HttpUrl = Annotated[SecretStr, AfterValidator(_url_with("http", "https"))]
 SocketUrl = Annotated[SecretStr, AfterValidator(_url_with("ws", "wss"))]
 HostAndPort = Annotated[str, AfterValidator(_host_and_port)]

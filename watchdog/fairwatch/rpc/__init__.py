@@ -20,8 +20,9 @@ import structlog
 
 from fairwatch.chain.keys import is_address
 from fairwatch.errors import FairwatchError
+from fairwatch.model.setting_types import NodeAccess
 from fairwatch.rpc.endpoint import METHOD_NOT_FOUND, Endpoint, RpcError
-from fairwatch.rpc.pacing import Budget, backoff, evenly
+from fairwatch.rpc.pacing import BURST_SECONDS, Budget, backoff, evenly
 
 _PUBLIC = {
     "5eykt4UsFv8P8NJdTREpY1vzqKqZKvdpKuc147dw2N9d": "mainnet",
@@ -36,6 +37,7 @@ log = structlog.get_logger()
 # The public endpoint documents 100 requests in 10 seconds, and 40 of one method.
 _PUBLIC_RATE, _PUBLIC_RATE_PER_METHOD = 9.0, 3.6
 _REFUSED_REST_SECONDS = 3
+_LULL_SECONDS = 2
 _GENESIS = "getGenesisHash"
 
 
@@ -81,6 +83,7 @@ class Rpc:
         self.rate = rate or _PUBLIC_RATE
         self.rate_is_given = rate is not None
         self.budget = budget
+        self.access = endpoints[0].access if endpoints else NodeAccess()
         self.genesis_hash: str | None = None
         """Every endpoint must give this. Unless it is set, the first to answer sets it."""
         self.cluster_named = asyncio.Event()
@@ -92,12 +95,21 @@ class Rpc:
         self._checks_answers = False
         self._endpoints = endpoints
         self._identities = {endpoint: _Identity() for endpoint in endpoints}
-        self._limiter = evenly(self.rate)
+        self._limiter = evenly(self.rate, 1 if rate else self.rate * BURST_SECONDS)
 
     @property
     def refusals(self) -> list[str]:
-        """Why endpoints are not being used: each leads to another cluster."""
-        return [identity.refusal for identity in self._identities.values() if identity.refusal]
+        """Why endpoints are not being used: each leads to another cluster, or has no quota left."""
+        reasons = (its.refusal or endpoint.spent for endpoint, its in self._identities.items())
+        return [*filter(None, reasons)]
+
+    async def lull(self, method: str) -> None:
+        """For background work, so that it leaves the default rates' burst to what is urgent."""
+        until, limit = time.monotonic() + _LULL_SECONDS, self._endpoints[0].limits[method]
+        while not self.rate_is_given and time.monotonic() < until:
+            if limit.is_rested and self._limiter.has_capacity(self._limiter.max_rate - 1):
+                return
+            await asyncio.sleep(_LULL_SECONDS / 40)
 
     def rate_for(self, method: str) -> float:
         return min(self.rate, self._endpoints[0].limits[method].per_second or math.inf)
@@ -247,7 +259,7 @@ class Rpc:
 
     async def _ask(self, endpoint: Endpoint, method: str, params: list[Any], kind: type[T]) -> T:
         await self._wait_for_turn(endpoint, method)
-        self.budget.spend()
+        self.budget.spend(method)
         began = time.monotonic()
         try:
             result = await endpoint.ask(method, params, kind)
@@ -267,6 +279,8 @@ class Rpc:
     async def _wait_for_turn(self, endpoint: Endpoint, method: str) -> None:
         while True:
             while rest := endpoint.rest_left(method):
+                if endpoint.spent:
+                    raise RpcError(endpoint.spent, outage=True)
                 if not all(other.rest_left(method) for other in self._endpoints):
                     raise RpcError(f"endpoint {endpoint.number}: resting", outage=True)
                 await asyncio.sleep(min(rest, 1))
@@ -279,18 +293,26 @@ class Rpc:
 
 @asynccontextmanager
 async def connect(
-    urls: Sequence[str], rate: float | None, budget: int | None = None, *, attempts: int = 7
+    urls: Sequence[str],
+    rate: float | None,
+    budget: Budget | None = None,
+    *,
+    access: NodeAccess | None = None,
+    attempts: int = 7,
 ) -> AsyncIterator[Rpc]:
-    """`rate` is in requests a second, and None fits the public endpoint. `budget` is a month's.
+    """`rate` is in requests a second, and None fits the public endpoint.
 
     The default `attempts` take some seconds, which suits a command that must end.
     """
     method_rate = None if rate else _PUBLIC_RATE_PER_METHOD
-    endpoints = [Endpoint(number, url, method_rate) for number, url in enumerate(urls, 1)]
+    endpoints = [
+        Endpoint(number, url, method_rate, access or NodeAccess())
+        for number, url in enumerate(urls, 1)
+    ]
     async with AsyncExitStack() as stack:
         for endpoint in endpoints:
             stack.push_async_callback(endpoint.provider.close)
-        yield Rpc(endpoints, rate, Budget(budget), attempts)
+        yield Rpc(endpoints, rate, budget or Budget(), attempts)
 
 
 _Query = Callable[Concatenate[Rpc, P], Coroutine[Any, Any, T]]

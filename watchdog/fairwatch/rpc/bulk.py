@@ -5,7 +5,7 @@ whatever the list did not name is ignored.
 """
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import msgspec
@@ -43,10 +43,9 @@ def is_whole(transaction: Transaction, reading: Reading) -> bool:
 
 
 class BulkHistory:
-    def __init__(self, rpc: Rpc, reader: Reader, address: str) -> None:
+    def __init__(self, rpc: Rpc, reader: Reader) -> None:
         self._rpc = rpc
         self._reader = reader
-        self._address = address
         self._limit = PAGE_LIMIT
         self._source: int | None = None
         self._failures = 0
@@ -56,26 +55,21 @@ class BulkHistory:
     def may_work(self) -> bool:
         return time.monotonic() >= self._rest_until
 
-    async def read(self, wanted: Collection[Listed]) -> dict[str, Fetched]:
+    async def read(
+        self, wanted: Collection[Listed], addresses: Iterable[str]
+    ) -> dict[str, Fetched]:
         """Return, by signature, those that could be had. All succeeded, or else all failed."""
         if len(wanted) < FEWEST or not self.may_work:
             return {}
         by_signature, slots = {e.signature: e for e in wanted}, [e.slot for e in wanted]
         status = "succeeded" if next(iter(wanted)).err is None else "failed"
         filters = {"slot": {"gte": min(slots), "lte": max(slots)}, "status": status}
-        options: dict[str, Any] = {"commitment": "finalized", "sortOrder": "asc", **WHOLE}
+        options = {"commitment": "finalized", "sortOrder": "asc", "filters": filters, **WHOLE}
         found: dict[str, Fetched | None] = {}
         lacking = False
         try:
-            while len(found) < len(by_signature):
-                page, known = await self._page(options | {"filters": filters}), len(found)
-                for each in filter(None, (self._fetched(e, by_signature) for e in page.data)):
-                    first = found.setdefault(name := each.transaction.signature, each)
-                    if first and first.reading != each.reading:
-                        found[name] = None
-                if not page.pagination_token or len(found) - known < FEWEST // 2:
-                    break
-                options["paginationToken"] = page.pagination_token
+            for address in addresses:
+                await self._gather(address, options, by_signature, found)
         except RpcError as error:
             log.debug("no history in bulk; fetching one by one", reason=str(error))
             self._source, lacking = None, error.code == METHOD_NOT_FOUND
@@ -86,8 +80,26 @@ class BulkHistory:
             self._rest_until = time.monotonic() + (_LONGEST_REST_SECONDS if lacking else wait)
         return had
 
-    async def _page(self, options: dict[str, Any]) -> _Page:
-        params = [self._address, options | {"limit": self._limit}]
+    async def _gather(
+        self,
+        address: str,
+        options: dict[str, Any],
+        wanted: dict[str, Listed],
+        found: dict[str, Fetched | None],
+    ) -> None:
+        """Turn pages while they are worth it. One that comes in two versions is found as None."""
+        while len(found) < len(wanted):
+            page, known = await self._page(address, options), len(found)
+            for each in filter(None, (self._fetched(entry, wanted) for entry in page.data)):
+                first = found.setdefault(name := each.transaction.signature, each)
+                if first and first.reading != each.reading:
+                    found[name] = None
+            if not page.pagination_token or len(found) - known < FEWEST // 2:
+                return
+            options = options | {"paginationToken": page.pagination_token}
+
+    async def _page(self, address: str, options: dict[str, Any]) -> _Page:
+        params = [address, options | {"limit": self._limit}]
         try:
             # Listed signatures name their transactions on every cluster.
             async with self._rpc.batch(check=False):
@@ -99,7 +111,7 @@ class BulkHistory:
             if error.outage or error.code == METHOD_NOT_FOUND or self._limit == SMALL_PAGE_LIMIT:
                 raise
             self._limit = SMALL_PAGE_LIMIT
-            return await self._page(options)
+            return await self._page(address, options)
         return page
 
     def _fetched(self, entry: Raw, wanted: dict[str, Listed]) -> Fetched | None:

@@ -6,6 +6,7 @@ number, and no text from a node or from the HTTP library reaches a log or a mess
 
 import asyncio
 import math
+import re
 import socket
 import ssl
 import time
@@ -17,9 +18,11 @@ import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType
 from solana.exceptions import SolanaRpcException
 from solana.rpc.async_http_provider import AsyncHTTPProvider
+from websockets.exceptions import ProxyError
 
 from fairwatch import __version__
 from fairwatch.errors import FairwatchError
+from fairwatch.model.setting_types import NodeAccess
 from fairwatch.rpc.pacing import MethodLimit, backoff, retry_after
 
 T = TypeVar("T")
@@ -31,6 +34,12 @@ REQUEST_SECONDS = 15
 METHOD_NOT_FOUND, INVALID_PARAMETERS = -32601, -32602
 BULK_HISTORY = "getTransactionsForAddress"
 NODE_BEHIND, ARCHIVE_UNREACHABLE = -32016, -32019
+
+QUOTA_SPENT = "its plan's quota is spent, and waiting will not help; buy more, or add a node"
+_SPENT_REST_SECONDS = 30
+_SPENT = re.compile(r"max usage reached|(monthly|daily) .{0,30}(limit|quota)|out of credits", re.I)
+# QuickNode's code for this is Agave's for a skipped slot.
+_RATE_LIMITED = re.compile(r"request limit|rate limit|too many requests", re.I)
 
 # The node is well but cannot answer this one request. Any other error rests the endpoint.
 _ABOUT_THE_REQUEST = {
@@ -74,6 +83,7 @@ class _Request(Struct):
 
 class _Error(Struct):
     code: Any = None
+    message: Any = None
 
 
 class _Reply(Struct):
@@ -86,8 +96,13 @@ class _OversizeError(Exception):
 
 
 class Endpoint:
-    def __init__(self, number: int, url: str, method_rate: float | None) -> None:
+    def __init__(
+        self, number: int, url: str, method_rate: float | None, access: NodeAccess
+    ) -> None:
         self.number = number
+        self.access = access
+        self.spent: str | None = None
+        """Says so, from a refusal for want of quota until the next answer."""
         self.limits: defaultdict[str, MethodLimit] = defaultdict(lambda: MethodLimit(method_rate))
         self.replied_at = -math.inf
         self._failures = 0
@@ -96,8 +111,8 @@ class Endpoint:
         # proxy keeps it from parsing those; it is replaced before it is ever used.
         self.provider = AsyncHTTPProvider(url, proxy="http://127.0.0.1", max_transport_retries=0)
         self.provider.session = httpx2.AsyncClient(
-            transport=_WatchedTransport(self.limits),
-            headers={"User-Agent": USER_AGENT},
+            transport=_WatchedTransport(self.limits, access.proxy),
+            headers={"User-Agent": USER_AGENT, **access.headers_for(url)},
             timeout=None,
             trust_env=False,
         )
@@ -124,11 +139,14 @@ class Endpoint:
         if reply.error is not UNSET and reply.error is not None:
             code = reply.error.code if isinstance(reply.error, _Error) else None
             code = code if isinstance(code, int) else None
-            if code in (429, -32429):
+            said = str(reply.error)
+            if tells_of_spent_quota(said):
+                raise self._out_of_quota()
+            if code in (429, -32429) or (code == -32007 and _RATE_LIMITED.search(said)):
                 raise self._throttled(method, f"error {code}", httpx2.Headers())
             if code not in _ABOUT_THE_REQUEST:
                 raise self._failed(method, f"error {code}")
-        self.replied_at = time.monotonic()
+        self.replied_at, self.spent = time.monotonic(), None
         self.limits[method].note_answer()
         if code is not None:
             raise RpcError(f"endpoint {self.number}: {_ABOUT_THE_REQUEST[code]}", code)
@@ -151,6 +169,8 @@ class Endpoint:
             if not isinstance(error.__cause__, httpx2.HTTPStatusError):
                 raise self._failed(method, describe_failure(error)) from None
             response = error.__cause__.response
+        if tells_of_spent_quota(response.text):
+            raise self._out_of_quota()
         if response.status_code == 429:
             raise self._throttled(method, "HTTP 429", response.headers)
         wait = retry_after(response.headers.get("Retry-After"))
@@ -161,6 +181,11 @@ class Endpoint:
         if method == BULK_HISTORY and wait is None:
             return RpcError(f"endpoint {self.number}: {reason}")
         return self.rest(reason, wait)
+
+    def _out_of_quota(self) -> RpcError:
+        error = self.rest(QUOTA_SPENT, _SPENT_REST_SECONDS, throttled=True)
+        self.spent = str(error)
+        return error
 
     def _throttled(self, method: str, reason: str, headers: httpx2.Headers) -> RpcError:
         limit, wait = self.limits[method], retry_after(headers.get("Retry-After"))
@@ -175,8 +200,8 @@ class Endpoint:
 class _WatchedTransport(httpx2.AsyncHTTPTransport):
     """Bounds each reply's size, and reads the limits that its headers state."""
 
-    def __init__(self, limits: defaultdict[str, MethodLimit]) -> None:
-        super().__init__(verify=ssl.create_default_context())
+    def __init__(self, limits: defaultdict[str, MethodLimit], proxy: str | None) -> None:
+        super().__init__(verify=ssl.create_default_context(), proxy=proxy)
         self._limits = limits
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
@@ -197,10 +222,16 @@ class _WatchedTransport(httpx2.AsyncHTTPTransport):
         return httpx2.Response(response.status_code, headers=headers, content=bytes(body))
 
 
+def tells_of_spent_quota(text: str) -> bool:
+    return bool(_SPENT.search(text[:1000]))
+
+
 def describe_failure(error: BaseException) -> str:
     """Say what kind of failure it was. The exception's own text holds the URL."""
     kinds: tuple[tuple[type[Exception], str], ...] = (
         (ssl.SSLCertVerificationError, "its TLS certificate was not accepted"),
+        (httpx2.ProxyError, "the proxy refused"),
+        (ProxyError, "the proxy refused"),
         (socket.gaierror, "its host name is unknown"),
         (ConnectionRefusedError, "could not connect"),
         (httpx2.ConnectError, "could not connect"),

@@ -1,6 +1,5 @@
 """When to ask a node, when to ask again, and what is given up to keep within a month's budget."""
 
-import asyncio
 import math
 import random
 import time
@@ -11,10 +10,14 @@ from typing import Literal
 
 import structlog
 from aiolimiter import AsyncLimiter
+from msgspec import Struct
+from msgspec.structs import replace
 
 MAX_RETRY_AFTER_SECONDS = 3600
 # The public endpoints count each method's requests over 10 seconds. The rest is for jitter.
 _METHOD_WINDOW_SECONDS = 10.5
+# The default rates are nine tenths of the public limits. The last tenth may go at once.
+BURST_SECONDS = 10 / 9
 # A limit that was only guessed is tried again after this long.
 _GUESS_SECONDS = 120
 
@@ -42,13 +45,18 @@ _MEMORY_SECONDS = 86_400
 # Starting up takes a handful of requests, which say nothing about the month.
 _START_UP_REQUESTS, _SHORTEST_BASIS_SECONDS = 15, 60
 _GIVEN_UP_SECONDS = 600
-_LOOK_SECONDS, _REPEAT_WARNING_SECONDS = 2, 3600
+_REPEAT_WARNING_SECONDS = 3600
+_PERIOD_SECONDS = 600
+_LONGEST_HOLD_SECONDS = 60
+# In lower case, as a variable gives them. Any other method costs 1.
+_PRICES = {"gettransactionsforaddress": 100.0, "stream_megabyte": 20.0, "stream_message": 0.0}
+_FETCH = "getTransaction"
 
 
-def evenly(per_second: float) -> AsyncLimiter:
+def evenly(per_second: float, burst: float = 1) -> AsyncLimiter:
     """Spaces requests, first come first served, so that no task starves another."""
     # The event loop oversleeps by a millisecond or so; high rates may make up for that.
-    burst = max(1, per_second / 100)
+    burst = max(burst, per_second / 100)
     return AsyncLimiter(burst, burst / per_second)
 
 
@@ -58,7 +66,7 @@ class MethodLimit:
     def __init__(self, per_second: float | None) -> None:
         self.rest_until = 0.0
         self._ceiling = self._rate = per_second
-        self._limiter = evenly(per_second) if per_second else None
+        self._limiter = evenly(per_second, per_second * BURST_SECONDS) if per_second else None
         self._stated = False
         self._guess_until: float | None = None
         self._answers = 0
@@ -105,6 +113,10 @@ class MethodLimit:
         if rate != self._rate:
             self._rate, self._limiter = rate, evenly(rate) if rate else None
 
+    @property
+    def is_rested(self) -> bool:
+        return not self._limiter or self._limiter.has_capacity(self._limiter.max_rate - 0.5)
+
 
 def backoff(failures: int, first: float = 0.25, longest: float = 30) -> float:
     """Seconds to wait after this many failures in a row, with jitter."""
@@ -125,33 +137,91 @@ def retry_after(header: str | None) -> float | None:
     return min(seconds, MAX_RETRY_AFTER_SECONDS) if seconds >= 0 else None
 
 
-class Budget:
-    """Counts one process's requests over the last day. With no `monthly` limit it only counts."""
+class _Period(Struct, array_like=True):
+    began: float
+    spent: float = 0
+    on_payments: float = 0
+    on_stream: float = 0
 
-    def __init__(self, monthly: int | None = None) -> None:
+
+class Spending(Struct):
+    """A budget's count as it is stored. Its times are seconds from `saved_at`, a Unix time."""
+
+    saved_at: float
+    began: float
+    periods: list[_Period]
+
+
+class Budget:
+    """Counts one process's requests over the last day, each at its price.
+
+    With no `monthly` limit it only counts.
+    """
+
+    def __init__(self, monthly: int | None = None, prices: Mapping[str, float] = _PRICES) -> None:
         self.monthly = monthly
         self.per_second = monthly / MONTH_SECONDS if monthly else math.inf
+        self._prices = _PRICES | {name.lower(): price for name, price in prices.items()}
         self._began = time.monotonic()
-        self._minutes: deque[list[int]] = deque()
+        self._periods: deque[_Period] = deque()
         self._refused_at: dict[OptionalWork, float] = {}
+        self._warned_at = -math.inf
+        self._unsaved = 0.0
+        self._reserve = _START_UP_REQUESTS * self.price("getSlot")
 
-    def price(self, item: str) -> float:
-        return 100
+    def price(self, *items: str) -> float:
+        return sum(self._prices.get(each.lower(), 1) for each in items)
 
-    def spend(self) -> None:
-        self._this_minute()[1] += 1
+    def spend(self, method: str = _FETCH) -> None:
+        self._add(self.price(method))
+
+    def spend_on_stream(self, size: int) -> None:
+        cost = self._prices["stream_message"] + self._prices["stream_megabyte"] * size / 1e6
+        self._add(cost).on_stream += cost
 
     def note_payments(self, requests: int) -> None:
         """So many of the requests that are about to be spent are for balances."""
-        self._this_minute()[2] += requests
+        self._add(0).on_payments += requests * self.price(_FETCH)
 
-    def _this_minute(self) -> list[int]:
-        minute = int(time.monotonic() // 60)
-        if not self._minutes or self._minutes[-1][0] != minute:
-            self._minutes.append([minute, 0, 0])
-            while self._minutes[0][0] <= minute - _MEMORY_SECONDS // 60:
-                self._minutes.popleft()
-        return self._minutes[-1]
+    def _add(self, cost: float) -> _Period:
+        now, periods = time.monotonic(), self._periods
+        if not periods or now - periods[-1].began >= _PERIOD_SECONDS:
+            periods.append(_Period(now))
+            while periods[0].began <= now - _MEMORY_SECONDS:
+                periods.popleft()
+        periods[-1].spent += cost
+        self._unsaved += cost
+        return periods[-1]
+
+    @property
+    def needs_saving(self) -> bool:
+        return self._unsaved >= self._reserve
+
+    def to_save(self) -> Spending:
+        """It includes what may be spent before the next one, which a crash would lose."""
+        now, self._unsaved = time.monotonic(), 0
+        periods = [replace(each, began=each.began - now) for each in (*self._periods,)] or [
+            _Period(0)
+        ]
+        periods[-1].spent += self._reserve
+        return Spending(time.time(), self._began - now, periods)
+
+    def resume(self, stored: Spending) -> float:
+        """Return how many seconds to wait before starting up."""
+        away = max(0, time.time() - stored.saved_at)
+        then = time.monotonic() - away
+        self._began = then + stored.began
+        self._periods = deque(replace(each, began=then + each.began) for each in stored.periods)
+        self._add(0)
+        self.warn_if_exceeded()
+        earned_in = min(_LONGEST_HOLD_SECONDS, self._reserve / self.per_second)
+        return max(0, earned_in - away) if self.exceeded() else 0
+
+    def interval(self, share: float, *methods: str) -> float:
+        """How far apart these requests fit in a share of what the stream leaves of the budget."""
+        streamed = sum(each.on_stream for each in self._periods)
+        left = self.per_second - streamed / max(self._seconds(), _SHORTEST_BASIS_SECONDS)
+        return self.price(*methods) / (share * max(left, self.per_second / 2))
 
     def projected(self) -> float:
         """Requests in a month, at the pace so far."""
@@ -159,42 +229,39 @@ class Budget:
 
     def exceeded(self) -> bool:
         allowed = self.per_second * max(self._seconds(), _SHORTEST_BASIS_SECONDS)
-        return self._spent() > allowed + _START_UP_REQUESTS
+        return self._spent() > allowed + self._reserve
 
-    def grant(self, work: OptionalWork, wanted: int = 1) -> int:
+    def grant(self, work: OptionalWork, wanted: int = 1, method: str = _FETCH) -> int:
         """Return how many of the wanted requests this work may make now."""
         allowed = self.per_second * self._seconds()
         spare = _SHARES[work] * allowed - self._spent()
         if work == "payments":
-            own = _PAYMENTS_OWN_SHARE * allowed - sum(each[2] for each in self._minutes)
+            own = _PAYMENTS_OWN_SHARE * allowed - sum(e.on_payments for e in self._periods)
             spare = max(spare, min(own, _PAYMENTS_CEILING * allowed - self._spent()))
-        if not self.monthly or spare >= wanted or not wanted:
+        if not self.monthly or max(0, spare) >= wanted * self.price(method):
             return wanted
         if not self.given_up()[work]:
             log.warning("giving up optional work for rpc_budget", work=work, effect=_LOSSES[work])
         self._refused_at[work] = time.monotonic()
-        return max(0, int(spare))
+        return max(0, int(spare / self.price(method)))
 
     def given_up(self) -> dict[OptionalWork, bool]:
         lately = time.monotonic() - _GIVEN_UP_SECONDS
         return {work: self._refused_at.get(work, -math.inf) > lately for work in _SHARES}
 
-    async def watch(self) -> None:
+    def warn_if_exceeded(self) -> None:
         """Rounds are never dropped to keep the budget, so say when they cost more than it."""
-        warned_at = -math.inf
-        while self.monthly:
-            await asyncio.sleep(_LOOK_SECONDS)
-            if self.exceeded() and time.monotonic() - warned_at > _REPEAT_WARNING_SECONDS:
-                warned_at = time.monotonic()
-                log.warning(
-                    "rpc_budget cannot be kept; every round is still audited",
-                    budget=self.monthly,
-                    projected=round(self.projected()),
-                    remedy="raise rpc_budget, or give a --ws endpoint that works",
-                )
+        if self.exceeded() and time.monotonic() - self._warned_at > _REPEAT_WARNING_SECONDS:
+            self._warned_at = time.monotonic()
+            log.warning(
+                "rpc_budget cannot be kept; every round is still audited",
+                budget=self.monthly,
+                projected=round(self.projected()),
+                remedy="raise rpc_budget, give a --ws endpoint that works, or end the restarts",
+            )
 
-    def _spent(self) -> int:
-        return sum(each[1] for each in [*self._minutes])
+    def _spent(self) -> float:
+        return sum(each.spent for each in [*self._periods])
 
     def _seconds(self) -> float:
         return min(time.monotonic() - self._began, _MEMORY_SECONDS)

@@ -21,8 +21,15 @@ from fairwatch.chain.keys import PHANTOM_SIGNATURE
 from fairwatch.chain.logs import scan_logs
 from fairwatch.chain.reader import Reader
 from fairwatch.chain.transaction import Notification, NotificationParams, Slot, Transaction
+from fairwatch.rpc import Rpc
 from fairwatch.rpc.bulk import is_whole
-from fairwatch.rpc.endpoint import REQUEST_SECONDS, USER_AGENT, describe_failure
+from fairwatch.rpc.endpoint import (
+    QUOTA_SPENT,
+    REQUEST_SECONDS,
+    USER_AGENT,
+    describe_failure,
+    tells_of_spent_quota,
+)
 from fairwatch.rpc.listing import Listed
 from fairwatch.rpc.pacing import backoff, retry_after
 from fairwatch.rpc.transactions import WHOLE
@@ -110,8 +117,11 @@ class Hint(Struct, gc=False):
 class Heard:
     """Notifications waiting to be listed. Forgetting one costs a fetch, and nothing else."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(
+        self, reader: Reader, preview: Callable[[str, int, Hint], None] | None = None
+    ) -> None:
         self._reader = reader
+        self._preview = preview
         # A busy leader also notifies the attempts that it gave up, under an earlier slot.
         self._hints: OrderedDict[tuple[str, int], Hint] = OrderedDict()
         self._taken: OrderedDict[str, None] = OrderedDict()
@@ -138,6 +148,8 @@ class Heard:
             }
             earlier.disputed |= len(versions) > 1
             earlier.whole = None if earlier.disputed else whole
+        if self._preview and earlier is hint and value.signature not in self._taken:
+            self._preview(value.signature, notification.context.slot, hint)
         if len(self._hints) > MAX_HEARD:
             self._hints.popitem(last=False)
 
@@ -185,14 +197,22 @@ class Heard:
         return bool(self._hints) and next(reversed(self._hints))[1] > after_slot
 
 
+class _Unredirected(connect):
+    """A redirect would carry the token to another host."""
+
+    def process_redirect(self, exc: Exception) -> Exception:
+        return exc
+
+
 class LogStream:
     """One subscription, kept up for ever: the best that the node grants."""
 
-    def __init__(self, number: int, url: str, address: str, *, whole: bool) -> None:
+    def __init__(self, number: int, url: str, address: str, rpc: Rpc, *, whole: bool) -> None:
         self.heard_slot: int | None = None
         """It owes us every transaction after this slot. None until that is known."""
         self._number = number
         self._url = url
+        self._rpc = rpc
         # Of the three commitments, only `confirmed` never skips a slot.
         options = {"commitment": "confirmed"}
         full = {**options, **WHOLE, "showRewards": False}
@@ -222,7 +242,8 @@ class LogStream:
             try:
                 reason = await self._listen(heard, wake)
             except InvalidStatus as error:
-                reason = f"HTTP {error.response.status_code}"
+                spent = tells_of_spent_quota(error.response.body.decode(errors="replace"))
+                reason = QUOTA_SPENT if spent else f"HTTP {error.response.status_code}"
                 wait = retry_after(next(iter(error.response.headers.get_all("Retry-After")), None))
             except (WebSocketException, OSError, ValueError, RecursionError) as error:
                 reason = describe_failure(error)
@@ -249,9 +270,11 @@ class LogStream:
             self._owed = (listed_slot, time.monotonic()) if listed_slot > self.heard_slot else None
 
     async def _listen(self, heard: Heard, wake: Callable[[], None]) -> str:
-        async with connect(
+        headers = self._rpc.access.headers_for(self._url)
+        async with (_Unredirected if headers else connect)(
             self._url,
-            proxy=None,
+            additional_headers=headers,
+            proxy=self._rpc.access.proxy,
             compression=None,
             user_agent_header=USER_AGENT,
             open_timeout=REQUEST_SECONDS,
@@ -264,6 +287,7 @@ class LogStream:
             self._socket = socket
             wake()
             async for message in socket:
+                self._rpc.budget.spend_on_stream(len(message))
                 # What cannot be read will be listed, and then fetched.
                 with suppress(ValueError, RecursionError):
                     frame = _decode_frame(message)

@@ -168,7 +168,7 @@ class _RangeReader:
         self._all_listed = False
         self._betting_windows = BettingWindows(self._casino)
         self._deferred: list[Listed] = []
-        self._bulk = BulkHistory(self._rpc, self._casino.reader, self._casino.followed)
+        self._bulk = BulkHistory(self._rpc, self._casino.reader)
 
     def resume(self) -> None:
         """What was saved is not fetched again, and counts even if the node has forgotten it."""
@@ -291,7 +291,8 @@ class _RangeReader:
         }
         self._listed.update(new)
         # Where betting windows are passed over, most of a page is not wanted.
-        had = {} if self._betting_windows.expected else await self._bulk.read(new.values())
+        dense = () if self._betting_windows.expected else new.values()
+        had = await self._bulk.read(dense, [self._address])
         await asyncio.gather(*(self._fetch(each, had.get(name)) for name, each in new.items()))
         self._drop_confirmed()
 

@@ -88,6 +88,7 @@ class Runtime:
     registry: CollectorRegistry = field(default_factory=CollectorRegistry)
     rounds_changed: Doorbell = field(default_factory=Doorbell)
     findings_changed: Doorbell = field(default_factory=Doorbell)
+    findings_reread: Doorbell = field(default_factory=Doorbell)
 
     async def read(self, stage: str, work: Callable[[Session], T]) -> T:
         return (await self._until_done(stage, self.database.read, work))[0]

@@ -160,6 +160,14 @@ class Backlog:
             )
         )
 
+    def unlisted_slots(self, tip: int) -> int:
+        """How far the listing has yet to walk, down from the tip or from its cursors."""
+        query = select(spans.c.first_slot, spans.c.cursor).where(spans.c.gap_since.is_(None))
+        return sum(
+            (msgspec.json.decode(cursor, type=Cursor).slot if cursor else tip) - first + 1
+            for first, cursor in self._connection.execute(query)
+        )
+
     def size(self) -> tuple[int, int]:
         """How many spans are yet to be listed, and how many transactions to be fetched."""
         counts = (select(func.count()).select_from(table) for table in (spans, pending))

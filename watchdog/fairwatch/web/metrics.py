@@ -133,7 +133,7 @@ def _filled(family: GaugeMetricFamily | CounterMetricFamily, samples: Samples) -
 
 
 def _budget(budget: Budget) -> Iterator[Metric]:
-    text = "Requests that this process would make in 30 days, at its pace over the last day."
+    text = "What this process would spend in 30 days by rpc_prices, at its pace over the last day."
     yield single("rpc_projected_monthly_requests", text, round(budget.projected()))
     yield single("rpc_budget_requests", "The setting rpc_budget, or 0.", budget.monthly or 0)
     yield single("rpc_budget_exceeded", "1 while the budget cannot be kept.", budget.exceeded())

@@ -30,8 +30,8 @@ from fairwatch.store.progress import Checkpoint
 
 log = structlog.get_logger()
 
-_LOOK_SECONDS = 10
-_REQUESTS_PER_LOOK, _SHARE_OF_BUDGET = 2, 0.08
+_LOOK_SECONDS, _THRIFTY_LOOK_SECONDS = 10, 30
+_SHARE_OF_BUDGET = 0.08
 # A reading this far ahead of the subscriber's tip had a false slot, and must not bar later ones.
 _IMPOSSIBLE_LEAD_SLOTS = 1000
 
@@ -78,9 +78,10 @@ async def _watch(runtime: Runtime, rpc: Rpc, watched: Watched) -> None:
             await _look(runtime, rpc, watched, address)
             await _look_back(runtime, rpc, watched, address)
 
-    requests = _REQUESTS_PER_LOOK * len(runtime.casino.programs.all)
-    affordable = requests / (_SHARE_OF_BUDGET * rpc.budget.per_second)
-    await repeat(look, max(_LOOK_SECONDS, affordable), "cannot watch the program for upgrades")
+    share = _SHARE_OF_BUDGET / len(runtime.casino.programs.all)
+    affordable = rpc.budget.interval(share, "getAccountInfo", "getGenesisHash")
+    usual = _LOOK_SECONDS if rpc.rate_is_given else _THRIFTY_LOOK_SECONDS
+    await repeat(look, max(usual, affordable), "cannot watch the program for upgrades")
 
 
 async def _look(runtime: Runtime, rpc: Rpc, watched: Watched, address: str) -> None:

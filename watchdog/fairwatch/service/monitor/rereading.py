@@ -78,6 +78,7 @@ async def run_rereading(runtime: Runtime, rpc: Rpc | None) -> None:
         await runtime.write(
             STAGE, partial(_conclude, runtime.casino, cases, readings, hashes, patient)
         )
+        runtime.findings_reread.ring()
 
 
 def _cases(session: Session, casino: Casino, limit: int) -> list[_Case]:

@@ -93,6 +93,8 @@ async def fetch_balances(feed: Feed) -> None:
         granted = rpc.budget.grant("payments", min(most, waiting))
         chosen = [*islice(in_turns(queues, turns), granted)]
         rpc.budget.note_payments(len(chosen))
+        if chosen:
+            await rpc.lull("getTransaction")
         records = await asyncio.gather(*(_records(feed, each) for each in chosen))
         # The events are stored already, and a node that has lost their log makes no gap.
         await feed.publisher.publish([record for own in records for record in own], [])
@@ -113,10 +115,9 @@ async def fetch_balances(feed: Feed) -> None:
 async def _fetch_failed_in_bulk(feed: Feed) -> bool:
     """A backfill leaves them by the hundred. Return whether any were had."""
     failed = await feed.runtime.read(STAGE, lambda s: s.wanted.oldest_failed(PAGE_LIMIT))
-    price = int(feed.rpc.budget.price(BULK_HISTORY))
-    if len(failed) < FEWEST or feed.rpc.budget.grant("payments", price) < price:
+    if len(failed) < FEWEST or not feed.rpc.budget.grant("payments", 1, BULK_HISTORY):
         return False
-    if had := await feed.bulk.read(failed):
+    if had := await feed.bulk.read(failed, feed.runtime.casino.programs.followed):
         await feed.publish([each.reading for each in had.values()])
         outcomes = {each.signature: each.signature in had for each in failed}
         await feed.runtime.write(STAGE, partial(_note, outcomes))

@@ -17,6 +17,7 @@ from fairwatch.rpc.pacing import backoff
 from fairwatch.rpc.stream import Heard
 from fairwatch.service.bus import Publisher
 from fairwatch.service.runtime import Doorbell, Runtime
+from fairwatch.service.subscriber.suspects import Suspects
 from fairwatch.store.database import Session
 from fairwatch.store.queues import Retry
 
@@ -35,8 +36,9 @@ class Feed:
         self.runtime = runtime
         self.rpc = rpc
         self.publisher = publisher
-        self.heard = Heard(runtime.casino.reader)
-        self.bulk = BulkHistory(rpc, runtime.casino.reader, runtime.casino.followed)
+        self.suspects = Suspects(runtime.casino)
+        self.heard = Heard(runtime.casino.reader, self.suspects.hear)
+        self.bulk = BulkHistory(rpc, runtime.casino.reader)
         self.notified = Doorbell()
         self.to_list = Doorbell()
         self.to_fetch = Doorbell()

@@ -17,7 +17,6 @@ from fairwatch.clock import Pace
 from fairwatch.engine.betting_windows import BettingWindows
 from fairwatch.model.coverage import blind_spot_id, mentions_gap, transaction_gap
 from fairwatch.rpc import Rpc
-from fairwatch.rpc.bulk import FEWEST
 from fairwatch.rpc.endpoint import RpcError
 from fairwatch.rpc.listing import Listed
 from fairwatch.rpc.transactions import Fetched, fetch_reading
@@ -112,9 +111,8 @@ class Fetcher:
         self._asked_in_bulk.intersection_update(due)
         oldest = sorted(due, key=lambda each: each.slot)[:_MAX_IN_FLIGHT]
         new = [each for each in oldest if each not in self._asked_in_bulk]
-        if len(new) < FEWEST or not (had := await self._feed.bulk.read(new)):
-            return {}
-        self._asked_in_bulk.update(new)
+        if had := await self._feed.bulk.read(new, self._feed.runtime.casino.programs.followed):
+            self._asked_in_bulk.update(new)
         self._feed.count("fetch", len(had))
         return had
 

@@ -1,6 +1,7 @@
 """Follow the tip of the chain: list down to the checkpoint, and say what may be left out."""
 
 import asyncio
+import math
 import time
 from collections.abc import Collection
 from itertools import count
@@ -47,8 +48,9 @@ _UNSTREAMED_POLL_SECONDS = _PUBLIC_POLL_SECONDS = 2
 _FASTEST_POLL_SECONDS = 0.4
 # Any slower, and the audit would count as stalled. A budget that asks for more cannot be kept.
 _SLOWEST_POLL_SECONDS = 20
-# The tip, the list, the slot hashes and the cluster.
-_REQUESTS_PER_POLL = 4
+_POLL = "getSlot", "getSignaturesForAddress", "getAccountInfo", "getGenesisHash"
+# With no rate given, an idle casino must fit a free plan of a million requests a month.
+_THRIFTY_POLL_SECONDS, _IDLE_AFTER_SECONDS = 10, 60
 _SHARE_OF_RATE, _SHARE_OF_BUDGET = 0.5, 0.7
 # A notification may trail the listing a little, and waiting is cheaper than fetching.
 _NOTIFICATION_GRACE_SECONDS = 0.3
@@ -146,6 +148,8 @@ class Follower:
         self._index_trail = 0
         """How many slots the node's list has lately been behind its finalized slot."""
         self._moved_at: float | None = None
+        self._listed_at = -math.inf
+        self._idle_seconds = IDLE_POLL_SECONDS if feed.rpc.rate_is_given else _THRIFTY_POLL_SECONDS
 
     async def run(self) -> None:
         health = self._feed.runtime.health
@@ -219,6 +223,9 @@ class Follower:
             batch.check = bool(new or hashes or not walk.reached)
         checkpoint = await self._undo_overshoot(checkpoint, walk, new, tip)
         await self._hashes.store(hashes)
+        if new:
+            self._listed_at = time.monotonic()
+            feed.suspects.note_listed(each.signature for each in new)
         readings, wanted, unheard, mentioning = self._match(new)
         await feed.publish(readings)
         advanced = self._advance(checkpoint, walk, new, tip)
@@ -323,7 +330,7 @@ class Follower:
         return replace(
             advanced,
             chain_seen_at=self._chain_seen_at(self._moved_at),
-            silence_allowed=2 * max(IDLE_POLL_SECONDS, self._shortest_poll())
+            silence_allowed=2 * max(self._idle_seconds, self._shortest_poll())
             + _SILENCE_GRACE_SECONDS,
         )
 
@@ -348,24 +355,32 @@ class Follower:
 
     def _shortest_poll(self) -> float:
         rpc, lists = self._rpc, len(self._programs.followed)
-        requests = _REQUESTS_PER_POLL * lists
         return min(
             _SLOWEST_POLL_SECONDS,
             max(
                 _FASTEST_POLL_SECONDS if rpc.rate_is_given else _PUBLIC_POLL_SECONDS,
-                min(IDLE_POLL_SECONDS, requests / (_SHARE_OF_RATE * rpc.rate)),
+                min(IDLE_POLL_SECONDS, lists * len(_POLL) / (_SHARE_OF_RATE * rpc.rate)),
                 lists / (_SHARE_OF_RATE * rpc.rate_for("getSignaturesForAddress")),
-                requests / (_SHARE_OF_BUDGET * rpc.budget.per_second),
+                rpc.budget.interval(_SHARE_OF_BUDGET / lists, *_POLL),
             ),
         )
 
     async def _rest(self, checkpoint: Checkpoint, began: float) -> None:
-        await asyncio.sleep(began + self._shortest_poll() - time.monotonic())
+        suspects, shortest = self._feed.suspects, self._shortest_poll()
+        suspects.wanted = shortest > _FASTEST_POLL_SECONDS and not self._rpc.budget.exceeded()
+        while (left := began + shortest - time.monotonic()) > 0:
+            if (heard_at := suspects.newest_heard_at()) is not None:
+                # At once, and then ever less often while it waits to be finalized.
+                pause = max(_FASTEST_POLL_SECONDS, (began - heard_at) / 2) * (began > heard_at)
+                if (left := min(left, began + pause - time.monotonic())) <= 0:
+                    return
+            await suspects.found.wait(left)
         behind = checkpoint.listed_slot < checkpoint.chain_slot
         if behind or self._feed.heard.expects_listing(checkpoint.listed_slot):
             return
         streaming = any(each.connected and not each.in_doubt for each in self._streams)
-        longest = IDLE_POLL_SECONDS if streaming else _UNSTREAMED_POLL_SECONDS
+        idle = not self._rpc.rate_is_given and began - self._listed_at > _IDLE_AFTER_SECONDS
+        longest = self._idle_seconds if streaming or idle else _UNSTREAMED_POLL_SECONDS
         await self._feed.notified.wait(began + longest - time.monotonic())
 
 
