@@ -4,8 +4,14 @@ from math import comb
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
+from fairwatch.casinos import steps_of
+from fairwatch.model.rounds import Play
 from fairwatch.signals.bounds import Returns, Trials, hit_bound, return_bound
+from fairwatch.signals.settings import SignalSettings
+from fairwatch.signals.timeline import Timeline
+from fairwatch.text.plain import assurance_json
 from tests.reports.support import of_files
 from tests.reports.worlds import bounds_of
 from tests.signals.worlds import World
@@ -70,3 +76,45 @@ def test_chosen_draws_are_bounded_whichever_end_they_favour(favoured_half):
     for each in rounds[::5]:
         each.play.draw = favoured_half + each.play.draw % 0.5
     assert 0.2 < bounds_of(rounds)["result_bias"].at_most < 0.3
+
+
+def jackpots():
+    """The draw waits for a friend's ticket in 39% of rounds. The friend's place is random."""
+    random, rounds = Random(5), World(seed=5, crash_share=1).rounds(300)
+    for each in rounds:
+        friend, draw = random.random(), random.random()
+        if random.random() < 0.39:
+            draw = (friend + draw / 10) % 1
+        each.start_delay, each.play = None, Play(draw=draw, undirected=True)
+    return rounds
+
+
+@pytest.mark.parametrize("player", ["", "one who bet on either end"])
+def test_even_draws_bound_neither_timing_nor_favourites(player):
+    bounds = bounds_of([replace(each, player=player) for each in jackpots()])
+    assert {check for check, each in bounds.items() if each.at_most} == {"void_rate", "result_bias"}
+    assert bounds["result_bias"].at_most < 0.39
+    assert "says nothing of who won" in assurance_json(bounds["result_bias"])["message"]
+
+
+@pytest.mark.parametrize(
+    ("crash_share", "fed"),
+    [
+        (0, {"void_rate", "loss_rate", "board_targeting", "lucky_player", "return_shortfall"}),
+        (1, {"void_rate", "result_bias", "start_timing"}),
+    ],
+)
+def test_a_game_has_bounds_for_the_tests_that_its_rounds_feed(crash_share, fed):
+    rounds = World(seed=6, players=20, crash_share=crash_share).rounds(300)
+    timeline = Timeline(SignalSettings(), steps_of)
+    timeline.advance(rounds)
+    assert {check for check, each in bounds_of(rounds).items() if each.at_most} == fed
+    assert fed <= timeline.state.games[rounds[0].game].signals.keys()
+
+
+def test_a_bound_on_draws_that_were_not_verified_says_so():
+    rounds = [replace(e, player="one") for e in World(seed=7, crash_share=1).rounds(300)]
+    for verdict, declared in (("verified", False), ("unverifiable", True)):
+        bounds = bounds_of([replace(each, verdict=verdict) for each in rounds])
+        for check in ("result_bias", "start_timing", "lucky_player"):
+            assert ("as declared" in assurance_json(bounds[check])["message"]) == declared

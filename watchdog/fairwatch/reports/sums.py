@@ -143,6 +143,7 @@ class _Counted:
     low_draws: int = 0
     steps: Counter[int] = field(default_factory=Counter)
     replays: Counter[int] = field(default_factory=Counter)
+    luck: Counter[int] = field(default_factory=Counter)
 
 
 class Outcomes:
@@ -154,6 +155,7 @@ class Outcomes:
     def __init__(self) -> None:
         self._sizes: defaultdict[tuple[str | None, int | None], _Counted] = defaultdict(_Counted)
         self._next_round: OrderedDict[str, tuple[OwnRecord, int, _Counted]] = OrderedDict()
+        self._unverified = self._timed = False
 
     def add_abandoned(self, round_: Round) -> None:
         self._ended(round_).voided += 1
@@ -164,13 +166,18 @@ class Outcomes:
         if not play or play.voided_by or round_.doubted or round_.verdict == "mismatch":
             return
         counted.played += 1
+        self._unverified |= round_.verdict == "unverifiable"
+        self._timed |= round_.start_delay is not None
         if play.draw is not None:
             counted.draws += 1
             counted.low_draws += play.draw < 0.5
+        luck = likelihoods.luck_of_draw(play)
         record = round_.remains.steps if round_.remains else play.steps
         if record and (steps := steps_of(round_.game)) and (outcome := steps.outcome(record)):
-            counted.steps[outcome] += 1
+            counted.steps[luck := outcome] += 1
             self._add_choices(round_, steps, record, counted)
+        if round_.player and luck is not None:
+            counted.luck[luck] += 1
 
     def observed(self, mixtures: Mixtures, money: Iterable[MoneySums], *, voids: bool) -> Observed:
         main, kept = [each for each in money if each.main], [*self._without_dust()]
@@ -181,6 +188,7 @@ class Outcomes:
             _trials((each.steps for each in kept), mixtures.wide["loss_rate"]),
             _trials((each.replays for each in kept), mixtures.wide["board_targeting"]),
             Trials(draws, draws, sum(each.low_draws for each in kept), draws / 2),
+            _trials((each.luck for each in kept), mixtures.wide["lucky_player"]),
             Returns(
                 sum(each.compared for each in main),
                 float(sum(each.compared_payouts for each in main)),
@@ -189,6 +197,8 @@ class Outcomes:
             ),
             reduce(Cancels.plus, (each.cancels for each in main), Cancels()),
             any(each.unchecked for each in main),
+            self._unverified,
+            self._timed,
         )
 
     def _ended(self, round_: Round) -> _Counted:

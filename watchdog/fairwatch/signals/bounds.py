@@ -89,10 +89,16 @@ class Observed(NamedTuple):
     picks: Trials
     boards: Trials
     draws: Trials
+    luck: Trials
+    """The picks and draws that are one player's, and of which we know whom they favour."""
     returns: Returns
     cancels: Cancels
     declared: bool
     """Some payouts were not checked against balances."""
+    unverified: bool
+    """Some rounds could not be verified, so their draws may be only the casino's word."""
+    timed: bool
+    """The delays of the starts were measured."""
 
 
 class Assurance(Struct, frozen=True):
@@ -133,12 +139,24 @@ def assure(games: Mapping[str, Observed], fired: Collection[tuple[str, str]]) ->
             check,
             *_conclude(observed, check),
             (game, check) in fired,
-            observed.cancels.phrase() if check == "void_rate" else None,
-            observed.declared and check == "return_shortfall",
+            _proviso(observed, check),
+            _is_declared(observed, check),
         )
         for game, observed in games.items()
         for check in CHECKS
     ]
+
+
+def _proviso(observed: Observed, check: str) -> Phrase | None:
+    if check == "result_bias" and observed.draws.rounds and not observed.luck.rounds:
+        return say("assurance.not_who_won")
+    return observed.cancels.phrase() if check == "void_rate" else None
+
+
+def _is_declared(observed: Observed, check: str) -> bool:
+    if check in ("result_bias", "start_timing", "lucky_player"):
+        return observed.unverified and observed.draws.rounds > 0
+    return observed.declared and check == "return_shortfall"
 
 
 def witnessed_bound(game: str, wins: int, taken: int, *, fired: bool) -> Assurance:
@@ -208,16 +226,17 @@ def _conclude(observed: Observed, check: str) -> tuple[Status, float | None, int
 
 
 def _basis(observed: Observed, check: str) -> Status | Trials | Returns:
-    played, voids, picks, boards, draws, returns, *_ = observed
+    """No test lends its bound to one that the game's rounds never feed."""
+    played, voids, picks, boards, draws, luck, returns, *_ = observed
     # Which end of a draw favours the house is not always known, so the fuller half counts.
-    chosen = max(draws, draws.mirrored()) if draws.rounds else boards
+    halves = max(draws, draws.mirrored())
     bases: dict[str, tuple[int, Trials | Returns]] = {
         "loss_rate": (picks.rounds, picks),
         "board_targeting": (picks.rounds, boards),
-        "result_bias": (draws.rounds, chosen),
-        # Timing is one way to choose a result, so the bound on all ways holds for it.
-        "start_timing": (picks.rounds + draws.rounds, chosen),
-        "lucky_player": (picks.rounds + draws.rounds, max(picks, draws).mirrored()),
+        "result_bias": (draws.rounds, halves),
+        # Timing is one way to move a draw, so the bound on all ways holds for it.
+        "start_timing": (draws.rounds * observed.timed, halves),
+        "lucky_player": (luck.rounds, luck.mirrored()),
         "return_shortfall": (returns.rounds, returns),
     }
     if check == "void_rate" and voids:

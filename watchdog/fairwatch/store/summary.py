@@ -219,20 +219,22 @@ class AssuranceReader:
         return [*assure(observed, fired), *session.witnesses.bounds()]
 
     def _observed(self, game: str, state: GameState, amounts: dict[str, float]) -> Observed:
-        voids, picks, boards, draws = (
-            _trials(state, check, mixtures_for(self._settings, steps_of(game)))
-            for check in ("void_rate", "loss_rate", "board_targeting", "result_bias")
-        )
+        mixtures = mixtures_for(self._settings, steps_of(game))
+        checks = "void_rate", "loss_rate", "board_targeting", "result_bias", "lucky_player"
+        voids, picks, boards, draws, luck = (_trials(state, check, mixtures) for check in checks)
         rounds, *sums = (amounts.get(name, 0) for name in RETURN_SUMS)
         return Observed(
-            picks.rounds + draws.rounds,
+            round(voids.trials - voids.hits),
             None if game in self._unbounded_voids else voids._replace(expected=0),
             picks,
             boards,
             draws,
+            luck,
             Returns(int(rounds), *sums),
             Cancels(*(round(amounts.get(name, 0)) for name in CANCEL_SUMS)),
             checked_shares({game: amounts}, [game])[game].payouts not in (None, 1),
+            bool(amounts.get("verdict:unverifiable")),
+            bool(state.cadence.delays),
         )
 
 
