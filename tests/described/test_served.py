@@ -14,6 +14,7 @@ from fairwatch.web.pages.assets import ASSET_VERSION
 from tests.described import programs
 from tests.described.corpus import EXAMPLES, SCOPE, generated, parsed
 from tests.described.programs import played
+from tests.described.test_carried import raffles
 from tests.described.test_expressions import BY_EXPRESSION
 from tests.described.test_shipped import edited, with_faults
 from tests.support import chromium
@@ -101,6 +102,13 @@ async def test_the_browser_and_each_evidence_file_reach_the_stored_verdict(
     assert sorted(proved) == [each for each in expected if each != "seed_reuse"]
     played_out = (e for e in rounds if e.verdict == "verified" and len(e.python) > 1)
     assert {each.conclusion for each in played_out} == {"passed"}
+
+
+async def test_the_browser_reads_functions_and_carried_values(page, database, database_url):
+    keep(database, ledger := raffles(9, short=(7,)))
+    async with website(database_url, ledger.casino) as site:
+        rounds = await judge_every_round(page, site)
+    assert sorted(each.browser["payout_mismatch"] for each in rounds) == ["failed"] + ["passed"] * 8
 
 
 async def test_the_browser_walks_the_expression_of_dice(page, database, database_url):

@@ -29,7 +29,9 @@ _Locals = Mapping[str, str]
 
 _GLOBALS = {
     "__builtins__": {"type": type, "int": int, "dict": dict},
-    "LOW": -BOUND, "HIGH": BOUND, "PLAIN": frozenset((int, bytes, list, dict)),
+    "LOW": -BOUND,
+    "HIGH": BOUND,
+    "PLAIN": frozenset((int, bytes, list, dict)),
 }
 # When an operator on two integers is sure to need no helper, and its result then.
 _SHORTCUTS = {

@@ -51,13 +51,14 @@ class Evaluator:
     def attempt(self, expression: Expression, scope: Scope) -> Any:
         """The value, or else the exception, as a scope holds it."""
         try:
-            self.spend(expression.steps)
-            return expression.run(self, scope)
+            return self.value(expression, scope)
         except (UnknownError, EvaluationError) as error:
             return error.with_traceback(None)
 
     def value(self, expression: Expression, scope: Scope) -> Any:
-        self.spend(expression.steps)
+        self.left -= expression.steps
+        if self.left < 0:
+            raise EvaluationError(_TOO_LONG)
         return expression.run(self, scope)
 
     def same(self, left: Any, right: Any, depth: int = 0) -> int:

@@ -57,7 +57,7 @@ class _Lives:
 
     def _take_slot(self, events: list[Bound]) -> None:
         moments, opening = self._description.moments, self._description.opening
-        several = len({bound.event.signature for bound in events}) > 1
+        several = events[1:] and len({bound.event.signature for bound in events}) > 1
         unordered = several and any(bound.event.index is None for bound in events)
         if not unordered:
             self._take(events)

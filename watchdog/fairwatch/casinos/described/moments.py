@@ -95,7 +95,9 @@ class Types:
             raise MistakeError(f"It is over {MAX_LENGTH:,} bytes long. Correct its arrays.")
 
         def by_name(values: list[object]) -> dict[str, Any]:
-            return {name: value for name, value in zip(names, values, strict=True) if name != "_"}
+            record = dict(zip(names, values, strict=True))
+            record.pop("_", None)
+            return record
 
         return Type(_then(borsh.record(codecs, None), by_name), shape)
 
@@ -367,8 +369,8 @@ class Moment:
 def record(seen: Seen, event: Event) -> dict[str, Any]:
     """A moment as expressions see it."""
     time = UnknownError("tx_time") if event.time is None else event.time
-    own = event.slot, time, Text(event.signature.encode())
-    return seen.fields | dict(zip(_OF_TRANSACTION, own, strict=True))
+    signature = Text(event.signature.encode())
+    return {**seen.fields, "tx_slot": event.slot, "tx_time": time, "tx_signature": signature}
 
 
 def _fields_of(tree: Tree, names: Container[str]) -> Iterator[tuple[str, str]]:

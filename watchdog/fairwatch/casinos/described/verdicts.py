@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Container, Mapping
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -45,6 +46,7 @@ _MOST_SHOWN = 64
 _PAYING = ("settle", "refund", "forfeit", "claim")
 _FEE = re.compile(r'\["(?:field|name)", "(?:\w+_)?(?:fees?|rake|commission|stake|wager)"')
 _MISSING = {RECORDED: say("missing.slot_hash"), "balances": say("described.no_balances")}
+_SURPLUS = attrgetter("surplus")
 _GRAVEST_FIRST = ("failed", "error", "unknown", "held", "idle")
 
 
@@ -80,6 +82,8 @@ class Working:
         self.closes = [bound for bound in events if moments[bound.kind].closes]
         self.voided = bool(self.closes) and moments[self.closes[0].kind].role != "settle"
         self.opened = bool(self.of_kind[description.opening])
+        self.obstacle = self._obstacle()
+        """What keeps the round from being verified, whatever its rules give."""
         self.steps = min(STEPS * len(events), MOST_STEPS)
         self._evaluator = Evaluator(self.steps)
         self.inputs = {name: self._input(name) for name in moments}
@@ -109,9 +113,7 @@ class Working:
     def records(self, kind: str) -> list[dict[str, Any]]:
         return [record(bound.data, bound.event) for bound in self.of_kind[kind]]
 
-    @property
-    def obstacle(self) -> str | None:
-        """What keeps the round from being verified, whatever its rules give."""
+    def _obstacle(self) -> str | None:
         moments = self.description.moments
         # A repeat that comes after the round was whole cannot be part of it.
         closed = self.closes[0].event.slot if self.closes else MAX_SLOT
@@ -154,14 +156,16 @@ class Working:
         return asked + own
 
     def _with(self, values: Mapping[str, Expression], scope: Scope) -> dict[str, Any]:
-        scope = {**scope}
+        scope, attempt = {**scope}, self._evaluator.attempt
         for name, tree in values.items():
-            scope[name] = self._evaluator.attempt(tree, scope)
+            scope[name] = attempt(tree, scope)
         return scope
 
     def _try(self, rule: Rule, scope: Scope, event: Event | None) -> Trial:
-        scope, value = self._with(rule.values, scope), self._evaluator.value
-        trial = Trial("idle", event=event, values={name: scope[name] for name in rule.values})
+        trial, value = Trial("idle", event=event), self._evaluator.value
+        if rule.values:
+            scope = self._with(rule.values, scope)
+            trial.values = {name: scope[name] for name in rule.values}
         try:
             if rule.when is None or value(rule.when, scope):
                 trial.declared = value(rule.declared, scope) if rule.declared else 1
@@ -179,11 +183,12 @@ class Working:
         if rule.relation == "holds":
             trial.expected, trial.declared = 1, int(bool(trial.expected))
             return bool(trial.declared)
+        exact = rule.relation == "equals" and slack is None
+        if exact and self._evaluator.same(trial.expected, trial.declared):
+            return True
         numeric = all(isinstance(e, int) for e in (trial.expected, trial.declared, slack or 0))
-        if rule.relation == "equals" and slack is None:
-            same = self._evaluator.same(trial.expected, trial.declared)
-            if same or not numeric:
-                return bool(same)
+        if exact and not numeric:
+            return False
         need(numeric, "a bound or tolerance needs integers")
         over = trial.declared - trial.expected
         beyond = {"equals": abs(over), "at_most": over, "at_least": -over}[rule.relation]
@@ -225,23 +230,22 @@ def score(rule: Rule, trials: list[Trial]) -> int:
     money, hashed = rule.check in MONEY_CHECKS, rule.check in HASH_CHECKS
     # A formula that misses a win shows as a surplus where nothing was due. Any other says nothing.
     telling = rule.check != "payment_mismatch"
-    missed = (
-        e for e in trials if e.status == "failed" or (telling and e.surplus and not e.expected)
-    )
-    if failed := next(missed, None):
-        if hashed and _is_hash(failed.expected):
-            return 0
-        return -2 * (CONFIRMING_SCORE if money else 1)
-    points = [0]
-    for trial in (trial for trial in trials if trial.status == "held" and not trial.surplus):
+    points = 0
+    for trial in trials:
+        if trial.status == "failed" or (telling and trial.surplus and not trial.expected):
+            if hashed and _is_hash(trial.expected):
+                return 0
+            return -2 * (CONFIRMING_SCORE if money else 1)
+        if trial.status != "held" or trial.surplus:
+            continue
         value = trial.expected
         if isinstance(value, int) and rule.relation == "equals":
-            points.append(min(value.bit_length(), CONFIRMING_SCORE))
+            points = max(points, min(value.bit_length(), CONFIRMING_SCORE))
         elif value and value == trial.declared and (money or (hashed and _is_hash(value))):
-            points.append(1 if rule.relation == "holds" else CONFIRMING_SCORE)
-        else:
-            points.append(int(bool(value) and bool(trial.declared)))
-    return max(points)
+            points = max(points, 1 if rule.relation == "holds" else CONFIRMING_SCORE)
+        elif value and trial.declared:
+            points = max(points, 1)
+    return points
 
 
 def _is_hash(value: object) -> bool:
@@ -294,7 +298,7 @@ class Verdicts:
             sheet.skip(rule.check, say("described.disputed", rule=name))
         elif trial.status != "idle":
             self._scores[rule.name] = score(rule, trials)
-            self._round.surplus |= any(trial.surplus for trial in trials)
+            self._round.surplus |= any(map(_SURPLUS, trials))
             self._compare(rule, trial)
         return trial.status
 
@@ -354,6 +358,8 @@ class Verdicts:
 
 
 def gravest(trials: list[Trial]) -> Trial:
+    if len(trials) == 1:
+        return trials[0]
     return min(trials, key=lambda trial: _GRAVEST_FIRST.index(trial.status), default=Trial("idle"))
 
 
