@@ -19,6 +19,7 @@ from fairwatch.verify.rederivation import rederive_evidence
 from fairwatch.verify.stored import gather_evidence
 from tests.described.programs import Ledger, key
 from tests.support.data import parsed, shared
+from tests.support.service import fairwatch
 from tests.support.stored import store, stored_report
 
 GAMES = Path(__file__).parent / "games"
@@ -135,6 +136,16 @@ def test_a_mistake_is_named(tmp_path, old, new, remedy):
     )
     with pytest.raises(FairwatchError, match=remedy):
         Ledger(path)
+
+
+def test_try_counts_the_settings_and_shows_the_one_that_a_round_read(tmp_path):
+    (path := tmp_path / "saved.jsonl").write_text(
+        "\n".join(map(json.dumps, raffles().transactions))
+    )
+    arguments = ["try", str(GAMES / "raffle.toml"), str(path), "--round", "9", "--json"]
+    trial = json.loads(fairwatch(*arguments).stdout)
+    assert trial["moments"] == {"begin": 24, "tickets": 48, "draw": 24, "terms": 3}
+    assert trial["examples"][0]["moments"][0]["fields"] == {"edge_bps": "200"}
 
 
 def recorded(description, folder):

@@ -1,7 +1,6 @@
 """Each casino's games, profile and IDL. Games are found by the `fairwatch.games` entry point."""
 
 import re
-import tomllib
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 from fairwatch.errors import FairwatchError
 from fairwatch.model.game import GAME_NAME, Game, Steps
 from fairwatch.model.rounds import Play
+from fairwatch.model.setting_types import read_toml
 
 FIRST_RELEASED = ("mines", "crash", "dice", "gamba")
 """Stored fingerprints hold these games' sections, in this order, whether audited or not."""
@@ -49,7 +49,7 @@ def game_texts(language: str) -> list[dict[str, Any]]:
     for name, game in installed_games().items():
         if (path := game.folder() / "texts" / f"{language}.toml").exists():
             try:
-                tables.append(tomllib.loads(path.read_text(encoding="utf-8")))
+                tables.append(read_toml(path.read_text(encoding="utf-8")))
             except (OSError, ValueError) as error:
                 raise broken_game(name, f"cannot read {path}", error) from error
     return tables

@@ -11,6 +11,7 @@ from typer import Argument, Exit, Option
 from fairwatch.casinos.described.game import Described
 from fairwatch.casinos.described.verdicts import brief, gravest
 from fairwatch.chain.files import Unreadable, read_files
+from fairwatch.chain.inputs import read_input
 from fairwatch.chain.reader import TEXT_EVENTS_HINT
 from fairwatch.cli import options
 from fairwatch.cli.options import BAD_INPUT, CLEAN, FINDINGS, NOTHING_CHECKED
@@ -119,6 +120,9 @@ def _summary(
                 n for n, step in steps["rules"].items() if step["status"] in ("failed", "error")
             )
             examples.setdefault((judgement.round.verdict, next(wrong, None)), steps)
+    carried = {event for each in judged for event in each.context.carried}
+    kinds = (read_input(event.payload).kind.partition(".")[2] for event in carried)
+    moments.update(kind for kind in kinds if kind in description.settings)
     for name, rule in counts.items():
         rule |= {"score": scores[name], "confirmed": name in confirmed}
     shown = sorted(examples.values(), key=lambda steps: steps["verdict"] in ("open", "void"))
@@ -128,6 +132,7 @@ def _summary(
 def _steps(game: Described, judged: Judgement) -> dict[str, Any]:
     description, working = game.description, game.working(judged.own_events, judged.context)
     facts = working.lookups | working.worked(description.facts, working.scope)
+    settings = [each for name in description.settings for each in working.of_kind[name]]
     rules = {}
     for rule in description.rules if working.closes else ():
         trial = gravest(working.trials(rule))
@@ -150,7 +155,7 @@ def _steps(game: Described, judged: Judgement) -> dict[str, Any]:
                 "signature": moment.event.signature,
                 "fields": game.fields_of(moment.data),
             }
-            for moment in judged.own_events
+            for moment in (*settings, *judged.own_events)
         ],
         "values": {name: brief(working.scope[name]) for name in description.values},
         "rules": rules,

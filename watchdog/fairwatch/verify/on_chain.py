@@ -155,6 +155,8 @@ class _Search:
         judgements = self._found.judgements = rounds_holding(self._casino, offline, self._given)
         lacking = {side for judgement in judgements for side in self._lacking(offline, judgement)}
         self._wanted: set[Side] = lacking if judgements else {"newer"}
+        if not judgements and self._casino.carrying:
+            self._wanted.add("older")
 
     async def run(self, origin: Listed, addresses: list[str]) -> None:
         """Follow the first of the addresses under which the node lists the transaction."""
@@ -233,7 +235,7 @@ class _Search:
         if round_.commitment and round_.counter and not previous:
             far_enough &= self._found.transactions_read >= _READS_FOR_PREVIOUS
         unconfirmed = round_.verdict == "unverifiable" and round_.broken
-        far_enough &= not unconfirmed
+        far_enough &= not unconfirmed and not (game.carried and round_.verdict == "unverifiable")
         awaits = unconfirmed or (round_.source and not judgement.context.note)
         lacks: dict[Side, object] = {
             "older": not far_enough or (in_doubt and not closed(before, game.reach + 1)),

@@ -1,7 +1,7 @@
 """A moment is an event, instruction or line that plays a part in a round. Read its fields."""
 
 import re
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from hashlib import sha256
@@ -10,9 +10,16 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from fairwatch.casinos.described.evaluator import Evaluator, Expression, Tree, UnknownError
+from fairwatch.casinos.described.evaluator import Evaluator, Expression, UnknownError
 from fairwatch.casinos.described.functions import FUNCTIONS, MAX_LENGTH, EvaluationError
-from fairwatch.casinos.described.parser import MistakeError, Names, Parser, Shape, suggestion
+from fairwatch.casinos.described.parser import (
+    MistakeError,
+    Names,
+    Parser,
+    Shape,
+    fields_read,
+    suggestion,
+)
 from fairwatch.casinos.described.schema import NAME, MomentTable
 from fairwatch.chain import borsh
 from fairwatch.chain.borsh import Codec
@@ -282,7 +289,7 @@ class Moment:
         sides = {side: {**carried} for side in ("latest", "next") if carried}
         key = "shared_by" if self.table.shared_by else "round"
         self._round = expression(parser, self.table, key, sides | self.shape)
-        read = {*_fields_of(self._round or [], sides.keys() - self.shape)}
+        read = fields_read(self._round or [], sides.keys() - self.shape)
         if len(read) > 1 or (read and (self.carried or self.table.shared_by)):
             remedy = "Read only one carried moment, and none from a carried or shared moment."
             raise MistakeError(remedy, path=[key])
@@ -371,15 +378,6 @@ def record(seen: Seen, event: Event) -> dict[str, Any]:
     time = UnknownError("tx_time") if event.time is None else event.time
     signature = Text(event.signature.encode())
     return {**seen.fields, "tx_slot": event.slot, "tx_time": time, "tx_signature": signature}
-
-
-def _fields_of(tree: Tree, names: Container[str]) -> Iterator[tuple[str, str]]:
-    match tree:
-        case ["field", field, ["name", name]] if name in names:
-            yield name, field
-        case _:
-            for part in (part for part in tree if isinstance(part, list)):
-                yield from _fields_of(part, names)
 
 
 def _value(tree: Expression, fields: dict[str, Any], key: str) -> Any:

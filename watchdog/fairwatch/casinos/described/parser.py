@@ -2,7 +2,7 @@
 
 import ast
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any, TypeAlias
 
@@ -84,6 +84,14 @@ def reads(tree: Tree) -> set[str]:
     if tree[0] == "name":
         return {tree[1]}
     return {name for part in tree[1:] if isinstance(part, list) for name in reads(part)}
+
+
+def fields_read(tree: Tree, names: Container[str]) -> set[tuple[str, str]]:
+    """Each of these names in a tree, with the field of it that is read."""
+    match tree:
+        case ["field", field, ["name", name]] if name in names:
+            return {(name, field)}
+    return {each for part in tree if isinstance(part, list) for each in fields_read(part, names)}
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
