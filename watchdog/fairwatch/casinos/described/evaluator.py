@@ -105,15 +105,16 @@ class Evaluator:
 
     def charged(self, value: Any) -> Any:
         if isinstance(value, bytes):
-            self.left -= len(value) >> 5
+            steps = len(value) >> 5
         elif isinstance(value, list):
-            self.left -= len(value)
+            steps = len(value)
         elif isinstance(value, int) and abs(value) >= BOUND:
             raise EvaluationError(_TOO_LARGE)
         else:
             return value
         if len(value) > MAX_LENGTH:
             raise EvaluationError("a list or bytes are longer than 16,384")
+        self.left -= steps
         if self.left < 0:
             raise EvaluationError(_TOO_LONG)
         return value
