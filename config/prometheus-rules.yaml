@@ -233,7 +233,7 @@ groups:
       - alert: FairwatchEntropyPredictable
         expr: |
           job_check:fairwatch_open_findings:unacknowledged{
-            job="fairwatch", check="entropy_predictable"
+            job="fairwatch", check=~"entropy_predictable|draw_rerolled|draw_withheld"
           } > 0
         labels: {severity: warning, about: casino}
         annotations:

@@ -124,7 +124,12 @@ def test_every_check_fires_one_alert_and_only_proof_is_critical(tmp_path):
     cases = []
     for check, severity in SEVERITY_OF.items():
         series = [(open_findings(check), 1)]
-        harmless = check in ("payment_surplus", "terms_improved", "dust_overdue")
+        harmless = check in (
+            "payment_surplus",
+            "draw_predictable",
+            "terms_improved",
+            "dust_overdue",
+        )
         firing = f'alertstate="firing", check="{check}"'
         pages = f'count(ALERTS{{{firing}, severity="critical"}}) or vector(0)'
         cases += [

@@ -24,6 +24,7 @@ def event(name, *parts):
 
 
 VAULT, HOUSE, MINT, OTHER = map(key, ("vault", "house", "mint", "other"))
+ORAO = "VRFzZoJdhFWL8rkvu87LpKM3RbcVezpMEc6X5GVDr7y"
 
 
 class Ledger:
@@ -65,6 +66,45 @@ class Ledger:
         self.transactions.append(
             {"slot": self.slot, "blockTime": time, "transaction": body, "meta": meta}
         )
+
+
+def call(ledger, *instructions, joins=False):
+    """Other programs' instructions: a program, data and accounts. `joins` the last transaction."""
+    if not joins:
+        ledger.send("")
+        ledger.transactions[-1]["transaction"]["message"] |= {"instructions": []}
+        ledger.transactions[-1]["transaction"]["message"]["accountKeys"][-1] = to_base58(OTHER)
+        ledger.transactions[-1]["meta"]["logMessages"] = []
+    message, meta = (
+        ledger.transactions[-1]["transaction"]["message"],
+        ledger.transactions[-1]["meta"],
+    )
+    keys = message["accountKeys"]
+    for program, data, accounts in reversed(instructions):
+        named = [program, *map(to_base58, accounts)]
+        keys += [each for each in dict.fromkeys(named) if each not in keys]
+        first, *rest = map(keys.index, named)
+        made = {"programIdIndex": first, "accounts": rest, "data": to_base58(data)}
+        message["instructions"].insert(0, made)
+        meta["logMessages"][:0] = f"Program {program} invoke [1]", f"Program {program} success"
+    for side in ("preBalances", "postBalances"):
+        meta[side] += [10**15] * (len(keys) - len(meta[side]))
+
+
+def fulfil(ledger, request):
+    """As ORAO's three authorities do. Return the randomness."""
+    randomness = bytes(64)
+    for authority in range(3):
+        signature = key(request, authority) + key(authority, request)
+        randomness = bytes(a ^ b for a, b in zip(randomness, signature, strict=True))
+        offsets = pack("<8H", 1, 48, 0xFFFF, 16, 0xFFFF, 112, 32, 0xFFFF)
+        signed = offsets + key(authority) + signature + key("seed")
+        call(
+            ledger,
+            ("Ed25519SigVerify111111111111111111111111111", signed, []),
+            (ORAO, sha256(b"global:fulfill").digest()[:8], [HOUSE, OTHER, MINT, request]),
+        )
+    return randomness
 
 
 def degen_roulette(ledger, n, fault):
@@ -228,8 +268,9 @@ def spinx(ledger, n, fault):
     players, pool, stake, side = [key("maker", n), key("joiner", n)], key("pool", n), 10**10, n % 2
     made = [players[0], OTHER, OTHER, MINT, pool]
     ledger.send("create_coinflip", pack("<BQ", 1 - side, stake), made)
-    ledger.send("join_coinflip", pack("<Q32xBQ", n, side, stake), [players[1], *made[1:]])
-    random = Random(n).getrandbits(64)
+    joined = [players[1], *made[1:], HOUSE, VAULT, key("request", n)]
+    ledger.send("join_coinflip", pack("<Q32xBQ", n, side, stake), joined)
+    random = int.from_bytes(fulfil(ledger, key("request", n))[:8], "little") + (fault == "entropy")
     winner = to_base58(players[(random % 2 == side) != (fault == "result")])
     logs = [
         "Instruction: ResultCoinflip",
@@ -248,7 +289,7 @@ FAULTS = {
     timba: "commitment result outcome payout",
     xone_mines: "board multiplier",
     anchor_dice: "result payout",
-    spinx: "result payout",
+    spinx: "result payout entropy",
 }
 
 

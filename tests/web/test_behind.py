@@ -64,6 +64,7 @@ def of_transaction(check):
 
 
 OF_A_ROUND = *CRITICAL_CHECKS, "round_overdue", "dust_overdue", "witness_mismatch"
+OF_A_ROUND += "draw_rerolled", "draw_withheld"
 EXAMPLES = {
     each.check: (each, expected)
     for each, expected in (

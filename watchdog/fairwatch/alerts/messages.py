@@ -46,7 +46,7 @@ _SUBJECTS = {
     ],
     "ProgramChanged": ["program_upgraded", "authority_changed", "program_closed"],
     "TermsChanged": ["terms_changed"],
-    "EntropyPredictable": ["entropy_predictable"],
+    "EntropyPredictable": ["entropy_predictable", "draw_rerolled", "draw_withheld"],
     "UnauditedActivity": ["unaudited_activity"],
     "WitnessMismatch": ["witness_mismatch"],
     "BankShort": ["bank_short"],

@@ -23,6 +23,8 @@ from fairwatch.chain.transaction import Transaction
 _ITEMS, _CALLS = 2**12, 2**8
 POSITIONS_OF_A_RUN = 64 * 2 * _ITEMS
 """Those of one program's inputs in one transaction."""
+FIRST_ASIDE = FIRST_INPUT + 2**23
+"""An input from here on names no round. Rounds find it by what it is `about`."""
 
 Source = Literal["call", "line", "event"]
 Need = Literal["call", "text", "events", "balances", "exposed", "beside"]
@@ -51,6 +53,13 @@ class Input(Struct, omit_defaults=True, kw_only=True):
     """Those of the call's accounts whose balance another instruction could have moved."""
     beside: list[bytes] | None = None
     """The first eight bytes of the transaction's other calls of the program, but for self-calls."""
+    about: list[str] | None = None
+    """For an aside: the accounts, or the transaction, by which a round may ask for it."""
+
+
+Gather = Callable[[str, Sequence[str], Transaction | None, list[Event]], dict[int, Input] | None]
+"""Takes the program, the log, the transaction and what was read of it. Gives its asides by number,
+which for a call of the program is that call's, or None if this record cannot show them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +117,24 @@ def read_input(payload: bytes) -> Input:
 def call_of(event: Event) -> tuple[str, int]:
     """The same for all inputs of one call."""
     return event.signature, event.position // (2 * _ITEMS)
+
+
+def call_number(event: Event) -> int:
+    """Among its transaction's calls of the program: that of an input, or of an aside."""
+    if event.position >= FIRST_ASIDE:
+        return event.position - FIRST_ASIDE
+    return (event.position - FIRST_INPUT) // (2 * _ITEMS)
+
+
+def is_aside(event: Event) -> bool:
+    return FIRST_ASIDE <= event.position < FIRST_ASIDE + _ITEMS
+
+
+def handles_of(event: Event) -> list[str]:
+    if not is_aside(event):
+        return []
+    given = read_input(event.payload)
+    return [f"{given.kind} {each}" for each in given.about or ()]
 
 
 class Collector:

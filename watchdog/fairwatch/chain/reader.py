@@ -24,7 +24,7 @@ from fairwatch.chain.events import (
     read_notification,
     read_transaction,
 )
-from fairwatch.chain.inputs import Collector, Request
+from fairwatch.chain.inputs import FIRST_ASIDE, Collector, Gather, Request
 from fairwatch.chain.keys import PHANTOM_SIGNATURE
 from fairwatch.chain.loader import upgrade_in, upgrade_notified
 from fairwatch.chain.logs import DATA, TEXT, scan_logs
@@ -53,11 +53,12 @@ class Reader:
         text_events: bool = False,
         balances: bool = False,
         may_hide_play: Callable[[Event], bool] = lambda _event: False,
+        gatherers: Sequence[Gather] = (),
     ) -> None:
         """`is_known` tells a game's event. Without `events`, only the requests are read."""
         self.program = program
         self.is_known = is_known
-        self._balances = balances
+        self._balances, self._gatherers = balances, gatherers
         self.may_hide_play = may_hide_play
         self.needs_slots = False
         """A record that lacks its slot cannot be judged."""
@@ -89,6 +90,7 @@ class Reader:
         if self._balances:
             self.add_records(reading, transaction, emitted)
         if meta and not reading.failed:
+            self._add_asides(reading, logs, transaction)
             reading.events += upgrade_in(transaction, logs, self.program)
         return reading
 
@@ -109,6 +111,7 @@ class Reader:
                 self._add_inputs(self._collector, reading, logs, None, blank)
             if not reading.events:
                 self._look_for_text_events(logs)
+            self._add_asides(reading, logs, None)
             if value.signature != PHANTOM_SIGNATURE:
                 reading.events += upgrade_notified(notification, self.program)
         return reading
@@ -146,6 +149,17 @@ class Reader:
             replace(blank, position=position, payload=payload)
             for position, payload in collected.payloads.items()
         )
+
+    def _add_asides(self, reading: Reading, logs: Sequence[str], found: Transaction | None) -> None:
+        for gather in self._gatherers:
+            asides = gather(self.program, logs, found, reading.events)
+            reading.incomplete |= asides is None
+            if found and asides:
+                place = found.signature, found.slot, found.transaction_index
+                reading.events += (
+                    Event(*place, FIRST_ASIDE + at, found.block_time, msgspec.json.encode(each))
+                    for at, each in asides.items()
+                )
 
     def add_records(
         self, reading: Reading, transaction: Transaction, emitted: list[bytes] | None

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from fairwatch.chain.balances import FIRST_PAYMENT, event_position, fingerprints, read_record
 from fairwatch.chain.events import CUT_SHORT, FIRST_INPUT, NO_LOGS, Event, Reading
-from fairwatch.chain.inputs import read_input
+from fairwatch.chain.inputs import is_aside, read_input
 from fairwatch.chain.logs import TRUNCATED
 from fairwatch.chain.transaction import JsonBody, Notification, Transaction
 from fairwatch.errors import FairwatchError
@@ -214,7 +214,7 @@ def _denies_inputs(one: Record, other: Record) -> bool:
     alike = whole and _is_whole(other.reading) and _form(one) == _form(other)
     for theirs in (event for event in other.reading.events if event.position >= FIRST_INPUT):
         if (ours := own.get(theirs.position)) is None:
-            if whole and theirs.position < FIRST_PAYMENT:
+            if whole and theirs.position < FIRST_PAYMENT and not is_aside(theirs):
                 return True
         elif ours.payload != theirs.payload and (
             alike or any(map(_differ, _essence(ours), _essence(theirs)))
@@ -234,6 +234,8 @@ def _form(record: Record) -> tuple[object, ...]:
 def _essence(event: Event) -> list[object]:
     if event.position < FIRST_PAYMENT:
         made = read_input(event.payload)
+        if made.about:
+            return [made.kind, made.program, made.data, made.about]
         return [getattr(made, part) for part in _INPUT_PARTS]
     movements = read_record(event.payload).movements
     return [movements.signers, [change.account for change in movements.balances.changes]]

@@ -8,10 +8,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from fairwatch.casinos.described.asides import Aside
 from fairwatch.casinos.described.game import Described
 from fairwatch.casinos.described.verdicts import brief, gravest
 from fairwatch.chain.files import Unreadable, read_files
-from fairwatch.chain.inputs import read_input
+from fairwatch.chain.inputs import is_aside, read_input
 from fairwatch.chain.reader import TEXT_EVENTS_HINT
 from fairwatch.cli import options
 from fairwatch.cli.options import BAD_INPUT, CLEAN, FINDINGS, NOTHING_CHECKED
@@ -31,7 +32,7 @@ _COLUMNS = {
     "unknown": "lacked input",
     "idle": "did not apply",
 }
-_MOST_EXAMPLES, _MOST_NOTES, _WIDTH = 4, 12, 300
+_MOST_EXAMPLES, _MOST_NOTES, _MOST_UNREAD, _WIDTH = 4, 12, 64, 300
 
 
 def try_description(
@@ -56,11 +57,14 @@ def try_description(
     casino = load_casino(load_settings(description=description, program=program))
     game = next(game for game in casino.games.values() if isinstance(game, Described))
     offline, problems = OfflineAudit(casino), Problems()
+    unread = Counter[str]()
     for found in read_files(files or [], casino.reader):
         if isinstance(found, Unreadable):
             problems.report(found)
         else:
             offline.add(found)
+            asides = map(Aside.of, filter(is_aside, found.events))
+            unread.update(each.name for each in asides if each.given.kind == game.gather.unread)
     report = offline.close()
     rounds = sorted(
         (round_ for round_ in offline.rounds() if round_.game == game.name), key=series_order
@@ -70,6 +74,7 @@ def try_description(
     if round_id and not trial["examples"]:
         raise FairwatchError("These files hold no such round. Leave out --round to see some ids.")
     trial["rounds"] = report.rounds.get(game.name, {})
+    trial["unread_instructions"], trial["mistakes"] = unread, [*_mistakes(game)]
     notes = (finding for finding in report.findings if finding.round is None)
     trial["notes"] = Counter(
         " ".join(
@@ -81,11 +86,13 @@ def try_description(
         print(json.dumps(trial, indent=2))
     elif files:
         print(*map(printable, _lines(trial)), sep="\n")
+    elif trial["mistakes"]:
+        print(*trial["mistakes"], sep="\n")
     else:
         print(f"{game.name} has no mistake in how it is written. Give transactions to try it on.")
     if casino.reader.saw_text_event:
         warn(f"fairwatch: {TEXT_EVENTS_HINT}")
-    if any(finding.severity != "info" for finding in report.findings):
+    if trial["mistakes"] or any(finding.severity != "info" for finding in report.findings):
         raise Exit(FINDINGS)
     if problems.count:
         raise Exit(BAD_INPUT)
@@ -94,6 +101,22 @@ def try_description(
         if not files or any(rule["held"] for rule in trial["rules"].values())
         else NOTHING_CHECKED
     )
+
+
+def _mistakes(game: Described) -> Iterator[str]:
+    """Those with which a description still loads."""
+    tracing = game.tracing
+    for name in tracing.vacuous:
+        yield (
+            f"Mistake: rules.{name} compares a value with itself, so it verifies nothing. "
+            "Compare what was declared with what the draw gives."
+        )
+    vouched = frozenset() if tracing.claim in ("seed", "chain") else tracing.used
+    if tracing.claim not in ("", "operator") and not tracing.bears_out(tracing.at_best(vouched)):
+        yield (
+            f"Mistake: draw.source is {tracing.claim}, but no rule on the result follows from that "
+            "alone. Add one, and tie down every field of the close that it mixes in."
+        )
 
 
 def _summary(
@@ -183,6 +206,12 @@ def _lines(trial: dict[str, Any]) -> Iterator[str]:
     yield "Rounds: " + (", ".join(f"{n:,} {name}" for name, n in trial["rounds"].items()) or "none")
     for note, count in trial["notes"].most_common(_MOST_NOTES):
         yield f"{count:,} × {note}"
+    if unread := trial["unread_instructions"]:
+        yield ""
+        yield "Instructions that are not read. A round that one touches proves no fault, so make"
+        yield "each a moment, or list it in ignored_instructions if it cannot change a result."
+        yield from (f"  {name:<24}{count:>7,}" for name, count in unread.most_common(_MOST_UNREAD))
+    yield from trial["mistakes"]
 
 
 def _example(example: dict[str, Any]) -> Iterator[str]:

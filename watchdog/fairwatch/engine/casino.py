@@ -121,6 +121,7 @@ class Casino:
             text_events=rules.text_events,
             balances=True,
             may_hide_play=self.may_hide_play,
+            gatherers=[game.gather for game in self.games.values() if game.gather],
         )
         if len(rules.descriptions) > 1:
             self.reader = self.programs.reader(self.reader, self.games.values())

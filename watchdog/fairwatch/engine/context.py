@@ -11,6 +11,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from fairwatch.chain.events import Event
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.carrying import Sources
 from fairwatch.engine.casino import Casino
@@ -33,6 +34,9 @@ _STRETCH_SLOTS = 4096
 
 # So many verified rounds confirm the code even if none of them pays.
 _ENOUGH_LOSSES = 500
+
+# A round keeps so many under each handle, whatever a stranger sends.
+_MOST_ASIDES = 256
 
 
 class Series:
@@ -90,6 +94,7 @@ class ContextResolver:
     def run(self, changed: Collection[Summary], gone: Collection[Round]) -> None:
         """`gone` holds rounds as they were, where what their neighbours rely on has changed."""
         self._check_slot_hashes(changed)
+        self._find_asides([each for each in changed if each.round.watches or each.context.asides])
         games = self._casino.games
         if sharing := {name for name, game in games.items() if game.shares_commitments}:
             self._lend_seeds([each for each in changed if each.round.game in sharing])
@@ -129,6 +134,17 @@ class ContextResolver:
                 record = None
             if record != each.context.recorded:
                 self._amend(each, recorded=record)
+
+    def _find_asides(self, changed: list[Summary]) -> None:
+        found = self._storage.asides({e for each in changed for e in each.round.watches})
+        for each in changed:
+            own = {
+                e
+                for watch in each.round.watches
+                for e in sorted(found.get(watch, ()), key=_aside_order)[:_MOST_ASIDES]
+            }
+            if (asides := tuple(sorted(own, key=_aside_order))) != each.context.asides:
+                self._amend(each, asides=asides)
 
     def _check_layouts(self, changed: Collection[Summary]) -> None:
         known: dict[str, set[str]] = {}
@@ -314,6 +330,10 @@ def is_counted_elsewhere(
 
 def reach_of(game: Game, storage: Storage) -> int:
     return game.reach + (game.detour if game.detour and storage.has_inputs(game.name) else 0)
+
+
+def _aside_order(event: Event) -> tuple[int, int, str, int]:
+    return event.slot, event.index or 0, event.signature, event.position
 
 
 def _order(summary: Summary) -> tuple[int, int, str]:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import FIRST_INPUT, BlindSpot, Event
-from fairwatch.chain.inputs import read_input
+from fairwatch.chain.inputs import handles_of, read_input
 from fairwatch.chain.loader import UPGRADE_POSITION, UPGRADEABLE_LOADER
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.binding import LaterVersionError
@@ -23,7 +23,7 @@ from fairwatch.engine.context import (
 )
 from fairwatch.engine.placement import Placement
 from fairwatch.engine.storage import Changes, RoundRef, Storage, StoredRound, Stretch, Summary
-from fairwatch.engine.tallies import DOUBTED, SURPLUS
+from fairwatch.engine.tallies import DOUBTED, PREDICTABLE, SURPLUS
 from fairwatch.engine.working_set import WorkingSet
 from fairwatch.ledger.bank import Bank
 from fairwatch.ledger.bank_state import Posted
@@ -36,6 +36,7 @@ from fairwatch.model.coverage import (
     layout_doubt,
     of_program,
     overdue_finding,
+    predictable_finding,
     sequence_gap,
     surplus_finding,
     unaudited_finding,
@@ -85,6 +86,7 @@ class Engine:
                     continue
                 if event.position == UPGRADE_POSITION:
                     self._note_upgrade(event)
+                rest.asides += ((handle, event) for handle in handles_of(event))
                 if self._casino.is_superfluous(event):
                     continue
                 if layout := self._casino.unaudited(event):
@@ -102,8 +104,10 @@ class Engine:
                     rest.cited.append(_citing(event, "rule_unconfirmed", error.game))
             rest.loose_events.append(event)
             rest.unaudited += [(event.slot, event.signature)] * counts
-        if rest.loose_events or rest.entries:
+        if rest.loose_events or rest.entries or rest.asides:
             self._storage.save(rest)
+            watching = self._storage.get(self._storage.watching(rest.asides))
+            self.recheck(each.round for each in watching.values())
         for game, slots in doubts.items():
             self._widen_doubt(game, slots, undecoded=True)
         return by_key
@@ -328,7 +332,7 @@ class Engine:
         confirmed = {game: self._confirmed(game, game in doubting) for game in self._casino.games}
         storage.save(changes)
         self._follow_rules(changes)
-        self._report_surplus(changes)
+        self._report_once(changes)
         self._mend_history(moved, gone)
         for game, was in confirmed.items():
             own = [each for each in doubted if each.game == game]
@@ -369,10 +373,12 @@ class Engine:
                 histories = histories_of(storage.rounds_of(game))
             storage.save(Changes(rule_histories={game: histories}))
 
-    def _report_surplus(self, saved: Changes) -> None:
-        for game in {e.round.game for pair in saved.rounds for e in pair if e and e.round.surplus}:
-            finding = surplus_finding(game)
-            if not self._storage.total(game, SURPLUS):
+    def _report_once(self, saved: Changes) -> None:
+        rounds = [each.round for pair in saved.rounds for each in pair if each]
+        notes = {(each.game, SURPLUS) for each in rounds if each.surplus}
+        for game, total in notes | {(e.game, PREDICTABLE) for e in rounds if e.predictable}:
+            finding = (surplus_finding if total == SURPLUS else predictable_finding)(game)
+            if not self._storage.total(game, total):
                 self._storage.save(Changes(withdrawn=[finding.id]))
             elif not self._storage.has_finding(game, finding.check):
                 self._storage.save(Changes(findings=[finding]))
@@ -453,7 +459,7 @@ def _bearing(round_: Round) -> tuple[object, ...]:
     """With `_placing`, all that a review reads of a round."""
     entropy = round_.start_slot, round_.slot_hash, _turns_on_cuts(round_)
     faults = round_.verdict == "mismatch", round_.doubted, round_.broken, round_.surplus
-    return entropy, round_.link, round_.layouts, faults, round_.is_unpaid
+    return entropy, round_.link, round_.layouts, faults, round_.is_unpaid, round_.watches
 
 
 def _citing(event: Event, check: str, about: str) -> Citation:

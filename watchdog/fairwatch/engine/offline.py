@@ -23,7 +23,7 @@ from fairwatch.ledger.figures import BankFigures, figures_of
 from fairwatch.model.coverage import range_gap
 from fairwatch.model.findings import SEVERITIES, Finding
 from fairwatch.model.game import Bound
-from fairwatch.model.rounds import RecordedHash, Round, RoundKey
+from fairwatch.model.rounds import RecordedHash, Round, RoundKey, Watch
 from fairwatch.signals.bounds import Assurance
 from fairwatch.signals.state import KEPT_SLOTS, PassedOver, Records, replay
 from fairwatch.signals.timeline import Timeline
@@ -69,6 +69,15 @@ class OfflineAudit(Records):
         self._storage.save(Changes(findings=[finding]))
         if finding.check == "program_upgraded":
             self._engine.reconsider_code()
+
+    def to_follow(self) -> list[tuple[StoredRound, Watch]]:
+        """Once the casino's own transactions are in: the accounts whose history is wanted too."""
+        if not any(game.gather for game in self.casino.games.values()):
+            return []
+        self._file_whole_rounds()
+        self._engine.file(self._unfinished)
+        self._unfinished = {}
+        return [(e, each) for e in self.stored_rounds() for each in e.round.watches if each.follow]
 
     def close(self, *, complete: bool = False, last_slot: int | None = None) -> Report:
         """Judge everything. `complete` says that the input is all there is up to `last_slot`."""

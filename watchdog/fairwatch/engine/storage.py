@@ -25,6 +25,7 @@ from fairwatch.model.rounds import (
     Round,
     RoundKey,
     Verdict,
+    Watch,
     chain_order,
     series_order,
 )
@@ -88,6 +89,14 @@ class Changes(Struct):
     """For the ledger. It keeps one of each signature, and prefers one that names a round."""
     rule_histories: dict[str, dict[str, RuleHistory]] = {}
     """By game, whole."""
+    asides: list[tuple[str, Event]] = []
+    """Each under one of its handles."""
+
+    def new_watches(self) -> Iterator[tuple[Round, Watch]]:
+        for old, new in self.rounds:
+            if new and new.round.watches:
+                known = old.round.watches if old else ()
+                yield from ((new.round, each) for each in new.round.watches if each not in known)
 
 
 class Storage(Protocol):
@@ -160,6 +169,11 @@ class Storage(Protocol):
 
     def owners(self, aliases: Collection[tuple[str, str]]) -> Mapping[tuple[str, str], str]: ...
 
+    def asides(self, watches: Collection[Watch]) -> Mapping[Watch, Iterable[Event]]: ...
+
+    def watching(self, asides: Collection[tuple[str, Event]]) -> set[RoundRef]:
+        """At least the rounds that ask for any of these."""
+
     def habits(self) -> Habits:
         """How the casino pays, as far as the bank has learnt it."""
 
@@ -184,6 +198,8 @@ class MemoryStorage:
         self._waits_in: dict[Event, tuple[str, str]] = {}
         self._owners: dict[tuple[str, str], str] = {}
         self._with_inputs: set[str] = set()
+        self._asides: defaultdict[str, dict[tuple[str, int], Event]] = defaultdict(dict)
+        self._watching: defaultdict[str, dict[RoundRef, Watch]] = defaultdict(dict)
         self.entries: dict[str, Entry] = {}
         self.bank = BankState()
 
@@ -203,6 +219,17 @@ class MemoryStorage:
     def sharers(self, commitments: Collection[bytes], *, every: bool = False) -> Iterator[Summary]:
         for group in filter(None, map(self._by_commitment.get, commitments)):
             yield from group if every else group[:EARLIEST_SHARERS]
+
+    def asides(self, watches: Collection[Watch]) -> Mapping[Watch, Iterable[Event]]:
+        return {
+            each: [e for e in own.values() if each.covers(e.slot)]
+            for each in watches
+            if (own := self._asides.get(each.handle))
+        }
+
+    def watching(self, asides: Collection[tuple[str, Event]]) -> set[RoundRef]:
+        own = ((self._watching.get(handle, {}), event.slot) for handle, event in asides)
+        return {ref for rounds, slot in own for ref, each in rounds.items() if each.covers(slot)}
 
     def recorded_at(self, slots: Collection[int]) -> Mapping[int, RecordedHash]:
         return self.recorded
@@ -285,7 +312,14 @@ class MemoryStorage:
     def habits(self) -> Habits:
         return self.bank.habits
 
+    def _keep_asides(self, changes: Changes) -> None:
+        for handle, event in changes.asides:
+            self._asides[handle][event.signature, event.position] = event
+        for round_, watch in changes.new_watches():
+            self._watching[watch.handle][round_.game, round_.id] = watch
+
     def save(self, changes: Changes) -> None:
+        self._keep_asides(changes)
         for entry in changes.entries:
             if entry.game or entry.signature not in self.entries:
                 self.entries[entry.signature] = entry

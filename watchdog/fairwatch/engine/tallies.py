@@ -16,6 +16,7 @@ DELAY_BUCKETS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 32, 48, 64, 96, 150)
 """Upper bounds, in slots, of the start delay histogram."""
 DRAW_TENTHS = 10
 CONFIRMS_RULES, DOUBTED, SURPLUS = f"{CONFIRMS}_rules", "doubted", "surplus"
+PREDICTABLE = "predictable"
 RETURN_SUMS = ("returns:rounds", "returns:paid", "returns:paid_squared", "returns:fair")
 """For the bound on returns. Rounds from before these were kept are in none of them."""
 CANCEL_SUMS = ("cancels:rounds", "cancels:stakes", "cancels:most")
@@ -94,6 +95,8 @@ def bearing(round_: Round) -> list[tuple[str, float]]:
         amounts.append((DOUBTED, 1))
     if round_.surplus:
         amounts.append((SURPLUS, 1))
+    if round_.predictable:
+        amounts.append((PREDICTABLE, 1))
     return amounts
 
 

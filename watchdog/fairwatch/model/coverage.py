@@ -141,6 +141,11 @@ def surplus_finding(game: str) -> Finding:
     return Finding(check="payment_surplus", game=game).saying(say("payment.surpluses"))
 
 
+def predictable_finding(game: str) -> Finding:
+    """One for all of a game's rounds that are `predictable`."""
+    return Finding(check="draw_predictable", game=game).saying(say("described.draw.predictable"))
+
+
 def sequence_gap(previous: Round, round_: Round) -> Finding:
     """A counter that skips a number means that we missed something. It accuses nobody."""
     skipped = round_.counter - previous.counter - 1
@@ -165,6 +170,17 @@ def gap_before(round_: Round) -> Finding:
 def transaction_gap(signature: str, slot: int, reason: str = "") -> Finding:
     gap = Finding(check="coverage_gap", subject=signature, signature=signature, slot=slot)
     return gap.saying(say("gap.transaction", reason=English(reason)))
+
+
+def oracle_gap(game: str, round_id: str, account: str, reason: str) -> Finding:
+    """It has no slot, since it hides nothing of the casino's own and so excuses nothing."""
+    detail = say(
+        "gap.oracle",
+        round=Identifier(round_id),
+        account=Identifier(account),
+        reason=English(reason),
+    )
+    return Finding(check="coverage_gap", game=game, subject=f"oracle of {round_id}").saying(detail)
 
 
 def range_gap(first_slot: int, last_slot: int, reason: str = "", of_list: str = "") -> Finding:

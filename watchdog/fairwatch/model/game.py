@@ -10,7 +10,7 @@ from typing import Any, Literal, Self, get_type_hints
 from msgspec import Struct
 
 from fairwatch.chain.events import Event
-from fairwatch.chain.inputs import Input, Request
+from fairwatch.chain.inputs import Gather, Input, Request
 from fairwatch.chain.keys import address_of
 from fairwatch.model.rounds import Context, OwnRecord, Play, Round, RoundKey, Row
 from fairwatch.model.setting_types import Section
@@ -217,6 +217,7 @@ class Game(ABC):
     """The mint of rounds that name none. Running totals and signals keep to it, or else to SOL."""
     steps: Steps | None = None
     """Reads `Play.steps`."""
+    gather: Gather | None = None
 
     def __init__(self, rules: GameRules) -> None:
         self.rules = rules

@@ -104,6 +104,8 @@ class Play(Struct, array_like=True, gc=False):
     """The most that the bet could have paid."""
     foreseeable: bool | None = None
     """Set where a draw falls back on a value that was known beforehand, if its slot is skipped."""
+    withheld: bool = False
+    """It is void, and its `long_shot` is from a draw that the casino knew and did not use."""
 
     def most_won(self, stake: float) -> int | None:
         top = self.top_multiplier_bps
@@ -166,6 +168,19 @@ class Remains(Struct, array_like=True, gc=False):
     steps: OwnRecord | None
 
 
+class Watch(Struct, array_like=True, frozen=True, gc=False):
+    """A round's interest in asides: inputs that name an account or a transaction, and no round."""
+
+    handle: str
+    first_slot: int
+    last_slot: int
+    follow: str = ""
+    """An account whose own history holds them, in transactions that need not be the casino's."""
+
+    def covers(self, slot: int) -> bool:
+        return self.first_slot <= slot <= self.last_slot
+
+
 class Round(Struct, array_like=True, omit_defaults=True, gc=False):
     game: str
     id: str
@@ -224,7 +239,10 @@ class Round(Struct, array_like=True, omit_defaults=True, gc=False):
     surplus: bool = False
     """The player got more than was due, or had less taken. That is no fault."""
     held_layouts: tuple[str, ...] | None = None
-    """Set if a second close is its only fault: its `layouts` as far as the first."""
+    """Set if a second close or an unchecked draw is its only fault: its `layouts` until then."""
+    watches: tuple[Watch, ...] = ()
+    predictable: bool = False
+    """Anyone could have known its draw before betting. That is how the game is made."""
 
     @property
     def key(self) -> RoundKey:
@@ -286,6 +304,8 @@ class Context(Struct, array_like=True, frozen=True, gc=False):
     """The player signed a cut transaction here. Kept only if the round lacks its start or fails."""
     carried: tuple[Event, ...] = ()
     """The sources of its game's `carried` values, from the last slot before it to its close."""
+    asides: tuple[Event, ...] = ()
+    """Those that its `watches` ask for, in chain order."""
 
 
 NO_CONTEXT = Context()

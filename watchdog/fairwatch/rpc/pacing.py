@@ -24,7 +24,7 @@ _GUESS_SECONDS = 120
 log = structlog.get_logger()
 
 MONTH_SECONDS = 30 * 86_400
-OptionalWork = Literal["start_timing", "unlisted_notifications", "mentions", "payments"]
+OptionalWork = Literal["start_timing", "unlisted_notifications", "mentions", "payments", "oracles"]
 
 # Each stops at this share of the allowance.
 _SHARES: dict[OptionalWork, float] = {
@@ -32,6 +32,7 @@ _SHARES: dict[OptionalWork, float] = {
     "unlisted_notifications": 0.9,
     "mentions": 0.95,
     "payments": 0.8,
+    "oracles": 0.95,
 }
 # Balances could use any budget up. They go first, but keep this much of it for themselves.
 _PAYMENTS_OWN_SHARE, _PAYMENTS_CEILING = 0.1, 0.9
@@ -40,6 +41,7 @@ _LOSSES: dict[OptionalWork, str] = {
     "unlisted_notifications": "notifications that the node never lists are not looked up",
     "mentions": "transactions that only mention the program wait, and are shown as a gap",
     "payments": "some payments are not checked, and their rounds say so",
+    "oracles": "oracles' accounts wait to be read, and are shown as gaps",
 }
 _MEMORY_SECONDS = 86_400
 # Starting up takes a handful of requests, which say nothing about the month.

@@ -16,14 +16,16 @@ from fairwatch.chain.transaction import MalformedTransactionError
 from fairwatch.engine.betting_windows import BettingWindows, within
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.offline import OfflineAudit, Report
+from fairwatch.engine.storage import StoredRound
 from fairwatch.errors import FairwatchError
-from fairwatch.model.coverage import of_program, range_gap, transaction_gap
-from fairwatch.model.rounds import RecordedHash
+from fairwatch.model.coverage import of_program, oracle_gap, range_gap, transaction_gap
+from fairwatch.model.rounds import RecordedHash, Watch
 from fairwatch.reports.statement import DAY, Period
 from fairwatch.rpc import Rpc, query
 from fairwatch.rpc.accounts import read_slot_hashes
 from fairwatch.rpc.bulk import BulkHistory
 from fairwatch.rpc.endpoint import NODE_BEHIND, RpcError
+from fairwatch.rpc.following import fetch_asides, unseen_history
 from fairwatch.rpc.listing import (
     INDEX_TRAIL_SLOTS,
     Cursor,
@@ -100,6 +102,7 @@ async def audit_range(
     await reader.read()
     if last > tip - INDEX_TRAIL_SLOTS:
         await reader.read_newest_again()
+    await asyncio.gather(*(reader.follow(*each) for each in reader.offline.to_follow()))
     deployed_slot = None
     for program in casino.programs.all:
         try:
@@ -248,6 +251,21 @@ class _RangeReader:
                 page = await self._rpc.read(partial(self._page, floor, None), attempts=2)
                 await self._fetch_new(page)
         await self._read_deferred()
+
+    async def follow(self, stored: StoredRound, watch: Watch) -> None:
+        rpc, round_, keep = self._rpc, stored.round, self._saved.add if self._saved else None
+
+        async def once() -> None:
+            async with self._connections:
+                events = [*stored.events, *stored.context.asides]
+                history = await unseen_history(rpc, round_, watch, events)
+                unread = [each for each in history if each.signature not in self._listed]
+                self.offline.add(await fetch_asides(rpc, self._casino.reader, unread, keep))
+
+        try:
+            await rpc.read(once, attempts=3, check=False)
+        except RpcError as error:
+            self.offline.notice(oracle_gap(round_.game, round_.id, watch.follow, str(error)))
 
     async def read_program(self, program: str, *, to_tip: bool) -> int | None:
         """Notice changes to the program. Return its last deployment's slot, if in the range."""

@@ -343,7 +343,8 @@ class Timeline:
         if play and counts:
             if ranked := at.band >= SMALL and round_.deadline is not None:
                 game.stakes[at.token].note_start(at.stake, play.risk or 1)
-            if kind not in _NO_CANCEL and not game.signals["void_rate"].overall.episode:
+            sampled = kind not in _NO_CANCEL or play.withheld
+            if sampled and not game.signals["void_rate"].overall.episode:
                 self._sample_cancel(game, round_, play, at, ranked)
         return counts
 

@@ -34,6 +34,7 @@ from sqlalchemy.pool import ConnectionPoolEntry
 from fairwatch.errors import FairwatchError
 from fairwatch.model import findings
 from fairwatch.model.rounds import RoundKey
+from fairwatch.store.asides import Asides
 from fairwatch.store.finding_times import date_findings, follow_rounds
 from fairwatch.store.findings import Findings
 from fairwatch.store.history import StoredHistory
@@ -99,6 +100,7 @@ class Session:
         self.witnesses = Witnesses(connection, self.state, self.rounds, self.findings)
         self.history = StoredHistory(connection)
         self.loose_events = LooseEvents(connection)
+        self.asides = Asides(connection)
         self.inbox = Inbox(connection)
         self.backlog = Backlog(connection)
         self.coverage = Coverage(connection, self.state, self.lock)

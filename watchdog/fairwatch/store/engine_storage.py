@@ -21,7 +21,7 @@ from fairwatch.engine.storage import (
 from fairwatch.engine.tallies import suffices
 from fairwatch.ledger.bank_state import Habits
 from fairwatch.model.findings import Finding
-from fairwatch.model.rounds import CONFIRMS, RecordedHash, Round, RoundKey, Verdict
+from fairwatch.model.rounds import CONFIRMS, RecordedHash, Round, RoundKey, Verdict, Watch
 from fairwatch.store import signals
 from fairwatch.store.citations import cite
 from fairwatch.store.database import Session
@@ -156,6 +156,12 @@ class SqlStorage:
     def owners(self, aliases: Collection[tuple[str, str]]) -> Mapping[tuple[str, str], str]:
         return self._session.loose_events.owners(aliases)
 
+    def asides(self, watches: Collection[Watch]) -> Mapping[Watch, Iterable[Event]]:
+        return self._session.asides.of(watches)
+
+    def watching(self, asides: Collection[tuple[str, Event]]) -> set[RoundRef]:
+        return self._session.asides.watching(asides)
+
     def habits(self) -> Habits:
         return self._session.ledger.books().habits
 
@@ -169,6 +175,7 @@ class SqlStorage:
             session.state.put(f"inputs:{game}", True)
             self._has_inputs[game] = True
         session.ledger.add(changes)
+        session.asides.save(changes)
         for game, histories in changes.rule_histories.items():
             session.state.put(f"rule histories:{game}", histories)
         cite(self._connection, changes.cited)

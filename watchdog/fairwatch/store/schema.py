@@ -120,6 +120,30 @@ loose_events = Table(
     Index("loose_events_by_slot", "slot"),
 )
 
+# Inputs that name no round, under each handle by which one may ask for them.
+asides = Table(
+    "asides",
+    metadata,
+    Column("handle", Name, primary_key=True),
+    Column("slot", BigInteger, primary_key=True),
+    Column("signature", Name, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("event", LargeBinary, nullable=False),
+)
+
+watches = Table(
+    "watches",
+    metadata,
+    Column("handle", Name, primary_key=True),
+    Column("game", Name, primary_key=True),
+    Column("round", Name, primary_key=True),
+    Column("first_slot", BigInteger, nullable=False),
+    Column("last_slot", BigInteger, nullable=False),
+    # An account whose history is yet to be read, or else empty.
+    Column("follow", Name, nullable=False),
+    Index("watches_to_follow", "follow"),
+)
+
 # Leads from a game and an account that stands for a player, to that player.
 aliases = Table(
     "aliases",

@@ -133,12 +133,16 @@ class Evidence(_Part):
     verdict: Verdict | None = Field(None, description="Our claim. `verify` does not rely on it.")
     events: list[EmittedEvent] = Field(min_length=1)
     related: list[RelatedRound] = []
+    asides: list[EmittedEvent] = Field(
+        [], description="Oracles' instructions, and those of the casino that no rule reads."
+    )
     recorded: Recorded = Recorded()
     terms: dict[str, Any]
     layouts: list[Layout] = Field(min_length=1, max_length=64)
 
     def all_events(self) -> list[EmittedEvent]:
-        return [*self.events, *(event for related in self.related for event in related.events)]
+        related = (event for related in self.related for event in related.events)
+        return [*self.events, *related, *self.asides]
 
     def compile_layouts(self) -> Layouts:
         source = "The evidence's layout"
@@ -183,7 +187,7 @@ def parse_evidence(text: bytes, source: str) -> Evidence:
 
 def _contradiction(evidence: Evidence) -> str | None:
     """Of two entries for one event, the engine would keep either."""
-    lists = {"events": evidence.events}
+    lists = {"events": evidence.events, "asides": evidence.asides}
     lists |= {f"related.{n}.events": other.events for n, other in enumerate(evidence.related)}
     seen: dict[tuple[str, int], tuple[str, EmittedEvent]] = {}
     for name, events in lists.items():

@@ -19,6 +19,7 @@ from fairwatch.model.rounds import RecordedHash, Round, RoundKey
 from fairwatch.rpc import Rpc
 from fairwatch.rpc.accounts import read_slot_hashes
 from fairwatch.rpc.endpoint import RpcError
+from fairwatch.rpc.following import fetch_asides, unseen_history
 from fairwatch.rpc.listing import Cursor, Listed, list_page
 from fairwatch.rpc.transactions import fetch_reading, fetch_transaction, well_formed
 from fairwatch.verify.rederivation import audited, key_of, rounds_holding
@@ -168,6 +169,7 @@ class _Search:
                 if history.lists_origin or not history.reaches_tip:
                     break
             await self._follow(history)
+            await self._follow_oracles()
         except RpcError as error:
             self.judge()
             notes.append(f"The search for the round's other transactions broke off ({error}).")
@@ -198,6 +200,15 @@ class _Search:
                 await self._read_all(batch)
             self.judge()
             sides, size = self._wanted - exhausted, min(2 * size, _LARGEST_BATCH)
+
+    async def _follow_oracles(self) -> None:
+        for round_ in [each.round for each in self._found.judgements]:
+            for watch in (each for each in round_.watches if each.follow):
+                own = [e for e in self._events if key_of(self._casino, e) == round_.key]
+                events = [each for each in own if each.slot <= watch.last_slot]
+                history = await unseen_history(self._rpc, round_, watch, events)
+                self._events += (await fetch_asides(self._rpc, self._casino.reader, history)).events
+                self.judge()
 
     async def _read_all(self, batch: list[Listed]) -> None:
         errors = [*filter(None, await asyncio.gather(*map(self._read, batch)))]

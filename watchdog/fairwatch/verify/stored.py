@@ -118,10 +118,12 @@ def gather_evidence(session: Session, casino: Casino, stored: StoredRound) -> Ev
     round_ = stored.round
     related: dict[tuple[str, str], RelatedRound] = {}
     records: list[RecordedHash] = []
+    asides = [*stored.context.asides]
     for game, round_id, why in _bearing_on(session, casino, stored):
         is_new = (game, round_id) not in (*related, (round_.game, round_.id))
         if is_new and (other := find_round(session, casino, game, round_id)):
             records += filter(None, [other.context.recorded if other.round.scores else None])
+            asides += other.context.asides
             related[game, round_id] = RelatedRound(
                 game=game,
                 round=round_id,
@@ -146,6 +148,7 @@ def gather_evidence(session: Session, casino: Casino, stored: StoredRound) -> Ev
         verdict=round_.verdict,
         events=[*map(EmittedEvent.of, stored.events)],
         related=[*related.values()],
+        asides=[*map(EmittedEvent.of, dict.fromkeys(asides))],
         recorded=Recorded(
             first_passed_slot=first_passed,
             upgraded_slot=stored.context.upgraded_slot,

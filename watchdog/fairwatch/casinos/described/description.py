@@ -103,6 +103,9 @@ class Description:
             self.facts |= self._trees(
                 document.odds, ("draw", "outcomes", "return_bps"), self._names
             )
+        with at("draw"):
+            keys = ("value", "account") if document.draw else ()
+            self.draw = self._trees(document.draw, keys, self._names)
 
     def _check_moments(self) -> None:
         first = self.moments[self.opening].table

@@ -9,14 +9,18 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from fairwatch.casinos.described.carried import nearest
+from fairwatch.casinos.described.asides import Gatherer
 from fairwatch.casinos.described.description import Description
+from fairwatch.casinos.described.draws import Draw
 from fairwatch.casinos.described.evaluator import Evaluator, literal
 from fairwatch.casinos.described.moments import counter_of, shown
 from fairwatch.casinos.described.parser import MistakeError
 from fairwatch.casinos.described.schema import RELATIONS, RESULT_CHECKS
-from fairwatch.casinos.described.verdicts import Verdicts, Working, brief
+from fairwatch.casinos.described.tracing import Tracing
+from fairwatch.casinos.described.verdicts import Verdicts, Working, brief, gravest
 from fairwatch.chain.events import Event
 from fairwatch.chain.inputs import call_of, read_input
 from fairwatch.chain.keys import address_of
@@ -41,6 +45,7 @@ from fairwatch.model.values import English, Name, Number, Phrase, say
 SCRIPTS = "_described"
 """The folder of the site's scripts that all described games share."""
 _MAX_CHARACTERS = 2**19
+_STEPS_FOR_AN_ANSWER = 1000
 
 
 class _Lives:
@@ -127,6 +132,9 @@ class Described(Game):
         self.description = description
         document, moments = description.document, description.moments
         self.name = document.name
+        self.tracing = Tracing(description)
+        description.rules = [e for e in description.rules if e.name not in self.tracing.vacuous]
+        self.gather: Gatherer = Gatherer(description, callbacks=bool(self.tracing.called_back))
         self.inputs = {
             name: moment.input(required=name == description.opening or moment.role == "settle")
             for name, moment in moments.items()
@@ -232,9 +240,23 @@ class Described(Game):
             round_.deadline, round_.deadline_assumed = round_.slot + ASSUMED_TIMEOUT_SLOTS, True
         round_.play, round_.money = Play(), Money(_amount(facts.get("stake")))
         sheet.token = _mint(facts.get("token"))
-        if working.closes:
-            self._close(round_, round_.play, round_.money, working)
-        Verdicts(round_, working, context, sheet).record()
+        if not working.closes:
+            Verdicts(round_, working, context, sheet, None).record()
+            return
+        self._close(round_, round_.play, round_.money, working)
+        draw = Draw(working, self.tracing, self.gather, context)
+        context = replace(context, confirmed=draw.confirmed)
+        verdicts = Verdicts(round_, working, context, sheet, draw.excuse)
+        verdicts.record()
+        draw.record(round_, sheet, verdicts.statuses)
+        if draw.oracle.withheld:
+            self._weigh_withheld(round_, round_.play, draw.oracle.withheld)
+
+    def _weigh_withheld(self, round_: Round, play: Play, facts: dict[str, Any]) -> None:
+        """An outage withholds the draws that favour the player half of the time."""
+        self._weigh(round_, lost := Play(), Money(), facts)
+        if lost.draw is not None and not lost.undirected:
+            play.long_shot, play.withheld = (0.5, lost.draw >= 0.5), True
 
     def accuses_of_reuse(self, context: Context) -> bool:
         return FRESH_SEED in context.confirmed
@@ -278,19 +300,20 @@ class Described(Game):
         if events[0].kind == self.description.shared:
             return None
         working = self.working(events, context)
-        for rule in self.description.rules:
-            working.trials(rule)
+        statuses = {e.name: gravest(working.trials(e)).status for e in self.description.rules}
+        draw = Draw(working, self.tracing, self.gather, context) if working.closes else None
+        answers, doubt = draw.for_browser(statuses) if draw else ([], None)
         repeated = {rule.each for rule in self.description.rules if rule.each}
         return {
             "values": self.description.values,
-            "rules": msgspec.to_builtins(self.description.rules),
+            "rules": msgspec.to_builtins(self.description.rules) + answers,
             "inputs": literal(working.inputs),
             "items": {name: literal(working.records(name)) for name in repeated},
             "excused": working.excused,
             "favours": working.favours,
-            "steps": working.steps,
-            "confirmed": working.proving(context.confirmed),
-            "doubt": working.obstacle,
+            "steps": working.steps + _STEPS_FOR_AN_ANSWER * len(answers),
+            "confirmed": draw.confirmed if draw else (),
+            "doubt": working.obstacle or doubt,
             "results": () if working.voided else RESULT_CHECKS,
         }
 
@@ -302,6 +325,8 @@ class Described(Game):
                 if source := getattr(rule, key):
                     terms[f"{name}.{key}"] = " ".join(source.split())
             terms |= {f"{name}.values.{n}": " ".join(e.split()) for n, e in rule.values.items()}
+        if document.draw:
+            terms |= {f"draw.{key}": source for key, source in document.draw if source}
         return terms
 
     def text_picture(self, play: Play, paint: Paint) -> Iterator[str]:

@@ -295,6 +295,18 @@ class Moment:
             raise MistakeError(remedy, path=[key])
         self.source = min(read, default=None)
 
+    @property
+    def keys(self) -> list[Expression]:
+        return [*filter(None, (self._player, self._round))]
+
+    def type_of(self, field: str) -> str:
+        """As the description spells it, with no spaces. Empty for an account."""
+        table = self.table
+        blanks = _BLANK.findall(" ".join([table.log or "", *table.logs]))
+        spelt = (*table.fields, *(each for own in table.emits.values() for each in own), *blanks)
+        pairs = (each.replace(" ", "").partition(":") for each in spelt)
+        return next((kind for name, _, kind in pairs if name == field), "")
+
     def input(self, *, required: bool) -> InputSpec:
         name = self.table.event or self.table.instruction or "log"
         return InputSpec(name, self.request, self.read, required)

@@ -17,6 +17,7 @@ _FORMS = {
     f"^{NAME}$": "Use up to 40 lower-case letters, digits and underscores, as in place_bet.",
     f"^(_|{NAME})$": 'Use lower-case letters, digits and underscores, or "_" to pass over one.',
     f"^{_TYPE_NAME}$": "Spell it as the program does, with a capital letter first.",
+    f"^({NAME}|{_HEX})$": 'Write a name such as "place_bet", or its first bytes in hex.',
     f"^{_HEX}$": 'Write bytes in hex, such as "07", or leave it out for Anchor\'s own.',
 }
 
@@ -146,6 +147,20 @@ class OddsTable(Section):
         return self
 
 
+class DrawTable(Section):
+    source: Literal["switchboard", "orao", "magicblock", "seed", "chain", "operator"]
+    value: _Source | None = None
+    account: _Source | None = None
+
+    @model_validator(mode="after")
+    def _names_its_parts(self) -> Self:
+        if self.source in ("switchboard", "orao") and not self.account:
+            raise ValueError("Give account, which is the oracle's account that the bet named.")
+        if self.source in ("switchboard", "orao", "magicblock") and not self.value:
+            raise ValueError("Give value, which is the oracle's answer as the casino used it.")
+        return self
+
+
 class Document(Section):
     version: Literal[1]
     name: Annotated[str, Field(pattern=f"^{GAME_NAME}$")]
@@ -156,6 +171,9 @@ class Document(Section):
     text_events: bool = False
     follow: Address | None = None
     ignored_events: Annotated[list[IgnoredEvent], Field(max_length=256)] = []
+    ignored_instructions: Annotated[
+        list[Annotated[str, Field(pattern=f"^({NAME}|{_HEX})$")]], Field(max_length=256)
+    ] = []
     structs: Annotated[dict[_TypeName, _Lines], Field(max_length=32)] = {}
     enums: Annotated[dict[_TypeName, _Lines], Field(max_length=32)] = {}
     moments: Annotated[dict[_Name, MomentTable], Field(min_length=1, max_length=16)]
@@ -164,6 +182,7 @@ class Document(Section):
     rules: Annotated[dict[_Name, RuleTable], Field(max_length=32)] = {}
     round: RoundTable = RoundTable()
     odds: OddsTable = OddsTable()
+    draw: DrawTable | None = None
 
 
 def read_document(tables: Any) -> Document:

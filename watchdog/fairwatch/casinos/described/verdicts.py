@@ -79,6 +79,7 @@ class Working:
         for bound in (*events, *borrowed):
             self.of_kind[bound.kind].append(bound)
         moments = description.moments
+        self.events = [bound for own in self.of_kind.values() for bound in own]
         self.closes = [bound for bound in events if moments[bound.kind].closes]
         self.voided = bool(self.closes) and moments[self.closes[0].kind].role != "settle"
         self.opened = bool(self.of_kind[description.opening])
@@ -100,6 +101,17 @@ class Working:
     @cached_property
     def facts(self) -> dict[str, Any]:
         return self.worked(self.description.facts, self.scope)
+
+    @cached_property
+    def last_bet(self) -> Event:
+        """In a game with no such moment, the first."""
+        moments = self.description.moments
+        bets = [each.event for each in self.events if moments[each.kind].role == "bet"]
+        return max(bets or [self.events[0].event], key=lambda e: (e.slot, e.index or 0))
+
+    def facts_given(self, moment: str, field: str, value: Any) -> dict[str, Any]:
+        scope = self._with(self.description.values, {**self.inputs, moment: {field: value}})
+        return self.worked(self.description.facts, scope)
 
     def worked(self, trees: Mapping[str, Expression], scope: Scope) -> dict[str, Any]:
         return {name: self._evaluator.attempt(tree, scope) for name, tree in trees.items()}
@@ -253,7 +265,12 @@ def _is_hash(value: object) -> bool:
 
 
 class Verdicts:
-    def __init__(self, round_: Round, working: Working, context: Context, sheet: Sheet) -> None:
+    def __init__(
+        self, round_: Round, working: Working, context: Context, sheet: Sheet, excuse: Value | None
+    ) -> None:
+        """With an `excuse`, a failure says nothing against the casino or the rule."""
+        self._excuse = excuse
+        self.statuses: dict[str, str] = {}
         self._round, self._working, self._sheet = round_, working, sheet
         self._confirmed, self._reuse = working.proving(context.confirmed), context.reuse
         self._close = working.closes[0].event if working.closes else None
@@ -273,7 +290,8 @@ class Verdicts:
             self._fresh_seed()
         for expected, observed, detail in self._doubts[:1] if working.closes else ():
             sheet.require("rule_unconfirmed", self._close, False, expected, observed, detail)
-        self._round.scores = {name: each for name, each in self._scores.items() if each} or None
+        counted = {name: e for name, e in self._scores.items() if e > 0 or (e and not self._excuse)}
+        self._round.scores = counted or None
 
     def _rules(self) -> None:
         working, sheet = self._working, self._sheet
@@ -281,11 +299,13 @@ class Verdicts:
         self._single_close()
         ran = any(rule.check in RESULT_CHECKS and status != "idle" for rule, status in outcomes)
         if not ran and not working.voided:
-            sheet.lack("result_mismatch", say("described.no_result"))
+            why = say("described.no_result")
+            sheet.lack("result_mismatch", say("described.draw.unchecked", why=why))
 
     def _rule(self, rule: Rule) -> str:
         trials, sheet = self._working.trials(rule), self._sheet
         trial, name = gravest(trials), Identifier(rule.name)
+        self.statuses[rule.name] = trial.status
         if trial.status == "unknown":
             reason = _MISSING.get(trial.expected)
             reason = reason or say("described.lacks", name=Identifier(trial.expected))
@@ -308,7 +328,7 @@ class Verdicts:
             return
         token = address_of(sheet.token) if sheet.token else None
         expected, declared = (
-            _typed(value, rule.check, token) for value in (trial.expected, trial.declared)
+            typed_value(value, rule.check, token) for value in (trial.expected, trial.declared)
         )
         if rule.relation == "holds":
             expected, declared = say("described.true"), say(f"described.{str(held).lower()}")
@@ -353,6 +373,7 @@ class Verdicts:
         return not doubted
 
     def _doubt(self, check: str, expected: Value | None, seen: Value | None, why: Value) -> None:
+        why = self._excuse or why
         self._sheet.lack(check, why)
         self._doubts.append((expected, seen, why))
 
@@ -363,12 +384,12 @@ def gravest(trials: list[Trial]) -> Trial:
     return min(trials, key=lambda trial: _GRAVEST_FIRST.index(trial.status), default=Trial("idle"))
 
 
-def _typed(value: Any, check: str, token: str | None, room: int = 2) -> Value:
+def typed_value(value: Any, check: str, token: str | None, room: int = 2) -> Value:
     """Short, and with no free text from the chain."""
     if isinstance(value, int) and value.bit_length() <= 128:
         return typed(value, check, token) or Identifier("")
     if isinstance(value, list) and value and room:
-        items = [_typed(item, "", None, room - 1) for item in value[:_MOST_SHOWN]]
+        items = [typed_value(item, "", None, room - 1) for item in value[:_MOST_SHOWN]]
         return Joined((*items, *[Identifier("…")] * (len(value) > _MOST_SHOWN)), ", ")
     if isinstance(value, Key) or (isinstance(value, Text) and re.fullmatch(rb"\w{1,64}", value)):
         return Identifier(shown(value))
@@ -381,4 +402,4 @@ def brief(value: Any) -> str:
     """A value, or why there is none, on one line."""
     if isinstance(value, Exception):
         return f"({type(value).__name__.removesuffix('Error').lower()}: {value})"
-    return str(_typed(value, "", None))
+    return str(typed_value(value, "", None))

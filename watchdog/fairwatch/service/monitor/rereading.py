@@ -96,7 +96,8 @@ def _cases(session: Session, casino: Casino, limit: int) -> list[_Case]:
                 events += previous.events if previous else []
         by_signature = {event.signature: event for event in events}
         recorded = accused.context.recorded if accused else None
-        early = _is_premature(session, finding, accused) or (
+        early = _is_premature(session, finding, accused) or _awaits_oracle(session, stored)
+        early = early or (
             accused is not None and _may_be_explained(session, casino, stored, accused.round)
         )
         cases.append(_Case(stored, by_signature, recorded, early))
@@ -109,6 +110,12 @@ def _is_premature(session: Session, finding: Finding, accused: StoredRound | Non
         return False
     gaps_since = steady_time() - GAP_PATIENCE_SECONDS
     return session.backlog.has_work_between(accused.round.close_slot or 0, finding.slot, gaps_since)
+
+
+def _awaits_oracle(session: Session, stored: StoredFinding) -> bool:
+    finding, waited = stored.finding, abs(time.time() - stored.raised_at)
+    fresh = finding.check == "entropy_mismatch" and waited < _LONGEST_HOLD_SECONDS
+    return fresh and session.asides.awaits_following((finding.game or "", finding.round or ""))
 
 
 def _may_be_explained(

@@ -15,6 +15,7 @@ from fairwatch.service.subscriber.feed import STAGE, Feed
 from fairwatch.service.subscriber.fetcher import Fetcher, fetch_deferred, look_up_unlisted
 from fairwatch.service.subscriber.follower import Follower
 from fairwatch.service.subscriber.measuring import sample_starts
+from fairwatch.service.subscriber.oracles import follow_oracles
 
 
 async def run_subscriber(
@@ -49,3 +50,4 @@ async def run_subscriber(
         tasks.create_task(fetch_deferred(feed))
         tasks.create_task(fetch_balances(feed))
         tasks.create_task(sample_starts(feed))
+        tasks.create_task(follow_oracles(feed))

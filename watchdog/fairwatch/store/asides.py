@@ -1,0 +1,77 @@
+"""Inputs that name an account and no round, and the rounds that ask for them."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+
+import msgspec
+from sqlalchemy import Connection, select, update
+
+from fairwatch.chain.events import Event
+from fairwatch.engine.storage import Changes, RoundRef
+from fairwatch.model.rounds import Watch
+from fairwatch.store.schema import asides, watches
+from fairwatch.store.sql import chunks, insert
+
+_unpack = msgspec.msgpack.Decoder(Event).decode
+
+
+class Asides:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def save(self, changes: Changes) -> None:
+        events = {
+            (handle, each.slot, each.signature, each.position): (msgspec.msgpack.encode(each),)
+            for handle, each in changes.asides
+        }
+        wanted = {
+            (each.handle, round_.game, round_.id): (each.first_slot, each.last_slot, each.follow)
+            for round_, each in changes.new_watches()
+        }
+        for table, rows in ((asides, events), (watches, wanted)):
+            if rows:
+                statement, names = insert(self._connection.dialect, table), table.c.keys()
+                rest = {e.name: statement.excluded[e.name] for e in table.c if not e.primary_key}
+                self._connection.execute(
+                    statement.on_conflict_do_update(index_elements=table.primary_key, set_=rest),
+                    [dict(zip(names, (*key, *rows[key]), strict=True)) for key in sorted(rows)],
+                )
+
+    def of(self, wanted: Collection[Watch]) -> Mapping[Watch, Iterable[Event]]:
+        found = {}
+        for chunk in chunks(sorted(wanted, key=lambda each: each.first_slot)):
+            slots = asides.c.slot.between(chunk[0].first_slot, max(e.last_slot for e in chunk))
+            query = select(asides).where(asides.c.handle.in_({e.handle for e in chunk}), slots)
+            own = defaultdict(list)
+            for row in self._connection.execute(query):
+                own[row.handle].append(_unpack(row.event))
+            found |= {each: [e for e in own[each.handle] if each.covers(e.slot)] for each in chunk}
+        return found
+
+    def watching(self, given: Collection[tuple[str, Event]]) -> set[RoundRef]:
+        refs: set[RoundRef] = set()
+        for chunk in chunks(given):
+            slots = [event.slot for _, event in chunk]
+            query = select(watches.c.game, watches.c.round).where(
+                watches.c.handle.in_({handle for handle, _ in chunk}),
+                watches.c.last_slot >= min(slots),
+                watches.c.first_slot <= max(slots),
+            )
+            refs.update(self._connection.execute(query).tuples())
+        return refs
+
+    def to_follow(self, limit: int) -> list[tuple[RoundRef, Watch]]:
+        query = select(watches).where(watches.c.follow > "").limit(limit)
+        return [
+            ((row.game, row.round), Watch(row.handle, row.first_slot, row.last_slot, row.follow))
+            for row in self._connection.execute(query)
+        ]
+
+    def note_followed(self, ref: RoundRef, watch: Watch) -> None:
+        own = watches.c.handle == watch.handle, watches.c.game == ref[0], watches.c.round == ref[1]
+        same = watches.c.first_slot == watch.first_slot, watches.c.last_slot == watch.last_slot
+        self._connection.execute(update(watches).where(*own, *same).values(follow=""))
+
+    def awaits_following(self, ref: RoundRef) -> bool:
+        own = watches.c.follow > "", watches.c.game == ref[0], watches.c.round == ref[1]
+        return self._connection.scalar(select(watches.c.round).where(*own).limit(1)) is not None
