@@ -12,7 +12,7 @@ from fairwatch.verify import stored as evidence
 from fairwatch.verify.rederivation import rederive_evidence
 from tests.described import programs
 from tests.described.programs import MINT, OTHER, played
-from tests.described.test_shipped import audited, edited, verdicts
+from tests.described.test_shipped import audited, edited, honest, verdicts
 from tests.support.data import checks, outline, parsed
 from tests.support.stored import store, stored_report
 
@@ -107,7 +107,7 @@ def test_a_surplus_is_one_note_for_the_game_and_its_rounds_are_verified(database
     assert [(e["check"], e["severity"], e["round"]) for e in found] == [
         ("payment_surplus", "info", None)
     ]
-    assert verdicts(report).keys() <= {"verified", "void"}
+    assert verdicts(report).keys() <= {honest(program), "void"}
     stored = store(database, ledger.transactions, ledger.casino, batch_size=7)
     assert outline(stored) == outline(report)
 

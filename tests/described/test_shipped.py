@@ -30,6 +30,11 @@ def verdicts(report):
     return next(iter(report["rounds"].values()))
 
 
+def honest(program):
+    """Anchor Dice's roll is the house's word."""
+    return "unverifiable" if program is programs.anchor_dice else "verified"
+
+
 def with_faults(program, count=60):
     faults = FAULTS[program].split()
     ledger = played(program, count, dict(zip(range(1, 60, 5), faults, strict=False)))
@@ -52,9 +57,9 @@ def test_every_shipped_description_is_played_here_and_says_what_it_was_tested_on
 def test_honest_rounds_are_verified_and_each_fault_gives_one_finding(program):
     ledger, expected = with_faults(program)
     report = audited(ledger)
-    found = [each for each in report["findings"] if each["check"] != "void_rate"]
-    assert sorted(each["check"] for each in found) == expected
-    assert verdicts(report).keys() <= {"verified", "void", "mismatch"}
+    notes = ["draw_predictable"] * (program is programs.ox_roulette)
+    assert sorted(each for each in checks(report) if each != "void_rate") == notes + expected
+    assert verdicts(report).keys() <= {honest(program), "void", "mismatch"}
     assert verdicts(report)["mismatch"] == len(expected)
 
 
@@ -88,7 +93,7 @@ def test_losses_that_pay_nothing_do_not_confirm_a_payout(tmp_path):
     wrong = edited(tmp_path, "anchor_dice", "9850", "9900")
     report = audited(played(programs.anchor_dice, description=wrong))
     assert {*checks(report)} == {"rule_unconfirmed"}
-    assert verdicts(report)["verified"] > 5
+    assert len(checks(report)) < verdicts(report)["unverifiable"] - 5
 
 
 @pytest.mark.parametrize(
@@ -133,7 +138,7 @@ def test_money_that_another_instruction_could_move_accuses_nobody():
     instructions = ledger.transactions[-1]["transaction"]["message"]["instructions"]
     instructions.append({"programIdIndex": 0, "accounts": [0, 1], "data": "3Bxs"})
     report = audited(ledger)
-    assert (checks(report), verdicts(report)) == ([], {"verified": 19, "unverifiable": 1})
+    assert (checks(report), verdicts(report)) == ([], {"unverifiable": 20})
 
 
 @pytest.mark.parametrize(("first", "last", "expected"), [(1, 2, 4), (0, 3, 2)])

@@ -49,6 +49,11 @@ def reworded(record):
         (r'tiles (\d+)"', r'tile \1"'),
         (r"(not the configured \d+)", r"\1 bps"),
         (r"at stakes [a-z\d, ]+? we saw", lambda tier: tier[0].replace(",", "")),
+        (
+            "The slot hash at the close differs from the one at the start",
+            "The draw used another slot hash than the start captured, or another value than its "
+            "oracle gave",
+        ),
         (r'"1 mines"', '"1 mine"'),
         (r'"1 bytes ', '"1 byte '),
     ):

@@ -12,7 +12,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from fairwatch.chain.balances import Balances, balances_of
+from fairwatch.chain.balances import FIRST_PAYMENT, Balances, balances_of
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import FIRST_INPUT, Event, events_of
 from fairwatch.chain.logs import Invocation, invocations
@@ -121,13 +121,15 @@ def call_of(event: Event) -> tuple[str, int]:
 
 def call_number(event: Event) -> int:
     """Among its transaction's calls of the program: that of an input, or of an aside."""
-    if event.position >= FIRST_ASIDE:
-        return event.position - FIRST_ASIDE
-    return (event.position - FIRST_INPUT) // (2 * _ITEMS)
+    place = event.position % POSITIONS_OF_A_RUN
+    return place if is_aside(event) else place // (2 * _ITEMS)
 
 
 def is_aside(event: Event) -> bool:
-    return FIRST_ASIDE <= event.position < FIRST_ASIDE + _ITEMS
+    return (
+        FIRST_ASIDE <= event.position < FIRST_PAYMENT
+        and event.position % POSITIONS_OF_A_RUN < _ITEMS
+    )
 
 
 def handles_of(event: Event) -> list[str]:

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from fairwatch.chain.events import FIRST_INPUT, Event, Reading
-from fairwatch.chain.inputs import POSITIONS_OF_A_RUN, Input
+from fairwatch.chain.inputs import POSITIONS_OF_A_RUN, Input, call_number, is_aside
 from fairwatch.chain.loader import UPGRADE_POSITION
 from fairwatch.chain.logs import scan_logs
 from fairwatch.chain.reader import Reader
@@ -33,7 +33,7 @@ class Readers(Reader):
         self.programs = {program for part in parts for program in part.programs}
 
     def transaction(self, transaction: Transaction) -> Reading:
-        readings, upgrades = self._apart(lambda part: part.transaction(transaction))
+        readings, others = self._apart(lambda part: part.transaction(transaction))
         logs = (transaction.meta and transaction.meta.log_messages) or ()
         # With no event, the money is recorded as the first program that ran would have it.
         idle = [not any(part.program in line for line in logs) for part in self._parts]
@@ -41,7 +41,7 @@ class Readers(Reader):
         for number, (part, reading) in enumerate(zip(self._parts, readings, strict=True)):
             if reading.events or (alone and number == idle.index(min(idle))):
                 part.add_records(reading, transaction, None)
-        return _joined(readings, upgrades)
+        return _joined(readings, others)
 
     def notification(self, notification: Notification) -> Reading:
         reading = _joined(*self._apart(lambda part: part.notification(notification)))
@@ -52,12 +52,13 @@ class Readers(Reader):
         return reading
 
     def _apart(self, read: Callable[[Reader], Reading]) -> tuple[list[Reading], list[Event]]:
-        """Each part's reading, and the upgrades, which have no record of money beside them."""
+        """Each part's reading, and the upgrades and asides, which have no record of money."""
         readings = [*map(read, self._parts)]
         emitted = {event.payload for reading in readings for event in reading.events}
         taken: set[int] = set()
         heard: set[str] = set()
         upgrades: list[Event] = []
+        asides = self._take_asides(readings, taken)
         for part, reading in zip(self._parts, readings, strict=True):
             bare = [event for event in reading.events if event.position < FIRST_INPUT]
             inputs = [e for e in reading.events if FIRST_INPUT <= e.position < UPGRADE_POSITION]
@@ -81,7 +82,23 @@ class Readers(Reader):
             # One of the casino's programs may call another.
             reading.from_callees = [e for e in reading.from_callees if e.payload not in emitted]
             self.saw_text_event |= part.saw_text_event
-        return readings, upgrades
+        return readings, [*upgrades[:1], *asides]
+
+    def _take_asides(self, readings: list[Reading], taken: set[int]) -> list[Event]:
+        """A call that is one game's moment is no other game's aside."""
+        asides, read = [], []
+        for part, reading in zip(self._parts, readings, strict=True):
+            asides.append([*filter(is_aside, reading.events)])
+            reading.events = [event for event in reading.events if not is_aside(event)]
+            inputs = (e for e in reading.events if FIRST_INPUT <= e.position < UPGRADE_POSITION)
+            read.append({(part.program, call_number(event)) for event in inputs})
+        kept = []
+        for part, own, its in zip(self._parts, asides, read, strict=True):
+            others = {call for calls in read for call in calls} - its
+            kept += _clear_of(
+                taken, [e for e in own if (part.program, call_number(e)) not in others]
+            )
+        return kept
 
     def _named(self, part: Reader, events: list[Event]) -> Iterator[Event]:
         for event in events:
@@ -95,8 +112,8 @@ class Readers(Reader):
                 yield replace(event, position=FIRST_INPUT + event.position, payload=payload)
 
 
-def _joined(readings: list[Reading], upgrades: list[Event]) -> Reading:
-    events = [*(event for each in readings for event in each.events), *upgrades[:1]]
+def _joined(readings: list[Reading], others: list[Event]) -> Reading:
+    events = [*(event for each in readings for event in each.events), *others]
     return Reading(
         sorted(events, key=lambda event: event.position),
         next(filter(None, (each.blind_spot for each in readings)), None),

@@ -62,6 +62,7 @@ class Programs:
                 {f"{game.name}.{kind}": spec.request for kind, spec in game.inputs.items()},
                 events=whole.events if own else bool(requested),
                 text_events=self._rules.text_events or tables.get("text_events", False),
+                gatherers=[game.gather] if game.gather else (),
             )
 
         # Evidence for a described round leaves the other games out, so they must not move it.

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 import msgspec
 from sqlalchemy import Connection, select, update
@@ -12,6 +13,7 @@ from fairwatch.model.rounds import Watch
 from fairwatch.store.schema import asides, watches
 from fairwatch.store.sql import chunks, insert
 
+_Rows = dict[tuple[Any, ...], tuple[Any, ...]]
 _unpack = msgspec.msgpack.Decoder(Event).decode
 
 
@@ -20,11 +22,11 @@ class Asides:
         self._connection = connection
 
     def save(self, changes: Changes) -> None:
-        events = {
+        events: _Rows = {
             (handle, each.slot, each.signature, each.position): (msgspec.msgpack.encode(each),)
             for handle, each in changes.asides
         }
-        wanted = {
+        wanted: _Rows = {
             (each.handle, round_.game, round_.id): (each.first_slot, each.last_slot, each.follow)
             for round_, each in changes.new_watches()
         }
@@ -38,7 +40,7 @@ class Asides:
                 )
 
     def of(self, wanted: Collection[Watch]) -> Mapping[Watch, Iterable[Event]]:
-        found = {}
+        found: dict[Watch, list[Event]] = {}
         for chunk in chunks(sorted(wanted, key=lambda each: each.first_slot)):
             slots = asides.c.slot.between(chunk[0].first_slot, max(e.last_slot for e in chunk))
             query = select(asides).where(asides.c.handle.in_({e.handle for e in chunk}), slots)
@@ -57,7 +59,7 @@ class Asides:
                 watches.c.last_slot >= min(slots),
                 watches.c.first_slot <= max(slots),
             )
-            refs.update(self._connection.execute(query).tuples())
+            refs.update((row.game, row.round) for row in self._connection.execute(query))
         return refs
 
     def to_follow(self, limit: int) -> list[tuple[RoundRef, Watch]]:

@@ -27,7 +27,8 @@ class Draw:
 
     def __init__(self, working: Working, tracing: Tracing, gatherer: Gatherer, context: Context):
         self._working, self._tracing, self._gatherer = working, tracing, gatherer
-        self._own = [each for each in working.events if each.kind != working.description.shared]
+        borrowed = working.description.shared, *working.description.settings
+        self._own = [each for each in working.events if each.kind not in borrowed]
         events = (each.event for each in self._own)
         in_order = sorted(events, key=lambda e: (e.slot, e.index or 0, e.position))
         first, last = self._first, self._last = in_order[0], in_order[-1]

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from fairwatch.casinos.described.carried import nearest
 from fairwatch.casinos.described.asides import Gatherer
+from fairwatch.casinos.described.carried import nearest
 from fairwatch.casinos.described.description import Description
 from fairwatch.casinos.described.draws import Draw
 from fairwatch.casinos.described.evaluator import Evaluator, literal

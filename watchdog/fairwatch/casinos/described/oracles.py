@@ -75,8 +75,8 @@ class Oracle:
         self._used, self._named = tracing.used, tracing.named
         known = working.worked(self._trees, working.scope)
         self._value, account = known.get("value"), known.get("account")
-        is_key = isinstance(account, bytes) and len(account) == 32 and self._claim in PROGRAMS
-        self.account = address_of(bytes(account)) if is_key else ""
+        key = account if isinstance(account, bytes) and self._claim in PROGRAMS else b""
+        self.account = address_of(bytes(key)) if len(key) == 32 else ""
         self.comparisons: list[Comparison] = []
         self.warnings: dict[str, tuple[Event, Phrase]] = {}
         self.withheld: dict[str, Any] = {}
@@ -245,11 +245,9 @@ class Oracle:
         own = [each for each in calls if each.given.program != SYSTEM]
         since = [each for each in own if precedes(naming, each.event)]
         earlier = [each for each in own if each not in since]
-        # Within a slot, a reveal may have come after the commit that is listed last.
-        newest = [each for each in earlier if not precedes(each.event, earlier[-1].event)]
-        fresh = [e for e in newest if e.event.signature == naming.signature]
-        standing = fresh or (newest if all(e.data.startswith(COMMIT) for e in newest) else [])
-        commits = [each for each in standing if each.data.startswith(COMMIT)]
+        # No reveal can answer a commit of its own slot, so their order there does not matter.
+        newest = (each for each in earlier if each.event.slot == earlier[-1].event.slot)
+        commits = [each for each in newest if each.data.startswith(COMMIT)]
         return commits[-1:] + [each for each in since if each.data.startswith(COMMIT)]
 
     def _count_commits(self, calls: list[Aside], naming: Event, reveal: Event) -> None:

@@ -160,9 +160,9 @@ class Tracing:
 
     def _is_late(self, field: Field) -> bool:
         moment = self._description.moments.get(field[0])
-        if moment is None or moment.role in ("commit", "bet") or not field[1]:
+        if moment is None or moment.role in ("commit", "bet", "setting") or not field[1]:
             return False
-        return not (moment.role == "step" and moment.many)
+        return not (moment.many and moment.role in ("step", "refund", "forfeit"))
 
     def _is_free(self, field: Field, settled: Collection[Field]) -> bool:
         if field in settled or not self._is_late(field):
