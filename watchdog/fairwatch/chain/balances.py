@@ -100,6 +100,7 @@ class Balances(Struct, frozen=True):
 
 class _Units(Struct):
     amount: Annotated[str, Meta(pattern=r"\A[0-9]{1,20}\Z")]
+    decimals: Any = None
 
 
 class _TokenBalance(Struct, rename="camel"):
@@ -141,6 +142,15 @@ def balances_of(transaction: Transaction, *, idle_tokens: bool = False) -> Balan
         if was != now or idle_tokens:
             changes.append(Change(keys[index], was, now, mint, token.owner, token.program_id))
     return Balances(keys[0], fee, changes)
+
+
+def decimals_in(meta: TransactionMeta) -> dict[str, int | None]:
+    """By mint, of a record whose balances were read."""
+    sides = (
+        _token_list(each) or () for each in (meta.pre_token_balances, meta.post_token_balances)
+    )
+    given = {each.mint: each.ui_token_amount.decimals for side in sides for each in side}
+    return {mint: each if type(each) is int and each >= 0 else None for mint, each in given.items()}
 
 
 def fingerprints(meta: TransactionMeta | None) -> tuple[int | None, int | None]:

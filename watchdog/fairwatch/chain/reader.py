@@ -11,6 +11,7 @@ from fairwatch.chain.balances import (
     LONE_RECORD,
     Movements,
     PaymentRecord,
+    decimals_in,
     movements_of,
     record_position,
 )
@@ -29,6 +30,8 @@ from fairwatch.chain.keys import PHANTOM_SIGNATURE
 from fairwatch.chain.loader import upgrade_in, upgrade_notified
 from fairwatch.chain.logs import DATA, TEXT, scan_logs
 from fairwatch.chain.transaction import Notification, Transaction
+
+_MOST_MINTS = 10_000
 
 TEXT_EVENTS_HINT = (
     "The program writes events as text, as Anchor did before 0.23, and those were not read. "
@@ -64,6 +67,8 @@ class Reader:
         """A record that lacks its slot cannot be judged."""
         self.slotless: set[str] = set()
         """The signatures of saved records that lacked one. Their events' slots are estimates."""
+        self.decimals: dict[str, int | None] = {}
+        """By mint, as the transactions give them."""
         self.saw_text_event = False
         """A game's event was written as text, and not read."""
         self.plain = not requests and not text_events
@@ -166,6 +171,9 @@ class Reader:
     ) -> None:
         if (movements := movements_of(transaction, self.program, emitted)) is None:
             return
+        new = (e for e in movements.balances.changes if e.mint and e.mint not in self.decimals)
+        if transaction.meta and len(self.decimals) < _MOST_MINTS and any(new):
+            self.decimals |= decimals_in(transaction.meta)
 
         def record(beside: bytes) -> bytes:
             return msgspec.json.encode(PaymentRecord(beside, movements, transaction.failed))

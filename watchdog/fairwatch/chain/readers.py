@@ -29,6 +29,8 @@ class Readers(Reader):
         """`whole` is for the main program's events. `ignored` gives their prefixes by program."""
         super().__init__(whole.program, whole.is_known, may_hide_play=whole.may_hide_play)
         self._parts, self._ignored = parts, ignored
+        for part in parts:
+            part.decimals = self.decimals
         self.plain, self.events = False, any(part.events for part in parts)
         self.programs = {program for part in parts for program in part.programs}
 

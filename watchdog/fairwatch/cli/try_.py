@@ -77,9 +77,7 @@ def try_description(
     trial["unread_instructions"], trial["mistakes"] = unread, [*_mistakes(game)]
     notes = (finding for finding in report.findings if finding.round is None)
     trial["notes"] = Counter(
-        " ".join(
-            filter(None, (note.check, finding_json(note)["observed"], _reworded(message_of(note))))
-        )
+        " ".join(filter(None, (note.check, finding_json(note)["observed"], message_of(note))))
         for note in notes
     )
     if as_json:
@@ -234,7 +232,3 @@ def _example(example: dict[str, Any]) -> Iterator[str]:
 def _assignments(values: dict[str, Any]) -> Iterator[str]:
     for name, value in values.items():
         yield f"    {name} = {value if isinstance(value, str) else json.dumps(value)}"[:_WIDTH]
-
-
-def _reworded(message: str) -> str:
-    return message.replace("the IDL", "the description")

@@ -55,7 +55,8 @@ class Layouts:
     def match(self, event: Event) -> EventLayout:
         if layout := self.at(event.slot).match(event.payload):
             return layout
-        raise UndecodableError(f"the IDL has no event that begins {event.payload[:8].hex()}")
+        source = "the IDL" if self.at(event.slot).events else "the description"
+        raise UndecodableError(f"{source} has no event that begins {event.payload[:8].hex()}")
 
     def discriminator(self, listed: str) -> bytes:
         """Of an event that is listed by its name, or by that very discriminator in hex."""

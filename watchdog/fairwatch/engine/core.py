@@ -94,7 +94,8 @@ class Engine:
                     rest.cited.append(_citing(event, "event_unaudited", layout.name))
                 counts = layout is not None and self._casino.looks_like_play(layout)
             except UndecodableError as error:
-                rest.findings.append(undecodable_finding(event, error))
+                has_idl = bool(self._casino.layouts.at(event.slot).events)
+                rest.findings.append(undecodable_finding(event, error, has_idl=has_idl))
                 counts = True
                 if isinstance(
                     error, LaterVersionError

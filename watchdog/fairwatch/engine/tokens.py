@@ -60,6 +60,7 @@ class Tokens:
     def of(cls, casino: "Casino", settings: TokenSettings) -> "Tokens":
         """The auditor's word counts first, then the money that moves, and a guess last."""
         tokens = cls(settings.mints)
+        tokens.learned = casino.reader.decimals
         for name, game in casino.games.items():
             rules = casino.rules.payments.get(name, {}).values()
             paid_in = {mint_of(each) for rule in rules for each in rule.tokens}

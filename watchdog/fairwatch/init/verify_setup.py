@@ -142,7 +142,8 @@ async def verify_signature(
             verification.rounds.append(rederive(casino, judgement, records))
         verification.rounds.sort(key=lambda derived: _GRAVEST_FIRST.index(derived.round.verdict))
 
-    verification = Verification(settings.program, [], "your configuration", "your IDL", _SYSVAR)
+    layouts_from = "your description" if settings.description else "your IDL"
+    verification = Verification(settings.program, [], "your configuration", layouts_from, _SYSVAR)
     try:
         if configured or settings.program:
             await look_up(load_casino(settings))

@@ -223,14 +223,17 @@ def overdue_finding(round_: Round, dust: bool = False) -> Finding:
     )
 
 
-def undecodable_finding(event: Event, error: UndecodableError) -> Finding:
+def undecodable_finding(event: Event, error: UndecodableError, *, has_idl: bool = True) -> Finding:
     return Finding(
         check="event_undecodable",
         subject=f"{event.signature}:{event.position}",
         signature=event.signature,
         slot=event.slot,
     ).saying(
-        say("unreadable.cause", cause=English(str(error))),
+        say(
+            "unreadable.cause" if has_idl else "unreadable.cause_described",
+            cause=English(str(error)),
+        ),
         observed=say(
             "unreadable.bytes", n=Count(len(event.payload)), beginning=Hash(event.payload[:8].hex())
         ),

@@ -198,6 +198,7 @@ class Compiler:
         bank = figures_of(self.books, casino.rules.ledger, moved)
         report = Report(verdict_counts(self._weights, games), findings, self._weights, bank)
         caveats = {_CAVEAT_OF[each.key] for each in scope.lacks if each.key in _CAVEAT_OF}
+        observed = {e: its._replace(has_picks=bool(steps_of(e))) for e, its in observed.items()}
         assurance = assure(observed, self._fired)
         assurance += self.hearing.bounds(self._witnessed) if self.hearing else ()
         return Statement(

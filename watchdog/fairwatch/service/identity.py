@@ -68,7 +68,7 @@ def _described(casino: Casino) -> dict[str, str]:
 def warn_of_changed_rules(session: Session, casino: Casino) -> None:
     if session.state.get("rules", str) != casino.fingerprint() or ledger_changes(session, casino):
         log.warning(
-            "the IDL or the rules changed; `fairwatch reaudit` applies them to stored rounds"
+            "the layouts or the rules changed; `fairwatch reaudit` applies them to stored rounds"
         )
 
 

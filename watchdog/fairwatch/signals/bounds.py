@@ -99,6 +99,7 @@ class Observed(NamedTuple):
     """Some rounds could not be verified, so their draws may be only the casino's word."""
     timed: bool
     """The delays of the starts were measured."""
+    has_picks: bool = True
 
 
 class Assurance(Struct, frozen=True):
@@ -241,6 +242,8 @@ def _basis(observed: Observed, check: str) -> Status | Trials | Returns:
     }
     if check == "void_rate" and voids:
         return voids
+    if check in ("loss_rate", "board_targeting") and not observed.has_picks:
+        return "not_applicable"
     if check not in bases:
         return "not_measurable"
     carried, basis = bases[check]

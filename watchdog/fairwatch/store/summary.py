@@ -235,6 +235,7 @@ class AssuranceReader:
             checked_shares({game: amounts}, [game])[game].payouts not in (None, 1),
             bool(amounts.get("verdict:unverifiable")),
             bool(state.cadence.delays),
+            steps_of(game) is not None,
         )
 
 

@@ -36,7 +36,9 @@ def meaning_of(check: str) -> str:
 
 
 def contrary_meaning(finding: Finding) -> Phrase | None:
-    """A pattern or the money can raise a signal whose count points the other way."""
+    """Where the usual one misleads: it is Mines', or a signal's count points the other way."""
+    if finding.check == "terms_mismatch" and finding.game not in (None, "mines"):
+        return say("contrary.terms_mismatch")
     facts = finding.facts or Facts()
     hits = facts.observed.values.get("n") if isinstance(facts.observed, Phrase) else None
     about = facts.expected.values.get("expected") if isinstance(facts.expected, Phrase) else None

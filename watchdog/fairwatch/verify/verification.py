@@ -65,11 +65,12 @@ def verify_evidence(
             "The evidence's events fit its own layouts, but not yours. Check that --idl or "
             "--config is this casino's, or leave it out to see the file's layouts."
         )
+    own = "your description" if settings.description else "your IDL"
     verification = Verification(
         evidence.program,
         [rederived] if rederived else [],
         terms_from="your configuration" if own_terms else "the file",
-        layouts_from="your IDL" if own_layouts else "the file",
+        layouts_from=own if own_layouts else "the file",
         hashes_from="the file; they rest on its author's word",
         evidence=evidence,
         faults=faults,

@@ -25,6 +25,10 @@ Datum: TypeAlias = "int | bytes | list[Datum] | dict[str, Datum] | None"
 """What an expression works on."""
 
 
+class Key(bytes):
+    """Bytes that people know in base58."""
+
+
 class EvaluationError(Exception):
     """Its message is our own words, and quotes no value."""
 
@@ -122,13 +126,13 @@ def _base58(raw: bytes) -> bytes:
 def _unbase58(text: bytes) -> bytes:
     valid = len(text) <= _MAX_BASE58 and re.fullmatch(rb"[1-9A-HJ-NP-Za-km-z]*", text)
     need(valid, f"unbase58() takes up to {_MAX_BASE58} characters of base58")
-    return from_base58(text.decode())
+    return Key(from_base58(text.decode()))
 
 
 def _derived_address(program: bytes, *seeds: bytes) -> bytes:
     fits = len(program) == 32 and len(seeds) < 16 and all(len(seed) <= 32 for seed in seeds)
     need(fits, "derived_address() takes a key, and up to 15 seeds of up to 32 bytes")
-    return from_base58(derived_address(to_base58(bytes(program)), *map(bytes, seeds)))
+    return Key(from_base58(derived_address(to_base58(bytes(program)), *map(bytes, seeds))))
 
 
 def _integers(items: Any) -> list[int]:

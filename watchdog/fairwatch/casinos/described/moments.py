@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from fairwatch.casinos.described.evaluator import Evaluator, Expression, UnknownError
-from fairwatch.casinos.described.functions import FUNCTIONS, MAX_LENGTH, EvaluationError
+from fairwatch.casinos.described.functions import FUNCTIONS, MAX_LENGTH, EvaluationError, Key
 from fairwatch.casinos.described.parser import (
     MistakeError,
     Names,
@@ -36,10 +36,6 @@ _BLANK = re.compile(r"\{([^{}]*)\}")
 
 _KEY_STEPS = 1000
 _OF_TRANSACTION = ("tx_slot", "tx_time", "tx_signature")
-
-
-class Key(bytes):
-    """Bytes that people know in base58."""
 
 
 class Text(bytes):

@@ -20,8 +20,8 @@ from fairwatch.casinos.described.evaluator import (
     Scope,
     UnknownError,
 )
-from fairwatch.casinos.described.functions import EvaluationError, need
-from fairwatch.casinos.described.moments import Key, Text, record, shown
+from fairwatch.casinos.described.functions import EvaluationError, Key, need
+from fairwatch.casinos.described.moments import Text, record, shown
 from fairwatch.casinos.described.schema import HASH_CHECKS, MONEY_CHECKS, RESULT_CHECKS
 from fairwatch.chain.events import Event
 from fairwatch.chain.keys import address_of

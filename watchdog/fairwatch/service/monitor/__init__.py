@@ -334,6 +334,8 @@ async def learn_mints(runtime: Runtime, rpc: Rpc, tokens: Tokens) -> None:
                 if decimals != await mint_decimals(rpc, mint, second_opinion=True):
                     raise RpcError("two readings of a mint disagree")
             if decimals is None:
+                decimals = runtime.casino.reader.decimals.get(mint)
+            if decimals is None:
                 absent_until[mint] = time.monotonic() + _ASK_AGAIN_SECONDS
             else:
                 await runtime.write(STAGE, partial(save_decimals, mint=mint, decimals=decimals))
