@@ -81,7 +81,8 @@ class Site:
     def refresh_tokens(self, session: Session) -> None:
         """Take up the decimals that the monitor has learned."""
         if time.monotonic() - self._mints_read_at >= _MINTS_SECONDS:
-            self.tokens.learned = stored_mints(session)
+            stored = {mint: e for mint, e in stored_mints(session).items() if e is not None}
+            self.tokens.learned = self.casino.reader.decimals | stored
             self._mints_read_at = time.monotonic()
 
     def explorer_link(self, signature: str) -> str:
