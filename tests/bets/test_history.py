@@ -80,6 +80,9 @@ def test_a_seed_that_opens_nothing_is_a_hint_and_no_accusation(seed, says):
         ({"server_seed": CLIENT, "client_seed": SEED}, "client seed are swapped"),
         ({"server_seed": STAKE_HASH, "commitment": SEED}, "its hash are swapped"),
         ({"commitment": DUEL_HASH}, "Check the scheme"),
+        ({"client_seed": CLIENT.upper()}, "lower case"),
+        ({"client": "myLuck", "client_seed": "MyLuck"}, "small first letter"),
+        ({"server_seed": SEED[:-1] + "O"}, "64 hex digits"),
         ({"client_seed": ""}, "client seed is empty"),
         ({"server_seed": f"“{SEED}\u200b”."}, "what copying added"),
         ({"client_seed": "1.23457E+15"}, "spreadsheet"),
@@ -118,6 +121,10 @@ def test_a_record_that_pairs_a_seed_with_another_commitment_is_a_mismatch():
 def test_without_a_commitment_a_right_result_is_not_enough():
     assert judged(flat_dice(1, commitment=None)) == UNVERIFIABLE
     assert judged(flat_dice(1, commitment=None, outcome="0.01")) == UNVERIFIABLE
+
+
+def test_an_archived_bet_is_known_by_its_seeds_whatever_its_type():
+    assert judged(dice_entry(1, type="original")) == VERIFIED
 
 
 def test_stakes_lookup_of_one_bet():

@@ -101,6 +101,8 @@ def wins(hearing):
         ([(LOST, SAFE[LOST], "Cashed out")], True, (0, 1), ""),
         ([(LOST, [BUST, OTHER[LOST][0]])], False, (0, 0), "a mine before"),
         ([(WON, SAFE[WON]), (WON, OTHER[WON][:2])], False, (0, 1), "Another row"),
+        ([(LOST, SAFE[LOST], "perdida")], False, (0, 0), "neither"),
+        ([(WON, SAFE[WON], "n/a")], False, (1, 0), ""),
         ([(WON, [7, 7])], False, (0, 0), "repeats a tile"),
         ([(WON, [0, 25])], False, (0, 0), "no tile 25"),
         ([(WON, ["03/04/2005"])], False, (0, 0), "a date or a number"),

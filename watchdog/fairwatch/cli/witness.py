@@ -9,11 +9,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Annotated
+from unicodedata import normalize
 from urllib.parse import unquote
 
 from typer import Argument, Typer
 
 from fairwatch.bets.model import Unreadable
+from fairwatch.bets.reading.fields import Fields, fold
 from fairwatch.bets.reading.formats import File, table_records
 from fairwatch.chain.keys import is_signature
 from fairwatch.cli import options
@@ -146,7 +148,9 @@ def _row(record: Mapping[str, object], by: str, place: str) -> Witness:
     picks = tuple(map(int, text.split()))
     if len({*picks}) < len(picks):
         raise ValueError("It repeats a tile, so it cannot be a whole game.")
-    cashed_out = _CASHED_OUT.get(re.sub(r"[\W_]", "", cells["result"]).lower())
+    result = fold(normalize("NFKC", Fields(cells).text("result") or ""))
+    if (cashed_out := _CASHED_OUT.get(result)) is None and result:
+        raise ValueError(f"The result {cells['result'][:40]!r} is neither `won` nor `lost`.")
     return Witness(signature, round_id[0] if round_id else None, picks, cashed_out, by, place)
 
 

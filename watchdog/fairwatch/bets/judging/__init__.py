@@ -12,7 +12,7 @@ from typing import cast
 from msgspec.structs import asdict, replace
 
 from fairwatch.bets.judging.money import check_money
-from fairwatch.bets.judging.seeds import SWAPPED, Keyring, as_typed, wrong_length
+from fairwatch.bets.judging.seeds import SWAPPED, Keyring, as_typed, misshapen_seed
 from fairwatch.bets.judging.series import check_run
 from fairwatch.bets.judging.sheet import DOUBLE_PRECISION, Sheet, is_rounding_of, last_place
 from fairwatch.bets.model import (
@@ -75,7 +75,7 @@ def check_result(sheet: Sheet) -> None:
     elif mistake:
         sheet.suspect_input(mistake)
     elif bet.editable and bet.commitment is None:
-        sheet.suspect_input(nonce_note or wrong_length(bet) or _UNTIED)
+        sheet.suspect_input(nonce_note or misshapen_seed(bet) or _UNTIED)
     elif not scheme.confirmed:
         why = "This scheme's description can be read in several ways, and none is confirmed."
         sheet.doubt(expected, observed, both(why, nonce_note))
@@ -259,6 +259,10 @@ def _corrections(bet: Bet) -> Iterator[tuple[str, Bet]]:
         "without what copying added to it": as_typed(client),
         "in lower case": client.lower() if re.fullmatch(r"[0-9A-F]{8,}", client) else client,
     }
+    # Phones and spreadsheets add capitals. Another seed too often gives the same Plinko slot.
+    if bet.editable and not isinstance(bet.outcome, int):
+        spellings["in lower case"] = client.lower()
+        spellings["with a small first letter"] = client[:1].lower() + client[1:]
     with suppress(UnicodeError):
         spellings["with its encoding repaired"] = client.encode("cp1252").decode()
     for how, spelling in spellings.items():

@@ -138,7 +138,7 @@ class Keyring:
             sheet.suspect_input(_HASH_AS_SEED)
             return False
         if bet.scheme == "stake-crash":
-            if slip := wrong_length(bet):
+            if slip := misshapen_seed(bet):
                 sheet.suspect_input(slip)
                 return False
             return self._check_link(sheet, bet.server_seed, bet.commitment)
@@ -231,7 +231,7 @@ def _check_hash(sheet: Sheet, seed: str, commitment: str) -> bool:
         sheet.suspect_input(
             say("the seed is hashed in the way of {names}. Check the scheme.", names=names)
         )
-    elif slip := wrong_length(sheet.bet):
+    elif slip := misshapen_seed(sheet.bet):
         sheet.suspect_input(slip)
     elif sheet.bet.editable and any(commitment in commitments(operator, s) for s in _whole(seed)):
         sheet.suspect_input("the server seed lacks its first or last character. Copy all of it.")
@@ -240,12 +240,13 @@ def _check_hash(sheet: Sheet, seed: str, commitment: str) -> bool:
     return False
 
 
-def wrong_length(bet: Bet) -> str | None:
+def misshapen_seed(bet: Bet) -> str | None:
     """A hint, if a typed seed cannot be one of Stake's or Duel's."""
-    length = len(_bare(bet.server_seed or ""))
-    if not bet.editable or length == 64 or not bet.scheme.startswith(("stake", "duel")):
+    seed = _bare(bet.server_seed or "")
+    if not bet.editable or HASH.fullmatch(seed) or not bet.scheme.startswith(("stake", "duel")):
         return None
-    return say("the server seed has {n} characters, and not 64. Copy it exactly.", n=length)
+    hint = "the server seed has {n} characters, and should be 64 hex digits. Copy it exactly."
+    return say(hint, n=len(seed))
 
 
 def _whole(seed: str) -> Iterator[str]:

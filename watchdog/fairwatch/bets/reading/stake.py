@@ -23,9 +23,9 @@ def read_entry(entry: Fields, source: str) -> Iterator[Entry]:
     if kind is None:
         raise FieldError("an entry of a Stake archive has no type")
     bet = _money(data, source)
-    if kind == "crash":
+    if kind == "crash" or (data.word("gameName") == "crash" and "seedNumber" in data):
         yield _crash(data, bet)
-    elif kind == "casino":
+    elif kind == "casino" or data.raw("serverSeedHash"):
         seeds = (data.hash("serverSeedHash"), data.verbatim("clientSeed"))
         # The state says more surely than the name does which game this is.
         named = (data.label("gameName") or "").lower()
