@@ -1,5 +1,9 @@
-"""A real Chromium. Any console error or request to another host fails a test."""
+"""A real Chromium, or Firefox if FAIRWATCH_TEST_BROWSER says so.
 
+Any console error or request to another host fails a test.
+"""
+
+import os
 import shutil
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -7,20 +11,51 @@ from urllib.parse import urlsplit
 import pytest
 import pytest_asyncio
 
-CHROMIUM = shutil.which("chromium")
+# By engine: Debian's program, and options under which none of its own traffic leaves the machine.
+ENGINES = {
+    "chromium": (
+        "chromium",
+        {"args": ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]},
+    ),
+    "firefox": (
+        "firefox-esr",
+        {
+            # Over WebDriver BiDi, which needs no build of Playwright's own.
+            "channel": "moz-firefox",
+            "firefox_user_prefs": {
+                "network.dns.disabled": True,
+                "network.trr.mode": 5,
+                "network.proxy.type": 0,
+                "network.captive-portal-service.enabled": False,
+                "network.connectivity-service.enabled": False,
+                "app.update.disabledForTesting": True,
+                "datareporting.policy.dataSubmissionEnabled": False,
+                "toolkit.telemetry.enabled": False,
+                # Starting a process for each page would be most of the cost.
+                "fission.autostart": False,
+                "dom.ipc.processPrelaunch.enabled": False,
+                "dom.ipc.keepProcessesAlive.web": 1,
+            },
+        },
+    ),
+}
 MARKS = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.xdist_group("browser")]
 PHONE = {"width": 390, "height": 844}
 
 
+@pytest.fixture(scope="module")
+def engine():
+    return os.environ.get("FAIRWATCH_TEST_BROWSER", "chromium")
+
+
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
+async def browser(engine):
     playwright = pytest.importorskip("playwright.async_api")
-    if CHROMIUM is None:
-        pytest.skip("needs Debian's chromium on PATH")
+    program, options = ENGINES[engine]
+    if (path := shutil.which(program)) is None:
+        pytest.skip(f"needs Debian's {program} on PATH")
     async with playwright.async_playwright() as driver:
-        # Chromium's own background traffic must not leave the machine either.
-        rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        launched = await driver.chromium.launch(executable_path=CHROMIUM, args=[rules])
+        launched = await driver[engine].launch(executable_path=path, **options)
         yield launched
         await launched.close()
 
@@ -31,7 +66,7 @@ async def page(browser):
     opened.set_default_timeout(60_000)
     errors, hosts = [], set()
     opened.on("console", lambda message: message.type == "error" and errors.append(message.text))
-    opened.on("pageerror", errors.append)
+    opened.on("pageerror", lambda error: errors.append(error.message))
     opened.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
     yield opened
     await opened.close()
@@ -46,7 +81,12 @@ async def assert_usable(page):
     violations = (await axe.Axe().run(page)).response["violations"]
     found = [(each["id"], each["nodes"][0]["html"]) for each in violations]
     assert found == [], (page.url, found)
-    assert await page.evaluate("document.documentElement.scrollWidth") == PHONE["width"], page.url
+    await assert_fits(page)
+
+
+async def assert_fits(page):
+    """Firefox takes its scroll bar out of the width."""
+    assert await page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], page.url
 
 
 async def rederive(page, url):

@@ -235,10 +235,10 @@ async def test_the_feed_keeps_text_as_text_and_takes_findings_back(serve, databa
     async with serve([], public_url="https://audit.example/casino/") as client:
         feed = ElementTree.fromstring(await text(client, "/feed.atom"))
     newer, older = feed.findall(f"{ATOM}entry")
-    assert newer.findtext(f"{ATOM}title").startswith("Withdrawn: board_mismatch")
+    assert newer.findtext(f"{ATOM}title").startswith("Withdrawn: Board in Mines")
     link = f"https://audit.example/casino/rounds/mines/{PLAYER}:3"
     assert newer.find(f"{ATOM}link").get("href") == link
-    assert older.findtext(f"{ATOM}title") == "Suspicion: void_rate in mines"
+    assert older.findtext(f"{ATOM}title") == "Suspicion: Void rate in Mines"
     assert older.findtext(f"{ATOM}summary").endswith("<b>&?")
 
 

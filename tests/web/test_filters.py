@@ -7,7 +7,7 @@ import json
 import re
 from contextlib import closing
 from dataclasses import replace
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import aiohttp
 import pytest
@@ -212,3 +212,52 @@ async def test_an_export_that_nobody_takes_stops_and_frees_its_place(site, monke
         assert await site.status("/api/v1/summary") == 200
         response.close()
     await eventually(lambda: site.status("/api/v1/export/findings.csv"), (200).__eq__)
+
+
+async def test_the_player_filter_takes_what_search_takes(site):
+    alice = to_base58(ALICE)
+    (finding,) = (await site.json("/api/v1/findings"))["findings"]
+    link, short = f"https://solscan.io/account/{alice}?x=1", f"{alice[:4]}…{alice[-4:]}"
+    for pasted in (link, short, f"“{alice}”.", WON, finding["signature"], finding["id"]):
+        page = await text(site, f"/rounds?{urlencode({'player': pasted, 'verdict': 'verified'})}")
+        assert re.findall(r'data-key="mines/([^"]+)"', page) == [WON], pasted
+        assert f"rounds.csv?player={alice}&amp;verdict=verified" in page
+    assert finding["id"] in await text(site, f"/findings?{urlencode({'player': short})}")
+
+
+@pytest.mark.parametrize(
+    ("path", "said"),
+    [
+        ("/rounds?player=7", "Jugador o billetera: no lleva a un único jugador"),
+        ("/findings?from=ayer", "Desde (UTC): escribe una fecha real"),
+        ("/bank?kind=x", "Tipo: no es ninguno de los valores"),
+        ("/bank?token=x", "Token: no es una dirección de Solana"),
+        ("/charts?game=crash", "game: esta página no tiene ese filtro"),
+    ],
+)
+async def test_a_filters_fault_is_told_in_the_visitors_language(site, path, said):
+    headers = {"Accept": "text/html", "Accept-Language": "es"}
+    async with aiohttp.request("GET", site.url + path, headers=headers) as response:
+        assert (response.status, said in await response.text()) == (422, True)
+
+
+async def test_files_end_in_columns_that_a_person_can_read(site):
+    (round_,), (finding,) = [
+        [*csv.DictReader(io.StringIO(await text(site, f"/api/v1/export/{path}")))]
+        for path in ("rounds.csv?verdict=mismatch", "findings.csv")
+    ]
+    root = "http://127.0.0.1:8780"
+    assert [*round_.items()][-6:] == [
+        ("mint", "So11111111111111111111111111111111111111112"),
+        ("unit", "SOL"),
+        ("stake_in_unit", "0.001000000"),
+        ("payout_in_unit", "0.000000001"),
+        ("refund_in_unit", ""),
+        ("link", f"{root}/rounds/mines/{CHEATED}"),
+    ]
+    link = f"{root}/findings/{finding['id']}"
+    worded = ["Payout", "0.0012792\xa0SOL", "0.000000001\xa0SOL", "", link]
+    assert [*finding.values()][-5:] == worded
+    feed = await text(site, "/feed.atom")
+    assert ": Payout in Mines round" in feed and f'href="{link}"' in feed
+    assert "1970" not in await text(site, "/feed.atom?game=crash")

@@ -95,6 +95,7 @@ async def test_a_victim_is_told_the_real_odds(page, audit, language, warning, od
     await page.goto(f"{audit.url}/players/{to_base58(VICTIM)}?lang={language}")
     assert warning in await said(page.locator("#findings h2"))
     assert odds in await said(page.locator("[data-luck=extreme]"))
+    assert "10^" not in await said(page.locator("main"))
     assert f"−{staked}" in await said(page.locator("main"))
     assert await page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
 
@@ -231,6 +232,8 @@ async def test_the_command_names_the_file_that_is_downloaded(page, audit):
         await page.get_by_role("link", name="Download the evidence").press("Enter")
     name = (await download.value).suggested_filename
     assert await said(page.locator("code", has_text="verify")) == f"fairwatch verify {name}"
+    await page.get_by_role("link", name="Where to get the fairwatch command").press("Enter")
+    await expect(page.locator("#command:target")).to_contain_text("pip install .")
 
 
 async def test_every_page_shows_a_stopped_node_even_beside_a_finding(page, audit):

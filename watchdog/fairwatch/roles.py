@@ -256,6 +256,7 @@ async def open_http(
                 runtime.casino,
                 runtime.database,
                 public_url=settings.public_url,
+                own_url=public_url_of(settings),
                 explorer_url=settings.explorer_url,
                 tokens=Tokens.of(runtime.casino, settings.tokens),
                 title=web.title,

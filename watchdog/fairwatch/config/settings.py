@@ -199,6 +199,8 @@ class WebSettings(Section):
     """The casino's name, as the pages show it."""
     witness_contact: Annotated[str, Field(min_length=1, max_length=200)] | None = None
     """To whom players send their own picks. It is shown as text."""
+    source_url: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = None
+    """Where visitors get fairwatch itself."""
     refresh_seconds: Annotated[float, Field(ge=0.5, le=3600)] = 3
     max_connections: Annotated[int, Field(ge=8, le=65_536)] = 400
     requests_per_second: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 200

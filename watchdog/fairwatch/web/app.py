@@ -19,6 +19,7 @@ from fairwatch.store.sql import StoreError
 from fairwatch.web.api import api_routes
 from fairwatch.web.check.routes import check_routes
 from fairwatch.web.pages.assets import asset_routes
+from fairwatch.web.pages.lists import problems_in
 from fairwatch.web.pages.rendering import Renderer
 from fairwatch.web.pages.routes import page_routes
 from fairwatch.web.reports.routes import report_routes
@@ -138,7 +139,7 @@ def _explain_errors(app: FastAPI, renderer: Renderer) -> None:
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
         if _for_people(request):
-            return await renderer.error(request, 422, None)
+            return await renderer.error(request, 422, None, problems=problems_in(error))
         return await request_validation_exception_handler(request, error)
 
     @app.exception_handler(StoreError)

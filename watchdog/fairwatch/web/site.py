@@ -48,6 +48,7 @@ class Site:
         database: Database,
         *,
         public_url: str | None = None,
+        own_url: str = "",
         explorer_url: str = DEFAULT_EXPLORER_URL,
         tokens: Tokens | None = None,
         title: str | None = None,
@@ -58,6 +59,8 @@ class Site:
         self.uncounted_voids = uncounted_voids(casino)
         self.database = database
         self.public_url = public_url.rstrip("/") if public_url else None
+        self.own_url = self.public_url or own_url
+        """For links that are read elsewhere. It is the alerts' too, and trusts no Host header."""
         self.explorer_url = explorer_url
         self.title = title
         self.at_close = ExitStack()

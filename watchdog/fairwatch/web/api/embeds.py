@@ -3,7 +3,6 @@
 import re
 import time
 from typing import Annotated, Any
-from urllib.parse import quote
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from fastapi import APIRouter, Query, Response
@@ -16,9 +15,10 @@ from fairwatch.store.finding_lists import findings_page
 from fairwatch.store.findings import STANDING, StoredFinding
 from fairwatch.store.sql import StoreError
 from fairwatch.text.language import LANGUAGES
-from fairwatch.text.plain import message_of
+from fairwatch.text.plain import contrary_meaning, meaning_of, plain
 from fairwatch.text.wording import Wording, visible
 from fairwatch.web.api import queries
+from fairwatch.web.api.readable import finding_link, round_link
 from fairwatch.web.api.resources import iso_time
 from fairwatch.web.site import Site
 
@@ -67,13 +67,12 @@ def feed_route(site: Site) -> APIRouter:
 
 
 def _feed(site: Site, findings: list[StoredFinding]) -> bytes:
-    # Links that are relative to the feed work under any prefix, and trust no Host header.
-    base, program = site.public_url or ".", site.casino.program
+    base, program = site.own_url, site.casino.program
     t = Wording("en").knowing(site.tokens)
     feed = Element("feed", xmlns="http://www.w3.org/2005/Atom")
     _text(feed, "id", f"urn:fairwatch:{program}:findings")
     _text(feed, "title", f"fairwatch: findings on {site.title or program}")
-    _text(feed, "updated", iso_time(max(map(_changed_at, findings), default=0)))
+    _text(feed, "updated", iso_time(max(map(_changed_at, findings), default=time.time())))
     _text(SubElement(feed, "author"), "name", "fairwatch")
     SubElement(feed, "link", rel="self", href=f"{base}/feed.atom")
     SubElement(feed, "link", rel="alternate", href=f"{base}/findings")
@@ -81,34 +80,38 @@ def _feed(site: Site, findings: list[StoredFinding]) -> bytes:
         finding = stored.finding
         entry = SubElement(feed, "entry")
         _text(entry, "id", f"urn:fairwatch:{program}:finding:{finding.id}")
-        _text(entry, "title", _title(stored))
+        _text(entry, "title", _title(stored, t))
         _text(entry, "published", iso_time(stored.raised_at))
         _text(entry, "updated", iso_time(_changed_at(stored)))
         _text(entry, "summary", _summary(stored, t))
         if finding.game and finding.round:
-            page = f"rounds/{finding.game}/{quote(finding.round, safe=':')}"
-            SubElement(entry, "link", rel="related", href=f"{base}/{page}")
-        SubElement(entry, "link", rel="alternate", href=f"{base}/findings/{finding.id}")
+            page = round_link(site, finding.game, finding.round)
+            SubElement(entry, "link", rel="related", href=page)
+        SubElement(entry, "link", rel="alternate", href=finding_link(site, finding))
         for term in (finding.severity, finding.check, stored.status):
             SubElement(entry, "category", term=term)
     document: bytes = tostring(feed, encoding="utf-8", xml_declaration=True)
     return document
 
 
-def _title(stored: StoredFinding) -> str:
+def _title(stored: StoredFinding, t: Wording) -> str:
     finding = stored.finding
     weight = "Being rechecked" if stored.reread == "pending" else _WEIGHTS[finding.severity]
     label = {"open": weight, "resolved": f"{weight}, now over", "withdrawn": "Withdrawn"}
-    about = [finding.game, finding.round and f"round {finding.round}", finding.player]
+    game = finding.game and t.name("game", finding.game)
+    about = [game, finding.round and f"round {finding.round}", finding.player]
     where = " ".join(filter(None, about))
-    return f"{label[stored.status]}: {finding.check}" + (f" in {where}" if where else "")
+    return f"{label[stored.status]}: {t.name('check', finding.check)}" + (
+        f" in {where}" if where else ""
+    )
 
 
 def _summary(stored: StoredFinding, t: Wording) -> str:
-    expected, observed, _ = t.finding(stored.finding)
+    expected, observed, detail = t.finding(stored.finding)
     sentences = [
         stored.status == "withdrawn" and "This no longer holds. We had reported:",
-        message_of(stored.finding),
+        plain(contrary_meaning(stored.finding)) or meaning_of(stored.finding.check),
+        detail,
         expected and f"Expected: {expected}.",
         observed and f"Observed: {observed}.",
         *map(_entry, stored.triage.entries),

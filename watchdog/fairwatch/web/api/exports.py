@@ -26,6 +26,7 @@ from fairwatch.text import shapes
 from fairwatch.text.wording import csv_text, visible
 from fairwatch.web.api import queries
 from fairwatch.web.api.behind import Behind
+from fairwatch.web.api.readable import READABLE_COLUMNS, readable, readable_finding
 from fairwatch.web.api.resources import (
     FindingId,
     behind_finding,
@@ -85,7 +86,7 @@ _Limit = Annotated[
 
 class Downloads:
     def __init__(self, site: Site) -> None:
-        self._site = site
+        self.site = site
         self._turn = asyncio.Lock()
         self._rested_at = 0.0
         self._under_way = 0
@@ -106,7 +107,7 @@ class Downloads:
         async with self._turn:
             await asyncio.sleep(self._rested_at - time.monotonic())
             began = time.monotonic()
-            result = await self._site.read(work)
+            result = await self.site.read(work)
             self._rested_at = 2 * time.monotonic() - began
         return result
 
@@ -175,6 +176,7 @@ class _Export:
         self._name, self._form, self._page = name, form, page
         self._cursor = cursor
         self._downloads = downloads
+        self._columns = [*_COLUMNS[name], *READABLE_COLUMNS[name]]
 
     async def response(self, request: Request, limit: int | None) -> Response:
         file, media_type = f"{self._name}.{self._form}", _MEDIA_TYPES[self._form]
@@ -192,7 +194,7 @@ class _Export:
 
     async def _pieces(self, left: int) -> AsyncIterator[bytes]:
         """Each has a transaction of its own, so that a slow client holds nothing open."""
-        yield {"csv": to_csv([_COLUMNS[self._name]]), "jsonl": b"", "json": b"["}[self._form]
+        yield {"csv": to_csv([self._columns]), "jsonl": b"", "json": b"["}[self._form]
         separator = b"\n"
         while left:
             piece, rows = await self._downloads.read(partial(self._next, min(left, ROWS_AT_ONCE)))
@@ -204,10 +206,13 @@ class _Export:
             yield b"\n]\n"
 
     def _next(self, size: int, session: Session) -> tuple[bytes, int]:
+        site = self._downloads.site
+        site.refresh_tokens(session)
         rows, self._cursor = self._page(session, self._cursor, size)
         if self._form == "csv":
             flat = ({**row, **row.get("play", {})} for row in rows)
-            return to_csv(map(row.get, _COLUMNS[self._name]) for row in flat), len(rows)
+            whole = ({**row, **readable(site, self._name, row)} for row in flat)
+            return to_csv(map(row.get, self._columns) for row in whole), len(rows)
         lines = msgspec.json.Encoder().encode_lines(rows)
         return lines if self._form == "jsonl" else b",\n".join(lines.splitlines()), len(rows)
 
@@ -244,7 +249,9 @@ def export_routes(site: Site) -> APIRouter:
 
         def page(session: Session, cursor: str | None, size: int) -> tuple[list[Row], str | None]:
             found, older = findings_page(session, wanted, queries.number_at(cursor), size)
-            return [finding_row(each, root) for each in found], queries.cursor_of(older)
+            worded = (readable_finding(site, e.finding) if form == "csv" else {} for e in found)
+            rows = [{**finding_row(e, root), **more} for e, more in zip(found, worded, strict=True)]
+            return [*rows], queries.cursor_of(older)
 
         export = _Export("findings", form, page, query.cursor, downloads)
         return await export.response(request, query.limit)

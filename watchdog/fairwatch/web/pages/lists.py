@@ -134,5 +134,5 @@ def _problem(error: dict[str, Any]) -> Problem:
     name = str(error["loc"][-1])
     if error["type"] in ("extra_forbidden", "repeated", "reversed"):
         return Problem(name, error["type"])
-    kinds = {"player": "address", "from": "date", "to": "date"}
+    kinds = {"player": "player", "token": "address", "from": "date", "to": "date"}
     return Problem(name, "slot" if name.endswith("_slot") else kinds.get(name, "choice"))

@@ -126,9 +126,9 @@ class Renderer:
         return body.response(request, {"Content-Language": "en"})
 
     async def error(
-        self, request: Request, status: int, headers: Mapping[str, str] | None
+        self, request: Request, status: int, headers: Mapping[str, str] | None, **more: object
     ) -> Response:
-        facts: Facts = {"status": status}
+        facts: Facts = {"status": status, **more}
         # A round may be missing only because the audit has stopped.
         with suppress(StoreError):
             facts |= await self._state_of_audit() if status == HTTPStatus.NOT_FOUND else {}

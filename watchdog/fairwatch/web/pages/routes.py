@@ -21,7 +21,7 @@ from fairwatch.web.pages.charts import WINDOWS, chart_facts
 from fairwatch.web.pages.finding_page import finding_facts
 from fairwatch.web.pages.rendering import Facts, Renderer, Visit
 from fairwatch.web.pages.round_page import round_facts
-from fairwatch.web.pages.search import MAX_QUERY_LENGTH, Results, search
+from fairwatch.web.pages.search import MAX_QUERY_LENGTH, Results, player_meant, search
 from fairwatch.web.site import Site
 
 _Schema = dict[str, Any]
@@ -39,6 +39,7 @@ class _Pages:
         return await self._page(request, Visit.of(request), "overview", read)
 
     async def rounds(self, request: Request) -> Response:
+        await self._spell_out_player(request)
         filters = lists.given_filters(request, queries.Rounds)
         before = lists.cursor_in(request, queries.ROUND_CURSOR)
         try:
@@ -91,6 +92,7 @@ class _Pages:
         return await self._page(request, visit, "player", read)
 
     async def findings(self, request: Request) -> Response:
+        await self._spell_out_player(request)
         filters = lists.given_filters(request, queries.Findings)
         before = lists.cursor_in(request, queries.FINDING_CURSOR)
         try:
@@ -154,6 +156,17 @@ class _Pages:
         return await self._page(
             request, Visit.of(request), "docs", lambda _session: api_facts(request.app.openapi())
         )
+
+    async def _spell_out_player(self, request: Request) -> None:
+        """The filter takes what search takes. Its links, to the API too, need the address."""
+        given = request.query_params.getlist("player")
+        if len(given) != 1 or not given[0] or is_address(given[0]):
+            return
+        if player := await self._site.read(lambda s: player_meant(s, self._casino, given[0])):
+            query = request.url.include_query_params(player=player).query
+            visit = Visit.of(request)
+            elsewhere = f"{visit.file(visit.path)}?{query}"
+            raise HTTPException(303, "That names a player.", {"Location": elsewhere})
 
     async def _refuse(
         self,

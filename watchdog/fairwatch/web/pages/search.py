@@ -125,6 +125,18 @@ def search(session: Session, casino: Casino, query: str) -> Results:
     return Results(kind)
 
 
+def player_meant(session: Session, casino: Casino, query: str) -> str | None:
+    """The one player to whom a search leads: by an address, a round, a transaction or a finding."""
+    results = search(session, casino, query[:MAX_QUERY_LENGTH])
+    if results.kind == "player" and results.term:
+        return results.term
+    stored = finding_by_id(session, results.finding) if results.finding else None
+    finding = stored and stored.finding
+    named = [finding.player or (finding.round or "").partition(":")[0]] if finding else []
+    players = {*filter(is_address, (*results.players, *named, *(e.player for e in results.rounds)))}
+    return players.pop() if len(players) == 1 else None
+
+
 def _players(session: Session, casino: Casino, pasted: Pasted) -> list[str]:
     if pasted.ending:
         return Lookups(session.connection).players_like(pasted.address, pasted.ending)

@@ -89,6 +89,9 @@ document.addEventListener("keydown", (event) => {
   buttons(button.closest("#own-picks"))[Number(button.value) + MOVES[event.key]]?.focus();
 });
 
+// An update draws the board afresh if the round's picks or mines have changed.
+document.addEventListener("updated", () => document.querySelectorAll("#own-picks").forEach(draw));
+
 const panel = document.getElementById("own-picks");
 const kept = panel && JSON.parse(localStorage.getItem(storageKey(panel)));
 if (kept) {

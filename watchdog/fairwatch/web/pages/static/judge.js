@@ -2,8 +2,15 @@
 
 import { skipped } from "./toolkit.js";
 
+let failedLoads = 0;
+
 export async function judge({ game, alleged, verdict, ...round }) {
-  const { default: checksOf } = await import(`./games/${game}/judge.js`);
+  // A browser remembers that an address failed to load, so each new attempt needs its own.
+  const { default: checksOf } = await import(`./games/${game}/judge.js${failedLoads ? `?${failedLoads}` : ""}`).catch(() => ({}));
+  if (!checksOf) {
+    failedLoads += 1;
+    return { status: "not-loaded" };
+  }
   const own = [];
   for await (const each of checksOf(round)) own.push(each);
   // The server's word can only withhold a pass. It may have seen more of a check than we can.

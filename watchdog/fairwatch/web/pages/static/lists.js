@@ -1,5 +1,6 @@
 // Rows stay where the visitor saw them. Others are announced, and shown on request.
 
+import { currentPlace, returnTo } from "./place.js";
 import { fetchPage } from "./status.js";
 
 // Rows that have left the first page are asked for this often, unless one of them is open.
@@ -77,11 +78,11 @@ function showLatest(list) {
   remember();
 }
 
-/** Keep the rows and the pause with this entry of the history, for when the visitor comes back. */
+/** Keep the rows, the place and the pause with this entry of the history, for when the visitor comes back. */
 export function remember() {
   const shown = lists().map((list) => list.cloneNode(true));
   shown.forEach((list) => say(list, ""));
-  const state = { paused: pause.getAttribute("aria-pressed"), lists: shown.map((list) => list.outerHTML) };
+  const state = { paused: pause.getAttribute("aria-pressed"), place: currentPlace(), lists: shown.map((list) => list.outerHTML) };
   if (remembered !== (remembered = JSON.stringify(state))) history.replaceState(state, "");
 }
 
@@ -94,7 +95,12 @@ export function restore() {
       document.getElementById(list.id)?.replaceWith(list);
     }
   }
+  // The browser would go back to the same number of pixels, in a page that may have grown.
+  history.scrollRestoration = "manual";
+  returnTo(state?.place ?? []);
   remember();
+  addEventListener("popstate", ({ state }) => state && (state.place?.length ? returnTo(state.place) : scrollTo(0, 0)));
+  for (const name of ["scrollend", "click", "submit", "pagehide"]) addEventListener(name, remember);
 }
 
 document.addEventListener("click", ({ target }) => {

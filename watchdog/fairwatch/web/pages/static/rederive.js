@@ -20,11 +20,11 @@ function row(panel, words, step) {
 }
 
 async function rederive(panel) {
-  const result = panel.querySelector("[data-keep]");
+  const result = panel.querySelector("[role=status]");
   const round = JSON.parse(panel.dataset.round);
   if (!globalThis.crypto?.subtle) return result.replaceChildren(copy(panel, "no-crypto"));
-  const { steps, status } = (round && (await judge(round).catch(console.error))) ?? {};
-  if (!steps) return result.replaceChildren(copy(panel, "no-game"));
+  const { steps, status = "no-game" } = (round && (await judge(round).catch(console.error))) ?? {};
+  if (!steps) return result.replaceChildren(copy(panel, status));
   const words = JSON.parse(panel.dataset.words);
   const beyond = [...new Set(words.audited), ...("picks" in panel.dataset ? ["picks"] : [])];
   steps.push(...beyond.filter((check) => !steps.some((each) => each.check === check)).map(skipped));

@@ -1,5 +1,7 @@
 // Say whether the page is current: in its banner, its title, its icon and its headline.
 
+import { holdingStill } from "./place.js";
+
 const PATIENCE_MS = 8000;
 
 const root = document.documentElement;
@@ -27,8 +29,10 @@ export async function fetchPage(address = location.href) {
     // What a search was waiting for has come, and its page has scripts and styles of its own.
     if (response.redirected && address === location.href) return location.replace(response.url);
     const fresh = page.querySelector("#audit .stopped");
-    if (!banner.isEqualNode(fresh)) banner.replaceChildren(...fresh.cloneNode(true).childNodes);
-    banner.hidden = fresh.hidden;
+    holdingStill(() => {
+      if (!banner.isEqualNode(fresh)) banner.replaceChildren(...fresh.cloneNode(true).childNodes);
+      banner.hidden = fresh.hidden;
+    });
     if (address === location.href) titles = titlesOf(page, fresh.hidden);
     failures = 0;
     return page;
@@ -67,7 +71,7 @@ export function nextWait(interval) {
 async function watch(interval) {
   await new Promise((resolve) => setTimeout(resolve, nextWait(interval)));
   await fetchPage(audit.dataset.source);
-  showStatus();
+  holdingStill(showStatus);
   watch(interval);
 }
 
