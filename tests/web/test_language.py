@@ -37,3 +37,8 @@ def test_a_phrase_whose_text_is_gone_or_has_other_blanks_still_shows_its_values(
     shown = "wrong side (side: heads)", "by slot", None
     assert (plain(facts.expected), plain(facts.observed), None) == shown
     assert SPANISH.finding(finding) == shown
+
+
+def test_only_mines_speaks_of_mines():
+    mines, gamba = (Finding(check="terms_mismatch", game=game) for game in ("mines", "gamba"))
+    assert "minas" in SPANISH.meaning(mines) and "minas" not in SPANISH.meaning(gamba)

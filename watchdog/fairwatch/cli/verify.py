@@ -309,7 +309,7 @@ def _conclusion(verification: Verification) -> Lines:
 def _verdict(rederived: Rederivation) -> str:
     verdict = rederived.round.verdict
     broken = (
-        meaning_of(finding.check)
+        plain(meaning_of(finding))
         for finding in rederived.findings
         if finding.severity == "critical"
     )

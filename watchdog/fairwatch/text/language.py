@@ -6,16 +6,14 @@ from collections.abc import Iterable, Mapping
 from markupsafe import Markup, escape
 
 from fairwatch.model.findings import Finding
-from fairwatch.text.plain import contrary_meaning
+from fairwatch.text.plain import contrary_meaning, meaning_of
 from fairwatch.text.wording import Wording
 
 
 class Language(Wording):
     def meaning(self, finding: Finding) -> str:
-        if contrary := contrary_meaning(finding):
-            return self.value(contrary)
         own = finding.player and self.texts.get(f"of_player.{finding.check}")
-        return own or self(f"meaning.{finding.check}")
+        return own if own and not contrary_meaning(finding) else self.value(meaning_of(finding))
 
     def _english(self, text: str) -> str:
         return text if self.code == "en" else Markup('<span lang="en">{}</span>').format(text)

@@ -31,8 +31,11 @@ def plain(value: Value | None) -> str | None:
     return None if value is None else str(value)
 
 
-def meaning_of(check: str) -> str:
-    return plain(say(f"meaning.{check}"))
+def meaning_of(finding: Finding) -> Phrase:
+    """A game may have words of its own for a check."""
+    key = f"meaning.{finding.check}"
+    own = f"{finding.game}.{key}"
+    return contrary_meaning(finding) or say(own if own in audit_texts("en") else key)
 
 
 def contrary_meaning(finding: Finding) -> Phrase | None:
@@ -55,8 +58,7 @@ def contrary_meaning(finding: Finding) -> Phrase | None:
 
 def message_of(finding: Finding) -> str:
     detail = finding.facts.detail if finding.facts else None
-    meaning = plain(contrary_meaning(finding)) or meaning_of(finding.check)
-    return " ".join(filter(None, (meaning, plain(detail))))
+    return " ".join(filter(None, (plain(meaning_of(finding)), plain(detail))))
 
 
 def facts_json(facts: Facts) -> shapes.Facts:

@@ -15,7 +15,7 @@ from fairwatch.store.finding_lists import findings_page
 from fairwatch.store.findings import STANDING, StoredFinding
 from fairwatch.store.sql import StoreError
 from fairwatch.text.language import LANGUAGES
-from fairwatch.text.plain import contrary_meaning, meaning_of, plain
+from fairwatch.text.plain import meaning_of
 from fairwatch.text.wording import Wording, visible
 from fairwatch.web.api import queries
 from fairwatch.web.api.readable import finding_link, round_link
@@ -110,7 +110,7 @@ def _summary(stored: StoredFinding, t: Wording) -> str:
     expected, observed, detail = t.finding(stored.finding)
     sentences = [
         stored.status == "withdrawn" and "This no longer holds. We had reported:",
-        plain(contrary_meaning(stored.finding)) or meaning_of(stored.finding.check),
+        t.value(meaning_of(stored.finding)),
         detail,
         expected and f"Expected: {expected}.",
         observed and f"Observed: {observed}.",
