@@ -4,12 +4,13 @@ It travels as a record beside each of the transaction's events, or alone if ther
 depends on the transaction alone, so a stored one can be judged again under another rule.
 """
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from itertools import compress, repeat, starmap
+from operator import ne
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta, Raw, Struct
+from msgspec import Meta, Struct
 
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import FIRST_INPUT, events_of
@@ -48,6 +49,7 @@ _SYSTEM_MOVES: _Parties = {
     b"\x05\0\0\0": (0, 1),  # WithdrawNonceAccount
     b"\x0b\0\0\0": (0, 2),  # TransferWithSeed
 }
+_FEE_EXTENSION = b"\x1a"
 _TOKEN_MOVES: _Parties = {
     b"\x03": (0, 1),  # Transfer
     b"\x07": (None, 1),  # MintTo
@@ -55,7 +57,7 @@ _TOKEN_MOVES: _Parties = {
     b"\x0c": (0, 2),  # TransferChecked
     b"\x0e": (None, 1),  # MintToChecked
     b"\x0f": (0, None),  # BurnChecked
-    b"\x1a\x01": (0, 2),  # TransferCheckedWithFee
+    _FEE_EXTENSION + b"\x01": (0, 2),  # TransferCheckedWithFee
 }
 # The same instructions as `jsonParsed` names them and their parties.
 _PARSED_MOVES = {
@@ -70,7 +72,7 @@ _PARSED_MOVES = {
 }
 
 
-class Change(Struct, frozen=True, omit_defaults=True):
+class Change(Struct, frozen=True, omit_defaults=True, gc=False):
     account: str
     before: int
     after: int
@@ -85,7 +87,7 @@ class Change(Struct, frozen=True, omit_defaults=True):
         return self.after - self.before
 
 
-class Balances(Struct, frozen=True):
+class Balances(Struct, frozen=True, gc=False):
     fee_payer: str
     fee: int
     changes: list[Change]
@@ -130,27 +132,32 @@ def balances_of(transaction: Transaction, *, idle_tokens: bool = False) -> Balan
     keys = transaction.account_keys()
     if fee is None or holds is None or not 0 < len(before) == len(after) == len(keys):
         return None
-    every = idle_tokens and transaction.failed
-    lamports = zip(keys, before, after, strict=True)
-    changes = [Change(key, was, now) for key, was, now in lamports if was != now or every]
-    # An account that was opened or closed in the transaction is listed on one side only.
-    for (index, mint), token in sorted((held | holds).items()):
-        if index >= len(keys):
-            raise MalformedTransactionError("a token balance names an account that it lacks")
-        units = (side.get((index, mint)) for side in (held, holds))
-        was, now = (int(held.ui_token_amount.amount) if held else 0 for held in units)
-        if was != now or idle_tokens:
-            changes.append(Change(keys[index], was, now, mint, token.owner, token.program_id))
+    changed = repeat(True) if idle_tokens and meta.err is not None else map(ne, before, after)
+    changes = [*starmap(Change, compress(zip(keys, before, after, strict=True), changed))]
+    if held or holds:
+        tokens = _token_changes(keys, held, holds)
+        changes += (change for change in tokens if idle_tokens or change.gain)
     return Balances(keys[0], fee, changes)
 
 
 def decimals_in(meta: TransactionMeta) -> dict[str, int | None]:
     """By mint, of a record whose balances were read."""
-    sides = (
-        _token_list(each) or () for each in (meta.pre_token_balances, meta.post_token_balances)
-    )
+    sides = (_tokens(each) or () for each in (meta.pre_token_balances, meta.post_token_balances))
     given = {each.mint: each.ui_token_amount.decimals for side in sides for each in side}
     return {mint: each if type(each) is int and each >= 0 else None for mint, each in given.items()}
+
+
+def _token_changes(
+    keys: list[str], held: list[_TokenBalance], holds: list[_TokenBalance]
+) -> Iterator[Change]:
+    before, after = ({(e.account_index, e.mint): e for e in side} for side in (held, holds))
+    # An account that was opened or closed in the transaction is listed on one side only.
+    for place, token in sorted((before | after).items()):
+        if token.account_index >= len(keys):
+            raise MalformedTransactionError("a token balance names an account that it lacks")
+        was = int(before[place].ui_token_amount.amount) if place in before else 0
+        now = int(token.ui_token_amount.amount) if place in after else 0
+        yield Change(keys[token.account_index], was, now, token.mint, token.owner, token.program_id)
 
 
 def fingerprints(meta: TransactionMeta | None) -> tuple[int | None, int | None]:
@@ -159,7 +166,7 @@ def fingerprints(meta: TransactionMeta | None) -> tuple[int | None, int | None]:
         return None, None
     try:
         before, after = _lamports(meta.pre_balances), _lamports(meta.post_balances)
-        held, holds = _token_list(meta.pre_token_balances), _token_list(meta.post_token_balances)
+        held, holds = _tokens(meta.pre_token_balances), _tokens(meta.post_token_balances)
     except (ValueError, RecursionError):
         return None, None
     lamports = hash((before, after)) if before and after else None
@@ -174,17 +181,10 @@ def _amounts(listed: list[_TokenBalance]) -> frozenset[tuple[int, str, str]]:
 
 _fee = msgspec.json.Decoder(_Lamports | None).decode
 _lamports = msgspec.json.Decoder(tuple[_Lamports, ...] | None).decode
+_tokens = msgspec.json.Decoder(list[_TokenBalance] | None).decode
 
 
-_token_list = msgspec.json.Decoder(list[_TokenBalance] | None).decode
-
-
-def _tokens(text: Raw) -> dict[tuple[int, str], _TokenBalance] | None:
-    listed = _token_list(text)
-    return None if listed is None else {(each.account_index, each.mint): each for each in listed}
-
-
-class Move(Struct, frozen=True, omit_defaults=True):
+class Move(Struct, frozen=True, omit_defaults=True, gc=False):
     source: str
     to: str
     """With `source`: empty where tokens are minted or burnt."""
@@ -192,7 +192,7 @@ class Move(Struct, frozen=True, omit_defaults=True):
     tokens: bool = False
 
 
-class Step(Struct, omit_defaults=True):
+class Step(Struct, omit_defaults=True, gc=False):
     """A call of the casino with all that it called, or one instruction outside such calls."""
 
     program: str
@@ -204,14 +204,14 @@ class Step(Struct, omit_defaults=True):
     """The log ends before the call does, so it may have had more events."""
 
 
-class Movements(Struct):
+class Movements(Struct, gc=False):
     signers: list[str]
     steps: list[Step]
     balances: Balances
     """Every token account is listed, changed or not."""
 
 
-class PaymentRecord(Struct, omit_defaults=True):
+class PaymentRecord(Struct, omit_defaults=True, gc=False):
     event: bytes
     """The one that it travels beside. Empty if there is none."""
     movements: Movements
@@ -239,8 +239,6 @@ def event_position(record_position: int) -> int:
     return FIRST_INPUT + record_position - _OF_INPUTS
 
 
-# The engine reads a record for the ledger, and at once again for its round.
-@lru_cache(maxsize=1)
 def read_record(payload: bytes) -> PaymentRecord:
     try:
         return _decode_record(payload)
@@ -259,8 +257,7 @@ def movements_of(
     if balances is None or transaction.meta is None:
         return None
     calls = [*transaction.calls()]
-    active = [call for call in calls if call.program not in INERT]
-    if emitted is not None and (step := _sole_step(active, program, emitted)):
+    if emitted is not None and (step := _sole_step(calls, program, emitted)):
         return Movements(transaction.signers(), [step], balances)
     own = invocations(transaction.meta.log_messages or (), calls, {program})
     paired = all(invocation.data is not None for invocation in own)
@@ -298,31 +295,38 @@ def movements_of(
 
 def _sole_step(calls: list[Call], program: str, emitted: Sequence[bytes]) -> Step | None:
     """Most transactions are one call of the program, with what that calls."""
-    if not calls or calls[0].program != program or calls[0].inner:
-        return None
-    if any(call.program == program or not call.inner for call in calls[1:]):
-        return None
-    return Step(program, calls[0].accounts, [*filter(None, map(_move, calls[1:]))], [*emitted])
+    step = None
+    for call in calls:
+        if call.program in INERT:
+            continue
+        if step is None and call.program == program and not call.inner:
+            step = Step(program, call.accounts, [], [*emitted])
+        elif step is None or call.program == program or not call.inner:
+            return None
+        elif move := _move(call):
+            step.moves.append(move)
+    return step
 
 
 def _move(call: Call) -> Move | None:
     if call.program not in NATIVE:
         return None
     tokens = call.program != SYSTEM
-    if (parsed := _parsed(call)).type in _PARSED_MOVES:
+    if not call.data and (parsed := _parsed(call)).type in _PARSED_MOVES:
         info = parsed.info
         units = info.get("tokenAmount", info)
         amount = str(units.get("amount", info.get("lamports"))) if isinstance(units, dict) else ""
         source, to = (str(info.get(name, "")) for name in _PARSED_MOVES[parsed.type])
         readable = amount.isdecimal() and len(amount) <= 20
         return Move(source, to, int(amount), tokens) if readable else None
-    data = data_of(call)
-    for tag, places in (_TOKEN_MOVES if tokens else _SYSTEM_MOVES).items():
-        whole = len(data) >= len(tag) + 8 and len(call.accounts) > max(at or 0 for at in places)
-        if whole and data.startswith(tag):
-            source, to = ("" if place is None else call.accounts[place] for place in places)
-            return Move(source, to, int.from_bytes(data[len(tag) :][:8], "little"), tokens)
-    return None
+    data, accounts = data_of(call), call.accounts
+    size = (2 if data[:1] == _FEE_EXTENSION else 1) if tokens else 4
+    places = (_TOKEN_MOVES if tokens else _SYSTEM_MOVES).get(data[:size])
+    if places is None or len(data) < size + 8 or len(accounts) <= (places[1] or 0):
+        return None
+    source = "" if places[0] is None else accounts[places[0]]
+    to = "" if places[1] is None else accounts[places[1]]
+    return Move(source, to, int.from_bytes(data[size : size + 8], "little"), tokens)
 
 
 def _given(call: Call) -> list[str]:

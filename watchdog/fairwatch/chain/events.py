@@ -85,10 +85,12 @@ def read_transaction(transaction: Transaction, program: str) -> Reading:
     scan = LogScan((), False, 0) if logs is None else scan_logs(logs, program)
     payloads: Sequence[bytes] = scan.payloads
     index, time = transaction.transaction_index, transaction.block_time
-    if scan.complete and not (scan.self_calls or scan.from_callees or meta.inner_instructions):
-        return Reading(place(payloads, signature, slot, index, time))
-    reason = _hidden_from_logs(scan)
     inner = meta.inner_instructions
+    if scan.complete and not (scan.self_calls or scan.from_callees):
+        called = inner and [call for call in transaction.calls() if call.program == program]
+        if not called or (len(called) == 1 and not called[0].inner):
+            return Reading(place(payloads, signature, slot, index, time), None, bool(inner))
+    reason = _hidden_from_logs(scan)
     if beyond_logs := bool(inner or (reason and inner is not None)):
         calls = [call for call in transaction.calls() if call.program == program]
         authentic, doubtful = _self_call_payloads(calls, program)

@@ -45,7 +45,7 @@ def scan_logs(lines: Iterable[str], program: str) -> LogScan:
             stack.append(program)
         elif line == returned and stack and stack[-1] == program:
             stack.pop()
-        elif not stack and line != TRUNCATED and not _FRAME.fullmatch(line):
+        elif not stack and line != TRUNCATED and not _frame_of(line):
             garbled = True  # The runtime logs nothing outside a call, so a call's line is damaged.
         elif line.startswith(DATA):
             field = line[len(DATA) :]
@@ -54,10 +54,10 @@ def scan_logs(lines: Iterable[str], program: str) -> LogScan:
                 (payloads if stack[-1] == program else from_callees).append(_payload(field))
         elif line.startswith((consumed, TEXT)):
             continue
-        elif frame := _FRAME.fullmatch(line):
-            if not _follow(stack, *frame.groups()):
+        elif frame := _frame_of(line):
+            if not _follow(stack, *frame):
                 break
-            self_calls += frame[2] is not None and stack[-2:] == [program, program]
+            self_calls += frame[0] == program and frame[1] is not None and stack[-2:-1] == [program]
         elif line == TRUNCATED:
             break
     else:
@@ -128,6 +128,12 @@ def _follow(stack: list[str], callee: str, depth: str | None) -> bool:
         return bool(stack) and stack.pop() == callee
     stack.append(callee)
     return int(depth) == len(stack)
+
+
+@lru_cache(maxsize=256)
+def _frame_of(line: str) -> tuple[str, str | None] | None:
+    """The callee, and the depth if the line enters it. The same few lines come again and again."""
+    return (frame[1], frame[2]) if (frame := _FRAME.fullmatch(line)) else None
 
 
 @lru_cache(maxsize=16)

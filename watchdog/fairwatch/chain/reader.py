@@ -44,6 +44,8 @@ SLOTLESS_HINT = (
     "of starts were not checked. Save what getTransaction returns to check those too."
 )
 
+_encode = msgspec.json.Encoder().encode
+
 
 class Reader:
     def __init__(
@@ -171,21 +173,19 @@ class Reader:
     ) -> None:
         if (movements := movements_of(transaction, self.program, emitted)) is None:
             return
-        new = (e for e in movements.balances.changes if e.mint and e.mint not in self.decimals)
-        if transaction.meta and len(self.decimals) < _MOST_MINTS and any(new):
-            self.decimals |= decimals_in(transaction.meta)
-
-        def record(beside: bytes) -> bytes:
-            return msgspec.json.encode(PaymentRecord(beside, movements, transaction.failed))
-
-        if reading.events:
-            reading.events += [
-                replace(each, position=record_position(each.position), payload=record(each.payload))
-                for each in reading.events
-            ]
-        else:
-            place = transaction.signature, transaction.slot, transaction.transaction_index
-            reading.lone_record = Event(*place, LONE_RECORD, transaction.block_time, record(b""))
+        # Token accounts are listed last.
+        changes, known = movements.balances.changes, self.decimals
+        new = changes and changes[-1].mint and any(e.mint and e.mint not in known for e in changes)
+        if new and transaction.meta and len(known) < _MOST_MINTS:
+            known |= decimals_in(transaction.meta)
+        failed, time = reading.failed is not None, transaction.block_time
+        place = transaction.signature, transaction.slot, transaction.transaction_index
+        for event in reading.events.copy():
+            record = _encode(PaymentRecord(event.payload, movements, failed))
+            reading.events.append(Event(*place, record_position(event.position), time, record))
+        if not reading.events:
+            record = _encode(PaymentRecord(b"", movements, failed))
+            reading.lone_record = Event(*place, LONE_RECORD, time, record)
 
     def _with_text_events(self, transaction: Transaction) -> Transaction:
         if (meta := transaction.meta) is None:

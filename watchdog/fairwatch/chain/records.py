@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import combinations
-from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -28,7 +27,7 @@ _STATED = {
 _INPUT_PARTS = ("kind", "program", "line", "event", "data", "accounts", "text", "events")
 
 
-class _Detail(NamedTuple):
+class _Detail(Struct, array_like=True, frozen=True, order=True, gc=False):
     """How much a record tells of the instructions. Records alike in this give the same inputs."""
 
     message: bool
@@ -162,7 +161,7 @@ def _fullness(record: Record) -> tuple[object, ...]:
         len(reading.events),
         not record.notified,
         (record.lamports is not None) + (record.tokens is not None),
-        record.detail or (),
+        [record.detail] if record.detail else [],
         # Records that are equally full must give one result in any order.
         msgspec.json.encode(reading),
     )
@@ -250,7 +249,7 @@ def _detail(transaction: Transaction) -> _Detail | None:
         message != b"{}",
         bool(meta.log_messages) and TRUNCATED not in (meta.log_messages or ()),
         inner is not None,
-        all(call.stack_height for group in inner or () for call in group.instructions),
+        not inner or all(call.stack_height for group in inner for call in group.instructions),
         b'"programId"' in bytes(meta.post_token_balances),
         b'"pubkey"' not in message,
     )

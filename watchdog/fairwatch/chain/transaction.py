@@ -1,7 +1,7 @@
 """A transaction as `getTransaction` or `logsNotification` gives it, in any encoding."""
 
 from base64 import b64decode
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any
 
 import msgspec
@@ -97,7 +97,14 @@ class Call(Struct, gc=False):
     parsed: Raw = _NULL
 
 
-class Transaction(Struct, rename="camel", gc=False):
+class _ReadMessage(Struct, gc=False):
+    keys: list[str]
+    signers: list[str]
+    instructions: list[_Instruction]
+    calls: list[Call] | None = None
+
+
+class Transaction(Struct, rename="camel", dict=True):
     slot: Slot
     transaction: JsonBody | tuple[str, str]
     meta: TransactionMeta | None
@@ -137,41 +144,35 @@ class Transaction(Struct, rename="camel", gc=False):
 
     def signers(self) -> list[str]:
         """The fee payer comes first."""
-        message, body = self.message(), self.transaction
-        count = len(body.signatures) if isinstance(body, JsonBody) else 1
-        required = message.header.num_required_signatures if message.header else 1
-        return self.account_keys(message)[: max(count, required)]
+        return self._read().signers
 
-    def account_keys(self, message: Message | None = None) -> list[str]:
+    def account_keys(self) -> list[str]:
         """Those that came from lookup tables too."""
-        listed = (message or self.message()).account_keys
-        keys = [key if isinstance(key, str) else key.pubkey for key in listed]
-        loaded = self.meta.loaded_addresses if self.meta else None
-        # A parsed message lists them already.
-        if loaded and all(isinstance(key, str) for key in listed):
-            keys += loaded.writable + loaded.readonly
-        return keys
+        return self._read().keys
 
     def calls(self) -> Iterator[Call]:
-        """Yield every instruction that the node reported, in the order of execution."""
-        message = self.message()
-        keys = self.account_keys(message)
-        groups = self.meta.inner_instructions if self.meta else None
-        inner = {group.index: group.instructions for group in groups or ()}
-        if any(index >= len(message.instructions) for index in inner):
-            raise MalformedTransactionError("it has inner instructions without an outer one")
-        for index, outer in enumerate(message.instructions):
-            call = _call(outer, keys, inner=False, caller=None)
-            yield call
-            stack = [call.program]
-            for instruction in inner.get(index, ()):
-                height = instruction.stack_height
-                known = height is not None and 2 <= height <= len(stack) + 1
-                stack = stack[: height - 1] if height and known else []
-                call = _call(instruction, keys, inner=True, caller=stack[-1] if stack else None)
-                if stack:
-                    stack.append(call.program)
-                yield call
+        """Every instruction that the node reported, in the order of execution."""
+        read = self._read()
+        if read.calls is None:
+            groups = self.meta.inner_instructions if self.meta else None
+            read.calls = _calls(read.instructions, groups or (), read.keys)
+        return iter(read.calls)
+
+    def _read(self) -> _ReadMessage:
+        """Events, inputs and balances each need the message, which is parsed once for all."""
+        read: _ReadMessage | None = self.__dict__.get("read")
+        if read is None:
+            message, body, meta = self.message(), self.transaction, self.meta
+            listed = message.account_keys
+            keys = [key if isinstance(key, str) else key.pubkey for key in listed]
+            # A parsed message lists them already.
+            if meta and (loaded := meta.loaded_addresses) and keys == listed:
+                keys += loaded.writable + loaded.readonly
+            count = len(body.signatures) if isinstance(body, JsonBody) else 1
+            required = message.header.num_required_signatures if message.header else 1
+            read = _ReadMessage(keys, keys[: max(count, required)], message.instructions)
+            self.__dict__["read"] = read
+        return read
 
 
 class _Context(Struct, gc=False):
@@ -198,7 +199,26 @@ class NotificationParams(Struct, gc=False):
 _decode_message = msgspec.json.Decoder(Message).decode
 
 
-def _call(instruction: _Instruction, keys: list[str], *, inner: bool, caller: str | None) -> Call:
+def _calls(
+    instructions: list[_Instruction], groups: Iterable[_InnerInstructions], keys: list[str]
+) -> list[Call]:
+    inner = {group.index: group.instructions for group in groups} if groups else {}
+    if inner and max(inner) >= len(instructions):
+        raise MalformedTransactionError("it has inner instructions without an outer one")
+    calls = []
+    for index, outer in enumerate(instructions):
+        calls.append(call := _call(outer, keys, False, None))
+        stack = [call.program]
+        for instruction in inner.get(index, ()):
+            height = instruction.stack_height
+            stack = stack[: height - 1] if height and 2 <= height <= len(stack) + 1 else []
+            calls.append(call := _call(instruction, keys, True, stack[-1] if stack else None))
+            if stack:
+                stack.append(call.program)
+    return calls
+
+
+def _call(instruction: _Instruction, keys: list[str], inner: bool, caller: str | None) -> Call:
     try:
         index = instruction.program_id_index
         program = instruction.program_id if index is None else keys[index]

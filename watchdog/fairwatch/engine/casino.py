@@ -5,12 +5,12 @@ import struct
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from hashlib import sha256
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
 
 from fairwatch.casinos import FIRST_RELEASED, broken_game, installed_games
-from fairwatch.chain.balances import event_position, read_record
 from fairwatch.chain.borsh import KEY, UndecodableError
 from fairwatch.chain.events import FIRST_INPUT, FROM_CALLEE, BlindSpot, Event, Reading
 from fairwatch.chain.idl import EventLayout
@@ -22,7 +22,6 @@ from fairwatch.engine.programs import Programs
 from fairwatch.engine.rules import Rules
 from fairwatch.errors import FairwatchError
 from fairwatch.ledger.checks import check_payments
-from fairwatch.ledger.entries import Entry, entry_of
 from fairwatch.ledger.payments import Payments, is_payment
 from fairwatch.model.findings import SEVERITY_OF, Finding
 from fairwatch.model.game import Bound, Game
@@ -111,7 +110,15 @@ class Casino:
         }
         requests = {name: spec.request for name, (_, _, spec) in self._inputs.items()}
         self._requested = self.programs.requested(self.games.values(), program)
-        self.payments = Payments(program, self.games, rules.payments, self.bind, rules.ledger)
+        self.payments = Payments(
+            program,
+            self.games,
+            rules.payments,
+            rules.ledger,
+            self.bind,
+            self._is_ignored,
+            self.programs.further,
+        )
         self._main_tokens = {name: self._main_token(game) for name, game in self.games.items()}
         self.reader = Reader(
             program,
@@ -141,28 +148,10 @@ class Casino:
             min(ruled) if len(ruled) == 1 and WRAPPED_SOL not in ruled else None
         )
 
-    def entry(self, record: Event) -> Entry:
-        """What the ledger keeps of the transaction. Raise UndecodableError."""
-        read = read_record(record.payload)
-        entry = entry_of(record, read)
-        if (bound := self.payments.beside(record, read.event)) is None:
-            named = event_position(record.position) >= FIRST_INPUT and read.event
-            entry.harmless = (
-                read_input(named).kind == IGNORED
-                if named
-                else bool(read.event) and read.event.startswith(self._ignored)
-            )
-            return entry
-        game = self.games[bound.key.game]
-        entry.game, entry.player = game.name, bound.key.player or str(bound.key.counter)
-        entry.program = self.programs.further.get(game.name, "")
-        field = game.pays.get(bound.kind)
-        entry.harmless = getattr(bound.data, field) is None if field else not game.pays
-        if game.pays and not entry.harmless and (stake := self.payments.stakes(bound)) is not None:
-            entry.declared = stake + self.payments.pays(bound)
-        if game.has_pot:
-            entry.betting, entry.multiplier = game.opens(bound), game.pot_multiplier(bound)
-        return entry
+    def _is_ignored(self, event: Event) -> bool:
+        if event.position >= FIRST_INPUT:
+            return read_input(event.payload).kind == IGNORED
+        return event.payload.startswith(self._ignored)
 
     def fingerprint(self) -> str:
         """Changes whenever a stored verdict might."""
@@ -304,11 +293,7 @@ class Casino:
         """Take one round's events, as `judge` has divided and ordered them."""
         key, round_ = events[0].key, new_round(round_id, events)
         game = self.games[key.game]
-        own = (
-            [e for e in events if not is_payment(e.event)]
-            if is_payment(events[-1].event)
-            else events
-        )
+        own = events if events[-1].kind else [each for each in events if each.kind]
         game.judge(round_, own, context, sheet)
         if own is not events or sheet.keeps_passes:
             check_payments(self.payments, game, round_, events, context, sheet)
@@ -343,14 +328,17 @@ def _split_with_payments(
     split: Callable[[list[Bound]], list[list[Bound]]], events: list[Bound]
 ) -> list[list[Bound]]:
     """A game never sees the records of payments. Each goes at the end of its event's round."""
-    if not (records := [each for each in events if is_payment(each.event)]):
+    if not (records := [each for each in events if not each.kind]):
         return split(distinct(events))
-    records = distinct(records)
+    by_event = {each.data.declaration.event: each for each in distinct(records)}
+    own = [each for each in events if each.kind]
     # A record holds its event, so it does not matter which of the two arrives first.
-    declared = [each.data.declaration for each in records]
-    by_event = {each.data.declaration.event: each for each in records}
-    rounds = split(distinct([*(e for e in events if not is_payment(e.event)), *declared]))
-    return [[*own, *(by_event[e.event] for e in own if e.event in by_event)] for own in rounds]
+    if missing := by_event.keys() - map(attrgetter("event"), own):
+        own += (by_event[event].data.declaration for event in missing)
+    return [
+        [*own, *(by_event[each.event] for each in own if each.event in by_event)]
+        for own in split(distinct(own))
+    ]
 
 
 def conclude(

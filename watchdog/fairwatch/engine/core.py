@@ -77,11 +77,15 @@ class Engine:
         by_key: defaultdict[RoundKey, list[Bound]] = defaultdict(list)
         doubts: defaultdict[str, list[int]] = defaultdict(list)
         rest, bind = Changes(), self._casino.bind
+        enter, bound = self._casino.payments.enter, None
         for event in events:
             try:
                 if is_payment(event):
-                    rest.entries.append(self._casino.entry(event))
-                if bound := bind(event):
+                    entry, bound = enter(event, bound)
+                    rest.entries.append(entry)
+                else:
+                    bound = bind(event)
+                if bound:
                     by_key[bound.key].append(bound)
                     continue
                 if event.position == UPGRADE_POSITION:

@@ -201,7 +201,7 @@ class _Explorer:
                 records += filter(is_payment, casino.reader.transaction(transaction).for_engine())
         events = events + records
         books = proposal.trial(events).books
-        entries = {each.signature: casino.entry(each) for each in records}
+        entries = {each.signature: casino.payments.enter(each)[0] for each in records}
         add_parties(proposal, [*entries.values()], books.parties.played_in)
         # A rule would call a win unpaid that is only waiting to be claimed.
         if books.habits.credited_since is None:

@@ -27,7 +27,7 @@ def add_parties(proposal: Proposal, entries: Sequence[Entry], played_in: set[str
     for token, holders in parties.bank.items():
         for holder, share in holders.items():
             gains = (gain for each in entries for gain in each.gains if gain.amount)
-            count = sum(gain[:2] == (holder, token) for gain in gains)
+            count = sum((gain.holder, gain.token) == (holder, token) for gain in gains)
             evidence = (
                 f"{holder} took or paid {share:.0%} of the {token_of(token)} that moved, "
                 f"in {count} transactions"

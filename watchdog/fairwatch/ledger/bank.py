@@ -99,7 +99,7 @@ class Bank:
         del state.unpaid[:-_MOST_UNPAID_ROUNDS]
 
     def _book(self, entries: Sequence[Entry], postings: Sequence[Posted]) -> None:
-        wanted = {gain[:2] for entry in entries for gain in entry.gains if gain.amount}
+        wanted = {(e.holder, e.token) for entry in entries for e in entry.gains if e.amount}
         wanted |= {(each.posting.wallet, each.posting.token) for each in postings}
         self.accounts.update(self._load(wanted - self.accounts.keys()))
         entered = {slot: [*own] for slot, own in groupby(sorted(entries, key=_SLOT), _SLOT)}

@@ -28,7 +28,8 @@ CHECK = "payment_mismatch"
 _NOT_FETCHED, _NO_PAYEE = say("payment.not_fetched"), say("payment.no_payee")
 # These doubts are none of the casino's making. The others would let it switch the check off.
 _INNOCENT = ("surplus", "shared", "free")
-_MOST_FEE_SHARE = 0.1
+_MOST_FEE_SHARE = _MOST_BONUS_SHARE = 0.1
+_GAINED = attrgetter("holder", "token", "amount")
 _MOST_UNITS = 2**63 - 1
 
 
@@ -104,9 +105,11 @@ class _Declared(_Checker, gc=False):
 
     def run(self) -> None:
         payments, money = self.payments, self.money
-        close = next((each for each in self.events if each.kind in self.game.pays), None)
-        opening = next((each for each in self.events if payments.stakes(each)), None)
-        start, end = (self._record_of(each) for each in (opening, close))
+        close = opening = None
+        for each in reversed(self.events):
+            close = each if each.kind in self.game.pays else close
+            opening = each if payments.stakes(each) else opening
+        start, end = self._record_of(opening), self._record_of(close)
         due = payments.pays(close) if close else 0
         stake = (opening and payments.stakes(opening)) or 0
         funding = self._funding(start, stake) if start and not (start is end and due) else None
@@ -131,7 +134,7 @@ class _Declared(_Checker, gc=False):
                 win, money.received = "paid", paid if least == due else None
                 self.round.surplus = paid > due
                 self._compare(close.event, least, receipt)
-            elif paid == stake or paid <= _MOST_FEE_SHARE * due:
+            elif paid == stake or paid <= _MOST_BONUS_SHARE * due:
                 # The stake, or a small bonus, may come at once although the win is credited.
                 win, owed = "unpaid", due - paid
                 presumed = payments.rule(close) is not None or paid not in (0, stake)
@@ -156,7 +159,10 @@ class _Declared(_Checker, gc=False):
             self.round.postings += (closing,)
 
     def _record_of(self, bound: Bound | None) -> Payment | None:
-        return next((e for e in self.records if bound and e.declaration.event == bound.event), None)
+        for record in self.records if bound else ():
+            if bound and record.declaration.event == bound.event:
+                return record
+        return None
 
     def _named_in(self, movements: Movements) -> Iterator[str]:
         """The parties that the round's events name as its player."""
@@ -166,10 +172,10 @@ class _Declared(_Checker, gc=False):
     def _funding(self, start: Payment, stake: int) -> Funding | None:
         movements, event = start.movements, start.declaration.event
         if _is_plain(movements):
-            losers = [gain for gain in gains_in(movements) if gain.amount < 0]
+            losers = [gain for gain in start.gains if gain.amount < 0]
             if len(losers) == 1 and losers[0].amount == -stake:
-                holder, token, *_ = losers[0]
-                return Funding(holder, token_of(token), stake, holder in movements.signers)
+                holder, token = losers[0].holder, token_of(losers[0].token)
+                return Funding(holder, token, stake, holder in movements.signers)
         claims = self.payments.claims(movements, event)
         claim = next((each for each in claims if each.event == event.payload), None)
         return funding_of(movements, claims, claim) if claim and movements.signers else None
@@ -194,7 +200,7 @@ class _Declared(_Checker, gc=False):
     def _check_loss(self, start: Payment, end: Payment, stake: int, funding: Funding) -> None:
         """A close that pays nothing may take what the start left of the stake, and no more."""
         claims = self.payments.claims(end.movements, end.declaration.event)
-        bank = max(gains_in(start.movements), key=attrgetter("amount")).holder
+        bank = max(start.gains, key=attrgetter("amount")).holder
         charged, banked = charge_of(end.movements, claims, self.round.player, funding, bank)
         # What went elsewhere than the stake did may be a fee that the player agreed to.
         for more, doubt in ((banked, funding.doubt), (charged, funding.doubt or "stake")):
@@ -211,7 +217,7 @@ class _Declared(_Checker, gc=False):
         funder = funding.wallet if funding else ""
         if funding and funder:
             in_full = funder, mint_of(funding.token), due
-            if _is_plain(movements) and in_full in (gain[:3] for gain in gains_in(movements)):
+            if _is_plain(movements) and in_full in map(_GAINED, end.gains):
                 return Receipt(due, funding.token, funder)
             tokens = [funding.token]
         else:

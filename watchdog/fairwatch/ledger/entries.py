@@ -1,25 +1,30 @@
 """One transaction as the ledger holds it: who signed, and what each holder gained in each token."""
 
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fairwatch.chain.balances import Change, Movements, PaymentRecord
-from fairwatch.chain.events import Event
+from fairwatch.chain.balances import Change, Movements
 from fairwatch.model.rounds import WRAPPED_SOL
+
+_MINT = attrgetter("mint")
 
 Holding = tuple[str, str]
 """A wallet or an account of lamports, and a mint. SOL goes by the mint of wrapped SOL."""
 
 
-class Gain(NamedTuple):
+Parts = tuple[tuple[str, int, int], ...]
+
+
+class Gain(Struct, array_like=True, frozen=True, gc=False):
     holder: str
     token: str
     amount: int
     """The network's fee is left out."""
     after: int
-    parts: tuple[tuple[str, int, int], ...] = ()
+    parts: Parts = ()
     """Each account's address, gain and balance. Empty if it is all the holder's own lamports."""
 
     def by_account(self) -> list["Gain"]:
@@ -79,37 +84,30 @@ def chain_place(entry: Entry) -> tuple[int, int, str]:
     return entry.slot, entry.index or 0, entry.signature
 
 
-def entry_of(place: Event, record: PaymentRecord) -> Entry:
-    gains = gains_in(unwrapped(record.movements))
-    signers = record.movements.signers
-    return Entry(
-        place.signature, place.slot, place.index, place.time, signers, gains, record.failed
-    )
-
-
 def gains_in(movements: Movements) -> list[Gain]:
     """A holder's token accounts count together."""
     balances = movements.balances
     gains: dict[Holding, Gain] = {}
     for change in balances.changes:
-        holding = change.owner or change.account, change.mint or WRAPPED_SOL
+        holding = holder, token = change.owner or change.account, change.mint or WRAPPED_SOL
         amount, after = change.after - change.before, change.after
         if change.account == balances.fee_payer and change.mint is None:
             amount += balances.fee
-        parts: tuple[tuple[str, int, int], ...] = ((change.account, amount, after),)
-        if other := gains.get(holding):
+        other = gains.get(holding)
+        parts: Parts = ((change.account, amount, after),) if other or change.owner else ()
+        if other:
             amount, after = amount + other.amount, after + other.after
-            parts += other.parts or ((other.holder, other.amount, other.after),)
-        gains[holding] = Gain(*holding, amount, after, parts if other or change.owner else ())
+            parts += other.parts or ((holder, other.amount, other.after),)
+        gains[holding] = Gain(holder, token, amount, after, parts)
     return [*gains.values()]
 
 
 def unwrapped(movements: Movements) -> Movements:
     """With wrapped SOL as lamports that the token account's owner holds."""
     changes = movements.balances.changes
-    wrapped = {change.account: change for change in changes if change.mint == WRAPPED_SOL}
-    if not wrapped:
+    if WRAPPED_SOL not in map(_MINT, changes):
         return movements
+    wrapped = {change.account: change for change in changes if change.mint == WRAPPED_SOL}
     # The account's lamports follow its tokens, and show its rent and a pending sync as well.
     lamports = {change.account: change for change in changes if change.mint is None}
     others = [change for change in changes if change.account not in wrapped]

@@ -5,6 +5,7 @@ pass between their own wallets makes anybody either. What is learnt stays learnt
 """
 
 from collections.abc import Container, Sequence
+from operator import attrgetter
 from typing import Self
 
 from msgspec import Struct
@@ -15,6 +16,7 @@ from fairwatch.ledger.rules import LedgerSettings
 # A sample is looked at each time that it has doubled, and is then begun again for new keys.
 _FIRST_LOOK, _ENOUGH, _SAMPLE = 16, 128, 1024
 _FEWEST_PLAYERS, _LEAST_SHARE, _MOST_LEAD = 3, 0.25, 0.9
+_AMOUNT = attrgetter("amount")
 
 
 class Support(Struct, array_like=True):
@@ -55,9 +57,10 @@ class Poll(Struct, array_like=True):
         self.transactions += 1
         self.weight += weight
         for candidate in candidates:
-            (self.support.get(candidate) or self.support.setdefault(candidate, Support())).add(
-                weight, player
-            )
+            self.of(candidate).add(weight, player)
+
+    def of(self, candidate: str) -> Support:
+        return self.support.get(candidate) or self.support.setdefault(candidate, Support())
 
     def winners(self, known: Container[str] = ()) -> dict[str, float]:
         """Each with its share. One that is `known` from elsewhere needs no crowd."""
@@ -146,15 +149,17 @@ class Parties(Struct):
             return
         largest = max(moved, key=_size, default=None)
         polls = self.signing.setdefault(entry.game, {})
-        poll = polls.setdefault(largest.token if largest else "", Poll())
+        token = largest.token if largest else ""
+        poll = polls.get(token) or polls.setdefault(token, Poll())
         poll.vote(_at_stake(entry, _size(largest) if largest else 1), entry.player, entry.signers)
 
     def _poll_holders(self, entry: Entry, token: str, moved: list[Gain]) -> None:
-        payer, payee = min(moved, key=_amount), max(moved, key=_amount)
+        payer, payee = min(moved, key=_AMOUNT), max(moved, key=_AMOUNT)
         if payer.amount > 0 or payee.amount < 0:
             return
-        poll = self.moving.setdefault(f"{token} {entry.program}".rstrip(), Poll())
-        paying, paid = (poll.support.setdefault(e.holder, Support()) for e in (payer, payee))
+        among = f"{token} {entry.program}" if entry.program else token
+        poll = self.moving.get(among) or self.moving.setdefault(among, Poll())
+        paying, paid = poll.of(payer.holder), poll.of(payee.holder)
         weight = _at_stake(entry, min(-payer.amount, payee.amount))
         if entry.game:
             paying.played += weight
@@ -174,7 +179,3 @@ def _at_stake(entry: Entry, moved: int) -> float:
 
 def _size(gain: Gain) -> int:
     return abs(gain.amount)
-
-
-def _amount(gain: Gain) -> int:
-    return gain.amount

@@ -10,7 +10,7 @@ from fairwatch.chain.balances import FIRST_PAYMENT, Movements, event_position, r
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event
 from fairwatch.errors import FairwatchError
-from fairwatch.ledger.entries import gains_in, unwrapped
+from fairwatch.ledger.entries import Entry, Gain, gains_in, unwrapped
 from fairwatch.ledger.rules import (
     SOL,
     Declaration,
@@ -31,14 +31,11 @@ PaymentRules = Mapping[str, Mapping[str, PaymentRule]]
 class Payment(Struct, gc=False):
     declaration: Bound
     movements: Movements
+    gains: list[Gain]
 
 
 def is_payment(event: Event) -> bool:
     return event.position >= FIRST_PAYMENT
-
-
-def _debits_anyone(movements: Movements) -> bool:
-    return any(gain.amount < 0 for gain in gains_in(movements))
 
 
 class Payments:
@@ -47,8 +44,10 @@ class Payments:
         program: str,
         games: Mapping[str, Game],
         rules: PaymentRules,
-        bind: Callable[[Event], Bound | None],
         ledger: LedgerSettings,
+        bind: Callable[[Event], Bound | None],
+        is_ignored: Callable[[Event], bool],
+        further_programs: Mapping[str, str],
     ) -> None:
         for name, kinds in rules.items():
             for kind in kinds:
@@ -72,7 +71,7 @@ class Payments:
             for game, kinds in rules.items()
             for kind, rule in kinds.items()
         }
-        self._bind = bind
+        self._bind, self._is_ignored, self._further_programs = bind, is_ignored, further_programs
         self._by_place = any(rule.place is not None for rule in self._rules.values())
 
     def tokens(self, game: str) -> set[str]:
@@ -82,21 +81,37 @@ class Payments:
 
     def bind(self, event: Event) -> Bound | None:
         """None for a record that says nothing of its round."""
-        record = read_record(event.payload)
-        bound = self.beside(event, record.event)
-        if bound is None or bound.key.counter == UNPLACED:
-            return None
-        game = self._games[bound.key.game]
-        silent = game.pays and not (self.pays(bound) or self.stakes(bound))
-        if not game.reads_balances or (silent and not _debits_anyone(record.movements)):
-            return None
-        # Its kind is empty, which no game's is.
-        return Bound(bound.key, "", Payment(bound, unwrapped(record.movements)), event)
+        return self.enter(event)[1]
 
-    def beside(self, record: Event, payload: bytes) -> Bound | None:
-        """The event that a record travels beside, if it is of a round."""
-        position = event_position(record.position)
-        return self.read(replace(record, position=position, payload=payload)) if payload else None
+    def enter(self, event: Event, known: Bound | None = None) -> tuple[Entry, Bound | None]:
+        """What the ledger keeps of a record, and what its round does. Raise UndecodableError.
+
+        `known` may be the event that it travels beside, which then need not be read again.
+        """
+        record = read_record(event.payload)
+        movements = unwrapped(record.movements)
+        gains = gains_in(movements)
+        place = event.signature, event.slot, event.index, event.time
+        entry = Entry(*place, movements.signers, gains, record.failed)
+        beside = replace(event, position=event_position(event.position), payload=record.event)
+        bound = known if known and known.event == beside else self.read(beside)
+        if bound is None:
+            entry.harmless = bool(record.event) and self._is_ignored(beside)
+            return entry, None
+        key, game = bound.key, self._games[bound.key.game]
+        entry.game, entry.player = game.name, key.player or str(key.counter)
+        entry.program = self._further_programs.get(game.name, "")
+        field, due, stake = game.pays.get(bound.kind), self.pays(bound), self.stakes(bound)
+        entry.harmless = getattr(bound.data, field) is None if field else not game.pays
+        if game.pays and not entry.harmless and stake is not None:
+            entry.declared = stake + due
+        if game.has_pot:
+            entry.betting, entry.multiplier = game.opens(bound), game.pot_multiplier(bound)
+        silent = game.pays and not (due or stake) and all(gain.amount >= 0 for gain in gains)
+        if silent or key.counter == UNPLACED or not game.reads_balances:
+            return entry, None
+        # Its kind is empty, which no game's is.
+        return entry, Bound(key, "", Payment(bound, movements, gains), event)
 
     def claims(self, movements: Movements, place: Event) -> list[Declaration]:
         """What all events of the transaction in which `place` lies say about money."""
@@ -152,6 +167,7 @@ class Payments:
 
     def read(self, event: Event) -> Bound | None:
         """None unless it is a round's event that can be decoded."""
-        with suppress(UndecodableError):
-            return None if is_payment(event) else self._bind(event)
-        return None
+        try:
+            return self._bind(event) if event.payload and not is_payment(event) else None
+        except UndecodableError:
+            return None
