@@ -38,8 +38,8 @@ class Activity:
 
     def assess(
         self, game: GameState, player: PlayerState | None, round_: Round, abandoned: bool
-    ) -> tuple[bool, bool]:
-        """Return whether the program hid something here, and whether we missed earlier rounds."""
+    ) -> bool:
+        """Return whether the program hid something here."""
         series = player or game
         previous_slot, previous = series.slot, series.counter
         known = previous_slot <= round_.slot
@@ -54,28 +54,24 @@ class Activity:
             elif round_.counter == previous - 1 and round_.deadline:
                 series.counter = previous  # The second of two starts that landed out of order.
             # In the slot of a restart, the counters no longer tell which round came last.
-            elif previous_slot != series.restart_slot and (
-                jump := self._assess_jump(round_, previous_slot, previous)
-            ):
-                return jump
+            elif previous_slot != series.restart_slot:
+                hides = self._assess_jump(round_, previous_slot, previous)
+                if hides is not None:
+                    return hides
         if round_.unopened:
             since = previous_slot if known else round_.slot - ASSUMED_TIMEOUT_SLOTS
             ours = self._blindness(since).covers(round_, since, round_.slot)
-            return not ours and (
-                (known and round_.counter > previous) or _is_late(game, round_)
-            ), False
+            return not ours and ((known and round_.counter > previous) or _is_late(game, round_))
         game.opened_since += 1
         if abandoned:
             doubt = self._blindness(round_.slot).covers(round_, round_.slot, round_.end_slot or 0)
-            return not doubt and not self.can_read(round_), False
+            return not doubt and not self.can_read(round_)
         if round_.close_slot and round_.close_slot - round_.slot > game.longest_round:
             game.longest_round = min(round_.close_slot, round_.end_slot or 0) - round_.slot
         obscured = round_.obscured and not round_.sent_by_player
-        return obscured or bool(round_.play and round_.play.short), False
+        return obscured or bool(round_.play and round_.play.short)
 
-    def _assess_jump(
-        self, round_: Round, previous_slot: int, previous: int
-    ) -> tuple[bool, bool] | None:
+    def _assess_jump(self, round_: Round, previous_slot: int, previous: int) -> bool | None:
         """Like `assess`, or None if the counter's jump hides nothing."""
         # Where each round commits to the next one's seed, a step back leaves that seed free.
         chained = (
@@ -89,12 +85,12 @@ class Activity:
         own = round_.commitment is None and round_.start_slot is not None
         blindness = self._blindness(previous_slot)
         if blindness.covers(round_, previous_slot, round_.slot, unsigned=own):
-            return False, True
+            return False
         # Two starts can land out of order. Then the engine has the skipped round, and sees no gap.
         swapped = round_.counter == previous + 2 and not chained
         if swapped and not blindness.covers(round_, round_.slot, round_.slot, skips=True):
             return None
-        return True, False
+        return True
 
     def _blindness(self, from_slot: int) -> Blindness:
         if self._loaded is None or from_slot < self._loaded[0]:

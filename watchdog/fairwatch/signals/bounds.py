@@ -117,7 +117,9 @@ class Assurance(Struct, frozen=True):
 
     @property
     def measure(self) -> Phrase:
-        return say(f"assurance.measure.{self.check}{'_declared' * self.declared}")
+        measure = say(f"assurance.measure.{self.check}")
+        unchecked = "payouts" if self.check == "return_shortfall" else "draws"
+        return say(f"assurance.declared_{unchecked}", measure=measure) if self.declared else measure
 
     @property
     def conclusion(self) -> Phrase:

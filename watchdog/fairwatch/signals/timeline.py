@@ -207,7 +207,7 @@ class Timeline:
         at: Moment,
         abandoned: bool,
     ) -> None:
-        hidden, _ = self._activity.assess(game, player, round_, abandoned)
+        hidden = self._activity.assess(game, player, round_, abandoned)
         if round_.layouts and not abandoned:
             hidden = hidden or (self._won_steps(round_) and _has_unread_terms(game, round_))
         if hidden:
@@ -246,8 +246,7 @@ class Timeline:
     def _take_open(
         self, game: GameState, player: PlayerState | None, round_: Round, at: Moment, turn: Turn
     ) -> None:
-        hidden, _ = self._activity.assess(game, player, round_, False)
-        if hidden:
+        if self._activity.assess(game, player, round_, False):
             self._count_hidden(round_, at)
         if turn is Turn.LEFT_OPEN:
             self.scorer.assumed.add(at.game)
