@@ -103,20 +103,20 @@ async def test_without_a_history_the_user_must_choose():
 @pytest.mark.parametrize(
     ("events", "options", "says"),
     [
-        ([], {}, "not a casino's: no program emitted an event"),
-        ([b"something else entirely"], {}, f"not a casino's: the events of {PROGRAM}"),
-        ([gamba_game(1)], {}, "not a casino's"),
+        ([], {}, f"no event of a game that fairwatch knows.*--program {PROGRAM}"),
+        ([b"something else entirely"], {}, f"draft a description.*{PROGRAM}"),
+        ([gamba_game(1)], {}, "no event of a game"),
         (crash_round(1)[:1], {"failed": True}, "failed, so its events never happened"),
     ],
 )
-async def test_a_transaction_that_is_not_a_casinos(events, options, says):
+async def test_a_transaction_of_no_known_game(events, options, says):
     with pytest.raises(FairwatchError, match=says):
         await explore([new_chain().send(*events, **options)])
 
 
 @pytest.mark.parametrize("name", ["05_pump_nested", "07_jupiter_lookup_tables"])
-async def test_real_transactions_of_other_programs_are_no_casinos(name):
-    with pytest.raises(FairwatchError, match="not a casino's: the events of"):
+async def test_real_transactions_of_other_programs_are_of_no_known_game(name):
+    with pytest.raises(FairwatchError, match="no event of a game that fairwatch knows"):
         await explore(load(shared("mainnet", "tx", f"{name}.json")))
 
 

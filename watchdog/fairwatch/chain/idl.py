@@ -91,12 +91,13 @@ class Idl:
         return None
 
 
-def load_idl(path: Path) -> Idl:
-    return parse_idl(read_bytes(path, MAX_IDL_BYTES, f"the IDL {path}"), f"The IDL {path}")
+def load_idl(path: Path, *, may_be_empty: bool = False) -> Idl:
+    text = read_bytes(path, MAX_IDL_BYTES, f"the IDL {path}")
+    return parse_idl(text, f"The IDL {path}", may_be_empty=may_be_empty)
 
 
-def parse_idl(text: bytes, source: str) -> Idl:
-    return Idl(parse_document(text, source, MAX_IDL_BYTES), source)
+def parse_idl(text: bytes, source: str, *, may_be_empty: bool = False) -> Idl:
+    return Idl(parse_document(text, source, MAX_IDL_BYTES), source, may_be_empty=may_be_empty)
 
 
 def default_discriminator(event_name: str) -> bytes:

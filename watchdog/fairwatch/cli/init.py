@@ -6,14 +6,16 @@ import os
 import shlex
 import textwrap
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
+import msgspec
 from typer import Argument, Exit, Option
 
+from fairwatch.chain.idl import load_idl
 from fairwatch.cli import options
 from fairwatch.cli.logs import configure_logs
 from fairwatch.cli.options import CLEAN, NOTHING_CHECKED
@@ -24,15 +26,26 @@ from fairwatch.config.settings import Settings
 from fairwatch.engine.offline import Report
 from fairwatch.engine.unseen import unseen_cheats
 from fairwatch.errors import FairwatchError
-from fairwatch.init import Discovery, Wishes, discover
+from fairwatch.init import Discovery, Drafted, Wishes, describe, discover
 from fairwatch.init.inference.layout import Layout
-from fairwatch.init.proposal import CONFIG, IDL, REJECTED_IDL, Trial, may_hold_key, render_files
-from fairwatch.init.sampling import Reference, explorer_url, parse_reference
-from fairwatch.rpc import connect
+from fairwatch.init.proposal import (
+    CONFIG,
+    IDL,
+    REJECTED_IDL,
+    Trial,
+    may_hold_key,
+    render_files,
+    render_settings,
+)
+from fairwatch.init.sampling import Progress, UnknownGameError, explorer_url, parse_reference
+from fairwatch.rpc import Rpc, connect
 from fairwatch.rpc.endpoint import RpcError
 from fairwatch.text.plain import report_json
 from fairwatch.text.wording import Wording, printable
 
+T = TypeVar("T")
+
+_DRAFTED = "game.toml", "sample.jsonl", CONFIG
 _FORMAT = 1
 _WIDTH = 100
 _ORIGINS = {
@@ -75,6 +88,9 @@ def init(
         str | None,
         Option("--program", metavar="ID", help="The program, if several emit a casino's events."),
     ] = None,
+    idl: Annotated[
+        Path | None, Option("--idl", metavar="FILE", help="For a draft, if the chain has no IDL.")
+    ] = None,
     assume_layout: options.AssumeLayout = False,
     force: Annotated[bool, Option("--force", help="Replace files that are there.")] = False,
     as_json: options.Json = False,
@@ -83,7 +99,8 @@ def init(
 
     Finds the program, takes its on-chain IDL if that fits, and otherwise infers the Mines layouts
     from recent games. Writes DIR/fairwatch.toml and DIR/idl.json. Exits with 3 if it could not
-    infer them, and no other game was verified either.
+    infer them, and no other game was verified either. For a game that fairwatch does not know, it
+    drafts DIR/game.toml, saves the sample beside it, and exits with 3.
     """
     settings = _load_settings(
         out,
@@ -93,7 +110,17 @@ def init(
         rpc=rpc,
         rpc_rate=rpc_rate,
     )
-    outcome = _initialise(signature, settings, out, sample=sample, force=force)
+    given = load_idl(idl, may_be_empty=True) if idl else None
+    try:
+        outcome = _initialise(signature, settings, out, sample=sample, force=force)
+    except UnknownGameError as error:
+        if error.programs[1:] or settings.profile:
+            raise
+        _check_folder(out, force, _DRAFTED)
+        [own] = error.programs
+        drafted = _ask(settings, lambda rpc, told: describe(rpc, own, given, sample, told))
+        _write_draft(drafted, settings, out, as_json=as_json)
+        raise Exit(NOTHING_CHECKED) from None
     print(json.dumps(_to_json(outcome), indent=2) if as_json else "\n\n".join(_sections(outcome)))
     raise Exit(CLEAN if outcome.usable else NOTHING_CHECKED)
 
@@ -138,38 +165,70 @@ def _initialise(
     configure_logs(settings)
     profiles = [profile for profile in read_profiles() if settings.profile in ("", profile.name)]
     wishes = Wishes(profiles, settings.program, sample, settings.assume_layout)
-    try:
-        found = asyncio.run(_discover(settings, reference, wishes))
-    except RpcError as error:
-        raise FairwatchError(f"{error}. Check --rpc, or try again later.") from None
-    rpc_written = not any(map(may_hold_key, settings.rpc_urls))
-    general = {
-        "explorer_url": explorer_url(found.cluster),
-        "rpc": settings.rpc_urls if rpc_written else None,
-        "rpc_rate": settings.rpc_rate,
-    }
+    found = _ask(settings, lambda rpc, told: discover(rpc, reference, wishes, told))
+    general = {"explorer_url": explorer_url(found.cluster), **_node_settings(settings)}
     files = render_files(found.proposal, reference.signature, general)
     try:
         report = _write(folder, files, found, force)
     except OSError as error:
         raise FairwatchError(f"Cannot write to {folder}: {error.strerror}.") from None
-    return _Outcome(found, report, folder, sorted(files), rpc_written)
+    return _Outcome(found, report, folder, sorted(files), bool(general["rpc"]))
 
 
-async def _discover(settings: Settings, reference: Reference, wishes: Wishes) -> Discovery:
-    access = settings.node_access
-    async with connect(settings.rpc_urls, settings.rpc_rate, access=access, attempts=5) as rpc:
-        with counting("recent transactions read") as progress:
-            return await discover(rpc, reference, wishes, progress)
+def _node_settings(settings: Settings) -> dict[str, Any]:
+    secret = any(map(may_hold_key, settings.rpc_urls))
+    return {"rpc": None if secret else settings.rpc_urls, "rpc_rate": settings.rpc_rate}
 
 
-def _check_folder(folder: Path, force: bool) -> None:
+def _ask(settings: Settings, work: Callable[[Rpc, Progress], Awaitable[T]]) -> T:
+    async def connected() -> T:
+        access = settings.node_access
+        async with connect(settings.rpc_urls, settings.rpc_rate, access=access, attempts=5) as rpc:
+            with counting("recent transactions read") as progress:
+                return await work(rpc, progress)
+
+    try:
+        return asyncio.run(connected())
+    except RpcError as error:
+        raise FairwatchError(f"{error}. Check --rpc, or try again later.") from None
+
+
+def _write_draft(drafted: Drafted, settings: Settings, folder: Path, *, as_json: bool) -> None:
+    config = render_settings({"version": 1, "description": _DRAFTED[0], **_node_settings(settings)})
+    saved = b"".join(msgspec.json.encode(each) + b"\n" for each in drafted.sample)
+    contents = drafted.description.encode(), saved, config.encode()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, content in zip(_DRAFTED, contents, strict=True):
+            (folder / name).unlink(missing_ok=True)
+            (folder / name).write_bytes(content)
+    except OSError as error:
+        raise FairwatchError(f"Cannot write to {folder}: {error.strerror}.") from None
+    if as_json:
+        told = {"version": _FORMAT, "program": drafted.program, "draft": True}
+        print(
+            json.dumps(told | {"files": sorted(_DRAFTED), "warnings": drafted.warnings}, indent=2)
+        )
+        return
+    source = "its IDL and " if drafted.has_idl else ""
+    text = (
+        f"The program {drafted.program} plays no game that fairwatch knows. If it is a casino, "
+        f"here is a draft of its description, from {source}{len(drafted.sample):,} transactions. "
+        "It verifies nothing until you write the formula."
+        + ("" if drafted.has_idl else " No IDL was found; give one with --idl to name the fields.")
+    )
+    print(*(_wrapped(printable(each), "") for each in (*drafted.warnings, text)), sep="\n\n")
+    paths = shlex.join(str(folder / name) for name in _DRAFTED[:2])
+    print(f"\nWrote {', '.join(_DRAFTED)}. Next:\n  fairwatch try {paths}")
+
+
+def _check_folder(folder: Path, force: bool, names: Iterable[str] = (CONFIG, IDL)) -> None:
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         raise FairwatchError(
             f"Cannot write to {folder}. Give --out a directory that you can write."
         )
-    for path in (folder / CONFIG, folder / IDL):
+    for path in map(folder.joinpath, names):
         if path.is_dir():
             raise FairwatchError(f"{path} is a directory. Choose another --out.")
         if os.path.lexists(path) and not force:

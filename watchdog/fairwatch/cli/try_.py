@@ -75,6 +75,7 @@ def try_description(
         raise FairwatchError("These files hold no such round. Leave out --round to see some ids.")
     trial["rounds"] = report.rounds.get(game.name, {})
     trial["unread_instructions"], trial["mistakes"] = unread, [*_mistakes(game)]
+    trial["left_to_write"] = [*_left_to_write(game)]
     notes = (finding for finding in report.findings if finding.round is None)
     trial["notes"] = Counter(
         " ".join(filter(None, (note.check, finding_json(note)["observed"], message_of(note))))
@@ -84,8 +85,8 @@ def try_description(
         print(json.dumps(trial, indent=2))
     elif files:
         print(*map(printable, _lines(trial)), sep="\n")
-    elif trial["mistakes"]:
-        print(*trial["mistakes"], sep="\n")
+    elif trial["mistakes"] or trial["left_to_write"]:
+        print(*trial["mistakes"], *trial["left_to_write"], sep="\n")
     else:
         print(f"{game.name} has no mistake in how it is written. Give transactions to try it on.")
     if casino.reader.saw_text_event:
@@ -101,8 +102,22 @@ def try_description(
     )
 
 
+def _left_to_write(game: Described) -> Iterator[str]:
+    """Of a draft, which has no rule yet."""
+    document = game.description.document
+    if not document.rules:
+        yield "Left to write: a rule that derives the result. Until then, no round is verified."
+        lacking = {
+            "[draw], where the randomness comes from": document.draw,
+            "round.stake and round.payout": document.round.stake and document.round.payout,
+        }
+        yield from (f"Left to write: {what}." for what, given in lacking.items() if not given)
+
+
 def _mistakes(game: Described) -> Iterator[str]:
     """Those with which a description still loads."""
+    if not game.description.rules:
+        return
     tracing = game.tracing
     for name in tracing.vacuous:
         yield (
@@ -209,7 +224,7 @@ def _lines(trial: dict[str, Any]) -> Iterator[str]:
         yield "Instructions that are not read. A round that one touches proves no fault, so make"
         yield "each a moment, or list it in ignored_instructions if it cannot change a result."
         yield from (f"  {name:<24}{count:>7,}" for name, count in unread.most_common(_MOST_UNREAD))
-    yield from trial["mistakes"]
+    yield from (*trial["mistakes"], *trial["left_to_write"])
 
 
 def _example(example: dict[str, Any]) -> Iterator[str]:

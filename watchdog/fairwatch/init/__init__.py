@@ -7,15 +7,24 @@ from dataclasses import dataclass
 from fairwatch.chain.events import Event, Reading
 from fairwatch.chain.idl import Idl
 from fairwatch.chain.reader import Reader
-from fairwatch.chain.transaction import MalformedTransactionError
+from fairwatch.chain.transaction import MalformedTransactionError, Transaction
 from fairwatch.config import Profile
 from fairwatch.errors import FairwatchError
+from fairwatch.init.drafting import draft
 from fairwatch.init.inference import SETTLE, START
 from fairwatch.init.parties import add_parties
 from fairwatch.init.payments import add_payments
 from fairwatch.init.planning import propose
 from fairwatch.init.proposal import Proposal
-from fairwatch.init.sampling import Progress, Reference, Sample, readings_by_program, why_no_casino
+from fairwatch.init.sampling import (
+    Progress,
+    Reference,
+    Sample,
+    UnknownGameError,
+    readings_by_program,
+    strangers,
+    why_no_casino,
+)
 from fairwatch.ledger.payments import is_payment
 from fairwatch.rpc import Rpc, cluster_of
 from fairwatch.rpc.accounts import UnusableIdlError, fetch_anchor_idl, fetch_metadata_idl
@@ -56,7 +65,7 @@ async def discover(rpc: Rpc, reference: Reference, wishes: Wishes, progress: Pro
     explorer = _Explorer(rpc, wishes, progress, cluster, text_events)
     claims = await explorer.claims(readings)
     if not claims:
-        raise FairwatchError(why_no_casino(readings))
+        raise why_no_casino(readings)
     found = [
         await explorer.explore(profile, program, readings.get(program, Reading([])).events)
         for program, profile in claims.items()
@@ -76,6 +85,26 @@ async def discover(rpc: Rpc, reference: Reference, wishes: Wishes, progress: Pro
         0, f"{rivals} also emitted a casino's event there, but has no history of games that verify."
     )
     return proven[0]
+
+
+@dataclass(frozen=True)
+class Drafted:
+    program: str
+    description: str
+    sample: list[Transaction]
+    has_idl: bool
+    warnings: list[str]
+
+
+async def describe(
+    rpc: Rpc, program: str, idl: Idl | None, size: int | None, progress: Progress
+) -> Drafted:
+    """For a program that no profile knows."""
+    idls, problems = ([idl], []) if idl else await _on_chain_idls(rpc, program)
+    sample = Sample(rpc, program, progress)
+    await sample.grow(size or USUAL_SAMPLE, None if size else _SECONDS_A_STEP)
+    text = draft(program, sample.whole, idls[0] if idls else None)
+    return Drafted(program, text, sample.whole, bool(idls), problems)
 
 
 async def _read_transaction(
@@ -113,6 +142,8 @@ def _a_casino(found: Discovery, readings: dict[str, Reading]) -> Discovery:
         return found
     if proposal.trial(events).rounds:
         return found
+    if proposal.program in strangers(readings):
+        raise UnknownGameError([proposal.program])
     raise FairwatchError(
         f"The program {proposal.program} emitted no event of a game that fairwatch knows, in that "
         f"transaction or in its last {found.transactions:,}. Leave --program out, or give the "
@@ -154,7 +185,7 @@ class _Explorer:
             return {chosen: self._profiles_for(chosen)[0]}
         # With discriminators of its own, only a program's IDL can say what it emitted.
         for program, payloads in [*emitted.items()][:_MAX_RIVALS]:
-            idls, _ = await self._on_chain_idls(program)
+            idls, _ = await _on_chain_idls(self._rpc, program)
             names = {each.name for idl in idls for each in filter(None, map(idl.match, payloads))}
             for profile in self._profiles_for(program):
                 if names & {*profile.event_names().values()}:
@@ -162,7 +193,9 @@ class _Explorer:
         return claims
 
     async def explore(self, profile: Profile, program: str, given: list[Event]) -> Discovery:
-        idls, problems = await self._on_chain_idls(program)
+        idls, problems = await _on_chain_idls(self._rpc, program)
+        problems += (f"{each.source} declares no events." for each in idls if not each.events)
+        idls = [each for each in idls if each.events]
         sample = Sample(self._rpc, program, self._progress, text_events=self._text_events)
         size = self._wishes.sample or USUAL_SAMPLE
         plays_mines = any(event.payload.startswith((START, SETTLE)) for event in given)
@@ -228,18 +261,19 @@ class _Explorer:
         own = [profile for profile in profiles if profile.program == program]
         return own or [each for each in profiles if each.program is None or len(profiles) == 1]
 
-    async def _on_chain_idls(self, program: str) -> tuple[list[Idl], list[str]]:
-        """The newer kind of account comes first. Also return why any could not be used."""
-        idls, problems = [], []
-        for fetch in (fetch_metadata_idl, fetch_anchor_idl):
-            try:
-                if idl := await fetch(self._rpc, program):
-                    idls.append(idl)
-            except UnusableIdlError as error:
-                problems.append(str(error))
-            except RpcError as error:
-                problems.append(f"Could not look for an on-chain IDL: {error}.")
-        return idls, [*dict.fromkeys(problems)]
+
+async def _on_chain_idls(rpc: Rpc, program: str) -> tuple[list[Idl], list[str]]:
+    """The newer kind of account comes first. Also return why any could not be used."""
+    idls, problems = [], []
+    for fetch in (fetch_metadata_idl, fetch_anchor_idl):
+        try:
+            if idl := await fetch(rpc, program):
+                idls.append(idl)
+        except UnusableIdlError as error:
+            problems.append(str(error))
+        except RpcError as error:
+            problems.append(f"Could not look for an on-chain IDL: {error}.")
+    return idls, [*dict.fromkeys(problems)]
 
 
 def _wants_more(proposal: Proposal, events: list[Event]) -> bool:

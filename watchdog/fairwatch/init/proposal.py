@@ -169,6 +169,10 @@ def render_files(proposal: Proposal, signature: str, settings: Mapping[str, Any]
     return files | {CONFIG: "\n".join([*heading, *_table(values | proposal.rules, ()), ""])}
 
 
+def render_settings(values: Mapping[str, Any]) -> str:
+    return "\n".join([*_table({name: value for name, value in values.items() if value}, ()), ""])
+
+
 def _json(document: Any) -> str:
     return json.dumps(document, indent=2) + "\n"
 

@@ -11,6 +11,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
+from fairwatch.casinos.described.asides import PROGRAMS
+from fairwatch.chain.balances import INERT, NATIVE
 from fairwatch.chain.events import CUT_SHORT, NO_LOGS, Event, Reading
 from fairwatch.chain.keys import is_address, is_signature
 from fairwatch.chain.reader import Reader
@@ -86,20 +88,37 @@ def readings_by_program(
     }
 
 
-def why_no_casino(readings: dict[str, Reading]) -> str:
+class UnknownGameError(FairwatchError):
+    def __init__(self, programs: list[str]) -> None:
+        super().__init__(
+            "That transaction has no event of a game that fairwatch knows. To draft a description "
+            f"of one, run `fairwatch init` with no profile, and --program {' or '.join(programs)}."
+        )
+        self.programs = programs
+
+
+def strangers(readings: dict[str, Reading]) -> list[str]:
+    """The programs that ran and could be a casino."""
+    oracles = {program for own in PROGRAMS.values() for program in own}
+    return [e for e in readings if e not in {*NATIVE, *INERT, *oracles} and "1111111111" not in e]
+
+
+def why_no_casino(readings: dict[str, Reading]) -> FairwatchError:
     reasons = {reading.blind_spot.reason for reading in readings.values() if reading.blind_spot}
     if NO_LOGS in reasons:
-        return "The node kept no log of that transaction. Use a node that keeps logs."
+        return FairwatchError(
+            "The node kept no log of that transaction. Use a node that keeps logs."
+        )
     if CUT_SHORT in reasons:
-        return (
+        return FairwatchError(
             "That transaction's log was cut short, and what is left has no event of a casino that "
             "fairwatch knows. Give the signature of another game."
         )
-    emitters = ", ".join(program for program, reading in readings.items() if reading.events)
-    seen = f"the events of {emitters} are of no game that fairwatch knows"
-    return (
-        f"That transaction is not a casino's: {seen if emitters else 'no program emitted an event'}"
-        ". Give the signature of a bet or of its settlement, not of a deposit or a transfer."
+    if programs := strangers(readings):
+        return UnknownGameError(programs)
+    return FairwatchError(
+        "That transaction is not a casino's: only Solana's own programs or an oracle's ran in it. "
+        "Give the signature of a bet or of its settlement, not of a transfer."
     )
 
 

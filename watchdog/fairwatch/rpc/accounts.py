@@ -204,6 +204,6 @@ def _as_text(data: bytes, encoding: int) -> bytes:
 
 def _parse(text: bytes, source: str) -> Idl:
     try:
-        return parse_idl(text, source)
+        return parse_idl(text, source, may_be_empty=True)
     except FairwatchError as error:
         raise UnusableIdlError(str(error)) from None
