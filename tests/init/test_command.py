@@ -78,7 +78,7 @@ async def test_too_few_rounds(tmp_path):
 
 @pytest.mark.parametrize(("known", "says"), [(True, "not a casino's"), (False, "was not found")])
 async def test_a_signature_that_leads_nowhere_writes_nothing(tmp_path, known, says):
-    transactions = landed(b"a swap of some tokens")
+    transactions = json.loads(json.dumps(landed(b"a transfer")).replace(PROGRAM, "1" * 32))
     async with node_with(transactions) as node:
         given = signature(transactions[0]) if known else FIRST
         result = await init(given, "--rpc", node.url, "--out", tmp_path / "out")

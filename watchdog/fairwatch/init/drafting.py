@@ -20,7 +20,9 @@ from fairwatch.chain.transaction import Transaction
 from fairwatch.errors import FairwatchError
 from fairwatch.init.survey import Instruction, sighash, survey
 
-_HOUSEKEEPING = re.compile("(?=[A-Z])[A-Za-z]{0,20}(Deposit|Withdr|Config|Paus|Authority)[A-Za-z]{0,20}")
+_HOUSEKEEPING = re.compile(
+    "(?=[A-Z])[A-Za-z]{0,20}(Deposit|Withdr|Config|Paus|Authority)[A-Za-z]{0,20}"
+)
 _TAKEN = ("tx_slot", "tx_time", "tx_signature", "sol_gain", "token_gain")
 _SPELLINGS = {"publicKey": "pubkey", "bytes": "Vec<u8>"}
 _WRAPPERS = {"vec": "Vec", "option": "Option", "coption": "COption"}
@@ -242,16 +244,18 @@ class _Draft:
                     "value": self._answer(answers),
                     "account": self._naming(accounts),
                 }
+        if not table and any(MAGICBLOCK in whole.account_keys() for whole in self._sample):
+            table = {"source": "magicblock", "value": None}
         if table and all(table.values()):
             yield from ("\n[draw]", *_assigned(table))
         else:
             why = (
                 "no field shows its answer or account"
                 if table
-                else "or seed, chain, operator; no oracle was seen"
+                else "no oracle was seen: seed, chain or operator?"
             )
             lines = _assigned(
-                {key: value or "…" for key, value in (table or {"source": "orao"}).items()}
+                {key: value or "…" for key, value in (table or {"source": None}).items()}
             )
             yield from (f"\n#[draw]    # {why}", *(f"#{line}" for line in lines))
 

@@ -76,7 +76,7 @@ def survey(
 def _grouped(uses: list[Use], given: Mapping[bytes, str]) -> list[Instruction]:
     lines = {line for use in uses if use.call.frame for line in use.call.frame.text}
     logged = (
-        found[1] for e in lines if (found := re.fullmatch("Instruction: ([A-Za-z0-9]{1,32})", e))
+        named[1] for e in lines if (named := re.fullmatch("Instruction: ([A-Za-z0-9]{1,32})", e))
     )
     # A line can say anything, so a name counts only if the call's data begins with its hash.
     names = {sighash(name): name for name in map(snake_case, logged)} | {**given}

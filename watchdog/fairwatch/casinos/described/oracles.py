@@ -18,7 +18,7 @@ from fairwatch.casinos.described.asides import (
     precedes,
 )
 from fairwatch.casinos.described.evaluator import Evaluator, Tree, literal
-from fairwatch.casinos.described.moments import Key
+from fairwatch.casinos.described.functions import Key
 from fairwatch.casinos.described.parser import parse
 from fairwatch.casinos.described.tracing import Fields, Tracing
 from fairwatch.casinos.described.verdicts import Working
