@@ -266,6 +266,17 @@ async def test_the_oracles_account_is_followed_on_a_node(tmp_path, sqlite_url, o
             await eventually(agrees)
 
 
+def inside(ledger, data, accounts):
+    """Have the last call call the System program."""
+    transaction = ledger.transactions[-1]
+    keys, meta = transaction["transaction"]["message"]["accountKeys"], transaction["meta"]
+    made = {"programIdIndex": len(keys), "accounts": accounts, "data": to_base58(data)}
+    meta["innerInstructions"] = [{"index": 0, "instructions": [made | {"stackHeight": 2}]}]
+    keys.append("1" * 32)
+    for side in ("preBalances", "postBalances"):
+        meta[side].append(1)
+
+
 def split(ledger, n, account, *, moves=False, fault="payout"):
     """A round in which the casino is called, with one account, by a name that nothing reads."""
     programs.degen_roulette(ledger, n, fault)
@@ -276,11 +287,7 @@ def split(ledger, n, account, *, moves=False, fault="payout"):
     )
     ledger.send("split", b"", [account], ["Instruction: Split"])
     if moves:
-        transaction = ledger.transactions[-1]
-        keys = transaction["transaction"]["message"]["accountKeys"]
-        transfer = {"programIdIndex": len(keys), "accounts": [], "data": "3Bxs", "stackHeight": 2}
-        keys.append("1" * 32)
-        transaction["meta"]["innerInstructions"] = [{"index": 0, "instructions": [transfer]}]
+        inside(ledger, pack("<IQ", 2, 0), [0, 1])
     ledger.transactions.append(close)
     ledger.slot += 1
 
@@ -308,6 +315,23 @@ def test_an_unread_instruction_excuses_only_its_own_round(
         Counter([*["verified"] * 8, "void", verdict]),
         found,
     )
+
+
+@pytest.mark.parametrize(("game", "proved"), [(key("game", 5), False), (key("game", 4), True)])
+def test_an_account_that_a_numbered_round_made_is_its_own(tmp_path, game, proved):
+    text = COIN.replace('player = "player"', 'round = "side"').replace("won: u8", "side: u8")
+    text = text.replace("settle.won", "settle.salt").replace(
+        '"refund"\nacc', '"refund"\nfields = ["side: u8"]\nacc'
+    )
+    (tmp_path / "coin.toml").write_text(text.replace(" == bet.side", ""))
+    ledger = Ledger(tmp_path / "coin.toml")
+    for n in range(6):
+        ledger.send("bet", bytes([n]) + bytes(32), [OTHER, key("game", n)])
+        inside(ledger, bytes(20) + from_base58(ledger.casino.program), [0, 3])
+        if n == 5:
+            ledger.send("leave", b"", [VAULT, game])
+        ledger.send("settle", pack("<BQ32sQ", n, 2000 - (n == 5), b"\1", 1), [OTHER])
+    assert checks(audited(ledger)) == ["payout_mismatch" if proved else "rule_unconfirmed"]
 
 
 def test_try_names_a_vacuous_rule_and_what_is_not_read(tmp_path):

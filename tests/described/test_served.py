@@ -82,6 +82,7 @@ async def test_python_and_the_browser_agree_on_a_generated_corpus(page, database
         (programs.fabel_flip, 32),
         (programs.ox_roulette, 12),
         (programs.xone_mines, 32),
+        (programs.spinx, 12),
     ],
 )
 async def test_the_browser_and_each_evidence_file_reach_the_stored_verdict(
@@ -123,7 +124,7 @@ async def test_a_descriptions_text_stays_text_and_verify_needs_only_the_file(
     page, database, database_url, tmp_path
 ):
     hostile = "<img src=x>\\u001b[2J"
-    description = edited(tmp_path, "spinx", "One false", hostile)
+    description = edited(tmp_path, "spinx", "version = 1", f'version = 1\nunseen = ["{hostile}"]')
     text = description.read_text().replace('create.player"', f'create.player # {hostile}"')
     description.write_text(text)
     ledger = played(programs.spinx, 8, {2: "payout"}, description)

@@ -320,13 +320,8 @@ class Engine:
                 continue
             if new:
                 changed[ref] = new
-        review = ContextResolver(self._casino, storage, window.after)
-        review.run(changed.values(), gone)
-        amended = review.amended
-        window.amend(
-            {ref: each.context for ref, each in amended.items()},
-            (each.round.key for ref, each in amended.items() if ref not in window.after),
-        )
+        if asking := self._review(window, [*changed.values()], gone):
+            self._review(window, asking, [])
         changes = window.changes()
         doubted = [
             each.round for pair in changes.rounds for each in pair if each and each.round.doubted
@@ -352,6 +347,20 @@ class Engine:
         if window.strays:
             self.add(window.strays)
         return bool(changes.rounds)
+
+    def _review(
+        self, window: WorkingSet, changed: list[Summary], gone: list[Round]
+    ) -> list[Summary]:
+        """Return the rounds that, in their new context, watch for something else."""
+        review = ContextResolver(self._casino, self._storage, window.after)
+        review.run(changed, gone)
+        amended = review.amended
+        window.amend(
+            {ref: each.context for ref, each in amended.items()},
+            (each.round.key for ref, each in amended.items() if ref not in window.after),
+        )
+        pairs = ((old.round, window.after.get(ref)) for ref, old in amended.items())
+        return [new for old, new in pairs if new and new.round.watches != old.watches]
 
     def _confirmed(self, game: str, with_code: bool) -> tuple[set[str], set[str], list[bool]]:
         code = Upgrades(self._storage).confirmed(game) if with_code else []

@@ -25,7 +25,6 @@ SWITCHBOARD = (
 PROGRAMS = {"magicblock": (MAGICBLOCK,), "orao": (ORAO,), "switchboard": SWITCHBOARD}
 PROVIDE = (4).to_bytes(8, "little")
 COMMIT, REVEAL = bytes.fromhex("34aa98c9b385f28d"), bytes.fromhex("c5b5bb0a1e3a1449")
-CREATE = bytes(4)
 _FULFILL = bytes.fromhex("8f0234ceaea4f748"), bytes.fromhex("a4e3ed54706f93c4")
 _FULFILLED = bytes.fromhex("83f5c8fc002e902d")
 _ED25519 = "Ed25519SigVerify111111111111111111111111111"
@@ -68,8 +67,15 @@ class Gatherer:
     def __init__(self, description: Description, *, callbacks: bool) -> None:
         """With `callbacks`, note who made each call that is a moment."""
         document, moments = description.document, description.moments.values()
-        kinds = (f"{document.name} {each}" for each in ("unread", "oracle", "created"))
-        self.unread, self.oracle, self.created = kinds
+        kinds = (f"{document.name} {each}" for each in ("unread", "oracle", "created", "opened"))
+        self.unread, self.oracle, self.created, self.opened = kinds
+        first = description.moments[description.opening]
+        numbered = first.table.instruction and first.table.round not in (
+            None,
+            *first.table.accounts,
+        )
+        self.opening = (first.request.prefix,) if numbered else ()
+        """Begins a call that numbers its round. The accounts that it makes are the round's own."""
         self._source = document.draw.source if document.draw else ""
         self._callbacks = callbacks
         self._ignored = document.ignored_instructions
@@ -90,6 +96,15 @@ class Gatherer:
             return None if unread or (read and self._callbacks) or self._source in PROGRAMS else {}
         places = [at for at, call in enumerate(calls) if call.program == program]
         made = {each.number: self._unread(each, calls[places[each.number] :]) for each in unread}
+        for each in (
+            e for e in own if e.number in read and (e.data or b"").startswith(self.opening)
+        ):
+            inner = (e for e in _within(calls[places[each.number] :]) if e.program == SYSTEM)
+            if new := [e.accounts[1] for e in inner if _made_for(e) == program]:
+                about = [events[0].signature]
+                made[each.number] = Input(
+                    kind=self.opened, program=program, accounts=new, about=about
+                )
         for each in own if self._callbacks else ():
             if each.number in read and (caller := self._caller(each, calls[: places[each.number]])):
                 caller.about = [events[0].signature]
@@ -110,14 +125,13 @@ class Gatherer:
         return not call.data.startswith(self._known)
 
     def _unread(self, call: Invocation, from_it: list[Call]) -> Input:
-        data, name, depth = call.data or b"", _logged_name(call), from_it[0].depth or 1
-        within = takewhile(lambda e: e.inner and (e.depth or depth + 1) > depth, from_it[1:])
+        data, name = call.data or b"", _logged_name(call)
         return Input(
             kind=self.unread,
             program=call.program,
             data=data[: self._tag_length],
             line=name if name and data.startswith(instruction_prefix(name)) else None,
-            accounts=sorted({each.program for each in within if each.program in NATIVE}),
+            accounts=sorted({each.program for each in _within(from_it) if each.program in NATIVE}),
             about=[*dict.fromkeys(call.accounts)],
         )
 
@@ -142,9 +156,8 @@ class Gatherer:
             data, accounts = data_of(call), call.accounts
             made = Input(kind=self.oracle, program=call.program, data=data, accounts=accounts)
             if call.program == SYSTEM:
-                foreign = len(data) == 52 and to_base58(data[20:]) not in (*programs, SYSTEM)
                 made.kind = self.created
-                made.about = accounts[1:2] if foreign and data.startswith(CREATE) else None
+                made.about = None if _made_for(call) in (*programs, SYSTEM) else accounts[1:2]
             elif call.program != ORAO:
                 made.about = accounts[:1] if data.startswith((COMMIT, REVEAL)) else None
             elif (invocation := next(logged, None)) and data.startswith(_FULFILL):
@@ -154,6 +167,19 @@ class Gatherer:
                 made.about = accounts[3:4]
             if made.about:
                 yield at, made
+
+
+def _within(from_it: list[Call]) -> Iterator[Call]:
+    """The calls that the first of these made."""
+    depth = from_it[0].depth or 1
+    return takewhile(lambda each: each.inner and (each.depth or depth + 1) > depth, from_it[1:])
+
+
+def _made_for(call: Call) -> str:
+    """The owner that a call of the System program gives a new account, if it makes one."""
+    data = data_of(call)
+    creates = len(data) == 52 and data.startswith(bytes(4)) and call.accounts[1:]
+    return to_base58(data[20:]) if creates else SYSTEM
 
 
 def _signature_check(call: Call, place: int) -> list[bytes]:

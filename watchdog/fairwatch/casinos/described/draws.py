@@ -43,12 +43,13 @@ class Draw:
             for name in working.proving(context.confirmed)
             if not self.unread or name.startswith((CALLBACK, FRESH_SEED))
         )
-        answers = [each for each in asides if each.given.kind != gatherer.unread]
+        self._opened = [each for each in asides if each.given.kind == gatherer.opened]
+        answers = [e for e in asides if e.given.kind in (gatherer.oracle, gatherer.created)]
         self.oracle = Oracle(working, tracing, answers, self._own[0].key.player)
 
     def record(self, round_: Round, sheet: Sheet, statuses: Mapping[str, str]) -> None:
         """After the rules, given how each fared."""
-        round_.watches = tuple(dict.fromkeys(self._watches()))
+        round_.watches = tuple(dict.fromkeys(self._watches(failed=bool(round_.broken))))
         if self._moving and self.excuse:
             round_.surplus = False
             sheet.lack("outcome_mismatch", self.excuse)
@@ -72,7 +73,8 @@ class Draw:
             | {"values": {"_calls": literal(each.answer.calls)}}
             for each in self.oracle.comparisons
         ]
-        doubted = self._untraced(statuses) or self.oracle.warnings
+        held = all(each.held for each in self.oracle.comparisons)
+        doubted = held and (self._untraced(statuses) or self.oracle.warnings)
         return rules, "outcome_mismatch" if self._moving else _CHECK if doubted else None
 
     def _record_answers(self, round_: Round, sheet: Sheet) -> None:
@@ -94,11 +96,13 @@ class Draw:
                 sheet.require("rule_unconfirmed", close, False, shown[0], shown[1], why)
 
     def _untraced(self, statuses: Mapping[str, str], round_: Round | None = None) -> Phrase | None:
-        """None too where a result was not re-derived, since that is said already."""
+        """None too where a rule failed or no result was re-derived: that is said already."""
         working, tracing = self._working, self._tracing
         held = frozenset(name for name, status in statuses.items() if status == "held")
         rules = working.description.rules
-        if working.voided or not any(e.name in held and e.check in RESULT_CHECKS for e in rules):
+        if working.voided or "failed" in statuses.values():
+            return None
+        if not any(e.name in held and e.check in RESULT_CHECKS for e in rules):
             return None
         unbroken = held.union(name for name, status in statuses.items() if status == "unknown")
         late = {each.kind for each in working.events if precedes(working.last_bet, each.event)}
@@ -110,10 +114,14 @@ class Draw:
             round_.predictable = self.oracle.foreseeable or trace.sources == {"clock"}
         return None
 
-    def _watches(self) -> Iterator[Watch]:
+    def _watches(self, *, failed: bool) -> Iterator[Watch]:
         first, last, kinds = self._first.slot, self._last.slot, self._gatherer
-        # Only an account that names the round will do, since anyone's call has the vault.
+        # Anyone's call has the vault, so an account must name the round, or be made for it.
         names = [address_of(e.data.identity) for e in self._own if len(e.data.identity) == 32]
+        if failed and kinds.opening:
+            yield Watch(f"{kinds.opened} {self._first.signature}", first, first)
+        own = (e for e in self._opened if call_number(e.event) == call_number(self._first))
+        names += (account for each in own for account in each.given.accounts or ())
         for account in filter(None, (self._own[0].key.player, *names) if self._own[1:] else ()):
             yield Watch(f"{kinds.unread} {account}", first, last)
         for event in (each.event for each in self._own if each.kind in self._tracing.called_back):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from fairwatch.casinos.described.asides import Gatherer
+from fairwatch.casinos.described.asides import PROGRAMS, Gatherer
 from fairwatch.casinos.described.carried import nearest
 from fairwatch.casinos.described.description import Description
 from fairwatch.casinos.described.draws import Draw
@@ -338,6 +338,8 @@ class Described(Game):
         yield say("described.unseen.wrong", game=game)
         if "draw" not in self.description.facts:
             yield say("described.unseen.no_odds", game=game)
+        if self.tracing.claim in PROGRAMS:
+            yield say("described.unseen.oracle", game=game)
         for line in self.description.document.unseen:
             yield say("described.unseen.own", text=English(line))
 
