@@ -82,7 +82,7 @@ async def test_python_and_the_browser_agree_on_a_generated_corpus(page, database
         (programs.fabel_flip, 32),
         (programs.ox_roulette, 12),
         (programs.xone_mines, 32),
-        (programs.spinx, 12),
+        (programs.spinx, 16),
     ],
 )
 async def test_the_browser_and_each_evidence_file_reach_the_stored_verdict(

@@ -35,6 +35,11 @@ event = "CrashRoundFinalized"
 fields = ["_: u8", "id: u64", "seed: [u8; 32]", "point: u64"]
 round = "id"
 
+[rules.seed]
+check = "commitment_mismatch"
+declared = "commit.hash"
+equals = "sha256(end.seed)"
+
 [rules.point]
 check = "crash_point_mismatch"
 declared = "end.point"

@@ -12,7 +12,12 @@ from msgspec.structs import replace
 from sqlalchemy import insert
 
 from fairwatch.chain.keys import to_base58
-from fairwatch.model.coverage import range_gap, surplus_finding, unaudited_finding
+from fairwatch.model.coverage import (
+    predictable_finding,
+    range_gap,
+    surplus_finding,
+    unaudited_finding,
+)
 from fairwatch.model.findings import CRITICAL_CHECKS, SEVERITY_OF, Citation, Finding
 from fairwatch.model.rounds import WRAPPED_SOL, Posting
 from fairwatch.model.values import Amount
@@ -84,6 +89,7 @@ EXAMPLES = {
         (unaudited_finding("Bonus"), {"transactions": MANY}),
         (range_gap(FIRST, LAST), {"rounds": EVERY}),
         (surplus_finding("mines"), {"rounds": 1}),
+        (predictable_finding("mines"), {"rounds": WON + LOST}),
         (of_bank("bank_short"), {"movements": MANY}),
         (of_bank("unexplained_outflow"), {"movements": MANY}),
         (of_bank("winnings_unpaid"), {"rounds": 1}),

@@ -25,7 +25,7 @@ from fairwatch.casinos.described.verdicts import Working
 from fairwatch.chain.balances import SYSTEM
 from fairwatch.chain.events import Event
 from fairwatch.chain.inputs import call_number, read_input
-from fairwatch.chain.keys import address_of, from_base58
+from fairwatch.chain.keys import address_of, from_base58, is_address
 from fairwatch.model.values import Identifier, Phrase, say
 
 CALLBACK = "oracle by callback"
@@ -218,7 +218,8 @@ class Oracle:
 
     def _deny(self, answer: Answer, program: str) -> None:
         """Another program stands where the oracle should, or none."""
-        due, found = from_base58(PROGRAMS[self._claim][0]), from_base58(program or SYSTEM)
+        due = from_base58(PROGRAMS[self._claim][0])
+        found = from_base58(program if is_address(program) else SYSTEM)
         where = Identifier(answer.last.event.signature)
         detail = say("described.draw.false", oracle=self._oracle, signature=where)
         trees = literal(due), literal(found)
