@@ -42,7 +42,7 @@ _RANGED: dict[str, tuple[str, tuple[Verdict, ...]]] = {
     "terms_changed": ("terms", VERDICTS),
     "terms_improved": ("terms", VERDICTS),
     "payment_surplus": ("surplus", VERDICTS),
-    "draw_predictable": ("played", _SETTLED),
+    "draw_predictable": ("played", ("verified",)),
     "program_upgraded": ("since", VERDICTS),
     "authority_changed": ("since", VERDICTS),
     "program_closed": ("stranded", ("open",)),
