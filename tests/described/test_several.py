@@ -60,8 +60,7 @@ def joined(one, other):
     return both
 
 
-@pytest.fixture
-def casino(tmp_path):
+def two_programs(tmp_path):
     """Two programs with the same calls and events. Round 3 of each begins in one transaction."""
     descriptions = ["degen_roulette", twin(tmp_path)]
     one = played(programs.degen_roulette, 20).transactions
@@ -79,8 +78,8 @@ def audited(folder, descriptions, transactions):
     return offline.close()
 
 
-def test_each_program_has_its_own_rounds_in_whatever_order(tmp_path, casino):
-    descriptions, transactions = casino
+def test_each_program_has_its_own_rounds_in_whatever_order(tmp_path):
+    descriptions, transactions = two_programs(tmp_path)
     for given in (descriptions, descriptions[::-1]):
         report = audited(tmp_path, given, transactions)
         assert report.rounds == BOTH
@@ -117,8 +116,8 @@ def test_one_name_twice_and_a_stand_in_for_several_programs_are_refused(tmp_path
         load_settings(description=["degen_roulette", "spinx"], program=TWIN)
 
 
-async def test_the_service_a_range_and_evidence_agree_with_the_files(tmp_path, casino, sqlite_url):
-    descriptions, transactions = casino
+async def test_the_service_a_range_and_evidence_agree_with_the_files(tmp_path, sqlite_url):
+    descriptions, transactions = two_programs(tmp_path)
     recording = Recording([write_lines(tmp_path / "saved", transactions)], pytest.fail)
     recording.reach(1020)
     settings = {"description": descriptions, "idl": None, "from_slot": 1001}

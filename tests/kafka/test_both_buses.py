@@ -1,10 +1,14 @@
 """The service must reach the same verdicts on either bus."""
 
+import pytest
+
 from fairwatch.sim.chain import FIRST_SLOT, Archive
 from fairwatch.sim.node import Node
+from fairwatch.sim.replay import Recording
+from tests.described.test_several import BOTH, two_programs
 from tests.engine.scenarios import SETTLE, START
 from tests.support import gamba_calls
-from tests.support.data import EXPECTED, PROGRAM, checks, history, outline
+from tests.support.data import EXPECTED, PROGRAM, checks, history, outline, write_lines
 from tests.support.rounds import ALICE, BOB, landed, new_chain, round_id
 from tests.support.service import eventually, watching
 
@@ -62,3 +66,12 @@ async def test_calls_find_their_rounds_though_they_name_another_account(topic, s
             {"gamba": {"verified": 2, "mismatch": 1, "open": 1}},
             [("terms_mismatch", "gamba", round_id(ALICE, 1))],
         )
+
+
+async def test_two_programs_share_a_topic(topic, sqlite_url, tmp_path):
+    descriptions, transactions = two_programs(tmp_path)
+    recording = Recording([write_lines(tmp_path / "saved", transactions)], pytest.fail)
+    recording.reach(recording.last_slot)
+    settings = {"description": descriptions, "idl": None, "from_slot": 1001, **topic.settings()}
+    async with Node(recording) as node, watching(node, db=sqlite_url, **settings) as service:
+        assert outline(await service.audited(recording.last_slot))[0] == BOTH
