@@ -9,7 +9,7 @@ import pytest
 
 from fairwatch.casinos.described.schema import SHIPPED
 from fairwatch.chain.files import read_files
-from fairwatch.chain.keys import to_base58
+from fairwatch.chain.keys import from_base58, to_base58
 from fairwatch.config import load_casino, load_settings
 from fairwatch.engine.offline import OfflineAudit
 from fairwatch.errors import FairwatchError
@@ -22,12 +22,14 @@ from fairwatch.sim.replay import Recording
 from fairwatch.store.database import Database
 from fairwatch.store.progress import Checkpoint
 from fairwatch.store.queues import Span
+from fairwatch.text.plain import message_of
 from fairwatch.verify.evidence import parse_evidence
 from fairwatch.verify.on_chain import confirm_events
 from fairwatch.verify.verification import verify_evidence
 from tests.described import programs
 from tests.described.programs import event, key, played
-from tests.support.data import outline, write_lines
+from tests.support.data import IDL, PROGRAM, outline, write_lines
+from tests.support.rounds import landed, mines_round
 from tests.support.service import eventually, watching
 
 FIRST = load_settings(description="degen_roulette").program
@@ -71,8 +73,8 @@ def two_programs(tmp_path):
     return descriptions, one + other
 
 
-def audited(folder, descriptions, transactions):
-    offline = OfflineAudit(built := load_casino(load_settings(description=descriptions)))
+def audited(folder, descriptions, transactions, **flags):
+    offline = OfflineAudit(built := load_casino(load_settings(description=descriptions, **flags)))
     for reading in read_files([write_lines(folder / "saved", transactions)], built.reader):
         offline.add(reading)
     return offline.close()
@@ -103,6 +105,28 @@ def test_an_unlisted_event_of_either_program_is_reported(tmp_path, own):
     ledger.send("surprise", logs=[event("Surprise", pack("<Q", 7))])
     [finding] = audited(tmp_path, descriptions, ledger.transactions).findings
     assert finding.check == "event_undecodable"
+
+
+def test_a_built_in_game_reads_only_its_own_program_beside_a_description(tmp_path):
+    ledger = played(programs.degen_roulette, 20)
+    mines = mines_round()
+    ledger.send("forge", logs=[*map(bytes, mines_round(nonce=5))])
+    flags = {"profile": "mycryptocasino", "idl": IDL, "program": PROGRAM}
+    report = audited(tmp_path, "degen_roulette", ledger.transactions + landed(*mines), **flags)
+    assert report.rounds == {"degen_roulette": ALONE, "mines": {"verified": 1}}
+    assert [e.check for e in report.findings].count("event_undecodable") == 2
+
+
+def test_an_upgrade_of_a_further_program_names_it(tmp_path):
+    ledger = programs.Ledger("degen_roulette")
+    loader = "BPFLoaderUpgradeab1e11111111111111111111111"
+    programs.call(ledger, (loader, pack("<I", 3), [key("code"), from_base58(FIRST)]))
+    ledger.transactions[0]["meta"]["logMessages"] = [
+        f"Program {loader} invoke [1]",
+        f"Program {loader} success",
+    ]
+    [finding] = audited(tmp_path, ["degen_roulette", twin(tmp_path)], ledger.transactions).findings
+    assert (finding.check, FIRST in message_of(finding)) == ("program_upgraded", True)
 
 
 def test_one_name_twice_and_a_stand_in_for_several_programs_are_refused(tmp_path):

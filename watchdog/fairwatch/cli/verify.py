@@ -188,7 +188,7 @@ def _to_json(verification: Verification) -> dict[str, Any]:
 def _round(verification: Verification, rederived: Rederivation, english: Wording) -> Lines:
     round_ = rederived.round
     yield f"{round_.game} round {round_.id}"
-    yield f"program {verification.program}"
+    yield f"program {verification.programs.get(round_.game, verification.program)}"
     steps = {
         f"The events, read with the layouts from {verification.layouts_from}": _events(rederived),
         f"The terms, from {verification.terms_from}": _terms(rederived),

@@ -130,16 +130,14 @@ def _described(given: object, others: Values) -> tuple[Values | list[Values], Va
                 "them, or change the name in one."
             )
         found[name] = source, tables
-    if len(found) == 1:
-        return tables, {e: tables[e] for e in tables.keys() & {"program", "text_events", "follow"}}
     # The order in which they are given changes nothing that is stored.
     several = [found[name][1] for name in sorted(found)]
     programs = sorted({each["program"] for each in several})
-    if len(programs) == 1:
-        return several, {"program": programs[0]}
-    if others.get("only_games"):
-        return several, {}
-    if others.get("program") not in (None, *programs):
+    if others.get("only_games") and programs != [others.get("program", programs[0])]:
+        return several if several[1:] else tables, {}
+    if len(found) == 1:
+        return tables, {e: tables[e] for e in tables.keys() & {"program", "text_events", "follow"}}
+    if programs[1:] and others.get("program") not in (None, *programs):
         raise FairwatchError(
             "These descriptions are of several programs, so `program` cannot stand in for theirs. "
             "Leave it out, and set the program in each description."

@@ -130,7 +130,7 @@ class Casino:
             may_hide_play=self.may_hide_play,
             gatherers=[game.gather for game in self.games.values() if game.gather],
         )
-        if len(rules.descriptions) > 1:
+        if len(rules.descriptions) > 1 or self.programs.further:
             self.reader = self.programs.reader(self.reader, self.games.values())
         by_slot = any(game.needs_slots for game in self.games.values())
         self.reader.needs_slots = by_slot or len(layouts.idls) > 1

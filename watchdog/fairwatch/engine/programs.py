@@ -11,11 +11,11 @@ from fairwatch.model.game import Game
 
 class Programs:
     def __init__(self, main: str, rules: Rules, games: Sequence[Game], layouts: Layouts) -> None:
-        """`main` has the IDL. It stands in for the descriptions' program, if they name only one."""
+        """`main` has the IDL. With no built-in game, it stands in for the one described."""
         self._main, self._rules = main, rules
         self._tables = {tables["name"]: tables for tables in rules.descriptions}
         named = {name: tables["program"] for name, tables in self._tables.items()}
-        several = len({*named.values()}) > 1
+        several = len({*named.values()}) > 1 or bool(rules.only_games)
         self.further: dict[str, str] = {
             game: its for game, its in named.items() if several and its != main
         }

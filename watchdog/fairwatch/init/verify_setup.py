@@ -133,14 +133,15 @@ async def verify_signature(
         verification.tokens = Tokens.of(casino, settings.tokens)
         with counting("transactions read") as progress:
             found = await find_rounds(rpc, casino, reference.signature, most, progress)
-        for judged in found.judgements[:1]:
-            verification.program = casino.programs.of(judged.round.game)
+        verification.programs = {game: casino.programs.of(game) for game in casino.games}
         verification.notes += [*found.notes, *filter(None, map(withhold, found.judgements))]
         for judgement in found.judgements:
             nearby = slots_around(judgement.round)
             records = [record for record in found.records if record.slot in nearby]
             verification.rounds.append(rederive(casino, judgement, records))
         verification.rounds.sort(key=lambda derived: _GRAVEST_FIRST.index(derived.round.verdict))
+        for gravest in verification.rounds[:1]:
+            verification.program = casino.programs.of(gravest.round.game)
 
     layouts_from = "your description" if settings.description else "your IDL"
     verification = Verification(settings.program, [], "your configuration", layouts_from, _SYSVAR)

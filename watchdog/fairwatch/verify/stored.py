@@ -6,6 +6,7 @@ from itertools import chain
 
 from msgspec.structs import asdict, replace
 
+from fairwatch.casinos import installed_games
 from fairwatch.engine.carrying import Sources
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.core import explain
@@ -142,7 +143,10 @@ def gather_evidence(session: Session, casino: Casino, stored: StoredRound) -> Ev
         for each in dict.fromkeys([*recorded_around(session, stored, first_passed), *records])
     ]
     return Evidence(
-        program=casino.programs.of(round_.game),
+        # Layouts are of the main program.
+        program=casino.program
+        if games & installed_games().keys()
+        else casino.programs.of(round_.game),
         game=round_.game,
         round=round_.id,
         verdict=round_.verdict,

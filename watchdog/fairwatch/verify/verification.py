@@ -33,6 +33,8 @@ class Verification:
     """Signs that the file was edited."""
     confirmations: list["Confirmation"] | None = None
     tokens: Tokens = field(default_factory=Tokens)
+    programs: dict[str, str] = field(default_factory=dict)
+    """By game, where that is not `program`."""
 
     @property
     def discredited(self) -> bool:
@@ -53,7 +55,9 @@ def verify_evidence(
         layouts = load_layouts(known)[1]
         program = program or layouts.at(0).address
     described = {tables["program"] for tables in settings.descriptions}
-    if program not in (None, evidence.program) and not {evidence.program} < described:
+    if program not in (None, evidence.program) and not (
+        evidence.program in described and (described - {evidence.program} or settings.only_games)
+    ):
         raise FairwatchError(
             f"The evidence is about the program {evidence.program}, not {program}. "
             "Check the file's origin, or give the right --program."
