@@ -134,3 +134,11 @@ def test_nothing_is_attributed_to_a_program_that_was_never_invoked(lines):
 @given(st.lists(LINES))
 def test_arbitrary_lines_never_take_back_an_earlier_event(lines):
     assert scan_logs([ENTER, data_line(b"first"), *lines], PROGRAM).payloads[0] == b"first"
+
+
+def test_an_event_whose_line_an_editor_changed_does_not_vanish():
+    line, leave = data_line(b"first"), f"Program {PROGRAM} success"
+    assert scan_logs([ENTER, line, "Program log: café", leave], PROGRAM).complete
+    assert not scan_logs(
+        [ENTER, line.replace(" ", "\N{NO-BREAK SPACE}", 1), leave], PROGRAM
+    ).complete

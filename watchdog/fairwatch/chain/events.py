@@ -52,7 +52,7 @@ class BlindSpot(Struct, frozen=True, gc=False):
     """How many events this copy shows. A later one can only have come from a fuller copy."""
 
 
-class Reading(Struct, gc=False):
+class Reading(Struct, array_like=True, gc=False):
     events: list[Event]
     blind_spot: BlindSpot | None = None
     beyond_logs: bool = False

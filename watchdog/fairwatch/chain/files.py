@@ -60,12 +60,14 @@ class Placer:
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
-        self._records = Records()
-        self.add = self._records.add
-        self.slot_at: dict[int | None, int] = {}
-        """By block time: one slot of that second."""
+        self._records = Records(may_spill=reader.may_spill)
+        self._has_slotless = False
         self._slot_of: dict[str, int] = {}
         self._orphans: defaultdict[str, list[Record]] = defaultdict(list)
+
+    def add(self, record: Record) -> None:
+        self._has_slotless |= record.slot is None
+        self._records.add(record)
 
     def block(self, block: Block, records: list[Record]) -> None:
         """A block's slot is the `parentSlot` of the one that names it as the previous block."""
@@ -83,7 +85,9 @@ class Placer:
         orphans = [record for records in self._orphans.values() for record in records]
         self._add_in(None, orphans)
         in_blocks = {record.signature for record in orphans}
-        known: list[tuple[int, int]] | None = None
+        timed = self._records if self._has_slotless else ()
+        # For each second, one of its slots.
+        known = sorted({e.time: e.slot for e in timed if e.time and e.slot is not None}.items())
         refused: dict[Unreadable, None] = {}
         for record in self._records.take():
             if record.slot is not None or not _says_anything(record):
@@ -93,8 +97,6 @@ class Placer:
             elif self._reader.needs_slots:
                 refused[Unreadable(record.path, record.line, _NO_SLOT)] = None
             else:
-                if known is None:
-                    known = sorted((t, slot) for t, slot in self.slot_at.items() if t is not None)
                 self._reader.slotless.add(record.signature)
                 yield record.placed(_estimate(record.time or 0, known), None, None)
         yield from refused
@@ -214,7 +216,6 @@ def _take(found: Found, path: str, line: int, reader: Reader, placer: Placer) ->
         match found:
             case Transaction():
                 placer.add(Record.of_transaction(path, line, found, reader.transaction(found)))
-                placer.slot_at[found.block_time] = found.slot
             case Notification():
                 if found.value.signature != PHANTOM_SIGNATURE:
                     reading = reader.notification(found)

@@ -60,6 +60,8 @@ def scan_logs(lines: Iterable[str], program: str) -> LogScan:
             self_calls += frame[0] == program and frame[1] is not None and stack[-2:-1] == [program]
         elif line == TRUNCATED:
             break
+        else:
+            garbled |= not line.isascii()  # The runtime's own words are, so an editor changed it.
     else:
         return LogScan(tuple(payloads), not stack and not garbled, self_calls, (*from_callees,))
     return LogScan(tuple(payloads), False, self_calls, (*from_callees,))

@@ -48,6 +48,9 @@ _encode = msgspec.json.Encoder().encode
 
 
 class Reader:
+    may_spill = True
+    """Its readings are plain, and so can wait in a file."""
+
     def __init__(
         self,
         program: str,

@@ -1,13 +1,15 @@
 """Saved records of one transaction: whether they agree, and which of them is the fullest."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import combinations
+from math import inf
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from fairwatch import scratch
 from fairwatch.chain.balances import FIRST_PAYMENT, event_position, fingerprints, read_record
 from fairwatch.chain.events import CUT_SHORT, FIRST_INPUT, NO_LOGS, Event, Reading
 from fairwatch.chain.inputs import is_aside, read_input
@@ -25,6 +27,8 @@ _STATED = {
 }
 # The parts of an input that read alike in every encoding.
 _INPUT_PARTS = ("kind", "program", "line", "event", "data", "accounts", "text", "events")
+_SPILT_AT_ONCE = 5000
+_INSERT = "INSERT INTO records VALUES (?, ?, ?)"
 
 
 class _Detail(Struct, array_like=True, frozen=True, order=True, gc=False):
@@ -38,7 +42,7 @@ class _Detail(Struct, array_like=True, frozen=True, order=True, gc=False):
     unparsed: bool
 
 
-class Record(Struct, gc=False):
+class Record(Struct, array_like=True, gc=False):
     """What was read of one saved transaction. A fact that the record does not state is None."""
 
     path: str
@@ -94,6 +98,10 @@ class Record(Struct, gc=False):
         return replace(self, reading=moved, **known)
 
 
+_pack = msgspec.msgpack.Encoder().encode
+_unpack = msgspec.msgpack.Decoder(Record).decode
+
+
 class DisagreementError(FairwatchError):
     def __init__(self, one: Record, other: Record, subject: str) -> None:
         super().__init__(
@@ -107,18 +115,33 @@ class DisagreementError(FairwatchError):
 class Records:
     """One record for each signature, whatever the order in which they come."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, may_spill: bool = True) -> None:
         self._first: dict[str, Record] = {}
         self._repeated: dict[str, list[Record]] = {}
+        self._most = scratch.MOST_IN_MEMORY if may_spill else inf
+        self._spilt: scratch.Scratch | None = None
 
     def add(self, record: Record) -> None:
         if (first := self._first.setdefault(record.signature, record)) is not record:
             known = self._repeated.get(record.signature, [first])
             if not any(replace(record, path=seen.path, line=seen.line) == seen for seen in known):
                 self._repeated[record.signature] = [*known, record]
+        if len(self._first) > self._most:
+            self._spill()
+
+    def __iter__(self) -> Iterator[Record]:
+        """Before `take`: at least one record of each transaction."""
+        yield from self._first.values()
+        if self._spilt:
+            yield from _unpacked(self._spilt.read("SELECT body FROM records"))
 
     def take(self) -> Iterator[Record]:
-        """In the order of first mention. Raise DisagreementError first, if any two disagree."""
+        """Raise DisagreementError first, if any two disagree.
+
+        They come in the order of first mention, or of slots if there were too many for memory.
+        """
+        if self._spilt:
+            yield from _reconciled_on_disk(self._spill())
         for signature, records in self._repeated.items():
             self._first[signature] = _reconciled(records)
         # Each is let go as it is taken, so that its memory serves the audit.
@@ -126,6 +149,35 @@ class Records:
         self._first, self._repeated = {}, {}
         while left:
             yield left.pop()
+
+    def _spill(self) -> scratch.Scratch:
+        self._spilt = self._spilt or scratch.Scratch("CREATE TABLE records (name, slot, body);")
+        held = (self._repeated.get(name, [first]) for name, first in self._first.items())
+        self._spilt.write(_INSERT, (_row(record) for records in held for record in records))
+        self._first, self._repeated, self._most = {}, {}, min(self._most, _SPILT_AT_ONCE)
+        return self._spilt
+
+
+def _reconciled_on_disk(spilt: scratch.Scratch) -> Iterator[Record]:
+    spilt.index("records", "name")
+    spilt.write("CREATE TABLE repeated AS SELECT name FROM records GROUP BY 1 HAVING count() > 1")
+    for (name,) in spilt.read("SELECT name FROM repeated"):
+        same = Records(may_spill=False)
+        for record in _unpacked(spilt.read("SELECT body FROM records WHERE name = ?", name)):
+            same.add(record)
+        spilt.write("DELETE FROM records WHERE name = ?", [(name,)])
+        spilt.write(_INSERT, map(_row, same.take()))
+    spilt.index("records", "slot")
+    yield from _unpacked(spilt.read("SELECT body FROM records ORDER BY slot"))
+    spilt.close()
+
+
+def _row(record: Record) -> tuple[int, int | None, bytes]:
+    return hash(record.signature), record.slot, _pack(record)
+
+
+def _unpacked(rows: Iterable[tuple[bytes]]) -> Iterator[Record]:
+    return (_unpack(body) for (body,) in rows)
 
 
 def _reconciled(records: list[Record]) -> Record:

@@ -93,7 +93,7 @@ def audit_files(
     casino: Casino, paths: list[Path], *, complete: bool
 ) -> tuple[OfflineAudit, Report, int]:
     """Return the audit, its report, and how many records could not be read."""
-    # Everything is kept until the end and nothing forms a cycle, so collecting only costs time.
+    # Nothing forms a cycle, so collecting only costs time.
     gc.disable()
     offline, problems = OfflineAudit(casino), Problems()
     with counting("records read") as read, counting("transactions audited") as progress:

@@ -86,7 +86,7 @@ class WitnessFiles:
         return hearing
 
     def hear_offline(self, offline: OfflineAudit) -> Hearing:
-        return self.hear(offline.casino, lookup_among(offline.stored_rounds()))
+        return self.hear(offline.casino, lookup_among(offline.stored_rounds(), self.rows))
 
     def hear_stored(self, session: Session, casino: Casino) -> Hearing:
         return self.hear(casino, session.witnesses.lookup(casino), session.witnesses.standing())

@@ -1,7 +1,7 @@
 """The engine: each step loads a working set from storage, judges it, and saves what changed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from msgspec.structs import replace
 
@@ -25,9 +25,6 @@ from fairwatch.engine.placement import Placement
 from fairwatch.engine.storage import Changes, RoundRef, Storage, StoredRound, Stretch, Summary
 from fairwatch.engine.tallies import DOUBTED, PREDICTABLE, SURPLUS
 from fairwatch.engine.working_set import WorkingSet
-from fairwatch.ledger.bank import Bank
-from fairwatch.ledger.bank_state import Posted
-from fairwatch.ledger.entries import Entry
 from fairwatch.ledger.payments import is_payment
 from fairwatch.model.coverage import (
     Blindness,
@@ -243,42 +240,6 @@ class Engine:
             else:
                 changes.withdrawn.append(finding.id)
         self._storage.save(changes)
-
-    def book(
-        self, bank: Bank, entries: list[Entry], postings: Sequence[Posted], *, final: bool = False
-    ) -> None:
-        """Give the bank its entries, marking those that we could not read."""
-        if entries:
-            first, last = entries[0].slot, entries[-1].slot
-            suspects = self._storage.unaudited_between(first, last)
-            cuts = {e.signature: e.cause for e in self._storage.blind_spots(first) if e.cause}
-            for entry in (e for e in entries if e.signature in suspects or e.signature in cuts):
-                entry.unread = "program" if cuts.get(entry.signature) == "program" else "sender"
-        bank.take(entries, postings, final=final)
-
-    def keep_books(self, bank: Bank) -> None:
-        """After `book`: report the bank's findings, and act on what it learnt."""
-        changes = Changes(
-            findings=[finding for finding in bank.findings.values() if finding],
-            withdrawn=[name for name, finding in bank.findings.items() if finding is None],
-        )
-        for each in bank.unread.values():
-            place = each.entry.slot, each.entry.signature
-            (changes.unaudited if each.counts else changes.answered).append(place)
-            changes.cited += (Citation(*about, *place) for about in each.adds_to)
-        changes.cited += (
-            Citation("unaudited_activity", e.token, e.slot, e.obscured_in) for e in bank.obscured
-        )
-        if bank.unread:
-            first = min(each.entry.slot for each in bank.unread.values())
-            changes.findings += (
-                unread.noted_on(spot)
-                for spot in self._storage.blind_spots(first)
-                if spot.check != "coverage_gap" and not spot.signers
-                if (unread := bank.unread.get(spot.signature or ""))
-            )
-        self._storage.save(changes)
-        self.recheck(each.round for each in self._storage.get(bank.to_recheck).values())
 
     def reconsider_code(self) -> None:
         """An upgrade has come to light, so what was proof since may be a layout that moved."""

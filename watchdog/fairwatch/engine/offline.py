@@ -1,29 +1,32 @@
 """A whole audit in memory, for files, ranges and single rounds."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import accumulate
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import chain
 from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from fairwatch import scratch
 from fairwatch.casinos import steps_of
 from fairwatch.chain.events import Event, Reading
 from fairwatch.chain.transaction import MAX_SLOT
+from fairwatch.engine.bookkeeping import mark_unread, report_books
 from fairwatch.engine.casino import Casino, Judgement
 from fairwatch.engine.context import Series, confirmed_rules, is_counted_elsewhere
 from fairwatch.engine.core import Engine, explain
+from fairwatch.engine.large import LargeStorage
 from fairwatch.engine.storage import Changes, MemoryStorage, StoredRound
 from fairwatch.engine.tallies import Weights, verdict_counts
 from fairwatch.ledger.bank import Bank
 from fairwatch.ledger.bank_state import Posted
-from fairwatch.ledger.entries import chain_place
+from fairwatch.ledger.entries import Entry
 from fairwatch.ledger.figures import BankFigures, figures_of
 from fairwatch.model.coverage import range_gap
 from fairwatch.model.findings import SEVERITIES, Finding
 from fairwatch.model.game import Bound
-from fairwatch.model.rounds import RecordedHash, Round, RoundKey, Watch
+from fairwatch.model.rounds import RecordedHash, Round, RoundKey, Watch, series_order
 from fairwatch.signals.bounds import Assurance
 from fairwatch.signals.state import KEPT_SLOTS, PassedOver, Records, replay
 from fairwatch.signals.timeline import Timeline
@@ -47,6 +50,7 @@ class OfflineAudit(Records):
 
     def __init__(self, casino: Casino, recorded: Iterable[RecordedHash] = ()) -> None:
         self.casino = casino
+        self._room = scratch.MOST_IN_MEMORY
         self._storage = MemoryStorage(recorded)
         self._engine = Engine(casino, self._storage)
         self._events: list[Event] = []
@@ -58,6 +62,10 @@ class OfflineAudit(Records):
         self._bet_sums = [0]
 
     def add(self, reading: Reading) -> None:
+        if not self._room:
+            self._storage = LargeStorage(self._storage)
+            self._engine = Engine(self.casino, self._storage)
+        self._room -= 1
         if reading.blind_spot or reading.from_callees:
             self._engine.notice(self.casino.blind_spots(reading))
         self._events += reading.for_engine()
@@ -84,41 +92,49 @@ class OfflineAudit(Records):
         self._file_whole_rounds()
         self._engine.file(self._unfinished)
         last_slot = self._newest_slot if last_slot is None else last_slot
-        self._keep_books()
-        rounds = self._engine.settle(0, MAX_SLOT)
+        strides = self._storage.strides()
+        self._keep_books(strides)
+        lacks_starts = _lacks_starts(e for own in strides for e in self._engine.settle(*own))
         self._unseen = self._storage.blind_spots(0)
         slotless = self.casino.reader.slotless
         complete = complete and not slotless
-        if not complete and _has_holes(rounds, self._unseen):
+        if not complete and (lacks_starts or any(e.check == "coverage_gap" for e in self._unseen)):
+            # Transactions are plainly missing, so an open round may have closed unseen.
             self._unseen = [range_gap(0, MAX_SLOT)]
         timeline = Timeline(self.casino.rules.signals, steps_of, records=self)
         terms = {name: game.terms for name, game in self.casino.games.items()}
         unaudited = sorted(slot for slot, _ in self._storage.unaudited)
-        timeline.review(rounds, unaudited, terms, MAX_SLOT, last_slot)
+        weights = Weights()
+        for first, last in strides:
+            rounds = sorted(self._storage.begun_between(first, last), key=series_order)
+            own = unaudited[bisect_left(unaudited, first) : bisect_right(unaudited, last)]
+            timeline.review(rounds, own, terms, last, last_slot)
+            for round_ in rounds:
+                weights.add(round_)
         if complete:
             self._engine.check_overdue(0, last_slot, timeline.state.is_trifling)
         findings = [*self._storage.findings.values(), *timeline.scorer.findings.values()]
         if slotless:
             findings = [*_without_estimates(findings, slotless)]
-        weights = Weights()
-        for round_ in rounds:
-            weights.add(round_)
         counts = verdict_counts(weights, self.casino.games)
         bank = figures_of(self.bank.state, self.casino.rules.ledger)
         return Report(counts, sorted(findings, key=report_order), weights, bank)
 
     def rounds(self) -> Iterator[Round]:
-        return map(attrgetter("round"), self._storage.rounds.values())
+        return map(attrgetter("round"), self.stored_rounds())
 
-    def stored_rounds(self) -> Iterable[StoredRound]:
-        return self._storage.rounds.values()
+    def stored_rounds(self) -> Iterator[StoredRound]:
+        return chain.from_iterable(self.latest_first())
+
+    def latest_first(self) -> Iterator[Collection[StoredRound]]:
+        return self._storage.latest_first()
 
     def record_at(self, slot: int) -> RecordedHash | None:
         return self._storage.recorded.get(slot)
 
     def explain(self, game: str, round_id: str) -> Judgement | None:
         """After `close`: the round with every check."""
-        if (stored := self._storage.rounds.get((game, round_id))) is None:
+        if (stored := self._storage.get([(game, round_id)]).get((game, round_id))) is None:
             return None
         return explain(
             self.casino, stored, self._storage.recorded.get(stored.round.start_slot or -1)
@@ -152,18 +168,33 @@ class OfflineAudit(Records):
         slots, sums = self._bet_slots, self._bet_sums
         return sums[bisect_right(slots, last_slot)] - sums[bisect_left(slots, first_slot)]
 
-    def _keep_books(self) -> None:
-        if not self._storage.entries:
+    def _keep_books(self, strides: list[tuple[int, int]]) -> None:
+        bank, storage = self.bank, self._storage
+        loaded = [*self._ledger(strides)] if len(strides) == 1 else None
+        for entries, postings in loaded or self._ledger(strides):
+            if entries or bank.state.first_slot is not None:
+                bank.learn(entries, postings)
+        if bank.state.first_slot is None:
             return
-        entries = sorted(self._storage.entries.values(), key=chain_place)
-        postings = [Posted(e.game, e.id, posting) for e in self.rounds() for posting in e.postings]
-        postings.sort(key=attrgetter("slot", "round"))
-        self._engine.book(self.bank, entries, postings, final=True)
-        self.bank.weigh_debts()
-        self._engine.keep_books(self.bank)
-        bets = [(entry.slot, taken) for entry in entries if (taken := entry.taken)]
-        self._bet_slots = [slot for slot, _ in bets]
-        self._bet_sums = [0, *accumulate(taken for _, taken in bets)]
+        bank.state.parties.conclude()
+        for entries, postings in loaded or self._ledger(strides):
+            bank.book(mark_unread(storage, entries), postings)
+            for entry in entries:
+                if taken := entry.taken:
+                    self._bet_slots.append(entry.slot)
+                    self._bet_sums.append(self._bet_sums[-1] + taken)
+        bank.weigh_debts()
+        report_books(self.casino, storage, bank)
+
+    def _ledger(self, strides: list[tuple[int, int]]) -> Iterator[tuple[list[Entry], list[Posted]]]:
+        later: list[Posted] = []
+        for first, last in strides:
+            begun = self._storage.begun_between(first, last)
+            later += (Posted(e.game, e.id, posting) for e in begun for posting in e.postings)
+            later.sort(key=attrgetter("slot", "round"))
+            due = bisect_right(later, last, key=attrgetter("slot"))
+            yield self._storage.entries_between(first, last), later[:due]
+            later = later[due:]
 
     def _file_whole_rounds(self) -> None:
         """A round waits until it has its usual number of events, so that it is judged once."""
@@ -193,18 +224,17 @@ def _without_estimates(findings: list[Finding], slotless: set[str]) -> Iterator[
             yield replace(each, slot=None, until_slot=None) if estimated else each
 
 
-def _has_holes(rounds: list[Round], blind_spots: list[Finding]) -> bool:
-    """Whether transactions are plainly missing, so that an open round may have closed unseen."""
-    if any(each.check == "coverage_gap" for each in blind_spots):
-        return True
-    startless = [each for each in rounds if each.commitment is None and not each.unnumbered]
-    if not startless:
-        return False
-    games_with_starts = {each.game for each in rounds if each.commitment}
-    # Rounds that were under way when the input begins have no start either.
-    lengths = (each.close_slot - each.slot for each in rounds if each.close_slot is not None)
-    under_way_until = min(each.slot for each in rounds) + max(lengths, default=0)
-    return any(each.game in games_with_starts and each.slot > under_way_until for each in startless)
+def _lacks_starts(rounds: Iterable[Round]) -> bool:
+    """Rounds that were under way when the input begins have no start either, and do not count."""
+    first_slot, longest, last_startless, with_starts = MAX_SLOT, 0, {}, set()
+    for each in rounds:
+        first_slot = min(first_slot, each.slot)
+        longest = max(longest, (each.close_slot or 0) - each.slot)
+        if each.commitment:
+            with_starts.add(each.game)
+        elif not each.unnumbered:
+            last_startless[each.game] = each.slot
+    return any(last_startless.get(game, 0) > first_slot + longest for game in with_starts)
 
 
 def report_order(finding: Finding) -> tuple[int, int, str]:

@@ -12,10 +12,11 @@ from typing import NamedTuple, Protocol
 from msgspec import Struct
 
 from fairwatch.chain.events import Event
+from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.confirmation import RuleHistory
 from fairwatch.engine.tallies import bearing, suffices
 from fairwatch.ledger.bank_state import BankState, Habits
-from fairwatch.ledger.entries import Entry
+from fairwatch.ledger.entries import Entry, best_entries
 from fairwatch.model.coverage import is_blind_spot
 from fairwatch.model.findings import Citation, Finding
 from fairwatch.model.rounds import (
@@ -200,7 +201,7 @@ class MemoryStorage:
         self._with_inputs: set[str] = set()
         self._asides: defaultdict[str, dict[tuple[str, int], Event]] = defaultdict(dict)
         self._watching: defaultdict[str, dict[RoundRef, Watch]] = defaultdict(dict)
-        self.entries: dict[str, Entry] = {}
+        self._entries: list[Entry] = []
         self.bank = BankState()
 
     def lock(self, keys: Iterable[RoundKey]) -> None:
@@ -320,9 +321,7 @@ class MemoryStorage:
 
     def save(self, changes: Changes) -> None:
         self._keep_asides(changes)
-        for entry in changes.entries:
-            if entry.game or entry.signature not in self.entries:
-                self.entries[entry.signature] = entry
+        self._keep_entries(changes.entries)
         for event in {*changes.placed}:
             self._waiting[self._waits_in.pop(event)].remove(event)
         for key, event in changes.waiting:
@@ -333,11 +332,12 @@ class MemoryStorage:
         self._with_inputs |= changes.with_inputs
         self.unaudited.update(changes.unaudited)
         self.unaudited.difference_update(changes.answered)
-        for old, new in changes.rounds:
-            if old:
-                self._remove(old)
-            if new:
-                self._insert(new)
+        was, now = ([*filter(None, (pair[side] for pair in changes.rounds))] for side in (0, 1))
+        self._replace(was, now)
+        for sign, rounds in ((-1, was), (1, now)):
+            for stored in rounds:
+                for name, amount in bearing(stored.round):
+                    self._totals[stored.round.game][name] += sign * amount
         for finding_id in (*changes.withdrawn, *(each.id for each in changes.findings)):
             if finding := self.findings.pop(finding_id, None):
                 self._checks[finding.game or "", finding.check] -= 1
@@ -346,6 +346,26 @@ class MemoryStorage:
             self.findings[finding_id] = finding
             self._checks[finding.game or "", finding.check] += 1
             self._of_round[finding.game or "", finding.round or ""].add(finding_id)
+
+    def strides(self) -> list[tuple[int, int]]:
+        """The first and last slots of each part of the history that may be loaded at once."""
+        return [(0, MAX_SLOT)]
+
+    def latest_first(self) -> Iterator[Collection[StoredRound]]:
+        """All rounds, in parts: the closed ones by when they ended, and then the open ones."""
+        yield self.rounds.values()
+
+    def entries_between(self, first: int, last: int) -> list[Entry]:
+        return best_entries(each for each in self._entries if first <= each.slot <= last)
+
+    def _keep_entries(self, entries: Iterable[Entry]) -> None:
+        self._entries += entries
+
+    def _replace(self, old: list[StoredRound], new: list[StoredRound]) -> None:
+        for stored in old:
+            self._remove(stored)
+        for stored in new:
+            self._insert(stored)
 
     def _insert(self, stored: StoredRound) -> None:
         round_ = stored.round
@@ -359,16 +379,10 @@ class MemoryStorage:
             group = self._by_commitment.setdefault(round_.commitment, [stored])
             if group[0] is not stored:
                 insort(group, stored, key=lambda each: chain_order(each.round))
-        self._count(round_, 1)
-
-    def _count(self, round_: Round, sign: int) -> None:
-        for name, amount in bearing(round_):
-            self._totals[round_.game][name] += sign * amount
 
     def _remove(self, stored: StoredRound) -> None:
         round_ = stored.round
         del self.rounds[round_.game, round_.id]
-        self._count(round_, -1)
         series = self._series[round_.game, round_.player]
         del series[bisect_left(series, series_order(round_), key=_series_order)]
         if round_.commitment:

@@ -57,36 +57,31 @@ class Bank:
         self.to_recheck: set[tuple[str, str]] = set()
         self._settings, self._load = settings, load
 
-    def take(
-        self, entries: Sequence[Entry], postings: Sequence[Posted], *, final: bool = False
-    ) -> None:
-        """Each in chain order, and with all of each slot. With `final`, no more is coming."""
+    def take(self, entries: Sequence[Entry], postings: Sequence[Posted]) -> None:
+        """Each in chain order, and with all of each slot. They wait a while for a bank to show."""
+        state = self.state
+        self.learn(entries, postings)
+        state.waiting += filter(_is_bookable, entries)
+        state.waiting_postings += self._since_first(postings)
+        known = self._settings.bank or state.parties.bank
+        if known or len(state.waiting) + len(state.waiting_postings) >= _MOST_WAITING:
+            self.book(state.waiting, state.waiting_postings)
+            state.waiting, state.waiting_postings = [], []
+
+    def learn(self, entries: Sequence[Entry], postings: Sequence[Posted]) -> None:
+        """The first half of `take`. A whole history is best learnt from before any is booked."""
         state, parties = self.state, self.state.parties
         if state.stated is None:
             state.stated = self._settings.model_dump()
         if state.first_slot is None and entries:
             state.first_slot = entries[0].slot
-        # A round that was stored before the ledger began has postings and no entries.
-        first = state.first_slot
-        postings = [each for each in postings if first is not None and each.slot >= first]
+        postings = self._since_first(postings)
         parties.played_in.update(e.posting.token for e in postings if e.posting.staked)
         for posted in postings:
             self._note_win(posted)
         for entry in entries:
             if not entry.unfetched:
                 parties.learn(entry)
-        if final:
-            parties.conclude()
-        entries = state.waiting + [
-            e for e in entries if e.gains or e.unread or e.unfetched or e.betting is not None
-        ]
-        postings = state.waiting_postings + postings
-        known = self._settings.bank or parties.bank
-        if not (known or final) and len(entries) + len(postings) < _MOST_WAITING:
-            state.waiting, state.waiting_postings = entries, postings
-            return
-        state.waiting, state.waiting_postings = [], []
-        self._book(entries, postings)
 
     def weigh_debts(self, booked_slot: int = LAST_SLOT) -> None:
         """After `take`: note the unpaid wins that now look otherwise. By default no more comes."""
@@ -98,7 +93,8 @@ class Bank:
                 self.to_recheck.add((win.game, win.round))
         del state.unpaid[:-_MOST_UNPAID_ROUNDS]
 
-    def _book(self, entries: Sequence[Entry], postings: Sequence[Posted]) -> None:
+    def book(self, entries: Sequence[Entry], postings: Sequence[Posted]) -> None:
+        entries, postings = [*filter(_is_bookable, entries)], self._since_first(postings)
         wanted = {(e.holder, e.token) for entry in entries for e in entry.gains if e.amount}
         wanted |= {(each.posting.wallet, each.posting.token) for each in postings}
         self.accounts.update(self._load(wanted - self.accounts.keys()))
@@ -107,6 +103,11 @@ class Bank:
         for slot in sorted(entered.keys() | posted.keys()):
             book = self._book_late if slot <= self.state.booked_slot else self._book_slot
             book(slot, entered.get(slot, ()), posted.get(slot, ()))
+
+    def _since_first(self, postings: Sequence[Posted]) -> list[Posted]:
+        """A round that was stored before the ledger began has postings and no entries."""
+        first = self.state.first_slot
+        return [] if first is None else [each for each in postings if each.slot >= first]
 
     def _book_late(self, slot: int, entries: Sequence[Entry], postings: Sequence[Posted]) -> None:
         """Later balances have shown what these moved, and what came of it cannot be told now.
@@ -398,3 +399,7 @@ class Bank:
 
     def _reserve(self, token: str) -> Reserve:
         return self.state.reserves.get(token) or self.state.reserves.setdefault(token, Reserve())
+
+
+def _is_bookable(entry: Entry) -> bool:
+    return bool(entry.gains or entry.unread or entry.unfetched or entry.betting is not None)

@@ -1,5 +1,6 @@
 """One transaction as the ledger holds it: who signed, and what each holder gained in each token."""
 
+from collections.abc import Iterable
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
@@ -82,6 +83,15 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
 def chain_place(entry: Entry) -> tuple[int, int, str]:
     """Where places in a block are unknown, it is merely repeatable."""
     return entry.slot, entry.index or 0, entry.signature
+
+
+def best_entries(entries: Iterable[Entry]) -> list[Entry]:
+    """One of each transaction, in chain order. One that names a round is preferred."""
+    best: dict[str, Entry] = {}
+    for entry in entries:
+        if entry.game or entry.signature not in best:
+            best[entry.signature] = entry
+    return sorted(best.values(), key=chain_place)
 
 
 def gains_in(movements: Movements) -> list[Gain]:

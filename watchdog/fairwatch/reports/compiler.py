@@ -369,7 +369,8 @@ def compile_offline(compiler: Compiler, offline: OfflineAudit, report: Report) -
     of_rounds: defaultdict[RoundRef, list[Finding]] = defaultdict(list)
     for each in report.findings:
         of_rounds[each.game or "", each.round or ""].append(each)
-    compiler.add_rounds(offline.stored_rounds(), of_rounds, offline.record_at)
+    for rounds in offline.latest_first():
+        compiler.add_rounds(rounds, of_rounds, offline.record_at)
     compiler.add_findings(each for each in report.findings if each.round is None)
     compiler.books = offline.bank.state
     compiler.add_flows(offline.bank.flows)

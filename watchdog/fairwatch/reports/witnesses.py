@@ -100,10 +100,11 @@ class Hearing:
             yield witnessed_bound(game, len(wins), wins.count("not_honoured"), fired=fired)
 
 
-def lookup_among(rounds: Iterable[StoredRound]) -> Lookup:
+def lookup_among(rounds: Iterable[StoredRound], witnesses: Iterable[Witness]) -> Lookup:
+    named = {name for each in witnesses for name in (each.signature, each.round)}
     index: defaultdict[str | None, list[StoredRound]] = defaultdict(list)
     for stored in rounds:
-        for name in {stored.round.id, *(event.signature for event in stored.events)}:
+        for name in {stored.round.id, *(event.signature for event in stored.events)} & named:
             index[name].append(stored)
     return lambda witness: index[witness.signature] + index[witness.round]
 

@@ -37,6 +37,8 @@ class _WholeReading(Reading):
 class _WholeReader(Reader):
     """For no program in particular: any two records are held against each other in full."""
 
+    may_spill = False
+
     def __init__(self) -> None:
         super().__init__("")
         self.needs_slots = True

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from fairwatch.casinos import steps_of
 from fairwatch.clock import steady_time
+from fairwatch.engine.bookkeeping import mark_unread, report_books
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.context import is_counted_elsewhere
 from fairwatch.engine.core import Engine
@@ -95,7 +96,7 @@ def monitor_step(session: Session, casino: Casino) -> bool:
     # Only the books wait for balances that are yet to be fetched.
     awaited = session.wanted.first_awaited_slot(verified)
     bookable = min(settled, reached, settled if awaited is None else awaited - 1)
-    booked = _keep_books(session, casino, engine, bookable)
+    booked = _keep_books(session, casino, bookable)
     if booked < bookable:
         reached = max(booked, progress.timeline_slot)
     begun = engine.settle(first, reached) if first <= reached else []
@@ -123,15 +124,15 @@ def monitor_step(session: Session, casino: Casino) -> bool:
     return more
 
 
-def _keep_books(session: Session, casino: Casino, engine: Engine, up_to: int) -> int:
+def _keep_books(session: Session, casino: Casino, up_to: int) -> int:
     """Return the last slot that is booked."""
     entries, postings, last = session.ledger.take(up_to)
     bank = Bank(casino.rules.ledger, session.ledger.books(), session.ledger.accounts)
-    engine.book(bank, entries, postings)
+    bank.take(mark_unread(SqlStorage(session), entries), postings)
     bank.weigh_debts(last)
     if entries or postings or bank.to_recheck:
         session.ledger.save(bank)
-        engine.keep_books(bank)
+        report_books(casino, SqlStorage(session), bank)
         note_mints(session, bank.state.reserves.keys() - {WRAPPED_SOL})
     return last
 

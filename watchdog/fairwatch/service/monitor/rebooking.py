@@ -1,7 +1,7 @@
 """Keep the bank's books again from the stored entries, after `[ledger]` was changed."""
 
+from fairwatch.engine.bookkeeping import report_books
 from fairwatch.engine.casino import Casino
-from fairwatch.engine.core import Engine
 from fairwatch.ledger.bank import Bank
 from fairwatch.ledger.bank_state import BankState
 from fairwatch.ledger.reserves import CHECKS, Reserve
@@ -45,4 +45,4 @@ class Rebooking:
                 if not finding.resolved or (finding.until_slot or 0) >= first:
                     bank.findings.setdefault(finding.id, None)
         session.ledger.replace_books(bank)
-        Engine(self._casino, SqlStorage(session)).keep_books(bank)
+        report_books(self._casino, SqlStorage(session), bank)
