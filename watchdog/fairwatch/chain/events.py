@@ -87,7 +87,7 @@ def read_transaction(transaction: Transaction, program: str) -> Reading:
     index, time = transaction.transaction_index, transaction.block_time
     inner = meta.inner_instructions
     if scan.complete and not (scan.self_calls or scan.from_callees):
-        called = inner and [call for call in transaction.calls() if call.program == program]
+        called = [call for call in transaction.calls() if call.program == program] if inner else ()
         if not called or (len(called) == 1 and not called[0].inner):
             return Reading(place(payloads, signature, slot, index, time), None, bool(inner))
     reason = _hidden_from_logs(scan)
