@@ -56,7 +56,7 @@ player = "player"
 won = "settle.random[0] % 2 == bet.side"
 [round]
 stake = "1000"
-deadline = "bet.tx_slot + 1"
+deadline = "bet.tx_slot + 50"
 [odds]
 draw = "won"
 outcomes = 2
@@ -216,12 +216,13 @@ def test_withheld_answers_are_weighed_by_who_would_have_won(tmp_path):
         orao(ledger, n, "refund" if n < 4 else "wins")
     for each in ledger.transactions:
         offline.add(ledger.casino.reader.transaction(parsed(each)))
-    offline.close()
+    said = [each["message"] for each in report_json(offline.close())["findings"]]
     rounds = sorted(offline.rounds(), key=lambda each: each.slot)
     wins = [fulfil(ledger, key("request", n))[0] % 2 == 0 for n in range(12)]
     expected = [(0.5, won) if won or n < 4 else None for n, won in enumerate(wins)]
     assert [each.play.long_shot for each in rounds] == expected
     assert {(0.5, True), (0.5, False), None} == {*expected}
+    assert sum("favour the player" in each for each in said) == sum(wins)
 
 
 @pytest.mark.parametrize("oracle", [switchboard, orao])

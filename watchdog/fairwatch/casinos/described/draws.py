@@ -15,7 +15,7 @@ from fairwatch.chain.keys import address_of
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.model.rounds import CONFIRMING_SCORE, FRESH_SEED, Context, Round, Watch
 from fairwatch.model.sheet import Sheet
-from fairwatch.model.values import Identifier, Phrase, say
+from fairwatch.model.values import Identifier, Joined, Phrase, say
 
 _CHECK = "entropy_mismatch"
 # A commit binds a slot's hash, which the chain keeps for this long.
@@ -55,7 +55,9 @@ class Draw:
             sheet.lack("outcome_mismatch", self.excuse)
         self._record_answers(round_, sheet)
         for check, (event, why) in self.oracle.warnings.items():
-            sheet.require(check, event, False, None, None, why)
+            lost = round_.play.long_shot if round_.play and check == "draw_withheld" else None
+            side = [say(f"described.draw.{'player' if lost[1] else 'house'}")] if lost else []
+            sheet.require(check, event, False, None, None, Joined((why, *side)))
             sheet.missing = sheet.missing or why
         if why_not := self._untraced(statuses, round_):
             if not (sheet.missing or sheet.failures):

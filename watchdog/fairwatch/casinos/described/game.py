@@ -248,9 +248,9 @@ class Described(Game):
         context = replace(context, confirmed=draw.confirmed)
         verdicts = Verdicts(round_, working, context, sheet, draw.excuse)
         verdicts.record()
-        draw.record(round_, sheet, verdicts.statuses)
         if draw.oracle.withheld:
             self._weigh_withheld(round_, round_.play, draw.oracle.withheld)
+        draw.record(round_, sheet, verdicts.statuses)
 
     def _weigh_withheld(self, round_: Round, play: Play, facts: dict[str, Any]) -> None:
         """An outage withholds the draws that favour the player half of the time."""
