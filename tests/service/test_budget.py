@@ -44,9 +44,16 @@ def test_optional_work_is_given_up_in_order_and_taken_up_again(now):
     spend(allowance, now, 880, 1000)
     granted = {work: allowance.grant(work, 30) for work in allowance.given_up()}
     assert granted == pytest.approx(
-        {"start_timing": 0, "unlisted_notifications": 20, "mentions": 30, "payments": 20}, abs=1
+        {
+            "start_timing": 0,
+            "unlisted_notifications": 20,
+            "mentions": 30,
+            "payments": 20,
+            "oracles": 30,
+        },
+        abs=1,
     )
-    assert [*allowance.given_up().values()] == [True, True, False, True]
+    assert [*allowance.given_up().values()] == [True, True, False, True, False]
     assert not allowance.exceeded()
     now.seconds += 1000
     assert (allowance.grant("start_timing"), any(allowance.given_up().values())) == (1, False)
