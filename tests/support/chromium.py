@@ -31,6 +31,8 @@ ENGINES = {
                 "app.update.disabledForTesting": True,
                 "datareporting.policy.dataSubmissionEnabled": False,
                 "toolkit.telemetry.enabled": False,
+                # Playwright loses track of a page that was kept whole for Back.
+                "browser.sessionhistory.max_total_viewers": 0,
                 # Starting a process for each page would be most of the cost.
                 "fission.autostart": False,
                 "dom.ipc.processPrelaunch.enabled": False,

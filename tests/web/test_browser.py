@@ -201,7 +201,9 @@ async def test_an_open_round_closes_before_the_visitor(page, database, database_
         await expect(page.locator("[data-result=passed]")).to_be_visible()
 
 
-async def test_search_works_without_javascript(browser, database, database_url):
+async def test_search_works_without_javascript(browser, engine, database, database_url):
+    if engine == "firefox":
+        pytest.skip("Firefox does not let its driver turn scripts off")
     store(database, landed(*crash_round(77)))
     page = await browser.new_page(java_script_enabled=False, locale="es-AR")
     async with website(database_url) as site:

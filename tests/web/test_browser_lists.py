@@ -12,7 +12,6 @@ from fairwatch.model.findings import Finding
 from fairwatch.sim import wire
 from fairwatch.store.database import Database
 from tests.support import chromium
-from tests.support.chromium import PHONE
 from tests.support.rounds import (
     ALICE,
     crash_round,
@@ -156,4 +155,4 @@ async def test_from_a_warning_to_its_rounds_accessibly_on_a_phone(page, casino, 
     await page.get_by_role("link", name="API", exact=True).click()
     await page.get_by_role("link", name="/api/v1/rounds", exact=True).click()
     await expect(page.locator("#rounds")).to_contain_text("verified | mismatch")
-    assert await page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    await chromium.assert_fits(page)

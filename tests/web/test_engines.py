@@ -87,7 +87,7 @@ async def test_a_history_holds_still_under_news_and_after_back(page, site, datab
     await tap_the_corner(page, row)
     await page.wait_for_url(f"**/rounds/mines/{round_id(ALICE, 19)}")
     report(database, check="void_rate", player=PLAYER)
-    await page.evaluate("history.back()")
+    await page.go_back()
     await expect(page.locator("#findings .finding")).to_have_count(2)
     assert await top_of(row) == still
 

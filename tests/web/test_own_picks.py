@@ -69,7 +69,7 @@ async def test_by_keyboard_in_spanish(page, database, database_url):
 
 
 async def test_an_entry_is_kept_and_exported_and_a_forged_board_is_not_green(
-    page, database, database_url, tmp_path
+    page, database, database_url
 ):
     moved = SETTLE.mines_mask ^ 1 << SETTLE.bust_tile | 1 << OTHER
     start, settle = landed(START, replace(SETTLE, mines_mask=moved, bust_tile=OTHER))
@@ -93,4 +93,3 @@ async def test_an_entry_is_kept_and_exported_and_a_forged_board_is_not_green(
         said = await page.locator("#own-picks [role=status]").inner_text()
         assert "another board than the seed gives" in said
         assert "exactly the tiles" not in said
-        await page.locator("#own-picks").screenshot(path=tmp_path / "own-picks.png")

@@ -14,7 +14,6 @@ from fairwatch.store.database import Database
 from fairwatch.web.reports import maker
 from fairwatch.web.reports import routes as report_routes
 from tests.support import chromium
-from tests.support.chromium import PHONE
 from tests.support.rounds import ALICE, BOB, crash_round, digest, landed, mines_round, round_id
 from tests.support.stored import store
 from tests.web.sites import see_chain, website
@@ -97,7 +96,7 @@ async def test_a_victim_is_told_the_real_odds(page, audit, language, warning, od
     assert odds in await said(page.locator("[data-luck=extreme]"))
     assert "10^" not in await said(page.locator("main"))
     assert f"−{staked}" in await said(page.locator("main"))
-    assert await page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    await chromium.assert_fits(page)
 
 
 async def test_a_victims_round_is_not_plain_green(page, audit):

@@ -99,6 +99,7 @@ export function restore() {
   history.scrollRestoration = "manual";
   returnTo(state?.place ?? []);
   remember();
+  addEventListener("pageshow", ({ persisted }) => persisted && returnTo(history.state.place));
   addEventListener("popstate", ({ state }) => state && (state.place?.length ? returnTo(state.place) : scrollTo(0, 0)));
   for (const name of ["scrollend", "click", "submit", "pagehide"]) addEventListener(name, remember);
 }
