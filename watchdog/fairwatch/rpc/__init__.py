@@ -107,7 +107,7 @@ class Rpc:
         """For background work, so that it leaves the default rates' burst to what is urgent."""
         until, limit = time.monotonic() + _LULL_SECONDS, self._endpoints[0].limits[method]
         while not self.rate_is_given and time.monotonic() < until:
-            if limit.is_rested and self._limiter.has_capacity(self._limiter.max_rate - 1):
+            if limit.is_rested and self._limiter.has_capacity(self._limiter.max_rate * 0.75):
                 return
             await asyncio.sleep(_LULL_SECONDS / 40)
 

@@ -117,7 +117,7 @@ class MethodLimit:
 
     @property
     def is_rested(self) -> bool:
-        return not self._limiter or self._limiter.has_capacity(self._limiter.max_rate - 0.5)
+        return not self._limiter or self._limiter.has_capacity(self._limiter.max_rate * 0.75)
 
 
 def backoff(failures: int, first: float = 0.25, longest: float = 30) -> float:

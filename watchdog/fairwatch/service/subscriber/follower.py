@@ -103,13 +103,15 @@ async def _unproven(
     """The list ended without reaching known ground. Note what may be missing from it."""
     floor, first_unlisted = checkpoint.resume_slot, checkpoint.listed_slot + 1
     cursor = cursor_at([*walk.entries.values()]) if walk.entries else None
+    away = tip is not None and tip - checkpoint.listed_slot > AWAY_SLOTS
+    if tip is not None and checkpoint.chain_slot and not (away or cursor or checkpoint.anchored):
+        return walk  # The address is still unused, and slots this recent cannot have been pruned.
     try:
         kept_from = await first_available_slot(rpc, page.source, cursor.slot if cursor else tip)
     except RpcError:
         if cursor is None:
             raise
         return replace(walk, remainder=Span(floor, cursor.slot, checkpoint.anchored, cursor))
-    away = tip is not None and tip - checkpoint.listed_slot > AWAY_SLOTS
     if checkpoint.anchored and kept_from <= floor:
         if cursor:
             return replace(walk, remainder=Span(floor, cursor.slot, True, cursor))
