@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-SOURCE = Path(__file__).with_name("program") / "casino.c"
+SOURCES = Path(__file__).with_name("program")
 
 _CLANG = ["clang", "-target", "bpfel", "-mcpu=v2", "-O2", "-fno-builtin", "-Wall", "-c"]
 _FILE_HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
@@ -33,9 +33,13 @@ class _Section(NamedTuple):
     content: bytes
 
 
-@cache
 def compile_casino(release: int = 1) -> bytes:
-    command = [*_CLANG, f'-DRELEASE="{release}"', str(SOURCE), "-o", "-"]
+    return compile_program("casino.c", f'RELEASE="{release}"')
+
+
+@cache
+def compile_program(source: str, definition: str) -> bytes:
+    command = [*_CLANG, f"-D{definition}", str(SOURCES / source), "-o", "-"]
     result = subprocess.run(command, capture_output=True, check=False)
     if result.returncode:
         raise CompileError(f"clang could not compile the casino:\n{result.stderr.decode()}")
