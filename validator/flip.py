@@ -39,7 +39,7 @@ class Game(NamedTuple):
 
 
 class Flip:
-    """Each public method plays to the close of one round, and returns that last signature."""
+    """Each public method plays one such round, and returns the signature of its close."""
 
     def __init__(self, chain: Recorder, oracle: Orao | MagicBlock) -> None:
         self._chain, self._oracle, self._random = chain, oracle, Random(1)

@@ -51,8 +51,8 @@ def reworded(record):
         (r"at stakes [a-z\d, ]+? we saw", lambda tier: tier[0].replace(",", "")),
         (
             "The slot hash at the close differs from the one at the start",
-            "The draw used another slot hash than the start captured, or another value than its "
-            "oracle gave",
+            "The draw did not use the value that it was bound to: its oracle's answer, or the "
+            "slot hash that the start captured",
         ),
         (r'"1 mines"', '"1 mine"'),
         (r'"1 bytes ', '"1 byte '),
@@ -118,7 +118,7 @@ async def test_findings_that_it_stored_open_and_read_well(database, database_url
         listed = await (await site.request("/api/v1/findings?limit=1000")).json()
         assert len(listed["findings"]) == len(old)
         for each in listed["findings"]:
-            assert each.items() >= old[each["id"]]["json"].items()
+            assert each.items() >= reworded(old[each["id"]]["json"]).items()
         page = await (await site.request("/findings?lang=es&check=multiplier_mismatch")).text()
         assert "<dd>1,27×</dd>" in page and "<dd>2,55×</dd>" in page
         page = await (await site.request("/findings?lang=es&check=round_overdue")).text()

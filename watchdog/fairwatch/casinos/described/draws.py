@@ -46,6 +46,9 @@ class Draw:
         self._opened = [each for each in asides if each.given.kind == gatherer.opened]
         answers = [e for e in asides if e.given.kind in (gatherer.oracle, gatherer.created)]
         self.oracle = Oracle(working, tracing, answers, self._own[0].key.player)
+        self._failed = [e for e in self.oracle.comparisons if e.answer.telling and not e.held]
+        gravest = sorted(self._failed, key=lambda each: each.answer.rule not in self.confirmed)
+        self._compared = [e for e in self.oracle.comparisons if e not in gravest[1:]]
 
     def record(self, round_: Round, sheet: Sheet, statuses: Mapping[str, str]) -> None:
         """After the rules, given how each fared."""
@@ -73,21 +76,20 @@ class Draw:
             | {"name": each.answer.rule, "check": _CHECK, "relation": "equals"}
             | {"expected": each.trees[0], "declared": each.trees[1], "derives": [], "rests_on": []}
             | {"values": {"_calls": literal(each.answer.calls)}}
-            for each in self.oracle.comparisons
+            for each in self._compared
         ]
         held = all(each.held for each in self.oracle.comparisons)
         doubted = held and (self._untraced(statuses) or self.oracle.warnings)
         return rules, "outcome_mismatch" if self._moving else _CHECK if doubted else None
 
     def _record_answers(self, round_: Round, sheet: Sheet) -> None:
-        for each in self.oracle.comparisons:
+        round_.broken += tuple(each.answer.rule for each in self._failed)
+        for each in self._compared:
             name, close = each.answer.rule, self._working.closes[0].event
             shown = [typed_value(value, "", None) for value in (each.expected, each.declared)]
             if each.held:
                 round_.scores = {**(round_.scores or {}), name: CONFIRMING_SCORE}
-            elif each.answer.telling:
-                round_.broken += (name,)
-            else:
+            elif not each.answer.telling:
                 continue
             if each.held or name in self.confirmed:
                 sheet.require(_CHECK, close, each.held, shown[0], shown[1], each.detail)

@@ -37,6 +37,7 @@ _REVEALED = "_calls[0][73:105]"
 _EMITTED = "_calls[0][40:104]"
 _SIGNED = "to_le(fold(lambda x, c: x ^ from_le(c[from_le(c[2:4]):][:64]), _calls, 0), 64)"
 _USUAL_QUORUM = 3
+_ANSWERING = ("step", "reveal")
 
 
 class Answer(NamedTuple):
@@ -110,6 +111,7 @@ class Oracle:
 
     def _hold_to_callbacks(self) -> None:
         working, moments = self._working, self._working.description.moments
+        used, strangers = dict(self._used), []
         for kind in self._tracing.called_back:
             own, rule = working.of_kind[kind], f"{CALLBACK} {kind}"
             callers = [
@@ -126,16 +128,20 @@ class Oracle:
             if answers[1:] and not moments[kind].many:
                 self._warn("draw_rerolled", answers[1][0].event, "again")
             if answers and working.voided:
-                self._withhold(answers[0][1], workable=False)
+                self._withhold(answers[0][1], workable=bool(used) and kind not in used)
             elif self._claim and answers:
-                self._conclude(self._compare(answers[0][1]))
-            elif self._claim and callers and kind in dict(self._used) and not working.voided:
-                self._deny(Answer(rule, callers[0][1], "", []), callers[0][1].given.program)
+                found = [self._compare(each) for _, each in answers]
+                self._conclude(next((each for each in found if each.held), found[0]))
+            elif self._claim and callers and (kind in used or moments[kind].role in _ANSWERING):
+                strangers.append(Answer(rule, callers[0][1], "", []))
             elif answers and len(answers) == len(own):
                 for field in sorted(e for name, e in self._tracing.deciding if name == kind):
                     found = [self._compare(e, b.data.fields.get(field), 32) for b, e in answers]
                     if all(each.held for each in found):
                         self._conclude(found[-1], frozenset([(kind, field)]))
+        # A callback may only store the answer, for a later call that anyone makes to declare.
+        for each in () if working.voided or self.vouched else strangers:
+            self._deny(each, each.last.given.program)
 
     def _hold_to_account(self) -> None:
         working, naming = self._working, self._of(self._named)
