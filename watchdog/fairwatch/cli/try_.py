@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
+from msgspec.structs import asdict
 from typer import Argument, Exit, Option
 
 from fairwatch.casinos.described.asides import Aside
@@ -155,7 +156,8 @@ def _summary(
             wrong = (
                 n for n, step in steps["rules"].items() if step["status"] in ("failed", "error")
             )
-            examples.setdefault((judgement.round.verdict, next(wrong, None)), steps)
+            way = next(wrong, None) or next(iter(steps["checks"]), None)
+            examples.setdefault((judgement.round.verdict, way), steps)
     carried = {event for each in judged for event in each.context.carried}
     kinds = (read_input(event.payload).kind.partition(".")[2] for event in carried)
     moments.update(kind for kind in kinds if kind in description.settings)
@@ -174,6 +176,7 @@ def _steps(game: Described, judged: Judgement) -> dict[str, Any]:
         trial = gravest(working.trials(rule))
         compared = trial.status in ("held", "failed")
         rules[rule.name] = {
+            "check": rule.check,
             "status": trial.status,
             "values": {name: brief(value) for name, value in trial.values.items()},
             "relation": rule.relation,
@@ -195,6 +198,11 @@ def _steps(game: Described, judged: Judgement) -> dict[str, Any]:
         ],
         "values": {name: brief(working.scope[name]) for name in description.values},
         "rules": rules,
+        "checks": {
+            each.name: {key: plain(value) for key, value in asdict(each.facts()).items()}
+            for each in judged.sheet.failures
+            if (each.name, "failed") not in ((e["check"], e["status"]) for e in rules.values())
+        },
         "facts": {name: brief(value) for name, value in facts.items()},
     }
 
@@ -242,6 +250,9 @@ def _example(example: dict[str, Any]) -> Iterator[str]:
         status = _COLUMNS[step["status"]].replace("failed", "FAILED").replace("errors", "ERROR")
         yield f"  rule {name} {status}{detail}"
         yield from _assignments(step["values"] if step["status"] != "idle" else {})
+    for name, check in example["checks"].items():
+        yield f"  check {name} FAILED. {check['detail'] or ''}".rstrip()
+        yield from _assignments({key: check[key] for key in ("expected", "observed") if check[key]})
 
 
 def _assignments(values: dict[str, Any]) -> Iterator[str]:
