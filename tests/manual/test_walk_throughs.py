@@ -1,7 +1,8 @@
 """Follow the tutorial as a reader would, and hold it to the output that the page shows.
 
 A `console` block has commands after `$`, each followed by its output, in which `…` stands for
-anything. A block with no command shows what the webhook's receiver has printed by then.
+anything. A block with no command shows what the webhook's receiver has printed by then. A
+`toml` block is added to the end of the drafted description.
 """
 
 import os
@@ -9,6 +10,7 @@ import re
 import shlex
 import subprocess
 import sys
+import tomllib
 from contextlib import ExitStack
 
 import pytest
@@ -31,11 +33,11 @@ def blocks(page, language):
 
 
 def steps(page):
-    """Yield each command, or None, with the output shown for it."""
-    for block in blocks(page, "console"):
-        before, *parts = re.split(r"(?m)^\$ (.*)\n", block)
+    """Yield each command, or else its block's language, with the text shown for it."""
+    for language, block in re.findall("```(console|toml)\n(.*?)```", page, re.DOTALL):
+        before, *parts = re.split(r"(?m)^\$ (.*)\n", block.replace("\\\n", ""))
         if before:
-            yield None, before
+            yield language, before
         yield from zip(parts[::2], parts[1::2], strict=True)
 
 
@@ -55,7 +57,10 @@ class Reader:
         self.options["env"] = os.environ | {"PYTHONUNBUFFERED": "1", "no_proxy": "127.0.0.1"}
 
     async def follow(self, command, shown):
-        if command is None:
+        if command == "toml":
+            with (self.folder / "practice" / "game.toml").open("a") as description:
+                description.write(shown)
+        elif command == "console":
             await eventually(self.received.read_text, lambda output: shows(shown, output))
         elif command == "echo $?":
             assert f"{self.status}\n" == shown
@@ -83,9 +88,9 @@ class Reader:
         return child
 
 
-async def test_the_tutorial_prints_what_its_page_shows(tmp_path):
-    page = (ROOT / "docs" / "tutorial.md").read_text()
-    page = page.replace("demo --node-only", f"demo --node-only --listen {NODE_LISTEN}")
+async def follow_tutorial(part, tmp_path):
+    page = (ROOT / "docs" / "tutorial.md").read_text().split("## Audit an oracle game")[part]
+    page = page.replace("$ fairwatch demo", f"$ fairwatch demo --listen {NODE_LISTEN}")
     for port in ("8779", "8780", "8781"):
         page = re.sub(rf"\b{port}\b", str(free_port()), page)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
@@ -94,6 +99,17 @@ async def test_the_tutorial_prints_what_its_page_shows(tmp_path):
         reader = Reader(tmp_path, cleanup)
         for command, shown in steps(page):
             await reader.follow(command, shown)
+
+
+async def test_the_tutorial_prints_what_its_page_shows(tmp_path):
+    await follow_tutorial(0, tmp_path)
+
+
+async def test_the_tutorial_leads_from_a_recording_to_the_examples_description(tmp_path):
+    await follow_tutorial(1, tmp_path)
+    paths = tmp_path / "practice" / "game.toml", ROOT / "examples" / "oracle_flip" / "game.toml"
+    written, example = (tomllib.loads(each.read_text()) for each in paths)
+    assert written == example
 
 
 @pytest.mark.parametrize(

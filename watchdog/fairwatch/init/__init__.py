@@ -10,7 +10,7 @@ from fairwatch.chain.reader import Reader
 from fairwatch.chain.transaction import MalformedTransactionError, Transaction
 from fairwatch.config import Profile
 from fairwatch.errors import FairwatchError
-from fairwatch.init.drafting import draft
+from fairwatch.init.drafting import draft, oracle_calls
 from fairwatch.init.inference import SETTLE, START
 from fairwatch.init.parties import add_parties
 from fairwatch.init.payments import add_payments
@@ -104,6 +104,10 @@ async def describe(
     sample = Sample(rpc, program, progress)
     await sample.grow(size or USUAL_SAMPLE, None if size else _SECONDS_A_STEP)
     text = draft(program, sample.whole, idls[0] if idls else None)
+    try:
+        await sample.follow([account for account, _ in oracle_calls(sample.whole)], _SECONDS_A_STEP)
+    except RpcError as error:
+        problems.append(f"The sample lacks some of the oracle's answers: {error}.")
     return Drafted(program, text, sample.whole, bool(idls), problems)
 
 

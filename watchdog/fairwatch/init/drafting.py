@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import product
 from keyword import iskeyword
 from typing import Any
 
@@ -19,6 +20,7 @@ from fairwatch.chain.logs import data_of
 from fairwatch.chain.transaction import Transaction
 from fairwatch.errors import FairwatchError
 from fairwatch.init.survey import Instruction, sighash, survey
+from fairwatch.model.rounds import WRAPPED_SOL
 
 _HOUSEKEEPING = re.compile(
     "(?=[A-Z])[A-Za-z]{0,20}(Deposit|Withdr|Config|Paus|Authority)[A-Za-z]{0,20}"
@@ -26,19 +28,25 @@ _HOUSEKEEPING = re.compile(
 _TAKEN = ("tx_slot", "tx_time", "tx_signature", "sol_gain", "token_gain")
 _SPELLINGS = {"publicKey": "pubkey", "bytes": "Vec<u8>"}
 _WRAPPERS = {"vec": "Vec", "option": "Option", "coption": "COption"}
+# How such calls begin, and where the round's account is among theirs.
+_ASKING = {
+    "switchboard": ((COMMIT, REVEAL), 0),
+    "orao": ((sighash("request"), sighash("request_v2")), 3),
+}
 # What reading an IDL of the wrong shape raises.
 _ODD = (AttributeError, LookupError, TypeError, ValueError, RecursionError, MistakeError)
 _LEFT_TO_WRITE = """
+[round]
+reused = true    # so that a wrong guess at `round` accuses nobody of closing twice
+{token}
 # Left to write, from the program's source. Until a rule holds, no round is verified.
+#stake = "…"
+#payout = "…"
+
 #[rules.result]
 #check = "result_mismatch"
 #declared = "…"    # the result, as the casino gave it or paid it
 #equals = "…"      # the formula
-
-[round]
-reused = true    # so that a wrong guess at `round` accuses nobody of closing twice
-#stake = "…"
-#payout = "…"
 """
 
 
@@ -52,6 +60,16 @@ def draft(program: str, sample: Sequence[Transaction], idl: Idl | None) -> str:
         raise FairwatchError(f"{idl.source} is malformed. Give another with --idl.") from None
     parse_description(text.encode(), "The draft")
     return text
+
+
+def oracle_calls(
+    sample: Sequence[Transaction], sources: Iterable[str] = _ASKING
+) -> Iterator[tuple[str, bytes]]:
+    """The account and the data of each call that asks an oracle, or reveals its answer."""
+    for source, call in product(sources, (e for whole in sample for e in whole.calls())):
+        prefixes, place = _ASKING[source]
+        if call.program in PROGRAMS[source] and data_of(call).startswith(prefixes):
+            yield from ((account, data_of(call)) for account in call.accounts[place : place + 1])
 
 
 def _name(given: str, taken: set[str]) -> str:
@@ -114,12 +132,14 @@ class _Draft:
         for each in self._moments:
             sizes = sorted({len(use.call.data or b"") - len(each.prefix) for use in each.uses})
             lengths = " or ".join(map(str, sizes[:4]))
-            yield f"\n# Seen {len(each.uses):,} times, with {lengths} bytes of arguments."
+            yield f"\n# Calls seen: {len(each.uses):,}, with {lengths} bytes of arguments."
             for head, size in [*{e[:8].hex(): len(e) for e in each.events}.items()][:8]:
                 if head in map(self._event_name, each.events):
                     yield f"# It emits {size} bytes that begin {head}. Read them with emits.NAME."
             yield from (f"[moments.{each.name}]", *_assigned(self._tables[each.name]))
-        yield from (*draw, _LEFT_TO_WRITE)
+        tokens = any(e.meta and b"mint" in bytes(e.meta.post_token_balances) for e in self._sample)
+        token = '#token = "…"' if tokens else f"""token = "unbase58('{WRAPPED_SOL}')"    # SOL"""
+        yield from (*draw, _LEFT_TO_WRITE.format(token=token))
 
     def _moment(self, each: Instruction) -> dict[str, Any]:
         declared, taken = self._declared.get(each.prefix), {*_TAKEN}
@@ -226,19 +246,10 @@ class _Draft:
                 value = "".join(f"{each.name}.{e.partition(':')[0]}" for e in own["fields"][:1])
                 table = {"source": "magicblock", "value": value}
                 own["many"] = False if each.role in ("step", "claim") else None
-        for source in ("switchboard", "orao") if not table else ():
-            calls = [
-                e for whole in self._sample for e in whole.calls() if e.program in PROGRAMS[source]
-            ]
-            known = (
-                (COMMIT, REVEAL)
-                if source == "switchboard"
-                else (sighash("request"), sighash("request_v2"))
-            )
-            if calls := [each for each in calls if data_of(each).startswith(known)]:
-                place = 0 if source == "switchboard" else 3
-                accounts = {account for e in calls for account in e.accounts[place : place + 1]}
-                answers = {data_of(e)[73:105] for e in calls if data_of(e).startswith(REVEAL)}
+        for source in _ASKING if not table else ():
+            if calls := [*oracle_calls(self._sample, [source])]:
+                accounts = {account for account, _ in calls}
+                answers = {data[73:105] for _, data in calls if data.startswith(REVEAL)}
                 table = {
                     "source": source,
                     "value": self._answer(answers),

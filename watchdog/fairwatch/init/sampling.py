@@ -167,7 +167,7 @@ class Sample:
     @property
     def whole(self) -> list[Transaction]:
         """Those that could be read to the end, in chain order."""
-        return self._whole[::-1]
+        return sorted(self._whole, key=lambda each: -each.slot)[::-1]
 
     async def grow(self, size: int, seconds: float | None = None) -> None:
         """Read on until `size` successful transactions were asked for, or history ends.
@@ -193,6 +193,18 @@ class Sample:
             batch, self._queue = self._queue[:wanted], self._queue[wanted:]
             self._progress(self._asked, total)
             await self._read(batch)
+
+    async def follow(self, accounts: list[str], seconds: float) -> None:
+        """Add what else these accounts saw in that stretch, from the last on, while time lasts."""
+        until, first = time.monotonic() + seconds, min((e.slot for e in self._whole), default=0)
+        for account in dict.fromkeys(reversed(accounts)):
+            if time.monotonic() > until:
+                raise RpcError(f"{seconds} seconds were too few to read them all")
+            page = await list_page(self._rpc, account, 0, None)
+            wanted = (e for e in page.entries if e.err is None and e.slot >= first)
+            if batch := [e for e in wanted if e.signature not in self._seen][:_BATCH]:
+                self._seen.update(each.signature for each in batch)
+                await self._read(batch)
 
     @property
     def _asked(self) -> int:
