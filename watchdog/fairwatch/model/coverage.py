@@ -18,7 +18,7 @@ from fairwatch.chain.events import (
     Event,
 )
 from fairwatch.model.findings import Facts, Finding
-from fairwatch.model.rounds import ASSUMED_TIMEOUT_SLOTS, Round
+from fairwatch.model.rounds import ASSUMED_TIMEOUT_SLOTS, BLOCK, Round, Watch
 from fairwatch.model.values import Count, English, Hash, Identifier, Joined, Number, Slot, say
 
 _LAYOUT = "layout"
@@ -172,15 +172,15 @@ def transaction_gap(signature: str, slot: int, reason: str = "") -> Finding:
     return gap.saying(say("gap.transaction", reason=English(reason)))
 
 
-def oracle_gap(game: str, round_id: str, account: str, reason: str) -> Finding:
+def watch_gap(game: str, round_id: str, watch: Watch, reason: str) -> Finding:
     """It has no slot, since it hides nothing of the casino's own and so excuses nothing."""
-    detail = say(
-        "gap.oracle",
-        round=Identifier(round_id),
-        account=Identifier(account),
-        reason=English(reason),
-    )
-    return Finding(check="coverage_gap", game=game, subject=f"oracle of {round_id}").saying(detail)
+    name, why = Identifier(round_id), English(reason)
+    subject = f"oracle of {round_id}"
+    detail = say("gap.oracle", round=name, account=Identifier(watch.follow), reason=why)
+    if watch.follow == BLOCK:
+        subject = f"order of {round_id} in {watch.first_slot}"
+        detail = say("gap.slot_order", round=name, slot=Slot(watch.first_slot), reason=why)
+    return Finding(check="coverage_gap", game=game, subject=subject).saying(detail)
 
 
 def range_gap(first_slot: int, last_slot: int, reason: str = "", of_list: str = "") -> Finding:

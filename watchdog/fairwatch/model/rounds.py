@@ -32,6 +32,9 @@ SINGLE_CLOSE, FRESH_SEED = IMPLIED_RULES = "single close", "fresh seed"
 """Every description implies these. A wrong key joins two rounds, and a casino may honestly use one
 seed for many, so they need confirming too. No written rule can have such a name."""
 
+BLOCK = "block"
+"""A watch follows this to learn the order of its slot's transactions."""
+
 _GENERATION_MARK = "~"
 
 WRAPPED_SOL = "So11111111111111111111111111111111111111112"

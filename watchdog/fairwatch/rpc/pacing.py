@@ -41,7 +41,7 @@ _LOSSES: dict[OptionalWork, str] = {
     "unlisted_notifications": "notifications that the node never lists are not looked up",
     "mentions": "transactions that only mention the program wait, and are shown as a gap",
     "payments": "some payments are not checked, and their rounds say so",
-    "oracles": "oracles' accounts wait to be read, and are shown as gaps",
+    "oracles": "oracles' accounts and slots' orders wait to be read, and are shown as gaps",
 }
 _MEMORY_SECONDS = 86_400
 # Starting up takes a handful of requests, which say nothing about the month.

@@ -18,14 +18,14 @@ from fairwatch.engine.casino import Casino
 from fairwatch.engine.offline import OfflineAudit, Report
 from fairwatch.engine.storage import StoredRound
 from fairwatch.errors import FairwatchError
-from fairwatch.model.coverage import of_program, oracle_gap, range_gap, transaction_gap
+from fairwatch.model.coverage import of_program, range_gap, transaction_gap, watch_gap
 from fairwatch.model.rounds import RecordedHash, Watch
 from fairwatch.reports.statement import DAY, Period
 from fairwatch.rpc import Rpc, query
 from fairwatch.rpc.accounts import read_slot_hashes
 from fairwatch.rpc.bulk import BulkHistory
 from fairwatch.rpc.endpoint import NODE_BEHIND, RpcError
-from fairwatch.rpc.following import fetch_asides, unseen_history
+from fairwatch.rpc.following import follow_watch
 from fairwatch.rpc.listing import (
     INDEX_TRAIL_SLOTS,
     Cursor,
@@ -258,14 +258,13 @@ class _RangeReader:
         async def once() -> None:
             async with self._connections:
                 events = [*stored.events, *stored.context.asides]
-                history = await unseen_history(rpc, round_, watch, events)
-                unread = [each for each in history if each.signature not in self._listed]
-                self.offline.add(await fetch_asides(rpc, self._casino.reader, unread, keep))
+                given = rpc, self._casino.reader, round_, watch, events
+                self.offline.add(await follow_watch(*given, read=self._listed, keep=keep))
 
         try:
             await rpc.read(once, attempts=3, check=False)
         except RpcError as error:
-            self.offline.notice(oracle_gap(round_.game, round_.id, watch.follow, str(error)))
+            self.offline.notice(watch_gap(round_.game, round_.id, watch, str(error)))
 
     async def read_program(self, program: str, *, to_tip: bool) -> int | None:
         """Notice changes to the program. Return its last deployment's slot, if in the range."""

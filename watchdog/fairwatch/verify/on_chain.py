@@ -15,11 +15,11 @@ from fairwatch.engine.betting_windows import BettingWindows, within
 from fairwatch.engine.casino import Casino, Judgement
 from fairwatch.engine.offline import OfflineAudit
 from fairwatch.ledger.payments import is_payment
-from fairwatch.model.rounds import RecordedHash, Round, RoundKey
+from fairwatch.model.rounds import BLOCK, RecordedHash, Round, RoundKey
 from fairwatch.rpc import Rpc
 from fairwatch.rpc.accounts import read_slot_hashes
 from fairwatch.rpc.endpoint import RpcError
-from fairwatch.rpc.following import fetch_asides, unseen_history
+from fairwatch.rpc.following import follow_watch
 from fairwatch.rpc.listing import Cursor, Listed, list_page
 from fairwatch.rpc.transactions import fetch_reading, fetch_transaction, well_formed
 from fairwatch.verify.rederivation import audited, key_of, rounds_holding
@@ -206,8 +206,11 @@ class _Search:
             for watch in (each for each in round_.watches if each.follow):
                 own = [e for e in self._events if key_of(self._casino, e) == round_.key]
                 events = [each for each in own if each.slot <= watch.last_slot]
-                history = await unseen_history(self._rpc, round_, watch, events)
-                self._events += (await fetch_asides(self._rpc, self._casino.reader, history)).events
+                # With no order to be had, the round says so itself.
+                with suppress(*[RpcError] * (watch.follow == BLOCK)):
+                    reader = self._casino.reader
+                    found = await follow_watch(self._rpc, reader, round_, watch, events)
+                    self._events += found.events
                 self.judge()
 
     async def _read_all(self, batch: list[Listed]) -> None:

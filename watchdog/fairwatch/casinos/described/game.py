@@ -17,6 +17,7 @@ from fairwatch.casinos.described.description import Description
 from fairwatch.casinos.described.draws import Draw
 from fairwatch.casinos.described.evaluator import Evaluator, literal
 from fairwatch.casinos.described.moments import counter_of, shown
+from fairwatch.casinos.described.orders import ordered_rules, ties, weigh_orders
 from fairwatch.casinos.described.parser import MistakeError
 from fairwatch.casinos.described.schema import RELATIONS, RESULT_CHECKS
 from fairwatch.casinos.described.tracing import Tracing
@@ -29,6 +30,7 @@ from fairwatch.errors import FairwatchError
 from fairwatch.model.game import Bound, Carried, Game, GameRules, Paint, Term
 from fairwatch.model.rounds import (
     ASSUMED_TIMEOUT_SLOTS,
+    BLOCK,
     FRESH_SEED,
     NO_CONTEXT,
     SINGLE_CLOSE,
@@ -37,6 +39,7 @@ from fairwatch.model.rounds import (
     Play,
     Round,
     RoundKey,
+    Watch,
     from_row,
 )
 from fairwatch.model.sheet import Sheet
@@ -134,6 +137,7 @@ class Described(Game):
         self.name = document.name
         self.tracing = Tracing(description)
         description.rules = [e for e in description.rules if e.name not in self.tracing.vacuous]
+        self._ordered = ordered_rules(description)
         self.gather: Gatherer = Gatherer(description, callbacks=bool(self.tracing.called_back))
         self.inputs = {
             name: moment.input(required=name == description.opening or moment.role == "settle")
@@ -209,7 +213,14 @@ class Described(Game):
             if latest[0] and all(e and e.data.fields == latest[0].data.fields for e in latest):
                 borrowed.append(latest[0])
         ill_founded = self.need_whole_rounds if context.partly_seen else ()
-        return Working(self.description, events, context.recorded, borrowed, ill_founded)
+
+        def rework(own: list[Bound]) -> Working:
+            return Working(self.description, own, context.recorded, borrowed, ill_founded)
+
+        working = rework(events)
+        if self._ordered and working.closes:
+            weigh_orders(working, self._ordered, rework)
+        return working
 
     def _borrow(self, kind: str, events: Iterable[Event], key: RoundKey) -> list[Bound]:
         found = []
@@ -251,6 +262,10 @@ class Described(Game):
         if draw.oracle.withheld:
             self._weigh_withheld(round_, round_.play, draw.oracle.withheld)
         draw.record(round_, sheet, verdicts.statuses)
+        # The order also decides which round a moment is part of.
+        tied = ties(events) if round_.broken or working.obstacle else ()
+        slots = sorted(working.telling_slots.union(tie[0][0].event.slot for tie in tied))
+        round_.watches += tuple(Watch(f"{BLOCK} {slot}", slot, slot, BLOCK) for slot in slots)
 
     def _weigh_withheld(self, round_: Round, play: Play, facts: dict[str, Any]) -> None:
         """An outage withholds the draws that favour the player half of the time."""
@@ -303,6 +318,7 @@ class Described(Game):
         statuses = {e.name: gravest(working.trials(e)).status for e in self.description.rules}
         draw = Draw(working, self.tracing, self.gather, context) if working.closes else None
         answers, doubt = draw.for_browser(statuses) if draw else ([], None)
+        undecided = (e.check for e in self.description.rules if e.name in working.undecided)
         repeated = {rule.each for rule in self.description.rules if rule.each}
         return {
             "values": self.description.values,
@@ -313,7 +329,7 @@ class Described(Game):
             "favours": working.favours,
             "steps": working.steps + _STEPS_FOR_AN_ANSWER * len(answers),
             "confirmed": draw.confirmed if draw else (),
-            "doubt": working.obstacle or doubt,
+            "doubt": working.obstacle or doubt or next(undecided, None),
             "results": () if working.voided else RESULT_CHECKS,
         }
 

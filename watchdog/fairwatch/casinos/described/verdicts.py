@@ -45,7 +45,12 @@ MOST_STEPS = 1_000_000
 _MOST_SHOWN = 64
 _PAYING = ("settle", "refund", "forfeit", "claim")
 _FEE = re.compile(r'\["(?:field|name)", "(?:\w+_)?(?:fees?|rake|commission|stake|wager)"')
-_MISSING = {RECORDED: say("missing.slot_hash"), "balances": say("described.no_balances")}
+_ORDER = "the order"
+_MISSING = {
+    RECORDED: say("missing.slot_hash"),
+    "balances": say("described.no_balances"),
+    _ORDER: say("described.unordered"),
+}
 _SURPLUS = attrgetter("surplus")
 _GRAVEST_FIRST = ("failed", "error", "unknown", "held", "idle")
 
@@ -80,6 +85,11 @@ class Working:
             self.of_kind[bound.kind].append(bound)
         moments = description.moments
         self.events = [bound for own in self.of_kind.values() for bound in own]
+        self.own = events
+        self.undecided: set[str] = set()
+        """The rules that may hold in one order of a slot's transactions, and fail in another."""
+        self.telling_slots: set[int] = set()
+        """Those whose order is unknown, and may change a rule's outcome."""
         self.closes = [bound for bound in events if moments[bound.kind].closes]
         self.voided = bool(self.closes) and moments[self.closes[0].kind].role != "settle"
         self.opened = bool(self.of_kind[description.opening])
@@ -143,6 +153,7 @@ class Working:
     def proving(self, confirmed: tuple[str, ...]) -> tuple[str, ...]:
         """Under a reused key, a close in its start's slot may be that of the round before."""
         starts = self.of_kind[self.description.opening]
+        confirmed = tuple(name for name in confirmed if name not in self.undecided)
         if not (self.description.reused and starts and self.closes):
             return confirmed
         start, close = starts[0].event, self.closes[0].event
@@ -305,12 +316,15 @@ class Verdicts:
     def _rule(self, rule: Rule) -> str:
         trials, sheet = self._working.trials(rule), self._sheet
         trial, name = gravest(trials), Identifier(rule.name)
+        optional = rule.optional
+        if rule.name in self._working.undecided:
+            trial, optional = Trial("unknown", _ORDER), False
         self.statuses[rule.name] = trial.status
         if trial.status == "unknown":
             reason = _MISSING.get(trial.expected)
             reason = reason or say("described.lacks", name=Identifier(trial.expected))
-            (sheet.skip if rule.optional else sheet.lack)(rule.check, reason)
-            return "idle" if rule.optional else "unknown"
+            (sheet.skip if optional else sheet.lack)(rule.check, reason)
+            return "idle" if optional else "unknown"
         if trial.status == "error":
             cause = English(trial.expected)
             self._doubt(rule.check, None, None, say("described.error", rule=name, cause=cause))

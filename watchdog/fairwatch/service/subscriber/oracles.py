@@ -1,14 +1,14 @@
-"""Follow each closed round's oracle account, as far as the budget goes."""
+"""Follow each closed round's oracle account, and order its slots, as far as the budget goes."""
 
 import asyncio
 import time
 from functools import partial
 
 from fairwatch.engine.storage import RoundRef, StoredRound
-from fairwatch.model.coverage import oracle_gap
+from fairwatch.model.coverage import watch_gap
 from fairwatch.model.rounds import Watch
 from fairwatch.rpc.endpoint import RpcError
-from fairwatch.rpc.following import CrowdedError, fetch_asides, unseen_history
+from fairwatch.rpc.following import FutileError, follow_watch
 from fairwatch.service.subscriber.feed import STAGE, Feed
 from fairwatch.store.database import Session
 
@@ -40,16 +40,15 @@ async def _follow(feed: Feed, due: _Due, stored: StoredRound | None) -> bool:
     rpc, (ref, watch), problem, ended = feed.rpc, due, "", True
     try:
         if stored and stored.events and watch in stored.round.watches:
-            _spend(feed, 1)
             events = [*stored.events, *stored.context.asides]
-            history = await unseen_history(rpc, stored.round, watch, events)
-            _spend(feed, len(history))
-            await feed.publish([await fetch_asides(rpc, feed.runtime.casino.reader, history)])
+            reader, spend = feed.runtime.casino.reader, partial(_spend, feed)
+            found = await follow_watch(rpc, reader, stored.round, watch, events, spend=spend)
+            await feed.publish([found])
     except RpcError as error:
-        problem, ended = str(error), isinstance(error, CrowdedError)
+        problem, ended = str(error), isinstance(error, FutileError)
 
     def save(session: Session) -> None:
-        gap = oracle_gap(*ref, watch.follow, problem)
+        gap = watch_gap(*ref, watch, problem)
         session.findings.report([gap] if problem else [])
         session.findings.withdraw([] if problem else [gap.id])
         if ended:
