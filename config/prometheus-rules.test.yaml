@@ -468,6 +468,23 @@ tests:
               finding_url: ""
               runbook_url: http://127.0.0.1:8780/runbook#fairwatchwitnessmismatch
 
+  - name: nodes that disagree fire at once
+    interval: 1m
+    input_series:
+      - series: fairwatch_open_findings{job="fairwatch",instance="a",check="nodes_disagree",severity="warning"}
+        values: 0x2 1x3
+    alert_rule_test:
+      - {eval_time: 2m, alertname: FairwatchNodesDisagree, exp_alerts: []}
+      - eval_time: 4m
+        alertname: FairwatchNodesDisagree
+        exp_alerts:
+          - exp_labels: {job: fairwatch, check: nodes_disagree, severity: warning, about: watchdog}
+            exp_annotations:
+              summary: Nodes give different records of a transaction, and one shows a mismatch.
+              description: "Transactions: 1."
+              finding_url: ""
+              runbook_url: http://127.0.0.1:8780/runbook#fairwatchnodesdisagree
+
   - name: a gap that heals is passed over, and one that stays fires
     interval: 1m
     input_series:

@@ -230,6 +230,18 @@ groups:
           finding_url: *newest_finding
           runbook_url: http://127.0.0.1:8780/runbook#fairwatchwitnessmismatch
 
+      - alert: FairwatchNodesDisagree
+        expr: |
+          job_check:fairwatch_open_findings:unacknowledged{
+            job="fairwatch", check="nodes_disagree"
+          } > 0
+        labels: {severity: warning, about: watchdog}
+        annotations:
+          summary: Nodes give different records of a transaction, and one shows a mismatch.
+          description: "Transactions: {{ $value }}."
+          finding_url: *newest_finding
+          runbook_url: http://127.0.0.1:8780/runbook#fairwatchnodesdisagree
+
       - alert: FairwatchEntropyPredictable
         expr: |
           job_check:fairwatch_open_findings:unacknowledged{

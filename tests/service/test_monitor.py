@@ -1,7 +1,9 @@
 """Slot hashes, overdue rounds, second readings and changes to the program."""
 
 import json
+import re
 import struct
+from contextlib import AsyncExitStack
 from dataclasses import replace
 
 import pytest
@@ -185,24 +187,57 @@ async def test_a_finding_from_a_false_notification_is_withdrawn_unannounced(
     assert (stored.finding.check, stored.reread) == ("commitment_mismatch", None)
 
 
-@pytest.mark.parametrize("second_node", ["agrees", "differs"])
-async def test_the_second_reading_comes_from_the_second_endpoint(
-    node, archive, sqlite_url, second_node
+@pytest.mark.parametrize(
+    ("others", "expected"),
+    [
+        ("agrees", ["payout_mismatch"]),
+        ("differs", ["nodes_disagree"]),
+        ("differs differs", []),
+        ("differs agrees", ["payout_mismatch"]),
+    ],
+)
+async def test_no_node_overrules_another_alone(node, archive, sqlite_url, others, expected):
+    archive.add(landed(*short_paid("agrees"), chain=archive.chain))
+    async with AsyncExitStack() as stack:
+        nodes = [await stack.enter_async_context(node_that(each)) for each in others.split()]
+        async with watching(node, *nodes, db=sqlite_url, from_slot=FIRST_SLOT) as service:
+            await service.audited(archive.slot)
+            report = await eventually(service.report, lambda e: "pending" not in json.dumps(e))
+    assert nodes[0].requests["getTransaction"] >= 2
+    assert checks(report) == expected
+
+
+@pytest.mark.parametrize(("third", "expected"), [("agrees", ["payout_mismatch"]), ("differs", [])])
+async def test_a_dispute_is_public_until_a_third_node_decides(
+    node, archive, sqlite_url, third, expected
 ):
+    archive.add(landed(*short_paid("agrees"), chain=archive.chain))
+    async with node_that("differs") as second, node_that(third) as arbiter:
+        async with watching(node, second, db=sqlite_url, from_slot=FIRST_SLOT) as service:
+            report = await eventually(service.report, lambda e: checks(e) == ["nodes_disagree"])
+            (dispute,) = report["findings"]
+            assert re.fullmatch("node 1 gives .*; node 2 gives .*", dispute["observed"])
+            await eventually(
+                lambda: service.json("/api/v1/summary"),
+                lambda summary: summary["headline"]["state"] == "suspicion",
+            )
+            page = await (await service.request(f"/rounds/mines/{dispute['round']}")).text()
+            assert "neither accused nor cleared" in page
+        async with watching(node, second, arbiter, db=sqlite_url) as service:
+            await eventually(
+                service.report, lambda e: checks(e) == expected and "pending" not in json.dumps(e)
+            )
+
+
+def short_paid(node_says):
     start, settle = mines_round()
-    wrong = replace(settle, payout=1)
-    archive.add(landed(start, wrong, chain=archive.chain))
+    return start, replace(settle, payout=1) if node_says == "agrees" else settle
+
+
+def node_that(says):
     other = Archive(new_chain(), slot_hashes=False)
-    other.add(landed(start, wrong if second_node == "agrees" else settle, chain=other.chain))
-    async with (
-        Node(other) as second,
-        watching(node, second, db=sqlite_url, from_slot=FIRST_SLOT) as service,
-    ):
-        await service.audited(archive.slot)
-        report = await eventually(service.report, lambda each: "pending" not in json.dumps(each))
-    assert second.requests["getTransaction"] == 2
-    expected = [("payout_mismatch", "confirmed")] if second_node == "agrees" else []
-    assert [(each["check"], each["reread"]) for each in report["findings"]] == expected
+    other.add(landed(*short_paid(says), chain=other.chain))
+    return Node(other)
 
 
 async def test_a_whole_second_reading_ends_the_blind_spot_and_what_it_excused(

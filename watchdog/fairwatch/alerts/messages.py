@@ -49,6 +49,7 @@ _SUBJECTS = {
     "EntropyPredictable": ["entropy_predictable", "draw_rerolled", "draw_withheld"],
     "UnauditedActivity": ["unaudited_activity"],
     "WitnessMismatch": ["witness_mismatch"],
+    "NodesDisagree": ["nodes_disagree"],
     "BankShort": ["bank_short"],
     "UnexplainedOutflow": ["unexplained_outflow"],
     "WinningsUnpaid": ["winnings_unpaid"],

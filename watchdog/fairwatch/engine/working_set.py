@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from fairwatch.chain.events import Event
 from fairwatch.engine.casino import Casino, Judgement, new_round
 from fairwatch.engine.storage import Changes, RoundRef, Storage, StoredRound
-from fairwatch.model.findings import OVERDUE_CHECKS, WITNESS_CHECK, Finding
+from fairwatch.model.findings import HEARSAY_CHECKS, OVERDUE_CHECKS, Finding
 from fairwatch.model.game import Bound
 from fairwatch.model.rounds import NO_CONTEXT, Context, Round, RoundKey
 from fairwatch.model.sheet import BriefSheet
@@ -131,7 +131,7 @@ class WorkingSet:
     def _was_rejudged(self, finding: Finding) -> bool:
         ref = finding.game or "", finding.round or ""
         old, new = self.before[ref].round, self.after[ref]
-        if finding.check == WITNESS_CHECK:
+        if finding.check in HEARSAY_CHECKS:
             return False
         if new and finding.check in OVERDUE_CHECKS:
             return new.round.close_slot is not None or new.round.deadline != old.deadline

@@ -63,6 +63,7 @@ _CHECKS: dict[Severity, tuple[str, ...]] = {
         "draw_withheld",
         "round_overdue",
         "witness_mismatch",
+        "nodes_disagree",
         "program_upgraded",
         "authority_changed",
         "program_closed",
@@ -85,8 +86,8 @@ _CHECKS: dict[Severity, tuple[str, ...]] = {
 OVERDUE_CHECKS = ("round_overdue", "dust_overdue")
 SEVERITY_OF = {check: severity for severity, checks in _CHECKS.items() for check in checks}
 CRITICAL_CHECKS = _CHECKS["critical"]
-WITNESS_CHECK = "witness_mismatch"
-"""Rests on someone's word, so judging a round from its events neither raises nor withdraws it."""
+WITNESS_CHECK, DISPUTE_CHECK = HEARSAY_CHECKS = "witness_mismatch", "nodes_disagree"
+"""These rest on someone's word. Judging a round from its events neither raises nor ends them."""
 
 _COMPARE_AMOUNTS = ("payout_mismatch", "refund_mismatch", "payment_mismatch")
 _COMPARE_MULTIPLIERS = ("multiplier_mismatch", "crash_point_mismatch")

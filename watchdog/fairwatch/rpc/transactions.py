@@ -80,9 +80,12 @@ async def fetch_reading(
     return best.reading
 
 
-async def fetch_again(rpc: Rpc, reader: Reader, listed: Listed) -> Reading:
-    """From the endpoint after the one in use, with or without its logs."""
-    return (await _fetch(rpc, reader, listed, second_opinion=True, verbatim=False)).reading
+async def fetch_again(
+    rpc: Rpc, reader: Reader, listed: Listed, *, only: int | None = None
+) -> Reading:
+    """By default from the endpoint after the one in use. It may lack its logs."""
+    transaction, _ = await _ask(rpc, listed.signature, True, verbatim=False, only=only)
+    return read_listed(reader, listed, transaction, b"").reading
 
 
 def _has_logs(reading: Reading) -> bool:
@@ -106,7 +109,7 @@ def read_listed(reader: Reader, listed: Listed, transaction: Transaction, result
 
 
 async def _ask(
-    rpc: Rpc, signature: str, second_opinion: bool, *, verbatim: bool
+    rpc: Rpc, signature: str, second_opinion: bool, *, verbatim: bool, only: int | None = None
 ) -> tuple[Transaction, bytes]:
     options = {"commitment": "finalized", **_ANY_VERSION}
     request, result = ("getTransaction", [signature, options]), b""
@@ -117,6 +120,8 @@ async def _ask(
         except (ValueError, RecursionError):
             rpc.rotate()
             raise RpcError("getTransaction failed: the result is malformed") from None
+    elif only:
+        transaction, _ = await rpc.call_traced(*request, Transaction, only=only)
     else:
         transaction = await rpc.call(*request, Transaction, second_opinion=second_opinion)
     with well_formed():

@@ -39,9 +39,7 @@ def meaning_of(finding: Finding) -> Phrase:
 
 
 def contrary_meaning(finding: Finding) -> Phrase | None:
-    """Where the usual one misleads: it is Mines', or a signal's count points the other way."""
-    if finding.check == "terms_mismatch" and finding.game not in (None, "mines"):
-        return say("contrary.terms_mismatch")
+    """Where the usual one misleads: a signal's count points the other way."""
     facts = finding.facts or Facts()
     hits = facts.observed.values.get("n") if isinstance(facts.observed, Phrase) else None
     about = facts.expected.values.get("expected") if isinstance(facts.expected, Phrase) else None

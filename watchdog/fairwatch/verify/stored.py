@@ -12,7 +12,7 @@ from fairwatch.engine.casino import Casino
 from fairwatch.engine.core import explain
 from fairwatch.engine.storage import StoredRound
 from fairwatch.engine.tallies import CONFIRMS_RULES, confirmations
-from fairwatch.model.findings import OVERDUE_CHECKS, WITNESS_CHECK
+from fairwatch.model.findings import HEARSAY_CHECKS, OVERDUE_CHECKS
 from fairwatch.model.game import Game
 from fairwatch.model.rounds import CONFIRMING_SCORE, Context, RecordedHash, Round
 from fairwatch.model.values import say
@@ -69,7 +69,7 @@ def explain_round(session: Session, casino: Casino, game: str, round_id: str) ->
     if stored.pruned:
         return explained(context=replace(stored.context, recorded=recorded), pruned=True)
     judgement = explain(casino, stored, recorded)
-    accused = {found.finding.check for found in findings} - {WITNESS_CHECK, *OVERDUE_CHECKS}
+    accused = {found.finding.check for found in findings} - {*HEARSAY_CHECKS, *OVERDUE_CHECKS}
     # There is one verdict, the stored one. Checks are shown only if they lead to it.
     if judgement is None or {check.name for check in judgement.sheet.failures} != accused:
         return explained(missing=say("missing.layouts"))

@@ -1,21 +1,18 @@
 """Before a critical finding is announced, read its transactions again.
 
 A notification can be of a simulation, and a node can be wrong. Where the second reading differs,
-it replaces the first and the round is judged again.
+it replaces the first and the round is judged again. With several nodes, all are asked first.
 """
 
 import asyncio
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
-from typing import Literal
 
 import structlog
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fairwatch.chain.balances import FIRST_PAYMENT
 from fairwatch.chain.events import Event, Reading
 from fairwatch.chain.reader import Reader
 from fairwatch.clock import steady_time
@@ -23,7 +20,7 @@ from fairwatch.engine.casino import Casino
 from fairwatch.engine.core import Engine
 from fairwatch.engine.storage import StoredRound
 from fairwatch.model.coverage import blind_spot_finding, blind_spot_id
-from fairwatch.model.findings import Finding
+from fairwatch.model.findings import DISPUTE_CHECK, Finding
 from fairwatch.model.rounds import RecordedHash, Round
 from fairwatch.rpc import Rpc
 from fairwatch.rpc.accounts import read_slot_hashes
@@ -33,6 +30,7 @@ from fairwatch.rpc.pacing import backoff
 from fairwatch.rpc.program import ProgramState, read_header
 from fairwatch.rpc.transactions import fetch_again
 from fairwatch.service.monitor import GAP_PATIENCE_SECONDS, STAGE
+from fairwatch.service.monitor.disputes import Comparison, Poll, compare_readings, poll_nodes
 from fairwatch.service.monitor.program_watch import Watched
 from fairwatch.service.runtime import Runtime
 from fairwatch.store.database import Session
@@ -45,6 +43,7 @@ log = structlog.get_logger()
 
 # About a minute. Silence would be worse than an alert that says it could not be read again.
 MAX_FAILURES = 9
+DISPUTE_SECONDS = 600
 _LOOK_SECONDS = 0.25
 _MAX_AT_ONCE = 16
 _POSTPONE_SECONDS = 2
@@ -59,7 +58,23 @@ class _Case(Struct):
     premature: bool
 
 
+class _SecondReading(Struct):
+    readings: dict[str, Reading]
+    hashes: dict[int, RecordedHash]
+    polls: dict[str, Poll]
+    """With `readings`: by signature."""
+    patient: bool
+    """There is a node, which may yet answer."""
+
+
 async def run_rereading(runtime: Runtime, rpc: Rpc | None) -> None:
+    async with asyncio.TaskGroup() as group:
+        group.create_task(_reread(runtime, rpc))
+        if rpc:
+            group.create_task(_settle_disputes(runtime, rpc))
+
+
+async def _reread(runtime: Runtime, rpc: Rpc | None) -> None:
     at_once = int(min(max(1, rpc.rate / 4), _MAX_AT_ONCE)) if rpc else _MAX_AT_ONCE
     while True:
         cases = await runtime.read(STAGE, partial(_cases, casino=runtime.casino, limit=at_once))
@@ -74,11 +89,34 @@ async def run_rereading(runtime: Runtime, rpc: Rpc | None) -> None:
             continue
         readings = await _read_again(runtime.casino.reader, rpc, cases) if rpc else {}
         hashes = await _hashes_again(rpc, cases) if rpc else {}
-        patient = rpc is not None
-        await runtime.write(
-            STAGE, partial(_conclude, runtime.casino, cases, readings, hashes, patient)
-        )
+        polls = await _poll_differing(runtime, rpc, cases, readings) if rpc else {}
+        readings |= {name: poll.decision for name, poll in polls.items() if poll.decision}
+        again = _SecondReading(readings, hashes, polls, patient=rpc is not None)
+        await runtime.write(STAGE, partial(_conclude, runtime.casino, cases, again))
         runtime.findings_reread.ring()
+
+
+async def _settle_disputes(runtime: Runtime, rpc: Rpc) -> None:
+    """A node may have been added, removed or corrected."""
+    while True:
+        for finding in await runtime.read(STAGE, _undecided):
+            listed = Listed(finding.subject, finding.slot or 0, None, None, None)
+            if decision := (await poll_nodes(rpc, runtime.casino.reader, listed)).decision:
+                await runtime.write(STAGE, partial(_decide, runtime.casino, finding, decision))
+                runtime.findings_changed.ring()
+        await asyncio.sleep(DISPUTE_SECONDS)
+
+
+def _undecided(session: Session) -> list[Finding]:
+    standing = session.findings.page(check_name=DISPUTE_CHECK, statuses=["open"])
+    return [each.finding for each in standing if each.awaits_acknowledgement][:_MAX_AT_ONCE]
+
+
+def _decide(casino: Casino, dispute: Finding, decision: Reading, session: Session) -> None:
+    session.lock(STAGE)
+    session.findings.occasion = Entry("changed", time.time(), cause="second_reading")
+    if _adopt(session, casino, dispute.subject, decision):
+        session.findings.withdraw([dispute.id])
 
 
 def _cases(session: Session, casino: Casino, limit: int) -> list[_Case]:
@@ -161,9 +199,8 @@ def _postpone(finding_ids: list[str], session: Session) -> None:
 
 async def _read_again(reader: Reader, rpc: Rpc, cases: list[_Case]) -> dict[str, Reading]:
     async def read(event: Event) -> Reading | None:
-        listed = Listed(event.signature, event.slot, None, event.time, event.index)
         try:
-            return await fetch_again(rpc, reader, listed)
+            return await fetch_again(rpc, reader, _listed(event))
         except RpcError as error:
             log.debug("cannot re-read a transaction", signature=event.signature, reason=str(error))
             return None
@@ -171,6 +208,24 @@ async def _read_again(reader: Reader, rpc: Rpc, cases: list[_Case]) -> dict[str,
     wanted = {signature: event for case in cases for signature, event in case.events.items()}
     readings = await asyncio.gather(*map(read, wanted.values()))
     return {name: reading for name, reading in zip(wanted, readings, strict=True) if reading}
+
+
+async def _poll_differing(
+    runtime: Runtime, rpc: Rpc, cases: list[_Case], readings: dict[str, Reading]
+) -> dict[str, Poll]:
+    def differing(session: Session) -> list[str]:
+        own = ((name, _compare(session, runtime.casino, name, e)) for name, e in readings.items())
+        return [name for name, comparison in own if comparison == "differs"]
+
+    events = {signature: event for case in cases for signature, event in case.events.items()}
+    return {
+        name: await poll_nodes(rpc, runtime.casino.reader, _listed(events[name]))
+        for name in (await runtime.read(STAGE, differing) if rpc.endpoint_count > 1 else ())
+    }
+
+
+def _listed(event: Event) -> Listed:
+    return Listed(event.signature, event.slot, None, event.time, event.index)
 
 
 async def _hashes_again(rpc: Rpc, cases: list[_Case]) -> dict[int, RecordedHash]:
@@ -182,21 +237,15 @@ async def _hashes_again(rpc: Rpc, cases: list[_Case]) -> dict[int, RecordedHash]
         return {}
 
 
-def _conclude(
-    casino: Casino,
-    cases: list[_Case],
-    readings: dict[str, Reading],
-    hashes: dict[int, RecordedHash],
-    patient: bool,
-    session: Session,
-) -> None:
+def _conclude(casino: Casino, cases: list[_Case], again: _SecondReading, session: Session) -> None:
+    readings, hashes = again.readings, again.hashes
     session.lock(STAGE)
     session.findings.occasion = Entry("changed", time.time(), cause="second_reading")
     for case in cases:
         agreements = [
-            _compare(session, casino, signature, readings.get(signature))
-            for signature in case.events
+            _adopt(session, casino, signature, readings.get(signature)) for signature in case.events
         ]
+        _report_disputes(session, case, again.polls)
         if case.stored.finding.check == "slot_hash_mismatch" and not hashes:
             agreements.append(False)
         if case.recorded and hashes.get(case.recorded.slot, case.recorded) != case.recorded:
@@ -204,7 +253,7 @@ def _conclude(
         failures = case.stored.reread_failures + 1
         if all(agreements):
             session.findings.set_reread(case.stored.finding.id, "confirmed")
-        elif patient and failures < MAX_FAILURES:
+        elif again.patient and failures < MAX_FAILURES:
             session.findings.set_reread(
                 case.stored.finding.id, "pending", steady_time() + backoff(failures)
             )
@@ -212,21 +261,35 @@ def _conclude(
             session.findings.set_reread(case.stored.finding.id, "unavailable")
 
 
-def _compare(session: Session, casino: Casino, signature: str, theirs: Reading | None) -> bool:
-    """Return whether what is stored now rests on the second reading."""
-    if theirs is None:
-        return False
+def _report_disputes(session: Session, case: _Case, polls: dict[str, Poll]) -> None:
+    """Where an accusation fell by a record that the nodes do not agree on."""
+    accusation = case.stored.finding
+    undecided = [name for name in case.events if name in polls and not polls[name].decision]
+    if undecided and not session.findings.page(id=accusation.id):
+        session.findings.report(
+            polls[name].finding(accusation, case.events[name]) for name in undecided
+        )
+
+
+def _compare(session: Session, casino: Casino, signature: str, theirs: Reading) -> Comparison:
     holders, loose = session.rounds.with_signature(signature), session.loose_events.of(signature)
     stored = (event for each in holders for event in each.events if event.signature == signature)
     kept = [e for e in theirs.events if not casino.is_superfluous(e) or key_of(casino, e)]
-    comparison = compare_readings([*stored, *loose], replace(theirs, events=kept))
+    return compare_readings([*stored, *loose], replace(theirs, events=kept))
+
+
+def _adopt(session: Session, casino: Casino, signature: str, theirs: Reading | None) -> bool:
+    """Return whether what is stored now rests on the second reading."""
+    if theirs is None:
+        return False
+    comparison = _compare(session, casino, signature, theirs)
     if comparison != "cannot tell" and not (theirs.blind_spot or theirs.incomplete):
         # First, so that what the cut record excused is judged without it.
         session.findings.withdraw([blind_spot_id(signature)])
     if comparison == "differs":
         log.warning("a transaction reads differently now; auditing it again", signature=signature)
-        session.loose_events.remove(loose)
-        keys = (each.round.key for each in holders)
+        session.loose_events.remove(session.loose_events.of(signature))
+        keys = (each.round.key for each in session.rounds.with_signature(signature))
         Engine(casino, SqlStorage(session)).rejudge(
             keys, theirs.for_engine(), replacing=[signature]
         )
@@ -239,20 +302,3 @@ def _doubt_record(session: Session, casino: Casino, slot: int) -> None:
     log.warning("endpoints disagree on a slot hash; its check is not run", slot=slot)
     session.history.forget_hash(slot)
     Engine(casino, SqlStorage(session)).recheck(session.history.started_between(slot, slot))
-
-
-def compare_readings(
-    ours: Iterable[Event], theirs: Reading
-) -> Literal["same", "differs", "cannot tell"]:
-    """Every event counts, in its place: one too many or too few can make a round or break it."""
-    stored = {(each.position, each.slot, each.payload) for each in ours}
-    read = {(each.position, each.slot, each.payload) for each in theirs.events}
-    if stored == read:
-        return "same"
-    # Nor does a node that keeps no balances.
-    if read < stored and all(position >= FIRST_PAYMENT for position, _, _ in stored - read):
-        return "cannot tell"
-    # A log that ends before ours did contradicts nothing, if it agrees as far as it goes.
-    return (
-        "cannot tell" if (theirs.blind_spot or theirs.incomplete) and read < stored else "differs"
-    )
