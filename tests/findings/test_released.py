@@ -22,6 +22,11 @@ from tests.findings.corpus import histories, store_other_findings, stored_histor
 from tests.support.data import DATA, ROOT
 from tests.web.sites import website
 
+ENTROPY_MEANING = (
+    "The slot hash at the close differs from the one at the start",
+    "The draw did not use the value that it was bound to: its oracle's answer, or the slot hash "
+    "that the start captured",
+)
 HISTORIES = histories()
 RELEASED = defaultdict(lambda: defaultdict(list))
 for line in (DATA / "findings-8dad686.jsonl").read_text().splitlines():
@@ -49,11 +54,7 @@ def reworded(record):
         (r'tiles (\d+)"', r'tile \1"'),
         (r"(not the configured \d+)", r"\1 bps"),
         (r"at stakes [a-z\d, ]+? we saw", lambda tier: tier[0].replace(",", "")),
-        (
-            "The slot hash at the close differs from the one at the start",
-            "The draw did not use the value that it was bound to: its oracle's answer, or the "
-            "slot hash that the start captured",
-        ),
+        ENTROPY_MEANING,
         (r'"1 mines"', '"1 mine"'),
         (r'"1 bytes ', '"1 byte '),
     ):
@@ -118,7 +119,9 @@ async def test_findings_that_it_stored_open_and_read_well(database, database_url
         listed = await (await site.request("/api/v1/findings?limit=1000")).json()
         assert len(listed["findings"]) == len(old)
         for each in listed["findings"]:
-            assert each.items() >= reworded(old[each["id"]]["json"]).items()
+            released = old[each["id"]]["json"]
+            message = released["message"].replace(*ENTROPY_MEANING)
+            assert {name: each[name] for name in released} == released | {"message": message}
         page = await (await site.request("/findings?lang=es&check=multiplier_mismatch")).text()
         assert "<dd>1,27×</dd>" in page and "<dd>2,55×</dd>" in page
         page = await (await site.request("/findings?lang=es&check=round_overdue")).text()
