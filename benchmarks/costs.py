@@ -1,28 +1,44 @@
-"""How `audit` grows with its input, what a healthy stream asks of a node, and start-up."""
+"""How `audit` and `report` grow with their input, what a healthy stream asks of a node, and start-up."""
 
+import argparse
 import asyncio
+import json
 import sys
 import time
 from pathlib import Path
+from subprocess import DEVNULL
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness import honest_casino, live_run, measure, measure_audit, write_history
+from benchmarks.harness import (
+    honest_casino,
+    honest_rounds,
+    live_run,
+    measure,
+    measure_audit,
+    write_history,
+)
 from tests.support.service import COMMAND
 
-SMALL, LARGE = 50_000, 500_000
+SMALL = 50_000
 STREAM_SECONDS, TRANSACTIONS_PER_SECOND = 60, 100
 
 
-def growth(folder):
-    results = []
-    for transactions in (SMALL, LARGE):
-        write_history(path := folder / "history.jsonl", transactions)
-        results.append(measure_audit(path))
-    (small, few), (large, many) = results
-    slower = large.cpu_seconds / small.cpu_seconds
-    per_round = (large.peak_bytes - small.peak_bytes) / (many - few)
-    print(f"audit on {many / few:.1f} times the input: {slower:.1f} times the time")
-    print(f"audit's memory per closed round: {per_round:,.0f} bytes")
+def growth(folder, rounds):
+    sizes, usages = [], []
+    for transactions in (SMALL, 2 * rounds):
+        write_history(path := folder / "history.jsonl", transactions, money=True)
+        usage, judged = measure_audit(path)
+        print(f"audit of {judged:,} rounds: {_cost(usage)}", flush=True)
+        sizes.append(judged)
+        usages.append(usage.cpu_seconds)
+    more, slower = sizes[1] / sizes[0], usages[1] / usages[0]
+    print(f"audit on {more:.1f} times the input: {slower:.1f} times the time", flush=True)
+    report = measure(*COMMAND, "report", path, "--idl", IDL, "--json", stderr=DEVNULL)
+    print(f"report on {honest_rounds(json.loads(report.output)):,} rounds: {_cost(report)}")
+
+
+def _cost(usage):
+    return f"{usage.cpu_seconds:.1f} CPU seconds, {usage.peak_bytes / 1e6:.0f} MB"
 
 
 async def requests(folder):
@@ -48,9 +64,12 @@ def start_up():
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=250_000, help="in the large input")
+    rounds = parser.parse_args().rounds
     start_up()
     with TemporaryDirectory() as folder:
-        growth(Path(folder))
+        growth(Path(folder), rounds)
         asyncio.run(requests(Path(folder)))
 
 
