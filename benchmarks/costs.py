@@ -1,4 +1,4 @@
-"""How `audit` and `report` grow with their input, what a healthy stream asks of a node, and start-up."""
+"""The growth of `audit` and `report`, what a healthy stream asks of a node, and start-up."""
 
 import argparse
 import asyncio
@@ -17,6 +17,7 @@ from benchmarks.harness import (
     measure_audit,
     write_history,
 )
+from tests.support.data import IDL
 from tests.support.service import COMMAND
 
 SMALL = 50_000

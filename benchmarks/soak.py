@@ -24,7 +24,7 @@ def peak_bytes(pid):
 
 
 async def soak(folder, rounds, players):
-    casino = honest_casino(players)
+    casino = honest_casino(players, money=True)
     speeds = []
     async with live_run(folder, casino.chain) as run:
         print("tenth  per CPU second  resident MB")
