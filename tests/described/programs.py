@@ -91,10 +91,10 @@ def call(ledger, *instructions, joins=False):
         meta[side] += [10**15] * (len(keys) - len(meta[side]))
 
 
-def fulfil(ledger, request):
-    """As ORAO's three authorities do. Return the randomness."""
+def fulfil(ledger, request, name="fulfill", signers=3):
+    """As ORAO's authorities do. Return the randomness."""
     randomness = bytes(64)
-    for authority in range(3):
+    for authority in range(signers):
         signature = key(request, authority) + key(authority, request)
         randomness = bytes(a ^ b for a, b in zip(randomness, signature, strict=True))
         offsets = pack("<8H", 1, 48, 0xFFFF, 16, 0xFFFF, 112, 32, 0xFFFF)
@@ -102,7 +102,7 @@ def fulfil(ledger, request):
         call(
             ledger,
             ("Ed25519SigVerify111111111111111111111111111", signed, []),
-            (ORAO, sha256(b"global:fulfill").digest()[:8], [HOUSE, OTHER, MINT, request]),
+            (ORAO, sha256(f"global:{name}".encode()).digest()[:8], [HOUSE, OTHER, MINT, request]),
         )
     return randomness
 

@@ -74,9 +74,11 @@ SEED = '[rules.seed]\ncheck = "commitment_mismatch"\ndeclared = "{}"\nequals = "
 COMMITTED = SEED.format("bet.hash", "settle.random")
 
 
-def coin(tmp_path, source):
-    draw = f'[draw]\nsource = "{source}"\nvalue = "settle.random"\naccount = "bet.source"'
-    (tmp_path / "coin.toml").write_text(COIN + draw)
+def coin(tmp_path, source, *, repeats=True):
+    """Unless the casino `repeats` its oracle's answer, the rules read the oracle's own."""
+    text = f'{COIN}[draw]\nsource = "{source}"\naccount = "bet.source"\n'
+    own = text.replace("settle.random", "oracle_answer")
+    (tmp_path / "coin.toml").write_text(f'{text}value = "settle.random"' if repeats else own)
     return Ledger(tmp_path / "coin.toml")
 
 
@@ -93,6 +95,10 @@ def reveal(account, value, program=SWITCHBOARD):
     return program, bytes.fromhex("c5b5bb0a1e3a1449") + bytes(65) + value, [account]
 
 
+def opposite(value):
+    return bytes([value[0] ^ 1]) + value[1:32]
+
+
 def switchboard(ledger, n, cheat):
     player, value = key("player", n % 3), key("value", n)
     account, fake = key("account", n if cheat in ("fake", "unseen") else None), to_base58(OTHER)
@@ -101,7 +107,9 @@ def switchboard(ledger, n, cheat):
     ledger.send("bet", bytes(33), [player, account])
     if cheat not in ("fake", "unseen"):
         call(ledger, commit(account), joins=True)
-    if cheat in ("again", "own"):
+    if cheat == "twice":
+        call(ledger, reveal(account, opposite(value)))
+    if cheat in ("again", "own", "twice"):
         call(ledger, commit(account, player if cheat == "own" else HOUSE))
     if cheat == "stranger":
         call(ledger, commit(VAULT), commit(player), reveal(account, key("false"), fake))
@@ -109,7 +117,7 @@ def switchboard(ledger, n, cheat):
         ledger.send("refund", b"", [player])
         return
     read = key("spare") if cheat == "another" else account
-    settle(ledger, player, key("chosen") if cheat == "value" else value, read)
+    settle(ledger, player, opposite(value) if cheat == "value" else value, read)
     if cheat != "unseen":
         call(ledger, reveal(read, value, fake if cheat == "fake" else SWITCHBOARD), joins=True)
 
@@ -126,11 +134,11 @@ def orao(ledger, n, cheat):
     if cheat == "refund" or (cheat == "wins" and value[0] % 2 == 0):
         ledger.send("refund", b"", [player])
         return
-    settle(ledger, player, key("chosen") if cheat == "value" else value[:32], request)
+    settle(ledger, player, opposite(value) if cheat == "value" else value[:32], request)
 
 
-def history(tmp_path, oracle, cheats, count=6):
-    ledger = coin(tmp_path, oracle.__name__)
+def history(tmp_path, oracle, cheats, count=6, *, repeats=True):
+    ledger = coin(tmp_path, oracle.__name__, repeats=repeats)
     ledger.slot = FIRST_SLOT
     for n in range(count):
         oracle(ledger, n, cheats.get(n))
@@ -210,8 +218,35 @@ def test_a_description_that_names_the_wrong_oracle_or_value_accuses_nobody(tmp_p
     assert {*checks(report)} == {"rule_unconfirmed"}
 
 
-def test_withheld_answers_are_weighed_by_who_would_have_won(tmp_path):
-    offline = OfflineAudit((ledger := coin(tmp_path, "orao")).casino)
+@pytest.mark.parametrize(
+    ("oracle", "cheat", "verdict", "found"),
+    [
+        *[(each, "value", "mismatch", ["result_mismatch"]) for each in (switchboard, orao)],
+        (switchboard, "twice", "unverifiable", ["draw_rerolled"]),
+        (switchboard, "another", "unverifiable", []),
+        *[each for each in CHEATS if each[1] not in ("value", "another")],
+    ],
+)
+def test_an_answer_that_the_casino_does_not_repeat_is_read_from_the_oracle(
+    tmp_path, oracle, cheat, verdict, found
+):
+    ledger = history(tmp_path, oracle, {33: cheat}, 35, repeats=False)
+    report = audited(ledger)
+    assert (verdicts(report), checks(report)) == (Counter(["verified"] * 34 + [verdict]), found)
+
+
+@pytest.mark.parametrize(("name", "signers"), [("fulfill_v2", 3), ("fulfill", 4)])
+def test_signatures_that_may_not_be_oraos_quorum_give_no_answer(tmp_path, name, signers):
+    ledger = history(tmp_path, orao, {}, 35, repeats=False)
+    ledger.send("bet", bytes(33), [OTHER, request := key("last")])
+    settle(ledger, OTHER, opposite(fulfil(ledger, request, name, signers)))
+    report = audited(ledger)
+    assert (verdicts(report), checks(report)) == ({"verified": 35, "unverifiable": 1}, [])
+
+
+@pytest.mark.parametrize("repeats", [True, False])
+def test_withheld_answers_are_weighed_by_who_would_have_won(tmp_path, repeats):
+    offline = OfflineAudit((ledger := coin(tmp_path, "orao", repeats=repeats)).casino)
     for n in range(12):
         orao(ledger, n, "refund" if n < 4 else "wins")
     for each in ledger.transactions:
@@ -228,7 +263,16 @@ def test_withheld_answers_are_weighed_by_who_would_have_won(tmp_path):
 @pytest.mark.parametrize("oracle", [switchboard, orao])
 def test_the_service_in_any_order_and_the_evidence_agree_with_the_audit(tmp_path, database, oracle):
     cheats = [cheat for own, cheat, *_ in CHEATS if own is oracle]
-    ledger = history(tmp_path, oracle, dict(enumerate(cheats, 2)), 11)
+    assert_all_agree(database, history(tmp_path, oracle, dict(enumerate(cheats, 2)), 11))
+
+
+@pytest.mark.parametrize("oracle", [switchboard, orao])
+def test_they_agree_too_where_the_answer_is_read_from_the_oracle(tmp_path, database, oracle):
+    cheats = {32: "refund", 33: "value", 34: "twice"}
+    assert_all_agree(database, history(tmp_path, oracle, cheats, 35, repeats=False))
+
+
+def assert_all_agree(database, ledger):
     arriving = Random(1).sample(ledger.transactions, len(ledger.transactions))
     report = store(database, arriving, ledger.casino, batch_size=4)
     assert outline(report) == outline(audited(ledger))

@@ -25,7 +25,7 @@ SWITCHBOARD = (
 PROGRAMS = {"magicblock": (MAGICBLOCK,), "orao": (ORAO,), "switchboard": SWITCHBOARD}
 PROVIDE = (4).to_bytes(8, "little")
 COMMIT, REVEAL = bytes.fromhex("34aa98c9b385f28d"), bytes.fromhex("c5b5bb0a1e3a1449")
-_FULFILL = bytes.fromhex("8f0234ceaea4f748"), bytes.fromhex("a4e3ed54706f93c4")
+FULFILL, _FULFILL_V2 = bytes.fromhex("8f0234ceaea4f748"), bytes.fromhex("a4e3ed54706f93c4")
 _FULFILLED = bytes.fromhex("83f5c8fc002e902d")
 _ED25519 = "Ed25519SigVerify111111111111111111111111111"
 _OF_OTHERS = 256
@@ -160,7 +160,7 @@ class Gatherer:
                 made.about = None if _made_for(call) in (*programs, SYSTEM) else accounts[1:2]
             elif call.program != ORAO:
                 made.about = accounts[:1] if data.startswith((COMMIT, REVEAL)) else None
-            elif (invocation := next(logged, None)) and data.startswith(_FULFILL):
+            elif (invocation := next(logged, None)) and data.startswith((FULFILL, _FULFILL_V2)):
                 place = sum(not each.inner for each in calls[: at + 1]) - 2
                 made.events = [e for e in events_of(invocation) if e.startswith(_FULFILLED)]
                 made.beside = _signature_check(outer[place], place) if place >= 0 else []

@@ -21,7 +21,7 @@ from fairwatch.casinos.described.schema import (
 from fairwatch.errors import FairwatchError
 from fairwatch.model.setting_types import read_toml
 
-RECORDED = "recorded_hash"
+RECORDED, ANSWER = "recorded_hash", "oracle_answer"
 
 MAX_DESCRIPTION_BYTES = 2**16
 _PART = r"""(?:[\w-]+|"[^"]*"|'[^']*')"""
@@ -93,6 +93,12 @@ class Description:
             self.lookups = self._trees(round_, ("commitment", "hash_of_slot", "hash_seen_in"), own)
             if round_.hash_of_slot or round_.hash_seen_in:
                 add_name(self._names, RECORDED)
+        draw = document.draw
+        self.reads_answer = bool(draw and draw.source in ("switchboard", "orao") and not draw.value)
+        """The casino does not repeat its oracle's answer, so the rules get it from the oracle."""
+        with at("draw"):
+            if self.reads_answer:
+                add_name(self._names, ANSWER)
         self.values = self._values(document.values, self._names, self._rests_on)
         self.rules = [self._rule(name, table) for name, table in document.rules.items()]
         with at("round"):
@@ -104,8 +110,8 @@ class Description:
                 document.odds, ("draw", "outcomes", "return_bps"), self._names
             )
         with at("draw"):
-            keys = ("value", "account") if document.draw else ()
-            self.draw = self._trees(document.draw, keys, self._names)
+            keys = ("value", "account") if draw else ()
+            self.draw = self._trees(draw, keys, self._names)
 
     def _check_moments(self) -> None:
         first = self.moments[self.opening].table

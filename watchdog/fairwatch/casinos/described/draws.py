@@ -44,8 +44,7 @@ class Draw:
             if not self.unread or name.startswith((CALLBACK, FRESH_SEED))
         )
         self._opened = [each for each in asides if each.given.kind == gatherer.opened]
-        answers = [e for e in asides if e.given.kind in (gatherer.oracle, gatherer.created)]
-        self.oracle = Oracle(working, tracing, answers, self._own[0].key.player)
+        self.oracle = _oracle(working, tracing, gatherer, asides)
         self._failed = [e for e in self.oracle.comparisons if e.answer.telling and not e.held]
         gravest = sorted(self._failed, key=lambda each: each.answer.rule not in self.confirmed)
         self._compared = [e for e in self.oracle.comparisons if e not in gravest[1:]]
@@ -136,6 +135,19 @@ class Draw:
             yield Watch(f"{kinds.oracle} {account}", *span, follow=account)
             yield Watch(f"{kinds.created} {account}", 0, last)
             yield from (Watch(f"{kinds.oracle} {each}", *span) for each in self.oracle.others())
+
+
+def supply_answer(working: Working, tracing: Tracing, gatherer: Gatherer, context: Context) -> None:
+    """Give the rules the oracle's answer, if they ask for it and we have it."""
+    if working.description.reads_answer and working.closes:
+        oracle = _oracle(working, tracing, gatherer, [*map(Aside.of, context.asides)])
+        if oracle.answer:
+            working.take_answer(oracle.answer)
+
+
+def _oracle(working: Working, tracing: Tracing, gatherer: Gatherer, asides: list[Aside]) -> Oracle:
+    answers = [e for e in asides if e.given.kind in (gatherer.oracle, gatherer.created)]
+    return Oracle(working, tracing, answers, working.closes[0].key.player)
 
 
 def _unread(call: Aside) -> Phrase:

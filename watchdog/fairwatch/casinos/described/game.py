@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from fairwatch.casinos.described.asides import PROGRAMS, Gatherer
 from fairwatch.casinos.described.carried import nearest
 from fairwatch.casinos.described.description import Description
-from fairwatch.casinos.described.draws import Draw
+from fairwatch.casinos.described.draws import Draw, supply_answer
 from fairwatch.casinos.described.evaluator import Evaluator, literal
 from fairwatch.casinos.described.moments import counter_of, shown
 from fairwatch.casinos.described.orders import ordered_rules, ties, weigh_orders
@@ -215,7 +215,9 @@ class Described(Game):
         ill_founded = self.need_whole_rounds if context.partly_seen else ()
 
         def rework(own: list[Bound]) -> Working:
-            return Working(self.description, own, context.recorded, borrowed, ill_founded)
+            made = Working(self.description, own, context.recorded, borrowed, ill_founded)
+            supply_answer(made, self.tracing, self.gather, context)
+            return made
 
         working = rework(events)
         if self._ordered and working.closes:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from fairwatch.casinos.described.asides import (
     COMMIT,
+    FULFILL,
     MAGICBLOCK,
     PROGRAMS,
     PROVIDE,
@@ -17,6 +18,7 @@ from fairwatch.casinos.described.asides import (
     Aside,
     precedes,
 )
+from fairwatch.casinos.described.description import ANSWER
 from fairwatch.casinos.described.evaluator import Evaluator, Tree, literal
 from fairwatch.casinos.described.functions import Key
 from fairwatch.casinos.described.parser import parse
@@ -78,6 +80,8 @@ class Oracle:
         self._value, account = known.get("value"), known.get("account")
         key = account if isinstance(account, bytes) and self._claim in PROGRAMS else b""
         self.account = address_of(bytes(key)) if len(key) == 32 else ""
+        self.answer: bytes | None = None
+        """For the rules of a settled round, where the casino does not repeat it."""
         self.comparisons: list[Comparison] = []
         self.warnings: dict[str, tuple[Event, Phrase]] = {}
         self.withheld: dict[str, Any] = {}
@@ -156,8 +160,11 @@ class Oracle:
         if working.voided:
             self._weigh_refund(calls, answers, naming[0])
             return
-        if not isinstance(self._value, int | bytes):
+        if working.description.reads_answer:
+            self._read_answer(calls, answers, naming[0])
+        elif not isinstance(self._value, int | bytes):
             return
+        answers = answers if self._value is not None else []
         found = [self._compare(each) for each in answers]
         if match := next((each for each in found if each.held), None):
             self._conclude(match)
@@ -171,6 +178,20 @@ class Oracle:
         elif calls and all(each.given.program == SYSTEM for each in calls):
             made = Answer("oracle", calls[-1], "", [])
             self._deny(made, address_of(calls[-1].data[20:52].ljust(32, b"\0")))
+
+    def _read_answer(self, calls: list[Aside], answers: list[Answer], naming: Event) -> None:
+        """No value shows which answer the casino used, so there must be only one."""
+        if self._claim == "switchboard":
+            whole = [each for each in answers if precedes(naming, each.last.event)]
+        else:
+            # Version 2 says when it has its quorum, so without that we have missed a signature.
+            signed = (e for e in answers if e.telling and e.last.data.startswith(FULFILL))
+            whole = [*signed] or [each for each in answers if each.formula == _EMITTED]
+        values = {_worked_out(each) for each in whole}
+        if len(values) == 1:
+            self._value = self.answer = values.pop()
+        elif whole and self._claim == "switchboard":
+            self._count_commits(calls, naming, whole[-1].last.event)
 
     def _answers(self, account: str, naming: Event) -> list[Answer]:
         """Those that the casino might rightly use, the likeliest first."""
@@ -290,13 +311,20 @@ class Oracle:
         working, spelt = self._working, self._spelling()
         if not workable:
             self.withheld = working.facts
+        elif working.description.reads_answer:
+            self.withheld = working.facts_given(ANSWER, _worked_out(answer))
         elif spelt:
             size = re.fullmatch(r"\[u8; *([0-9]+)\]", spelt)
             whole = b"" if size or spelt in ("Vec<u8>", "hex", "bytes") else 0
             width = int(size[1]) if size else 64 if whole == b"" else self._width()
             _, field, (_, name) = self._trees["value"]
             due = self._compare(answer, whole, width).expected
-            self.withheld = working.facts_given(name, field, due)
+            self.withheld = working.facts_given(name, {field: due})
+
+
+def _worked_out(answer: Answer) -> bytes | None:
+    value = Evaluator().attempt(_formula(answer.formula), {"_calls": answer.calls})
+    return value if isinstance(value, bytes) and len(value) in (32, 64) else None
 
 
 def _is_between(first: Event, event: Event, last: Event) -> bool:

@@ -156,8 +156,8 @@ class DrawTable(Section):
     def _names_its_parts(self) -> Self:
         if self.source in ("switchboard", "orao") and not self.account:
             raise ValueError("Give account, which is the oracle's account that the bet named.")
-        if self.source in ("switchboard", "orao", "magicblock") and not self.value:
-            raise ValueError("Give value, which is the oracle's answer as the casino used it.")
+        if self.source == "magicblock" and not self.value:
+            raise ValueError("Give value, which is the callback's argument.")
         return self
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from fairwatch.casinos.described.description import RECORDED, Description, Rule
+from fairwatch.casinos.described.description import ANSWER, RECORDED, Description, Rule
 from fairwatch.casinos.described.evaluator import Tree
 from fairwatch.casinos.described.parser import reads
 from fairwatch.casinos.described.schema import HASH_CHECKS, RESULT_CHECKS
@@ -74,6 +74,8 @@ class Tracing:
         self.claim = description.document.draw.source if description.document.draw else ""
         trees = (description.draw.get(key, ["none"]) for key in ("value", "account"))
         self.used, self.named = (self._flow(tree, self._names).fields for tree in trees)
+        if description.reads_answer:
+            self.used = _of(ANSWER, "")
         moments = description.moments
         random = {name for name, e in self.deciding if self._type_of((name, e)) == "[u8;32]"}
         self.called_back = [*moments] if self.claim == "magicblock" else []

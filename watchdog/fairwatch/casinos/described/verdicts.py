@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from fairwatch.casinos.described.description import RECORDED, Description, Rule
+from fairwatch.casinos.described.description import ANSWER, RECORDED, Description, Rule
 from fairwatch.casinos.described.evaluator import (
     STEPS,
     Evaluator,
@@ -48,6 +48,7 @@ _FEE = re.compile(r'\["(?:field|name)", "(?:\w+_)?(?:fees?|rake|commission|stake
 _ORDER = "the order"
 _MISSING = {
     RECORDED: say("missing.slot_hash"),
+    ANSWER: say("described.no_answer"),
     "balances": say("described.no_balances"),
     _ORDER: say("described.unordered"),
 }
@@ -100,11 +101,13 @@ class Working:
         self.inputs = {name: self._input(name) for name in moments}
         self.lookups = self.worked(description.lookups, self.inputs)
         self.start_slot = self._look_up(recorded)
+        if description.reads_answer:
+            self.inputs[ANSWER] = UnknownError(ANSWER)
         self.scope = self._with(description.values, self.inputs)
         absent = (name for name, own in self.of_kind.items() if not own)
         self.excused = [name for name in absent if self.voided or moments[name].closes]
         """The round is whole without these moments."""
-        self.excused += [RECORDED] * self.voided
+        self.excused += [RECORDED, ANSWER] * self.voided
         self.favours: dict[str, int] = {}
         """For each rule whose amount was off: 1 if more suits the player, and -1 if less does."""
 
@@ -119,8 +122,13 @@ class Working:
         bets = [each.event for each in self.events if moments[each.kind].role == "bet"]
         return max(bets or [self.events[0].event], key=lambda e: (e.slot, e.index or 0))
 
-    def facts_given(self, moment: str, field: str, value: Any) -> dict[str, Any]:
-        scope = self._with(self.description.values, {**self.inputs, moment: {field: value}})
+    def take_answer(self, answer: bytes) -> None:
+        """Before any fact or rule is worked out."""
+        self.inputs[ANSWER], self._evaluator = answer, Evaluator(self.steps)
+        self.scope = self._with(self.description.values, self.inputs)
+
+    def facts_given(self, name: str, value: Any) -> dict[str, Any]:
+        scope = self._with(self.description.values, {**self.inputs, name: value})
         return self.worked(self.description.facts, scope)
 
     def worked(self, trees: Mapping[str, Expression], scope: Scope) -> dict[str, Any]:
