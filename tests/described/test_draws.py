@@ -3,6 +3,7 @@
 import json
 import tomllib
 from collections import Counter
+from hashlib import sha256
 from random import Random
 from struct import pack
 
@@ -164,6 +165,32 @@ def history(tmp_path, oracle, cheats, count=6, *, repeats=True):
 def test_a_result_is_traced_only_where_the_operator_had_no_say(won, more, sources):
     text = COIN.replace("settle.random[0] % 2 == bet.side", won) + more
     assert " ".join(described(tomllib.loads(text)).tracing.at_best().sources) == sources
+
+
+@pytest.mark.parametrize(
+    ("mixed", "timed"),
+    [
+        ("to_le(settle.tx_slot, 8)", True),
+        ("to_le(settle.tx_time, 8)", True),
+        ("to_le(bet.tx_slot, 8)", False),
+        ("bet.hash if settle.tx_slot < bet.tx_slot + 99 else bet.player", False),
+    ],
+)
+def test_a_seed_that_is_mixed_with_the_clock_of_its_reveal_can_be_timed(tmp_path, mixed, timed):
+    text = COIN.replace("settle.random[0]", f"sha256(settle.random, {mixed})[0]") + COMMITTED
+    (tmp_path / "coin.toml").write_text(text.replace('equals = "won"', 'at_most = "won"'))
+    ledger, seed = Ledger(tmp_path / "coin.toml"), b"\1" * 32
+    ledger.send("bet", b"\0" + sha256(seed).digest(), [OTHER, VAULT])
+    settle(ledger, OTHER, seed)
+    report = audited(ledger)
+    assert (verdicts(report), checks(report)) == ({"verified": 1}, ["draw_predictable"] * timed)
+
+
+@pytest.mark.parametrize(("moment", "timed"), [("bet", False), ("settle", True)])
+def test_so_can_one_that_is_mixed_with_the_newest_hash_at_its_reveal(moment, timed):
+    text = COIN.replace("settle.random[0]", "sha256(settle.random, recorded_hash)[0]") + COMMITTED
+    text = text.replace("[round]", f'[round]\nhash_seen_in = "{moment}.tx_slot"')
+    assert described(tomllib.loads(text)).tracing.at_best().timed == timed
 
 
 @pytest.mark.parametrize(
@@ -386,6 +413,19 @@ def test_try_names_a_vacuous_rule_and_what_is_not_read(tmp_path):
     assert printed.returncode == 1
     for text in ("rules.bullet compares", "paid as declared; draw not checked", "\n  split "):
         assert text in printed.stdout
+
+
+def test_try_shows_expected_text_as_text_and_a_record_as_an_ellipsis(tmp_path):
+    text = COIN.replace('"salt: u64"]', '"salt: u64"]\nlogs = ["Side: {side: text}"]')
+    text = text.replace("[values]", '[values]\nclose = "settle"')
+    rule = '[rules.side]\ncheck = "result_mismatch"\ndeclared = "close.side"\nequals = "\'Heads\'"'
+    (description := tmp_path / "coin.toml").write_text(text + rule)
+    ledger = Ledger(description)
+    ledger.send("bet", bytes(33), [OTHER, VAULT])
+    ledger.send("settle", bytes(49), [OTHER], ["Side: Tails"])
+    printed = fairwatch("try", description, write_lines(tmp_path / "t", ledger.transactions))
+    assert "declared Tails; equals Heads" in printed.stdout
+    assert "close = …\n" in printed.stdout
 
 
 def recording(name):

@@ -114,7 +114,9 @@ class Draw:
         if not tracing.bears_out(trace):
             return self.oracle.unchecked
         if round_:
-            round_.predictable = self.oracle.foreseeable or trace.sources == {"clock"}
+            round_.predictable = (
+                self.oracle.foreseeable or trace.timed or trace.sources == {"clock"}
+            )
         return None
 
     def _watches(self, *, failed: bool) -> Iterator[Watch]:

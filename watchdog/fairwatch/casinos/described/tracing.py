@@ -55,6 +55,8 @@ class Trace(NamedTuple):
     """Of `seed`, `oracle`, `chain` and `clock`: those from which the result follows."""
     fields: Fields
     """What the rules that lead from those read."""
+    timed: bool
+    """Whoever sends a moment after the bet can choose among draws, by when they send it."""
 
 
 class Tracing:
@@ -113,6 +115,7 @@ class Tracing:
             self._tie(rule, rule.name in held, timely, origins, settled)
         sources: set[str] = set()
         fields: set[Field] = set()
+        timed = False
         for rule in (e for e in self._rules if e.name in held and e.check in RESULT_CHECKS):
             found = [
                 (self._sources(strand, side, origins), strand)
@@ -123,7 +126,15 @@ class Tracing:
             if drawn and not any(self._is_steered(*each, settled) for each in drawn):
                 sources.update(*(own for own, _ in drawn))
                 fields |= self._read_by(rule)
-        return Trace(frozenset(sources), frozenset(fields))
+                timed |= any(self._is_timed(strand, rule) for _, strand in drawn)
+        return Trace(frozenset(sources), frozenset(fields), timed)
+
+    def _is_timed(self, strand: Fields, rule: Rule) -> bool:
+        """The last slot hash that a transaction sees depends on its timing, as its clock does."""
+        stirred = strand & frozenset().union(*(side.stirred for side in self._sides[rule.name]))
+        if (RECORDED, "") in strand and (seen_in := self._description.lookups.get("hash_seen_in")):
+            stirred |= self._flow(seen_in, {}).mixed
+        return any(each[1] in _CLOCK and self._is_late(each) for each in stirred)
 
     def _tie(
         self,

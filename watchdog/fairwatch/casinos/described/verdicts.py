@@ -201,6 +201,10 @@ class Working:
             if rule.when is None or value(rule.when, scope):
                 trial.declared = value(rule.declared, scope) if rule.declared else 1
                 trial.expected = value(rule.expected, scope)
+                if isinstance(trial.declared, Text | Key) and type(trial.expected) is bytes:
+                    # So that both sides are shown alike, and not one of them in hex.
+                    alike = isinstance(trial.declared, Text) or len(trial.expected) == 32
+                    trial.expected = (type(trial.declared) if alike else bytes)(trial.expected)
                 slack = value(rule.tolerance, scope) if rule.tolerance else None
                 trial.status = "held" if self._holds(rule, trial, slack) else "failed"
         except UnknownError as error:
@@ -417,7 +421,7 @@ def typed_value(value: Any, check: str, token: str | None, room: int = 2) -> Val
         return Identifier(shown(value))
     if isinstance(value, bytes):
         return Hash(value[: 2 * _MOST_SHOWN].hex())
-    return Identifier(str(value) if isinstance(value, int) else json.dumps(value and "…"))
+    return Identifier(str(value) if isinstance(value, int) else "…" if value else json.dumps(value))
 
 
 def brief(value: Any) -> str:
