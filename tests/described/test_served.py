@@ -15,6 +15,7 @@ from tests.described import programs
 from tests.described.corpus import EXAMPLES, SCOPE, generated, parsed
 from tests.described.programs import played
 from tests.described.test_carried import raffles
+from tests.described.test_draws import history, switchboard
 from tests.described.test_expressions import BY_EXPRESSION
 from tests.described.test_shipped import edited, with_faults
 from tests.support import chromium
@@ -110,6 +111,15 @@ async def test_the_browser_reads_functions_and_carried_values(page, database, da
     async with website(database_url, ledger.casino) as site:
         rounds = await judge_every_round(page, site)
     assert sorted(each.browser["payout_mismatch"] for each in rounds) == ["failed"] + ["passed"] * 8
+
+
+async def test_the_browser_has_the_oracles_own_answer(page, database, database_url, tmp_path):
+    ledger = history(tmp_path, switchboard, {33: "value", 34: "unseen"}, 35, repeats=False)
+    keep(database, ledger)
+    async with website(database_url, ledger.casino) as site:
+        rounds = await judge_every_round(page, site)
+    results = sorted(each.browser["result_mismatch"] for each in rounds)
+    assert results == ["failed", "not_run"] + ["passed"] * 33
 
 
 async def test_the_browser_walks_the_expression_of_dice(page, database, database_url):
