@@ -4,6 +4,7 @@ import asyncio
 import json
 import tomllib
 from hashlib import sha256
+from random import Random
 
 import pytest
 
@@ -65,6 +66,29 @@ def test_a_switchboard_game_needs_only_its_formula(tmp_path):
         ledger.casino = programs.Ledger(tmp_path / "game.toml").casino
         report = audited(ledger)
         assert (verdicts(report), report["findings"]) == ({verdict: 12}, [])
+
+
+def test_an_answer_that_no_field_shows_is_read_from_the_oracle(tmp_path):
+    ledger = history(tmp_path, switchboard, {}, 12)
+    silent = {**COIN, "instructions": [*COIN["instructions"]]}
+    silent["instructions"][1] = instruction("settle", ["player"], won="bool")
+    formula = FORMULA.replace("settle.value", "oracle_answer")
+    (tmp_path / "game.toml").write_text(drafted(ledger, silent) + formula)
+    ledger.casino = programs.Ledger(tmp_path / "game.toml").casino
+    assert verdicts(audited(ledger)) == {"verified": 12}
+
+
+def test_games_of_one_call_are_not_taken_for_the_stages_of_a_round(tmp_path):
+    ledger, random = coin(tmp_path, "orao"), Random(1)
+    for n in range(90):
+        [name] = random.choices(["play_coin", "play_dice", "play_reels"], [5, 3, 2])
+        ledger.send(name, bytes(8), [key("player", n % 5)])
+    games = [instruction(f"play_{e}", ["player"], stake="u64") for e in ("coin", "dice", "reels")]
+    text = drafted(ledger, {"instructions": games})
+    assert {name: e["role"] for name, e in tomllib.loads(text)["moments"].items()} == {
+        "play_coin": "settle"
+    }
+    assert "its own file: play_dice, play_reels." in text
 
 
 def test_an_orao_request_names_the_account(tmp_path):

@@ -114,6 +114,8 @@ class _Draft:
         events = {self._event_name(e) for each in (*self._moments, *harmless) for e in each.events}
         events.update(filter(_HOUSEKEEPING.fullmatch, self._idl.events if self._idl else ()))
         yield "# Drafted by `fairwatch init`. Roles and `round` are guesses: check them."
+        if others := ", ".join(sorted(e.name for e in self._found if e.another_game)):
+            yield f"# These look like other games, each to be described in its own file: {others}."
         yield from _assigned(
             {
                 "version": 1,
@@ -259,6 +261,9 @@ class _Draft:
             table = {"source": "magicblock", "value": None}
         if table and all(table.values()):
             yield from ("\n[draw]", *_assigned(table))
+        elif table.get("account"):
+            yield "\n[draw]    # no field shows the answer, so compute from `oracle_answer`"
+            yield from _assigned(table)
         else:
             why = (
                 "no field shows its answer or account"

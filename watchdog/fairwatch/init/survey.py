@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
-from itertools import accumulate
+from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
 from fairwatch.chain.events import EMIT_CPI_TAG, events_of
@@ -44,6 +44,7 @@ class Instruction:
     """None unless it is a moment."""
     many: bool = False
     harmless: bool = False
+    another_game: bool = False
 
     def column(self, place: int) -> list[str]:
         return [use.call.accounts[place] for use in self.uses]
@@ -146,6 +147,11 @@ def _find_roles(found: list[Instruction], lives: list[list[Instruction]]) -> Non
     opening, close = (
         Counter(life[end] for life in core or played).most_common(1)[0][0] for end in (0, -1)
     )
+    if core and _are_separate_games(core, opening, close):
+        opening, *others = (name for name, _ in Counter(chain(*core)).most_common())
+        close = opening
+        for name in others:
+            named.pop(name).another_game = True
     repeated = {name for life in played for name in _repeated(life, opening)}
     for name, each in sorted(
         named.items(), key=lambda e: (e[0] not in (opening, close), -len(e[1].uses))
@@ -162,6 +168,14 @@ def _find_roles(found: list[Instruction], lives: list[list[Instruction]]) -> Non
         )
         each.many = name in repeated and each.role not in ("settle", "refund")
     found.sort(key=lambda e: (e.name != opening, e.role in ("claim", "refund"), e.name == close))
+
+
+def _are_separate_games(lives: list[list[str]], opening: str, close: str) -> bool:
+    """A round's ends take turns, while games of one call each follow themselves as often as not."""
+    ends = ([name for name in life if name in (opening, close)] for life in lives)
+    pairs = Counter(pair for life in ends for pair in pairwise(life))
+    again = [pairs[name, name] for name in (opening, close)]
+    return min(again) > 1 and 3 * sum(again) > pairs.total()
 
 
 def _repeated(life: list[str], opening: str) -> set[str]:
