@@ -46,6 +46,11 @@ def derived_address(program: str, *seeds: bytes) -> str:
     return str(Pubkey.find_program_address(seeds, Pubkey.from_string(program))[0])
 
 
+def is_on_curve(address: str) -> bool:
+    """Whether it can have a private key, as no derived address can."""
+    return is_address(address) and Pubkey.from_string(address).is_on_curve()
+
+
 @lru_cache(maxsize=16)
 def event_authority(program: str) -> str:
     """The account that signs a program's `emit_cpi!` calls."""

@@ -22,7 +22,7 @@ from fairwatch.engine.programs import Programs
 from fairwatch.engine.rules import Rules
 from fairwatch.errors import FairwatchError
 from fairwatch.ledger.checks import check_payments
-from fairwatch.ledger.payments import Payments, is_payment
+from fairwatch.ledger.payments import Payments, is_payment, note_payers
 from fairwatch.model.findings import SEVERITY_OF, Finding
 from fairwatch.model.game import Bound, Game
 from fairwatch.model.lifecycle import NO_COMMITMENT, NO_START, distinct
@@ -294,6 +294,8 @@ class Casino:
         key, round_ = events[0].key, new_round(round_id, events)
         game = self.games[key.game]
         own = events if events[-1].kind else [each for each in events if each.kind]
+        if own is not events and not key.player:
+            note_payers(events)
         game.judge(round_, own, context, sheet)
         if own is not events or sheet.keeps_passes:
             check_payments(self.payments, game, round_, events, context, sheet)

@@ -4,7 +4,7 @@ Only harm is proof. A player who got more has no complaint, and a win that was n
 may be credit, which the bank's later transactions tell from theft.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Literal
 
@@ -13,15 +13,15 @@ from msgspec.structs import replace
 
 from fairwatch.chain.balances import Movements
 from fairwatch.chain.events import Event
-from fairwatch.chain.keys import address_of
+from fairwatch.chain.keys import address_of, is_on_curve
 from fairwatch.ledger.entries import Gain, gains_in
 from fairwatch.ledger.payments import Payment, Payments
 from fairwatch.ledger.rules import SOL, Receipt, mint_of, token_of
 from fairwatch.ledger.tracing import Funding, charge_of, funding_of, is_players, parties_of
 from fairwatch.model.game import Bound, Game
-from fairwatch.model.rounds import WRAPPED_SOL, Context, Money, Posting, Round
+from fairwatch.model.rounds import WRAPPED_SOL, Context, Money, Posting, Round, Seat
 from fairwatch.model.sheet import Sheet
-from fairwatch.model.values import Amount, Count, Identifier, Value, say
+from fairwatch.model.values import Amount, Count, Identifier, Joined, Value, say
 
 CHECK = "payment_mismatch"
 
@@ -303,13 +303,17 @@ class _Netted(_Checker, gc=False):
         stake, due = money.stake, money.payout if money.refund is None else money.refund
         escrow = self.game.escrow([*self.events], self.payments.program)
         signers = {key for each in records.values() for key in each.signers}
-        wallet, fees = escrow or (_sole_player(gains, signers), 0)
+        winner = next((each for each in round_.seats if each.won), None)
+        wallet, fees = escrow or (self._player(gains, signers, winner), 0)
         own = [gain.amount for gain in gains if gain.holder == wallet]
+        risked = winner.stake if winner else stake
+        short = due is not None and sum(own) + (risked or 0) + fees < due
         if (
             stake is None
+            or risked is None
             or due is None
             or not own
-            or not self._is_whole(records, wallet, bool(escrow))
+            or not self._is_whole(records, wallet, escrowed=bool(escrow), short=short)
         ):
             sent = max([0, *(gain.amount for gain in gains)])
             # Where the win is not known, a later claim of up to twice the stake is taken for it.
@@ -326,25 +330,66 @@ class _Netted(_Checker, gc=False):
             if token == WRAPPED_SOL and not change.mint and not (change.before and change.after)
             if change.account != wallet
         )
-        paid = min(
-            (net + stake, net + rent + stake), key=lambda each: (each + fees < due, abs(each - due))
-        )
+        # A pot's entry may cost a fee, of which its winner has no more complaint than the losers.
+        readings = net + risked, net + rent + risked, *[max(own)] * bool(winner)
+        paid = min(readings, key=lambda each: (each + fees < due, abs(each - due)))
         receipt, close = Receipt(paid, token_of(token), wallet), self.events[-1].event
         if paid + fees >= due:
             exact = due > 0 and paid <= due
-            money.taken, money.received = (stake, paid) if paid == due else (None, None)
+            money.received = paid if paid == due else None
+            money.taken = stake if paid == due and not winner else None
             self._compare(close, min(due, paid), receipt)
             posting = Posting(slot, wallet, token, 0, stake, paid, "paid" if exact else None)
         else:
-            self._leave_owed(close, due, receipt, presumed=False)
+            taker = self._taker(wallet, token, due) if due > risked and paid <= due // 10 else ""
+            self._leave_unpaid(close, due, receipt, taker)
             owed = due - max(paid, 0)
             posting = Posting(
                 slot, wallet, token, owed, stake, max(paid, 0), "unpaid" if due else None, owed
             )
         round_.postings = (posting,)
 
-    def _is_whole(self, records: Mapping[str, Movements], wallet: str, escrowed: bool) -> bool:
-        """Whether we hold all of the round's transactions, and the wallet's hold nothing else."""
+    def _player(self, gains: list[Gain], signers: set[str], winner: Seat | None) -> str:
+        """Of the signers whose balance the round moved. The house may be one of them."""
+        round_, program = self.round, self.payments.program
+        moved = sorted({gain.holder for gain in gains if gain.amount} & signers)
+        named = winner.wallet if winner else round_.player or round_.claimant
+        if round_.seats[1:] or named in signers:
+            return named if named in moved and (winner or not round_.seats[1:]) else ""
+        own = [e for e in moved if is_players(e, named, program)] if named and moved[1:] else moved
+        return own[0] if len(own) == 1 else ""
+
+    def _taker(self, wallet: str, token: str, due: int) -> str:
+        """Another wallet that got the win at the close. A derived account may hold it in trust."""
+        closing = (e for e in self.records if e.declaration.event.slot == self.round.close_slot)
+        takers = (
+            gain.holder
+            for each in closing
+            for gain in each.gains
+            if gain.token == token and gain.holder != wallet and gain.amount >= due - due // 10
+            if gain.holder in each.movements.signers or is_on_curve(gain.holder)
+        )
+        return min(takers, default="")
+
+    def _leave_unpaid(self, close: Event, due: int, receipt: Receipt, taker: str) -> None:
+        """Until other wins have reached their players, one that goes elsewhere is only a doubt."""
+        known = self.context.pays_at_close
+        if not taker or known is False:
+            self._leave_owed(close, due, receipt, presumed=False)
+            return
+        detail = say("payment.diverted", to=Identifier(taker), wallet=Identifier(receipt.holder))
+        if known:
+            self.money.received = max(receipt.paid, 0)
+            self._compare(close, due, receipt, detail)
+        else:
+            amounts = (Amount(each, mint_of(receipt.token)) for each in (due, receipt.paid))
+            why = Joined((detail, say("payment.unconfirmed")))
+            self.sheet.require("rule_unconfirmed", close, False, next(amounts), next(amounts), why)
+
+    def _is_whole(
+        self, records: Mapping[str, Movements], wallet: str, *, escrowed: bool, short: bool
+    ) -> bool:
+        """Whether we hold all of the round's transactions, and nothing else in them can mislead."""
         events = [
             each.event for each in self.events if each.event.slot <= (self.round.close_slot or 0)
         ]
@@ -353,16 +398,17 @@ class _Netted(_Checker, gc=False):
         for signature, movements in records.items():
             own = sum(event.signature == signature for event in events)
             steps = [step for step in movements.steps if step.accounts or step.moves]
-            shared = len(steps) != 1 or len(steps[0].events) > own
-            if shared and wallet in (*movements.signers, *parties_of(movements)):
+            ours = [step for step in steps if step.program == self.payments.program] or steps
+            batched = len(ours) != 1 or len(ours[0].events) > own
+            # Nothing takes lamports from a wallet that did not sign, so padding hides no harm.
+            owners = (change.owner for change in movements.balances.changes)
+            if wallet in (*movements.signers, *owners):
+                if batched or steps[1:]:
+                    return False
+            elif batched and not short and wallet in parties_of(movements):
                 return False
-        return not self.sheet.failures and (self.sheet.missing is None or escrowed)
-
-
-def _sole_player(gains: Iterable[Gain], signers: set[str]) -> str:
-    """The one signer whose balance the round moved."""
-    moved = {gain.holder for gain in gains if gain.amount} & signers
-    return moved.pop() if len(moved) == 1 else ""
+        sheet = self.sheet
+        return not sheet.failures and (sheet.missing is None or sheet.money_is_whole or escrowed)
 
 
 def _is_plain(movements: Movements) -> bool:

@@ -38,6 +38,19 @@ def is_payment(event: Event) -> bool:
     return event.position >= FIRST_PAYMENT
 
 
+def _stakers_in(payment: Payment) -> set[str]:
+    signers = payment.movements.signers
+    return {gain.holder for gain in payment.gains if gain.amount < 0 and gain.holder in signers}
+
+
+def note_payers(events: list[Bound]) -> None:
+    """Take a round's events, and the records that travel beside them."""
+    stakers = {e.event.signature: _stakers_in(e.data) for e in events if not e.kind}
+    for each in events:
+        if len(own := stakers.get(each.event.signature, ())) == 1:
+            each.payer = min(own)
+
+
 class Payments:
     def __init__(
         self,

@@ -113,6 +113,8 @@ class Bound(Struct, gc=False):
     event: Event
     layout: str = ""
     """Set if it is of a later version, or longer than its layout."""
+    payer: str = ""
+    """In a round whose key names no player: the one signer whom its transaction cost money."""
 
 
 class Replay(Struct, frozen=True):

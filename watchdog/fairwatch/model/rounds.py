@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fairwatch.chain.events import Event
 from fairwatch.chain.keys import address_of
@@ -164,6 +165,18 @@ class Posting(Struct, array_like=True, frozen=True, omit_defaults=True, gc=False
     """That close's signature."""
 
 
+class Seat(Struct, array_like=True, frozen=True, gc=False):
+    """One wallet's bets in a round whose key names no player."""
+
+    wallet: str
+    stake: int | None = None
+    payout: int | None = None
+    won: bool | None = None
+    """As declared, where one wallet takes the pot."""
+    share: float | None = None
+    """Of that pot's stakes, and so its chance."""
+
+
 class Remains(Struct, array_like=True, gc=False):
     """What a report needs of a round whose detail was pruned."""
 
@@ -246,6 +259,21 @@ class Round(Struct, array_like=True, omit_defaults=True, gc=False):
     watches: tuple[Watch, ...] = ()
     predictable: bool = False
     """Anyone could have known its draw before betting. That is how the game is made."""
+    seats: tuple[Seat, ...] = ()
+    claimant: str = ""
+    """With `seats`: the wallet that a fault here harms, if we can tell."""
+
+    def seat_of(self, wallet: str) -> Seat | None:
+        return next((each for each in self.seats if each.wallet == wallet), None)
+
+    def seen_by(self, wallet: str) -> "Round":
+        """With that wallet's seat and money in place of everyone's."""
+        seat, money = self.seat_of(wallet), self.money
+        if not (seat and money) or (self.seats == (seat,) and self.claimant == wallet):
+            return self
+        received = money.received if seat.won else None
+        own = Money(seat.stake, seat.payout, token=money.token, received=received)
+        return replace(self, seats=(seat,), money=own)
 
     @property
     def key(self) -> RoundKey:

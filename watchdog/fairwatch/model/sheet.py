@@ -46,7 +46,7 @@ class Sheet:
     check compares, and a string is English that is never translated.
     """
 
-    __slots__ = ("checks", "failures", "missing", "token")
+    __slots__ = ("checks", "failures", "missing", "money_is_whole", "token")
     keeps_passes = True
     """If not, a check that holds need not be recorded, nor its values built."""
 
@@ -56,6 +56,8 @@ class Sheet:
         self.missing: Value | None = None
         self.token: bytes | None = None
         """The mint of the round's amounts. A game that knows it sets it before its checks."""
+        self.money_is_whole = False
+        """Whatever is `missing` does not bear on the round's stake and payout."""
 
     def compare(self, name: str, event: Event | None, expected: object, observed: object) -> bool:
         return self.require(name, event, expected == observed, expected, observed)

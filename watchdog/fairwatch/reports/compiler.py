@@ -220,6 +220,8 @@ class Compiler:
         )
 
     def _is_players(self, round_: Round) -> bool:
+        if round_.seats:
+            return any(each.wallet in self._accounts for each in round_.seats)
         if not round_.player:
             self._lacking["shared", round_.game] += self.period.holds(round_.close_time)
         elif any(each.wallet == self._player for each in round_.postings):
@@ -269,7 +271,8 @@ class Compiler:
             if self._sink:
                 self._sink(round_, own)
         if self._player:
-            self._player_rounds.append(Listed(round_, money_of(self.casino, stored)))
+            own_money = round_.seen_by(self._player).money or money_of(self.casino, stored)
+            self._player_rounds.append(Listed(round_, own_money))
         if self.period.is_everything:
             self._weights.add(round_)
         if round_.deadline is not None and round_.deadline < self._newest_slot:
@@ -294,7 +297,12 @@ class Compiler:
                 self._sink(round_, own)
         elif own is None:
             self._lacking["pruned", game] += 1
+        self._keep(findings)
+        theirs = not (self._player and round_.seats) or round_.claimant in self._accounts
+        if findings and theirs and (harm := harm_in(round_, money, findings)):
+            self._add_harm(harm)
         if self._player:
+            money = (round_.seats and round_.seen_by(self._player).money) or money
             self._player_rounds.append(Listed(round_, money))
         rules = self.casino.games.get(game)
         termless = rules and rules.terms and round_.terms is None and not round_.unopened
@@ -305,10 +313,6 @@ class Compiler:
             bucket["rounds", game] += 1
             for name, amount in zip(("staked", "paid", "fair"), compared or (), strict=False):
                 bucket[name, game, money.token] += amount
-        if findings:
-            self._keep(findings)
-            if harm := harm_in(round_, money, findings):
-                self._add_harm(harm)
 
     def _add_money(self, stored: StoredRound, money: Money) -> tuple[int, int, int] | None:
         round_, play = stored.round, stored.round.play

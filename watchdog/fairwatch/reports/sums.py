@@ -306,11 +306,14 @@ def harm_in(round_: Round, money: Money, findings: Iterable[Finding]) -> Harm | 
     if overcharged:
         shortfall = max(shortfall, 0) - missing
     about_amounts = priced | {_PAYMENT}
+    if declared and (seat := round_.seat_of(round_.claimant)) and seat.won is False:
+        # The whole pot went to another.
+        shortfall, about_amounts = declared + max(shortfall, 0), {*proofs}
     if shortfall <= 0 and proofs.keys() <= about_amounts:
         return None
     shown = proofs[min(proofs.keys() & about_amounts or proofs)]
     return Harm(
-        round_.player,
+        round_.player or round_.claimant,
         round_.game,
         round_.id,
         token,

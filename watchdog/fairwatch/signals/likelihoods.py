@@ -34,6 +34,7 @@ LONGEST_WAIT = 3
 
 _RADIX = 32
 _DRAWS, _LONGEST_ODDS = 64, 4095
+_POT_PARTS = 4096
 RANKED = 3
 # The best hundredth of draws has a band of its own, after the others: about 100x and up.
 _JACKPOT = 0.99
@@ -76,6 +77,11 @@ class Withheld(NamedTuple):
 
 def luck_of_draw(play: Play) -> int | None:
     return None if play.draw is None or play.undirected else even_outcome(play.draw < 0.5)
+
+
+def pot_outcome(share: float, won: bool) -> int:
+    """For a wallet with this share of a pot. Rounding it up can only make a win less lucky."""
+    return ceil(share * _POT_PARTS) * 2 + (not won)
 
 
 def return_outcome(play: Play, stake: float, paid: float) -> int | None:
@@ -176,7 +182,11 @@ def share_count(allowed: float, outcome: int) -> Counts:
 
 @lru_cache(Steps.OUTCOMES)
 def _chances(steps: Steps | None, outcome: int) -> list[tuple[float, bool]]:
-    return steps.chances(outcome) if steps and outcome > 1 else [(0.5, bool(outcome))]
+    if outcome <= 1:
+        return [(0.5, bool(outcome))]
+    if steps:
+        return steps.chances(outcome)
+    return [(1 - (outcome >> 1) / _POT_PARTS, bool(outcome & 1))]
 
 
 def loss_ratio(

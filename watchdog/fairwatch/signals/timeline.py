@@ -140,7 +140,8 @@ class Timeline:
 
     def _weigh(self, turns: list[tuple[Round, Turn]]) -> None:
         rounds = [each for each, _ in turns]
-        self._load({(each.game, each.player) for each in rounds if each.player})
+        seated = {(each.game, seat.wallet) for each in rounds for seat in each.seats if seat.share}
+        self._load({(each.game, each.player) for each in rounds if each.player} | seated)
         sampled, swept, ended = self._records.sampled(rounds), -1, Turn.ENDED
         for round_, turn in turns:
             end = round_.end_slot if turn is ended else None
@@ -148,7 +149,7 @@ class Timeline:
             at = self._moment(game, round_, end, turn)
             if self.state.watched and at.end_slot > swept:
                 self._end_idle_episodes(swept := at.end_slot)
-            player = self._player(game, round_) if round_.player else None
+            player = self._player(game, round_, round_.player) if round_.player else None
             timed = bool(sampled) and (at.game, round_.id) in sampled
             if end is None:
                 self._take_open(game, player, round_, at, turn)
@@ -290,6 +291,12 @@ class Timeline:
                 luck = player.tests.get("lucky_player")
                 trusted = luck is None or luck.level < _SUSPICIOUS_LUCK
                 feed("lucky_player", result, drawn_at, player, "", at_issue, overall=trusted)
+        for seat in round_.seats:
+            if seat.share:
+                # A pot's draw may be timed for a friend and stay uniform.
+                won, own = likelihoods.pot_outcome(seat.share, bool(seat.won)), seat.wallet
+                bettor = self._player(game, round_, own)
+                feed("lucky_player", won, replace(at, player=own), bettor, overall=False)
         if play.draw is not None:
             draw = _by_frequency(game, play.draw, play.faces) if play.faces else play.draw
             drawn = likelihoods.draw_outcome(draw, play.undirected, play.long_shot)
@@ -381,8 +388,8 @@ class Timeline:
         """What belongs to no game is kept under the empty name."""
         return self.state.games.get(name) or self.state.games.setdefault(name, GameState())
 
-    def _player(self, game: GameState, round_: Round) -> PlayerState:
-        key = round_.game, round_.player
+    def _player(self, game: GameState, round_: Round, wallet: str) -> PlayerState:
+        key = round_.game, wallet
         if (player := self.players.get(key)) is None:
             game.players += 1
             player = self.players[key] = PlayerState(game.players, round_.counter, MAX_SLOT)

@@ -11,7 +11,7 @@ from fairwatch.model.findings import SEVERITY_OF, Status
 from fairwatch.reports.holding import LASTING_CHECKS, TERM_CHECKS, endings
 from fairwatch.store.database import Session
 from fairwatch.store.findings import STANDING, StoredFinding, stored_finding
-from fairwatch.store.schema import findings
+from fairwatch.store.schema import SEAT, findings, watches
 from fairwatch.store.sql import chunks
 from fairwatch.store.tallies import DAY
 
@@ -102,7 +102,12 @@ def _sources(session: Session, wanted: FindingFilter) -> Iterator[dict[str, Any]
         shared["held"] = _held_at(session, shared["since"])
     if player := wanted.player:
         # A round's id begins with its player and a colon.
-        theirs = {"player": player, "low": f"{player}:", "high": f"{player};"}
+        theirs = {
+            "player": player,
+            "low": f"{player}:",
+            "high": f"{player};",
+            "seat": SEAT + player,
+        }
         yield shared | theirs | {"checks": _checks(wanted), "statuses": [*wanted.statuses]}
         return
     kinds = [*_tallied(session, wanted)]
@@ -141,6 +146,10 @@ def _within(of_game: bool, of_player: bool, dated: bool) -> Select[Any]:
         theirs = union(
             query.where(columns.player == bindparam("player")),
             query.where(columns.round > bindparam("low"), columns.round < bindparam("high")),
+            query.join(
+                watches,
+                (watches.c.round == columns.round) & (watches.c.game == columns.game.concat("")),
+            ).where(watches.c.handle == bindparam("seat")),
         )
         # Joining a column to nothing keeps the database off its index.
         game = columns.game.concat("")

@@ -10,12 +10,21 @@ from fairwatch.signals.likelihoods import CHECKS
 from fairwatch.store.database import Session
 from fairwatch.store.findings import StoredFinding, stored_finding
 from fairwatch.store.rounds import unpack_round
-from fairwatch.store.schema import findings, rounds, signal_evidence, tallies, wallets
+from fairwatch.store.schema import (
+    SEAT,
+    findings,
+    rounds,
+    signal_evidence,
+    tallies,
+    wallets,
+    watches,
+)
 from fairwatch.store.sql import execute_many, insert
 from fairwatch.store.tallies import FIVE_MINUTES, Totals
 
 _MOST_ALIKE = 100
 _PLAYER_FROM = select(func.min(rounds.c.player)).where(rounds.c.player >= bindparam("least"))
+_SEAT_FROM = select(func.min(watches.c.handle)).where(watches.c.handle >= bindparam("least"))
 _MOST_SIGNALS = 20
 
 _MOST_ACCOUNTS = 25
@@ -54,7 +63,16 @@ class Lookups:
 
     def _player_from(self, least: str) -> str | None:
         player: str | None = self._connection.scalar(_PLAYER_FROM, {"least": least})
-        return player
+        return (
+            player
+            if player == least
+            else min(filter(None, (player, self.seated_from(least))), default=None)
+        )
+
+    def seated_from(self, least: str) -> str | None:
+        """The first wallet from here on that has bet in a round which names no player."""
+        handle: str = self._connection.scalar(_SEAT_FROM, {"least": SEAT + least}) or ""
+        return handle.removeprefix(SEAT) if handle.startswith(SEAT) else None
 
     def open_signals(self, games: Collection[str], players: Collection[str]) -> list[StoredFinding]:
         """Those about these players, and then those about whole games.

@@ -15,8 +15,9 @@ from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.model.rounds import VERDICTS, Round, Verdict
 from fairwatch.store.database import Session
 from fairwatch.store.finding_lists import MOST_COUNTED, Total
+from fairwatch.store.lookups import Lookups
 from fairwatch.store.round_days import day_of, filed_time
-from fairwatch.store.schema import IS_RARE, IS_VERIFIED, NOT_VERIFIED, rounds
+from fairwatch.store.schema import IS_RARE, IS_VERIFIED, NOT_VERIFIED, SEAT, rounds, watches
 from fairwatch.store.sql import chunks
 
 MOST_SIFTED = 10_000
@@ -55,6 +56,8 @@ class _Source(NamedTuple):
     verdict: str | None
     first: int = 0
     last: int = MAX_SLOT
+    seated: bool = False
+    """The rounds in which the player is one of several, or which name nobody."""
 
 
 def rounds_page(
@@ -91,7 +94,7 @@ def count_rounds(session: Session, games: Collection[str], wanted: RoundFilter) 
     reads_rows = player and any(each.verdict == "verified" for each in sources)
     most = MOST_READ_TO_COUNT if reads_rows else MOST_COUNTED
     for source in sources:
-        query = _counting(bool(source.game), source.verdict, bool(player))
+        query = _counting(bool(source.game), source.verdict, bool(player), source.seated)
         bounds = {"player": player, "count": most + 1 - counted}
         counted += session.connection.scalar(query, source._asdict() | bounds)
     return Total(min(counted, most), exact=counted <= most)
@@ -127,6 +130,8 @@ def _sources(session: Session, games: Collection[str], wanted: RoundFilter) -> l
             sources = [_Source(None, None)]
         else:
             sources = [_Source(*each) for each in kinds]
+    if wanted.player and Lookups(session.connection).seated_from(wanted.player) == wanted.player:
+        sources += [each._replace(seated=True) for each in sources]
     return [
         each._replace(first=max(each.first, wanted.from_slot), last=min(each.last, wanted.to_slot))
         for each in sources
@@ -145,7 +150,7 @@ def _next_places(
     for source in sources:
         first, last = max(source.first, oldest_wanted), min(source.last, before.slot)
         if first <= last:
-            query = _listing(bool(source.game), source.verdict, bool(player))
+            query = _listing(bool(source.game), source.verdict, bool(player), source.seated)
             within = source._asdict() | {"first": first, "last": last}
             places.update(map(Place._make, session.connection.execute(query, within | bounds)))
             # A period can have hundreds of small sources, so nothing is sorted until it is full.
@@ -168,12 +173,16 @@ def _sifted(found: list[Round], wanted: RoundFilter) -> list[Round]:
     return wanted.sift(found) if wanted.sift and found else found
 
 
-def _within(of_game: bool, verdict: str | None, of_player: bool) -> Select[Any]:
+def _within(of_game: bool, verdict: str | None, of_player: bool, seated: bool) -> Select[Any]:
     """Worded so that one index fits. Joining a column to nothing keeps the database off its own."""
     columns, player = rounds.c, bindparam("player", type_=Text)
     query = select(columns.slot).where(columns.slot.between(bindparam("first"), bindparam("last")))
     if of_game:
         query = query.where(columns.game == bindparam("game"))
+    if seated:
+        seats = select(watches.c.round, watches.c.game).where(watches.c.handle == SEAT + player)
+        query = query.where(tuple_(columns.id, columns.game).in_(seats))
+        return query.where(columns.verdict.concat("") == verdict) if verdict else query
     if of_player and verdict in (None, "verified"):
         query = query.where(columns.player == player)
         return query.where(columns.verdict.concat("") == verdict) if verdict else query
@@ -187,10 +196,10 @@ def _within(of_game: bool, verdict: str | None, of_player: bool) -> Select[Any]:
 
 
 @cache
-def _listing(of_game: bool, verdict: str | None, of_player: bool) -> Select[Any]:
+def _listing(of_game: bool, verdict: str | None, of_player: bool, seated: bool) -> Select[Any]:
     before = tuple_(*(bindparam(f"at_{each.name}", type_=each.type) for each in _PLACE))
     return (
-        _within(of_game, verdict, of_player)
+        _within(of_game, verdict, of_player, seated)
         .with_only_columns(*_PLACE)
         .where(tuple_(*_PLACE) < before)
         .order_by(*(each.desc() for each in _PLACE))
@@ -199,6 +208,6 @@ def _listing(of_game: bool, verdict: str | None, of_player: bool) -> Select[Any]
 
 
 @cache
-def _counting(of_game: bool, verdict: str | None, of_player: bool) -> Select[Any]:
-    entries = _within(of_game, verdict, of_player).order_by(rounds.c.slot.desc())
+def _counting(of_game: bool, verdict: str | None, of_player: bool, seated: bool) -> Select[Any]:
+    entries = _within(of_game, verdict, of_player, seated).order_by(rounds.c.slot.desc())
     return select(func.count()).select_from(entries.limit(bindparam("count")).subquery())

@@ -28,7 +28,7 @@ from fairwatch.engine.storage import RoundRef, StoredRound, Summary
 from fairwatch.engine.tallies import contribution
 from fairwatch.model.rounds import NO_CONTEXT, Context, Round, RoundKey
 from fairwatch.store.round_days import RoundDays, filed_time
-from fairwatch.store.schema import aliases, loose_events, rounds, signatures
+from fairwatch.store.schema import SEAT, aliases, loose_events, rounds, signatures, watches
 from fairwatch.store.sql import InList, execute_many, insert, select_among
 from fairwatch.store.tallies import Tallies
 
@@ -83,7 +83,13 @@ class Rounds:
         """Take each round as it was and as it is now; None where it did not or does not exist."""
         whole, progressed, removed = [], [], []
         indexed: set[tuple[int, int]] = set()
+        seated: list[tuple[Any, ...]] = []
+        unseated: list[tuple[Any, ...]] = []
         for old, new in changes:
+            if (old and old.round.seats) or (new and new.round.seats):
+                before, after = _seats(old), _seats(new)
+                unseated += before - after
+                seated += ((*each, 0, 0, "") for each in after - before)
             if old:
                 self._tally(old.round, -1)
             if new is None:
@@ -105,6 +111,8 @@ class Rounds:
         execute_many(self._connection, _upsert, whole)
         execute_many(self._connection, _update_progress, progressed)
         execute_many(self._connection, _index_signature, sorted(indexed))
+        execute_many(self._connection, _delete_seat, sorted(unseated))
+        execute_many(self._connection, _insert_seat, sorted(seated))
 
     def _tally(self, round_: Round, sign: int) -> None:
         self._tallies.add(round_.game, filed_time(round_), contribution(round_), sign)
@@ -137,6 +145,11 @@ def _stored(summary: bytes, events: bytes, context: bytes | None, generations: i
     return StoredRound(
         round_, _unpack_context(context) if context else NO_CONTEXT, own, generations
     )
+
+
+def _seats(stored: StoredRound | None) -> set[tuple[str, str, str]]:
+    rounds = [stored.round] if stored else []
+    return {(SEAT + seat.wallet, each.game, each.id) for each in rounds for seat in each.seats}
 
 
 def _placement(round_: Round) -> tuple[Any, ...]:
@@ -194,6 +207,14 @@ def _delete(_dialect: Dialect) -> ClauseElement:
 
 def _index_signature(dialect: Dialect) -> ClauseElement:
     return insert(dialect, signatures).on_conflict_do_nothing()
+
+
+def _insert_seat(dialect: Dialect) -> ClauseElement:
+    return insert(dialect, watches).on_conflict_do_nothing()
+
+
+def _delete_seat(_dialect: Dialect) -> ClauseElement:
+    return delete(watches).where(*(each == bindparam(each.name) for each in watches.primary_key))
 
 
 class LooseEvents:

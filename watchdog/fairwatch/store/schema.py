@@ -131,6 +131,8 @@ asides = Table(
     Column("event", LargeBinary, nullable=False),
 )
 
+SEAT = "seat "
+"""With a wallet, the handle of a row in `watches` that leads to a round in which it has a seat."""
 watches = Table(
     "watches",
     metadata,

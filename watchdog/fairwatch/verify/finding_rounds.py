@@ -178,6 +178,8 @@ def _sifted(
     if kind == "late":
         late = signals.late_among(session, rounds)
         return [round_ for round_ in rounds if (round_.game, round_.id) in late]
+    if kind == "won" and finding.player and any(each.seats for each in rounds):
+        return [e for e in rounds if (seat := e.seat_of(finding.player)) and seat.won]
     if kind in ("lost", "won"):
         return [round_ for round_ in rounds if _is_lost(round_) == (kind == "lost")]
     return rounds

@@ -52,6 +52,7 @@ class Draw:
     def record(self, round_: Round, sheet: Sheet, statuses: Mapping[str, str]) -> None:
         """After the rules, given how each fared."""
         round_.watches = tuple(dict.fromkeys(self._watches(failed=bool(round_.broken))))
+        sheet.money_is_whole = not (self._moving or self._working.obstacle)
         if self._moving and self.excuse:
             round_.surplus = False
             sheet.lack("outcome_mismatch", self.excuse)

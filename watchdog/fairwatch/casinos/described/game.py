@@ -20,6 +20,7 @@ from fairwatch.casinos.described.moments import counter_of, shown
 from fairwatch.casinos.described.orders import ordered_rules, ties, weigh_orders
 from fairwatch.casinos.described.parser import MistakeError
 from fairwatch.casinos.described.schema import RELATIONS, RESULT_CHECKS
+from fairwatch.casinos.described.seats import note_seats
 from fairwatch.casinos.described.tracing import Tracing
 from fairwatch.casinos.described.verdicts import Verdicts, Working, brief, gravest
 from fairwatch.chain.events import Event
@@ -255,17 +256,24 @@ class Described(Game):
         sheet.token = _mint(facts.get("token"))
         if not working.closes:
             Verdicts(round_, working, context, sheet, None).record()
-            return
-        self._close(round_, round_.play, round_.money, working)
+        else:
+            self._close(round_, round_.play, round_.money, working)
+            self._judge_closed(round_, round_.play, working, context, sheet)
+        if not round_.player:
+            note_seats(round_, round_.money, working, sheet)
+
+    def _judge_closed(
+        self, round_: Round, play: Play, working: Working, context: Context, sheet: Sheet
+    ) -> None:
         draw = Draw(working, self.tracing, self.gather, context)
         context = replace(context, confirmed=draw.confirmed)
         verdicts = Verdicts(round_, working, context, sheet, draw.excuse)
         verdicts.record()
         if draw.oracle.withheld:
-            self._weigh_withheld(round_, round_.play, draw.oracle.withheld)
+            self._weigh_withheld(round_, play, draw.oracle.withheld)
         draw.record(round_, sheet, verdicts.statuses)
         # The order also decides which round a moment is part of.
-        tied = ties(events) if round_.broken or working.obstacle else ()
+        tied = ties(working.own) if round_.broken or working.obstacle else ()
         slots = sorted(working.telling_slots.union(tie[0][0].event.slot for tie in tied))
         round_.watches += tuple(Watch(f"{BLOCK} {slot}", slot, slot, BLOCK) for slot in slots)
 

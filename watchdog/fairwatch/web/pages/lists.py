@@ -98,8 +98,9 @@ def cursor_in(request: Request, pattern: str) -> str:
 def rounds(session: Session, casino: Casino, query: queries.Rounds, before: str) -> Facts:
     wanted = query.wanted(session, casino)
     page = rounds_page(session, casino.games, wanted, queries.place_at(before), PAGE_SIZE)
+    found = [each.seen_by(wanted.player or "") for each in page[0]]
     total = count_rounds(session, casino.games, wanted)
-    return {"total": total, **paged_rounds(session, casino, *page)}
+    return {"total": total, **paged_rounds(session, casino, found, page[1])}
 
 
 def table_of(session: Session, casino: Casino, found: list[Round]) -> Facts:

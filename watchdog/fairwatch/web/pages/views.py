@@ -14,7 +14,7 @@ from fairwatch.engine.casino import Casino
 from fairwatch.ledger.figures import FLOW_KINDS
 from fairwatch.model.findings import SEVERITIES, Severity
 from fairwatch.model.game import Steps
-from fairwatch.model.rounds import VERDICTS, Money, Play, Round, money_from_floats
+from fairwatch.model.rounds import VERDICTS, Money, Play, Round, Seat, money_from_floats
 from fairwatch.signals.bounds import LEAST_ROUNDS, Assurance
 from fairwatch.store.database import Session
 from fairwatch.store.finding_lists import (
@@ -106,7 +106,7 @@ def _latest_rounds(
 
 
 def player(session: Session, casino: Casino, address: str) -> Facts:
-    latest = _latest_rounds(session, casino, LUCK_ROUNDS, address)
+    latest = [e.seen_by(address) for e in _latest_rounds(session, casino, LUCK_ROUNDS, address)]
     if not latest:
         raise HTTPException(404, "No round of this player is known.")
     lucks = {
@@ -169,6 +169,7 @@ class Luck:
     squared_deviations: float = 0
     declared: bool = False
     """Some of the payouts were not checked against balances."""
+    pots: bool = False
     bad: int = 0
     """Busts, or results in the worse half."""
     trials: Counter[float] = field(default_factory=Counter)
@@ -235,8 +236,14 @@ class Luck:
         title = t("chart.net_in", token=token.symbol if token else t("money.base_units"))
         return Chart(title, t("chart.net_note"), labels, layers, t.brief)
 
-    def add(self, play: Play, money: Money, steps: Steps | None) -> None:
+    def add(self, play: Play, money: Money, steps: Steps | None, seat: Seat | None = None) -> None:
         self.rounds += 1
+        if seat and seat.share:
+            self.pots = True
+            play = Play()  # The draw is everyone's.
+            if seat.share < 1:
+                self.trials[1 - seat.share] += 1
+                self.bad += not seat.won
         if money.token == self.mint:
             self._add_money(money, play.fair_return)
         self._add_odds(play, steps)
@@ -271,11 +278,12 @@ def _is_paid_short(money: Money | None) -> bool:
 def luck_of(rounds: Iterable[Round]) -> Luck:
     """Takes one game's rounds, oldest first. Verified ones count, and wins that were paid short."""
     played = [
-        (each.play, each.money or money_from_floats(each.play), steps_of(each.game))
+        (each.play, each.money or money_from_floats(each.play), steps_of(each.game), seat)
         for each in rounds
+        for seat in each.seats[:1] or [None]
         if each.play and (each.verdict == "verified" or _is_paid_short(each.money))
     ]
-    mints = Counter(money.token for _, money, _ in played)
+    mints = Counter(money.token for _, money, *_ in played)
     luck = Luck(max(mints, key=mints.__getitem__, default=None))
     for each in played:
         luck.add(*each)
