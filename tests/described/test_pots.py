@@ -22,7 +22,10 @@ from fairwatch.signals.settings import SignalSettings
 from fairwatch.sim.chain import Archive, Chain
 from fairwatch.sim.node import METHOD_NOT_FOUND, Node, NodeError
 from fairwatch.text.plain import report_json
+from fairwatch.verify.evidence import parse_evidence
 from fairwatch.verify.on_chain import find_rounds
+from fairwatch.verify.rederivation import rederive_evidence
+from fairwatch.verify.verification import _compile
 from tests.described import programs
 from tests.described.programs import HOUSE, OTHER, VAULT, Ledger, key
 from tests.described.test_draws import FIRST_SLOT, RECORDINGS
@@ -190,6 +193,10 @@ async def test_a_node_is_asked_for_the_order_of_the_slots_in_which_it_matters(sq
                 return outline(await client.audited(ledger.slot)) == outline(expected)
 
             await eventually(agrees)
+            text = json.dumps(await client.json("/api/v1/rounds/pot/16/evidence"))
+            evidence = parse_evidence(text.encode(), "file")
+            rederived, faults = rederive_evidence(evidence, _compile(evidence))
+            assert (rederived.round.verdict, faults) == ("verified", [])
         keeps_blocks = False
         ranged = await audit_range(rpc, ledger.casino, FIRST_SLOT, None, lambda *_: None)
         assert {*checks(report_json(ranged.report))} == {"coverage_gap", "draw_predictable"}

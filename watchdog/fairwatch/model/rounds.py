@@ -273,7 +273,9 @@ class Round(Struct, array_like=True, omit_defaults=True, gc=False):
             return self
         received = money.received if seat.won else None
         own = Money(seat.stake, seat.payout, token=money.token, received=received)
-        return replace(self, seats=(seat,), money=own)
+        times = seat.payout * 10_000 / seat.stake if seat.payout and seat.stake else None
+        play = self.play and replace(self.play, payout=seat.payout, multiplier_bps=times)
+        return replace(self, seats=(seat,), money=own, play=play)
 
     @property
     def key(self) -> RoundKey:

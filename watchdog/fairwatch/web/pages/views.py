@@ -239,8 +239,7 @@ class Luck:
     def add(self, play: Play, money: Money, steps: Steps | None, seat: Seat | None = None) -> None:
         self.rounds += 1
         if seat and seat.share:
-            self.pots = True
-            play = Play()  # The draw is everyone's.
+            self.pots, play = True, Play()  # The draw is everyone's.
             if seat.share < 1:
                 self.trials[1 - seat.share] += 1
                 self.bad += not seat.won
