@@ -16,11 +16,12 @@ from sqlalchemy import text
 from benchmarks.harness import honest_casino, measure
 from fairwatch.rpc.pacing import MONTH_SECONDS
 from fairwatch.sim.casino import SimulatedCasino
-from fairwatch.sim.chain import FIRST_SLOT, Archive
+from fairwatch.sim.chain import FIRST_SLOT, Archive, Chain
 from fairwatch.sim.conduct import Conduct
-from fairwatch.sim.node import BULK_METHODS, INVALID_PARAMS, Node, NodeError
+from fairwatch.sim.node import BULK_METHODS, INVALID_PARAMS, Node, NodeError, Trouble
 from fairwatch.store.database import Database
 from tests.support.data import IDL
+from tests.support.ore import ORE, ROUND_SLOTS, rounds_on
 from tests.support.rounds import new_chain, signature
 from tests.support.service import COMMAND, Process, eventually
 
@@ -28,6 +29,8 @@ SLOT_SECONDS = 0.2
 # A player sends two transactions in about 14 slots, and Crash adds some.
 PLAYERS_FOR_FIVE_A_SECOND = 7
 PUBLIC_LIMIT, PUBLIC_WINDOW_SECONDS = 10, 10
+# As a third party recorded them in October 2026.
+ORE_STAKES, ORE_ROUND_SECONDS = 260, 63
 
 
 async def follow(folder, seconds, *, busy, budget, bulk=()):
@@ -68,6 +71,40 @@ async def follow(folder, seconds, *, busy, budget, bulk=()):
         f"{name}: {sent / seconds:.1f} transactions a second, {monthly:,.0f} requests a month "
         f"(its own projection {projected:,.0f}), at most {behind} slots behind"
         + (f", balances of {1 - unchecked / sent:.0%}" if busy else "")
+    )
+
+
+async def follow_ore(folder, seconds, *, stream):
+    """With no setting. Whole rounds are counted, after one in which the service starts."""
+    chain, counted = Chain(program=ORE), max(1, round(seconds / ORE_ROUND_SECONDS))
+    past, *rounds = rounds_on(chain, counted + 3, ORE_STAKES)
+    while chain.slot <= past[-1]["slot"]:
+        chain.seal()
+    archive, first_slot, behind = Archive(chain), chain.slot, 0
+    archive.add(past)
+    coming = deque(each for own in rounds for each in own)
+    async with Node(archive, Trouble(dropped=not stream)) as node:
+        flags = ("--profile", "ore", "--db", f"sqlite:///{folder}/ore{stream}.db")
+        with Process(folder / "run.log", *flags, "--rpc", node.url) as service:
+            await service.ready()
+            began = time.monotonic()
+            for number in range(counted + 1):
+                if number == 1:
+                    node.requests.clear()
+                while (age := chain.slot - first_slot) < (number + 1.4) * ROUND_SLOTS:
+                    due = sum(each["slot"] <= chain.slot for each in coming)
+                    chain.seal()
+                    archive.add([coming.popleft() for _ in range(due)])
+                    if age % 5 == 0:
+                        audited = (await service.coverage())["audited_slot"]
+                        behind = max(behind, archive.slot - max(audited, first_slot))
+                    then = began + age * ORE_ROUND_SECONDS / ROUND_SLOTS
+                    await asyncio.sleep(then - time.monotonic())
+            requests, report = node.requests.copy(), await service.report()
+    monthly = requests.total() / (counted * ORE_ROUND_SECONDS) * MONTH_SECONDS
+    print(
+        f"ORE, {'live' if stream else 'silent'} stream: {monthly:,.0f} requests a month, at "
+        f"most {behind} slots behind; of {counted + 1} closes, {report}; {dict(requests)}"
     )
 
 
@@ -147,7 +184,8 @@ async def main():
             for budget in (None, 1_000_000)
         )
         whole = follow(Path(name), seconds, busy=True, budget=1_000_000, bulk=["blockSubscribe"])
-        await asyncio.gather(*runs, whole, initialise(Path(name)))
+        ore = (follow_ore(Path(name), seconds, stream=each) for each in (True, False))
+        await asyncio.gather(*runs, whole, *ore, initialise(Path(name)))
         for command in ("audit", "run"):
             await backfill(Path(name), command)
 

@@ -8,12 +8,14 @@ from fairwatch.config import load_casino, load_settings
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.offline import OfflineAudit
 from fairwatch.games import ore
+from fairwatch.model.rounds import RecordedHash
 from fairwatch.text.plain import plain, report_json
 from fairwatch.verify.rederivation import rederive_evidence
 from fairwatch.verify.stored import gather_evidence
 from tests.support.calls import Call, transaction
-from tests.support.data import audit, checks, outline, shared, write_lines
+from tests.support.data import audit, checks, outline, parsed, shared, write_lines
 from tests.support.ore import (
+    COLLECTOR,
     CRANK,
     ENTROPY,
     FIRST_ID,
@@ -24,6 +26,7 @@ from tests.support.ore import (
     ore_casino,
     ore_round,
     ore_run,
+    round_account,
 )
 from tests.support.rounds import digest
 from tests.support.service import fairwatch
@@ -46,6 +49,12 @@ CASES = {
     "another count of samples": ({"samples": 1}, RESULT),
     "a false motherlode": ({"motherlode": 9}, RESULT),
     "a withheld motherlode": ({"want": is_motherlode, "motherlode": 0}, RESULT),
+    "one withheld with no miner": ({"want": is_motherlode, "motherlode": 0, "miners": 0}, RESULT),
+    "no winner, by the old rule": (
+        {"want": is_motherlode, "motherlode": 0, "miners": 0, "minted": 0},
+        "verified",
+    ),
+    "an empty pool": ({"want": is_motherlode, "motherlode": 0, "minted": 10**11}, "verified"),
     "another slot hash": ({"logged_hash": digest("hash"), "apart": True}, ENTROPY_CHECK),
     "another slot's hash": ({"sampled_slot": 5, "apart": True}, ENTROPY_CHECK),
     "a short payment": ({"paid": -1, "beside": [Call(ORE, b"\2", [])]}, "payment_mismatch"),
@@ -88,6 +97,61 @@ def test_the_real_round_and_the_real_transactions_that_close_none():
     assert "5880749758223403949" in plain(result.detail)
     assert (payment.status, str(payment.observed)) == ("passed", "1449011930")
     assert judged[ENTROPY_CHECK].status == "passed"
+
+
+def test_fields_are_named_as_the_source_of_their_day_meant_them():
+    def fields(*arguments):
+        printed = fairwatch("decode", *arguments, "--profile", "ore", "--json").stdout
+        return json.loads(printed.splitlines()[-1])["data"]
+
+    path = shared("ore", "reset-52697.json")
+    old = fields(path)
+    assert (old["winners"], old["deployed_winning_square"]) == ("506", None)
+    assert old["fee_collector"] == COLLECTOR
+    assert round_account(52698) in path.read_text()
+    casino = ore_casino()
+    [close] = ore_round(1)
+    new = casino.describe(casino.reader.transaction(parsed(close)).events[1])[1]
+    assert (new["total_miners"], new["deployed_winning_square"]) == ("3", "5")
+    assert "winners" not in new
+
+
+@pytest.mark.parametrize(
+    ("fault", "parent", "status"),
+    [
+        ({"slot_hash": digest("true")}, 0, "passed"),
+        ({"slot_hash": digest("ground")}, 0, "failed"),
+        ({"slot_hash": digest("ground")}, -1, "failed"),
+        ({"slot_hash": digest("ground")}, None, "not_run"),
+        ({"fallback": 1}, -1, "passed"),
+        ({"fallback": 1}, 0, "failed"),
+        ({"fallback": 1}, None, "not_run"),
+        # Anyone can sample too early or too late, and then the stand-in is the program's due.
+        ({"fallback": 1, "apart": True, "delay": 0}, 0, None),
+        ({"fallback": 1, "apart": True, "delay": 513}, 0, None),
+    ],
+)
+def test_our_own_record_checks_what_entropy_logs(fault, parent, status):
+    end = FIRST_SLOT + 1150
+    records = [] if parent is None else [RecordedHash(end + 1, end + parent, digest("true"))]
+    offline = OfflineAudit(casino := ore_casino(), records)
+    for each in ore_run(2, 1, **fault):
+        offline.add(casino.reader.transaction(parsed(each)))
+    found = checks(report_json(offline.close(complete=True)))
+    judged = {e.name: e.status for e in offline.explain("ore", str(FIRST_ID + 1)).sheet.checks}
+    assert judged.get("slot_hash_mismatch") == status
+    assert ("slot_hash_mismatch" in found) == (status == "failed")
+
+
+def test_a_feigned_skip_is_stored_and_shows_again_in_evidence(database):
+    end, casino = FIRST_SLOT + 1150, ore_casino()
+    with database.write() as session:
+        session.history.record_hashes([RecordedHash(end + 1, end, digest("true"))])
+    assert checks(store(database, ore_run(3, 1, fallback=1), casino)) == ["slot_hash_mismatch"]
+    with database.read() as session:
+        evidence = gather_evidence(session, casino, session.rounds.get("ore", str(FIRST_ID + 1)))
+    again, faults = rederive_evidence(evidence, casino)
+    assert (again.round.verdict, faults) == ("mismatch", [])
 
 
 def test_the_motherlodes_odds_change_at_round_335000():

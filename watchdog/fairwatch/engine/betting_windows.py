@@ -9,16 +9,20 @@ from collections.abc import Iterable
 from fairwatch.chain.borsh import UndecodableError
 from fairwatch.chain.events import Event
 from fairwatch.engine.casino import Casino
-from fairwatch.model.game import Game
 
+QUIET_SLOTS = 35
+"""No stake lands this close before a close."""
+_USUAL_WINDOW, _LONGEST_WINDOW = 150, 750
 _MOST_KEPT = 256
 
 
 class BettingWindows:
     def __init__(self, casino: Casino) -> None:
-        self.expected = len(casino.programs.followed) == 1 and any(
-            type(each).betting_window is not Game.betting_window for each in casino.games.values()
-        )
+        self.herald = next(filter(None, (game.herald(None) for game in casino.games.values())), "")
+        """An account that the newest close named, and that stakes do not."""
+        self.expected = len(casino.programs.followed) == 1 and bool(self.herald)
+        self.closed_slot, self.round_slots = 0, _USUAL_WINDOW + QUIET_SLOTS
+        """That of the newest close, and how long after it the next is likely."""
         self._casino = casino
         self._claims: dict[int, tuple[range, int]] = {}
         """By round: its betting window, and the slot of its close."""
@@ -34,6 +38,10 @@ class BettingWindows:
                 and (window := self._casino.games[bound.key.game].betting_window(bound)) is not None
             ):
                 self._claims[bound.key.counter] = window, event.slot
+                if event.slot > self.closed_slot:
+                    self.closed_slot = event.slot
+                    self.round_slots = min(len(window), _LONGEST_WINDOW) + QUIET_SLOTS
+                    self.herald = self._casino.games[bound.key.game].herald(bound) or self.herald
                 if len(self._claims) > _MOST_KEPT:
                     del self._claims[next(iter(self._claims))]
 

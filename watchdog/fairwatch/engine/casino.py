@@ -393,12 +393,8 @@ def _check_against_history(
     elif round_.commitment and not game.shares_commitments:
         sheet.compare("seed_reuse", None, _FRESH, _FRESH)
     if recorded and recorded.slot == round_.start_slot and round_.slot_hash:
-        start = next(
-            each
-            for each in events
-            if getattr(each.data, "slot_hash", None) == round_.slot_hash
-            and each.event.slot == recorded.slot
-        )
+        showing = (e for e in events if getattr(e.data, "slot_hash", None) == round_.slot_hash)
+        start = min(showing, key=lambda each: abs(each.event.slot - recorded.slot))
         sheet.require(
             "slot_hash_mismatch",
             start.event,

@@ -12,6 +12,7 @@ from msgspec import Struct
 from fairwatch.chain.events import Event
 from fairwatch.chain.inputs import Gather, Input, Request
 from fairwatch.chain.keys import address_of
+from fairwatch.chain.transaction import Transaction
 from fairwatch.model.rounds import Context, OwnRecord, Play, Round, RoundKey, Row
 from fairwatch.model.setting_types import Section
 from fairwatch.model.sheet import Sheet
@@ -358,4 +359,12 @@ class Game(ABC):
 
     def betting_window(self, bound: Bound) -> range | None:
         """Given the close of a round that is everyone's: the slots that held only its stakes."""
+        return None
+
+    def herald(self, close: Bound | None) -> str | None:
+        """With betting windows: an account that closes name, or this one did, and stakes do not."""
+        return None
+
+    def staked_on(self, transaction: Transaction, program: str) -> tuple[RoundKey, str] | None:
+        """The round in which this is a stake, and an account that its close is first to use."""
         return None

@@ -82,7 +82,7 @@ class Activity:
         if self._records.is_counted_elsewhere(round_, previous, previous_slot):
             return None
         # Where a round is one transaction of the player's, the player can cut its log.
-        own = round_.commitment is None and round_.start_slot is not None
+        own = round_.commitment is None and round_.start_slot is not None and bool(round_.player)
         blindness = self._blindness(previous_slot)
         if blindness.covers(round_, previous_slot, round_.slot, unsigned=own):
             return False

@@ -186,7 +186,12 @@ class Timeline:
         )
         stake, token, band, tier = money.staked, money.token or "", UNWEIGHED, ""
         stakes = game.stakes.get(token)
-        if stake is None and not player and round_.start_slot is not None:
+        if (
+            stake is None
+            and not player
+            and round_.start_slot is not None
+            and round_.start_slot >= slot
+        ):
             stake = self._records.pot(slot, round_.start_slot) or None
         if stake is None or (end is None and turn is Turn.PASSED):
             amount = stakes.usual if stakes else 0

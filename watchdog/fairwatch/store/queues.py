@@ -30,6 +30,9 @@ from fairwatch.store.sql import execute_many, insert
 _ITS_ROUND = (rounds.c.id == late_rounds.c.id) & (rounds.c.game == late_rounds.c.game)
 _QUEUED = select(late_rounds.c.id).where(late_rounds.c.game == bindparam("game"))
 
+# Values of `retry_at` that tell no time. See `subscriber.stakes`.
+HELD, LAPSED, _INSISTED = 1e18, 1.0, 2.0
+
 
 class Retry(Struct, frozen=True):
     failures: int = 0
@@ -111,17 +114,29 @@ class Backlog:
         ]
 
     def newest_pending(self, limit: int, outside: Iterable[range]) -> list[Pending]:
+        """But for the lapsed, among which the newer would bury the older."""
         clear = (~pending.c.slot.between(each.start, each.stop - 1) for each in outside)
-        query = select(pending).where(pending.c.retry_at <= steady_time(), *clear)
+        due = (pending.c.retry_at <= steady_time()) & (pending.c.retry_at != LAPSED)
+        query = select(pending).where(due, *clear)
         return [
             Pending(_listed(row), Retry(row.failures, row.retry_at, row.gap_since))
             for row in self._connection.execute(query.order_by(pending.c.slot.desc()).limit(limit))
         ]
 
-    def pass_over(self, slots: range) -> None:
+    def release(self, last_slot: int, retry_at: float = 0) -> None:
+        held = (pending.c.retry_at == HELD) & (pending.c.slot <= last_slot)
+        self._connection.execute(update(pending).where(held).values(retry_at=retry_at))
+
+    def insist_on(self, signatures: Collection[str]) -> None:
+        """These are due at once, and are not passed over."""
+        untried = pending.c.signature.in_(signatures) & (pending.c.failures == 0)
+        self._connection.execute(update(pending).where(untried).values(retry_at=_INSISTED))
+
+    def pass_over(self, slots: range) -> int:
         """One that is shown as a gap stays, so that its gap can end."""
         within = pending.c.slot.between(slots.start, slots.stop - 1)
-        self._connection.execute(delete(pending).where(within, pending.c.gap_since.is_(None)))
+        unwanted = pending.c.gap_since.is_(None) & (pending.c.retry_at != _INSISTED)
+        return self._connection.execute(delete(pending).where(within, unwanted)).rowcount
 
     def defer(self, entries: Iterable[Listed]) -> None:
         rows = [
@@ -170,7 +185,7 @@ class Backlog:
 
     def size(self) -> tuple[int, int]:
         """How many spans are yet to be listed, and how many transactions to be fetched."""
-        counts = (select(func.count()).select_from(table) for table in (spans, pending))
+        counts = (select(func.count()).where(each.c.retry_at != HELD) for each in (spans, pending))
         unlisted, unfetched = (self._connection.scalar(query) or 0 for query in counts)
         return unlisted, unfetched
 

@@ -58,6 +58,10 @@ async def find_rounds(
         accounts = {*transaction.account_keys()}
     found = Found(notes=[reading.blind_spot.reason] if reading.blind_spot else [])
     keys = [*filter(None, (key_of(casino, event) for event in reading.events))]
+    for game in () if keys or transaction.failed else casino.games.values():
+        if staked := game.staked_on(transaction, casino.program):
+            stake = Listed(signature, transaction.slot)
+            return await _round_of_stake(rpc, casino, stake, *staked, most, progress)
     if not keys:
         found.notes.append(_why_no_round(transaction, reading.events, casino.program))
         return found
@@ -80,6 +84,33 @@ async def find_rounds(
         with suppress(RpcError):
             found.records = await read_slot_hashes(rpc)
         search.judge()
+    return found
+
+
+async def _round_of_stake(
+    rpc: Rpc,
+    casino: Casino,
+    stake: Listed,
+    key: RoundKey,
+    address: str,
+    most: int,
+    progress: Callable[[int], None],
+) -> Found:
+    found, history = Found(), _History(rpc, address, stake)
+    await history.open(MAX_PAGES)
+    for listed in await history.take("newer", most - found.transactions_read, []):
+        events = (await fetch_reading(rpc, casino.reader, listed)).events
+        if key in (key_of(casino, event) for event in events):
+            read = found.transactions_read
+            found = await find_rounds(rpc, casino, listed.signature, most - read, progress)
+            found.transactions_read += read
+            return found
+        found.transactions_read += 1
+        progress(found.transactions_read)
+    found.notes.append(
+        f"It is a stake in round {key.counter}, whose close was not found. Try again once the "
+        "round has closed, raise --max-transactions, or give the signature that closed it."
+    )
     return found
 
 

@@ -2,11 +2,21 @@
 
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
-from fairwatch.casinos.ore.inputs import INPUTS, Draw, Reset, Sample, Search
+from fairwatch.casinos.ore.inputs import (
+    FEE_COLLECTOR,
+    INPUTS,
+    Draw,
+    Reset,
+    Sample,
+    Search,
+    staked_round,
+)
+from fairwatch.chain.keys import derived_address
+from fairwatch.chain.transaction import Transaction
 from fairwatch.games import ore
 from fairwatch.model.game import Bound, Carried, Game, GameRules
 from fairwatch.model.lifecycle import check_single_close
@@ -16,6 +26,7 @@ from fairwatch.model.rounds import (
     Context,
     Money,
     Play,
+    RecordedHash,
     Round,
     RoundKey,
     Row,
@@ -28,6 +39,10 @@ _SLOT_HASHES_KEPT = 512
 # Across a longer gap in our input, the chain of seeds is not followed.
 _LONGEST_GAP = 20_000
 _NO_DRAW = b"\xff" * 32
+# What is minted beyond a round's own reward goes to the motherlode.
+_REWARD = 10**11
+# 2026-07-24, when the source changed. Nothing in an event tells which count it holds.
+_ALL_MINERS_FROM = 1_784_936_162
 
 
 class OreRules(GameRules):
@@ -91,6 +106,22 @@ class Ore(Game):
         if bound.kind != "reset":
             return None
         return range(*(min(slot, bound.event.slot) for slot in (reset.start_slot, reset.end_slot)))
+
+    def herald(self, close: Bound | None) -> str | None:
+        return close.data.fee_collector if close else FEE_COLLECTOR
+
+    def staked_on(self, transaction: Transaction, program: str) -> tuple[RoundKey, str] | None:
+        if (counter := staked_round(transaction, program)) is None:
+            return None
+        next_round = derived_address(
+            program, b"round", ((counter + 1) % 2**64).to_bytes(8, "little")
+        )
+        return RoundKey(self.name, "", counter), next_round
+
+    def fields_of(self, data: Reset | Sample) -> dict[str, Any]:
+        old = isinstance(data, Reset) and data.ts < _ALL_MINERS_FROM
+        names = {"total_miners": "winners"} if old else {}
+        return {names.get(name, name): each for name, each in super().fields_of(data).items()}
 
     def split(self, events: list[Bound]) -> list[list[Bound]]:
         return [sorted(events, key=lambda bound: bound.kind != "reset")]
@@ -157,6 +188,7 @@ class Ore(Game):
             round_.link = [*Link(reset.seed.hex(), value, [raw.hex() for raw in hashes], samples)]
         if not reset.refunded:
             _check_sample(close, sample, sheet)
+            _check_record(round_, reset, sample, context.recorded, sheet)
         if reset.treasury_paid is None:
             sheet.skip("payment_mismatch", say("ore.payment_unknown"))
         else:
@@ -268,10 +300,38 @@ def _contradiction(reset: Reset, rng: int) -> tuple[Value, Value, Value] | None:
     hit = ore.hits_motherlode(rng, reset.round_id)
     if reset.motherlode and not hit:
         return say("ore.missed"), say("ore.hit"), say("ore.other_motherlode")
-    # With no winner it stays in the pool, and once minting has ended the pool may be empty.
-    if hit and not reset.motherlode and reset.winners and reset.total_minted:
+    # Once minting dwindles, the pool may be empty. Until August 2026, a round with no winner
+    # left the pool alone, and minted nothing.
+    if hit and not reset.motherlode and reset.total_minted > _REWARD:
         return say("ore.hit"), say("ore.missed"), say("ore.other_motherlode")
     return None
+
+
+def _check_record(
+    round_: Round, reset: Reset, sample: Bound | None, record: RecordedHash | None, sheet: Sheet
+) -> None:
+    """The slot after the end slot saw its hash, or an earlier slot's if it was skipped."""
+    if reset.slot_hash is None or reset.end_slot >= round_.slot:
+        return
+    round_.start_slot = reset.end_slot + 1
+    if reset.slot_hash != ore.fallback_hash(reset.end_slot):
+        round_.slot_hash = reset.slot_hash  # Which is checked as in any game.
+    elif sample and sample.data.generated and _is_timely(sample, reset):
+        if record is None or record.slot != round_.start_slot:
+            sheet.skip("slot_hash_mismatch", say("ore.skip_unrecorded"))
+            return
+        sheet.require(
+            "slot_hash_mismatch",
+            sample.event,
+            record.parent_slot != reset.end_slot,
+            record.parent_hash if record.parent_slot == reset.end_slot else reset.slot_hash,
+            reset.slot_hash,
+            say("history.own_record", slot=Slot(reset.end_slot)),
+        )
+
+
+def _is_timely(sample: Bound, reset: Reset) -> bool:
+    return 0 < sample.event.slot - reset.end_slot <= _SLOT_HASHES_KEPT
 
 
 def _check_sample(close: Bound, sample: Bound | None, sheet: Sheet) -> None:
@@ -291,8 +351,7 @@ def _check_sample(close: Bound, sample: Bound | None, sheet: Sheet) -> None:
         sheet.compare("entropy_mismatch", sample.event, fallback, taken.slot_hash)
     else:
         sheet.compare("entropy_mismatch", close.event, taken.slot_hash, reset.slot_hash)
-    timely = 0 < landed - reset.end_slot <= _SLOT_HASHES_KEPT
-    skipped = timely and taken.generated is not False
+    skipped = _is_timely(sample, reset) and taken.generated is not False
     detail = say("ore.skipped") if skipped else say("ore.foreseeable", hash=Hash(fallback.hex()))
     sheet.require(
         "entropy_predictable",

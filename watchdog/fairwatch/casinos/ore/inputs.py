@@ -5,6 +5,7 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from struct import Struct as Layout
+from struct import unpack
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -12,19 +13,24 @@ from msgspec import Struct
 from fairwatch.chain.balances import Balances
 from fairwatch.chain.inputs import Input, Request
 from fairwatch.chain.keys import from_base58, is_address
+from fairwatch.chain.logs import invocations
+from fairwatch.chain.transaction import Transaction
 from fairwatch.games import ore
 from fairwatch.model.game import InputSpec
 
 ENTROPY = "3jSkUuYBoJzQPMEzTvkDFXCZUBksPamrVhrnHR9igu2X"
 VAR = "BWCaDY96Xe4WkFq1M7UiCCRcChsJ3p51L5KrGzhxgm2E"
 TREASURY = "45db2FSR4mcXdSVVZbKbwojU6uYDpMyhpEi7cC8nHaWG"
+FEE_COLLECTOR = "DyB4Kv6V613gp2LWQTq1dwDYHGKuUEoDHnCouGUtxFiX"
 
-_SAMPLE, _RESET, _WRAP = b"\x05", b"\x09", b"\x0e"
+_SAMPLE, _DEPLOY, _RESET, _WRAP = b"\x05", b"\x06", b"\x09", b"\x0e"
 # The instruction `Log`, and then the event's discriminator.
-_RESET_EVENT = b"\x08" + bytes(8)
-_FIELDS, _RNG = Layout("<4Q32x6Q8x"), Layout("<Q")
+_RESET_EVENT, _DEPLOY_EVENT = b"\x08" + bytes(8), b"\x08\x02" + bytes(7)
+_FIELDS = Layout("<4Q32x6Qq")
+_STAKED_ROUND = slice(57, 65)
+_STAKE_LINE = re.compile(r"Round #([0-9]{1,20}): deploying ")
 _REFUNDED = 2**64 - 1
-_ROUND_ACCOUNT = 5
+_COLLECTOR_ACCOUNT, _ROUND_ACCOUNT = 3, 5
 _SAMPLE_LINE = re.compile(
     r'(?:Sampled hash at slot ([0-9]{1,20}):|No hash for slot ([0-9]{1,20})\. Generated:) "(\w+)"'
 )
@@ -41,14 +47,19 @@ class Reset(Struct, gc=False):
     start_slot: int
     end_slot: int
     winning_square: int
-    winners: int
+    total_miners: int
+    """Until July 2026, only those on the winning square."""
     motherlode: int
     total_deployed: int
     total_vaulted: int
     total_winnings: int
+    """Since August 2026, all the SOL that is returned. Before, what the winners gained."""
     total_minted: int
+    ts: int
     rng: int | None
-    """Only in events since January 2026."""
+    deployed_winning_square: int | None
+    """With `rng`: only in events since January 2026."""
+    fee_collector: str | None
     slot_hash: bytes | None
     seed: bytes | None
     value: bytes | None
@@ -74,15 +85,36 @@ def _read_reset(given: Input) -> Reset:
     if len(events) != 1:
         raise ValueError(f"it holds {len(events)} ResetEvents")
     body = events[0].removeprefix(_RESET_EVENT)
-    rng = _RNG.unpack_from(body, _FIELDS.size)[0] if len(body) > _FIELDS.size else None
+    rest = body[_FIELDS.size :]
+    rng, on_winner = (_u64(rest[at : at + 8]) if rest[at : at + 8] else None for at in (0, 8))
+    collector = next(iter((given.accounts or [])[_COLLECTOR_ACCOUNT:]), None)
     slot_hash, seed, value = (
         _logged(given.text or (), f"var {name}: ") for name in ("slothash", "seed", "value")
     )
-    numbers: tuple[int, int, int, int, int, int, int, int, int, int] = _FIELDS.unpack_from(body)
-    reset = Reset(*numbers, rng, slot_hash, seed, value, treasury_paid=None)
+    numbers: tuple[int, int, int, int, int, int, int, int, int, int, int]
+    numbers = _FIELDS.unpack_from(body)
+    reset = Reset(*numbers, rng, on_winner, collector, slot_hash, seed, value, treasury_paid=None)
     if given.balances:
         reset.treasury_paid = _paid(given, given.balances, reset.total_vaulted)
     return reset
+
+
+def _u64(raw: bytes) -> int:
+    return int(unpack("<Q", raw)[0])
+
+
+def staked_round(transaction: Transaction, program: str) -> int | None:
+    """`DeployEvent` names it. Before December 2025, only a line of text did."""
+    logs = (transaction.meta.log_messages if transaction.meta else None) or []
+    for call in invocations(logs, [*transaction.calls()], {program}):
+        if call.program == program and (call.data or b"").startswith(_DEPLOY):
+            for data in call.self_calls:
+                if data.startswith(_DEPLOY_EVENT) and len(data) >= _STAKED_ROUND.stop:
+                    return _u64(data[_STAKED_ROUND])
+            text = call.frame.text if call.frame else ()
+            for match in filter(None, map(_STAKE_LINE.match, text)):
+                return int(match[1])
+    return None
 
 
 def _logged(text: Sequence[str], prefix: str) -> bytes | None:
@@ -108,7 +140,7 @@ def _paid(given: Input, balances: Balances, declared: int) -> int | None:
     if beside or not source:
         return declared
     others = {each.account for each in balances.changes if each.mint is None} - {TREASURY, *source}
-    collector = (given.accounts or [])[3]
+    collector = (given.accounts or [])[_COLLECTOR_ACCOUNT]
     # What the others lost between them, apart from the fee that the round paid its collector.
     gifts = -sum(map(balances.gain, others)) + max(balances.gain(collector), 0)
     return max(declared, gain - max(gifts, 0))

@@ -2,6 +2,7 @@ import { keccak256 } from "../../keccak.js";
 import * as kit from "../../toolkit.js";
 
 const REFUNDED = 2n ** 64n - 1n;
+const REWARD = 10n ** 11n;
 const LONGEST_GAP = 20000;
 const u64 = (number) => kit.integerToHex(number, 64, "little");
 const closeOf = (events) => events?.find((each) => each.kind === "reset");
@@ -51,7 +52,7 @@ function checkResult(reset, sample, samples, neighbours) {
   const reversed = BigInt(`0b${[...rng.toString(2).padStart(64, "0")].reverse().join("")}`);
   const hit = reversed % (BigInt(reset.round_id) >= 335000n ? 500n : 625n) === 0n;
   const paid = reset.motherlode !== "0";
-  if (paid ? !hit : hit && reset.winners !== "0" && reset.total_minted !== "0") return step(hit ? "> 0" : 0, reset.motherlode);
+  if (paid ? !hit : hit && BigInt(reset.total_minted) > REWARD) return step(hit ? "> 0" : 0, reset.motherlode);
   if (samples === null) return kit.skipped("result_mismatch");
   const values = [reset.slot_hash, sample?.slot_hash].filter(Boolean).map((each) => valueOf(each, reset, samples));
   if (values.includes(reset.value)) return square;

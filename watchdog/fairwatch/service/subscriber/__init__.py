@@ -29,8 +29,10 @@ async def run_subscriber(
     feed = Feed(runtime, rpc, publisher)
     # Whole transactions are several times the bytes of their logs.
     whole, urls = wants_balances(runtime.casino), [*enumerate(stream_urls, 1)]
+    # A stream of stakes would be gigabytes a month.
+    herald = feed.stakes.windows.herald if feed.stakes.windows.expected else None
     by_address = {
-        address: [LogStream(number, url, address, rpc, whole=whole) for number, url in urls]
+        address: [LogStream(n, url, herald or address, rpc, whole=whole) for n, url in urls]
         for address in runtime.casino.programs.followed
     }
     streams = [stream for own in by_address.values() for stream in own]

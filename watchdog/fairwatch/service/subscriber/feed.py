@@ -17,6 +17,7 @@ from fairwatch.rpc.pacing import backoff
 from fairwatch.rpc.stream import Heard
 from fairwatch.service.bus import Publisher
 from fairwatch.service.runtime import Doorbell, Runtime
+from fairwatch.service.subscriber.stakes import Stakes
 from fairwatch.service.subscriber.suspects import Suspects
 from fairwatch.store.database import Session
 from fairwatch.store.queues import Retry
@@ -38,6 +39,7 @@ class Feed:
         self.publisher = publisher
         self.suspects = Suspects(runtime.casino)
         self.heard = Heard(runtime.casino.reader, self.suspects.hear)
+        self.stakes = Stakes(runtime.casino, rpc)
         self.bulk = BulkHistory(rpc, runtime.casino.reader)
         self.notified = Doorbell()
         self.to_list = Doorbell()

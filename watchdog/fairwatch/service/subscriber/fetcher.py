@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from fairwatch.chain.events import Reading
 from fairwatch.clock import Pace
-from fairwatch.engine.betting_windows import BettingWindows
+from fairwatch.engine.betting_windows import QUIET_SLOTS, within
 from fairwatch.model.coverage import blind_spot_id, mentions_gap, transaction_gap
 from fairwatch.rpc import Rpc
 from fairwatch.rpc.endpoint import RpcError
@@ -50,11 +50,12 @@ class Fetcher:
         self._feed = feed
         self._connections = asyncio.Semaphore(_MAX_CONNECTIONS)
         self._in_flight: dict[str, tuple[Pending, asyncio.Task[Reading | RpcError]]] = {}
-        self._betting_windows = BettingWindows(feed.runtime.casino)
+        self._betting_windows = feed.stakes.windows
         self._passed_over: set[range] = set()
         self._asked_in_bulk: set[Listed] = set()
         self._pace = Pace()
-        self._fetched = 0
+        self._settled = 0
+        """Transactions that have left the queue, fetched or not."""
         self._report_at = time.monotonic() + _PROGRESS_SECONDS
 
     @property
@@ -77,6 +78,9 @@ class Fetcher:
             for each in await self._feed.runtime.read(STAGE, self._due)
             if each.listed.signature not in self._in_flight
         ]
+        if due and await self._may_be_spared(due[0][0].listed):
+            await self._deliver([], [])
+            return
         wanted: list[Wanted] = []
         unheard: list[Pending] = []
         for pending, hint in due:
@@ -106,6 +110,16 @@ class Fetcher:
             await self._deliver(done, wanted)
             await self._report_progress()
 
+    async def _may_be_spared(self, stake: Listed) -> bool:
+        """By the close before it, which a backfill may be about to list."""
+        feed = self._feed
+        if not within(stake.slot, self._betting_windows.claimed()):
+            return False
+        if await feed.runtime.read(STAGE, lambda each: each.backlog.due_span()):
+            await feed.to_fetch.wait(_LOOK_SECONDS)
+            return True
+        return await feed.stakes.confirm_window_of(stake)
+
     async def _in_bulk(self, due: list[Listed]) -> dict[str, Fetched]:
         """Each is asked for once. Live ones far above the rest would stretch the range."""
         self._asked_in_bulk.intersection_update(due)
@@ -124,7 +138,7 @@ class Fetcher:
                 _MAX_CONNECTIONS, self._betting_windows.claimed()
             )
         ):
-            return newest
+            return [e for e in newest if newest[0].listed.slot - e.listed.slot < QUIET_SLOTS]
         oldest = session.backlog.due_pending(_MAX_IN_FLIGHT)
         if not oldest or self._feed.live_from_slot is None:
             return oldest
@@ -162,10 +176,11 @@ class Fetcher:
         confirmed = {*self._betting_windows.confirmed()}
         windows, self._passed_over = confirmed - self._passed_over, confirmed
 
-        def save(session: Session) -> None:
+        def save(session: Session) -> int:
             session.lock("pending")
-            for window in windows:
-                session.backlog.pass_over(window)
+            passed_over = sum(map(session.backlog.pass_over, windows))
+            if closed_slot := self._betting_windows.closed_slot:
+                session.backlog.release(closed_slot)
             session.wanted.add(wanted)
             session.backlog.remove_pending(each.signature for each in had)
             session.findings.withdraw(transaction_gap(each.signature, each.slot).id for each in had)
@@ -175,13 +190,13 @@ class Fetcher:
                 for listed, retry, error in failed
                 if session.backlog.update_pending(listed.signature, retry) and retry.gap_since
             )
+            return passed_over
 
-        await self._feed.runtime.write(STAGE, save)
-        self._fetched += len(had)
+        self._settled += len(had) + await self._feed.runtime.write(STAGE, save)
         await self._feed.mark_progress()
 
     async def _report_progress(self) -> None:
-        self._pace.observe(self._fetched)
+        self._pace.observe(self._settled)
         if time.monotonic() < self._report_at:
             return
         self._report_at = time.monotonic() + _PROGRESS_SECONDS

@@ -51,6 +51,8 @@ _SLOWEST_POLL_SECONDS = 20
 _POLL = "getSlot", "getSignaturesForAddress", "getAccountInfo", "getGenesisHash"
 # With no rate given, an idle casino must fit a free plan of a million requests a month.
 _THRIFTY_POLL_SECONDS, _IDLE_AFTER_SECONDS = 10, 60
+# So must one whose list is never idle, but closes a round a minute. The stream tells of a close.
+_STAKES_POLL_SECONDS = 16
 _SHARE_OF_RATE, _SHARE_OF_BUDGET = 0.5, 0.7
 # A notification may trail the listing a little, and waiting is cheaper than fetching.
 _NOTIFICATION_GRACE_SECONDS = 0.3
@@ -152,6 +154,10 @@ class Follower:
         self._moved_at: float | None = None
         self._listed_at = -math.inf
         self._idle_seconds = IDLE_POLL_SECONDS if feed.rpc.rate_is_given else _THRIFTY_POLL_SECONDS
+        self._stakes = feed.stakes if feed.stakes.windows.expected else None
+        self._awaits_closes = bool(self._stakes) and not feed.rpc.rate_is_given
+        if self._awaits_closes:
+            self._idle_seconds = _STAKES_POLL_SECONDS
 
     async def run(self) -> None:
         health = self._feed.runtime.health
@@ -206,7 +212,7 @@ class Follower:
         return checkpoint
 
     async def _poll(self, checkpoint: Checkpoint) -> Checkpoint:
-        feed = self._feed
+        feed, stakes = self._feed, self._stakes
         async with self._rpc.batch() as batch:
             tip = await self._tip.read()
             await self._set_stream_starts(tip)
@@ -220,7 +226,8 @@ class Follower:
             )
             new = [each for each in walk.entries.values() if each.signature not in self._seen]
             landed = [each for each in reversed(new) if each.err is None]
-            newest_landed = min(tip, max((each.slot for each in landed), default=0))
+            urgent = await stakes.possible_closes(landed) if stakes else landed
+            newest_landed = min(tip, max((each.slot for each in urgent), default=0))
             hashes = await self._hashes.read(tip, newest_landed)
             batch.check = bool(new or hashes or not walk.reached)
         checkpoint = await self._undo_overshoot(checkpoint, walk, new, tip)
@@ -240,7 +247,10 @@ class Follower:
 
         def save(session: Session) -> None:
             session.wanted.add(wanted)
-            session.backlog.add_pending(unheard, due_at)
+            if stakes:
+                stakes.queue(session.backlog, unheard, urgent, tip)
+            else:
+                session.backlog.add_pending(unheard, due_at)
             fetcher.admit(session, mentioning, room)
             if walk.remainder:
                 session.backlog.add_span(replace(walk.remainder, of_list=self._list))
@@ -252,12 +262,12 @@ class Follower:
         self._seen = {
             each.signature for each in walk.entries.values() if each.slot >= advanced.resume_slot
         }
-        self._page_limit = min(PAGE_LIMIT, 2 * len(walk.entries) + 50)
-        if unheard or mentioning or walk.remainder:
+        self._page_limit = min(PAGE_LIMIT, 2 * len(walk.entries) + (250 if stakes else 50))
+        if unheard or mentioning or walk.remainder or stakes:
             feed.backlog_changed()
         await feed.mark_progress()
         for stream in self._streams:
-            await stream.drop_if_silent(newest_landed)
+            await stream.drop_if_silent(stakes.windows.closed_slot if stakes else newest_landed)
         return advanced
 
     async def _set_stream_starts(self, tip: int) -> None:
@@ -378,11 +388,13 @@ class Follower:
                     return
             await suspects.found.wait(left)
         behind = checkpoint.listed_slot < checkpoint.chain_slot
-        if behind or self._feed.heard.expects_listing(checkpoint.listed_slot):
+        expected = self._feed.heard.expects_listing(checkpoint.listed_slot)
+        if (behind or expected) and not self._awaits_closes:
             return
         streaming = any(each.connected and not each.in_doubt for each in self._streams)
         idle = not self._rpc.rate_is_given and began - self._listed_at > _IDLE_AFTER_SECONDS
-        longest = self._idle_seconds if streaming or idle else _UNSTREAMED_POLL_SECONDS
+        patient = streaming or idle or self._awaits_closes
+        longest = self._idle_seconds if patient else _UNSTREAMED_POLL_SECONDS
         await self._feed.notified.wait(began + longest - time.monotonic())
 
 
