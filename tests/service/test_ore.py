@@ -214,9 +214,17 @@ async def test_a_stake_leads_to_its_round_in_few_requests(kind):
     assert f"a stake in round {FIRST_ID + 3}, whose close was not found" in still_open.notes[0]
 
 
-async def test_verify_on_a_miners_own_stake():
+async def test_init_says_that_ore_needs_no_set_up(tmp_path):
     async with Node(archive_of(HISTORY)) as node:
-        flags = ("--profile", "ore", "--rpc", node.url, "--rpc-rate", 5000, "--json")
+        flags = ("--rpc", node.url, "--rpc-rate", 5000, "--out", tmp_path)
+        result = await asyncio.to_thread(fairwatch, "init", signature(ROUNDS[1][7]), *flags)
+    assert (result.returncode, "--profile ore" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("profile", [("--profile", "ore"), ()])
+async def test_verify_on_a_miners_own_stake(profile):
+    async with Node(archive_of(HISTORY)) as node:
+        flags = (*profile, "--rpc", node.url, "--rpc-rate", 5000, "--json")
         result = await asyncio.to_thread(fairwatch, "verify", signature(ROUNDS[1][7]), *flags)
     assert result.returncode == 0
     assert json.loads(result.stdout)["round"] == str(FIRST_ID + 1)

@@ -275,8 +275,14 @@ class Profile:
         return next((name for prefix, name in names if payload.startswith(prefix)), None)
 
 
+def ready_profiles() -> dict[str, str]:
+    """The names of those that need no IDL, and so no set-up, by program."""
+    profiles = {name: _read_file(path) for name, path in PROFILES.items()}
+    return {values["program"]: name for name, values in profiles.items() if "idl" not in values}
+
+
 def read_profiles() -> list[Profile]:
-    """Those with an IDL. The others need no set-up."""
+    """Those with an IDL."""
     profiles = []
     for name, path in PROFILES.items():
         if "idl" in (values := _read_file(path)):

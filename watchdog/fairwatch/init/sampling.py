@@ -17,6 +17,7 @@ from fairwatch.chain.events import CUT_SHORT, NO_LOGS, Event, Reading
 from fairwatch.chain.keys import is_address, is_signature
 from fairwatch.chain.reader import Reader
 from fairwatch.chain.transaction import Transaction
+from fairwatch.config import ready_profiles
 from fairwatch.errors import FairwatchError
 from fairwatch.rpc import Rpc
 from fairwatch.rpc.endpoint import RpcError
@@ -97,6 +98,12 @@ class UnknownGameError(FairwatchError):
         self.programs = programs
 
 
+class ReadyCasinoError(FairwatchError):
+    def __init__(self, profile: str) -> None:
+        super().__init__(f"That casino needs no set-up. Run `fairwatch run --profile {profile}`.")
+        self.profile = profile
+
+
 def strangers(readings: dict[str, Reading]) -> list[str]:
     """The programs that ran and could be a casino."""
     oracles = {program for own in PROGRAMS.values() for program in own}
@@ -104,6 +111,9 @@ def strangers(readings: dict[str, Reading]) -> list[str]:
 
 
 def why_no_casino(readings: dict[str, Reading]) -> FairwatchError:
+    for program, profile in ready_profiles().items():
+        if program in readings:
+            return ReadyCasinoError(profile)
     reasons = {reading.blind_spot.reason for reading in readings.values() if reading.blind_spot}
     if NO_LOGS in reasons:
         return FairwatchError(

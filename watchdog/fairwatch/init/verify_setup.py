@@ -4,13 +4,13 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 
-from fairwatch.config import load_casino, read_profiles
+from fairwatch.config import load_casino, load_settings, read_profiles
 from fairwatch.config.settings import DEFAULT_PROFILE, Settings
 from fairwatch.engine.casino import Casino, Judgement
 from fairwatch.engine.tokens import Tokens
 from fairwatch.errors import FairwatchError
 from fairwatch.init import Discovery, Wishes, discover
-from fairwatch.init.sampling import Reference
+from fairwatch.init.sampling import ReadyCasinoError, Reference
 from fairwatch.model.rounds import Verdict
 from fairwatch.model.values import English
 from fairwatch.rpc import Rpc
@@ -153,6 +153,11 @@ async def verify_signature(
             return verification
         try:
             setup = await set_up(rpc, reference, settings, counting)
+        except ReadyCasinoError as ready:
+            verification.terms_from = verification.layouts_from = f"the profile {ready.profile}"
+            verification.notes = []
+            await look_up(load_casino(load_settings(profile=ready.profile)))
+            return verification
         except FairwatchError as error:
             verification.notes = verification.notes or [str(error)]
             return verification
