@@ -46,6 +46,10 @@ unpack_crate() {
   cargo info --quiet "agave-validator@$agave" >/dev/null
   local crates=("${CARGO_HOME:-$HOME/.cargo}"/registry/cache/*/"agave-validator-$agave.crate")
   tar --extract --gzip --file "${crates[0]}"
+  # The flag for blockSubscribe requires one that the test validator lacks, and so it panics. That
+  # validator always keeps the history which the other flag stands for.
+  sed -i '/requires("enable_rpc_transaction_history")/d' \
+    "agave-validator-$agave/src/commands/run/args/pub_sub_config.rs"
 }
 
 # Optimising only the hot arithmetic keeps the build short and the validator fast enough.
@@ -74,7 +78,8 @@ TOML
 }
 
 is_built() {
-  [[ $("$cache/solana-test-validator" --version 2>/dev/null) == *" $agave "* ]]
+  [[ -e $cache/serves-blocks &&
+    $("$cache/solana-test-validator" --version 2>/dev/null) == *" $agave "* ]]
 }
 
 # A build that fails keeps its intermediates, so that the next goes on from there.
@@ -93,6 +98,7 @@ build() {
   target/debug/solana-test-validator --version
   mv target/debug/solana-test-validator "$cache/"
   cd "$cache"
+  touch serves-blocks
   rm -rf "$source"
 }
 

@@ -23,8 +23,8 @@ def ask(command, validator, *flags):
 
 
 class Watchdog(Process):
-    def __init__(self, folder, validator, *flags):
-        node = ("--rpc", validator.url, "--ws", validator.ws_url, *RPC_RATE)
+    def __init__(self, folder, validator, *flags, url=None):
+        node = ("--rpc", url or validator.url, "--ws", validator.ws_url, *RPC_RATE)
         super().__init__(folder / "run.log", "--db", f"sqlite:///{folder}/run.db", *node, *flags)
         self._validator = validator
 

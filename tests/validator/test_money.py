@@ -1,8 +1,13 @@
-"""One casino pays rakeback, then takes more than it declares, then empties its vault."""
+"""One casino pays rakeback, then takes more than it declares, then empties its vault.
+
+The service reads it from `blockSubscribe`, and the audit beside it by fetching.
+"""
 
 import asyncio
 
 import pytest
+from aiohttp import ClientSession, web
+from aiohttp.test_utils import TestServer
 
 from tests.support.service import eventually
 from tests.validator.commands import Watchdog, ask, known_layouts
@@ -17,6 +22,11 @@ pytestmark = pytest.mark.validator
 MULTIPLIER_BPS = 12_792
 HOUSE_SHORT = {"InstructionError": [0, {"Custom": 6005}]}
 ENDINGS = ["won", "lost", "won", "won", "lost", "won"]
+
+
+@pytest.fixture(scope="module")
+def genesis_flags():
+    return ("--rpc-pubsub-enable-block-subscription",)
 
 
 class Judges:
@@ -41,6 +51,9 @@ class Judges:
         await self._watchdog.caught_up()
         return audited, await eventually(self._served, lambda each: _gist(each) == expected)
 
+    async def money_checked(self):
+        return (await self._watchdog.json("/api/v1/summary"))["money_checked"]["mines"]
+
     async def _served(self):
         headline = (await self._watchdog.json("/api/v1/summary"))["headline"]
         return {"state": headline["state"], **await self._watchdog.report()}
@@ -51,9 +64,25 @@ def _gist(report):
 
 
 @pytest.fixture
-async def judges(validator, casino, tmp_path):
+async def relay(validator):
+    """Passes the service's requests on, and keeps them."""
+
+    async def pass_on(request):
+        server.asked.append(await request.json())
+        async with session.post(validator.url, json=server.asked[-1]) as reply:
+            return web.Response(body=await reply.read(), content_type="application/json")
+
+    app = web.Application()
+    app.router.add_post("/", pass_on)
+    async with ClientSession() as session, TestServer(app) as server:
+        server.asked = []
+        yield server
+
+
+@pytest.fixture
+async def judges(validator, casino, relay, tmp_path):
     flags = (*known_layouts(casino), "--from-slot", casino.first_slot)
-    with Watchdog(tmp_path, validator, *flags) as watchdog:
+    with Watchdog(tmp_path, validator, *flags, url=relay.make_url("/")) as watchdog:
         await watchdog.subscribed()
         yield Judges(validator, casino, watchdog, flags)
 
@@ -73,12 +102,17 @@ def play_with_rakeback(casino, players, cheats):
     return in_parallel(play, range(len(players)))
 
 
-async def test_rakeback_then_overcharging_then_an_empty_vault(casino, judges):
+async def test_rakeback_then_overcharging_then_an_empty_vault(casino, judges, relay):
     players = casino.new_players(len(ENDINGS))
 
     for round_, undeclared in play_with_rakeback(casino, players, {}):
         assert undeclared == round_.stake // 100
     await judges.agree(0, "healthy", [])
+    assert await judges.money_checked() == {"stakes": 1, "payouts": 1}
+    # A sample of the starts is fetched in any case, to time them.
+    closes = {each.transactions[-1].signature for each in casino.rounds}
+    fetched = {each["params"][0] for each in relay.asked if each["method"] == "getTransaction"}
+    assert (len(closes), closes & fetched) == (len(ENDINGS), set())
 
     played = play_with_rakeback(casino, players, {0: Cheat.OVERCHARGE, 1: Cheat.OVERCHARGE})
     excesses = {each.id: each.stake // 100 - undeclared for each, undeclared in played}
