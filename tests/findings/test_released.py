@@ -63,7 +63,7 @@ def reworded(record):
 
 
 def store_as_released(database, bodies):
-    database.migrate("0009")
+    database.migrate("0007")
     with database.write() as session:
         for body in bodies:
             finding = msgspec.json.decode(body, type=Finding)

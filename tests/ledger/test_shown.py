@@ -6,13 +6,9 @@ import re
 from collections import Counter
 from dataclasses import replace
 from datetime import date, timedelta
-from importlib import import_module
 
 import pytest
-from alembic.migration import MigrationContext
-from alembic.operations import Operations
 from pydantic import TypeAdapter
-from sqlalchemy import text
 
 from fairwatch.config import load_casino, load_settings
 from fairwatch.ledger.figures import FLOW_KINDS
@@ -31,7 +27,7 @@ from tests.support import data
 from tests.support.chromium import MARKS, assert_usable
 from tests.support.rounds import new_chain
 from tests.support.service import fairwatch
-from tests.support.stored import store
+from tests.support.stored import store, upgraded
 from tests.web.sites import simulate, website
 
 __all__ = ["sqlite_database"]
@@ -287,17 +283,9 @@ async def test_an_unknown_bank_is_said_to_be_so_with_no_zeros(sqlite_database, s
     assert not any("_units" in name for name, *_ in samples)
 
 
-def test_the_upgrade_counts_the_rounds_that_are_stored(busy, database):
+def test_the_upgrade_counts_the_rounds_that_are_stored(busy, database, tmp_path):
     store(database, busy.transactions[:300])
-    with database.write() as session:
-        for statement in (
-            "DELETE FROM tallies WHERE name = 'returned' OR name LIKE 'checked:%'",
-            "DROP INDEX flows_by_token",
-        ):
-            session.connection.execute(text(statement))
-        with Operations.context(MigrationContext.configure(session.connection)):
-            import_module("fairwatch.store.migrations.versions.0012_checked_money").upgrade()
-    with database.read() as session:
+    with upgraded(database, tmp_path) as session:
         assert read_summary(session).checked(["mines"]) == {"mines": (1, 1)}
 
 

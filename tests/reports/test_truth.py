@@ -2,11 +2,8 @@
 
 import json
 from dataclasses import replace
-from importlib import import_module
 
 import pytest
-from alembic.migration import MigrationContext
-from alembic.operations import Operations
 from msgspec.structs import replace as changed
 
 from fairwatch.chain.keys import to_base58
@@ -27,7 +24,7 @@ from tests.reports.test_stored import rewrite
 from tests.support import data
 from tests.support.rounds import BOB, landed, mines_round
 from tests.support.service import fairwatch
-from tests.support.stored import store
+from tests.support.stored import store, upgraded
 
 EN = LANGUAGES["en"]
 
@@ -82,7 +79,7 @@ def test_a_warning_gives_the_periods_own_voids():
     assert "other days" not in json.dumps(of_files(history)["findings"])
 
 
-def test_unpaid_wins_count_as_withheld_in_reports_and_on_the_dashboard(sqlite_database):
+def test_unpaid_wins_count_as_withheld_in_reports_and_on_the_dashboard(sqlite_database, tmp_path):
     scene = Scene("unpaid")
     books = scene.after(500).books
     report = of_files(scene.transactions, scene.casino)
@@ -99,9 +96,7 @@ def test_unpaid_wins_count_as_withheld_in_reports_and_on_the_dashboard(sqlite_da
     with sqlite_database.write() as session:
         # As the last release counted it.
         session.tallies.add("mines", None, [("paid", int(report["harm_totals"][0]["shortfall"]))])
-        session.tallies.flush()
-        with Operations.context(MigrationContext.configure(session.connection)):
-            import_module("fairwatch.store.migrations.versions.0016_received_returns").upgrade()
+    with upgraded(sqlite_database, tmp_path) as session:
         assert session.tallies.total("mines", "paid") == int(money["paid"])
 
 

@@ -1,9 +1,17 @@
 """Drive the verifier and the monitor on a database, with no node and no event loop."""
 
+from contextlib import closing, contextmanager
+
 from fairwatch.service.bus import Batch, store_batch
 from fairwatch.service.monitor import monitor_step
+from fairwatch.store.database import Database, copy_rows
 from fairwatch.store.summary import read_summary
 from tests.support import data
+
+_FORGET_NEW_TOTALS = (
+    "DELETE FROM tallies WHERE name = 'returned' OR name LIKE 'checked:%' "
+    "OR name LIKE 'with_stake:%' OR name LIKE 'stakes:%' OR name LIKE 'faded:%'"
+)
 
 
 def store(database, transactions, casino=None, *, batch_size=1000, up_to=None):
@@ -38,3 +46,17 @@ def stored_report(database, casino):
     with database.read() as session:
         findings = [each.to_json() for each in session.findings.page()]
         return {"rounds": read_summary(session).rounds(casino.games), "findings": findings}
+
+
+@contextmanager
+def upgraded(database, folder, *statements):
+    """A copy in the last release's tables, altered as that would have had it, and migrated."""
+    with closing(Database(f"sqlite:///{folder}/upgraded.db")) as copy:
+        copy.migrate("0007")
+        copy_rows(database, copy, lambda _rows: None)
+        with copy.write() as session:
+            for statement in (_FORGET_NEW_TOTALS, *statements):
+                session.connection.exec_driver_sql(statement)
+        copy.migrate()
+        with copy.read() as session:
+            yield session

@@ -12,7 +12,7 @@ from fairwatch.text import audit_texts
 
 
 class _Texts(Struct):
-    """What was stored before revision 0010, beside the facts or in their place."""
+    """What was stored before revision 0008, beside the facts or in their place."""
 
     expected: str | None = None
     observed: str | None = None
