@@ -15,10 +15,13 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from fairwatch.engine.storage import StoredRound
+from fairwatch.model.rounds import NO_CONTEXT, Round
 from fairwatch.store.database import Database, copy_rows
 from fairwatch.store.finding_lists import FindingFilter, count_findings
 from tests.support.data import DATA, EXPECTED, IDL, audit, history
 from tests.support.service import fairwatch, free_port
+from tests.support.stored import upgraded
 
 FIRST, SECOND, OVERTAKEN = "database-0001", "database-0007", "database-0007-overtaken"
 DAY = history()[0]["blockTime"] // 86_400
@@ -170,3 +173,14 @@ def test_a_sqlite_file_is_not_migrated_under_a_running_service(command, tmp_path
         assert service.execute("SELECT * FROM alembic_version").fetchall() == [("0001",)]
         service.execute("UPDATE state SET value = value")
     assert fairwatch("migrate", "--db", url).returncode == 0
+
+
+def test_an_earlier_round_that_goes_takes_back_only_what_the_migration_counted(database, tmp_path):
+    startless = Round("mines", "a:1", "a", 1, "s", 5, None, None, "unverifiable", close_slot=5)
+    startless.unopened = startless.obscured = startless.sent_by_player = True
+    stored = StoredRound(startless, NO_CONTEXT, [], 1)
+    with database.write() as session:
+        session.rounds.save([(None, stored)])
+    with upgraded(database, tmp_path) as session:
+        session.rounds.save([(stored, None)])
+        assert session.tallies.total("mines", "with_stake:unverifiable") == 0

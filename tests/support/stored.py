@@ -58,5 +58,5 @@ def upgraded(database, folder, *statements):
             for statement in (_FORGET_NEW_TOTALS, *statements):
                 session.connection.exec_driver_sql(statement)
         copy.migrate()
-        with copy.read() as session:
+        with copy.write() as session:
             yield session

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from alembic import op
 from msgspec.structs import replace
 
-from fairwatch.engine.tallies import RETURN_SUMS, checked_money, contribution
+from fairwatch.engine.tallies import RETURN_SUMS, contribution, weights
 from fairwatch.model.rounds import Round
 from fairwatch.store.finding_bodies import decode_finding
 from fairwatch.store.finding_times import date_findings
@@ -120,10 +120,7 @@ def _count_rounds(connection: sa.Connection, tallies: Tallies) -> None:
     for round_ in map(unpack_round, connection.scalars(query)):
         days.add(round_, 1)
         game, time, money = round_.game, filed_time(round_), round_.money
-        if round_.play and round_.play.stake and (verdict := round_.verdict) != "open":
-            judged = "unverifiable" if round_.obscured and round_.sent_by_player else verdict
-            amounts = (f"with_stake:{verdict}", 1), (f"stakes:{judged}", round_.play.stake)
-            tallies.add(game, time, [*amounts, *checked_money(round_)])
+        tallies.add(game, time, (e for e in weights(round_) if not e[0].startswith("verdict:")))
         # The totals of returns count what moved, where they counted what was declared.
         if money and (money.staked, money.paid) != (money.stake, money.payout):
             declared = replace(round_, money=replace(money, taken=None, received=None))
