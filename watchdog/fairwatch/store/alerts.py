@@ -5,21 +5,13 @@ from typing import Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import asdict
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    delete,
-    func,
-    literal,
-    select,
-    update,
-)
+from msgspec.structs import astuple
+from sqlalchemy import ColumnElement, Connection, delete, func, literal, select, update
 
 from fairwatch.model.findings import Finding, Reread, Severity, Status
 from fairwatch.store.findings import StoredFinding, stored_finding
 from fairwatch.store.schema import alert_queue, deliveries, destinations, findings, outbox
-from fairwatch.store.sql import chunks, insert
+from fairwatch.store.sql import chunks, upsert
 
 AlertStatus = Literal["firing", "resolved"]
 
@@ -112,24 +104,10 @@ class AlertQueue:
     def put(self, entries: Sequence[tuple[Finding, str, bool]], now: float) -> None:
         """Each entry is a finding, its stage, and whether it is live."""
         rows = [
-            {
-                "destination": self._destination,
-                "finding_id": finding.id,
-                "stage": stage,
-                "check_name": finding.check,
-                "severity": finding.severity,
-                "live": live,
-                "since": now,
-            }
+            (self._destination, finding.id, stage, finding.check, finding.severity, live, now)
             for finding, stage, live in entries
         ]
-        statement = insert(self._connection.dialect, alert_queue)
-        changed = {name: statement.excluded[name] for name in ("stage", "live", "since")}
-        key = ["destination", "finding_id"]
-        if rows:
-            self._connection.execute(
-                statement.on_conflict_do_update(index_elements=key, set_=changed), rows
-            )
+        upsert(self._connection, alert_queue, rows, "stage", "live", "since")
 
     def forget(self, ids: Iterable[str]) -> None:
         for chunk in chunks(ids):
@@ -208,11 +186,8 @@ class Destinations:
         return [Registration(r.name, r.kind, r.severities.split(), r.seen_at) for r in rows]
 
     def register(self, new: Registration) -> None:
-        values = asdict(new) | {"severities": " ".join(new.severities)}
-        statement = insert(self._connection.dialect, destinations).values(**values, memory="{}")
-        self._connection.execute(
-            statement.on_conflict_do_update(index_elements=["name"], set_=values)
-        )
+        row = new.name, new.kind, " ".join(new.severities), new.seen_at, "{}"
+        upsert(self._connection, destinations, [row], "kind", "severities", "seen_at")
 
     def inherit(self, heir: Registration, name: str) -> None:
         """Copy what another has heard and has yet to. It keeps its own: it may still be served."""
@@ -249,11 +224,7 @@ class Destinations:
         return Delivery(*row) if row else None
 
     def save_delivery(self, delivery: Delivery) -> None:
-        values = asdict(delivery)
-        statement = insert(self._connection.dialect, deliveries).values(values)
-        self._connection.execute(
-            statement.on_conflict_do_update(index_elements=["destination"], set_=values)
-        )
+        upsert(self._connection, deliveries, [astuple(delivery)])
 
     def finish_delivery(self, name: str) -> None:
         self._connection.execute(delete(deliveries).where(deliveries.c.destination == name))

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
 
 import msgspec
 from sqlalchemy import Connection, select, update
@@ -11,9 +10,8 @@ from fairwatch.chain.events import Event
 from fairwatch.engine.storage import Changes, RoundRef
 from fairwatch.model.rounds import Watch
 from fairwatch.store.schema import asides, watches
-from fairwatch.store.sql import chunks, insert
+from fairwatch.store.sql import chunks, upsert
 
-_Rows = dict[tuple[Any, ...], tuple[Any, ...]]
 _unpack = msgspec.msgpack.Decoder(Event).decode
 
 
@@ -22,22 +20,16 @@ class Asides:
         self._connection = connection
 
     def save(self, changes: Changes) -> None:
-        events: _Rows = {
-            (handle, each.slot, each.signature, each.position): (msgspec.msgpack.encode(each),)
+        events = {
+            (handle, each.slot, each.signature, each.position): msgspec.msgpack.encode(each)
             for handle, each in changes.asides
         }
-        wanted: _Rows = {
+        wanted = {
             (each.handle, round_.game, round_.id): (each.first_slot, each.last_slot, each.follow)
             for round_, each in changes.new_watches()
         }
-        for table, rows in ((asides, events), (watches, wanted)):
-            if rows:
-                statement, names = insert(self._connection.dialect, table), table.c.keys()
-                rest = {e.name: statement.excluded[e.name] for e in table.c if not e.primary_key}
-                self._connection.execute(
-                    statement.on_conflict_do_update(index_elements=table.primary_key, set_=rest),
-                    [dict(zip(names, (*key, *rows[key]), strict=True)) for key in sorted(rows)],
-                )
+        upsert(self._connection, asides, [(*key, events[key]) for key in sorted(events)])
+        upsert(self._connection, watches, [(*key, *wanted[key]) for key in sorted(wanted)])
 
     def of(self, wanted: Collection[Watch]) -> Mapping[Watch, Iterable[Event]]:
         found: dict[Watch, list[Event]] = {}

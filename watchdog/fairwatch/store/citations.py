@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from sqlalchemy import ClauseElement, Connection, Dialect, Select, func, select, tuple_
+from sqlalchemy import Connection, Select, func, select, tuple_
 
 from fairwatch.model.findings import Citation
 from fairwatch.store.schema import cited
-from fairwatch.store.sql import execute_many, insert
+from fairwatch.store.sql import insert_new
 
 _PLACE = cited.c.slot, cited.c.signature, cited.c.round
 
@@ -20,7 +20,7 @@ class CitationFilter(NamedTuple):
 
 
 def cite(connection: Connection, citations: Iterable[Citation]) -> None:
-    execute_many(connection, _insert, sorted({*citations}))
+    insert_new(connection, cited, sorted({*citations}))
 
 
 def citations_page(
@@ -43,7 +43,3 @@ def count_citations(connection: Connection, wanted: CitationFilter, most: int) -
 def _matching(wanted: CitationFilter) -> Select[Any]:
     own = cited.c.check_name == wanted.check, cited.c.about == wanted.about
     return select(cited).where(*own, cited.c.slot.between(wanted.from_slot, wanted.to_slot))
-
-
-def _insert(dialect: Dialect) -> ClauseElement:
-    return insert(dialect, cited).on_conflict_do_nothing()

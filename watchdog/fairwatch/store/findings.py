@@ -13,7 +13,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Connection, Row, Select, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, Select, select, update
 
 from fairwatch.clock import steady_time
 from fairwatch.model.acceptance import Acceptance, Revocation, announceable
@@ -29,8 +29,7 @@ from fairwatch.store.finding_history import (
     Triage,
 )
 from fairwatch.store.schema import findings, outbox
-from fairwatch.store.sql import StoreUnavailableError, chunks
-from fairwatch.store.sql import insert as upsert
+from fairwatch.store.sql import StoreUnavailableError, chunks, insert
 from fairwatch.store.tallies import Tallies
 from fairwatch.text import shapes
 from fairwatch.text.plain import finding_json, plain
@@ -309,7 +308,7 @@ class Findings:
             "handling": msgspec.json.encode(new.triage).decode(),
         }
         if old is None:
-            statement = upsert(self._connection.dialect, findings).on_conflict_do_nothing()
+            statement = insert(self._connection.dialect, findings).on_conflict_do_nothing()
             if (
                 seq := self._connection.scalar(statement.returning(findings.c.seq), values)
             ) is None:
@@ -331,7 +330,7 @@ class Findings:
     def _announce(self, finding: Finding, status: Literal["firing", "resolved"]) -> None:
         (self.raised if status == "firing" else self.ended).append(finding)
         entry = {"finding_id": finding.id, "status": status, "created_at": time.time()}
-        self._connection.execute(insert(outbox), entry)
+        self._connection.execute(outbox.insert(), entry)
 
 
 def stored_finding(row: Row[Any]) -> StoredFinding:

@@ -6,7 +6,6 @@ from typing import Any
 from sqlalchemy import (
     ClauseElement,
     Connection,
-    Dialect,
     Executable,
     bindparam,
     exists,
@@ -21,7 +20,7 @@ from sqlalchemy import (
 from fairwatch.model.rounds import RecordedHash, Round
 from fairwatch.store.rounds import counter_column, unpack_round
 from fairwatch.store.schema import rounds, slot_hashes
-from fairwatch.store.sql import InList, execute_many, insert, select_among
+from fairwatch.store.sql import InList, insert_new, select_among
 
 _ROUNDS = select(rounds.c.summary)
 _SERIES_ORDER = (rounds.c.slot, rounds.c.counter, rounds.c.id)
@@ -64,7 +63,7 @@ class StoredHistory:
 
     def record_hashes(self, records: Iterable[RecordedHash]) -> None:
         rows = [(each.slot, each.parent_slot, each.parent_hash) for each in records]
-        execute_many(self._connection, _record_hash, sorted(rows))
+        insert_new(self._connection, slot_hashes, sorted(rows))
 
     def forget_hash(self, slot: int) -> None:
         """The row stays, empty, so that the next reading does not record the same hash again."""
@@ -126,7 +125,3 @@ def _shared_among(commitments: InList) -> ClauseElement:
 
 def _hashes_at(slots: InList) -> ClauseElement:
     return select(slot_hashes).where(slot_hashes.c.slot.in_(slots))
-
-
-def _record_hash(dialect: Dialect) -> ClauseElement:
-    return insert(dialect, slot_hashes).on_conflict_do_nothing()

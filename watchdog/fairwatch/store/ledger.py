@@ -31,7 +31,7 @@ from fairwatch.ledger.entries import Entry, Holding, chain_place
 from fairwatch.ledger.figures import FLOW_KINDS
 from fairwatch.store.progress import State
 from fairwatch.store.schema import accounts, flows, ledger, postings
-from fairwatch.store.sql import InList, execute_many, insert, select_among
+from fairwatch.store.sql import InList, Rows, execute_many, insert, insert_new, select_among, upsert
 
 _ENTRIES_AT_ONCE = 10_000
 _STATE, _PRUNED = "bank", "ledger_pruned"
@@ -56,13 +56,9 @@ class StoredLedger:
 
     def add(self, changes: Changes) -> None:
         """A round that is judged again takes back what it posted, so a replay posts nothing."""
-        for statement, of_round in ((_insert_entry, False), (_upsert_entry, True)):
-            entries = {e.signature: e for e in changes.entries if bool(e.game) == of_round}
-            rows = [
-                (signature, entry.slot, False, float(entry.taken), _encode(entry))
-                for signature, entry in sorted(entries.items())
-            ]
-            execute_many(self._connection, statement, rows)
+        insert_new(self._connection, ledger, _rows(e for e in changes.entries if not e.game))
+        of_rounds = _rows(e for e in changes.entries if e.game)
+        upsert(self._connection, ledger, of_rounds, "taken", "body")
         posted = []
         for old, new in changes.rounds:
             was, now = (each.round.postings if each else () for each in (old, new))
@@ -117,7 +113,7 @@ class StoredLedger:
     def save(self, bank: Bank) -> None:
         self._state.put(_STATE, bank.state)
         rows = [(*holding, _encode(own).decode()) for holding, own in sorted(bank.accounts.items())]
-        execute_many(self._connection, _upsert_account, rows)
+        upsert(self._connection, accounts, rows)
         moved = [(*flow[:-1], str(flow.amount)) for flow in bank.flows]
         execute_many(self._connection, _insert_flow, moved)
 
@@ -164,6 +160,11 @@ class StoredLedger:
                 self._state.put(_PRUNED, True)
 
 
+def _rows(entries: Iterable[Entry]) -> Rows:
+    latest = sorted({each.signature: each for each in entries}.items())
+    return [(signature, e.slot, False, float(e.taken), _encode(e)) for signature, e in latest]
+
+
 def _flows_within(wanted: FlowFilter) -> Select[Any]:
     query = select(flows).where(flows.c.slot.between(wanted.from_slot, wanted.to_slot))
     return query.where(flows.c.token == wanted.token) if wanted.token else query
@@ -181,16 +182,6 @@ def _netted(bodies: Iterable[str]) -> list[Posted]:
     return [Posted(e.game, e.round, e.posting, sign) for e, sign in signs.items() if sign]
 
 
-def _insert_entry(dialect: Dialect) -> ClauseElement:
-    return insert(dialect, ledger).on_conflict_do_nothing()
-
-
-def _upsert_entry(dialect: Dialect) -> ClauseElement:
-    statement = insert(dialect, ledger)
-    better = {name: statement.excluded[name] for name in ("taken", "body")}
-    return statement.on_conflict_do_update(index_elements=ledger.primary_key, set_=better)
-
-
 def _insert_posting(dialect: Dialect) -> ClauseElement:
     return insert(dialect, postings).inline().values(_bound(("slot", "body")))
 
@@ -201,13 +192,6 @@ def _insert_flow(dialect: Dialect) -> ClauseElement:
 
 def _bound(names: Iterable[str]) -> dict[str, object]:
     return {name: bindparam(name) for name in names}
-
-
-def _upsert_account(dialect: Dialect) -> ClauseElement:
-    statement = insert(dialect, accounts)
-    return statement.on_conflict_do_update(
-        index_elements=accounts.primary_key, set_={"body": statement.excluded.body}
-    )
 
 
 def _accounts_of(wallets: InList) -> ClauseElement:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from sqlalchemy import ClauseElement, Connection, Dialect, bindparam, func, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from fairwatch.model.rounds import Round
 from fairwatch.signals.likelihoods import CHECKS
@@ -19,7 +19,7 @@ from fairwatch.store.schema import (
     wallets,
     watches,
 )
-from fairwatch.store.sql import execute_many, insert
+from fairwatch.store.sql import insert_new
 from fairwatch.store.tallies import FIVE_MINUTES, Totals
 
 _MOST_ALIKE = 100
@@ -132,16 +132,12 @@ class Lookups:
 
 def save_payees(connection: Connection, payees: Iterable[tuple[str, str]]) -> None:
     """Take each wallet with its user account."""
-    execute_many(connection, _insert_new, sorted({*payees}))
+    insert_new(connection, wallets, sorted({*payees}))
 
 
 def paid_for(connection: Connection, wallet: str) -> list[str]:
     query = select(wallets.c.player).where(wallets.c.wallet == wallet)
     return [*connection.scalars(query.order_by(wallets.c.player).limit(_MOST_ACCOUNTS))]
-
-
-def _insert_new(dialect: Dialect) -> ClauseElement:
-    return insert(dialect, wallets).on_conflict_do_nothing()
 
 
 def stored_mints(session: Session) -> dict[str, int | None]:

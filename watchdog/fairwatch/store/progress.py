@@ -21,9 +21,8 @@ from sqlalchemy import (
     update,
 )
 
-from fairwatch.store import schema
 from fairwatch.store.schema import offsets, state, watermarks
-from fairwatch.store.sql import execute_many, insert
+from fairwatch.store.sql import delete_rows, execute_many, insert, insert_new, upsert
 
 T = TypeVar("T")
 
@@ -32,9 +31,7 @@ Place = tuple[str, int]
 
 _EPOCH, _CHECKPOINT = "epoch", "checkpoint"
 _CHECKPOINTS = select(state.c.name, state.c.value).where(state.c.name.startswith(_CHECKPOINT))
-_LOCKED_EPOCH = (
-    select(schema.state.c.value).where(schema.state.c.name == _EPOCH).with_for_update(read=True)
-)
+_LOCKED_EPOCH = select(state.c.value).where(state.c.name == _EPOCH).with_for_update(read=True)
 
 
 class State:
@@ -46,11 +43,7 @@ class State:
         return None if text is None else msgspec.json.decode(text, type=kind)
 
     def put(self, name: str, value: object) -> None:
-        text = msgspec.json.encode(value).decode()
-        statement = insert(self._connection.dialect, state).values(name=name, value=text)
-        self._connection.execute(
-            statement.on_conflict_do_update(index_elements=["name"], set_={"value": text})
-        )
+        upsert(self._connection, state, [(name, msgspec.json.encode(value).decode())])
 
     def forget(self, name: str) -> None:
         self._connection.execute(delete(state).where(state.c.name == name))
@@ -70,9 +63,7 @@ class Offsets:
         execute_many(self._connection, _advance_offset, rows)
 
     def reset(self, reached: Mapping[Place, int]) -> None:
-        for topic, partition in sorted(reached):
-            same = (offsets.c.topic == topic) & (offsets.c.partition == partition)
-            self._connection.execute(delete(offsets).where(same))
+        delete_rows(self._connection, offsets, sorted(reached))
         self.advance(reached)
 
     def clear(self) -> None:
@@ -219,7 +210,7 @@ class Coverage:
             # A partition that has not reported yet must hold the audited slot back.
             floor = self.verified_slot()
             added = [(each, floor) for each in range(known, partitions)]
-            execute_many(self._connection, _add_partition, added)
+            insert_new(self._connection, watermarks, added)
         rows = [(slot, partition, slot) for partition, slot in sorted(slots.items())]
         execute_many(self._connection, _advance_watermark, rows)
 
@@ -250,10 +241,6 @@ class Coverage:
         """The shared lock makes a retreat wait for this transaction, and then undo it."""
         value = self._connection.scalar(_LOCKED_EPOCH)
         return value is not None and msgspec.json.decode(value) == epoch
-
-
-def _add_partition(dialect: Dialect) -> ClauseElement:
-    return insert(dialect, watermarks).on_conflict_do_nothing()
 
 
 def _advance_watermark(_dialect: Dialect) -> ClauseElement:

@@ -6,10 +6,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 from sqlalchemy import (
-    ClauseElement,
     ColumnElement,
     Connection,
-    Dialect,
     Row,
     Table,
     bindparam,
@@ -25,7 +23,7 @@ from fairwatch.model.rounds import Round
 from fairwatch.rpc.listing import Cursor, Listed
 from fairwatch.store.rounds import unpack_round
 from fairwatch.store.schema import deferred, inbox, late_rounds, pending, rounds, spans
-from fairwatch.store.sql import execute_many, insert
+from fairwatch.store.sql import delete_rows, insert, insert_new
 
 _ITS_ROUND = (rounds.c.id == late_rounds.c.id) & (rounds.c.game == late_rounds.c.game)
 _QUEUED = select(late_rounds.c.id).where(late_rounds.c.game == bindparam("game"))
@@ -94,7 +92,7 @@ class Backlog:
             (each.signature, each.slot, each.transaction_index, each.block_time, 0, due_at, None)
             for each in entries
         ]
-        execute_many(self._connection, _insert_pending, sorted(rows, key=lambda row: row[0]))
+        insert_new(self._connection, pending, sorted(rows, key=lambda row: row[0]))
 
     def update_pending(self, signature: str, retry: Retry) -> bool:
         """Return False if another subscriber has fetched the transaction meanwhile."""
@@ -102,26 +100,20 @@ class Backlog:
         return bool(self._connection.execute(statement, msgspec.structs.asdict(retry)).rowcount)
 
     def remove_pending(self, signatures: Iterable[str]) -> None:
-        execute_many(self._connection, _delete_pending, [(each,) for each in sorted(signatures)])
+        delete_rows(self._connection, pending, [(each,) for each in sorted(signatures)])
 
     def due_pending(self, limit: int, first_slot: int = 0) -> list[Pending]:
         """Oldest first, so that starts come before their closes and the audited slot moves."""
         due = (pending.c.retry_at <= steady_time()) & (pending.c.slot >= first_slot)
         query = select(pending).where(due).order_by(pending.c.slot)
-        return [
-            Pending(_listed(row), Retry(row.failures, row.retry_at, row.gap_since))
-            for row in self._connection.execute(query.limit(limit))
-        ]
+        return [*map(_pending, self._connection.execute(query.limit(limit)))]
 
     def newest_pending(self, limit: int, outside: Iterable[range]) -> list[Pending]:
         """But for the lapsed, among which the newer would bury the older."""
         clear = (~pending.c.slot.between(each.start, each.stop - 1) for each in outside)
         due = (pending.c.retry_at <= steady_time()) & (pending.c.retry_at != LAPSED)
-        query = select(pending).where(due, *clear)
-        return [
-            Pending(_listed(row), Retry(row.failures, row.retry_at, row.gap_since))
-            for row in self._connection.execute(query.order_by(pending.c.slot.desc()).limit(limit))
-        ]
+        query = select(pending).where(due, *clear).order_by(pending.c.slot.desc())
+        return [*map(_pending, self._connection.execute(query.limit(limit)))]
 
     def release(self, last_slot: int, retry_at: float = 0) -> None:
         held = (pending.c.retry_at == HELD) & (pending.c.slot <= last_slot)
@@ -142,7 +134,7 @@ class Backlog:
         rows = [
             (each.signature, each.slot, each.transaction_index, each.block_time) for each in entries
         ]
-        execute_many(self._connection, _insert_deferred, rows)
+        insert_new(self._connection, deferred, rows)
 
     def deferred(self, limit: int) -> list[Listed]:
         rows = self._connection.execute(select(deferred).order_by(deferred.c.slot).limit(limit))
@@ -190,6 +182,10 @@ class Backlog:
         return unlisted, unfetched
 
 
+def _pending(row: Row[Any]) -> Pending:
+    return Pending(_listed(row), Retry(row.failures, row.retry_at, row.gap_since))
+
+
 def _listed(row: Row[Any]) -> Listed:
     return Listed(row.signature, row.slot, None, row.block_time, row.block_index)
 
@@ -207,18 +203,6 @@ def _is(span: Span) -> ColumnElement[bool]:
 def _progress(span: Span) -> dict[str, object]:
     cursor = span.cursor and msgspec.json.encode(span.cursor).decode()
     return {"anchored": span.anchored, "cursor": cursor, **msgspec.structs.asdict(span.retry)}
-
-
-def _insert_pending(dialect: Dialect) -> ClauseElement:
-    return insert(dialect, pending).on_conflict_do_nothing()
-
-
-def _insert_deferred(dialect: Dialect) -> ClauseElement:
-    return insert(dialect, deferred).on_conflict_do_nothing()
-
-
-def _delete_pending(_dialect: Dialect) -> ClauseElement:
-    return delete(pending).where(pending.c.signature == bindparam("its_signature"))
 
 
 class Arrival(Struct, array_like=True):
@@ -257,13 +241,13 @@ class LateRounds:
 
     def add(self, late: Iterable[Round]) -> None:
         rows = sorted((each.id, each.game, steady_time()) for each in late)
-        execute_many(self._connection, _insert, rows)
+        insert_new(self._connection, late_rounds, rows)
 
     def discard(self, game: str, taken: Collection[Round]) -> None:
         """These were in time for their turn after all."""
         if taken and (queued := {*self._connection.scalars(_QUEUED, {"game": game})}):
             rows = [(each.id, game) for each in taken if each.id in queued]
-            execute_many(self._connection, _delete, rows)
+            delete_rows(self._connection, late_rounds, rows)
 
     def take(
         self, game: str, begun_by: int, ended_by: int, open_since: float, limit: int
@@ -279,14 +263,5 @@ class LateRounds:
             .order_by(rounds.c.slot + 0)
         )
         taken = [*map(unpack_round, self._connection.scalars(query.limit(limit)).all())]
-        execute_many(self._connection, _delete, [(each.id, each.game) for each in taken])
+        delete_rows(self._connection, late_rounds, [(each.id, each.game) for each in taken])
         return taken
-
-
-def _insert(dialect: Dialect) -> ClauseElement:
-    return insert(dialect, late_rounds).on_conflict_do_nothing()
-
-
-def _delete(_dialect: Dialect) -> ClauseElement:
-    columns = late_rounds.c
-    return delete(late_rounds).where(columns.id == bindparam("a"), columns.game == bindparam("b"))

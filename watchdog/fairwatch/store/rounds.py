@@ -17,7 +17,6 @@ from sqlalchemy import (
     Connection,
     Dialect,
     bindparam,
-    delete,
     select,
     tuple_,
     update,
@@ -29,7 +28,7 @@ from fairwatch.engine.tallies import contribution
 from fairwatch.model.rounds import NO_CONTEXT, Context, Round, RoundKey
 from fairwatch.store.round_days import RoundDays, filed_time
 from fairwatch.store.schema import SEAT, aliases, loose_events, rounds, signatures, watches
-from fairwatch.store.sql import InList, execute_many, insert, select_among
+from fairwatch.store.sql import InList, delete_rows, execute_many, insert_new, select_among, upsert
 from fairwatch.store.tallies import Tallies
 
 _pack = msgspec.msgpack.Encoder().encode
@@ -43,7 +42,6 @@ _PROGRESS = ("end_slot", "closed", "verdict", "generations", "context", "summary
 _FAULTED = ("mismatch", "unverifiable")
 
 _IDENTITY = (loose_events.c.signature, loose_events.c.position)
-_pack_event = msgspec.msgpack.encode
 _unpack_event = msgspec.msgpack.Decoder(Event).decode
 
 
@@ -93,7 +91,7 @@ class Rounds:
             if old:
                 self._tally(old.round, -1)
             if new is None:
-                removed += [(old.round.game, old.round.id)] if old else []
+                removed += [(old.round.id, old.round.game)] if old else []
                 continue
             round_ = new.round
             self._tally(round_, 1)
@@ -107,12 +105,12 @@ class Rounds:
                 whole.append((round_.id, round_.game, *placed, *_progress(new)))
                 fresh = new.events
             indexed.update((checksum_of(event.signature), round_.slot) for event in fresh)
-        execute_many(self._connection, _delete, removed)
-        execute_many(self._connection, _upsert, whole)
+        delete_rows(self._connection, rounds, removed)
+        upsert(self._connection, rounds, whole)
         execute_many(self._connection, _update_progress, progressed)
-        execute_many(self._connection, _index_signature, sorted(indexed))
-        execute_many(self._connection, _delete_seat, sorted(unseated))
-        execute_many(self._connection, _insert_seat, sorted(seated))
+        insert_new(self._connection, signatures, sorted(indexed))
+        delete_rows(self._connection, watches, sorted(unseated))
+        insert_new(self._connection, watches, sorted(seated))
 
     def _tally(self, round_: Round, sign: int) -> None:
         self._tallies.add(round_.game, filed_time(round_), contribution(round_), sign)
@@ -187,34 +185,9 @@ def _with_ids(ids: InList) -> ClauseElement:
     return _STORED.where(rounds.c.game == bindparam("game"), rounds.c.id.in_(ids))
 
 
-def _this_round() -> ColumnElement[bool]:
-    return (rounds.c.game == bindparam("its_game")) & (rounds.c.id == bindparam("its_id"))
-
-
-def _upsert(dialect: Dialect) -> ClauseElement:
-    statement = insert(dialect, rounds)
-    rest = {each.name: statement.excluded[each.name] for each in rounds.c if not each.primary_key}
-    return statement.on_conflict_do_update(index_elements=rounds.primary_key, set_=rest)
-
-
 def _update_progress(_dialect: Dialect) -> ClauseElement:
-    return update(rounds).values({name: bindparam(name) for name in _PROGRESS}).where(_this_round())
-
-
-def _delete(_dialect: Dialect) -> ClauseElement:
-    return delete(rounds).where(_this_round())
-
-
-def _index_signature(dialect: Dialect) -> ClauseElement:
-    return insert(dialect, signatures).on_conflict_do_nothing()
-
-
-def _insert_seat(dialect: Dialect) -> ClauseElement:
-    return insert(dialect, watches).on_conflict_do_nothing()
-
-
-def _delete_seat(_dialect: Dialect) -> ClauseElement:
-    return delete(watches).where(*(each == bindparam(each.name) for each in watches.primary_key))
+    own = rounds.c.game == bindparam("its_game"), rounds.c.id == bindparam("its_id")
+    return update(rounds).values({name: bindparam(name) for name in _PROGRESS}).where(*own)
 
 
 class LooseEvents:
@@ -222,21 +195,15 @@ class LooseEvents:
         self._connection = connection
 
     def keep(self, events: Iterable[Event]) -> None:
-        rows = [(each.signature, each.position, _pack_event(each), None, None) for each in events]
-        execute_many(self._connection, _insert, sorted(rows))
+        rows = [(each.signature, each.position, _pack(each), None, None) for each in events]
+        insert_new(self._connection, loose_events, sorted(rows))
 
     def keep_waiting(self, inputs: Iterable[tuple[RoundKey, Event]]) -> None:
         rows = [
-            (
-                each.signature,
-                each.position,
-                _pack_event(each),
-                _name(key.game, key.player),
-                each.slot,
-            )
+            (each.signature, each.position, _pack(each), _name(key.game, key.player), each.slot)
             for key, each in inputs
         ]
-        execute_many(self._connection, _insert, sorted(rows))
+        insert_new(self._connection, loose_events, sorted(rows))
 
     def waiting(self, series: Iterable[tuple[str, str]], from_slot: int) -> list[Event]:
         rows = select_among(self._connection, _waiting, starmap(_name, series), from_slot)
@@ -255,10 +222,10 @@ class LooseEvents:
 
     def keep_owners(self, owners: Mapping[tuple[str, str], str]) -> None:
         rows = [(_name(*series), player) for series, player in owners.items()]
-        execute_many(self._connection, _insert_alias, sorted(rows))
+        insert_new(self._connection, aliases, sorted(rows))
 
     def remove(self, events: Iterable[Event]) -> None:
-        execute_many(self._connection, _delete_loose, [(e.signature, e.position) for e in events])
+        delete_rows(self._connection, loose_events, [(e.signature, e.position) for e in events])
 
     def of(self, signature: str) -> list[Event]:
         query = select(loose_events.c.event).where(loose_events.c.signature == signature)
@@ -282,15 +249,3 @@ def _waiting(series: InList) -> ClauseElement:
 
 def _owners(series: InList) -> ClauseElement:
     return select(aliases).where(aliases.c.series.in_(series))
-
-
-def _insert_alias(dialect: Dialect) -> ClauseElement:
-    return insert(dialect, aliases).on_conflict_do_nothing()
-
-
-def _insert(dialect: Dialect) -> ClauseElement:
-    return insert(dialect, loose_events).on_conflict_do_nothing()
-
-
-def _delete_loose(_dialect: Dialect) -> ClauseElement:
-    return delete(loose_events).where(*(each == bindparam(each.name) for each in _IDENTITY))

@@ -44,7 +44,15 @@ from fairwatch.store.schema import (
     starts,
     unaudited,
 )
-from fairwatch.store.sql import InList, chunks, execute_many, insert, select_among
+from fairwatch.store.sql import (
+    InList,
+    chunks,
+    execute_many,
+    insert,
+    insert_new,
+    select_among,
+    upsert,
+)
 from fairwatch.store.tallies import DAY, FIVE_MINUTES, HOUR
 
 # The queue is refilled as it empties, so the sample is as large as the RPC budget allows.
@@ -88,7 +96,7 @@ def choose(session: Session, first: int, last: int) -> None:
     )
     candidates = filter(can_be_sampled, map(unpack_round, connection.scalars(query).all()))
     rows = [(each.game, each.id, each.slot, True, _pack(StartSample())) for each in candidates]
-    execute_many(connection, _insert_start, rows[: _QUEUE_LENGTH - queued])
+    insert_new(connection, starts, rows[: _QUEUE_LENGTH - queued])
 
 
 def next_to_measure(session: Session) -> Chosen | None:
@@ -138,7 +146,7 @@ def get(session: Session, game: str, round_id: str) -> StartSample | None:
 def save_late(session: Session, late: Mapping[tuple[str, str, int], StartSample]) -> None:
     """Take samples by game, round and start slot."""
     rows = [(*key, False, _pack(late[key])) for key in sorted(late)]
-    execute_many(session.connection, _replace_body, rows)
+    upsert(session.connection, starts, rows, "body")
 
 
 def recorded_span(session: Session) -> range:
@@ -148,19 +156,8 @@ def recorded_span(session: Session) -> range:
     return range(0) if first is None else range(first, last + 1)
 
 
-def _insert_start(dialect: Dialect) -> ClauseElement:
-    return insert(dialect, starts).on_conflict_do_nothing()
-
-
-def _replace_body(dialect: Dialect) -> ClauseElement:
-    statement = insert(dialect, starts)
-    return statement.on_conflict_do_update(
-        index_elements=starts.primary_key, set_={"body": statement.excluded.body}
-    )
-
-
 def save_trails(connection: Connection, points: Iterable[tuple[Scope, TrailPoint]]) -> None:
-    execute_many(connection, _insert_trail, [(*scope, *point) for scope, point in points])
+    insert_new(connection, signal_trails, [(*scope, *point) for scope, point in points])
 
 
 def trail_of(connection: Connection, finding: Finding) -> list[TrailPoint]:
@@ -183,10 +180,6 @@ def trail_of(connection: Connection, finding: Finding) -> list[TrailPoint]:
     probes = [first.slot + (latest.slot - first.slot) * step // steps for step in range(1, steps)]
     sampled = (point for slot in {*probes, finding.until_slot} for point in points(_LATEST, slot))
     return sorted({first, latest, *sampled})
-
-
-def _insert_trail(dialect: Dialect) -> ClauseElement:
-    return insert(dialect, signal_trails).on_conflict_do_nothing()
 
 
 class SignalEvidence(Struct, frozen=True):
@@ -251,7 +244,7 @@ def load_players(session: Session, keys: Collection[PlayerKey]) -> dict[PlayerKe
 
 def save_players(session: Session, players: Mapping[PlayerKey, PlayerState]) -> None:
     rows = [(*key, _pack(players[key])) for key in sorted(players)]
-    execute_many(session.connection, _upsert_player, rows)
+    upsert(session.connection, signal_players, rows)
 
 
 def save_readings(session: Session, readings: Mapping[tuple[str, str, int], Reading]) -> None:
@@ -267,7 +260,7 @@ def save_readings(session: Session, readings: Mapping[tuple[str, str, int], Read
 def save_unaudited(
     session: Session, transactions: Iterable[tuple[int, str]], answered: Iterable[tuple[int, str]]
 ) -> None:
-    execute_many(session.connection, _insert_unaudited, sorted({*transactions}))
+    insert_new(session.connection, unaudited, sorted({*transactions}))
     for chunk in chunks(sorted(answered)):
         within = unaudited.c.slot.between(chunk[0][0], chunk[-1][0])
         named = unaudited.c.signature.in_([signature for _, signature in chunk])
@@ -282,21 +275,10 @@ def take_unaudited(session: Session, first: int, last: int) -> list[int]:
     return sorted(row.slot for row in counted)
 
 
-def _insert_unaudited(dialect: Dialect) -> ClauseElement:
-    return insert(dialect, unaudited).on_conflict_do_nothing()
-
-
 def _states_of(players: InList) -> ClauseElement:
     columns = signal_players.c
     query = select(columns.player, columns.state)
     return query.where(columns.game == bindparam("game"), columns.player.in_(players))
-
-
-def _upsert_player(dialect: Dialect) -> ClauseElement:
-    statement = insert(dialect, signal_players)
-    return statement.on_conflict_do_update(
-        index_elements=signal_players.primary_key, set_={"state": statement.excluded.state}
-    )
 
 
 def _keep_highest(dialect: Dialect) -> ClauseElement:

@@ -1,13 +1,13 @@
 """The little that differs between SQLite and PostgreSQL, and which of their errors can pass."""
 
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from itertools import islice
 from typing import Any, TypeVar
 
-from sqlalchemy import BindParameter, ClauseElement, Connection, Dialect, Table, bindparam
+from sqlalchemy import BindParameter, ClauseElement, Connection, Dialect, Table, bindparam, delete
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
@@ -15,7 +15,8 @@ from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from fairwatch.errors import FairwatchError
 
 T = TypeVar("T")
-Statement = Callable[[Dialect], ClauseElement]
+Statement = Callable[..., ClauseElement]
+Rows = list[tuple[Any, ...]]
 InList = list[BindParameter[Any]]
 Lookup = Callable[[InList], ClauseElement]
 
@@ -44,13 +45,45 @@ def insert(dialect: Dialect, table: Table) -> sqlite.Insert | postgresql.Insert:
     return sqlite.insert(table) if dialect.name == "sqlite" else postgresql.insert(table)
 
 
-def execute_many(connection: Connection, statement: Statement, rows: list[tuple[Any, ...]]) -> None:
+def insert_new(connection: Connection, table: Table, rows: Rows) -> None:
+    """Take whole rows. One whose key is there already is left as it is."""
+    execute_many(connection, _inserting, rows, table)
+
+
+def upsert(connection: Connection, table: Table, rows: Rows, *changing: str) -> None:
+    """Take whole rows. One whose key is there already changes in these columns, or else in all."""
+    execute_many(connection, _upserting, rows, table, changing)
+
+
+def delete_rows(connection: Connection, table: Table, keys: Rows) -> None:
+    execute_many(connection, _deleting, keys, table)
+
+
+def _inserting(dialect: Dialect, table: Table) -> ClauseElement:
+    return insert(dialect, table).on_conflict_do_nothing()
+
+
+def _upserting(dialect: Dialect, table: Table, changing: Sequence[str]) -> ClauseElement:
+    statement = insert(dialect, table)
+    names = changing or [each.name for each in table.c if not each.primary_key]
+    new = {name: statement.excluded[name] for name in names}
+    return statement.on_conflict_do_update(index_elements=table.primary_key, set_=new)
+
+
+def _deleting(_dialect: Dialect, table: Table) -> ClauseElement:
+    return delete(table).where(*(each == bindparam(each.name) for each in table.primary_key))
+
+
+def execute_many(
+    connection: Connection, statement: Statement, rows: Rows, *given: Hashable
+) -> None:
     """Hand tuples, in the order of the statement's parameters, straight to the driver.
 
-    SQLAlchemy's handling of each row would cost more than judging the round did.
+    SQLAlchemy's handling of each row would cost more than judging the round did. `statement` is
+    called once, with the dialect and what is `given`.
     """
     if rows:
-        connection.exec_driver_sql(_compiled(statement, connection.dialect), rows)
+        connection.exec_driver_sql(_compiled(statement, connection.dialect, *given), rows)
 
 
 def select_among(
@@ -75,8 +108,8 @@ def chunks(values: Iterable[T], size: int = _MAX_IN_LIST) -> Iterator[Sequence[T
 
 
 @cache
-def _compiled(statement: Statement, dialect: Dialect) -> str:
-    return str(statement(dialect).compile(dialect=dialect))
+def _compiled(statement: Statement, dialect: Dialect, *given: Hashable) -> str:
+    return str(statement(dialect, *given).compile(dialect=dialect))
 
 
 @cache

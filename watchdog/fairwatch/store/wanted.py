@@ -21,7 +21,7 @@ from fairwatch.clock import steady_time
 from fairwatch.ledger.entries import Entry, Unfetched
 from fairwatch.rpc.listing import Listed
 from fairwatch.store.schema import wanted
-from fairwatch.store.sql import execute_many, insert
+from fairwatch.store.sql import execute_many, insert_new
 
 Kind = Literal["declared", "undeclared", "call", "failed"]
 """A round's whose events do or do not give its money, any other call, and one that failed."""
@@ -57,7 +57,7 @@ class WantedBalances:
             )
             for listed, kind, round_, stakes, wins, draw in new
         ]
-        execute_many(self._connection, _insert, [(*row, None) for row in sorted(rows, key=_FIRST)])
+        insert_new(self._connection, wanted, [(*row, None) for row in sorted(rows, key=_FIRST)])
         # Only its start shows whose a win is, so the start is worth as much.
         wins = [(float(each.wins), each.round, float(each.wins)) for each in new if each.wins]
         execute_many(self._connection, _enlarge, wins)
@@ -131,10 +131,6 @@ class WantedBalances:
 
 def _place(listed: Listed) -> tuple[str, int, int | None, int | None]:
     return listed.signature, listed.slot, listed.transaction_index, listed.block_time
-
-
-def _insert(dialect: Dialect) -> ClauseElement:
-    return insert(dialect, wanted).on_conflict_do_nothing()
 
 
 def _enlarge(_dialect: Dialect) -> ClauseElement:
