@@ -121,7 +121,7 @@ def test_a_late_start_waits_for_the_hashes_and_keeps_what_it_passed_over(databas
             session.history.record_hashes(recorded)
         deliver(database, data.casino(), Batch())
         with database.read() as session:
-            return start_sample(session, session.history.get("crash", "10"))
+            return start_sample(session, "crash", "10")
 
     with database.write() as session:
         session.history.record_hashes(hashes[:-8])

@@ -76,7 +76,7 @@ async def test_age_durable_nonces_and_failed_attempts_are_measured(database_url)
     )
     with closing(Database(database_url)) as database, database.read() as session:
         rounds = [session.history.get("mines", round_id(ALICE, nonce)) for nonce in range(7)]
-        samples = [start_sample(session, each) for each in rounds]
+        samples = [start_sample(session, each.game, each.id) for each in rounds]
     assert [each.delay for each in samples] == [*ages, None]
     assert [each.failed_attempts for each in samples] == [0, 0, 0, 0, 0, 2, 0]
 

@@ -103,6 +103,7 @@ class Casino:
         self.placing = {e.name for e in self.games.values() if type(e).place is not Game.place}
         """The games with inputs that name no round."""
         self.carrying = {name for name, game in self.games.items() if game.carried}
+        self.gatherers = [game.gather for game in self.games.values() if game.gather]
         self._inputs = {
             f"{game.name}.{kind}": (game, kind, spec)
             for game in self.games.values()
@@ -128,7 +129,7 @@ class Casino:
             text_events=rules.text_events,
             balances=True,
             may_hide_play=self.may_hide_play,
-            gatherers=[game.gather for game in self.games.values() if game.gather],
+            gatherers=self.gatherers,
         )
         if len(rules.descriptions) > 1 or self.programs.further:
             self.reader = self.programs.reader(self.reader, self.games.values())

@@ -22,7 +22,15 @@ from fairwatch.engine.context import (
     is_counted_elsewhere,
 )
 from fairwatch.engine.placement import Placement
-from fairwatch.engine.storage import Changes, RoundRef, Storage, StoredRound, Stretch, Summary
+from fairwatch.engine.storage import (
+    Changes,
+    RoundRef,
+    Storage,
+    StoredRound,
+    Stretch,
+    Summary,
+    ref_beside,
+)
 from fairwatch.engine.tallies import DOUBTED, PREDICTABLE, SURPLUS
 from fairwatch.engine.working_set import WorkingSet
 from fairwatch.ledger.payments import is_payment
@@ -189,20 +197,13 @@ class Engine:
     def check_counters(self, rounds: Collection[Round]) -> None:
         """Report or withdraw the gap that a skipped counter before each of these shows."""
         series, changes = Series(self._storage, rounds, {}, {}), Changes()
-        predecessors = {
-            (each.game, each.id): (
-                each.game,
-                replace(each.key, counter=each.counter - 1).round_id(),
-            )
-            for each in rounds
-        }
-        stored = self._storage.get(predecessors.values())
+        stored = self._storage.get({ref_beside(each, -1) for each in rounds})
         since = min((e.slot for e in map(series.previous, rounds) if e), default=None)
         blindness = Blindness(() if since is None else self._storage.blind_spots(since))
         for round_ in rounds:
             previous = series.previous(round_)
             # Two starts can land out of order, and then nothing was skipped.
-            seen = predecessors[round_.game, round_.id] in stored
+            seen = ref_beside(round_, -1) in stored
             skips = previous and round_.counter > previous.counter + 1 and not round_.unnumbered
             if previous and skips and not seen and not self._explains(blindness, previous, round_):
                 changes.findings.append(sequence_gap(previous, round_))
@@ -390,7 +391,7 @@ class Engine:
         following = [*filter(None, map(series.following, behind))]
         gappy = {game for game in self._casino.games if storage.has_finding(game, "coverage_gap")}
         successors = storage.get(
-            (each.game, replace(each.key, counter=each.counter + 1).round_id())
+            ref_beside(each, 1)
             for each in moved
             if each.game in gappy and each.id == each.key.round_id()
         )

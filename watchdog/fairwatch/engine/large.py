@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import pairwise
 
 import msgspec
-from msgspec.structs import replace
 
 from fairwatch.chain.events import Event
 from fairwatch.chain.transaction import MAX_SLOT
@@ -16,6 +15,7 @@ from fairwatch.engine.storage import (
     StoredRound,
     Stretch,
     Summary,
+    ref_beside,
 )
 from fairwatch.ledger.entries import Entry, best_entries
 from fairwatch.model.rounds import Context, Round, Verdict, chain_order, series_order
@@ -126,13 +126,7 @@ class LargeStorage(MemoryStorage):
 
     def skipping_between(self, first: int, last: int) -> list[Round]:
         """With those that begin a series, which show no skip."""
-        before = {
-            (each.game, each.id): (
-                each.game,
-                replace(each.key, counter=each.counter - 1).round_id(),
-            )
-            for each in self.begun_between(first, last)
-        }
+        before = {(e.game, e.id): ref_beside(e, -1) for e in self.begun_between(first, last)}
         query = f"SELECT ref FROM rounds WHERE ref {_AMONG}"
         stored = {ref for (ref,) in self._scratch.read(query, _hashes(before.values()))}
         lone = self.get(ref for ref, earlier in before.items() if hash(earlier) not in stored)

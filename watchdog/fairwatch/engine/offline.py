@@ -80,7 +80,7 @@ class OfflineAudit(Records):
 
     def to_follow(self) -> list[tuple[StoredRound, Watch]]:
         """Once the casino's own transactions are in: the accounts whose history is wanted too."""
-        if not any(game.gather for game in self.casino.games.values()):
+        if not self.casino.gatherers:
             return []
         self._file_whole_rounds()
         self._engine.file(self._unfinished)

@@ -37,6 +37,11 @@ RoundRef = tuple[str, str]
 EARLIEST_SHARERS = 4
 
 
+def ref_beside(round_: Round, step: int) -> RoundRef:
+    """Of the player's round whose counter is so much higher, whether or not it exists."""
+    return round_.game, RoundKey(round_.game, round_.player, round_.counter + step).round_id()
+
+
 class Summary(Struct, gc=False):
     """A round without its events."""
 

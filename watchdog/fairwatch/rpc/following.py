@@ -14,7 +14,7 @@ from fairwatch.model.rounds import BLOCK, Round, Watch
 from fairwatch.rpc import Rpc
 from fairwatch.rpc.endpoint import METHOD_NOT_FOUND, RpcError
 from fairwatch.rpc.listing import Cursor, Listed, list_page
-from fairwatch.rpc.transactions import Keep, fetch_reading
+from fairwatch.rpc.transactions import BLOCK_OPTIONS, Keep, fetch_reading
 
 # An oracle needs a handful. Anyone can add more that only mention the account.
 _MOST_PAGES, _MOST_TRANSACTIONS = 5, 200
@@ -52,12 +52,7 @@ async def follow_watch(
 
 
 async def _with_places(rpc: Rpc, slot: int, events: Sequence[Event]) -> Reading:
-    options = {
-        "commitment": "finalized",
-        "transactionDetails": "signatures",
-        "rewards": False,
-        "maxSupportedTransactionVersion": 1,
-    }
+    options = BLOCK_OPTIONS | {"transactionDetails": "signatures"}
     try:
         block = await rpc.call("getBlock", [slot, options], _Block)
     except RpcError as error:

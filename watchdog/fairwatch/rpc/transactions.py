@@ -29,6 +29,7 @@ T = TypeVar("T")
 # Under a lower ceiling, one version 1 transaction fails the call for ever.
 _ANY_VERSION = {"encoding": "json", "maxSupportedTransactionVersion": 1}
 WHOLE = {"transactionDetails": "full", **_ANY_VERSION}
+BLOCK_OPTIONS = {"commitment": "finalized", "rewards": False, "maxSupportedTransactionVersion": 1}
 
 _ADVANCE_NONCE = (4).to_bytes(4, "little")
 
@@ -186,12 +187,7 @@ class SigningProbe:
     async def _read_block(self, slot: int) -> None:
         if slot in self._hashes:
             return
-        options = {
-            "commitment": "finalized",
-            "transactionDetails": "none",
-            "rewards": False,
-            "maxSupportedTransactionVersion": 1,
-        }
+        options = BLOCK_OPTIONS | {"transactionDetails": "none"}
         try:
             block = await self._call("getBlock", [slot, options], _Block)
         except RpcError as error:

@@ -114,7 +114,7 @@ async def run_verifier(runtime: Runtime, consumer: Consumer) -> None:
 def store_batch(session: Session, casino: Casino, batch: Batch) -> None:
     engine = Engine(casino, SqlStorage(session))
     if batch.events:
-        if any(game.gather for game in casino.games.values()):
+        if casino.gatherers:
             # Two writers must not store a round and its aside, each without seeing the other's.
             session.lock("asides")
         engine.clear_up(batch.events)

@@ -25,7 +25,6 @@ from fairwatch.model.rounds import CONFIRMS, RecordedHash, Round, RoundKey, Verd
 from fairwatch.store import signals
 from fairwatch.store.citations import cite
 from fairwatch.store.database import Session
-from fairwatch.store.progress import MonitorProgress
 from fairwatch.store.queues import Note
 from fairwatch.store.rounds import unpack_round, unpack_summary
 from fairwatch.store.schema import rounds, unaudited
@@ -93,8 +92,7 @@ class SqlStorage:
         return map(unpack_round, self._connection.scalars(query))
 
     def settled_slot(self) -> int:
-        progress = self._session.coverage.monitor_progress()
-        return progress.timeline_slot if progress else 0
+        return self._session.coverage.monitor_progress().timeline_slot
 
     def begun_between(self, first: int, last: int) -> list[Round]:
         return self._session.history.rounds(_BEGUN, first=first, last=last)
@@ -188,10 +186,7 @@ class SqlStorage:
 
     def _queue_late(self, changes: Changes) -> None:
         """The monitor may have passed a round's slot, or its time-out, before it was stored."""
-        session, progress = (
-            self._session,
-            self._session.coverage.monitor_progress() or MonitorProgress(),
-        )
+        session, progress = self._session, self._session.coverage.monitor_progress()
         passed = max(progress.timeline_slot, session.coverage.highest_mark())
         unweighed, left_open, obscured = [], [], []
         for old, new in changes.rounds:

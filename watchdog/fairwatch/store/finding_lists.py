@@ -202,7 +202,7 @@ def faded_findings(connection: Connection, limit: int) -> list[StoredFinding]:
 
 
 def _lacks(entry: str) -> ColumnElement[bool]:
-    """`Handling` leaves out its empty fields, and escapes the quotes in any text."""
+    """`Triage` leaves out its empty fields, and escapes the quotes in any text."""
     return func.coalesce(findings.c.handling, "").not_like(f'%"{entry}":{{%')
 
 

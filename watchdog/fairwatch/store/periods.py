@@ -17,6 +17,7 @@ from fairwatch.reports.witnesses import Hearing
 from fairwatch.store.database import Database, Session
 from fairwatch.store.finding_bodies import decode_finding
 from fairwatch.store.findings import triage_of
+from fairwatch.store.round_days import filed_time
 from fairwatch.store.schema import findings, rounds
 from fairwatch.store.sql import InList, select_among
 
@@ -61,8 +62,7 @@ class PeriodScan:
         """After the work."""
         lacks: list[Phrase] = []
         with self._database.read() as session:
-            newest = session.connection.scalar(select(func.max(rounds.c.slot))) or 0
-            if self._audited_slot < min(newest, self._compiler.span.last):
+            if self._audited_slot < min(_newest_slot(session), self._compiler.span.last):
                 lacks.append(say("lacks.unfinished", slot=Slot(self._audited_slot)))
             if session.state.get("rules", str) not in (None, self._compiler.casino.fingerprint()):
                 lacks.append(say("lacks.rules"))
@@ -79,8 +79,7 @@ class PeriodScan:
         closed = rounds.c.closed == true()
         while slots:
             slots, page = self._page(rounds.c.end_slot, slots, closed)
-            tallied = [e.time if e.close_time is None else e.close_time for e in page]
-            self._found += sum(map(self._period.holds, tallied))
+            self._found += sum(self._period.holds(filed_time(each)) for each in page)
             yield min(self._found, self.total)
             passed = any(e.close_time is not None and e.close_time < times.start for e in page)
             if stop_early and passed and self._found >= self.total:
@@ -138,11 +137,7 @@ class PeriodScan:
         if self._period.last is None:
             return MAX_SLOT
         query = select(rounds.c.summary).order_by(rounds.c.slot).limit(_PROBES)
-        low, high, top = (
-            0,
-            session.connection.scalar(select(func.max(rounds.c.slot))) or 0,
-            MAX_SLOT,
-        )
+        low, high, top = 0, _newest_slot(session), MAX_SLOT
         while low <= high:
             middle = (low + high) // 2
             begun = session.history.rounds(query.where(rounds.c.slot >= middle))
@@ -175,6 +170,10 @@ def stamp_of(session: Session, period: Period) -> object:
     progress = None if settled else session.coverage.audited_slot()
     verdicts = [tallies.by_day(f"verdict:{each}", times) for each in VERDICTS]
     return standing, progress, verdicts, session.witnesses.bounds()
+
+
+def _newest_slot(session: Session) -> int:
+    return session.connection.scalar(select(func.max(rounds.c.slot))) or 0
 
 
 def _undated(session: Session) -> int:

@@ -174,23 +174,29 @@ class Coverage:
         self._lock("checkpoint")
         self.save_checkpoint(checkpoint)
         self.retreat(slot)
-        if progress := self.monitor_progress():
-            weighed = {game: min(its, slot) for game, its in progress.weighed.items()}
-            slots = min(progress.slot, slot), min(progress.timeline_slot, slot)
-            self.save_monitor_progress(MonitorProgress(*slots, weighed=weighed))
-        if (self._state.get("pruned_slot", int) or 0) > slot:
-            self._state.put("pruned_slot", slot)
+        progress = self.monitor_progress()
+        weighed = {game: min(its, slot) for game, its in progress.weighed.items()}
+        slots = min(progress.slot, slot), min(progress.timeline_slot, slot)
+        self.save_monitor_progress(MonitorProgress(*slots, weighed=weighed))
+        if self.pruned_slot() > slot:
+            self.save_pruned_slot(slot)
 
     def audited_slot(self) -> int:
         """Everything up to here is verified and reviewed, or is shown as a gap."""
         progress = self.monitor_progress()
-        return min(self.verified_slot(), progress.slot) if progress else 0
+        return min(self.verified_slot(), progress.slot)
 
-    def monitor_progress(self) -> MonitorProgress | None:
-        return self._state.get("review", MonitorProgress)
+    def monitor_progress(self) -> MonitorProgress:
+        return self._state.get("review", MonitorProgress) or MonitorProgress()
 
     def save_monitor_progress(self, progress: MonitorProgress) -> None:
         self._state.put("review", progress)
+
+    def pruned_slot(self) -> int:
+        return self._state.get("pruned_slot", int) or 0
+
+    def save_pruned_slot(self, slot: int) -> None:
+        self._state.put("pruned_slot", slot)
 
     def verified_slot(self) -> int:
         return self._connection.scalar(select(func.min(watermarks.c.slot))) or 0

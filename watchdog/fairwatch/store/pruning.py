@@ -19,9 +19,9 @@ _MARGIN_SLOTS = 50_000
 def prune_step(session: Session, casino: Casino, before_time: int) -> tuple[int, bool]:
     """Prune a bounded number of rounds closed before that time. Return it, and if more wait."""
     session.lock("monitor")
-    first = (session.state.get("pruned_slot", int) or 0) + 1
+    first = session.coverage.pruned_slot() + 1
     progress = session.coverage.monitor_progress()
-    weighed = min([progress.timeline_slot, *progress.weighed.values()]) if progress else 0
+    weighed = min([progress.timeline_slot, *progress.weighed.values()])
     last = session.history.stride(first, weighed, _ROUNDS_AT_ONCE)
     ended = session.history.ended_between(first, last)
     recent = [each.end_slot or 0 for each in ended if (each.close_time or 0) >= before_time]
@@ -42,7 +42,7 @@ def prune_step(session: Session, casino: Casino, before_time: int) -> tuple[int,
     # Removed and added again, because SQLite cannot reuse the room that a shrunken row leaves.
     session.rounds.save([(each, None) for each in stored])
     session.rounds.save([(None, _outline(casino, each)) for each in stored])
-    session.state.put("pruned_slot", last)
+    session.coverage.save_pruned_slot(last)
     execute = session.connection.execute
     execute(delete(slot_hashes).where(slot_hashes.c.slot < last - _MARGIN_SLOTS))
     execute(delete(starts).where(starts.c.slot < last - _MARGIN_SLOTS, ~starts.c.pending))
@@ -52,7 +52,7 @@ def prune_step(session: Session, casino: Casino, before_time: int) -> tuple[int,
 
 def starts_kept_from(session: Session) -> int:
     """The slot before which nothing says any longer whether a start was late."""
-    return (session.state.get("pruned_slot", int) or 0) - _MARGIN_SLOTS
+    return session.coverage.pruned_slot() - _MARGIN_SLOTS
 
 
 def _outline(casino: Casino, stored: StoredRound) -> StoredRound:

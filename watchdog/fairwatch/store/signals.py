@@ -18,6 +18,7 @@ from sqlalchemy import (
 )
 
 from fairwatch.chain.transaction import MAX_SLOT
+from fairwatch.engine.storage import RoundRef
 from fairwatch.engine.tallies import sample_contribution
 from fairwatch.model.acceptance import announceable
 from fairwatch.model.findings import Citation, Facts, Finding
@@ -77,11 +78,6 @@ _LATEST = _POINTS.order_by(_columns.slot.desc(), _columns.batch.desc()).limit(1)
 _unpack_player = msgspec.msgpack.Decoder(PlayerState).decode
 
 
-class Chosen(Struct, frozen=True):
-    game: str
-    round: str
-
-
 def choose(session: Session, first: int, last: int) -> None:
     """Queue the earliest starts in a range. Nothing that happened after a start bears on it."""
     connection = session.connection
@@ -99,30 +95,30 @@ def choose(session: Session, first: int, last: int) -> None:
     insert_new(connection, starts, rows[: _QUEUE_LENGTH - queued])
 
 
-def next_to_measure(session: Session) -> Chosen | None:
+def next_to_measure(session: Session) -> RoundRef | None:
     query = select(starts.c.game, starts.c.round).where(starts.c.pending.is_(True))
     row = session.connection.execute(query.order_by(starts.c.slot).limit(1)).first()
-    return None if row is None else Chosen(*row)
+    return None if row is None else (row.game, row.round)
 
 
 def save_measurement(
-    session: Session, chosen: Chosen, round_: Round | None, sample: StartSample
+    session: Session, chosen: RoundRef, round_: Round | None, sample: StartSample
 ) -> None:
     """Of two subscribers that measured one start, the first counts."""
     still_pending = update(starts).where(
-        starts.c.game == chosen.game, starts.c.round == chosen.round, starts.c.pending.is_(True)
+        starts.c.game == chosen[0], starts.c.round == chosen[1], starts.c.pending.is_(True)
     )
     saved = session.connection.execute(still_pending.values(pending=False, body=_pack(sample)))
     if saved.rowcount and round_:
         session.tallies.add(round_.game, round_.time, sample_contribution(sample))
 
 
-def chosen_between(session: Session, first: int, last: int) -> set[tuple[str, str]]:
+def chosen_between(session: Session, first: int, last: int) -> set[RoundRef]:
     query = select(starts.c.game, starts.c.round).where(starts.c.slot.between(first, last))
     return {(game, round_id) for game, round_id in session.connection.execute(query)}
 
 
-def late_among(session: Session, begun: Iterable[Round]) -> set[tuple[str, str]]:
+def late_among(session: Session, begun: Iterable[Round]) -> set[RoundRef]:
     query = select(starts.c.game, starts.c.round, starts.c.body)
     return {
         (game, round_id)
@@ -134,7 +130,8 @@ def late_among(session: Session, begun: Iterable[Round]) -> set[tuple[str, str]]
     }
 
 
-def get(session: Session, game: str, round_id: str) -> StartSample | None:
+def start_sample(session: Session, game: str, round_id: str) -> StartSample | None:
+    """None unless the round's start was measured, or was late."""
     body = session.connection.scalar(
         select(starts.c.body).where(
             starts.c.game == game, starts.c.round == round_id, starts.c.pending.is_(False)
@@ -201,11 +198,6 @@ def current_evidence(session: Session) -> list[SignalEvidence]:
     """One for each game and check that has seen a round."""
     saved = session.state.get("signals", _Saved)
     return saved.current if saved else []
-
-
-def start_sample(session: Session, round_: Round) -> StartSample | None:
-    """None unless the round's start was measured, or was late."""
-    return get(session, round_.game, round_.id)
 
 
 def load_timeline(session: Session) -> TimelineState:

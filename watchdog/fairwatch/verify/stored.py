@@ -85,7 +85,7 @@ def find_round(session: Session, casino: Casino, game: str, round_id: str) -> St
 
 def first_passed_slot(session: Session, round_: Round) -> int | None:
     """Where the start would usually have landed, if it was late."""
-    sample = start_sample(session, round_)
+    sample = start_sample(session, round_.game, round_.id)
     return sample.first_passed_slot if sample else None
 
 

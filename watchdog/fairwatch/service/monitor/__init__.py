@@ -88,7 +88,7 @@ def monitor_step(session: Session, casino: Casino) -> bool:
     engine, verified = Engine(casino, SqlStorage(session)), session.coverage.verified_slot()
     saved = session.coverage.monitor_progress()
     notes = session.inbox.take(_NOTES_AT_ONCE)
-    progress = _take_notes(session, engine, notes, saved or MonitorProgress())
+    progress = _take_notes(session, engine, notes, saved)
     settled, first = _settled_slot(session, verified), progress.timeline_slot + 1
     reached = progress.timeline_slot
     if settled > reached:
@@ -243,19 +243,29 @@ class SignalStep:
         self.more |= taken == through < limit
 
 
-class _StoredRecords(Records):
-    def __init__(self, session: Session, casino: Casino, slot: int) -> None:
-        self.late: dict[tuple[str, str, int], StartSample] = {}
+class ReplayRecords(Records):
+    """What the signals need of the store to weigh its rounds again from the beginning."""
+
+    def __init__(self, session: Session) -> None:
         self._session = session
+
+    def blind_spots(self, from_slot: int) -> Iterable[Finding]:
+        return self._session.findings.blind_spots(from_slot)
+
+    def confirmations(self, game: str) -> set[str]:
+        return self._session.tallies.names(game, CONFIRMS)
+
+
+class _StoredRecords(ReplayRecords):
+    def __init__(self, session: Session, casino: Casino, slot: int) -> None:
+        super().__init__(session)
+        self.late: dict[tuple[str, str, int], StartSample] = {}
         self._casino = casino
         self._slot = slot
         self._samples: dict[tuple[str, str], StartSample | None] = {}
 
     def players(self, keys: Collection[PlayerKey]) -> Mapping[PlayerKey, PlayerState]:
         return signals.load_players(self._session, keys)
-
-    def blind_spots(self, from_slot: int) -> Iterable[Finding]:
-        return self._session.findings.blind_spots(from_slot)
 
     def is_counted_elsewhere(self, round_: Round, previous: int, previous_slot: int) -> bool:
         storage, games = SqlStorage(self._session), self._casino.games
@@ -264,16 +274,13 @@ class _StoredRecords(Records):
     def rounds_called(self, game: str, ids: Collection[str]) -> Iterable[Round]:
         return [each.round for each in self._session.rounds.among((game, each) for each in ids)]
 
-    def confirmations(self, game: str) -> set[str]:
-        return self._session.tallies.names(game, CONFIRMS)
-
     def sampled(self, rounds: Collection[Round]) -> Container[tuple[str, str]]:
         slots = [each.slot for each in rounds if can_be_sampled(each)]
         return signals.chosen_between(self._session, min(slots), max(slots)) if slots else ()
 
     def sample(self, game: str, round_id: str) -> StartSample | None:
         if (game, round_id) not in self._samples:
-            self._samples[game, round_id] = signals.get(self._session, game, round_id)
+            self._samples[game, round_id] = signals.start_sample(self._session, game, round_id)
         return self._samples[game, round_id]
 
     def pot(self, first_slot: int, last_slot: int) -> int:

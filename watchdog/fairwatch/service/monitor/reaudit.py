@@ -23,7 +23,6 @@ from fairwatch.store.database import Database, Session
 from fairwatch.store.engine_storage import SqlStorage
 from fairwatch.store.finding_history import Entry, SettingChange
 from fairwatch.store.findings import Findings
-from fairwatch.store.progress import MonitorProgress
 from fairwatch.store.signals import load_timeline, save_timeline
 
 _CHECK = "unaudited_activity"
@@ -104,7 +103,7 @@ def reaudit(
         unaudited.withdraw_explained(session, casino)
         for game in casino.games:
             Engine(casino, SqlStorage(session)).end_doubt(game)
-        progress_so_far = session.coverage.monitor_progress() or MonitorProgress()
+        progress_so_far = session.coverage.monitor_progress()
         session.coverage.save_monitor_progress(replace(progress_so_far, overdue_slot=0))
     more = True
     while more:

@@ -5,12 +5,11 @@ from collections.abc import Iterable
 from fairwatch.casinos import steps_of
 from fairwatch.engine.casino import Casino
 from fairwatch.model.findings import Finding
-from fairwatch.model.rounds import CONFIRMS, series_order
-from fairwatch.signals.state import Records
+from fairwatch.model.rounds import series_order
+from fairwatch.service.monitor import ReplayRecords
 from fairwatch.signals.timeline import Timeline
 from fairwatch.store import signals
 from fairwatch.store.database import Session
-from fairwatch.store.progress import MonitorProgress
 
 _TERMS = "terms_changed"
 # These rest on the stored rounds alone. Timing and unaudited activity rest on more.
@@ -27,17 +26,6 @@ _EAGERNESS, _MOST_BUDGET = 10, 0.5
 _ROUNDS_AT_ONCE = 5000
 
 
-class _Replayed(Records):
-    def __init__(self, session: Session) -> None:
-        self._session = session
-
-    def blind_spots(self, from_slot: int) -> Iterable[Finding]:
-        return self._session.findings.blind_spots(from_slot)
-
-    def confirmations(self, game: str) -> set[str]:
-        return self._session.tallies.names(game, CONFIRMS)
-
-
 def unsupported_signals(session: Session, casino: Casino) -> list[Finding]:
     """A game's statistical warnings stand or fall together, since a cheat may change its name."""
     standing = [
@@ -47,8 +35,7 @@ def unsupported_signals(session: Session, casino: Casino) -> list[Finding]:
         if each.finding.game in casino.games and not each.triage.accepted
     ]
     # A pruned round has lost what some of the tests read.
-    pruned_slot = session.state.get("pruned_slot", int)
-    if pruned_slot or not standing:
+    if session.coverage.pruned_slot() or not standing:
         return []
     raised = {(each.game, each.check == _TERMS) for each in _replay(session, casino)}
     return [each for each in standing if (each.game, each.check == _TERMS) not in raised]
@@ -80,9 +67,9 @@ def _replay(session: Session, casino: Casino) -> Iterable[Finding]:
     settings, history = casino.rules.signals, session.history
     budget = min(_EAGERNESS * settings.false_alarm_budget, _MOST_BUDGET)
     eager = settings.model_copy(update={"false_alarm_budget": budget})
-    timeline = Timeline(eager, steps_of, records=_Replayed(session))
+    timeline = Timeline(eager, steps_of, records=ReplayRecords(session))
     terms = {name: game.terms for name, game in casino.games.items()}
-    first, now = 0, (session.coverage.monitor_progress() or MonitorProgress()).timeline_slot
+    first, now = 0, session.coverage.monitor_progress().timeline_slot
     while first <= now:
         last = history.stride(first, now, _ROUNDS_AT_ONCE)
         begun = (each for game in terms for each in history.begun_between(game, first, last))

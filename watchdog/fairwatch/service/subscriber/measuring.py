@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.core import Engine
+from fairwatch.engine.storage import RoundRef
 from fairwatch.model.rounds import RecordedHash, Round
 from fairwatch.rpc import Rpc
 from fairwatch.rpc.accounts import SLOT_HASHES_KEPT, read_slot_hashes
@@ -128,9 +129,9 @@ async def _wait_for_turn(feed: Feed, limiter: AsyncLimiter) -> None:
         await asyncio.sleep(1)
 
 
-def _next(session: Session) -> tuple[signals.Chosen | None, Round | None]:
+def _next(session: Session) -> tuple[RoundRef | None, Round | None]:
     chosen = signals.next_to_measure(session)
-    return chosen, session.history.get(chosen.game, chosen.round) if chosen else None
+    return chosen, session.history.get(*chosen) if chosen else None
 
 
 async def _measure(probe: SigningProbe, round_: Round) -> StartSample:

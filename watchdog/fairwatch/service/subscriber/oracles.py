@@ -20,7 +20,7 @@ _Due = tuple[RoundRef, Watch]
 
 async def follow_oracles(feed: Feed) -> None:
     put_off: dict[_Due, float] = {}
-    while any(game.gather for game in feed.runtime.casino.games.values()):
+    while feed.runtime.casino.gatherers:
         put_off = {each: until for each, until in put_off.items() if until > time.monotonic()}
         due = await feed.runtime.read(STAGE, partial(_due, {*put_off}))
         done = await asyncio.gather(*(_follow(feed, *each) for each in due.items()))

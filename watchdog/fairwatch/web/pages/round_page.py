@@ -37,7 +37,7 @@ def round_facts(
 ) -> dict[str, Any]:
     round_ = explanation.round
     checks = sorted(explanation.checks, key=lambda each: _STATUS_ORDER.index(each.status))
-    sample = start_sample(session, round_)
+    sample = start_sample(session, round_.game, round_.id)
     events = _bound(casino, (each.event for each in explanation.events))
     money = round_.money or money_from_floats(round_.play)
     inputs = None
