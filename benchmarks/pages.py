@@ -24,7 +24,8 @@ from msgspec.structs import replace
 from fairwatch.engine.storage import StoredRound
 from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import NO_CONTEXT, RoundKey, chain_order
-from fairwatch.signals.scoring import Reading, Scope, TrailPoint
+from fairwatch.signals.episodes import Scope
+from fairwatch.signals.scoring import Reading, TrailPoint
 from fairwatch.store.database import Database
 from fairwatch.store.schema import metadata, signal_evidence
 from fairwatch.store.signals import save_readings, save_trails

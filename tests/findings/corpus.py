@@ -15,7 +15,7 @@ from fairwatch.model.coverage import (
 from fairwatch.model.rounds import Context, RecordedHash, Round
 from fairwatch.service.kafka.recovery import DeadLetter, report_dead_letters
 from fairwatch.signals.e_process import Episode, Mark
-from fairwatch.signals.scoring import Scope, describe
+from fairwatch.signals.episodes import Scope, describe
 from fairwatch.store.round_lists import RoundFilter, rounds_page
 from fairwatch.verify.stored import explain_round
 from tests.engine.scenarios import CANCEL, LOSS, SCENARIOS, SETTLE, START

@@ -2,7 +2,6 @@
 
 import pytest
 
-from fairwatch.service.monitor import signal_replay
 from fairwatch.service.monitor.reaudit import reaudit
 from fairwatch.sim import wire
 from tests.support.data import casino, checks
@@ -24,7 +23,7 @@ def games(chain, numbers):
 
 @pytest.fixture
 def chain(database, monkeypatch):
-    monkeypatch.setattr(signal_replay, "_ROUNDS_AT_ONCE", 30)
+    monkeypatch.setattr("fairwatch.service.monitor.reaudit._ROUNDS_AT_ONCE", 30)
     chain = new_chain()
     assert checks(store(database, games(chain, range(100)))) == ["void_rate"]
     return chain

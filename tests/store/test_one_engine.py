@@ -15,7 +15,7 @@ from fairwatch.engine import offline
 from fairwatch.engine.casino import Casino
 from fairwatch.service import monitor
 from fairwatch.service.bus import Batch
-from fairwatch.service.monitor.disputes import compare_readings
+from fairwatch.service.monitor.rereading import compare_readings
 from fairwatch.signals.likelihoods import CHECKS as SIGNALS
 from fairwatch.sim.wire import MinesCancelled
 from fairwatch.store.database import Database

@@ -24,9 +24,9 @@ from fairwatch.model.values import Amount
 from fairwatch.reports.witnesses import Witness
 from fairwatch.signals.state import StartSample
 from fairwatch.sim import wire
-from fairwatch.store.citations import cite
 from fairwatch.store.database import Database
 from fairwatch.store.finding_history import Entry
+from fairwatch.store.finding_lists import cite
 from fairwatch.store.schema import flows
 from fairwatch.store.signals import save_late
 from tests.adversary.test_signers import SOL, STRANGER, UNKNOWN, Floor

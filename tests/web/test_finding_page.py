@@ -10,7 +10,8 @@ import pytest_asyncio
 
 from fairwatch.chain.keys import to_base58
 from fairwatch.model.findings import Finding
-from fairwatch.signals.scoring import Scope, TrailPoint
+from fairwatch.signals.episodes import Scope
+from fairwatch.signals.scoring import TrailPoint
 from fairwatch.sim import wire
 from fairwatch.store.database import Database
 from fairwatch.store.finding_history import Entry

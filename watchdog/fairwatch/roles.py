@@ -29,8 +29,7 @@ from fairwatch.service.kafka.recovery import leave_topic
 from fairwatch.service.monitor import catch_up, learn_mints, run_monitor, run_retention
 from fairwatch.service.monitor.program_watch import watch_program
 from fairwatch.service.monitor.rereading import run_rereading
-from fairwatch.service.runtime import Runtime
-from fairwatch.service.spending import keep_spending, resume_spending
+from fairwatch.service.runtime import Runtime, keep_spending, resume_spending
 from fairwatch.service.subscriber import run_subscriber
 from fairwatch.store.database import Database
 from fairwatch.web.app import create_app

@@ -10,22 +10,22 @@ from typing import Any
 
 from msgspec import Struct
 
-from fairwatch.casinos import FIRST_RELEASED, broken_game, installed_games
+from fairwatch.casinos import FIRST_RELEASED, installed_games
 from fairwatch.chain.borsh import KEY, UndecodableError
 from fairwatch.chain.events import FIRST_INPUT, FROM_CALLEE, BlindSpot, Event, Reading
 from fairwatch.chain.idl import EventLayout
 from fairwatch.chain.inputs import read_input
-from fairwatch.chain.reader import Reader
-from fairwatch.chain.readers import IGNORED, UNLISTED
+from fairwatch.chain.reader import IGNORED, UNLISTED, Reader
 from fairwatch.engine.binding import Binding, Layouts, bind
 from fairwatch.engine.programs import Programs
 from fairwatch.engine.rules import Rules
+from fairwatch.engine.verdicts import conclude, doubted_from, verdict_of
 from fairwatch.errors import FairwatchError
 from fairwatch.ledger.checks import check_payments
 from fairwatch.ledger.payments import Payments, is_payment, note_payers
-from fairwatch.model.findings import SEVERITY_OF, Finding
+from fairwatch.model.findings import Finding
 from fairwatch.model.game import Bound, Game
-from fairwatch.model.lifecycle import NO_COMMITMENT, NO_START, distinct
+from fairwatch.model.lifecycle import distinct
 from fairwatch.model.rounds import (
     NO_CONTEXT,
     UNPLACED,
@@ -33,11 +33,10 @@ from fairwatch.model.rounds import (
     Context,
     Round,
     RoundKey,
-    Verdict,
     complete_amounts,
 )
 from fairwatch.model.sheet import Sheet
-from fairwatch.model.values import Hash, Identifier, Name, Slot, say
+from fairwatch.model.values import say
 
 _NO_CONTEXTS: Mapping[str, Context] = {}
 # With `version`, a player, a counter and an amount, a deposit shares four.
@@ -45,13 +44,7 @@ _SHARED_FIELDS = 5
 # These came after the first release, and leave its fingerprints alone while they are unset.
 _LATER_RULES = ("text_events", "follow", "description", "payments")
 _NO_SLOT = say("missing.saved_slot")
-
-_FRESH = say("history.fresh")
 _UNCONFIRMED = say("missing.confirmed_layout")
-_NO_RECORD = say("missing.slot_hash")
-_OWN_CUT = say("missing.own_cut")
-# One of these fails where the events of two rounds are taken for one's.
-_OF_TWO_ROUNDS = ("double_close", "commitment_mismatch", "refund_mismatch")
 
 
 class Judgement(Struct, gc=False):
@@ -304,7 +297,7 @@ class Casino:
         if self.reader.slotless and any(e.event.signature in self.reader.slotless for e in events):
             sheet.withdraw("order_violation", _NO_SLOT)
         conclude(game, round_, events, context, sheet)
-        if sheet.failures and (slot := _doubted_from(events, context, sheet)) is not None:
+        if sheet.failures and (slot := doubted_from(events, context, sheet)) is not None:
             self._doubt(Judgement(round_, events, context, sheet), slot)
         return Judgement(round_, events, context, sheet)
 
@@ -318,7 +311,7 @@ class Casino:
         if any(each.name not in proved for each in sheet.failures):
             round_.doubted = True
             sheet.doubt(_UNCONFIRMED, proved)
-            round_.verdict = _verdict(round_, sheet)
+            round_.verdict = verdict_of(round_, sheet)
 
 
 def new_round(round_id: str, events: list[Bound]) -> Round:
@@ -342,89 +335,3 @@ def _split_with_payments(
         [*own, *(by_event[each.event] for each in own if each.event in by_event)]
         for own in split(distinct(own))
     ]
-
-
-def conclude(
-    game: Game, round_: Round, events: list[Bound], context: Context, sheet: Sheet
-) -> None:
-    """After the game's own checks."""
-    round_.unopened = sheet.missing is NO_START or sheet.missing is NO_COMMITMENT
-    if context is not NO_CONTEXT or sheet.keeps_passes:
-        _check_against_history(game, round_, events, context, sheet)
-    for each in events:
-        if each.layout:
-            round_.layouts += (each.layout,)
-    if (cut := context.own_cut_slot) is not None:
-        _allow_for_own_cut(round_, events, cut, sheet)
-    if (
-        sheet.failures
-        and not sheet.missing
-        and all(e.name == "double_close" for e in sheet.failures)
-    ):
-        first = (each for each in events if each.event.slot <= (round_.close_slot or 0))
-        apart = all(e.event and e.event.slot > (round_.close_slot or 0) for e in sheet.failures)
-        round_.held_layouts = tuple(each.layout for each in first if each.layout) if apart else None
-    round_.verdict = _verdict(round_, sheet)
-
-
-def _allow_for_own_cut(round_: Round, events: list[Bound], cut: int, sheet: Sheet) -> None:
-    """It may hold the round's start, or reopen the account and start another under its number."""
-    within = round_.slot < cut < max(each.event.slot for each in events)
-    if within and any(each.name in _OF_TWO_ROUNDS for each in sheet.failures):
-        sheet.doubt(_OWN_CUT)
-        round_.sent_by_player = True
-    round_.sent_by_player |= round_.unopened and cut <= round_.slot
-
-
-def _check_against_history(
-    game: Game, round_: Round, events: list[Bound], context: Context, sheet: Sheet
-) -> None:
-    """A context names what it is about, so a stale one is ignored."""
-    reuse, recorded = context.reuse, context.recorded
-    if reuse and reuse.commitment == round_.commitment:
-        check = "seed_reuse_consecutive" if reuse.consecutive else "seed_reuse"
-        observed = say(
-            "history.reused",
-            commitment=Hash(reuse.commitment.hex()),
-            game=Name(reuse.game, "game"),
-            round=Identifier(reuse.round),
-        )
-        if game.accuses_of_reuse(context):
-            sheet.require(check, None, False, _FRESH, observed)
-    elif round_.commitment and not game.shares_commitments:
-        sheet.compare("seed_reuse", None, _FRESH, _FRESH)
-    if recorded and recorded.slot == round_.start_slot and round_.slot_hash:
-        showing = (e for e in events if getattr(e.data, "slot_hash", None) == round_.slot_hash)
-        start = min(showing, key=lambda each: abs(each.event.slot - recorded.slot))
-        sheet.require(
-            "slot_hash_mismatch",
-            start.event,
-            recorded.parent_hash == round_.slot_hash,
-            recorded.parent_hash,
-            round_.slot_hash,
-            say("history.own_record", slot=Slot(recorded.parent_slot)),
-        )
-    elif round_.slot_hash:
-        sheet.skip("slot_hash_mismatch", _NO_RECORD)
-
-
-def _doubted_from(events: list[Bound], context: Context, sheet: Sheet) -> int | None:
-    """The slot of the first event whose layout or code no round has confirmed."""
-    slots = [each.event.slot for each in events if each.layout and not context.layouts_confirmed]
-    accused = any(SEVERITY_OF[each.name] == "critical" for each in sheet.failures)
-    if accused and (upgraded := context.upgraded_slot) is not None:
-        slots += (each.event.slot for each in events if each.event.slot > upgraded)
-    return min(slots, default=None)
-
-
-def _verdict(round_: Round, sheet: Sheet) -> Verdict:
-    for check in sheet.failures:
-        if check.name not in SEVERITY_OF:
-            raise broken_game(round_.game, "reports an unknown check", ValueError(check.name))
-    if sheet.failures and any(SEVERITY_OF[each.name] == "critical" for each in sheet.failures):
-        return "mismatch"
-    if round_.close_slot is None:
-        return "open"
-    if sheet.missing or sheet.failures:
-        return "unverifiable"
-    return "void" if round_.play and round_.play.voided_by else "verified"

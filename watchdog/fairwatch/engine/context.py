@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from fairwatch.chain.events import Event
 from fairwatch.chain.transaction import MAX_SLOT
-from fairwatch.engine.carrying import Sources
 from fairwatch.engine.casino import Casino
+from fairwatch.engine.placement import Sources
 from fairwatch.engine.storage import RoundRef, Storage, Stretch, Summary
 from fairwatch.engine.tallies import CONFIRMS_RULES, shows_payout
 from fairwatch.model.coverage import Blindness

@@ -11,7 +11,6 @@ from fairwatch.chain.inputs import handles_of, read_input
 from fairwatch.chain.loader import UPGRADE_POSITION, UPGRADEABLE_LOADER
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.binding import LaterVersionError
-from fairwatch.engine.carrying import Carrier
 from fairwatch.engine.casino import Casino, Judgement
 from fairwatch.engine.confirmation import RuleHistory, histories_of, steps_of
 from fairwatch.engine.context import (
@@ -21,7 +20,7 @@ from fairwatch.engine.context import (
     confirmed_rules,
     is_counted_elsewhere,
 )
-from fairwatch.engine.placement import Placement
+from fairwatch.engine.placement import Carrier, Placement
 from fairwatch.engine.storage import (
     Changes,
     RoundRef,

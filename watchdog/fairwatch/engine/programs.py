@@ -2,8 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from fairwatch.chain.reader import Reader
-from fairwatch.chain.readers import Readers
+from fairwatch.chain.reader import Reader, Readers
 from fairwatch.engine.binding import Layouts
 from fairwatch.engine.rules import Rules
 from fairwatch.model.game import Game

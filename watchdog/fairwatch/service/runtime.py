@@ -13,7 +13,7 @@ from prometheus_client import CollectorRegistry
 
 from fairwatch.engine.casino import Casino
 from fairwatch.rpc.endpoint import RpcError
-from fairwatch.rpc.pacing import backoff
+from fairwatch.rpc.pacing import Budget, Spending, backoff
 from fairwatch.store.database import Database, Session
 from fairwatch.store.findings import Findings
 from fairwatch.store.sql import StoreUnavailableError
@@ -27,6 +27,7 @@ log = structlog.get_logger()
 _MAX_LOGGED_FINDINGS = 20
 _REPEAT_WARNING_SECONDS = 60
 _LOG_LEVELS = {"critical": "error", "warning": "warning", "info": "info"}
+_BUDGET_LOOK_SECONDS, _BUDGET_SAVE_SECONDS = 0.5, 60
 
 
 class Health:
@@ -155,3 +156,28 @@ def _log_findings(findings: Findings) -> None:
         log.warning(
             "more findings than are logged", raised=len(findings.raised), ended=len(findings.ended)
         )
+
+
+async def resume_spending(runtime: Runtime, budget: Budget, name: str, stop: asyncio.Event) -> None:
+    """Before the first request. A crash loop that is over the budget is slowed to fit it."""
+    if budget.monthly:
+        stored = await runtime.read("service", lambda session: session.state.get(name, Spending))
+        with suppress(TimeoutError):
+            await asyncio.wait_for(stop.wait(), budget.resume(stored) if stored else 0)
+        await _save_spending(runtime, budget, name)
+
+
+async def keep_spending(runtime: Runtime, budget: Budget, name: str) -> None:
+    """Keep the budget's count in the database, so that a restart does not begin it again."""
+    saved_at = time.monotonic()
+    while budget.monthly:
+        await asyncio.sleep(_BUDGET_LOOK_SECONDS)
+        budget.warn_if_exceeded()
+        if budget.needs_saving or time.monotonic() - saved_at > _BUDGET_SAVE_SECONDS:
+            saved_at = time.monotonic()
+            await _save_spending(runtime, budget, name)
+
+
+async def _save_spending(runtime: Runtime, budget: Budget, name: str) -> None:
+    spending = budget.to_save()
+    await runtime.write("service", lambda session: session.state.put(name, spending))

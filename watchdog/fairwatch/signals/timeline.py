@@ -26,9 +26,10 @@ from fairwatch.signals.activity import (
     note_payout,
     weigh_hidden,
 )
+from fairwatch.signals.episodes import Scope, tier_names
 from fairwatch.signals.mixtures import Mixtures, mixtures_for
 from fairwatch.signals.order import Turn
-from fairwatch.signals.scoring import Moment, Scope, Scorer, tier_names
+from fairwatch.signals.scoring import Moment, Scorer
 from fairwatch.signals.settings import SignalSettings
 from fairwatch.signals.stakes import DUST, SMALL, UNWEIGHED, USUAL
 from fairwatch.signals.state import GameState, PlayerKey, PlayerState, Records, TimelineState

@@ -23,8 +23,8 @@ from fairwatch.ledger.bank_state import Habits
 from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import CONFIRMS, RecordedHash, Round, RoundKey, Verdict, Watch
 from fairwatch.store import signals
-from fairwatch.store.citations import cite
 from fairwatch.store.database import Session
+from fairwatch.store.finding_lists import cite
 from fairwatch.store.queues import Note
 from fairwatch.store.rounds import unpack_round, unpack_summary
 from fairwatch.store.schema import rounds, unaudited

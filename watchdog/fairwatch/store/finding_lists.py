@@ -1,23 +1,38 @@
-"""List and count findings, newest first, at a cost that the page's size sets."""
+"""List and count findings, and the transactions behind those that sum up many.
 
-from collections.abc import Iterator, Sequence
+The newest come first, at a cost that the page's size sets.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Connection, Select, and_, bindparam, func, select, union
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    and_,
+    bindparam,
+    func,
+    select,
+    tuple_,
+    union,
+)
 
-from fairwatch.model.findings import SEVERITY_OF, Status
+from fairwatch.model.findings import SEVERITY_OF, Citation, Status
 from fairwatch.reports.holding import LASTING_CHECKS, TERM_CHECKS, endings
 from fairwatch.store.database import Session
 from fairwatch.store.findings import STANDING, StoredFinding, stored_finding
-from fairwatch.store.schema import SEAT, findings, watches
-from fairwatch.store.sql import chunks
+from fairwatch.store.schema import SEAT, cited, findings, watches
+from fairwatch.store.sql import chunks, insert_new
 from fairwatch.store.tallies import DAY
 
 MOST_COUNTED = 10_000
 
 _NEWEST = 2**63 - 1
+
+_PLACE = cited.c.slot, cited.c.signature, cited.c.round
 
 
 class Total(NamedTuple):
@@ -212,3 +227,36 @@ _FADED = and_(
     _lacks("acknowledged"),
     _lacks("accepted"),
 )
+
+
+class CitationFilter(NamedTuple):
+    check: str
+    about: str
+    from_slot: int
+    to_slot: int
+
+
+def cite(connection: Connection, citations: Iterable[Citation]) -> None:
+    insert_new(connection, cited, sorted({*citations}))
+
+
+def citations_page(
+    connection: Connection, wanted: CitationFilter, before: str | None, limit: int
+) -> tuple[list[Citation], str | None]:
+    """With the `before` of the next page, which is a slot, a signature and a round."""
+    query = _matching(wanted).order_by(*(each.desc() for each in _PLACE)).limit(limit + 1)
+    if before:
+        slot, *rest = before.split("_")
+        query = query.where(cited.c.slot <= int(slot), tuple_(*_PLACE) < (int(slot), *rest))
+    found = [*map(Citation._make, connection.execute(query))]
+    return found[:limit], "_".join(map(str, found[limit - 1][2:])) if found[limit:] else None
+
+
+def count_citations(connection: Connection, wanted: CitationFilter, most: int) -> int:
+    counting = select(func.count()).select_from(_matching(wanted).limit(most).subquery())
+    return connection.scalar(counting) or 0
+
+
+def _matching(wanted: CitationFilter) -> Select[Any]:
+    own = cited.c.check_name == wanted.check, cited.c.about == wanted.about
+    return select(cited).where(*own, cited.c.slot.between(wanted.from_slot, wanted.to_slot))

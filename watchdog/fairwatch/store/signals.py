@@ -23,8 +23,9 @@ from fairwatch.engine.tallies import sample_contribution
 from fairwatch.model.acceptance import announceable
 from fairwatch.model.findings import Citation, Facts, Finding
 from fairwatch.model.rounds import Round
+from fairwatch.signals.episodes import Scope, scope_of
 from fairwatch.signals.likelihoods import CHECKS
-from fairwatch.signals.scoring import Reading, Scope, TrailPoint, reading, scope_of
+from fairwatch.signals.scoring import Reading, TrailPoint, reading
 from fairwatch.signals.settings import SignalSettings
 from fairwatch.signals.state import (
     PlayerKey,
@@ -33,8 +34,8 @@ from fairwatch.signals.state import (
     TimelineState,
     can_be_sampled,
 )
-from fairwatch.store.citations import cite
 from fairwatch.store.database import Session
+from fairwatch.store.finding_lists import cite
 from fairwatch.store.rounds import unpack_round
 from fairwatch.store.schema import (
     rounds,

@@ -12,12 +12,11 @@ from fairwatch.ledger.bank_state import FlowKind
 from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import VERDICTS, Round, Verdict
 from fairwatch.model.values import Amount, Joined, say
-from fairwatch.signals.scoring import tier_names
+from fairwatch.signals.episodes import tier_names
 from fairwatch.signals.terms import has_terms_of, term_in
 from fairwatch.store import signals
-from fairwatch.store.citations import CitationFilter
 from fairwatch.store.database import Session
-from fairwatch.store.finding_lists import MOST_COUNTED, Total
+from fairwatch.store.finding_lists import MOST_COUNTED, CitationFilter, Total
 from fairwatch.store.ledger import FlowFilter
 from fairwatch.store.lookups import Lookups
 from fairwatch.store.pruning import starts_kept_from

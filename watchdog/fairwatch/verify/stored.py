@@ -7,9 +7,9 @@ from itertools import chain
 from msgspec.structs import asdict, replace
 
 from fairwatch.casinos import installed_games
-from fairwatch.engine.carrying import Sources
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.core import explain
+from fairwatch.engine.placement import Sources
 from fairwatch.engine.storage import StoredRound
 from fairwatch.engine.tallies import CONFIRMS_RULES, confirmations
 from fairwatch.model.findings import HEARSAY_CHECKS, OVERDUE_CHECKS

@@ -38,9 +38,9 @@ from fairwatch.signals.state import (
 )
 from fairwatch.signals.timeline import Timeline
 from fairwatch.store import signals
-from fairwatch.store.citations import cite
 from fairwatch.store.database import Session
 from fairwatch.store.engine_storage import SqlStorage
+from fairwatch.store.finding_lists import cite
 from fairwatch.store.lookups import note_mints, save_decimals, stored_mints
 from fairwatch.store.progress import MonitorProgress
 from fairwatch.store.pruning import prune_step

@@ -1,18 +1,23 @@
 """Before a critical finding is announced, read its transactions again.
 
 A notification can be of a simulation, and a node can be wrong. Where the second reading differs,
-it replaces the first and the round is judged again. With several nodes, all are asked first.
+it replaces the first and the round is judged again. With several nodes, all are asked first, and
+none overrules another alone.
 """
 
 import asyncio
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
+from hashlib import sha256
+from typing import Literal
 
 import structlog
 from msgspec import Struct
 from msgspec.structs import replace
 
+from fairwatch.chain.balances import FIRST_PAYMENT
 from fairwatch.chain.events import Event, Reading
 from fairwatch.chain.reader import Reader
 from fairwatch.clock import steady_time
@@ -22,6 +27,7 @@ from fairwatch.engine.storage import StoredRound
 from fairwatch.model.coverage import blind_spot_finding, blind_spot_id
 from fairwatch.model.findings import DISPUTE_CHECK, Finding
 from fairwatch.model.rounds import RecordedHash, Round
+from fairwatch.model.values import Hash, Joined, Name, Number, Phrase, say
 from fairwatch.rpc import Rpc
 from fairwatch.rpc.accounts import read_slot_hashes
 from fairwatch.rpc.endpoint import RpcError
@@ -30,7 +36,6 @@ from fairwatch.rpc.pacing import backoff
 from fairwatch.rpc.program import ProgramState, read_header
 from fairwatch.rpc.transactions import fetch_again
 from fairwatch.service.monitor import GAP_PATIENCE_SECONDS, STAGE
-from fairwatch.service.monitor.disputes import Comparison, Poll, compare_readings, poll_nodes
 from fairwatch.service.monitor.program_watch import Watched
 from fairwatch.service.runtime import Runtime
 from fairwatch.store.database import Session
@@ -49,6 +54,41 @@ _MAX_AT_ONCE = 16
 _POSTPONE_SECONDS = 2
 _SHORTEST_HOLD_SECONDS, _LONGEST_HOLD_SECONDS = 15, 90
 
+Comparison = Literal["same", "differs", "cannot tell"]
+
+
+class _Poll(Struct):
+    """What each node says of one transaction. A node goes by its place among the endpoints."""
+
+    sides: list[tuple[Reading, list[int]]]
+    """Each record with the nodes that give it, the most supported first."""
+    silent: list[int]
+
+    @property
+    def decision(self) -> Reading | None:
+        """A node that does not answer may be the one that dissents, so it is never outvoted."""
+        first, second, *_ = (*(len(nodes) for _, nodes in self.sides), 0, 0)
+        return self.sides[0][0] if first > second + len(self.silent) else None
+
+    def finding(self, accusation: Finding, event: Event) -> Finding:
+        said: list[Phrase] = [
+            say("dispute.gives", node=Number(node), record=Hash(_digest(reading)))
+            for reading, nodes in self.sides
+            for node in nodes
+        ]
+        said += (say("dispute.silent", node=Number(node)) for node in self.silent)
+        return Finding(
+            check=DISPUTE_CHECK,
+            game=accusation.game,
+            round=accusation.round,
+            subject=event.signature,
+            signature=event.signature,
+            slot=event.slot,
+        ).saying(
+            say("dispute.accusation", check=Name(accusation.check, "check")),
+            observed=Joined(tuple(said), "; "),
+        )
+
 
 class _Case(Struct):
     stored: StoredFinding
@@ -61,7 +101,7 @@ class _Case(Struct):
 class _SecondReading(Struct):
     readings: dict[str, Reading]
     hashes: dict[int, RecordedHash]
-    polls: dict[str, Poll]
+    polls: dict[str, _Poll]
     """With `readings`: by signature."""
     patient: bool
     """There is a node, which may yet answer."""
@@ -101,7 +141,7 @@ async def _settle_disputes(runtime: Runtime, rpc: Rpc) -> None:
     while True:
         for finding in await runtime.read(STAGE, _undecided):
             listed = Listed(finding.subject, finding.slot or 0, None, None, None)
-            if decision := (await poll_nodes(rpc, runtime.casino.reader, listed)).decision:
+            if decision := (await _poll_nodes(rpc, runtime.casino.reader, listed)).decision:
                 await runtime.write(STAGE, partial(_decide, runtime.casino, finding, decision))
                 runtime.findings_changed.ring()
         await asyncio.sleep(DISPUTE_SECONDS)
@@ -212,14 +252,14 @@ async def _read_again(reader: Reader, rpc: Rpc, cases: list[_Case]) -> dict[str,
 
 async def _poll_differing(
     runtime: Runtime, rpc: Rpc, cases: list[_Case], readings: dict[str, Reading]
-) -> dict[str, Poll]:
+) -> dict[str, _Poll]:
     def differing(session: Session) -> list[str]:
         own = ((name, _compare(session, runtime.casino, name, e)) for name, e in readings.items())
         return [name for name, comparison in own if comparison == "differs"]
 
     events = {signature: event for case in cases for signature, event in case.events.items()}
     return {
-        name: await poll_nodes(rpc, runtime.casino.reader, _listed(events[name]))
+        name: await _poll_nodes(rpc, runtime.casino.reader, _listed(events[name]))
         for name in (await runtime.read(STAGE, differing) if rpc.endpoint_count > 1 else ())
     }
 
@@ -261,7 +301,7 @@ def _conclude(casino: Casino, cases: list[_Case], again: _SecondReading, session
             session.findings.set_reread(case.stored.finding.id, "unavailable")
 
 
-def _report_disputes(session: Session, case: _Case, polls: dict[str, Poll]) -> None:
+def _report_disputes(session: Session, case: _Case, polls: dict[str, _Poll]) -> None:
     """Where an accusation fell by a record that the nodes do not agree on."""
     accusation = case.stored.finding
     undecided = [name for name in case.events if name in polls and not polls[name].decision]
@@ -302,3 +342,45 @@ def _doubt_record(session: Session, casino: Casino, slot: int) -> None:
     log.warning("endpoints disagree on a slot hash; its check is not run", slot=slot)
     session.history.forget_hash(slot)
     Engine(casino, SqlStorage(session)).recheck(session.history.started_between(slot, slot))
+
+
+async def _poll_nodes(rpc: Rpc, reader: Reader, listed: Listed) -> _Poll:
+    async def ask(node: int) -> Reading | None:
+        try:
+            return await fetch_again(rpc, reader, listed, only=node)
+        except RpcError:
+            return None
+
+    nodes = range(1, rpc.endpoint_count + 1)
+    answers = dict(zip(nodes, await asyncio.gather(*map(ask, nodes)), strict=True))
+    given = [(node, reading) for node, reading in answers.items() if reading]
+    poll = _Poll([], [node for node, reading in answers.items() if not reading])
+    for node, reading in sorted(given, key=lambda answer: -len(answer[1].events)):
+        verdicts = [(compare_readings(own.events, reading), its) for own, its in poll.sides]
+        if side := next((its for verdict, its in verdicts if verdict == "same"), None):
+            side.append(node)
+        elif any(verdict == "cannot tell" for verdict, _ in verdicts):
+            poll.silent.append(node)
+        else:
+            poll.sides.append((reading, [node]))
+    poll.sides.sort(key=lambda side: -len(side[1]))
+    return poll
+
+
+def _digest(reading: Reading) -> str:
+    return sha256(b"".join(each.payload for each in reading.events)).hexdigest()
+
+
+def compare_readings(ours: Iterable[Event], theirs: Reading) -> Comparison:
+    """Every event counts, in its place: one too many or too few can make a round or break it."""
+    stored = {(each.position, each.slot, each.payload) for each in ours}
+    read = {(each.position, each.slot, each.payload) for each in theirs.events}
+    if stored == read:
+        return "same"
+    # Nor does a node that keeps no balances.
+    if read < stored and all(position >= FIRST_PAYMENT for position, _, _ in stored - read):
+        return "cannot tell"
+    # A log that ends before ours did contradicts nothing, if it agrees as far as it goes.
+    return (
+        "cannot tell" if (theirs.blind_spot or theirs.incomplete) and read < stored else "differs"
+    )

@@ -6,9 +6,8 @@ from fairwatch.engine.casino import Casino
 from fairwatch.ledger.bank_state import Flow
 from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import Round
-from fairwatch.store.citations import citations_page, count_citations
 from fairwatch.store.database import Session
-from fairwatch.store.finding_lists import MOST_COUNTED, Total
+from fairwatch.store.finding_lists import MOST_COUNTED, Total, citations_page, count_citations
 from fairwatch.text import shapes
 from fairwatch.verify import finding_rounds
 from fairwatch.web.api import queries

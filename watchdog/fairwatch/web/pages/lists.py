@@ -13,7 +13,7 @@ from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.casino import Casino
 from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import Round
-from fairwatch.signals.scoring import tier_names
+from fairwatch.signals.episodes import tier_names
 from fairwatch.store.database import Session
 from fairwatch.store.finding_lists import count_findings, findings_page
 from fairwatch.store.findings import StoredFinding
