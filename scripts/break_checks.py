@@ -121,7 +121,7 @@ BREAKS = [
     (
         "event_undecodable",
         "engine/core.py",
-        "rest.findings.append(undecodable_finding(event, error))",
+        "rest.findings.append(undecodable_finding(event, error, has_idl=has_idl))",
         "del error",
         RULES,
     ),
