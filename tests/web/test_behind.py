@@ -69,7 +69,7 @@ def of_transaction(check):
 
 
 OF_A_ROUND = *CRITICAL_CHECKS, "round_overdue", "dust_overdue", "witness_mismatch"
-OF_A_ROUND += "draw_rerolled", "draw_withheld"
+OF_A_ROUND += "draw_rerolled", "draw_withheld", "nodes_disagree"
 EXAMPLES = {
     each.check: (each, expected)
     for each, expected in (
