@@ -4,10 +4,8 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Any, Literal, Self
-from urllib.parse import quote
 from uuid import uuid4
 
 import msgspec
@@ -17,6 +15,7 @@ from msgspec.structs import replace
 from fairwatch.model.findings import CRITICAL_CHECKS, OVERDUE_CHECKS, SEVERITIES
 from fairwatch.store.alerts import AlertStatus, Count
 from fairwatch.store.findings import StoredFinding
+from fairwatch.text.plain import finding_url, round_url, transaction_url, utc_time
 
 Cause = Literal["chain_unseen", "audit_behind", "database"]
 
@@ -201,13 +200,11 @@ class Composer:
 
     def _entry(self, stored: StoredFinding) -> dict[str, Any]:
         finding = stored.finding
-        links = {"finding": f"{self.public_url}/findings/{finding.id}"}
+        links = {"finding": finding_url(self.public_url, finding.id)}
         if finding.game and finding.round:
-            path = f"{quote(finding.game, safe='')}/{quote(finding.round, safe=':')}"
-            links["round"] = f"{self.public_url}/rounds/{path}"
+            links["round"] = round_url(self.public_url, finding.game, finding.round)
         if finding.signature:
-            signature = quote(finding.signature, safe="")
-            links["transaction"] = self.explorer_url.replace("{signature}", signature)
+            links["transaction"] = transaction_url(self.explorer_url, finding.signature)
         return {**stored.to_json(), "links": links}
 
 
@@ -253,10 +250,8 @@ def _headline(status: AlertStatus, ranked: Sequence[Count], total: int) -> str:
     else:
         label = "Withdrawn" if all(each.status == "withdrawn" for each in ranked) else "Resolved"
     what = gravest.check
-    if gravest.game and all(each.game == gravest.game for each in ranked):
-        where = f" in {gravest.game}"
-    else:
-        where = ""
+    one_game = gravest.game and all(each.game == gravest.game for each in ranked)
+    where = f" in {gravest.game}" if one_game else ""
     if total == 1:
         return f"{label}: {what}{where}"
     if any(each.check != what for each in ranked):
@@ -291,7 +286,7 @@ def _texts(message: Message) -> Iterator[str]:
 
 
 def _stall(stall: Stall, firing: bool) -> str:
-    since = f"{datetime.fromtimestamp(stall.since, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    since = utc_time(stall.since)
     if not firing:
         return f"The stall that began at {since} is over."
     return (

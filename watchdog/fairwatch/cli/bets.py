@@ -15,7 +15,15 @@ from fairwatch.bets import Finding, Report, audit_files
 from fairwatch.bets.derivation import working
 from fairwatch.cli import options
 from fairwatch.cli.options import BAD_INPUT, CLEAN, FINDINGS, NOTHING_CHECKED
-from fairwatch.cli.terminal import Problems, counting, listed, paint, paragraph, verdict_table
+from fairwatch.cli.terminal import (
+    Problems,
+    counting,
+    listed,
+    paint,
+    paragraph,
+    plural,
+    verdict_table,
+)
 from fairwatch.games.stake import CRASH_CHAIN_END
 
 _MAX_SHOWN = 10
@@ -147,7 +155,7 @@ def _notes(report: Report) -> Iterator[str]:
         "Unverifiable": _by_cause(report.unverifiable),
         "Checks not run": _by_cause(report.not_run),
         "Seeds not yet revealed. Change seeds at the casino, then give the old one with --seeds": (
-            _first([f"{seed_hash}: {_plural(n, 'bet')}" for seed_hash, n in waiting.items()])
+            _first([f"{seed_hash}: {plural(n, 'bet')}" for seed_hash, n in waiting.items()])
         ),
         "Rounds of Stake's Crash with no hash": (
             [f"{crashes:,}. Give the hash of any later round with --seeds."] if crashes else []
@@ -180,26 +188,20 @@ def _first(lines: list[str]) -> list[str]:
 
 def _conclusion(report: Report) -> str:
     counts = Counter(finding.severity for finding in report.findings if finding.severity != "info")
-    verified, bets = (
-        _verified(report),
-        sum(sum(verdicts.values()) for verdicts in report.rounds.values()),
-    )
+    verified = _verified(report)
+    bets = sum(sum(verdicts.values()) for verdicts in report.rounds.values())
     if counts:
         listed = ", ".join(f"{count:,} {severity}" for severity, count in counts.items())
         text = paint("critical" if counts["critical"] else "warning", f"Findings: {listed}.")
     elif verified:
         text = paint("good", "Every check that could run has held.")
-        text += f" Verified: {verified:,} of {_plural(bets, 'bet')}."
+        text += f" Verified: {verified:,} of {plural(bets, 'bet')}."
     else:
         text = "No bet could be verified." if bets else "Nothing was checked: no bet was found."
     if report.unreadable:
-        text += f" {_plural(len(report.unreadable), 'record')} could not be read."
+        text += f" {plural(len(report.unreadable), 'record')} could not be read."
     return text
 
 
 def _verified(report: Report) -> int:
     return sum(counts.get("verified", 0) for counts in report.rounds.values())
-
-
-def _plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

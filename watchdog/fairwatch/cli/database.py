@@ -1,6 +1,5 @@
-"""The service's database, and the name and reason that go on its public record."""
+"""The service's database, as a command opens it, writes to it and reads its findings."""
 
-import getpass
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +12,6 @@ from fairwatch.engine.casino import Casino
 from fairwatch.errors import FairwatchError
 from fairwatch.service.identity import refuse_other_games
 from fairwatch.store.database import Database, Session, scratch_copy
-from fairwatch.store.finding_history import SettingChange
 from fairwatch.store.finding_lists import FindingFilter, findings_page
 from fairwatch.store.findings import StoredFinding
 from fairwatch.store.sql import StoreUnavailableError
@@ -21,7 +19,6 @@ from fairwatch.text.wording import visible
 
 T = TypeVar("T")
 ID_PREFIX = re.compile("[0-9a-fA-F]{4,24}")
-LONGEST_NAME, LONGEST_REASON = 100, 2000
 _PATIENCE_SECONDS, _RETRY_SECONDS = 30, 0.2
 _PAGE = 500
 
@@ -80,29 +77,6 @@ def write_patiently(database: Database, work: Callable[[Session], T]) -> T:
             time.sleep(_RETRY_SECONDS)
 
 
-def author(by: str | None) -> str:
-    try:
-        return _checked(getpass.getuser() if by is None else by, "--by", LONGEST_NAME)
-    except (KeyError, OSError):
-        raise FairwatchError("This user has no login name. Give yours with --by NAME.") from None
-
-
-def public_reason(reason: str | None) -> str:
-    if reason is None:
-        raise FairwatchError('Say why, with --reason "TEXT". It goes on the public record.')
-    return _checked(reason, "--reason", LONGEST_REASON)
-
-
-def _checked(text: str, flag: str, longest: int) -> str:
-    if not 0 < len(text := text.strip()) <= longest:
-        raise FairwatchError(f"{flag} must have from 1 to {longest:,} characters.")
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        raise FairwatchError(f"{flag} is not text in UTF-8. Check your locale.") from None
-    return text
-
-
 def finding_called(session: Session, prefix: str) -> StoredFinding:
     hint = "`fairwatch findings list` shows the ids."
     if not ID_PREFIX.fullmatch(prefix):
@@ -114,10 +88,6 @@ def finding_called(session: Session, prefix: str) -> StoredFinding:
         case []:
             raise FairwatchError(f"No finding's id begins with {prefix}. {hint}")
     raise FairwatchError(f"Several findings' ids begin with {prefix}. Give more of it.")
-
-
-def describe_change(change: SettingChange) -> str:
-    return visible(f"{change.setting}: {change.before or 'unset'} -> {change.after or 'unset'}")
 
 
 def every_finding(session: Session, wanted: FindingFilter) -> Iterator[StoredFinding]:

@@ -4,7 +4,6 @@ import json
 import re
 import time
 from collections.abc import Collection
-from datetime import UTC, datetime
 from itertools import islice
 from typing import Annotated, Literal, get_args
 
@@ -13,17 +12,19 @@ from typer import Argument, Option, Typer
 from fairwatch.cli import options
 from fairwatch.cli.database import (
     ID_PREFIX,
-    author,
     current_database,
-    describe_change,
     every_finding,
     finding_called,
-    public_reason,
     readable_findings,
     with_history,
     write_patiently,
 )
-from fairwatch.cli.terminal import describe_finding
+from fairwatch.cli.record import (
+    author,
+    describe_acceptance,
+    describe_stored,
+    public_reason,
+)
 from fairwatch.config import load_settings
 from fairwatch.config.settings import Settings
 from fairwatch.errors import FairwatchError
@@ -35,7 +36,6 @@ from fairwatch.store.finding_history import Entry, acceptance_json
 from fairwatch.store.finding_lists import FindingFilter
 from fairwatch.store.findings import STANDING, StoredFinding
 from fairwatch.store.signals import restore_usual_terms
-from fairwatch.text.wording import visible
 
 findings = Typer(
     help="Work through the store's findings. What you write is public, and cannot be removed.",
@@ -46,11 +46,6 @@ _IDS = "Findings' ids. The first few characters are enough."
 _Ids = Annotated[list[str] | None, Argument(metavar="ID", help=_IDS, show_default=False)]
 _SHOWN = 100
 _STATUSES: tuple[Status, ...] = get_args(Status)
-_CAUSES = {
-    "reaudit": "in a reaudit",
-    "second_reading": "on a second reading",
-    "later_data": "on later data",
-}
 
 
 @findings.command("list")
@@ -104,13 +99,13 @@ def list_(
             sections = [json.dumps(body, indent=2)]
         elif ids:
             sections = [
-                _describe_stored(stored, session.findings.history.of(stored.finding.id))
+                describe_stored(stored, session.findings.history.of(stored.finding.id))
                 for stored in found
             ]
         else:
-            sections = [_describe_stored(stored, stored.triage.entries) for stored in found]
+            sections = [describe_stored(stored, stored.triage.entries) for stored in found]
             sections += (
-                _describe_acceptance(acceptance)
+                describe_acceptance(acceptance)
                 for acceptance in acceptances
                 if acceptance.revoked or not acceptance.finding
             )
@@ -263,7 +258,7 @@ def revoke(
 
 def _print_acceptance(acceptance: Acceptance, *, as_json: bool) -> None:
     shown = acceptance_json(acceptance)
-    print(json.dumps(shown, indent=2) if as_json else _describe_acceptance(acceptance))
+    print(json.dumps(shown, indent=2) if as_json else describe_acceptance(acceptance))
 
 
 def _remark_on(
@@ -346,9 +341,8 @@ def _announced_by_flags(
     upgrade: bool,
 ) -> Announced | str:
     """The change, or the id of the finding that reports it."""
-    if [finding_id is not None, term is not None, upgrade or code_hash is not None].count(
-        True
-    ) != 1:
+    given = finding_id is not None, term is not None, upgrade or code_hash is not None
+    if sum(given) != 1:
         raise FairwatchError("Give one of: a finding's id, --term GAME.TERM=N, or --upgrade.")
     if finding_id is not None:
         return finding_id
@@ -385,43 +379,3 @@ def _change_in(stored: StoredFinding, from_slot: int) -> Announced:
             "from there does not cover it. Use `fairwatch findings acknowledge`."
         )
     return change
-
-
-def _describe_acceptance(acceptance: Acceptance) -> str:
-    change = acceptance.change
-    what = {
-        "terms_changed": f"{change.game}.{change.term} = {change.value}",
-        "program_upgraded": f"an upgrade to {change.value or 'any code'}",
-        "authority_changed": f"the upgrade authority {change.value}",
-    }[change.check]
-    outcome = (
-        f"It resolves the finding {acceptance.finding}."
-        if acceptance.finding
-        else "No open finding reports that change yet. The first that does will be resolved."
-    )
-    if revoked := acceptance.revoked:
-        outcome = _describe_entry(Entry("revoked", revoked.at, revoked.by, revoked.reason))
-    signed = visible(f"{_utc(acceptance.at)}  by {acceptance.by}: {acceptance.reason}")
-    since = f"from slot {acceptance.from_slot}, as number {acceptance.number}"
-    return f"Accepted {what} {since}.\n  {signed}\n  {outcome}"
-
-
-def _describe_stored(stored: StoredFinding, entries: list[Entry]) -> str:
-    state = f"{stored.status}{', unacknowledged' * stored.awaits_acknowledgement}"
-    facts = [f"{'id':<10} {stored.finding.id}", f"{'status':<10} {state}"]
-    return "\n  ".join([describe_finding(stored.finding), *facts, *map(_describe_entry, entries)])
-
-
-def _describe_entry(entry: Entry) -> str:
-    words = [
-        f"{_utc(entry.at)} ",
-        entry.kind.replace("_", " "),
-        entry.cause and _CAUSES[entry.cause],
-        entry.by and f"by {entry.by}",
-    ]
-    said = " ".join(filter(None, words)) + (f": {entry.reason}" if entry.reason else "")
-    return "\n    ".join([visible(said), *map(describe_change, entry.changes)])
-
-
-def _utc(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")

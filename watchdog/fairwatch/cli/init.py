@@ -20,7 +20,7 @@ from fairwatch.cli import options
 from fairwatch.cli.logs import configure_logs
 from fairwatch.cli.options import CLEAN, NOTHING_CHECKED
 from fairwatch.cli.outputs import refuse_overwriting
-from fairwatch.cli.terminal import counting, paint, verdict_table
+from fairwatch.cli.terminal import counting, paint, plural, verdict_table
 from fairwatch.config import load_casino, load_settings, load_settings_and_files, read_profiles
 from fairwatch.config.settings import Settings
 from fairwatch.engine.offline import Report
@@ -311,7 +311,7 @@ def _sections(outcome: _Outcome) -> Iterator[str]:
         "Program": proposal.program + (f" on {found.cluster}" if found.cluster else ""),
         "Profile": proposal.profile.name,
         "Layouts": _ORIGINS.get(proposal.origin) or "t" + proposal.idl.source[1:],
-        "Sample": f"{found.transactions:,} recent transaction{'s' * (found.transactions != 1)}",
+        "Sample": plural(found.transactions, "recent transaction"),
     }
     yield "\n".join(f"{name:<9}{value}" for name, value in facts.items())
     yield from map(_layout_table, proposal.layouts.values())

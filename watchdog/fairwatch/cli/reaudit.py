@@ -8,10 +8,9 @@ from msgspec.structs import asdict
 from typer import Exit, Option
 
 from fairwatch.cli import options
-from fairwatch.cli.database import (
+from fairwatch.cli.database import current_database, database_as_it_stands
+from fairwatch.cli.record import (
     author,
-    current_database,
-    database_as_it_stands,
     describe_change,
     public_reason,
 )

@@ -122,7 +122,7 @@ def report(
             statement = reporter.of_range(slots) if slots.given else reporter.of_store()
     statement.attestation = attestation
     outputs.write(statement, reporter.tokens)
-    raise Exit(reporter.exit_status(statement))
+    raise Exit(exit_status(statement.conclusion, reporter.unreadable))
 
 
 def _text(flag: str, given: str | None) -> str | None:
@@ -157,14 +157,14 @@ class _Reporter:
         self._player = player
         self._witnesses = read_witnesses(witnesses)
         self._settings, self._period, self._sink = settings, period, sink
-        self._unreadable = 0
+        self.unreadable = 0
         self.tokens = Tokens()
 
     def of_files(self, files: list[Path], *, complete: bool) -> Statement:
         casino = load_casino(self._settings)
-        offline, report, self._unreadable = audit_files(casino, files, complete=complete)
+        offline, report, self.unreadable = audit_files(casino, files, complete=complete)
         compiler = self._compiled(offline, report)
-        lacks = [say("lacks.unreadable", n=Count(self._unreadable))] if self._unreadable else []
+        lacks = [say("lacks.unreadable", n=Count(self.unreadable))] if self.unreadable else []
         if slotless := casino.reader.slotless:
             lacks.append(say("lacks.slots", n=Count(len(slotless))))
         return compiler.finish(Source("files", None, lacks))
@@ -200,9 +200,6 @@ class _Reporter:
                 for done in scan:
                     progress(done, scan.total)
             return compiler.finish(scan.source())
-
-    def exit_status(self, statement: Statement) -> int:
-        return exit_status(statement.conclusion, self._unreadable)
 
     def _compiled(self, offline: OfflineAudit, report: Report) -> Compiler:
         compiler = self._compiler(offline.casino)

@@ -123,7 +123,7 @@ def print_report(
         why = "No round could be verified" if report.rounds else "There is no round of this casino"
         print(f"{why} in the input.")
     if unreadable := extra.get("unreadable"):
-        print(f"{unreadable:,} record{'s' * (unreadable > 1)} could not be read.")
+        print(f"{plural(unreadable, 'record')} could not be read.")
     print(describe_conclusion(conclusion, Wording("en")))
 
 
@@ -192,6 +192,10 @@ def verdict_table(rounds: dict[str, dict[str, int]]) -> str:
         cells = (f"{counts.get(verdict, 0):>{_column(verdict)},}" for verdict in VERDICTS)
         lines.append(game.ljust(width) + "".join(cells))
     return "\n".join(lines)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def paint(tone: str, text: str) -> str:

@@ -96,11 +96,8 @@ def try_description(
         raise Exit(FINDINGS)
     if problems.count:
         raise Exit(BAD_INPUT)
-    raise Exit(
-        CLEAN
-        if not files or any(rule["held"] for rule in trial["rules"].values())
-        else NOTHING_CHECKED
-    )
+    held = any(rule["held"] for rule in trial["rules"].values())
+    raise Exit(CLEAN if held or not files else NOTHING_CHECKED)
 
 
 def _left_to_write(game: Described) -> Iterator[str]:
@@ -138,10 +135,9 @@ def _summary(
 ) -> dict[str, Any]:
     """The examples are the first round that went well, and the first to go wrong in each way."""
     description = game.description
-    rules = {
+    rules: dict[str, dict[str, Any]] = {
         rule.name: {"check": rule.check, **dict.fromkeys(_COLUMNS, 0)} for rule in description.rules
     }
-    counts: dict[str, Any] = rules
     moments, scores = Counter(dict.fromkeys(description.moments, 0)), Counter[str]()
     examples: dict[object, dict[str, Any]] = {}
     for judgement in judged:
@@ -151,7 +147,7 @@ def _summary(
             continue
         steps = _steps(game, judgement)
         for name, step in steps["rules"].items():
-            counts[name][step["status"]] += 1
+            rules[name][step["status"]] += 1
         if round_id in (None, judgement.round.id):
             wrong = (
                 n for n, step in steps["rules"].items() if step["status"] in ("failed", "error")
@@ -161,7 +157,7 @@ def _summary(
     carried = {event for each in judged for event in each.context.carried}
     kinds = (read_input(event.payload).kind.partition(".")[2] for event in carried)
     moments.update(kind for kind in kinds if kind in description.settings)
-    for name, rule in counts.items():
+    for name, rule in rules.items():
         rule |= {"score": scores[name], "confirmed": name in confirmed}
     shown = sorted(examples.values(), key=lambda steps: steps["verdict"] in ("open", "void"))
     return {"moments": moments, "rules": rules, "examples": shown[:_MOST_EXAMPLES]}

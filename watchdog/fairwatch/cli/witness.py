@@ -19,13 +19,8 @@ from fairwatch.bets.reading.fields import Fields, fold
 from fairwatch.bets.reading.formats import File, table_records
 from fairwatch.chain.keys import is_signature
 from fairwatch.cli import options
-from fairwatch.cli.database import (
-    author,
-    current_database,
-    public_reason,
-    stored_casino,
-    write_patiently,
-)
+from fairwatch.cli.database import current_database, stored_casino, write_patiently
+from fairwatch.cli.record import author, public_reason
 from fairwatch.cli.terminal import describe_bound, describe_finding, listed, warn
 from fairwatch.config import load_settings
 from fairwatch.engine.casino import Casino

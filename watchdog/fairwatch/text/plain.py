@@ -1,7 +1,9 @@
-"""Values and findings as JSON and logs give them: in English, with bare numbers and hashes."""
+"""Values, findings and links as JSON and logs give them: in English, with bare numbers."""
 
+import time
 from contextlib import suppress
 from typing import Any, overload
+from urllib.parse import quote
 
 from msgspec.structs import astuple
 
@@ -114,3 +116,23 @@ def assurance_json(bound: Assurance) -> shapes.Assurance:
         "warning": bound.warning,
         "message": ". ".join(filter(None, (message, plain(bound.basis)))),
     }
+
+
+def iso_time(seconds: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+def utc_time(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(seconds))
+
+
+def round_url(root: str, game: str, round_id: str) -> str:
+    return f"{root}/rounds/{game}/{quote(round_id, safe=':')}"
+
+
+def finding_url(root: str, finding_id: str) -> str:
+    return f"{root}/findings/{finding_id}"
+
+
+def transaction_url(explorer_url: str, signature: str) -> str:
+    return explorer_url.replace("{signature}", quote(signature, safe=""))
