@@ -32,6 +32,7 @@ from fairwatch.store.lookups import stored_mints
 from fairwatch.store.signals import SignalEvidence, current_evidence, load_timeline
 from fairwatch.store.sql import StoreError
 from fairwatch.store.summary import AssuranceReader, Summary, read_bank, read_summary
+from fairwatch.text.plain import finding_url
 
 _REUSE_CHECKS = {"consecutive": "seed_reuse_consecutive", "global": "seed_reuse"}
 _START_COUNTERS = (
@@ -204,7 +205,7 @@ def _finding_links(session: Session, summary: Summary, public_url: str) -> Metri
         "The page of each check's newest unacknowledged finding, for an alert to link to.",
         ["check", "url"],
         (
-            ([check, f"{public_url}/findings/{newest}"], 1)
+            ([check, finding_url(public_url, newest)], 1)
             for check in SEVERITY_OF
             if _unacknowledged(summary, check)
             and (newest := newest_unacknowledged(session.connection, check))

@@ -12,7 +12,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from typing import TypeVar
-from urllib.parse import quote
 
 import structlog
 from async_lru import alru_cache
@@ -26,6 +25,7 @@ from fairwatch.store.database import Database, Session
 from fairwatch.store.lookups import stored_mints
 from fairwatch.store.sql import StoreError
 from fairwatch.store.summary import AssuranceReader, Summary, read_summary
+from fairwatch.text.plain import transaction_url
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -89,7 +89,7 @@ class Site:
             self._mints_read_at = time.monotonic()
 
     def explorer_link(self, signature: str) -> str:
-        return self.explorer_url.replace("{signature}", quote(signature, safe=""))
+        return transaction_url(self.explorer_url, signature)
 
     def close(self) -> None:
         self.at_close.close()

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Depends
 
-from fairwatch.web.api.embeds import badge_route, feed_route
+from fairwatch.web.api.embeds import embed_routes
 from fairwatch.web.api.exports import export_routes
 from fairwatch.web.api.models import Problem
 from fairwatch.web.api.queries import once_each
@@ -19,6 +19,5 @@ def api_routes(site: Site) -> APIRouter:
     )
     router.include_router(resource_routes(site), prefix="/api/v1")
     router.include_router(export_routes(site), prefix="/api/v1/export")
-    router.include_router(feed_route(site))
-    router.include_router(badge_route(site))
+    router.include_router(embed_routes(site))
     return router

@@ -15,11 +15,9 @@ from fairwatch.store.finding_lists import findings_page
 from fairwatch.store.findings import STANDING, StoredFinding
 from fairwatch.store.sql import StoreError
 from fairwatch.text.language import LANGUAGES
-from fairwatch.text.plain import meaning_of
+from fairwatch.text.plain import finding_url, iso_time, meaning_of, round_url
 from fairwatch.text.wording import Wording, visible
 from fairwatch.web.api import queries
-from fairwatch.web.api.readable import finding_link, round_link
-from fairwatch.web.api.resources import iso_time
 from fairwatch.web.site import Site
 
 ENTRIES = 50
@@ -46,10 +44,10 @@ _LOOKS: dict[State, tuple[str, str]] = {
 }
 
 
-def feed_route(site: Site) -> APIRouter:
-    router = APIRouter(tags=["findings"])
+def embed_routes(site: Site) -> APIRouter:
+    router = APIRouter()
 
-    @router.get("/feed.atom", response_class=Response, responses=_FEED_RESPONSES)
+    @router.get("/feed.atom", response_class=Response, responses=_FEED_RESPONSES, tags=["findings"])
     async def feed(query: Annotated[queries.Findings, Query()]) -> Response:
         """The newest findings. Withdrawn ones stay, so that a reader sees them taken back."""
         query.vet(site.casino)
@@ -62,6 +60,15 @@ def feed_route(site: Site) -> APIRouter:
             return _feed(site, findings_page(session, wanted, None, ENTRIES)[0])
 
         return Response(await site.read(read), media_type=_ATOM)
+
+    @router.get("/badge.svg", response_class=Response, responses=_BADGE_RESPONSES, tags=["summary"])
+    async def badge() -> Response:
+        """Green only while coverage is current and whole, all holds, and no game is too young."""
+        try:
+            text, colour = _looks((await site.summary()).headline(time.time()))
+        except StoreError:
+            text, colour = "unavailable", _GREY
+        return Response(_draw(text, colour), media_type=_SVG, headers=_HEADERS)
 
     return router
 
@@ -85,9 +92,9 @@ def _feed(site: Site, findings: list[StoredFinding]) -> bytes:
         _text(entry, "updated", iso_time(_changed_at(stored)))
         _text(entry, "summary", _summary(stored, t))
         if finding.game and finding.round:
-            page = round_link(site, finding.game, finding.round)
+            page = round_url(base, finding.game, finding.round)
             SubElement(entry, "link", rel="related", href=page)
-        SubElement(entry, "link", rel="alternate", href=finding_link(site, finding))
+        SubElement(entry, "link", rel="alternate", href=finding_url(base, finding.id))
         for term in (finding.severity, finding.check, stored.status):
             SubElement(entry, "category", term=term)
     document: bytes = tostring(feed, encoding="utf-8", xml_declaration=True)
@@ -135,21 +142,6 @@ def _text(parent: Element, tag: str, text: str) -> None:
 
 def _changed_at(stored: StoredFinding) -> float:
     return max([stored.ended_at or stored.raised_at, *(e.at for e in stored.triage.entries)])
-
-
-def badge_route(site: Site) -> APIRouter:
-    router = APIRouter(tags=["summary"])
-
-    @router.get("/badge.svg", response_class=Response, responses=_BADGE_RESPONSES)
-    async def badge() -> Response:
-        """Green only while coverage is current and whole, all holds, and no game is too young."""
-        try:
-            text, colour = _looks((await site.summary()).headline(time.time()))
-        except StoreError:
-            text, colour = "unavailable", _GREY
-        return Response(_draw(text, colour), media_type=_SVG, headers=_HEADERS)
-
-    return router
 
 
 def _looks(head: Conclusion) -> tuple[str, str]:

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from decimal import Decimal
 from functools import partial
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -18,20 +19,20 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 from starlette.types import Message, Receive, Scope, Send
 
+from fairwatch.model.findings import Finding
 from fairwatch.store.database import Session
 from fairwatch.store.finding_lists import findings_page
 from fairwatch.store.round_lists import rounds_page
 from fairwatch.store.sql import StoreError
 from fairwatch.text import shapes
-from fairwatch.text.wording import csv_text, visible
+from fairwatch.text.plain import finding_url, iso_time, round_url
+from fairwatch.text.wording import Wording, csv_text, visible
 from fairwatch.web.api import queries
 from fairwatch.web.api.behind import Behind
-from fairwatch.web.api.readable import READABLE_COLUMNS, readable, readable_finding
 from fairwatch.web.api.resources import (
     FindingId,
     behind_finding,
     finding_row,
-    iso_time,
     round_row,
     rows_behind,
     site_root,
@@ -82,6 +83,16 @@ _Limit = Annotated[
     int | None,
     Field(ge=1, le=MAX_PART_ROWS, description="Gives one part. Default: every matching row."),
 ]
+
+
+_AMOUNTS = ("stake", "payout", "refund")
+# The last columns of a CSV file, for a person: names, whole tokens and links that open.
+_READABLE_COLUMNS = {
+    "rounds": ["mint", "unit", *(f"{name}_in_unit" for name in _AMOUNTS), "link"],
+    "findings": ["check_name", "expected_text", "observed_text", "detail_text", "link"],
+    "movements": ["unit", "amount_in_unit", "link"],
+    "transactions": ["link"],
+}
 
 
 class Downloads:
@@ -176,7 +187,7 @@ class _Export:
         self._name, self._form, self._page = name, form, page
         self._cursor = cursor
         self._downloads = downloads
-        self._columns = [*_COLUMNS[name], *READABLE_COLUMNS[name]]
+        self._columns = [*_COLUMNS[name], *_READABLE_COLUMNS[name]]
 
     async def response(self, request: Request, limit: int | None) -> Response:
         file, media_type = f"{self._name}.{self._form}", _MEDIA_TYPES[self._form]
@@ -211,7 +222,7 @@ class _Export:
         rows, self._cursor = self._page(session, self._cursor, size)
         if self._form == "csv":
             flat = ({**row, **row.get("play", {})} for row in rows)
-            whole = ({**row, **readable(site, self._name, row)} for row in flat)
+            whole = ({**row, **_readable(site, self._name, row)} for row in flat)
             return to_csv(map(row.get, self._columns) for row in whole), len(rows)
         lines = msgspec.json.Encoder().encode_lines(rows)
         return lines if self._form == "jsonl" else b",\n".join(lines.splitlines()), len(rows)
@@ -249,7 +260,7 @@ def export_routes(site: Site) -> APIRouter:
 
         def page(session: Session, cursor: str | None, size: int) -> tuple[list[Row], str | None]:
             found, older = findings_page(session, wanted, queries.number_at(cursor), size)
-            worded = (readable_finding(site, e.finding) if form == "csv" else {} for e in found)
+            worded = (_readable_finding(site, e.finding) if form == "csv" else {} for e in found)
             rows = [{**finding_row(e, root), **more} for e, more in zip(found, worded, strict=True)]
             return [*rows], queries.cursor_of(older)
 
@@ -322,3 +333,32 @@ async def _while_wanted(request: Request, pieces: AsyncIterator[bytes]) -> list[
 async def _each(pieces: list[bytes]) -> AsyncIterator[bytes]:
     for piece in pieces:
         yield piece
+
+
+def _readable_finding(site: Site, finding: Finding) -> Row:
+    t = Wording("en").knowing(site.tokens)
+    cells = (
+        t.name("check", finding.check),
+        *t.finding(finding),
+        finding_url(site.own_url, finding.id),
+    )
+    return dict(zip(_READABLE_COLUMNS["findings"], cells, strict=True))
+
+
+def _readable(site: Site, name: str, row: Row) -> Row:
+    """What follows from the other columns. A finding's do not, since it is worded from facts."""
+    if name == "rounds":
+        mint = row["token"] or site.tokens.staked.get(row["game"])
+        link = round_url(site.own_url, row["game"], row["round"])
+        return {"mint": mint, **_in_unit(site, mint, row, *_AMOUNTS), "link": link}
+    if name == "findings":
+        return {}
+    amounts = _in_unit(site, row["token"], row, "amount") if name == "movements" else {}
+    return {**amounts, "link": site.explorer_link(row["signature"])}
+
+
+def _in_unit(site: Site, mint: str | None, row: Row, *names: str) -> Row:
+    token = site.tokens.get(mint)
+    unit, decimals = (token.symbol, token.decimals) if token else ("base units", 0)
+    amounts = {f"{e}_in_unit": row[e] and f"{Decimal(f'{row[e]}e-{decimals}'):f}" for e in names}
+    return {"unit": unit, **amounts}

@@ -18,7 +18,7 @@ from fairwatch.store.round_lists import count_rounds, rounds_page
 from fairwatch.store.summary import read_bank
 from fairwatch.text import shapes
 from fairwatch.text.bank import bank_json, checked_json, movement_json
-from fairwatch.text.plain import assurance_json, plain
+from fairwatch.text.plain import assurance_json, finding_url, iso_time, plain
 from fairwatch.verify.evidence import Evidence
 from fairwatch.verify.finding_rounds import is_pruned
 from fairwatch.verify.rederivation import round_to_json
@@ -47,10 +47,6 @@ _RoundId = Annotated[
 ]
 
 
-def iso_time(seconds: float) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
-
-
 def site_root(site: Site, request: Request) -> str:
     """No Host header is trusted, so without `public_url` a link is only a path."""
     return site.public_url or request.scope["root_path"]
@@ -73,7 +69,7 @@ def finding_row(stored: StoredFinding, root: str) -> shapes.Finding:
         "ended_at_iso": _iso(stored.ended_at),
         "time_iso": _iso(stored.first_time),
         "until_time_iso": _iso(stored.last_time),
-        "url": f"{root}/findings/{stored.finding.id}",
+        "url": finding_url(root, stored.finding.id),
     }
 
 
@@ -252,11 +248,7 @@ def _behind_routes(site: Site) -> APIRouter:
 
         return await _reply(site, read)
 
-    @router.get(
-        "/transactions",
-        response_model=models.TransactionsBehind,
-        responses=_NOT_FOUND,
-    )
+    @router.get("/transactions", response_model=models.TransactionsBehind)
     async def transactions(
         finding_id: FindingId, query: Annotated[_TransactionPaging, Query()]
     ) -> Response:

@@ -16,8 +16,7 @@ from fairwatch.bets.reading.fields import MAX_TEXT, FieldError, Fields
 from fairwatch.bets.reading.formats import File
 from fairwatch.bets.sentences import at, both, say, translated
 from fairwatch.errors import FairwatchError
-from fairwatch.web.check import MAX_CHAIN_HASHES, MAX_RECORDS, Answer, Failure, State
-from fairwatch.web.check.form import read_form
+from fairwatch.web.check import MAX_CHAIN_HASHES, MAX_RECORDS, Answer, Failure, State, read_form
 
 _MAX_LISTED = 20
 _NICENESS = 5

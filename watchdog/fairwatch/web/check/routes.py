@@ -16,8 +16,7 @@ from starlette.requests import ClientDisconnect
 
 from fairwatch.bets import SCHEMES
 from fairwatch.web import check as limits
-from fairwatch.web.check import Answer
-from fairwatch.web.check.form import read_form
+from fairwatch.web.check import Answer, read_form
 from fairwatch.web.pages.rendering import Facts, Renderer, Visit
 
 PATH = "/check"

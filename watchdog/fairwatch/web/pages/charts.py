@@ -16,7 +16,7 @@ from fairwatch.store.lookups import Lookups
 from fairwatch.store.signals import SignalEvidence, current_evidence
 from fairwatch.store.tallies import DAY, FIVE_MINUTES, HOUR
 from fairwatch.text.language import Language
-from fairwatch.web.pages.plotting import Chart, Layer
+from fairwatch.web.pages.plotting import Chart, Layer, against_expected
 from fairwatch.web.site import Site
 
 WINDOWS = {"1h": HOUR, "1d": DAY, "7d": 7 * DAY, "all": None}
@@ -128,10 +128,7 @@ def _returns(t: Language, labels: list[str], steps: list[Amounts]) -> Iterator[C
     )
     if actual[-1] is None or expected[-1] is None:
         return
-    layers = [
-        Layer("expected", t("finding.expected"), expected),
-        Layer("line", t("chart.actual"), actual),
-    ]
+    layers = against_expected(t, expected, actual)
     note = t("chart.returns_note", actual=t.percent(actual[-1]), expected=t.percent(expected[-1]))
     yield Chart(t("chart.returns"), note, labels, layers, t.brief_percent, from_zero=False)
 

@@ -6,6 +6,8 @@ from itertools import groupby
 from math import ceil, floor, inf, log10
 from typing import Literal
 
+from fairwatch.text.wording import Wording
+
 WIDTH, HEIGHT = 330, 180
 _LEFT, _RIGHT, _TOP, _BOTTOM = 42, 324, 8, 160
 _MOST_LABEL_CHARACTERS = 36
@@ -22,6 +24,13 @@ class Layer:
     """None where there is nothing to show. A line breaks there."""
     lows: Values = ()
     """A band's lower edge."""
+
+
+def against_expected(t: Wording, expected: Values, actual: Values) -> list[Layer]:
+    return [
+        Layer("expected", t("finding.expected"), expected),
+        Layer("line", t("chart.actual"), actual),
+    ]
 
 
 class Chart:

@@ -30,7 +30,7 @@ from fairwatch.store.round_lists import RoundFilter, rounds_page
 from fairwatch.store.summary import Summary, read_bank
 from fairwatch.text.language import Language
 from fairwatch.web.pages.lists import PAGE_SIZE, table_of
-from fairwatch.web.pages.plotting import Chart, Layer
+from fairwatch.web.pages.plotting import Chart, against_expected
 from fairwatch.web.pages.rendering import Facts
 
 LUCK_ROUNDS = 200
@@ -228,10 +228,8 @@ class Luck:
             return None
         token = t.token(self.mint)
         unit = 10**token.decimals if token else 1
-        layers = [
-            Layer("expected", t("finding.expected"), [each / unit for each in self.expected_net]),
-            Layer("line", t("chart.actual"), [each / unit for each in self.net]),
-        ]
+        expected, actual = ([each / unit for each in e] for e in (self.expected_net, self.net))
+        layers = against_expected(t, expected, actual)
         labels = [str(number + 1) for number in range(len(self.net))]
         title = t("chart.net_in", token=token.symbol if token else t("money.base_units"))
         return Chart(title, t("chart.net_note"), labels, layers, t.brief)

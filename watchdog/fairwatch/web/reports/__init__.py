@@ -25,7 +25,7 @@ from fairwatch.signals.bounds import Assurance
 from fairwatch.text.bank import checked_text
 from fairwatch.text.language import LANGUAGES, Language
 from fairwatch.text.wording import Wording, csv_text
-from fairwatch.web.pages.plotting import Chart, Layer
+from fairwatch.web.pages.plotting import Chart, Layer, against_expected
 
 MOST_ROWS = 500
 """Of each list on the page. JSON and CSV have the rest."""
@@ -189,10 +189,7 @@ def _charts(statement: Statement, t: Language) -> Iterator[Chart]:
             continue
         expected = [a / b / MILLION if b else None for a, b in zip(fair, staked, strict=True)]
         actual = [a / b if b else None for a, b in zip(paid, staked, strict=True)]
-        layers = [
-            Layer("expected", t("finding.expected"), expected),
-            Layer("line", t("chart.actual"), actual),
-        ]
+        layers = against_expected(t, expected, actual)
         title = t("report.chart_returns", game=t.name("game", money.game))
         note = t("report.chart_returns_note", token=token(t, money.game, money.token))
         yield Chart(title, note, labels, layers, t.brief_percent, from_zero=False)
