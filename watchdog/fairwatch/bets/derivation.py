@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from fairwatch.bets.history import audit_entries, known_scheme
 from fairwatch.bets.judging.seeds import spellings
 from fairwatch.bets.model import (
-    CATALOG,
     Bet,
     Progress,
     commitments,
@@ -147,7 +146,7 @@ def working(finding: Finding) -> list[Step]:
 
 
 def _as_committed(bet: Bet) -> Bet:
-    operator, seed = CATALOG[bet.scheme].operator, need(bet.server_seed, "server seed")
+    operator, seed = bet.operator, need(bet.server_seed, "server seed")
     if bet.commitment in commitments(operator, bet.client_seed or ""):
         raise ValueError("the server seed and the client seed are swapped")
     if bet.scheme == "stake-crash":
@@ -157,13 +156,13 @@ def _as_committed(bet: Bet) -> Bet:
 
 
 def _steps(bet: Bet) -> Iterator[Step]:
-    operator, seed = CATALOG[bet.scheme].operator, need(bet.server_seed, "server seed")
+    operator, seed = bet.operator, need(bet.server_seed, "server seed")
     name = "previous round's hash" if bet.scheme == "stake-crash" else "commitment"
     yield at(name, _COMMITMENT_RULES[operator]), " or ".join(commitments(operator, seed))
     if operator == "6proclub":
         yield "layout", "cannot be re-derived: 6proclub does not publish its formula"
         return
-    if CATALOG[bet.scheme].game == "crash":
+    if bet.game == "crash":
         yield from _crash_steps(bet, seed)
     else:
         explain = {"stake": _stake_steps, "duel": _duel_steps, "cloudbet": _cloudbet_steps}
@@ -203,7 +202,7 @@ def _stake_steps(bet: Bet, seed: str, client: str, nonce: int) -> Iterator[Step]
 
 
 def _duel_steps(bet: Bet, seed: str, client: str, nonce: int) -> Iterator[Step]:
-    game, terms = CATALOG[bet.scheme].game, bet.terms
+    game, terms = bet.game, bet.terms
     # A bound of 0 stands for a game that uses the first word as it is.
     bounds = {
         "dice": [10_001],

@@ -11,9 +11,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from fairwatch.bets.judging import judge
-from fairwatch.bets.judging.chance import Fits
 from fairwatch.bets.judging.seeds import Keyring
-from fairwatch.bets.judging.series import Series, WinRates, broken_promises
+from fairwatch.bets.judging.series import Fits, Series, WinRates, broken_promises
 from fairwatch.bets.judging.sheet import Sheet, to_decimal
 from fairwatch.bets.model import CATALOG, Bet, Entry, Pair, Progress, Revealed, Skipped, Unreadable
 from fairwatch.bets.reading import read_files, read_record, read_seeds
@@ -168,7 +167,7 @@ class _Tally:
             _count(report.unverifiable.setdefault(bet.scheme, {}), sheet.missing)
         if bet.server_seed is None and bet.commitment:
             _count(report.unrevealed, bet.commitment)
-        is_6proclub = CATALOG[bet.scheme].operator == "6proclub"
+        is_6proclub = bet.operator == "6proclub"
         for check in sheet.not_run if verdict == "verified" or is_6proclub else ():
             _count(report.not_run.setdefault(bet.scheme, {}), check)
         if bet.scheme == "cloudbet-mines" and bet.server_seed:

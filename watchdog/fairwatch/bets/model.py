@@ -79,6 +79,14 @@ class Bet(Struct, frozen=True, kw_only=True, gc=False):
     editable: bool = False
     """A flat record: a person or a spreadsheet may have written it, and not the casino."""
 
+    @property
+    def operator(self) -> str:
+        return CATALOG[self.scheme].operator
+
+    @property
+    def game(self) -> str:
+        return CATALOG[self.scheme].game
+
 
 class Revealed(Struct, frozen=True):
     """A server seed that is not yet tied to any bet."""
@@ -167,14 +175,12 @@ def commitments(operator: str, seed: str) -> list[str]:
 
 def readings(bet: Bet) -> list[cloudbet.Reading]:
     """Return the readings of Cloudbet's description that this bet's scheme allows."""
-    names = ("cloudbet-mines", "cloudbet-mines-{}")
-    return [name for name in cloudbet.READINGS if bet.scheme in (n.format(name) for n in names)]
+    return [e for e in cloudbet.READINGS if bet.scheme in ("cloudbet-mines", f"cloudbet-mines-{e}")]
 
 
 def outcomes(bet: Bet) -> dict[str, Derived]:
     """Return what the seeds give: under each reading for Cloudbet, and otherwise under ""."""
-    scheme = CATALOG[bet.scheme]
-    if scheme.operator == "6proclub":
+    if bet.operator == "6proclub":
         raise ValueError("6proclub does not publish how its seeds make a layout")
     seed = need(bet.server_seed, "server seed")
     if bet.scheme == "stake-crash":
@@ -182,11 +188,11 @@ def outcomes(bet: Bet) -> dict[str, Derived]:
     if bet.scheme == "duel-crash":
         return {"": duel.crash(duel_key(seed), need(bet.drand_signature, "drand signature"))}
     client, nonce = need(bet.client_seed, "client seed"), need(bet.nonce, "nonce")
-    if scheme.operator == "cloudbet":
+    if bet.operator == "cloudbet":
         mines = need(bet.terms.mines, "number of mines")
         boards = {name: cloudbet.mines(seed, client, nonce, mines, name) for name in readings(bet)}
         return {reading: tuple(board) if board else None for reading, board in boards.items()}
-    if scheme.operator == "guide":
+    if bet.operator == "guide":
         keyed = bet.scheme == "guide-dice-hmac"
         return {"": Decimal(repr(guide.dice(seed, client, nonce, keyed=keyed)))}
     return {"": _original(bet, seed, client, nonce)}
@@ -221,8 +227,7 @@ def cut(exact: Fraction) -> Decimal:
 
 def _original(bet: Bet, seed: str, client: str, nonce: int) -> Derived:
     """Stake and Duel offer the same games, and differ in whether the seed is text or bytes."""
-    operator, game, *_ = CATALOG[bet.scheme]
-    casino, key = (stake, seed) if operator == "stake" else (duel, duel_key(seed))
+    casino, key = (stake, seed) if bet.operator == "stake" else (duel, duel_key(seed))
     inputs, terms = (key, client, nonce), bet.terms
     calls: dict[str, Callable[[], Derived]] = {
         "dice": lambda: casino.dice(*inputs),
@@ -232,4 +237,4 @@ def _original(bet: Bet, seed: str, client: str, nonce: int) -> Derived:
         "plinko": lambda: casino.plinko(*inputs, need(terms.rows, "number of rows")),
         "blackjack": lambda: tuple(casino.blackjack(*inputs, need(terms.cards, "number of cards"))),
     }
-    return calls[game]()
+    return calls[bet.game]()

@@ -13,9 +13,8 @@ from fairwatch.bets.report import Finding, Report
 from fairwatch.chain.keys import from_base58
 from fairwatch.errors import FairwatchError
 from fairwatch.games import crash, mines
+from fairwatch.games.crash import DEFAULT_EDGE_BPS, KNOWN_EDGES_BPS
 
-DEFAULT_EDGE_BPS = 150
-KNOWN_EDGES_BPS = (100, 150)
 _BPS = 10_000
 _NUMBERS = re.compile(r"[\[(]?\s*[0-9]{1,20}([\s,;]+[0-9]{1,20})*[\s,]*[\])]?")
 _CAVEAT = "That is proof only if every input is this round's."

@@ -4,6 +4,8 @@ from hashlib import sha256
 
 __all__ = ["DRAW_RANGE", "draw", "fitting_edges", "point_bps"]
 
+DEFAULT_EDGE_BPS = 150
+KNOWN_EDGES_BPS = (100, 150)
 DRAW_RANGE = 2**32
 
 _DRAW_CAP = DRAW_RANGE - 1000

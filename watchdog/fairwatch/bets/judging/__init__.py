@@ -11,7 +11,7 @@ from typing import cast
 
 from msgspec.structs import asdict, replace
 
-from fairwatch.bets.judging.money import check_money
+from fairwatch.bets.judging.money import PLINKO_RISKS, check_money
 from fairwatch.bets.judging.seeds import SWAPPED, Keyring, as_typed, misshapen_seed
 from fairwatch.bets.judging.series import check_run
 from fairwatch.bets.judging.sheet import DOUBLE_PRECISION, Sheet, is_rounding_of, last_place
@@ -43,14 +43,13 @@ _UNTIED = (
     "the result does not follow from this seed, and no hash ties the seed to the casino. Was the "
     "hash pasted as the seed? Give both."
 )
-_RISKS = ("low", "medium", "high")
 
 # Two clocks are compared, the casino's and drand's.
 _CLOCK_SLACK_MS = 3000
 
 
 def check_result(sheet: Sheet) -> None:
-    bet, scheme = sheet.bet, CATALOG[sheet.bet.scheme]
+    bet = sheet.bet
     derived = outcomes(bet)
     fitting = [reading for reading, result in derived.items() if _fits(bet, result)]
     miscounted = False
@@ -76,7 +75,7 @@ def check_result(sheet: Sheet) -> None:
         sheet.suspect_input(mistake)
     elif bet.editable and bet.commitment is None:
         sheet.suspect_input(nonce_note or misshapen_seed(bet) or _UNTIED)
-    elif not scheme.confirmed:
+    elif not CATALOG[bet.scheme].confirmed:
         why = "This scheme's description can be read in several ways, and none is confirmed."
         sheet.doubt(expected, observed, both(why, nonce_note))
     elif _fits_older_limbo(bet):
@@ -86,16 +85,18 @@ def check_result(sheet: Sheet) -> None:
     else:
         unproven = "With no commitment, check that the seed is this bet's."
         detail = both(nonce_note, "" if bet.commitment else unproven) or None
-        sheet.fail(_CHECK_BY_GAME.get(scheme.game, "result_mismatch"), expected, observed, detail)
+        sheet.fail(_CHECK_BY_GAME.get(bet.game, "result_mismatch"), expected, observed, detail)
         sheet.fits = bool(nonce_note)
 
 
 def _misread(bet: Bet, derived: Derived) -> str | None:
     """A hint, if what was typed as the result is something else that the casino showed."""
     declared, terms = bet.outcome, bet.terms
-    if CATALOG[bet.scheme].game == "plinko" and isinstance(declared, int) and terms.rows:
+    if bet.game == "plinko" and isinstance(declared, int) and terms.rows:
         slot = derived.count("R") if isinstance(derived, str) else derived
-        risks = [risk for risk in _RISKS if terms.risk == risk or terms.risk not in _RISKS]
+        risks = [
+            risk for risk in PLINKO_RISKS if terms.risk == risk or terms.risk not in PLINKO_RISKS
+        ]
         pays = {paytables.stake_plinko(terms.rows, risk)[cast(int, slot)] for risk in risks}
         if declared > terms.rows or (declared in pays and bet.multiplier in (None, declared)):
             return "this looks like Plinko's multiplier. Give its slot, counted from 0 at the left."
@@ -106,7 +107,7 @@ def _misread(bet: Bet, derived: Derived) -> str | None:
             "the result lists {listed} items, and this game has {n}. List them all, and no others."
         )
         return say(hint, listed=len(declared), n=len(derived))
-    if bet.mines_implied and CATALOG[bet.scheme].game == "mines":
+    if bet.mines_implied and bet.game == "mines":
         safe = tuple(tile for tile in range(25) if tile not in declared)
         inverse = replace(bet, outcome=safe, terms=replace(terms, mines=len(safe)))
         if len(declared) in _ONE_ODD_TILE or _derives(inverse):
@@ -116,7 +117,7 @@ def _misread(bet: Bet, derived: Derived) -> str | None:
 
 def _renumbered(bet: Bet) -> tuple[Bet, str] | None:
     """The bet in its scheme's numbering, if a person wrote the other one, and a note to say so."""
-    game, picks = CATALOG[bet.scheme].game, bet.terms.picks
+    game, picks = bet.game, bet.terms.picks
     if not bet.editable or game not in ("mines", "keno") or not isinstance(bet.outcome, tuple):
         return None
     step, how = {
@@ -146,10 +147,10 @@ def _fits(bet: Bet, derived: Derived) -> bool:
         return declared == derived.count("R")
     if not isinstance(declared, tuple) or not isinstance(derived, tuple):
         return declared == derived
-    if CATALOG[bet.scheme].game != "blackjack":
+    if bet.game != "blackjack":
         # Duel's order is not reproducible, and a screen shows none.
         typed = bet.editable and bet.terms.mines not in _ONE_ODD_TILE
-        as_set = typed or bet.scheme.startswith("duel") or [*declared] == sorted(declared)
+        as_set = typed or bet.operator == "duel" or [*declared] == sorted(declared)
         return sorted(declared) == sorted(derived) if as_set else declared == derived
     if (bet.hands or 1) > 1:
         return _same_cards(bet, derived)
@@ -162,7 +163,7 @@ def _number_fits(bet: Bet, declared: Decimal, derived: Decimal | Fraction) -> bo
     if declared == (cut(derived) if isinstance(derived, Fraction) else derived):
         return True
     # Some calculators show what a result was before it was raised to 1.00. It loses either way.
-    if derived == 1 and Decimal("0.99") <= declared < 1 and CATALOG[bet.scheme].game != "dice":
+    if derived == 1 and Decimal("0.99") <= declared < 1 and bet.game != "dice":
         return True
     exact, places = derived, 2
     if bet.scheme == "duel-limbo":
@@ -174,7 +175,7 @@ def _number_fits(bet: Bet, declared: Decimal, derived: Decimal | Fraction) -> bo
         if Fraction(declared) * 10**places in (int(value * 10**places) for value in strayed):
             return True
     error = abs(Fraction(declared) - Fraction(derived))
-    is_double = CATALOG[bet.scheme].operator in ("stake", "guide")
+    is_double = bet.operator in ("stake", "guide")
     return is_double and error <= DOUBLE_PRECISION * Fraction(derived)
 
 
@@ -212,13 +213,13 @@ def _mistake(bet: Bet, derived: dict[str, Derived]) -> str | None:
         return "the result fits only as far as it is written. Give it with all its decimals."
     if bet.editable and _DAMAGED_SEED.fullmatch(bet.client_seed or ""):
         return _RETYPED
-    if bet.editable and bet.client_seed == "" and CATALOG[bet.scheme].game != "crash":
+    if bet.editable and bet.client_seed == "" and bet.game != "crash":
         return "the client seed is empty, and the result does not fit an empty one. Fill it in."
     return next((hint for hint, other in _corrections(bet) if _derives(other)), None)
 
 
 def _is_shortened(bet: Bet, exact: Derived) -> bool:
-    declared, (operator, game, *_) = bet.outcome, CATALOG[bet.scheme]
+    declared, operator, game = bet.outcome, bet.operator, bet.game
     if not (bet.editable and isinstance(declared, Decimal)):
         return False
     # Stake shows two decimals and cuts off the rest, so a result that short must match.
@@ -236,7 +237,7 @@ def _retyped_from(bet: Bet) -> list[str]:
     """What a spreadsheet may have turned into this client seed."""
     client = bet.client_seed or ""
     # One of several other seeds would often give a Plinko slot by chance.
-    if not bet.editable or CATALOG[bet.scheme].game == "plinko":
+    if not bet.editable or bet.game == "plinko":
         return []
     if client in ("TRUE", "FALSE"):
         return [client.lower(), client.title()]
@@ -273,7 +274,7 @@ def _corrections(bet: Bet) -> Iterator[tuple[str, Bet]]:
 
 def judge(bet: Bet, keyring: Keyring) -> Sheet:
     """Raise ValueError if the record lacks what its scheme needs, or is out of range."""
-    sheet, operator = Sheet(bet), CATALOG[bet.scheme].operator
+    sheet, operator = Sheet(bet), bet.operator
     if bet.active:
         return sheet
     has_seed = keyring.check(sheet)

@@ -5,10 +5,11 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from fairwatch.bets.judging.sheet import DOUBLE_PRECISION, Sheet, is_rounding_of, to_decimal
-from fairwatch.bets.model import CATALOG, Bet
+from fairwatch.bets.model import Bet
 from fairwatch.bets.sentences import both, say
 from fairwatch.games import duel, paytables, stake
 
+PLINKO_RISKS = ("low", "medium", "high")
 _TABLE = "The casino may have changed its table since we copied it."
 _TIE = "No bet that ties with its target has been seen."
 _NEAR_CRASH = "How Stake settles a bet this near the crash point is not known."
@@ -37,9 +38,8 @@ class ImpossiblePlayError(Exception):
 
 def due(bet: Bet, edge: Fraction) -> Due | None:
     """Return None if the record or our knowledge lacks something. Stake ignores `edge`."""
-    operator, game, *_ = CATALOG[bet.scheme]
-    rule = _RULES.get(game)
-    return rule(bet, edge if operator == "duel" else None) if rule else None
+    rule = _RULES.get(bet.game)
+    return rule(bet, edge if bet.operator == "duel" else None) if rule else None
 
 
 def _dice(bet: Bet, edge: Fraction | None) -> Due | None:
@@ -101,7 +101,7 @@ def _mines(bet: Bet, edge: Fraction | None) -> Due | None:
 def _plinko(bet: Bet, edge: Fraction | None) -> Due | None:
     rows, risk = bet.terms.rows, bet.terms.risk
     slot = bet.outcome.count("R") if isinstance(bet.outcome, str) else bet.outcome
-    if rows is None or risk not in ("low", "medium", "high") or not isinstance(slot, int):
+    if rows is None or risk not in PLINKO_RISKS or not isinstance(slot, int):
         return None
     table = (paytables.stake_plinko if edge is None else paytables.duel_plinko)(rows, risk)
     return Due(_at_edge(table[slot], edge), unconfirmed=_TABLE) if slot <= rows else None
@@ -151,7 +151,7 @@ def check_money(sheet: Sheet) -> None:
         return
     if bet.terms.stake is None or bet.payout is None:
         sheet.not_run.append("payout")
-    if edge > duel.EDGE and bet.scheme.startswith("duel"):
+    if edge > duel.EDGE and bet.operator == "duel":
         sheet.not_run.append("the higher edge stated")
     if fault := _fault(bet, owed, edge):
         _report(sheet, fault, owed.unconfirmed or _edge_doubt(bet, edge))
@@ -160,7 +160,7 @@ def check_money(sheet: Sheet) -> None:
 def _check_without_rule(sheet: Sheet) -> None:
     """Whatever Stake's multiplier should have been, the payout must agree with it."""
     bet = sheet.bet
-    is_duel = bet.scheme.startswith("duel")
+    is_duel = bet.operator == "duel"
     if is_duel or bet.multiplier is None or bet.terms.stake is None or bet.payout is None:
         sheet.not_run.append("payout")
         return
@@ -189,7 +189,7 @@ def _report(sheet: Sheet, fault: _Fault, doubt: str | None) -> None:
 
 
 def _edge_doubt(bet: Bet, edge: Fraction) -> str | None:
-    if not bet.scheme.startswith("duel"):
+    if bet.operator != "duel":
         return None
     if bet.edge_percent is not None:
         is_known = edge == duel.EDGE and bet.edge_percent
@@ -205,11 +205,10 @@ def _edge_doubt(bet: Bet, edge: Fraction) -> str | None:
 
 
 def _fault(bet: Bet, owed: Due, edge: Fraction) -> _Fault | None:
-    if bet.won is not None and bet.won != owed.won and not bet.scheme.endswith("plinko"):
+    if bet.won is not None and bet.won != owed.won and bet.game != "plinko":
         words = {True: "a win", False: "a loss"}
         return _Fault("outcome_mismatch", words[owed.won], words[bet.won])
-    is_stake = bet.scheme.startswith("stake")
-    return _stake_fault(bet, owed) if is_stake else _duel_fault(bet, owed, edge)
+    return _stake_fault(bet, owed) if bet.operator == "stake" else _duel_fault(bet, owed, edge)
 
 
 def _stake_fault(bet: Bet, owed: Due) -> _Fault | None:
@@ -227,7 +226,7 @@ def _stake_fault(bet: Bet, owed: Due) -> _Fault | None:
 
 
 def _duel_fault(bet: Bet, owed: Due, edge: Fraction) -> _Fault | None:
-    game, multiplier = bet.scheme.removeprefix("duel-"), owed.multiplier
+    game, multiplier = bet.game, owed.multiplier
     drifts = {"mines": _DUEL_DRIFT, "keno": DOUBLE_PRECISION, "plinko": _PLINKO_DRIFT}
     drift = drifts.get(game, Fraction(0))
     # Duel declares the multiplier that was at stake even on a loss, and for Mines before the edge.

@@ -94,7 +94,7 @@ class Keyring:
         self._bets, self._given = bets, [each for each in seeds if each.given]
         self._chains = Chains(progress)
         self._commitments = {bet.commitment for bet in bets} | {bet.commitment for bet in skipped}
-        operators = _OPERATORS if skipped else {CATALOG[bet.scheme].operator for bet in bets}
+        operators = _OPERATORS if skipped else {bet.operator for bet in bets}
         own = {bet.server_seed for bet in bets if bet.scheme != "stake-crash"}
         self._seeds = {
             (operator, commitment): spelling
@@ -115,7 +115,7 @@ class Keyring:
         if bet.commitment is None:
             return bet
         if bet.scheme != "stake-crash":
-            seed = self._seeds.get((CATALOG[bet.scheme].operator, bet.commitment))
+            seed = self._seeds.get((bet.operator, bet.commitment))
         elif bet.server_seed is not None:
             seed = _bare(bet.server_seed)
         else:
@@ -215,7 +215,7 @@ class Keyring:
 
 
 def _check_hash(sheet: Sheet, seed: str, commitment: str) -> bool:
-    operator = CATALOG[sheet.bet.scheme].operator
+    operator = sheet.bet.operator
     hashes = commitments(operator, seed)
     if commitment in hashes:
         return True
@@ -243,7 +243,7 @@ def _check_hash(sheet: Sheet, seed: str, commitment: str) -> bool:
 def misshapen_seed(bet: Bet) -> str | None:
     """A hint, if a typed seed cannot be one of Stake's or Duel's."""
     seed = _bare(bet.server_seed or "")
-    if not bet.editable or HASH.fullmatch(seed) or not bet.scheme.startswith(("stake", "duel")):
+    if not bet.editable or HASH.fullmatch(seed) or bet.operator not in ("stake", "duel"):
         return None
     hint = "the server seed has {n} characters, and should be 64 hex digits. Copy it exactly."
     return say(hint, n=len(seed))

@@ -1,14 +1,15 @@
-"""Checks across bets: nonces, Crash seeds that come back, and win rates where no seed helps."""
+"""Checks across bets: nonces, seeds that come back, win rates, and whether the scheme fits."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from fractions import Fraction
-from itertools import pairwise
-from math import exp, log
+from itertools import filterfalse, pairwise
+from math import comb, exp, log
 from typing import NamedTuple
 
 from fairwatch.bets.judging.money import due
-from fairwatch.bets.judging.sheet import Sheet, last_place, to_decimal
+from fairwatch.bets.judging.sheet import RESULT_CHECKS, Sheet, last_place, to_decimal
 from fairwatch.bets.model import CATALOG, Bet, Pair, Skipped, need
 from fairwatch.bets.report import Finding
 from fairwatch.bets.sentences import both, say
@@ -23,6 +24,15 @@ _ALARM = log(1000)
 # The multiplier may be rounded to two decimals.
 _ROUNDING = Fraction(1, 100)
 
+_ANOTHER_RULE = (
+    "no more of these results fit their seed than chance would give. The scheme may be another "
+    "casino's, or the client seed another."
+)
+_BEYOND_CHANCE = log(1 / 50)
+
+_Group = tuple[str, str | None]
+"""A scheme, under one commitment or under all."""
+
 
 class Series:
     def __init__(self) -> None:
@@ -31,7 +41,7 @@ class Series:
         self._games: dict[tuple[str, str | None], str] = {}
 
     def check(self, sheet: Sheet) -> None:
-        bet, operator = sheet.bet, CATALOG[sheet.bet.scheme].operator
+        bet, operator = sheet.bet, sheet.bet.operator
         seed = bet.commitment or bet.server_seed
         if seed is not None and bet.scheme == "duel-crash":
             first = self._first_use.setdefault((bet.scheme, seed), bet)
@@ -127,7 +137,7 @@ class Run(NamedTuple):
 
 def _run_of(bet: Bet) -> Run | None:
     """Return the risks that the player took, or None if the record does not say."""
-    if CATALOG[bet.scheme].operator != "6proclub":
+    if bet.operator != "6proclub":
         return _single_step(bet)
     won, steps = bet.won, bet.terms.steps
     opened, board = bet.terms.picks, bet.outcome
@@ -243,3 +253,66 @@ def _log_evidence(steps: Counter[tuple[Fraction, bool]]) -> float:
         for size in _CHEAT_SIZES
     ]
     return max(logs) + log(sum(exp(ratio - max(logs)) for ratio in logs) / len(logs))
+
+
+class Fits:
+    """Tells a casino that cheats from one whose rule is not the scheme that a person chose for it.
+
+    Several wrong results are proof only where other bets show that the scheme is the casino's.
+    """
+
+    def __init__(self) -> None:
+        self._fitting: Counter[_Group] = Counter()
+        self._failing: Counter[_Group] = Counter()
+        self._by_chance: defaultdict[_Group, float] = defaultdict(float)
+        self._held: list[Sheet] = []
+
+    def weigh(self, sheets: Iterable[Sheet]) -> Iterator[Sheet]:
+        yield from filterfalse(self._holds, sheets)
+        yield from self._release()
+
+    def _holds(self, sheet: Sheet) -> bool:
+        """Count it. True if its verdict must wait for the other bets."""
+        if sheet.fits is None or not sheet.bet.editable:
+            return False
+        for group in _groups(sheet.bet):
+            (self._fitting if sheet.fits else self._failing)[group] += 1
+            self._by_chance[group] += _chance(sheet.bet)
+        if waits := sheet.verdict == "mismatch" or not all(map(self._confirms, _groups(sheet.bet))):
+            self._held.append(sheet)
+        return waits
+
+    def _release(self) -> Iterator[Sheet]:
+        # A casino whose other bets fit is the right one, so its failures are still suspect.
+        confirmed = {CATALOG[each[0]].operator for each in self._fitting if self._confirms(each)}
+        for sheet in self._held:
+            groups = _groups(sheet.bet)
+            if any(self._failing[each] > 1 and not self._confirms(each) for each in groups):
+                wrong = [each for each in sheet.findings if each.check in RESULT_CHECKS]
+                sheet.findings = [each for each in sheet.findings if each not in wrong]
+                for each in wrong if sheet.bet.operator in confirmed else ():
+                    sheet.doubt(each.expected, each.observed, "Only other bets fit their seeds.")
+                sheet.suspect_input(_ANOTHER_RULE, "the scheme may not be this casino's")
+            yield sheet
+
+    def _confirms(self, group: _Group) -> bool:
+        """By Chernoff's bound on so many fits."""
+        fits, mean = self._fitting[group], self._by_chance[group]
+        return fits > mean and fits - mean + fits * log(mean / fits) < _BEYOND_CHANCE
+
+
+def _groups(bet: Bet) -> tuple[_Group, _Group]:
+    return (bet.scheme, None), (bet.scheme, bet.commitment or "")
+
+
+def _chance(bet: Bet) -> float:
+    """At most how likely an unrelated seed is to give the declared result."""
+    declared, game = bet.outcome, bet.game
+    if isinstance(declared, Decimal):
+        # One result in fifty is shown as 1.00, and higher ones are ever rarer.
+        return 1e-4 if game == "dice" else 0.02 / max(1, float(declared)) ** 2
+    if isinstance(declared, int):
+        return 0.28  # Plinko's likeliest slot.
+    if game == "mines":
+        return 1 / max(25, comb(25, bet.terms.mines or 0))
+    return 2**-8

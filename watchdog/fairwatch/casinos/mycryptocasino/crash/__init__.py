@@ -26,7 +26,6 @@ from fairwatch.model.setting_types import EdgeSetting, Section, SlotSetting
 from fairwatch.model.sheet import Sheet
 from fairwatch.model.values import Slot, say
 
-DEFAULT_EDGE_BPS = 150
 # This many consecutive rounds under one unknown edge are a changed rule, not a fault.
 EDGE_RUN_LENGTH = 5
 
@@ -37,8 +36,8 @@ class Edge(Section):
 
 
 class CrashRules(GameRules):
-    edges: list[Edge] = Field([Edge(bps=DEFAULT_EDGE_BPS)], min_length=1)
-    known_edges: list[EdgeSetting] = [100, 150]
+    edges: list[Edge] = Field([Edge(bps=crash.DEFAULT_EDGE_BPS)], min_length=1)
+    known_edges: list[EdgeSetting] = [*crash.KNOWN_EDGES_BPS]
     timeout_slots: SlotSetting = 9000
 
     @field_validator("edges")
@@ -52,7 +51,7 @@ class CrashRules(GameRules):
         for edge in reversed(self.edges):
             if edge.from_slot <= slot:
                 return edge.bps
-        return DEFAULT_EDGE_BPS
+        return crash.DEFAULT_EDGE_BPS
 
 
 class Prepare(Struct, gc=False):
