@@ -12,8 +12,7 @@ from fairwatch.config import Profile
 from fairwatch.errors import FairwatchError
 from fairwatch.init.drafting import draft, oracle_calls
 from fairwatch.init.inference import SETTLE, START
-from fairwatch.init.parties import add_parties
-from fairwatch.init.payments import add_payments
+from fairwatch.init.payments import add_parties, add_payments
 from fairwatch.init.planning import propose
 from fairwatch.init.proposal import Proposal
 from fairwatch.init.sampling import (

@@ -1,4 +1,4 @@
-"""Learn from the sample whose balance a payout or a refund raises."""
+"""Learn from the sample whose balance a payout raises, and who the operator and the bank are."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,14 +10,17 @@ from fairwatch.chain.keys import account_of
 from fairwatch.chain.transaction import MalformedTransactionError, Transaction
 from fairwatch.engine.casino import Casino
 from fairwatch.init.proposal import Proposal, read_events
-from fairwatch.ledger.entries import unwrapped
-from fairwatch.ledger.rules import SOL, Declaration, PaymentRule, Receipt, likely_seeds
+from fairwatch.ledger.entries import Entry, unwrapped
+from fairwatch.ledger.parties import Parties
+from fairwatch.ledger.rules import SOL, Declaration, PaymentRule, Receipt, likely_seeds, token_of
 from fairwatch.ledger.tracing import Tracer, parties_of
 from fairwatch.model.rounds import RoundKey
 
 _FEWEST, _LEAST_SHARE = 3, 0.75
 # Rules are proposed from this many payments, spread over the sample, and then tried on all.
 _PROPOSING, _MOST_TRIED, _MOST_TOKENS = 24, 8, 16
+
+_SURE_SHARE, _SURE_TRANSACTIONS = 0.9, 20
 
 
 @dataclass(frozen=True)
@@ -175,3 +178,46 @@ def _are_players_own(fitting: list[tuple[_Case, Receipt]]) -> bool:
         players[outcome.holder].add(case.claim.player)
     everyone = {case.claim.player for case, _ in fitting}
     return 2 * sum(len(each) == 1 for each in players.values()) >= len(everyone)
+
+
+def add_parties(proposal: Proposal, entries: Sequence[Entry], played_in: set[str]) -> None:
+    """Take the entries in chain order, and the tokens in which rounds took stakes.
+
+    Only what is beyond doubt is written down. A stated list ends the ledger's own learning, so one
+    doubtful member keeps the whole list out.
+    """
+    parties = Parties.of_sample(entries, played_in)
+    operators, bank = [], []
+    for key, share in parties.operators.items():
+        count = sum(key in each.signers for each in entries if each.game)
+        evidence = (
+            f"{key} signed {count} of the rounds' transactions, with {share:.0%} of the money "
+            "in those that no player sent alone"
+        )
+        operators.append((key, share, count, evidence))
+    for token, holders in parties.bank.items():
+        for holder, share in holders.items():
+            gains = (gain for each in entries for gain in each.gains if gain.amount)
+            count = sum((gain.holder, gain.token) == (holder, token) for gain in gains)
+            evidence = (
+                f"{holder} took or paid {share:.0%} of the {token_of(token)} that moved, "
+                f"in {count} transactions"
+            )
+            bank.append((holder, share, count, evidence))
+    _conclude(proposal, "operators", "operator", operators)
+    _conclude(proposal, "bank", "bank", bank)
+
+
+def _conclude(
+    proposal: Proposal, setting: str, role: str, found: list[tuple[str, float, int, str]]
+) -> None:
+    evidence = "; ".join(each for *_, each in found)
+    if found and all(e[1] >= _SURE_SHARE and e[2] >= _SURE_TRANSACTIONS for e in found):
+        proposal.table("ledger")[setting] = sorted({name for name, *_ in found})
+        proposal.established.append(f"The {role} is certain: {evidence}.")
+    else:
+        guess = f"is only likely: {evidence}" if found else "does not show in the sample"
+        proposal.assumed.append(
+            f"The {role} {guess}. The audit goes on learning it. If you know it, set "
+            f"[ledger] {setting}."
+        )

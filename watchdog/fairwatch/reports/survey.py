@@ -9,11 +9,7 @@ from fairwatch.engine.storage import StoredRound
 from fairwatch.model.findings import Finding
 from fairwatch.model.rounds import RecordedHash
 from fairwatch.model.values import Amount, Value, say
-from fairwatch.reports.statement import (
-    DAY,
-    NotRun,
-    TermSeen,
-)
+from fairwatch.reports.statement import DAY, NotRun, TermSeen
 from fairwatch.signals.terms import term_in
 from fairwatch.text.plain import plain
 

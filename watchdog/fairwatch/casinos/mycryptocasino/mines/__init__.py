@@ -155,11 +155,13 @@ class Mines(Game):
         if not (start.stake and start.mines and 0 < start.mines < mines.TILES):
             return None
         top = mines.multiplier_bps(start.mines, mines.TILES - start.mines, self._edge(start))
-        cap = self.rules.max_payout if start.max_payout is None else start.max_payout
-        return max(mines.payout(start.stake, top, cap), 0) * 10_000 / start.stake
+        return max(mines.payout(start.stake, top, self._cap(start)), 0) * 10_000 / start.stake
 
     def _edge(self, start: Start) -> int:
         return self.rules.edge_bps if start.edge_bps is None else start.edge_bps
+
+    def _cap(self, start: Start) -> int | None:
+        return self.rules.max_payout if start.max_payout is None else start.max_payout
 
     def _judge_settle(
         self,
@@ -189,12 +191,12 @@ class Mines(Game):
             sheet.lack("multiplier_mismatch", reason)
             sheet.skip("payout_mismatch", reason)
         else:
-            reached = _check_multiplier(settle, mine_count, self._edge(start), event, sheet)
-            cap = self.rules.max_payout if start.max_payout is None else start.max_payout
+            edge, cap = self._edge(start), self._cap(start)
+            reached = _check_multiplier(settle, mine_count, edge, event, sheet)
             _check_payout(start, settle, reached, cap, event, sheet)
             play.short = sheet.missing is _MAY_BE_CAPPED
             if sheet.failures and not play.short:
-                money.due = _winnings(start, settle, self._edge(start), cap)
+                money.due = _winnings(start, settle, edge, cap)
 
 
 def _winnings(start: Start, settle: Settle, edge_bps: int, cap: int | None) -> int | None:

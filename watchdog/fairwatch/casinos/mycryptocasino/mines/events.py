@@ -78,7 +78,7 @@ EVENTS = {
 }
 
 
-def unseen_in_mines(rules: "MinesRules", carried: Carried) -> Iterator[Phrase]:
+def unseen_in_mines(rules: MinesRules, carried: Carried) -> Iterator[Phrase]:
     start, settle = carried["start"], carried["settle"]
     yield say("mines.unseen.picks")
     if not {"revealed_mask", "bust_tile"} <= settle:
@@ -93,9 +93,7 @@ def unseen_in_mines(rules: "MinesRules", carried: Carried) -> Iterator[Phrase]:
     yield from _voids(rules, carried)
 
 
-def _payouts(
-    rules: "MinesRules", start: frozenset[str], settle: frozenset[str]
-) -> Iterator[Phrase]:
+def _payouts(rules: MinesRules, start: frozenset[str], settle: frozenset[str]) -> Iterator[Phrase]:
     if not ("payout" in settle and "amount" in start | settle and {"is_win", "bust_tile"} & settle):
         yield say("mines.unseen.no_payout")
     elif "max_payout" not in start:
@@ -105,7 +103,7 @@ def _payouts(
             yield say("mines.unseen.cap", cap=Amount(rules.max_payout))
 
 
-def _voids(rules: "MinesRules", carried: Carried) -> Iterator[Phrase]:
+def _voids(rules: MinesRules, carried: Carried) -> Iterator[Phrase]:
     if "cancel" not in carried:
         yield say("mines.unseen.no_cancel")
     elif "refund" not in carried["cancel"] or "amount" not in carried["start"]:
