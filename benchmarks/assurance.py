@@ -11,11 +11,11 @@ from statistics import median
 
 from fairwatch.signals.bounds import assure
 from fairwatch.sim.conduct import CHEATS, PROVABLE_CHEATS
-from fairwatch.sim.worlds import draw_world
 from tests.adversary.scenes import Scene
 from tests.reports.support import MARCH_1, of_files, timed
 from tests.reports.worlds import Ledger, bounds_of
 from tests.signals.worlds import World
+from tests.support.worlds import draw_world
 
 LOOKS, ROUNDS_PER_LOOK = 10, 200
 HONEST_GAMES = 10_000

@@ -4,8 +4,8 @@ from dataclasses import replace
 from random import Random
 
 from fairwatch.sim.conduct import PROVABLE_CHEATS
-from fairwatch.sim.worlds import draw_world
 from tests.adversary.scenes import Scene, alarms, proofs
+from tests.support.worlds import draw_world
 
 # Each can take over a tenth of the stakes, and leaves a record that fair play would not.
 COSTLY_CHEATS = (

@@ -12,11 +12,11 @@ from fairwatch.sim.casino import SimulatedCasino
 from fairwatch.sim.conduct import CHEATS, HONEST_WORLDS, PROVABLE_CHEATS, Conduct
 from fairwatch.sim.play import Books
 from fairwatch.sim.wire import idl_for
-from fairwatch.sim.worlds import World
 from fairwatch.text.plain import report_json
 from tests.support import data
 from tests.support.rounds import new_chain
 from tests.support.service import fairwatch
+from tests.support.worlds import World
 
 BEHAVIOURS = CHEATS | PROVABLE_CHEATS | HONEST_WORLDS
 PLAIN_GAMES = 300

@@ -16,12 +16,12 @@ from fairwatch.sim.chain import Archive
 from fairwatch.sim.conduct import HONEST_LIFE, STRANGERS, Conduct
 from fairwatch.sim.node import answer
 from fairwatch.sim.runtime import RENT, SYSTEM, TOKEN, WRAPPED_SOL
-from fairwatch.sim.worlds import draw_world
 from tests.adversary.laws import COSTLY_CHEATS
 from tests.adversary.scenes import Scene, world_of
 from tests.adversary.test_simulator import paid, payloads
 from tests.support import data
 from tests.support.rounds import new_chain
+from tests.support.worlds import draw_world
 
 
 def keys(transaction):

@@ -14,7 +14,6 @@ from fairwatch.rpc.stream import Heard
 from fairwatch.sim import wire
 from fairwatch.sim.conduct import Conduct
 from fairwatch.sim.runtime import Draft, address
-from fairwatch.sim.worlds import World
 from fairwatch.store.summary import read_summary
 from fairwatch.verify.rederivation import rederive_evidence
 from fairwatch.verify.stored import gather_evidence
@@ -23,6 +22,7 @@ from tests.support import data
 from tests.support.one_shot import DICE_RULES, dice_bet, dice_idl
 from tests.support.rounds import ALICE, digest, fair_round, landed, mines_round, round_id, signature
 from tests.support.stored import store
+from tests.support.worlds import World
 
 STRANGER, VICTIM = address("stranger"), address("victim")
 SOL = 10**9

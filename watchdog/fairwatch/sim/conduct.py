@@ -313,11 +313,10 @@ CHEATS = {
 
 # One round proves these, where those above take statistics.
 PROVABLE_CHEATS = {
-    "half-paid": Behaviour(
-        {"half_paid": 0.02},
+    "half-paid": _paid(
         "announces every win in full, and sends half of one in fifty",
-        ("payment_mismatch",),
-        {"moves_money": True},
+        "payment_mismatch",
+        half_paid=0.02,
     ),
     "overcharged": _paid("takes ten times the declared stake", "payment_mismatch", overcharge=10),
     "accomplice": _paid("sends wins to an accomplice", "payment_mismatch", diverted=1.0),

@@ -18,6 +18,7 @@ from aiohttp import WSMsgType, web
 from fairwatch.chain.keys import PHANTOM_SIGNATURE, is_address, is_signature, to_base58
 from fairwatch.chain.loader import UPGRADEABLE_LOADER
 from fairwatch.sim.chain import SUBSCRIPTION, Archive, Block, Entry, notification, program_logs
+from fairwatch.sim.play import happens
 from fairwatch.sim.runtime import SYSTEM, TOKEN
 from fairwatch.sim.wire import CrashPrepared
 
@@ -273,7 +274,7 @@ class Node:
             outbox.put_nowait(None)
 
     def _happens(self, probability: float) -> bool:
-        return probability > 0 and self._random.random() < probability
+        return happens(self._random, probability)
 
     def _announce(self, entries: list[Entry]) -> None:
         trouble = self.trouble

@@ -63,11 +63,8 @@ class Strangers:
 
     def _play(self, player: Player, plan: Plan, trick: str) -> Script:
         bank, random, books = self._bank, self._random, self._stage.books
-        conduct, seed, slot_hash = (
-            self._stage.conduct,
-            random.randbytes(32),
-            self._chain.parent_hash,
-        )
+        conduct = self._stage.conduct
+        seed, slot_hash = random.randbytes(32), self._chain.parent_hash
         if 100 * (books.strangers_staked + plan.stake) >= books.staked:
             return
         books.strangers_staked += plan.stake
