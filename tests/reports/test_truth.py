@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from msgspec.structs import replace as changed
 
-from fairwatch.chain.keys import to_base58
+from fairwatch.chain.keys import account_of, from_base58, to_base58
 from fairwatch.cli.compare import compare_files
 from fairwatch.engine.storage import StoredRound
 from fairwatch.model.rounds import Money, Play
@@ -208,6 +208,14 @@ def test_a_complainants_statement_is_signed_and_chained(tmp_path):
     assert (own["rounds"], own["harm"][0]["shortfall"]) == ({"mines": {"mismatch": 1}}, "9")
     assert [each["paid"] for each in own["player_rounds"]] == [str(settle.payout - 9)]
     assert "&lt;script&gt;" in page.read_text() and "<script" not in page.read_text()
+
+
+@pytest.mark.parametrize("seed", ["user", "player"])
+def test_a_complainant_is_found_by_wallet_whatever_text_derives_their_account(seed):
+    account = account_of(data.PROGRAM, seed, to_base58(BOB))
+    history = landed(*mines_round(), *mines_round(from_base58(account)))
+    own = of_files(history, player=to_base58(BOB))
+    assert [each["round"] for each in own["player_rounds"]] == [f"{account}:0"]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from fairwatch.casinos import steps_of
-from fairwatch.chain.keys import account_of
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.offline import OfflineAudit, Report, report_order
@@ -34,6 +33,7 @@ from fairwatch.reports.statement import (
     Statement,
     Unclosed,
     day_of,
+    possible_accounts,
 )
 from fairwatch.reports.sums import Harm, MoneySums, Outcomes, Series, harm_in
 from fairwatch.reports.survey import RecordAt, Survey
@@ -69,9 +69,7 @@ class Compiler:
         With a `player`, a wallet or its account, only their rounds count.
         """
         self._player = player
-        self._accounts = (
-            {player, account_of(casino.program, "user", player)} - {None} if player else set()
-        )
+        self._accounts = {*possible_accounts(casino, player)} if player else set()
         self._player_rounds: list[Listed] = []
         self._unclosed: list[Unclosed] = []
         self._lasting: list[Finding] = []

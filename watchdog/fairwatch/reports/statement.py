@@ -6,17 +6,19 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 from hashlib import sha256
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
+from fairwatch.chain.keys import account_of
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.casino import Casino
 from fairwatch.engine.offline import Report
 from fairwatch.errors import FairwatchError
+from fairwatch.ledger.rules import likely_seeds
 from fairwatch.model.findings import Finding, Severity
 from fairwatch.model.rounds import Money, Round
 from fairwatch.model.values import Phrase, Value, exact_json
@@ -139,6 +141,22 @@ class Attestation(Struct, frozen=True):
     auditor: str | None = None
     opinion: str | None = None
     previous_digest: str | None = None
+
+
+def possible_accounts(casino: Casino, wallet: str) -> list[str]:
+    """The wallet itself, and each account that the program may have derived from it.
+
+    A seed can be guessed freely, since a wrong one derives an address that has never played.
+    """
+    derived = (account_of(casino.program, seed, wallet) for seed in _seeds(casino))
+    return [wallet, *filter(None, derived)]
+
+
+@lru_cache(maxsize=4)
+def _seeds(casino: Casino) -> list[str]:
+    rules = (rule for kinds in casino.rules.payments.values() for rule in kinds.values())
+    configured = (each.wallet_seed for each in rules if each.wallet_seed is not None)
+    return [*dict.fromkeys([*configured, *likely_seeds(casino.layouts.at(MAX_SLOT).document)])]
 
 
 class Listed(Struct, frozen=True, gc=False):

@@ -4,22 +4,20 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from datetime import date
-from functools import lru_cache
 from typing import Annotated, Any, Literal, TypeAlias
 
 from fastapi import Depends, Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from fairwatch.chain import keys
 from fairwatch.chain.keys import is_address
 from fairwatch.chain.transaction import MAX_SLOT
 from fairwatch.engine.casino import Casino
 from fairwatch.ledger.bank_state import FlowKind
 from fairwatch.ledger.figures import FLOW_KINDS
-from fairwatch.ledger.rules import likely_seeds
 from fairwatch.model.findings import SEVERITY_OF, Severity, Status
 from fairwatch.model.rounds import VERDICTS, Verdict
+from fairwatch.reports.statement import possible_accounts
 from fairwatch.store.database import Session
 from fairwatch.store.finding_lists import FindingFilter
 from fairwatch.store.findings import STANDING
@@ -42,12 +40,8 @@ _EPOCH = date(1970, 1, 1)
 
 
 def accounts_of(session: Session, casino: Casino, address: str) -> list[str]:
-    """Those with rounds: the address itself, those derived from it, and those it was paid for.
-
-    A seed can be guessed freely, since a wrong one derives an address that has never played.
-    """
-    derived = (keys.account_of(casino.program, seed, address) for seed in _seeds(casino))
-    candidates = [address, *filter(None, derived), *paid_for(session.connection, address)]
+    """Those with rounds: the address itself, those derived from it, and those it was paid for."""
+    candidates = [*possible_accounts(casino, address), *paid_for(session.connection, address)]
     return Lookups(session.connection).players_among(candidates)
 
 
@@ -55,13 +49,6 @@ def player_behind(session: Session, casino: Casino, address: str) -> str:
     """The first of `accounts_of`, or else the address."""
     own = Lookups(session.connection).players_among([address])
     return next(iter(own or accounts_of(session, casino, address)), address)
-
-
-@lru_cache(maxsize=4)
-def _seeds(casino: Casino) -> list[str]:
-    rules = (rule for kinds in casino.rules.payments.values() for rule in kinds.values())
-    configured = (each.wallet_seed for each in rules if each.wallet_seed is not None)
-    return [*dict.fromkeys([*configured, *likely_seeds(casino.layouts.at(MAX_SLOT).document)])]
 
 
 def _calendar_date(text: object) -> object:
