@@ -79,9 +79,10 @@ class Bank:
         parties.played_in.update(e.posting.token for e in postings if e.posting.staked)
         for posted in postings:
             self._note_win(posted)
+        playing = {(each.slot, each.posting.wallet) for each in postings}
         for entry in entries:
             if not entry.unfetched:
-                parties.learn(entry)
+                parties.learn(entry, playing)
 
     def weigh_debts(self, booked_slot: int = LAST_SLOT) -> None:
         """After `take`: note the unpaid wins that now look otherwise. By default no more comes."""

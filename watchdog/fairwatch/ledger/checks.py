@@ -4,31 +4,27 @@ Only harm is proof. A player who got more has no complaint, and a win that was n
 may be credit, which the bank's later transactions tell from theft.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from operator import attrgetter
 from typing import Literal
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from fairwatch.chain.balances import Movements
-from fairwatch.chain.events import Event
-from fairwatch.chain.keys import address_of, is_on_curve
-from fairwatch.ledger.entries import Gain, gains_in
+from fairwatch.ledger.checker import CHECK, MOST_FEE_SHARE, NO_PAYEE, Checker
+from fairwatch.ledger.netting import Netted
 from fairwatch.ledger.payments import Payment, Payments
 from fairwatch.ledger.rules import SOL, Receipt, mint_of, token_of
 from fairwatch.ledger.tracing import Funding, charge_of, funding_of, is_players, parties_of
 from fairwatch.model.game import Bound, Game
-from fairwatch.model.rounds import WRAPPED_SOL, Context, Money, Posting, Round, Seat
+from fairwatch.model.rounds import Context, Money, Posting, Round
 from fairwatch.model.sheet import Sheet
-from fairwatch.model.values import Amount, Count, Identifier, Joined, Value, say
+from fairwatch.model.values import Amount, Identifier, say
 
-CHECK = "payment_mismatch"
-
-_NOT_FETCHED, _NO_PAYEE = say("payment.not_fetched"), say("payment.no_payee")
+_NOT_FETCHED = say("payment.not_fetched")
 # These doubts are none of the casino's making. The others would let it switch the check off.
 _INNOCENT = ("surplus", "shared", "free")
-_MOST_FEE_SHARE = _MOST_BONUS_SHARE = 0.1
+_MOST_BONUS_SHARE = 0.1
 _GAINED = attrgetter("holder", "token", "amount")
 _MOST_UNITS = 2**63 - 1
 
@@ -45,7 +41,7 @@ def check_payments(
     records = [each.data for each in events if not each.kind]
     if (money := round_.money) and records:
         own = events[: -len(records)]
-        checker = _Declared if game.pays else _Netted
+        checker = _Declared if game.pays else Netted
         checker(payments, game, round_, money, own, records, context, sheet).run()
         # A close is weighed even after an overcharge, which must not hide a short payment's harm.
         if sheet.failures:
@@ -64,43 +60,7 @@ def _drop_unstorable(round_: Round, money: Money) -> None:
             money.taken = money.received = None
 
 
-class _Checker(Struct, gc=False):
-    payments: Payments
-    game: Game
-    round: Round
-    money: Money
-    events: Sequence[Bound]
-    records: Sequence[Payment]
-    context: Context
-    sheet: Sheet
-
-    def run(self) -> None:
-        raise NotImplementedError
-
-    def _compare(
-        self, event: Event, due: int, receipt: Receipt, detail: Value | None = None
-    ) -> None:
-        if receipt.paid < due or self.sheet.keeps_passes:
-            mint = mint_of(receipt.token)
-            amounts = Amount(due, mint), Amount(receipt.paid, mint)
-            self.sheet.require(CHECK, event, receipt.paid >= due, *amounts, detail or _to(receipt))
-
-    def _leave_owed(self, event: Event, due: int, receipt: Receipt, *, presumed: bool) -> None:
-        """A debt is theft only at a casino that pays at the close."""
-        known = self.context.pays_at_close
-        if presumed if known is None else known:
-            self.money.received = max(receipt.paid, 0)
-            self._compare(event, due, receipt)
-        else:
-            self._skip(say("payment.owed" if known is None else "payment.credited"))
-
-    def _skip(self, reason: Value) -> None:
-        """A game's own rule may have checked the payment already."""
-        if all(check.name != CHECK for check in self.sheet.checks):
-            self.sheet.skip(CHECK, reason)
-
-
-class _Declared(_Checker, gc=False):
+class _Declared(Checker, gc=False):
     """For a game whose events each declare their money, so that batches can be taken apart."""
 
     def run(self) -> None:
@@ -185,7 +145,7 @@ class _Declared(_Checker, gc=False):
         if funding.doubt:
             # A fee is small. More than that, and the start hides what it takes.
             self.round.obscured |= (
-                funding.taken > stake * (1 + _MOST_FEE_SHARE) and funding.doubt != "meddled"
+                funding.taken > stake * (1 + MOST_FEE_SHARE) and funding.doubt != "meddled"
             )
             return
         self.money.taken = funding.taken
@@ -250,7 +210,7 @@ class _Declared(_Checker, gc=False):
             if other and other.paid >= least and not other.doubt:
                 return replace(other, doubt="unplaced") if bound_to else other
         if best is None or not (bound_to or best.paid > 0 or player in parties):
-            self.sheet.skip(CHECK, _NO_PAYEE)
+            self.sheet.skip(CHECK, NO_PAYEE)
             return None
         return best
 
@@ -280,146 +240,7 @@ class _Declared(_Checker, gc=False):
         return True
 
 
-class _Netted(_Checker, gc=False):
-    """For any other game: the player's gain over the whole round, against its win less its stake.
-
-    We may have misread those, so a shortfall proves nothing until other wins have matched them.
-    """
-
-    def run(self) -> None:
-        round_, money, slot = self.round, self.money, self.round.close_slot
-        if slot is None:
-            return
-        named = self.sheet.token and address_of(self.sheet.token)
-        token = money.token or named or self.game.main_token or WRAPPED_SOL
-        records = {
-            each.declaration.event.signature: each.movements
-            for each in self.records
-            if each.declaration.event.slot <= slot
-        }
-        gains = [
-            gain for each in records.values() for gain in gains_in(each) if gain.token == token
-        ]
-        stake, due = money.stake, money.payout if money.refund is None else money.refund
-        escrow = self.game.escrow([*self.events], self.payments.program)
-        signers = {key for each in records.values() for key in each.signers}
-        winner = next((each for each in round_.seats if each.won), None)
-        wallet, fees = escrow or (self._player(gains, signers, winner), 0)
-        own = [gain.amount for gain in gains if gain.holder == wallet]
-        risked = winner.stake if winner else stake
-        short = due is not None and sum(own) + (risked or 0) + fees < due
-        if (
-            stake is None
-            or risked is None
-            or due is None
-            or not own
-            or not self._is_whole(records, wallet, escrowed=bool(escrow), short=short)
-        ):
-            sent = max([0, *(gain.amount for gain in gains)])
-            # Where the win is not known, a later claim of up to twice the stake is taken for it.
-            left = 2 * sent if due is None else max(0, due - sent)
-            round_.postings = (Posting(slot, "", token, left, stake or 0, due or 0),)
-            self._skip(_NO_PAYEE)
-            return
-        net = sum(own)
-        # The rent of an account that the round opened or closed may be the player's.
-        rent = sum(
-            change.gain
-            for each in records.values()
-            for change in each.balances.changes
-            if token == WRAPPED_SOL and not change.mint and not (change.before and change.after)
-            if change.account != wallet
-        )
-        # A pot's entry may cost a fee, of which its winner has no more complaint than the losers.
-        readings = net + risked, net + rent + risked, *[max(own)] * bool(winner)
-        paid = min(readings, key=lambda each: (each + fees < due, abs(each - due)))
-        receipt, close = Receipt(paid, token_of(token), wallet), self.events[-1].event
-        if paid + fees >= due:
-            exact = due > 0 and paid <= due
-            money.received = paid if paid == due else None
-            money.taken = stake if paid == due and not winner else None
-            self._compare(close, min(due, paid), receipt)
-            posting = Posting(slot, wallet, token, 0, stake, paid, "paid" if exact else None)
-        else:
-            taker = self._taker(wallet, token, due) if due > risked and paid <= due // 10 else ""
-            self._leave_unpaid(close, due, receipt, taker)
-            owed = due - max(paid, 0)
-            posting = Posting(
-                slot, wallet, token, owed, stake, max(paid, 0), "unpaid" if due else None, owed
-            )
-        round_.postings = (posting,)
-
-    def _player(self, gains: list[Gain], signers: set[str], winner: Seat | None) -> str:
-        """Of the signers whose balance the round moved. The house may be one of them."""
-        round_, program = self.round, self.payments.program
-        moved = sorted({gain.holder for gain in gains if gain.amount} & signers)
-        named = winner.wallet if winner else round_.player or round_.claimant
-        if round_.seats[1:] or named in signers:
-            return named if named in moved and (winner or not round_.seats[1:]) else ""
-        own = [e for e in moved if is_players(e, named, program)] if named and moved[1:] else moved
-        return own[0] if len(own) == 1 else ""
-
-    def _taker(self, wallet: str, token: str, due: int) -> str:
-        """Another wallet that got the win at the close. A derived account may hold it in trust."""
-        closing = (e for e in self.records if e.declaration.event.slot == self.round.close_slot)
-        takers = (
-            gain.holder
-            for each in closing
-            for gain in each.gains
-            if gain.token == token and gain.holder != wallet and gain.amount >= due - due // 10
-            if gain.holder in each.movements.signers or is_on_curve(gain.holder)
-        )
-        return min(takers, default="")
-
-    def _leave_unpaid(self, close: Event, due: int, receipt: Receipt, taker: str) -> None:
-        """Until other wins have reached their players, one that goes elsewhere is only a doubt."""
-        known = self.context.pays_at_close
-        if not taker or known is False:
-            self._leave_owed(close, due, receipt, presumed=False)
-            return
-        detail = say("payment.diverted", to=Identifier(taker), wallet=Identifier(receipt.holder))
-        if known:
-            self.money.received = max(receipt.paid, 0)
-            self._compare(close, due, receipt, detail)
-        else:
-            amounts = (Amount(each, mint_of(receipt.token)) for each in (due, receipt.paid))
-            why = Joined((detail, say("payment.unconfirmed")))
-            self.sheet.require("rule_unconfirmed", close, False, next(amounts), next(amounts), why)
-
-    def _is_whole(
-        self, records: Mapping[str, Movements], wallet: str, *, escrowed: bool, short: bool
-    ) -> bool:
-        """Whether we hold all of the round's transactions, and nothing else in them can mislead."""
-        events = [
-            each.event for each in self.events if each.event.slot <= (self.round.close_slot or 0)
-        ]
-        if not escrowed and {event.signature for event in events} != records.keys():
-            return False
-        for signature, movements in records.items():
-            own = sum(event.signature == signature for event in events)
-            steps = [step for step in movements.steps if step.accounts or step.moves]
-            ours = [step for step in steps if step.program == self.payments.program] or steps
-            batched = len(ours) != 1 or len(ours[0].events) > own
-            # Nothing takes lamports from a wallet that did not sign, so padding hides no harm.
-            owners = (change.owner for change in movements.balances.changes)
-            if wallet in (*movements.signers, *owners):
-                if batched or steps[1:]:
-                    return False
-            elif batched and not short and wallet in parties_of(movements):
-                return False
-        sheet = self.sheet
-        return not sheet.failures and (sheet.missing is None or sheet.money_is_whole or escrowed)
-
-
 def _is_plain(movements: Movements) -> bool:
     """One call with one event, so that every change is that event's."""
     steps = movements.steps
     return len(steps) == 1 and len(steps[0].events) == 1 and not steps[0].cut
-
-
-def _to(receipt: Receipt) -> Value:
-    if not receipt.holder:
-        return say("payment.absent")
-    if receipt.together > 1:
-        return say("payment.together", to=Identifier(receipt.holder), n=Count(receipt.together))
-    return say("payment.to", to=Identifier(receipt.holder))

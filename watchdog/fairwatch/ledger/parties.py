@@ -99,11 +99,14 @@ class Parties(Struct):
         parties.conclude()
         return parties
 
-    def learn(self, entry: Entry) -> None:
+    def learn(self, entry: Entry, playing: Container[tuple[int, str]] = ()) -> None:
+        """`playing` has each slot and wallet that a round posted to."""
         if entry.failed:
             return
         moved = [gain for gain in entry.gains if gain.amount]
-        if entry.game:
+        # One who closes their own round, unaided, is playing even if no money moves.
+        own = entry.declared is None and all((entry.slot, e) in playing for e in entry.signers)
+        if entry.game and not (own and entry.signers):
             self._poll_signers(entry, moved)
         # An account that is opened or closed holds rent or one game's stake, and is nobody.
         lasting = [gain for gain in moved if gain.after not in (0, gain.amount)]

@@ -74,6 +74,8 @@ class Payments:
         self._games = games
         self.default_rule = PaymentRule(tokens=[SOL], operators=ledger.operators)
         """Stands in where none is configured."""
+        self.stated = {*ledger.operators, *ledger.bank}
+        """The accounts that the configuration gives as the casino's."""
         self._rules = {
             (game, kind): rule.model_copy(
                 update={

@@ -291,6 +291,15 @@ class Game(ABC):
 
     # The rest are private too.
 
+    claims: Sequence[str] = ()
+    """The kinds by which a player collects a win."""
+    oracles: Sequence[str] = ()
+    """Programs that take a player's money only by transfers that the transaction lists."""
+
+    def fact(self, name: str, events: list[Bound], context: Context) -> object:
+        """The `payout`, `refund` or `payee` that these alone of a round's events declare."""
+        return None
+
     def possible_keys(self, bound: Bound, sources: list[Bound]) -> set[RoundKey | None]:
         """Of an input, given the sources around it. With None alone, it waits for one."""
         return {None}

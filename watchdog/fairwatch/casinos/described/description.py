@@ -102,7 +102,7 @@ class Description:
         self.values = self._values(document.values, self._names, self._rests_on)
         self.rules = [self._rule(name, table) for name, table in document.rules.items()]
         with at("round"):
-            facts = "deadline", "result", "stake", "payout", "refund", "token"
+            facts = "deadline", "result", "stake", "payout", "payee", "refund", "token"
             self.facts = self._trees(round_, facts, self._names)
             self.terms = self._values(round_.terms, {**self._names}, {}, "terms", named=False)
         with at("odds"):

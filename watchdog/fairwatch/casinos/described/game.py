@@ -150,6 +150,8 @@ class Described(Game):
         self.main_token = address_of(constant) if constant else None
         self.ignored_events = document.ignored_events
         self.shares_commitments = description.shared is not None
+        self.claims = [name for name, moment in moments.items() if moment.role == "claim"]
+        self.oracles = [program for each in PROGRAMS.values() for program in each]
         repeated = {name for name, moment in moments.items() if moment.many}
         paired_by_order = description.reused and not description.alone
         self.carried = tuple(name for name, moment in moments.items() if moment.carried)
@@ -315,6 +317,9 @@ class Described(Game):
             step = outcomes - 1 - draw if house == "high" else draw
             fine = (step << 16) + int.from_bytes(spare.digest()[:2])
             play.draw, play.undirected = fine * 2**32 // outcomes / 2**48, house == "either"
+
+    def fact(self, name: str, events: list[Bound], context: Context) -> object:
+        return self.working(events, context).facts[name] if name in self.description.facts else None
 
     def result(self, events: list[Bound]) -> str | None:
         """As declared, for the round's page."""

@@ -123,6 +123,7 @@ class RoundTable(Section):
     result: _Source | None = None
     stake: _Source | None = None
     payout: _Source | None = None
+    payee: _Source | None = None
     refund: _Source | None = None
     token: _Source | None = None
     terms: _Values = {}
