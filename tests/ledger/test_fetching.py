@@ -135,7 +135,7 @@ async def test_with_a_tight_budget_large_cheats_show_and_honest_play_is_green(
 ):
     left = len(played(name)) // 3
 
-    def grant(_budget, work, wanted=1):
+    def grant(_budget, work, wanted=1, _method=None):
         nonlocal left
         if work == "payments":
             wanted = min(wanted, left)
