@@ -3,6 +3,7 @@
 Logs, inner instructions, fees and balances are the runtime's. Slots and times are made up.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
 
 from based58 import b58encode
@@ -72,7 +73,10 @@ class Recorder:
         )
         message = transaction.message
         before = [svm.get_balance(key) or 0 for key in message.account_keys]
-        result = svm.send_transaction(transaction)
+        # The runtime leaves its thread's x87 registers in use, so that the next long double there,
+        # as when SQLite reads a number, is NaN.
+        with ThreadPoolExecutor(1) as own_thread:
+            result = own_thread.submit(svm.send_transaction, transaction).result()
         if isinstance(result, FailedTransactionMetadata):
             raise RefusedError("\n".join([str(result.err()), *result.meta().logs()]))
         inner = [
