@@ -161,7 +161,7 @@ def test_a_winner_who_fits_only_some_order_is_not_verified_until_the_order_is_kn
 
 
 async def test_a_node_is_asked_for_the_order_of_the_slots_in_which_it_matters(sqlite_url):
-    ledger, asked, keeps_blocks = pots(22, tied=range(16, 22)), [], True
+    ledger, asked, refusal = pots(22, tied=range(16, 22)), [], None
     play(ledger, 22, {WALLETS[0]: 10**9, WALLETS[1]: 1}, tied=True)
     assert verdicts(audited(ledger))["unverifiable"] > 1
     archive = Archive(Chain(program=ledger.casino.program), slot_hashes=False)
@@ -171,8 +171,8 @@ async def test_a_node_is_asked_for_the_order_of_the_slots_in_which_it_matters(sq
     def with_blocks(method, params, usual):
         if method != "getBlock":
             return usual()
-        if not keeps_blocks:
-            raise NodeError(METHOD_NOT_FOUND, "Method not found")
+        if refusal:
+            raise refusal
         asked.append(params[0])
         own = (each["transaction"] for each in ledger.transactions if each["slot"] == params[0])
         return {"signatures": [each["signatures"][0] for each in own]}
@@ -197,7 +197,10 @@ async def test_a_node_is_asked_for_the_order_of_the_slots_in_which_it_matters(sq
             evidence = parse_evidence(text.encode(), "file")
             rederived, faults = rederive_evidence(evidence, _compile(evidence))
             assert (rederived.round.verdict, faults) == ("verified", [])
-        keeps_blocks = False
+        refusal = NodeError(METHOD_NOT_FOUND, "Method not found")
+        ranged = await audit_range(rpc, ledger.casino, FIRST_SLOT, None, lambda *_: None)
+        assert outline(report_json(ranged.report)) == outline(audited(ledger))
+        refusal = NodeError(-32001, "Block cleaned up")
         ranged = await audit_range(rpc, ledger.casino, FIRST_SLOT, None, lambda *_: None)
         assert {*checks(report_json(ranged.report))} == {"coverage_gap", "draw_predictable"}
 

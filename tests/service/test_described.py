@@ -81,7 +81,8 @@ async def test_a_first_round_is_proved_wrong_by_later_ones_and_our_own_slot_hash
         play(3, short=0)
         assert outline(await service.audited(archive.slot)) == (
             {"rocket": {"verified": 2, "mismatch": 1}},
-            [("crash_point_mismatch", "rocket", "1")],
+            # Whoever holds the seed chooses the start's slot, and so among slot hashes.
+            [("crash_point_mismatch", "rocket", "1"), ("draw_predictable", "rocket", "")],
         )
         assert (await service.metrics())["fairwatch_rounds", "rocket", "mismatch"] == 1
     flags = "--description", description, "--rpc", node.url, "--rpc-rate", 500

@@ -57,7 +57,8 @@ async def _with_places(rpc: Rpc, slot: int, events: Sequence[Event]) -> Reading:
         block = await rpc.call("getBlock", [slot, options], _Block)
     except RpcError as error:
         if error.code == METHOD_NOT_FOUND:
-            raise FutileError(str(error)) from None
+            # No retry could close a gap. The round says what it lacks, as it does from a file.
+            return Reading([])
         raise
     places = {signature: place for place, signature in enumerate(block.signatures)}
     own = [each for each in events if each.slot == slot]
