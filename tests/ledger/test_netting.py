@@ -180,6 +180,13 @@ def test_a_win_for_a_wallet_that_the_player_named_accuses_nobody_and_is_not_veri
     assert (casino.unchecked(), casino.books.owes, casino.books.flows) == ([13], 0, {})
 
 
+def test_a_player_who_names_the_vault_cannot_frame_the_casino(tmp_path):
+    casino = played(lambda own, n: (own.bet(n, to=VAULT), own.settle(n, VAULT)))
+    assert (casino.audit(tmp_path, PAYEE), casino.unchecked()) == ([], [13])
+    kept = played(lambda own, n: (own.bet(n), own.settle(n, VAULT)))
+    assert kept.audit(tmp_path, PAYEE) == PROOF
+
+
 @pytest.mark.parametrize("taker", [HOUSE, TREASURY])
 def test_a_casino_that_lists_its_wallet_in_every_bet_cannot_take_a_win_quietly(tmp_path, taker):
     casino = played(lambda own, n: (own.bet(n, HOUSE), own.settle(n, taker)), HOUSE)
@@ -254,14 +261,30 @@ def test_the_service_keeps_the_same_books_as_claims_come_in(tmp_path, database, 
     assert books.flows.keys() <= {"withdrawal"}
 
 
-def test_what_the_vault_takes_beyond_the_stake_does_not_pass_for_a_fee(tmp_path):
+def test_what_the_vault_takes_beyond_the_stake_counts_as_staked(tmp_path):
     def overcharged(casino, n):
         casino.bet(n, fee=ORACLE_FEE, more=1000)
         casino.settle(n)
 
     casino = played(overcharged, fee=ORACLE_FEE)
-    casino.audit(tmp_path)
-    assert [n for n, each in casino.rounds.items() if each.money.taken is None] == [13]
+    assert (casino.audit(tmp_path), casino.unchecked(), casino.books.flows) == ([], [], {})
+    taken = {n: each.money.taken for n, each in casino.rounds.items()}
+    assert taken == dict.fromkeys(range(ROUNDS), STAKE) | {13: STAKE + 1000}
+
+
+def test_a_casino_that_takes_twice_the_stake_of_losing_bets_is_not_green(tmp_path):
+    casino = Casino()
+    for n in range(ROUNDS):
+        casino.bet(n, more=0 if casino.win(n) else STAKE)
+        casino.settle(n)
+    assert casino.audit(tmp_path) == []
+    assert [n for n, each in casino.rounds.items() if each.obscured] == [*range(0, ROUNDS, 3)]
+    assert sum(each.money.taken for each in casino.rounds.values()) == (24 + 8) * STAKE
+
+
+def test_a_surcharge_does_not_hide_a_short_win(tmp_path):
+    casino = played(lambda own, n: (own.bet(n, more=1000), own.settle(n, share=0.9)))
+    assert casino.audit(tmp_path) == PROOF
 
 
 def test_a_large_fee_leaves_the_stake_unjudged(tmp_path):

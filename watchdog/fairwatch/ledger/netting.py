@@ -33,6 +33,8 @@ class _Net(NamedTuple):
     in_full: bool
     fee: int
     """What the casino's calls took beside the stake, for others than the bank."""
+    surcharge: int
+    """What they took beside it for the bank."""
 
 
 class Netted(Checker, gc=False):
@@ -60,7 +62,8 @@ class Netted(Checker, gc=False):
         if credited and later and not closed.in_full:
             net = self._net(events + later, due) or closed
         close = (claims or self.events)[-1].event
-        posting = Posting(slot, closed.wallet, self._token, 0, stake, max(closed.paid, 0))
+        staked = stake + closed.surcharge
+        posting = Posting(slot, closed.wallet, self._token, 0, staked, max(closed.paid, 0))
         if net.in_full:
             self._pass(close, net, stake, due)
         elif payee := self._payee(net.wallet, due):
@@ -126,11 +129,11 @@ class Netted(Checker, gc=False):
         rent = sum(sum(each.values()) for each in rents)
         fees = self._fees(records, wallet, risked) if records[1:] and not escrow else ()
         net = sum(own) + risked + spent
-        readings = [(net + each + fee, fee) for fee in (0, *fees) for each in (0, rent)]
+        readings = [(net + e + sum(fee), fee) for fee in ((0, 0), *fees) for e in (0, rent)]
         # A pot's entry may cost a fee, of which its winner has no more complaint than the losers.
-        readings += [(max(own), 0)] * bool(winner)
+        readings += [(max(own), (0, 0))] * bool(winner)
         paid, fee = min(readings, key=lambda e: (e[0] + extras < due, abs(e[0] - due), e[1]))
-        return _Net(wallet, paid, paid + extras >= due, fee)
+        return _Net(wallet, paid, paid + extras >= due, *fee)
 
     def _player(self, gains: list[Gain], signers: set[str], winner: Seat | None) -> str:
         """Of the signers whose balance the round moved. The house may be one of them."""
@@ -170,8 +173,8 @@ class Netted(Checker, gc=False):
         whole = sheet.missing is None or sheet.money_is_whole or escrowed
         return spent if whole and not sheet.failures and spent <= _MOST_FLAT_FEE else None
 
-    def _fees(self, records: list[Movements], wallet: str, stake: int) -> list[int]:
-        """What the bets may have taken beside the stake for others, such as an oracle."""
+    def _fees(self, records: list[Movements], wallet: str, stake: int) -> list[tuple[int, int]]:
+        """What the bets may have taken beside the stake: for others, and for the bank."""
         program, token = self.payments.program, self._token
         got, lost, opened = Counter[str](), 0, 0
         for each in records:
@@ -186,17 +189,20 @@ class Netted(Checker, gc=False):
             )
         # What went beyond the stake to the one that took the stake is no fee.
         most = max(got.values(), default=0)
-        fees = [got.total() - (most if most > max(stake, self._flat_fee) else stake)]
+        beyond = max(0, lost - stake)
+        surcharge = min(most - stake, beyond) if most > max(stake, self._flat_fee) else 0
+        fees = [(got.total() - stake - surcharge, surcharge)]
         # The stake may lie in an account that was opened for it.
-        fees += [got.total()] * (opened >= stake)
-        return [max(0, min(fee, lost - stake)) for fee in fees]
+        fees += [(got.total(), 0)] * (opened >= stake)
+        return [(max(0, min(fee, beyond - banked)), banked) for fee, banked in fees]
 
     def _pass(self, close: Event, net: _Net, stake: int, due: int) -> None:
         exact = net.paid == due
         self.money.received = due if exact else None
         if exact and not self._winner and net.fee <= self._flat_fee:
-            self.money.taken = stake
-        if net.fee > max(self._flat_fee, MOST_FEE_SHARE * stake):
+            self.money.taken = stake + net.surcharge
+        # A description may omit a fee or a side bet, so this is no proof. Nor is it green.
+        if net.fee + net.surcharge > max(self._flat_fee, MOST_FEE_SHARE * stake):
             self.round.obscured = self.round.sent_by_player = True
         self._compare(close, min(due, net.paid), self._receipt(net))
 
@@ -221,17 +227,27 @@ class Netted(Checker, gc=False):
             if key in accounts or any(from_base58(key) in each for each in data)
         )
 
-    def _stated_payee(self) -> str:
-        payee = self.game.fact("payee", [*self.events], self.context)
+    def _stated_payee(self, events: Iterable[Bound]) -> str:
+        payee = self.game.fact("payee", [*events], self.context)
         return address_of(bytes(payee)) if isinstance(payee, bytes) and len(payee) == 32 else ""
 
     def _payee(self, wallet: str, due: int) -> str:
         """Who got the win, if the game says that the player chose them."""
-        if not (payee := self._stated_payee()):
+        if not (payee := self._stated_payee(self.events)):
             return ""
         owners = {e.account: e.owner for each in self._closing() for e in each.balances.changes}
         holder = owners.get(payee) or payee
-        return holder if holder in self._named(wallet, due) else ""
+        return holder if holder in self._named(wallet, due) or self._is_sent_back(wallet) else ""
+
+    def _is_sent_back(self, wallet: str) -> bool:
+        """Whether the player chose the bank, whose payment to itself no balance shows."""
+        signed = [e for e in self.events if any(wallet in r.signers for r in self._records([e]))]
+        parts = (
+            e
+            for gain in _gains(self._records(signed), self._token)
+            for e in (gain, *gain.by_account())
+        )
+        return self._stated_payee(signed) in {each.holder for each in parts if each.amount > 0}
 
     def _taker(self, wallet: str, due: int) -> str:
         """Another wallet that got the win. A derived account may hold it in trust."""
@@ -249,7 +265,7 @@ class Netted(Checker, gc=False):
         known, receipt = self.context.pays_at_close, self._receipt(net)
         missed = due > (self._risked or 0) and net.paid <= due // 10
         taker = self._taker(net.wallet, due) if missed else ""
-        named = () if self._stated_payee() else self._named(net.wallet, due)
+        named = () if self._stated_payee(self.events) else self._named(net.wallet, due)
         chosen = next((each for each in named if each not in self.payments.stated), "")
         detail = say(
             "payment.diverted", to=Identifier(chosen or taker), wallet=Identifier(net.wallet)
