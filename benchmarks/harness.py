@@ -47,8 +47,8 @@ class Crowd(SimulatedCasino):
             yield self._random.randint(1, 4)
             if self._newcomers:
                 self._newcomers -= 1
-                user = self._random.randbytes(32)
-                player = replace(player, user=user, address=to_base58(user), nonce=0)
+                address = to_base58(user := self._random.randbytes(32))
+                player = replace(player, user=user, address=address, wallet=address)
             else:
                 seat = self._random.randrange(len(self._idle))
                 player, self._idle[seat] = self._idle[seat], self._idle[-1]
