@@ -185,7 +185,9 @@ def _within(of_game: bool, verdict: str | None, of_player: bool, seated: bool) -
         return query.where(columns.verdict.concat("") == verdict) if verdict else query
     if of_player and verdict in (None, "verified"):
         query = query.where(columns.player == player)
-        return query.where(columns.verdict.concat("") == verdict) if verdict else query
+        # PostgreSQL takes an equality for rare, and would sort all of the player's rounds.
+        others = (columns.verdict.concat("") != each for each in VERDICTS if each != verdict)
+        return query.where(*others) if verdict else query
     if verdict in (None, "verified"):
         return query.where(text(IS_VERIFIED)) if verdict else query
     query = query.where(columns.verdict == verdict)
