@@ -46,7 +46,7 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- .Values.casino | default .Release.Name }}
 {{- end }}
 
-{{/* Empty unless one is chosen. Reused values may hold the first release's default, a path. */}}
+{{/* Empty unless one is chosen. Reused values may hold release 0.1.0's default, a path. */}}
 {{- define "fairwatch.chosenRunbookUrl" -}}
 {{- with .Values.prometheusRule.runbookUrl }}{{ if hasPrefix "http" . }}{{ . }}{{ end }}{{ end }}
 {{- end }}

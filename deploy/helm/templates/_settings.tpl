@@ -1,6 +1,6 @@
 {{/*
 Refuse values that cannot work. With --reuse-values, Helm gives none of this chart's defaults, so a
-value that the first release lacked may be nil.
+value that release 0.1.0 lacked may be nil.
 */}}
 {{- define "fairwatch.validate" -}}
 {{- $variables := list }}

@@ -149,7 +149,7 @@ class Message(Struct, frozen=True, kw_only=True):
     findings: list[dict[str, Any]] = []
     stall: Stall | None = None
     runbook_url: str | None = None
-    """What to do about the gravest finding, or the stall. The first release stored none."""
+    """What to do about the gravest finding, or the stall. Release 0.1.0 stored none."""
     still_open: list[str] = []
     """When resolved: those of its checks that the destination knows other open findings of."""
 

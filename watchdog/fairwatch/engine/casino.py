@@ -41,7 +41,7 @@ from fairwatch.model.values import say
 _NO_CONTEXTS: Mapping[str, Context] = {}
 # With `version`, a player, a counter and an amount, a deposit shares four.
 _SHARED_FIELDS = 5
-# These came after the first release, and leave its fingerprints alone while they are unset.
+# These came after release 0.1.0, and leave its fingerprints alone while they are unset.
 _LATER_RULES = ("text_events", "follow", "description", "payments")
 _NO_SLOT = say("missing.saved_slot")
 _UNCONFIRMED = say("missing.confirmed_layout")

@@ -36,7 +36,7 @@ def claim_for_program(session: Session, casino: Casino) -> None:
             "Give each program a database of its own with --db."
         )
     elif session.state.get("rules", str) == casino.fingerprint():
-        remember_rules(session, casino)  # The first release kept only their fingerprint.
+        remember_rules(session, casino)  # Release 0.1.0 kept only their fingerprint.
     session.state.put("described", _described(casino))
 
 
@@ -105,7 +105,7 @@ def rule_changes(session: Session, casino: Casino) -> tuple[SettingChange, ...]:
         return ()
     before, after = session.state.get("rule_values", dict[str, str]), _values(casino)
     if before is None:
-        # The first release kept only the fingerprint. What differs from the defaults is the clue.
+        # Release 0.1.0 kept only the fingerprint. What differs from the defaults is the clue.
         chosen = _flattened(
             casino.rules.model_dump(exclude={"signals", "ledger"}, exclude_defaults=True)
         )

@@ -16,7 +16,7 @@ from fairwatch.model.rounds import UNPLACED, RoundKey
 
 VERSION: Final = 1
 INPUT_VERSION: Final = 2
-"""The first release would take an input for an event of the program, so it must not read one."""
+"""Release 0.1.0 would take an input for an event of the program, so it must not read one."""
 # Under the mebibyte that a broker takes by default.
 MAX_MESSAGE_BYTES = 900_000
 
