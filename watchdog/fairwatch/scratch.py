@@ -7,7 +7,7 @@ from typing import Any
 
 from fairwatch.errors import FairwatchError
 
-MOST_IN_MEMORY = 120_000
+MOST_IN_MEMORY = 80_000
 """Transactions. Up to here an audit is fastest in memory, and takes under 500 MB."""
 
 # Nothing here outlives the process, so nothing need survive a crash.

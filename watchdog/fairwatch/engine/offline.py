@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import chain
+from itertools import chain, groupby
 from operator import attrgetter
 
 from msgspec import Struct
@@ -179,9 +179,9 @@ class OfflineAudit(Records):
         bank.state.parties.conclude()
         for entries, postings in loaded or self._ledger(strides):
             bank.book(mark_unread(storage, entries), postings)
-            for entry in entries:
-                if taken := entry.taken:
-                    self._bet_slots.append(entry.slot)
+            for slot, own in groupby(entries, attrgetter("slot")):
+                if taken := sum(entry.taken for entry in own):
+                    self._bet_slots.append(slot)
                     self._bet_sums.append(self._bet_sums[-1] + taken)
         bank.weigh_debts()
         report_books(self.casino, storage, bank)
